@@ -1,0 +1,120 @@
+"""Messages and rounds, as frozen values that are the same in every wire format.
+
+A `Message` is a reading of one wire message. It keeps the wire form in `raw`, which is what gets sent, so nothing that
+the reading leaves out can be lost. An `Entry` is a message at its place in a conversation's log. A `Round` is the run
+of entries that a fold keeps or takes as one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+Json = dict[str, Any]
+
+
+class Role(StrEnum):
+    SYSTEM = "system"  # developer too
+    USER = "user"  # may hold results beside its text, as on Anthropic
+    ASSISTANT = "assistant"  # also a bare call or reasoning item
+    TOOL = "tool"  # results and nothing else
+    STATE = "state"  # read by the provider, not the model: a compaction, added tools. Never folded.
+
+
+class Voice(StrEnum):
+    """Whose words a message's own text is. Only the user's can be a request or a pin."""
+
+    USER = "user"
+    ASSISTANT = "assistant"
+    TOOL = "tool"  # tool output, also when an agent sends it as a user message
+    NOTICE = "notice"  # a system message in mid-history, or what a harness adds in the user's name
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    id: str
+    name: str
+    arguments: str  # JSON text as a rule, but a model may have written anything
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    call_id: str
+    text: str
+    tokens: int  # of the text and the attachments
+    is_error: bool = False
+    attachments: tuple[str, ...] = ()  # one line for each image or file: "image/png 1024x768"
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    raw: Json
+    role: Role
+    tokens: int  # all of it, framing included
+    text: str = ""  # its own text: no results, no thinking
+    calls: tuple[Call, ...] = ()
+    results: tuple[Result, ...] = ()
+    attachments: tuple[str, ...] = ()
+    thinking: bool = False  # holds reasoning that the provider wants back unaltered
+    opaque: bool = False  # holds blocks or fields that are passed through unread
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Entry:
+    number: int  # from 1, in order of arrival, over all branches of the conversation
+    depth: int  # its index on its branch
+    message: Message
+    voice: Voice
+    at: datetime | None = None
+
+    @property
+    def ref(self) -> str:
+        return f"m{self.number}"
+
+    def result_ref(self, index: int) -> str:
+        """A message that is one result and nothing else shares its ref with it."""
+        alone = len(self.message.results) == 1 and not self.message.text
+        return self.ref if alone else f"{self.ref}.{index + 1}"
+
+
+@dataclass(frozen=True, slots=True)
+class Output:
+    """One tool's output with the call that caused it, whether it came as a result or as a user message."""
+
+    entry: Entry
+    index: int | None  # into the message's results; None when it is the message's own text
+    call: Call | None
+    text: str
+    is_error: bool = False
+
+    @property
+    def ref(self) -> str:
+        return self.entry.ref if self.index is None else self.entry.result_ref(self.index)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Round:
+    """An assistant's reply with all its calls and their output, or any other message by itself."""
+
+    entries: tuple[Entry, ...]
+    calls: tuple[Call, ...] = ()  # a command written in the reply's text counts, with an empty id
+    outputs: tuple[Output, ...] = ()
+
+    @property
+    def start(self) -> int:
+        return self.entries[0].depth
+
+    @property
+    def end(self) -> int:
+        return self.entries[-1].depth + 1
+
+    @property
+    def voice(self) -> Voice:
+        return self.entries[0].voice
+
+
+def entries_of(rounds: Sequence[Round]) -> Iterator[Entry]:
+    return (entry for round_ in rounds for entry in round_.entries)

@@ -1,0 +1,128 @@
+"""What a conversation stores. A request is a pure function of these records and the settings.
+
+This is part of the store's format: a field may be added with a default, and never renamed or removed.
+Entries and pins are named by their numbers; 0 means none.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+
+from ctxfold.history import Json
+
+
+class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
+    pass
+
+
+class Logged(_Record, tag="message"):
+    """A message. Its branch becomes the current one."""
+
+    number: int
+    parent: int
+    digest: str  # of its content, without cache markers
+    role: str
+    voice: str
+    raw: Json
+    format: str | None = None  # None while the history reads the same in every format
+    at: str | None = None  # ISO 8601
+
+
+class Attached(_Record, tag="document"):
+    """A document. It is numbered like a message, and stands on no branch."""
+
+    number: int
+    digest: str
+    text: str
+
+
+class Moved(_Record, tag="head"):
+    """The current branch now ends at `last`, and the client no longer sends its first `dropped` messages."""
+
+    last: int
+    dropped: int = 0
+
+
+class Opened(_Record, tag="system"):
+    """The system messages at the front. They stand on no branch, so that changing them undoes nothing."""
+
+    messages: list[Json]
+
+
+class Pinned(_Record, tag="pin"):
+    number: int
+    text: str
+    entry: int = 0  # the message in which it was detected; 0 if it was given
+    replaces: tuple[int, ...] = ()
+
+
+class Unpinned(_Record, tag="unpin"):
+    pin: int
+
+
+class Placed(_Record, tag="pin_placed"):
+    """Where a given pin stands until the next fold."""
+
+    pin: int
+    depth: int  # in front of the message at this depth
+
+
+class Shortened(_Record, tag="shortened"):
+    """What is sent in place of one text: a message's own, or one of its results."""
+
+    entry: int
+    text: str
+    reason: str
+    result: int | None = None
+
+
+class Fold(_Record, tag="fold"):
+    """The whole of what is left out and what stands in for it. It replaces the folds before it."""
+
+    anchor: int = 0  # the last entry that it draws on; it holds on every branch through that entry
+    cut: int = 0  # the messages before this depth are folded
+    kept: tuple[int, ...] = ()  # entries before the cut that are still sent
+    dropped: tuple[int, ...] = ()  # entries after the cut that carry nothing
+    shortened: tuple[Shortened, ...] = ()
+    warm: str = ""
+    pins: tuple[int, ...] = ()  # those that stand in `warm`
+    last: int = 0  # the newest entry at the time; thinking up to it was signed for another prefix
+    strategy: str = ""
+    budget: int = 0
+    forced: bool = False
+
+
+class Recalled(_Record, tag="recall"):
+    """The excerpts chosen for a user message; none, if it does not reach into the past."""
+
+    entry: int
+    text: str = ""
+    refs: tuple[str, ...] = ()
+
+
+class Sent(_Record, tag="request"):
+    """A request that ended at `last`, and its size before any margin. Reported usage is compared with it."""
+
+    last: int
+    tokens: int
+
+
+class Calibrated(_Record, tag="ratio"):
+    """The model's own tokens for each of ours."""
+
+    model: str
+    ratio: float
+
+
+Record = Logged | Attached | Moved | Opened | Pinned | Unpinned | Placed | Shortened | Fold | Recalled | Sent | Calibrated
+
+
+def encode(record: Record) -> Json:
+    plain: Json = msgspec.to_builtins(record)
+    return plain
+
+
+def decode(plain: list[Any]) -> list[Record]:
+    return msgspec.convert(plain, list[Record])
