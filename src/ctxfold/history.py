@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, Protocol
 
 Json = dict[str, Any]
 
@@ -114,6 +114,24 @@ class Round:
     @property
     def voice(self) -> Voice:
         return self.entries[0].voice
+
+
+class Past(Protocol):
+    """All that a conversation has seen. Numbers are never reused, and what a number names never changes."""
+
+    @property
+    def count(self) -> int:
+        """The highest number in use."""
+
+    @property
+    def line(self) -> Sequence[int]:
+        """The current branch, by depth. Its numbers ascend. The same list, grown in place, until the branch changes."""
+
+    @property
+    def documents(self) -> Sequence[int]:
+        """Every document that was ever given. Each is an entry at depth -1, in the voice of a tool."""
+
+    def entry(self, number: int) -> Entry: ...
 
 
 def entries_of(rounds: Sequence[Round]) -> Iterator[Entry]:

@@ -116,7 +116,9 @@ class Calibrated(_Record, tag="ratio"):
     ratio: float
 
 
-Record = Logged | Attached | Moved | Opened | Pinned | Unpinned | Placed | Shortened | Fold | Recalled | Sent | Calibrated
+Record = (
+    Logged | Attached | Moved | Opened | Pinned | Unpinned | Placed | Shortened | Fold | Recalled | Sent | Calibrated
+)
 
 
 def encode(record: Record) -> Json:

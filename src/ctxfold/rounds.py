@@ -101,7 +101,9 @@ def _written_calls(reply: Entry) -> list[Call]:
     text = reply.message.text if reply.voice is Voice.ASSISTANT else ""
     if len(pieces := text.split("```")) >= 3:
         language, _, command = pieces[-2].partition("\n")
-        return [Call("", language.strip()[:20] or "command", json.dumps({"command": command.strip()}, ensure_ascii=False))]
+        return [
+            Call("", language.strip()[:20] or "command", json.dumps({"command": command.strip()}, ensure_ascii=False))
+        ]
     if action := _ACTION_LINE.search(text):
         return [Call("", action[1], action[2] or "")]
     return []

@@ -1,1 +1,1 @@
-"""What to fold and how to lay out the request. Nothing here does I/O."""
+"""What is left out of a request, and what stands in for it. No I/O."""
