@@ -89,3 +89,16 @@ class Store(Protocol):
         """Delete the conversations last written to before this time, and count them."""
 
     def close(self) -> None: ...
+
+
+def count_messages(records: Sequence[Record]) -> int:
+    return sum(record["kind"] == "message" for record in records)
+
+
+def check_width(model: str, vectors: NDArray[np.float32], stored: int) -> None:
+    """Refuse vectors that cannot stand beside those of width `stored`, which is 0 if there are none yet."""
+    if len(vectors) and stored and vectors.shape[1] != stored:
+        raise StoreError(
+            f"The embedder {model!r} now gives vectors of {vectors.shape[1]} numbers, "
+            f"but those stored under its name have {stored}."
+        )
