@@ -1,0 +1,99 @@
+"""Claude Code's logs: a tree of entries, one for each content block, linked by `parentUuid`."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from ctxfold.history import Json
+from ctxfold.inputs.agents.log import AgentLog, Notes, blocks_of, last_branch, mapping, most_used, string, time_of
+from ctxfold.inputs.agents.transcript import Transcript
+
+_BOOKKEEPING = {
+    "agent-name",
+    "ai-title",
+    "attachment",
+    "custom-title",
+    "file-history-snapshot",
+    "last-prompt",
+    "permission-mode",
+    "pr-link",
+    "progress",
+    "queue-operation",
+    "result",
+    "summary",
+    "system",
+    "tag",
+}
+_NO_MODEL = "<synthetic>"  # on the notices that Claude Code shows in a reply's place, such as API errors
+
+
+def recognizes(entry: Json) -> bool:
+    return _is_message(entry) and "role" not in entry
+
+
+def read(entries: list[Json], notes: Notes) -> AgentLog:
+    for entry in entries:
+        if not _is_message(entry) and string(entry, "type") not in _BOOKKEEPING:
+            notes.skip(entry.get("type"))
+    transcript = Transcript()
+    models: Counter[str] = Counter()
+    for entry in _final_branch(_main_chain(_without_repeats(entries), notes), notes):
+        message, at = mapping(entry, "message"), time_of(entry)
+        blocks = blocks_of(message.get("content"))
+        if entry.get("isCompactSummary") and transcript.messages:
+            notes.compactions += 1
+        elif entry.get("type") == "user":
+            transcript.add_user(blocks, at)
+        elif entry.get("type") == "assistant" and message.get("model") != _NO_MODEL:
+            models[string(message, "model")] += 1
+            transcript.add_reply(blocks, at, string(message, "id"))
+        elif (attachment := mapping(entry, "attachment")).get("type") == "queued_command":
+            transcript.add_user(blocks_of(attachment.get("prompt")), at)  # typed while the agent was working
+    return AgentLog(
+        "Claude Code", "anthropic", transcript.messages, transcript.times, most_used(models), None, notes.warnings()
+    )
+
+
+def _is_message(entry: Json) -> bool:
+    return entry.get("type") in ("user", "assistant") and "content" in mapping(entry, "message")
+
+
+def _without_repeats(entries: list[Json]) -> list[Json]:
+    """A resumed session may write its earlier entries again."""
+    first: dict[str | int, Json] = {}
+    for position, entry in enumerate(entries):
+        first.setdefault(string(entry, "uuid") or position, entry)
+    return list(first.values())
+
+
+def _main_chain(entries: list[Json], notes: Notes) -> list[Json]:
+    """A subagent's own file is all side chain, and is read as a session."""
+    main = [entry for entry in entries if not (entry.get("isSidechain") or entry.get("parent_tool_use_id"))]
+    if not any(map(_is_message, main)):
+        return entries
+    notes.side_chain = sum(map(_is_message, entries)) - sum(map(_is_message, main))
+    return main
+
+
+def _final_branch(entries: list[Json], notes: Notes) -> list[Json]:
+    """Parallel calls fork the tree, so a reply on the branch brings all its blocks and all their results with it."""
+    leaf = max(position for position, entry in enumerate(entries) if _is_message(entry))
+    branch = last_branch(entries, leaf, "uuid", "parentUuid", "logicalParentUuid")
+    replies = {string(mapping(entries[position], "message"), "id") for position in branch} - {""}
+    answered = {call for position in branch for call in _ids(entries[position], "tool_result", "tool_use_id")}
+    kept = []
+    open_calls: set[str] = set()
+    for position, entry in enumerate(entries):
+        results = _ids(entry, "tool_result", "tool_use_id")
+        if position in branch or string(mapping(entry, "message"), "id") in replies or results & open_calls:
+            kept.append(entry)
+            open_calls |= _ids(entry, "tool_use", "id") - answered
+            open_calls -= results
+        elif _is_message(entry):
+            notes.abandoned += 1
+    return kept
+
+
+def _ids(entry: Json, block_type: str, key: str) -> set[str]:
+    blocks = blocks_of(mapping(entry, "message").get("content"))
+    return {string(block, key) for block in blocks if block["type"] == block_type}
