@@ -1,60 +1,113 @@
-"""Every setting, with its range and its default."""
+"""Every setting, with its type, its default, its range and its line of help.
+
+The checks, the CTXFOLD_* variables and the flags are all made from these fields.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 Strategy = Literal["full", "window", "summary", "retrieval", "hybrid"]
 FormatName = Literal["openai", "anthropic", "responses"]
 
+_DAY = 86_400  # in seconds; no wait is longer
 
-@dataclass(frozen=True, kw_only=True)
+
+@dataclass(frozen=True, slots=True)
+class About:
+    """What a setting is for, and what it allows beyond its type."""
+
+    help: str
+    least: float | None = None
+    above: float | None = None
+    most: float | None = None
+    prefixes: tuple[str, ...] = ()  # a text must start with one of them, and go on
+    path: bool = False  # takes a path object too
+    secret: bool = False  # is never shown, and has no flag
+
+
+def _setting(default: Any, help: str, **allows: Any) -> Any:
+    return field(default=default, metadata={"about": About(help, **allows)})
+
+
+_HTTP = ("http://", "https://")
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Settings:
     """None means that the value is worked out from the others."""
 
-    enabled: bool = True
-    budget: int | None = None
-    model: str | None = None
-    format: FormatName | None = None
-    bound_thinking: bool | None = None
+    enabled: bool = _setting(True, "Fold the history; when off, everything passes through.")
+    budget: int | None = _setting(None, "Most input tokens in a request.", least=1)
+    model: str | None = _setting(None, "The model that gets the request; gives the tokenizer and a default budget.")
+    format: FormatName | None = _setting(None, "The wire format of the messages; detected when left out.")
+    bound_thinking: bool | None = _setting(None, "Whether the model rejects thinking whose prefix has changed.")
 
-    strategy: Strategy = "hybrid"
-    trigger: float = 0.85
-    target: float = 0.4
-    fold_on: Literal["trigger", "message"] = "trigger"
-    keep_recent: int | None = None
-    max_hot_messages: int | None = None
-    summary_only: bool = False
-    long_message_tokens: int = 400
-    acknowledgements: Sequence[str] | None = None
+    strategy: Strategy = _setting("hybrid", "Which layers are sent.")
+    trigger: float = _setting(0.85, "The share of the budget past which a fold starts.", above=0, most=1)
+    target: float = _setting(0.4, "The share of its size that a fold brings a request down to.", above=0, most=1)
+    fold_on: Literal["trigger", "message"] = _setting("trigger", "Fold past the trigger, or on every new message.")
+    keep_recent: int | None = _setting(None, "Turns that a fold leaves word for word, where they fit.", least=0)
+    max_hot_messages: int | None = _setting(None, "Most messages that a fold leaves word for word.", least=1)
+    summary_only: bool = _setting(False, "Show folded history as a summary alone, with no reduced copies.")
+    long_message_tokens: int = _setting(400, "The length from which a fold may reduce a message.", least=1)
+    acknowledgements: Sequence[str] | None = _setting(None, "Replies that carry nothing; replaces the built-in list.")
 
-    warm_tokens: int | None = None
-    summary_tokens: int | None = None
+    warm_tokens: int | None = _setting(None, "Cap on the whole warm layer.", least=1)
+    summary_tokens: int | None = _setting(None, "Cap on the summary.", least=0)
 
-    fresh_result_tokens: int | None = None
-    max_tool_results: int = 3
-    tool_result_tokens: int = 200
-    exempt_tools: Sequence[str] = ()
-    reducers: Sequence[Callable[..., str | None]] = ()
+    fresh_result_tokens: int | None = _setting(None, "Cap on a new tool result, before it is first sent.", least=1)
+    max_tool_results: int = _setting(3, "How many folded tool results keep a digest.", least=0)
+    tool_result_tokens: int = _setting(200, "Cap on each digest of a folded tool result.", least=1)
+    exempt_tools: Sequence[str] = _setting((), "Names of tools whose results are not reduced.")
+    reducers: Sequence[Callable[..., str | None]] = _setting((), "Your own reducers, tried before the built-in ones.")
 
-    top_k: int | None = None
-    relevance_threshold: float | None = None
-    embedder: str | Callable[[list[str]], Any] | None = None
-    embedder_base_url: str | None = None
-    embedder_api_key: str | None = field(default=None, repr=False)
-    embedder_timeout: float = 30.0
+    top_k: int | None = _setting(None, "Most excerpts recalled for one message.", least=0)
+    relevance_threshold: float | None = _setting(None, "Least relevance of a recalled excerpt.", least=0, most=1)
+    embedder: str | Callable[[list[str]], Any] | None = _setting(
+        None, "Recall by meaning too, with onnx:REPO_OR_FOLDER or openai:MODEL.", prefixes=("onnx:", "openai:")
+    )
+    embedder_base_url: str | None = _setting(None, "The address of the embedder's API.", prefixes=_HTTP)
+    embedder_api_key: str | None = _setting(None, "The key of the embedder's API.", secret=True)
+    embedder_timeout: float = _setting(30.0, "Seconds after which a call to the embedder fails.", above=0, most=_DAY)
 
-    summarizer: str | Callable[[str], Any] | None = None
-    summarizer_base_url: str | None = None
-    summarizer_api_key: str | None = field(default=None, repr=False)
-    summarizer_timeout: float = 60.0
-    summarizer_wait: float = 10.0
-    summarizer_window: int = 32_000
-    summarizer_extra_body: dict[str, Any] | None = None
-    summarizer_digests: bool = False
-    summarizer_prompts: str | None = None
+    summarizer: str | Callable[[str], Any] | None = _setting(
+        None, "Write summaries with openai:MODEL or anthropic:MODEL.", prefixes=("openai:", "anthropic:")
+    )
+    summarizer_base_url: str | None = _setting(None, "The address of the summarizer's API.", prefixes=_HTTP)
+    summarizer_api_key: str | None = _setting(None, "The key of the summarizer's API.", secret=True)
+    summarizer_timeout: float = _setting(
+        60.0, "Seconds after which a call to the summarizer fails.", above=0, most=_DAY
+    )
+    summarizer_wait: float = _setting(10.0, "Seconds that a request waits for a summary.", least=0, most=_DAY)
+    summarizer_window: int = _setting(32_000, "The summarizer's context window, in tokens.", least=1)
+    summarizer_extra_body: dict[str, Any] | None = _setting(None, "More fields for each request to the summarizer.")
+    summarizer_digests: bool = _setting(False, "Let the summarizer write the digests of tool results too.")
+    summarizer_prompts: str | None = _setting(None, "Where your own prompts for the summarizer are.", path=True)
 
-    store: str | None = None
-    namespace: str = "default"
+    store: str | None = _setting(None, "A SQLite file or a postgresql:// URL that keeps conversations.", path=True)
+    namespace: str = _setting("default", "Keeps the conversations of one tenant apart from the others in a store.")
+
+    warnings: tuple[str, ...] = ()  # not a setting: what loading the settings found worth saying
+
+    def __repr__(self) -> str:
+        """Only what differs from the defaults, and nothing that may hold a key or a password."""
+        shown = (
+            f"{setting.name}={_without_secrets(getattr(self, setting.name), setting.metadata['about'])}"
+            for setting in fields(self)
+            if "about" in setting.metadata and getattr(self, setting.name) != setting.default
+        )
+        return f"Settings({', '.join(shown)})"
+
+
+def _without_secrets(value: object, about: About) -> str:
+    if about.secret or callable(value) or isinstance(value, dict):
+        return "..."
+    if isinstance(value, str) and ("@" in value or "=" in value):  # user:password@host, or password=...
+        scheme, separator, _ = value.partition("://")
+        return repr(f"{scheme}://...") if separator and scheme.isalnum() else "..."
+    if isinstance(value, tuple | list) and any(map(callable, value)):
+        return "..."
+    return repr(value)

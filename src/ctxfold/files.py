@@ -1,0 +1,31 @@
+"""Reading a file that a user named."""
+
+from __future__ import annotations
+
+import json
+from typing import BinaryIO
+
+MEGABYTE = 1_000_000
+
+
+class UnreadableError(Exception):
+    """Says where in a file and why. Whoever opened the file adds its name."""
+
+
+def read_text(stream: BinaryIO, limit: int) -> str:
+    """UTF-8, or the Unicode encoding that a byte order mark names. Every line ends in a plain newline."""
+    data = stream.read(limit + 1)
+    if len(data) > limit:
+        raise UnreadableError(f"larger than the limit of {limit / MEGABYTE:g} MB")
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UnreadableError(f"line {line}: not UTF-8 text; save the file as UTF-8") from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def place(text: str, offset: int) -> str:
+    line = text.count("\n", 0, offset) + 1
+    column = offset - text.rfind("\n", 0, offset)
+    return f"line {line}, column {column}"
