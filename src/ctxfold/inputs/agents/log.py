@@ -81,7 +81,7 @@ def parse_lines(lines: Sequence[str], notes: Notes) -> list[Json]:
 
 def _parse(line: str) -> Json | None:
     try:
-        return json.loads(line) if line.startswith("{") else None  # type: ignore[no-any-return]
+        return json.loads(line) if line.startswith("{") else None
     except (ValueError, RecursionError):
         return None
 

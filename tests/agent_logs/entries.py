@@ -1,0 +1,60 @@
+"""Entries as each agent writes them."""
+
+import json
+
+from ctxfold.inputs.agents import read_agent_log
+
+AT = "2026-03-01T09:00:00.000Z"
+
+
+def read(*entries):
+    return read_agent_log([entry if isinstance(entry, str) else json.dumps(entry) for entry in entries])
+
+
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def outline(log):
+    """Each message as its role and what its blocks say."""
+
+    def said(block):
+        return block.get("text") or block.get("id") or block.get("tool_use_id") or block["type"]
+
+    return [(m.get("role", m.get("type")), *map(said, m.get("content", []))) for m in log.messages]
+
+
+def claude(uuid, parent, role, content, reply=None, **fields):
+    message = {"role": role, "content": content}
+    if role == "assistant":
+        message |= {"id": reply or f"msg_{uuid}", "model": "claude-sonnet-4-5"}
+    return {"type": role, "uuid": uuid, "parentUuid": parent, "timestamp": AT, "message": message, **fields}
+
+
+def tool_use(call_id):
+    return {"type": "tool_use", "id": call_id, "name": "Read", "input": {"file_path": "a.py"}}
+
+
+def tool_result(call_id):
+    return {"type": "tool_result", "tool_use_id": call_id, "content": "print(1)"}
+
+
+def codex(kind, **payload):
+    return {"timestamp": AT, "type": kind, "payload": payload}
+
+
+def codex_says(role, words):
+    kind = "output_text" if role == "assistant" else "input_text"
+    return codex("response_item", type="message", role=role, content=[{"type": kind, "text": words}])
+
+
+PI_HEADER = {"type": "session", "version": 3, "id": "s1", "timestamp": AT}
+
+
+def pi(role, content, link=None, **fields):
+    entry = {"type": "message", "timestamp": AT, "message": {"role": role, "content": content, **fields}}
+    return {**entry, "id": link[0], "parentId": link[1]} if link else entry
+
+
+def pi_call(call_id):
+    return {"type": "toolCall", "id": call_id, "name": "read", "arguments": {"path": "a.py"}}
