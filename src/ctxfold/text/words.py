@@ -30,6 +30,10 @@ def terms(text: str) -> list[str]:
     return found
 
 
+def search_terms(text: str) -> list[str]:
+    return terms(text)
+
+
 def is_chinese(text: str) -> bool:
     """Whether the text is written in Chinese, even with English names and code among it."""
     sample = text[:2000]

@@ -1,0 +1,63 @@
+"""The cold layer: everything that a conversation has seen, searched by words and, with an embedder, by meaning."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from ctxfold.history import Entry, Past
+from ctxfold.recall.excerpts import Recollection
+from ctxfold.settings import Settings
+from ctxfold.stores.base import Shelf
+from ctxfold.text.tokens import Tokenizer
+
+if TYPE_CHECKING:
+    from ctxfold.cold.finder import Finder
+
+__all__ = ["ColdLayer", "Hit", "Recollection"]
+Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Hit:
+    """A passage that a search found. `expand(ref)` gives its whole message."""
+
+    ref: str
+    text: str
+    score: float  # from 0 to 1
+    speaker: str = ""
+    at: datetime | None = None
+
+
+class ColdLayer:
+    """Not safe to share between threads. It does no work, and loads nothing, until it is first asked something."""
+
+    def __init__(self, shelf: Shelf, past: Past, settings: Settings, tokenizer: Tokenizer) -> None:
+        self._shelf, self._past, self._settings, self._tokenizer = shelf, past, settings, tokenizer
+
+    @cached_property
+    def _finder(self) -> Finder:
+        from ctxfold.cold.finder import Finder  # needs numpy
+
+        return Finder(self._shelf, self._past, self._settings, self._tokenizer)
+
+    def search(self, query: str, limit: int, warn: Warn) -> list[Hit]:
+        """The best passage of each of the best messages, in the current branch and the documents."""
+        found = self._finder.search(query, limit, warn)
+        return [Hit(excerpt.ref, excerpt.text, score, excerpt.speaker, excerpt.entry.at) for excerpt, score in found]
+
+    def recall(
+        self, request: Entry, cut: int, hidden: Collection[int], budget: int, warn: Warn, *, always: bool = False
+    ) -> Recollection | None:
+        """What the request needs of the entries before `cut` and those in `hidden`; None if it does not reach them."""
+        return self._finder.recall(request, cut, hidden, budget, warn, always)
+
+    def index(self, warn: Warn, progress: Callable[[int, int], None] | None = None) -> None:
+        """Bring the stored index up to date. `progress` is told how much is done, and of how much."""
+        self._finder.update(warn, progress)
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,103 @@
+"""The stored word index of one conversation, kept up to date and mirrored as columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxfold.history import Entry, Past
+from ctxfold.recall.excerpts import Excerpt
+from ctxfold.recall.passages import cuttings
+from ctxfold.recall.scope import Scope
+from ctxfold.stores.base import Passage, Shelf
+
+Progress = Callable[[int, int], None]
+PASSAGES_PER_WRITE = 2000
+
+
+class Index:
+    def __init__(self, shelf: Shelf, past: Past) -> None:
+        self._shelf, self._past = shelf, past
+        self._table: NDArray[np.int32] = np.empty((0, len(Passage._fields)), np.int32)  # a row for each passage
+        self._read_to = 0  # the last entry that needs no more indexing
+        self._line: Sequence[int] | None = None
+        self._numbers: NDArray[np.int32] = np.empty(0, np.int32)
+
+    def __len__(self) -> int:
+        """How many passages belong to entries that this process has seen. Another may have indexed further."""
+        return int(np.searchsorted(self._table[:, 0], self._past.count, side="right"))
+
+    def update(self, progress: Progress | None = None) -> None:
+        count = self._past.count
+        if self._read_to < count:
+            self._catch_up()
+        while self._read_to < count:
+            batch, number = self._next_batch(count)
+            if not batch or self._shelf.add_passages(len(self._table), batch):
+                self._extend([passage for passage, _ in batch])
+                self._read_to = number
+            else:
+                self._catch_up()
+            if progress:
+                progress(min(self._read_to, count), count)
+
+    def excerpt(self, passage: int) -> Excerpt:
+        number, part, start, end, _ = self._table[passage].tolist()
+        return Excerpt(self._past.entry(number), part, start, end)
+
+    def passages_of(self, entry: Entry) -> range:
+        return range(*np.searchsorted(self._table[:, 0], [entry.number, entry.number + 1]).tolist())
+
+    def scope(self, terms: Collection[str], before: int | None = None) -> Scope:
+        """The documents and the current branch up to a depth, with the places of these terms in them."""
+        entries = self._table[:, 0]
+        size = max(self._read_to, self._past.count) + 1
+        kinds = np.zeros(size, np.int8)
+        kinds[list(self._past.documents)] = 1
+        kinds[self._line_numbers()[:before]] = 2
+        kind = kinds[entries]
+        ids = np.concatenate([np.flatnonzero(kind == 1), np.flatnonzero(kind == 2)])
+        position = np.full(len(entries), -1, np.int32)
+        position[ids] = np.arange(len(ids))
+        postings = {}
+        for term, (passages, counts) in self._shelf.postings(terms, 0).items():
+            places = position[passages[: np.searchsorted(passages, len(entries))]]
+            if (inside := places >= 0).any():
+                postings[term] = places[inside], counts[: len(places)][inside]
+        return Scope(ids, entries[ids], self._table[:, 4][ids], postings)
+
+    def out_of_view(self, scope: Scope, cut: int, hidden: Collection[int]) -> NDArray[np.bool_]:
+        flags = np.zeros(self._past.count + 1, np.bool_)
+        flags[self._line_numbers()[:cut]] = True
+        flags[list(hidden)] = True
+        return flags[scope.entries]
+
+    def _line_numbers(self) -> NDArray[np.int32]:
+        line = self._past.line
+        kept = self._numbers if line is self._line else self._numbers[:0]
+        if len(kept) != len(line) or line is not self._line:
+            self._line, self._numbers = line, np.concatenate([kept, np.array(line[len(kept) :], np.int32)])
+        return self._numbers
+
+    def _next_batch(self, count: int) -> tuple[list[tuple[Passage, Mapping[str, int]]], int]:
+        """Whole entries only, so that the last stored passage tells any process how far the index goes."""
+        batch: list[tuple[Passage, Mapping[str, int]]] = []
+        number = self._read_to
+        previous = self._past.entry(number) if number else None
+        while number < count and len(batch) < PASSAGES_PER_WRITE:
+            number += 1
+            entry = self._past.entry(number)
+            for part, start, end, length, terms in cuttings(entry, previous):
+                batch.append((Passage(number, part, start, end, length), terms))
+            previous = entry
+        return batch, number
+
+    def _catch_up(self) -> None:
+        self._extend(self._shelf.passages(len(self._table)))
+
+    def _extend(self, passages: list[Passage]) -> None:
+        if passages:
+            self._table = np.concatenate([self._table, np.array(passages, np.int32)])
+            self._read_to = max(self._read_to, passages[-1].entry)

@@ -1,0 +1,1 @@
+"""Clients for the models that help: embedders and summarizers."""

@@ -1,0 +1,1 @@
+"""Finding what a message needs from the past, and writing it as excerpts. No I/O."""
