@@ -95,10 +95,16 @@ def count_messages(records: Sequence[Record]) -> int:
     return sum(record["kind"] == "message" for record in records)
 
 
-def check_width(model: str, vectors: NDArray[np.float32], stored: int) -> None:
-    """Refuse vectors that cannot stand beside those of width `stored`, which is 0 if there are none yet."""
-    if len(vectors) and stored and vectors.shape[1] != stored:
+def check_vectors(model: str, vectors: NDArray[np.float32], width: int) -> None:
+    """Refuse vectors that cannot stand beside the stored ones, whose `width` is 0 if there are none yet."""
+    import numpy as np
+
+    if not len(vectors):
+        return
+    if vectors.ndim != 2 or not vectors.size or not np.isfinite(vectors).all():
+        raise StoreError(f"The embedder {model!r} gave vectors that are not rows of finite numbers.")
+    if width not in (0, vectors.shape[1]):
         raise StoreError(
             f"The embedder {model!r} now gives vectors of {vectors.shape[1]} numbers, "
-            f"but those stored under its name have {stored}."
+            f"but those stored under its name have {width}."
         )

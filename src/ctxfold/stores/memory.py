@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from itertools import count
 from typing import TYPE_CHECKING
 
-from ctxfold.stores.base import DeletedError, Listing, Passage, Postings, Record, check_width, count_messages
+from ctxfold.stores.base import DeletedError, Listing, Passage, Postings, Record, check_vectors, count_messages
 
 if TYPE_CHECKING:
     import numpy as np
@@ -130,7 +130,7 @@ class MemoryShelf:
             kept = self._find()
             if kept is None or after != len(rows := kept.vectors.setdefault(model, [])):
                 return False
-            check_width(model, vectors, len(rows[0]) if rows else 0)
+            check_vectors(model, vectors, len(rows[0]) if rows else 0)
             rows.extend(vectors.astype("float32"))
             return True
 

@@ -1,0 +1,57 @@
+"""Any Python text as text that a database accepts and a person can read. This is part of the store's format.
+
+Databases refuse NUL and lone surrogates, so those are escaped. Everything else, Chinese included, stays as it is.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+
+from ctxfold.errors import StoreError
+from ctxfold.stores.base import Record
+
+_UNSAFE = re.compile("[\\\\\0\ud800-\udfff]")
+_ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
+_ADJACENT_SURROGATES = re.compile(r"(\\ud[89ab]..)\\u(d[c-f]..)")
+_LONGEST_KEY = 200  # characters; PostgreSQL indexes about 2,000 bytes at most
+
+# Not msgspec, which refuses lone surrogates and turns NaN into null.
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def escape(text: str) -> str:
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def unescape(text: str) -> str:
+    return _ESCAPE.sub(lambda found: chr(int(found[1], 16)), text)
+
+
+def digest(*texts: str) -> str:
+    return hashlib.sha256("\0".join(map(escape, texts)).encode()).hexdigest()
+
+
+def index_key(text: str) -> str:
+    """A term or a model's name in a form that every index takes. Different texts have different keys."""
+    if not 0 < len(text) <= _LONGEST_KEY:
+        return "\\#" + digest(text)
+    return text if text.isalnum() else escape(text)
+
+
+def dump_record(record: Record) -> str:
+    try:
+        # Only a surrogate fails to encode, and its backslash form is also its JSON escape.
+        return _to_json(record).encode(errors="backslashreplace").decode()
+    except (TypeError, ValueError, RecursionError) as error:
+        raise StoreError(f"A record cannot be stored, because it is not JSON: {error}") from error
+
+
+def load_records(bodies: Iterable[str]) -> list[Record]:
+    text = f"[{','.join(bodies)}]"
+    # The parser would join two escaped halves into one character, and the text would no longer be the one given.
+    text = _ADJACENT_SURROGATES.sub(lambda found: found[1] + chr(int(found[2], 16)), text)
+    records: list[Record] = json.loads(text)
+    return records

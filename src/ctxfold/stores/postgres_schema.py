@@ -1,0 +1,73 @@
+"""The PostgreSQL format. Its version is the number of migrations applied: add new ones, and never edit old ones.
+
+Everything stands in the schema `ctxfold`. The tables are those of the SQLite file.
+"""
+
+MIGRATION_LOCK = int.from_bytes(b"ctxfold")  # an advisory lock
+
+MIGRATIONS = [
+    """
+    CREATE TABLE ctxfold.format (version integer NOT NULL);
+    INSERT INTO format VALUES (0);
+    CREATE TABLE conversations (
+        serial bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+        key text COLLATE "C" NOT NULL UNIQUE,
+        namespace text NOT NULL,
+        id text NOT NULL,
+        created timestamptz NOT NULL,
+        updated timestamptz NOT NULL,
+        messages integer NOT NULL DEFAULT 0,
+        records integer NOT NULL DEFAULT 0,
+        passages integer NOT NULL DEFAULT 0
+    );
+    CREATE INDEX ON conversations USING hash (namespace);
+    CREATE TABLE records (
+        conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        position integer NOT NULL,
+        kind text NOT NULL,
+        body text NOT NULL,  -- JSON; jsonb would sort the keys, and refuse NUL
+        PRIMARY KEY (conversation, position)
+    );
+    CREATE TABLE passages (
+        conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        position integer NOT NULL,
+        entry integer NOT NULL,
+        part integer NOT NULL,
+        start integer NOT NULL,
+        stop integer NOT NULL,
+        length integer NOT NULL,
+        counts jsonb NOT NULL,  -- a tsvector counts no further than 256
+        terms tsvector NOT NULL,
+        PRIMARY KEY (conversation, position)
+    );
+    CREATE INDEX ON passages USING gin (terms);
+    CREATE TABLE postings (
+        conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        block integer NOT NULL,
+        term text COLLATE "C" NOT NULL,
+        pairs bytea NOT NULL,
+        PRIMARY KEY (conversation, block, term)
+    );
+    CREATE TABLE embedders (
+        conversation bigint NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        model text NOT NULL,
+        vectors integer NOT NULL,
+        width integer NOT NULL,
+        PRIMARY KEY (conversation, model)
+    );
+    CREATE VIEW journal AS
+        SELECT namespace, id AS conversation, position, kind, body
+        FROM conversations JOIN records ON records.conversation = serial;
+    """,
+]
+
+# Apart from the migrations, since it is made whenever pgvector first turns out to be there.
+VECTORS = """
+    CREATE TABLE ctxfold.vectors (
+        conversation bigint NOT NULL REFERENCES ctxfold.conversations ON DELETE CASCADE,
+        model text NOT NULL,
+        position integer NOT NULL,
+        embedding {extension_schema}.vector NOT NULL,
+        PRIMARY KEY (conversation, model, position)
+    )
+"""
