@@ -1,0 +1,40 @@
+"""How likely each value is to be needed again."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+# What one sighting adds to a value's weight, by where it was. A round counts once, with its best sighting.
+GIVEN = 8.0  # by the user, who will not expect to say it twice
+USED = 4.0  # as a call's argument
+WRITTEN = 2.0  # inside code or a command that the agent wrote
+SAID = 3.0  # by the assistant
+OFFERED = 3.0  # by a tool, as the id of a record
+RETURNED = 1.0  # by a tool, anywhere else
+NOISE = 0.15  # a figure in a long output: a size, a timestamp
+
+HALF_LIFE = 20  # rounds until a sighting counts half. It fades ever more slowly after that, and never to nothing.
+
+
+def fading(age: int) -> float:
+    return HALF_LIFE / (HALF_LIFE + age)
+
+
+class Interest:
+    def __init__(self) -> None:
+        self._sightings: dict[str, tuple[float, int]] = {}  # weight, and the round in which it was last seen
+
+    def __len__(self) -> int:
+        return len(self._sightings)
+
+    def add(self, sightings: dict[str, float], now: int) -> None:
+        known = self._sightings
+        for value, weight in sightings.items():
+            earlier = known.get(value)
+            known[value] = (weight + earlier[0] * fading(now - earlier[1]) if earlier else weight, now)
+
+    def scores(self, now: int) -> dict[str, float]:
+        return {value: weight * fading(now - seen) for value, (weight, seen) in self._sightings.items()}
+
+    def keep_only(self, values: Collection[str]) -> None:
+        self._sightings = {value: sighting for value, sighting in self._sightings.items() if value in values}

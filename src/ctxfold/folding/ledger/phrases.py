@@ -1,0 +1,104 @@
+"""Cutting a value out of running text together with the few words that say what it is."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from ctxfold.text.values import Value
+from ctxfold.text.words import HAN, STOP_WORDS
+
+# In characters, of which a Chinese one counts as three. More makes a surer label and leaves room for fewer values.
+REACH_BEFORE = 36
+REACH_AFTER = 18
+LONGEST_PHRASE = 140
+_HAN_WIDTH = 3
+
+# A phrase never crosses one of these. Angle brackets are among them so that quoted text cannot open or close a tag.
+_BREAK = re.compile(r"[\n\r<>{};。！？；]|[.!?](?=\s|$)")
+_PAUSE = re.compile(r",\s|[，、—(（)）|]|\s-\s")
+_HAN = re.compile(f"[{HAN}]")
+_NEGATION = re.compile(r"\b(?:not|never|no|without|if|unless)\b|n['’]t\b|[不没未别]|如果", re.IGNORECASE)
+_TRIMMED = " \t*_#>-–—•,:，、：|=([（"
+_SPACE = re.compile(r"\s+")
+
+
+class Phrase(NamedTuple):
+    text: str
+    values: tuple[Value, ...]
+
+
+def phrases(text: str, values: Iterable[Value]) -> Iterator[Phrase]:
+    """The values with their surroundings. Values that stand close together share a phrase."""
+    held: list[Value] = []
+    start = end = 0
+    for value in values:
+        left = _start(text, value.start)
+        if held and (value.start < held[-1].end or (left <= end and value.end - start <= LONGEST_PHRASE)):
+            held.append(value)
+            end = max(end, _end(text, value.end))
+            continue
+        if held:
+            end = min(end, value.start)
+            yield _phrase(text, start, end, held)
+            left = max(left, held[-1].end)
+        held, start, end = [value], left, _end(text, value.end)
+    if held:
+        yield _phrase(text, start, end, held)
+
+
+def _phrase(text: str, start: int, end: int, values: list[Value]) -> Phrase:
+    first, last = values[0].start, max(value.end for value in values)
+    before, after = text[start:first].lstrip(_TRIMMED + ")）"), text[last:end].rstrip(_TRIMMED)
+    whole = before + text[first:last] + after
+    return Phrase(_SPACE.sub(" ", whole.replace("**", "").replace("`", "")), tuple(values))
+
+
+def _start(text: str, value_start: int) -> int:
+    """Where the label begins: at its clause, or at the one before if its own has no word, and within reach."""
+    far = text[max(value_start - 2 * REACH_BEFORE, 0) : value_start]
+    far = _BREAK.split(far + "x")[-1][:-1]
+    clause = _PAUSE.split(far)[-1]
+    lead = clause if _has_word(clause) else far
+    reach = _reach(lead, REACH_BEFORE)
+    if len(lead) > reach:
+        negation = _NEGATION.search(clause, 0, max(len(clause) - reach + 8, 0))
+        if negation:  # without it the phrase would say the opposite
+            return value_start - len(clause) + clause.rfind(" ", 0, negation.start()) + 1
+        lead = _whole_words(lead, len(lead) - reach)[1]
+    while (word := lead.lstrip().partition(" "))[1] and word[0].lower() in STOP_WORDS:
+        lead = word[2]
+    return value_start - len(lead)
+
+
+def _end(text: str, value_end: int) -> int:
+    rest = _BREAK.split(text[value_end : value_end + 2 * REACH_AFTER], 1)[0]
+    rest = _PAUSE.split(rest, 1)[0]
+    if len(rest) > (reach := _reach(rest, REACH_AFTER)):
+        rest = _whole_words(rest, reach)[0]
+        while (word := rest.rstrip().rpartition(" "))[1] and word[2].lower() in STOP_WORDS:
+            rest = word[0]
+    return value_end + len(rest)
+
+
+def _has_word(text: str) -> bool:
+    return sum(character.isalpha() for character in text) >= 2
+
+
+def _reach(text: str, width: int) -> int:
+    return width // _HAN_WIDTH + 2 if _HAN.search(text) else width
+
+
+def _whole_words(text: str, cut: int) -> tuple[str, str]:
+    """What stands before and after the cut, without the word that it falls in."""
+    if _HAN.search(text):
+        import rjieba
+
+        position = 0
+        for word in rjieba.cut(text.encode("utf-8", "replace").decode()):
+            if position + len(word) > cut:
+                return text[:position], text[position:]
+            position += len(word)
+    after = text.find(" ", cut - 1)
+    return text[: max(text.rfind(" ", 0, cut + 1), 0)], text[after + 1 :] if after >= 0 else ""

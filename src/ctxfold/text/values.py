@@ -1,0 +1,160 @@
+"""Finding exact values: the things in a text that are useless once reworded.
+
+A value is told by its shape alone. So the name of a person or a place is not one, nor is a number written in words or
+a bare number under 100, which would seem to be present in almost any text.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from enum import StrEnum
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from ctxfold.text.words import HAN, STOP_WORDS
+
+LONGEST_VALUE = 300  # anything longer is encoded data, which nobody quotes
+
+
+class Kind(StrEnum):
+    PATH = "path"  # of a file; a URL or an email address too
+    NAME = "name"  # from code: parse_date, os.environ, --dry-run
+    COMMAND = "command"  # whatever else was written between backticks
+    ID = "id"  # INC-2291, 9f3c2ab, v2.4.1, 10.0.0.7, ECONNRESET
+    DATE = "date"
+    TIME = "time"
+    MONEY = "money"
+    MEASURE = "measure"  # a number with its unit: 15%, 250 ms, 12 guests, 3 天
+    NUMBER = "number"
+
+
+class Value(NamedTuple):
+    text: str
+    kind: Kind
+    start: int
+    end: int
+
+
+_WORD = "A-Za-z0-9_\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u0400-\u04ff"  # no Han, which has no spaces to end a word
+_NUMBER = r"[-−]?\d{1,15}+(?:,\d{3}(?!\d)){0,5}+(?:\.\d{1,12})?+"
+_MONTH = (
+    "(?:Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?|Oct(?:ober)?"
+    r"|Nov(?:ember)?|Dec(?:ember)?)\b"
+)
+_DAY = r"\d\d?(?:st|nd|rd|th)?\b"
+_CLOCK = r"\d\d?:\d\d(?::\d\d(?:\.\d{1,9})?)?"
+_SCALE = r"(?: ?(?:thousand|million|billion|[kKmMB]n?)\b| ?[万亿千]{1,2})?"
+_CURRENCY = "(?:USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|HKD)"
+_UNIT = (
+    "percent|[mnµ]?s|sec|min|h|hr|second|minute|hour|day|night|week|month|year|[KkMGT]i?[Bb](?:ps|/s)?|[kmc]?m|[km]?g"
+    "|lb|ml|k?Wh?|[kMG]?Hz|px|[rq]ps|people|passed|failed|skipped|million|billion"
+    "|(?!was|has|does|this|plus|less|unless)[a-z]{2,14}[a-rt]s"  # a count of things: 12 guests
+)
+_CHINESE_UNIT = (
+    "个月|个工作日|个百分点|小时|分钟|毫秒|公里|公斤|千克|毫克|毫升|平方米|平米|[万亿]"
+    "|[个人位名次件台套张份条家间晚天周年岁秒米克吨倍折箱辆页层楼号桌度笔单款场]"
+)
+_SHAPES = {
+    "link": (
+        rf"[a-z][a-z0-9+]{{1,15}}://[{_WORD}.~:/?#@!$&*+,;=%-]++"
+        rf"|[{_WORD}][{_WORD}.+-]{{0,63}}+@[A-Za-z][A-Za-z0-9-]{{0,62}}+(?:\.[A-Za-z0-9-]++)++"
+        rf"|[A-Z]:(?:\\{{1,2}}[\w.$-]++)++"
+    ),
+    "date": (
+        rf"\d{{4}}[-/]\d\d?[-/]\d\d?(?:[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?)?(?![{_WORD}/-]|\.[A-Za-z])"
+        rf"|\d\d?/\d\d?/\d{{4}}\b|{_MONTH} (?:{_DAY}(?:, \d{{4}}\b)?|\d{{4}}\b)|{_DAY} {_MONTH}(?: \d{{4}}\b)?"
+        r"|(?:\d{4} ?年 ?)?\d\d? ?月(?: ?\d\d? ?[日号])?"
+    ),
+    "time": rf"(?:{_CLOCK}(?: ?[AaPp][Mm])?|\d\d? ?[AaPp][Mm])(?![{_WORD}])|\d\d? ?点(?:半|\d\d? ?分)?",
+    "money": (
+        rf"(?:[$€£¥￥]|{_CURRENCY} ){_NUMBER}{_SCALE}"
+        rf"|{_NUMBER}{_SCALE} ?(?:{_CURRENCY}|dollars|euros|pounds|yuan|[美欧日港]?元|块|€)"
+    ),
+    "measure": rf"{_NUMBER} ?(?:[%％‰]|°[CF]|℃|(?:{_UNIT})(?![{_WORD}(=])|{_CHINESE_UNIT})",
+    "number": rf"{_NUMBER}(?![{_WORD}]|[./-][{_WORD}])",
+    # Anything else that hangs together. `_kind_of` says whether it is a value.
+    "run": (
+        rf"(?:--|[~.]{{0,2}}/|[.#@+])?[{_WORD}]++(?:(?:[./-]{{1,3}}|::)[{_WORD}]++)*+"
+        rf"(?:[/_-]?(?<=[/_-])[{HAN}][\w./-]{{0,80}}?\.[a-z]{{2,4}}(?![{_WORD}]))?"  # a path that goes on in Chinese
+    ),
+}
+# Most of a text is plain words and punctuation. Passing over them inside one match is what makes the search fast.
+_LINE_NUMBER = r"(?<![^\n]) *+\d++(?:[\t→|]|[:-](?!\d))"
+_PLAIN = (
+    rf"(?:{_LINE_NUMBER}|[a-z]++(?![{_WORD}@+]|[./:-][{_WORD}/:.])|[A-Z][a-z]++(?![{_WORD}@]|[./:-][{_WORD}/:.]| \d)"
+    rf"|\n|[^{_WORD}\n$€£¥￥~./#@+`−-]++)*+"
+)
+_QUOTED = r"`(?=(?P<command>[A-Za-z][\w ./:=@-]{2,80}+)`(?![A-Za-z`]))"
+_DOCUMENT = re.compile(r"\.(?:pdf|docx?|xlsx?|pptx?|csv|txt|md|png|jpe?g|zip)$")
+_CHINESE_STEM = re.compile(rf"[{HAN}]{{1,12}}$")
+_FILE = re.compile(r"[^.]\.(?:[cm]?[jt]sx?|py|exs?|go|rs|rb|java|cpp|[ch]|sh|sql|json[l5]?|ya?ml|toml|html|css|log)$")
+_SYSTEM_CODE = re.compile(
+    r"E(?:CONN|ADDR|NOENT|NOSPC|NOMEM|NOTF|TIMED|ACCES|PERM|PIPE|EXIST)|SIG(?:KILL|TERM|SEGV|INT)"
+)
+_UNPRONOUNCEABLE = re.compile(r"[^AEIOUY]{4}|Q[^U]")
+_NOT_AN_ID = re.compile(r"\d+(?:st|nd|rd|th|s)|\d\d?[-/]\d\d?|\d+(?:-[a-z]{3,})+")  # 2nd, 1990s, 3-4, 10-minute
+_ABBREVIATION = re.compile(r"[A-Za-z](?:[./][A-Za-z])+|[A-Z]{2,}s")  # e.g, N/A, IDs
+_SHAPE_KINDS = {kind.value: kind for kind in Kind} | {"link": Kind.PATH}
+
+
+def exact_values(text: str) -> list[str]:
+    """The distinct exact values in the text, in order, each an unaltered slice of it."""
+    return list(dict.fromkeys(value.text for value in find_values(text)))
+
+
+def find_values(text: str) -> Iterator[Value]:
+    """Every occurrence of a value, in order. Only a command overlaps others: the values inside it follow it."""
+    for match in _scanner().finditer(text):
+        if (shape := match.lastgroup) is None:
+            continue
+        found, start = match[shape], match.start(shape)
+        if len(found) > LONGEST_VALUE:
+            continue
+        if shape == "run":
+            if found[0] in "._" and _DOCUMENT.search(found) and (stem := _CHINESE_STEM.search(text, start - 12, start)):
+                found, start = stem[0] + found, stem.start()
+            kind = _kind_of(found)
+        else:
+            found = found.rstrip(".,;:!?*") if shape == "link" else found
+            kind = None if _says_too_little(found, shape) else _SHAPE_KINDS[shape]
+        if kind:
+            yield Value(found, kind, start, start + len(found))
+
+
+@cache
+def _scanner() -> re.Pattern[str]:
+    shapes = "|".join(f"(?P<{name}>{shape})" for name, shape in _SHAPES.items())
+    return re.compile(rf"{_PLAIN}(?:{_QUOTED}|{shapes}|.|\Z)", re.DOTALL)
+
+
+def _says_too_little(found: str, shape: str) -> bool:
+    if shape == "command":  # one that is a value anyway is found again, as what it is
+        return " " not in found and _kind_of(found) is not None
+    if shape == "money":  # a shell's $1
+        return len(found) == 2 and found in ("$0", "$1", "$2")
+    return shape == "number" and len(found.lstrip("-−")) < 3
+
+
+@lru_cache(maxsize=50_000)
+def _kind_of(run: str) -> Kind | None:
+    if len(run) < 3 or _ABBREVIATION.fullmatch(run) or _NOT_AN_ID.fullmatch(run):
+        return None
+    if "/" in run and any(character.isalpha() for character in run):
+        is_prose = all(part in STOP_WORDS for part in run.lower().split("/"))  # and/or
+        is_tag = run[0] == "/" and run[1:].isalpha()  # the end of </output>
+        return None if is_prose or is_tag else Kind.PATH
+    if _FILE.search(run) or _DOCUMENT.search(run):
+        return Kind.PATH
+    if (digits := sum(character.isdigit() for character in run)) >= 2:
+        return Kind.ID
+    if run.isalpha() and run.isupper():  # shouting, unless it is a known code or no word at all
+        return Kind.ID if _SYSTEM_CODE.match(run) or (len(run) >= 6 and _UNPRONOUNCEABLE.search(run)) else None
+    inner = run.lstrip(".#@+")
+    if "_" in inner or "." in inner or "::" in inner or run.startswith("--") or _has_hump(inner):
+        return Kind.NAME if inner.strip("_") else None
+    return Kind.ID if digits else None
+
+
+def _has_hump(run: str) -> bool:
+    return any(not (part[1:].islower() or part.isupper() or len(part) < 2) for part in run.split("-") if part.isalpha())
