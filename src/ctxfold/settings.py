@@ -3,6 +3,8 @@
 The checks, the CTXFOLD_* variables and the flags are all made from these fields.
 """
 
+# ruff: noqa: RUF009  (_setting returns a dataclass field, not a shared default)
+
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence

@@ -1,0 +1,65 @@
+"""The `ctxfold` command. Each subcommand is the `command` of the module with its name, imported when it is run."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from ctxfold.cli.terminal import one_line, use_utf8
+from ctxfold.errors import CtxfoldError
+
+_COMMANDS = {
+    "fit": "Fit a history to a token budget.",
+    "search": "Search a stored conversation.",
+    "expand": "Print the original behind a ref.",
+    "list": "List the conversations in a store.",
+    "delete": "Delete a stored conversation.",
+    "replay": "Replay a history and compare what each strategy costs.",
+    "serve": "Run a proxy that fits every request.",
+    "mcp": "Offer search and expand as an MCP server.",
+    "openclaw": "Use ctxfold with OpenClaw.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> Any:
+        return [*_COMMANDS]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([*_COMMANDS.items()])
+
+    def main(self, args: Sequence[str] | None = None, *rest: Any, **keywords: Any) -> Any:
+        use_utf8()
+        return super().main(args, *rest, **keywords)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except CtxfoldError as error:
+            raise click.ClickException(one_line(str(error))) from None
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(one_line(f"{where}{error.strerror or error}")) from None
+
+
+@click.group(
+    "ctxfold", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
+)
+@click.version_option(package_name="ctxfold", message="ctxfold %(version)s")
+def main() -> None:
+    """Fit an LLM agent's history to a token budget, and get back what was left out.
+
+    To see it work, run: ctxfold fit --example en
+    """

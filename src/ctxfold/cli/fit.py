@@ -1,0 +1,111 @@
+"""ctxfold fit"""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ctxfold.cli.options import settings_options
+from ctxfold.cli.terminal import as_json, note, one_line, say, table, warn
+from ctxfold.config import load_settings
+from ctxfold.config.syntax import EXAMPLES
+from ctxfold.errors import BudgetError, InputError
+from ctxfold.inputs import read_input
+from ctxfold.settings import Settings
+
+if TYPE_CHECKING:
+    from ctxfold.report import Report
+
+_MOST_MISSING_SHOWN = 3
+_MOST_CHARACTERS_SHOWN = 30
+
+
+@click.command("fit")
+@click.argument("file", required=False)
+@click.option("--example", type=click.Choice(["en", "zh"], case_sensitive=False), help="A bundled history, for FILE.")
+@click.option("--force", is_flag=True, help="Fold now, whatever the trigger says.")
+@click.option("--report", "report_file", metavar="FILE", help="Write the whole report here, as JSON.")
+@click.option("--id", "conversation_id", metavar="ID", help="The conversation in the store; a new one if left out.")
+@click.option("-q", "--quiet", is_flag=True, help="Leave out the table. Warnings are still shown.")
+@settings_options
+def command(
+    file: str | None,
+    example: str | None,
+    force: bool,
+    report_file: str | None,
+    conversation_id: str | None,
+    quiet: bool,
+    settings: dict[str, Any],
+) -> None:
+    """Fit the history in FILE, or in standard input if FILE is -, to a token budget.
+
+    FILE holds a JSON list of messages, a request body, JSON Lines, or a transcript with lines that start with User:
+    and Assistant:. The result goes to standard output as JSON, in the shape that came in, and a table of what was
+    saved and kept goes to standard error.
+    """
+    from ctxfold.conversation import Conversation
+
+    if (file is None) == (example is None):
+        raise click.UsageError("Give one history: a FILE, - for standard input, or --example en.")
+    loaded = load_settings(**settings)
+    source = str(EXAMPLES / f"{example}.json") if file is None else file
+    if report_file is not None:
+        _check_report_file(Path(report_file), [source, settings.get("config"), loaded.store])
+    history = read_input(source)
+    inferred = {"model": loaded.model or history.model, "format": loaded.format or history.format}
+    with Conversation(conversation_id, **settings | inferred) as chat:
+        if force:
+            chat.fold()
+        try:
+            result = chat.fit(history.messages, system=history.system, tools=history.tools)
+        except (InputError, BudgetError) as error:
+            raise InputError(f"{history.name}: {error}") from None
+        warnings = [*history.warnings, *result.report.warnings]
+        if conversation_id is not None and loaded.store is None:
+            warnings.append("--id has no effect without --store: nothing was kept.")
+        if report_file is not None:
+            report = as_json({**result.report.to_dict(), "warnings": warnings})
+            Path(report_file).write_text(report + "\n", encoding="utf-8")
+        fitted = history.reshape(result.messages, system=result.system, tools=result.tools)
+        say("\n".join(as_json(line, indent=None) for line in fitted) if history.is_lines else as_json(fitted))
+        if not quiet:
+            note(table(_rows(result.report, chat.id, loaded)))
+    warn(warnings)
+
+
+def _check_report_file(report: Path, sources: list[str | None]) -> None:
+    """Checked first, so that a slip costs neither a file nor a run."""
+    if not report.parent.is_dir():
+        raise InputError(f"--report: there is no folder {report.parent}")
+    for source in filter(None, sources):
+        if report.is_file() and Path(source).is_file() and report.samefile(source):
+            raise InputError(f"--report would overwrite {source}; name another file")
+
+
+def _rows(report: Report, conversation_id: str, settings: Settings) -> list[tuple[str, str]]:
+    sizes = f"{report.tokens_before:,} -> {report.tokens_after:,}"
+    actions = Counter(message.action for message in report.messages)
+    rows = [
+        ("Tokens", f"{sizes} ({report.compression_ratio:.1%} saved; budget {report.budget:,})"),
+        ("Layers", ", ".join(f"{name} {tokens:,}" for name, tokens in report.layers.items() if tokens)),
+        ("Messages", ", ".join(f"{count:,} {action}" for action, count in actions.most_common())),
+        ("Retention", f"{report.information_retention:.1%} of exact values and standing instructions are in view"),
+    ]
+    if report.missing:
+        shown = [f"{_clipped(item.text)} ({item.ref})" for item in report.missing[:_MOST_MISSING_SHOWN]]
+        more = len(report.missing) - len(shown)
+        rows.append(("Out of view", ", ".join(shown) + (f" and {more:,} more" if more else "")))
+    if settings.store is not None:
+        namespace = (
+            "" if settings.namespace == Settings.namespace else f" --namespace {shlex.quote(settings.namespace)}"
+        )
+        rows.append(("Stored as", f"--id {shlex.quote(conversation_id)}{namespace}"))
+    return rows
+
+
+def _clipped(text: str) -> str:
+    return one_line(text if len(text) <= _MOST_CHARACTERS_SHOWN else text[:_MOST_CHARACTERS_SHOWN] + "...")

@@ -1,0 +1,35 @@
+"""A history as it came from a file, and the way back to that file's shape."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from ctxfold.history import Json
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input:
+    """What the file does not say is None."""
+
+    messages: list[Json]
+    system: Any = None
+    tools: list[Json] | None = None
+    model: str | None = None
+    format: str | None = None
+    warnings: tuple[str, ...] = ()
+    name: str = ""  # of the file, for messages
+    is_lines: bool = False  # one message on each line
+    body: Json | None = field(default=None, repr=False)  # the whole request, if that is what came
+
+    def reshape(self, messages: list[Json], *, system: Any = None, tools: list[Json] | None = None) -> Any:
+        """A request in the shape that came in. A list becomes a body only if it must, to hold a system prompt."""
+        if self.body is None and system is None and not tools:
+            return messages
+        body = dict(self.body or {})
+        if "messages" not in body and ("input" in body or self.format == "responses"):
+            still_text = isinstance(body.get("input"), str) and messages == self.messages
+            parts = {"instructions": system, "tools": tools, "input": body["input"] if still_text else messages}
+        else:
+            parts = {"system": system, "tools": tools, "messages": messages}
+        return body | {key: part for key, part in parts.items() if part is not None}
