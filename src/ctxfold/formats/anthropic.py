@@ -1,0 +1,101 @@
+"""Anthropic Messages. Its rules are in `anthropic_rules`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from ctxfold.errors import InputError
+from ctxfold.formats import anthropic_rules, blocks
+from ctxfold.formats.anthropic_rules import THINKING_TYPES, result_block
+from ctxfold.formats.common import MESSAGE_TOKENS, CommonFormat
+from ctxfold.formats.meter import Meter
+from ctxfold.history import Call, Json, Message, Result, Role
+
+BLOCK_TOKENS = 12  # the tags around a call or a result
+BUILT_IN_TOOL_TOKENS = 750  # a tool that Anthropic defines is one line in the request, and a page in the prompt
+_ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT, "system": Role.SYSTEM}
+_OWNERS = {"tool_use": "assistant", "tool_result": "user"}
+
+
+class Anthropic(CommonFormat):
+    name = "anthropic"
+    roles = _ROLES
+    rules = anthropic_rules.RULES
+    tool_preamble_tokens = 350
+
+    def read(self, raw: Json, meter: Meter) -> Message:
+        role = self._role(raw)
+        if raw.get("tool_calls"):
+            raise InputError("'tool_calls' belongs to the openai format, but this history is in the anthropic format")
+        content = blocks.read_content(raw.get("content"), meter)
+        tokens, thinking, opaque = MESSAGE_TOKENS + content.tokens, False, len(raw) > 2
+        calls: list[Call] = []
+        results: list[Result] = []
+        for block in content.others:
+            kind = block["type"]
+            if _OWNERS.get(kind, raw["role"]) != raw["role"]:
+                raise InputError(f"a {kind} block in 'content' needs the role {_OWNERS[kind]!r}, not {raw['role']!r}")
+            if kind == "tool_use":
+                calls.append(call := _read_call(block))
+                tokens += BLOCK_TOKENS + meter.text(call.name) + meter.text(call.arguments)
+            elif kind == "tool_result":
+                results.append(result := _read_result(block, meter))
+                tokens += BLOCK_TOKENS + result.tokens
+            elif kind in THINKING_TYPES:
+                # The text may be a summary, or empty. The signature then holds what the model will read.
+                shown = meter.text(blocks.string(block, "thinking", kind, optional=True))
+                tokens += max(shown, meter.sealed(block.get("signature") or block.get("data")))
+                thinking = True
+            else:
+                tokens += meter.unknown(block)
+                opaque = True
+        if results and len(results) == len(raw["content"]):
+            role = Role.TOOL
+        elif _is_state(raw):
+            role = Role.STATE
+        text, attachments = content.text, content.attachments
+        return Message(raw, role, tokens, text, tuple(calls), tuple(results), attachments, thinking, opaque)
+
+    def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
+        content = blocks.blocks_in(raw.get("content"))
+        places = [place for place, block in enumerate(content) if block["type"] == "tool_result"]
+        for index, place in enumerate(places):
+            if index in texts:
+                content[place] = {**content[place], **blocks.longest_marker([content[place]]), "content": texts[index]}
+        return {**raw, "content": content} if places else raw
+
+    def without_thinking(self, raw: Json) -> Json | None:
+        content = blocks.blocks_in(raw.get("content"))
+        kept = [block for block in content if block["type"] not in THINKING_TYPES]
+        if len(kept) == len(content):
+            return raw
+        return {**raw, "content": kept} if kept else None
+
+    def marks_compaction(self, raw: Json) -> bool:
+        return anthropic_rules.holds_compaction(raw) or super().marks_compaction(raw)
+
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        return {"name": name, "description": description, "input_schema": parameters}
+
+    def answer(self, results: Sequence[tuple[str, str]]) -> list[Json]:
+        return [{"role": "user", "content": [result_block(*result) for result in results]}] if results else []
+
+    def _count_tool(self, tool: Json, meter: Meter) -> int:
+        return super()._count_tool(tool, meter) + (0 if "input_schema" in tool else BUILT_IN_TOOL_TOKENS)
+
+
+def _read_call(block: Json) -> Call:
+    call_id, name = blocks.string(block, "id", "tool_use", optional=True), blocks.string(block, "name", "tool_use")
+    return Call(call_id, name, blocks.as_text(block.get("input") or {}))
+
+
+def _read_result(block: Json, meter: Meter) -> Result:
+    call_id = blocks.string(block, "tool_use_id", "tool_result", optional=True)
+    failed = bool(block.get("is_error")) or block.get("status") == "failed"
+    return blocks.read_result(call_id, block.get("content"), meter, "tool_result.content", is_error=failed)
+
+
+def _is_state(raw: Json) -> bool:
+    if raw["role"] == "system":
+        return anthropic_rules.changes_setup(raw)
+    return anthropic_rules.holds_compaction(raw) and len(raw["content"]) == 1

@@ -1,0 +1,259 @@
+"""What Anthropic demands of a list of messages, as rules that mend it. `RULES`, at the end, gives their order."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+
+from ctxfold.formats import blocks
+from ctxfold.formats.blocks import as_blocks, blocks_in, text_block
+from ctxfold.formats.repair import MISSING_RESULT, Draft, Ids, Report, Rule, exchanges, quoted
+from ctxfold.history import Json
+
+THINKING_TYPES = ("thinking", "redacted_thinking")
+SERVER_CALL_TYPES = ("server_tool_use", "mcp_tool_use")
+MOST_MARKERS = 4
+_NOT_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
+_NO_USER_MESSAGE = "[No message from the user at this point.]"
+
+
+def result_block(call_id: str, text: str) -> Json:
+    return {"type": "tool_result", "tool_use_id": call_id, "content": text}
+
+
+def holds_compaction(raw: Json) -> bool:
+    """A compaction block with no content in any form is one that failed."""
+    found = _of_type(raw, "compaction")
+    return any(block.get("content") or block.get("encrypted_content") for block in found)
+
+
+def changes_setup(raw: Json) -> bool:
+    """Whether a system message does more than speak: it adds or removes tools, or sets the effort."""
+    return bool(raw.get("output_config")) or any(block["type"] != "text" for block in blocks_in(raw.get("content")))
+
+
+def _of_type(raw: Json, kind: str) -> list[Json]:
+    content = raw.get("content")
+    return [block for block in content if block["type"] == kind] if isinstance(content, list) else []
+
+
+def _with_content(draft: Draft, content: list[Json]) -> Draft:
+    return draft if content == draft.raw["content"] else Draft(draft.origin, {**draft.raw, "content": content})
+
+
+def _is_blank(block: Json) -> bool:
+    return block["type"] == "text" and (not block["text"] or block["text"].isspace())
+
+
+def _drop_empty(drafts: list[Draft], report: Report) -> list[Draft]:
+    kept = []
+    for draft in drafts:
+        content = draft.raw.get("content")
+        if isinstance(content, list):
+            content = [_sound_block(block, draft.origin, report) for block in content if not _is_blank(block)]
+            if content and len(content) < len(draft.raw["content"]):
+                report(draft.origin, "a text block is empty")
+        if content and not (isinstance(content, str) and content.isspace()):
+            kept.append(_with_content(draft, content))
+        elif draft.raw["role"] == "system" and changes_setup(draft.raw):
+            kept.append(draft)
+        else:
+            report(draft.origin, "the message is empty")
+    return kept
+
+
+def _sound_block(block: Json, origin: int, report: Report) -> Json:
+    if block["type"] == "tool_use" and not isinstance(given := block.get("input"), dict):
+        report(origin, "a call's input is not an object")
+        return {**block, "input": {"input": given} if given else {}}
+    if block["type"] != "tool_result":
+        return block
+    if block.get("status") is not None and block.get("is_error") is not None:
+        report(origin, "a result has both 'status' and 'is_error'")
+        block = blocks.without(block, "is_error") | ({"status": "failed"} if block["is_error"] else {})
+    if any(map(_is_blank, inner := blocks_in(block.get("content")))):
+        report(origin, "a text block is empty")
+        block = {**block, "content": [part for part in inner if not _is_blank(part)] or ""}
+    return block
+
+
+class _Pairing:
+    """Gives each call a sound id and a result at the start of the next message, and quotes results that have no call."""
+
+    def __init__(self, report: Report) -> None:
+        self._report = report
+        self._ids = Ids()
+        self._due: defaultdict[str, deque[str]] = defaultdict(deque)  # from an id as it came to the ids given for it
+        self._running: dict[str, str] = {}  # the same, for calls that may get further results
+
+    def mend(self, replies: list[Draft], rest: list[Draft]) -> list[Draft]:
+        self._due.clear()
+        first = next((place for place, reply in enumerate(replies) if _of_type(reply.raw, "tool_use")), None)
+        if first is not None:
+            replies = [*replies[:first], self._sound_reply(replies[first:])]
+        answers: list[Json] = []
+        remains = [self._sort_results(draft, answers, is_next=draft is rest[0]) for draft in rest]
+        for call_id in (given for ids in self._due.values() for given in ids):
+            self._report(replies[-1].origin, f"call {call_id!r} has no result")
+            answers.append(result_block(call_id, MISSING_RESULT) | {"is_error": True})
+        if rest and (remain := remains[0]) is not None and _of_type(rest[0].raw, "tool_result"):
+            remains[0] = answers + remain
+        elif answers:
+            replies = [*replies, Draft(replies[-1].origin, {"role": "user", "content": answers})]
+        pairs = zip(rest, remains, strict=True)
+        return replies + [draft if new is None else _with_content(draft, new) for draft, new in pairs if new != []]
+
+    def _sound_reply(self, run: list[Draft]) -> Draft:
+        """The provider reads a run of assistant messages as one. Joining them leaves each block as it is."""
+        if len(run) > 1:
+            self._report(run[0].origin, "a call is followed by another assistant message")
+        content = []
+        for block in (block for reply in run for block in as_blocks(reply.raw["content"])):
+            if block["type"] == "tool_use":
+                old = block.get("id") or ""
+                self._due[old].append(given := self._ids.claim(_NOT_IN_ID.sub("_", old) or "call"))
+                if given != old:
+                    self._report(run[0].origin, f"call id {old!r} is used twice, or is not letters, digits, _ and -")
+                    block = {**block, "id": given}
+            content.append(block)
+        return _with_content(run[0], content)
+
+    def _sort_results(self, draft: Draft, answers: list[Json], *, is_next: bool) -> list[Json] | None:
+        """Moves the results that are due to `answers`. Returns the blocks that stay, or None if it has no results."""
+        if not (results := _of_type(draft.raw, "tool_result")):
+            return None
+        content = draft.raw["content"]
+        if content[: len(results)] != results:
+            self._report(draft.origin, "results must come before the other blocks")
+        further, quotes = [], []
+        for block in results:
+            old = block.get("tool_use_id") or ""
+            is_due = bool(self._due.get(old))
+            given = self._due[old].popleft() if is_due else self._running.pop(old, None)
+            if given is None:
+                self._report(draft.origin, "a result has no call")
+                quotes += [b for b in quoted(block.get("content")) if b["type"] in ("text", *blocks.ATTACHMENT_TYPES)]
+                continue
+            if is_due and not is_next:
+                self._report(draft.origin, "a result is not in the message after its call")
+            if block.get("status") == "running":
+                self._running[old] = given
+            (answers if is_due or is_next else further).append(
+                block if given == old else block | {"tool_use_id": given}
+            )
+        return [*further, *quotes, *(block for block in content if block["type"] != "tool_result")]
+
+
+def _pair_calls(drafts: list[Draft], report: Report) -> list[Draft]:
+    pairing = _Pairing(report)
+    return [draft for replies, rest in exchanges(drafts) for draft in pairing.mend(replies, rest)]
+
+
+def _pair_server_calls(drafts: list[Draft], report: Report) -> list[Draft]:
+    """The provider answers these itself, in the same reply or a later one, until the user speaks again."""
+    waiting: dict[str, tuple[int, int]] = {}
+    broken: list[tuple[int, int]] = []
+    for place, draft in enumerate(drafts):
+        if draft.raw["role"] == "assistant":
+            for position, block in enumerate(blocks_in(draft.raw["content"])):
+                if block["type"] in SERVER_CALL_TYPES:
+                    waiting[str(block.get("id"))] = (place, position)
+                elif block["type"].endswith("_tool_result") and not waiting.pop(str(block.get("tool_use_id")), None):
+                    broken.append((place, position))
+        elif waiting and draft.raw["role"] == "user" and not _of_type(draft.raw, "tool_result"):
+            broken += waiting.values()
+            waiting.clear()
+    mended = list(drafts)
+    for place, position in broken:
+        origin, raw = mended[place]
+        report(origin, "a server tool's call and result are not both there")
+        content = list(raw["content"])
+        content[position] = text_block(f"[An incomplete {content[position]['type']} block was left out.]")
+        mended[place] = Draft(origin, {**raw, "content": content})
+    return mended
+
+
+def _order_roles(drafts: list[Draft], report: Report) -> list[Draft]:
+    """Leading system messages are the caller's system prompt, and stay."""
+    start = next((place for place, draft in enumerate(drafts) if draft.raw["role"] != "system"), len(drafts))
+    mended = drafts[:start]
+    if start < len(drafts) and drafts[start].raw["role"] == "assistant" and not holds_compaction(drafts[start].raw):
+        report(drafts[start].origin, "the first message is not from the user")
+        mended.append(Draft(drafts[start].origin, {"role": "user", "content": _NO_USER_MESSAGE}))
+    if all(draft.raw["role"] != "system" for draft in drafts[start:]):
+        return mended + drafts[start:]
+    for replies, rest in exchanges(drafts[start:]):
+        mended += replies
+        mended += _place_notices(replies, rest, report)
+    return mended
+
+
+def _place_notices(replies: list[Draft], rest: list[Draft], report: Report) -> Iterator[Draft]:
+    """System messages may stand only between a user's turn, or a server tool's, and the next reply."""
+    users = [place for place, draft in enumerate(rest) if draft.raw["role"] == "user"]
+    ending = as_blocks(replies[-1].raw["content"])[-1]["type"] if replies else ""
+    after_server_tool = ending in SERVER_CALL_TYPES or ending.endswith("_tool_result")
+    sound_from = users[-1] + 1 if users else 0 if after_server_tool else len(rest)
+    moved = []
+    for draft in rest[:sound_from]:
+        if draft.raw["role"] == "user":
+            yield draft
+            continue
+        report(draft.origin, "a system message must follow a user message and come before a reply")
+        if changes_setup(draft.raw):
+            moved.append(draft)
+        else:
+            text = "\n".join(block["text"] for block in as_blocks(draft.raw["content"]))
+            yield Draft(draft.origin, {"role": "user", "content": f"<system-reminder>\n{text}\n</system-reminder>"})
+    if moved and len(moved) == len(rest):
+        yield Draft(moved[0].origin, {"role": "user", "content": _NO_USER_MESSAGE})
+    yield from moved
+    yield from rest[sound_from:]
+
+
+def _trim_prefill(drafts: list[Draft], report: Report) -> list[Draft]:
+    if not drafts or drafts[-1].raw["role"] != "assistant":
+        return drafts
+    origin, raw = drafts[-1]
+    *before, last = as_blocks(raw["content"])
+    if last["type"] != "text" or not last["text"][-1].isspace():
+        return drafts
+    report(origin, "the last message is the assistant's and ends in white space")
+    text = last["text"].rstrip()
+    content = text if isinstance(raw["content"], str) else [*before, {**last, "text": text}]
+    return [*drafts[:-1], Draft(origin, {**raw, "content": content})]
+
+
+def _limit_markers(drafts: list[Draft], report: Report) -> list[Draft]:
+    """Keeps the last markers, which cache the most. Moving a marker changes no prefix."""
+    allowed: list[bool] = []  # for each marker of a message, from its last
+    kept, long_follows, mended = 0, False, list(drafts)
+    for place in reversed(range(len(drafts))):
+        origin, raw = drafts[place]
+        if not isinstance(raw.get("content"), list):
+            continue
+        for block in reversed([block for block in blocks.nested(raw["content"]) if block.get("cache_control")]):
+            is_long = blocks.lives_long(block["cache_control"])
+            fits = kept < MOST_MARKERS and block.get("type") not in THINKING_TYPES and (is_long or not long_follows)
+            allowed.append(fits)
+            kept += fits
+            long_follows |= fits and is_long
+        if not all(allowed):
+            report(
+                origin, f"a cache marker is one of over {MOST_MARKERS}, is on thinking, or precedes a longer-lived one"
+            )
+            mended[place] = Draft(origin, {**raw, "content": [_unmarked(block, allowed) for block in raw["content"]]})
+        allowed.clear()
+    return mended
+
+
+def _unmarked(block: Json, allowed: list[bool]) -> Json:
+    """Meets the markers in the order of `blocks.nested`, and takes each one's verdict from the end of `allowed`."""
+    key = "content" if block.get("content") else "output"
+    if isinstance(block.get(key), list):
+        block = {**block, key: [_unmarked(part, allowed) if isinstance(part, dict) else part for part in block[key]]}
+    return blocks.without(block, "cache_control") if block.get("cache_control") and not allowed.pop() else block
+
+
+RULES: tuple[Rule, ...] = (_drop_empty, _pair_calls, _order_roles, _pair_server_calls, _trim_prefill, _limit_markers)

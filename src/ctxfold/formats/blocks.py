@@ -1,0 +1,172 @@
+"""Reading and editing content: a string, or a list of blocks. The three formats differ here only in their names."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ctxfold.errors import InputError
+from ctxfold.formats.meter import Attachment, Meter
+from ctxfold.history import Json, Result
+
+TEXT_TYPES = ("text", "input_text", "output_text")
+IMAGE_TYPES = ("image", "image_url", "input_image", "computer_screenshot")
+AUDIO_TYPES = ("input_audio", "audio_url")
+FILE_TYPES = ("document", "file", "input_file", "search_result", "video_url")
+ATTACHMENT_TYPES = IMAGE_TYPES + AUDIO_TYPES + FILE_TYPES
+MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
+
+# Where the formats keep an attachment's link or data: in the block, or in an object under one of these keys.
+_SOURCE_KEYS = ("data", "url", "image_url", "file_data", "file_url", "audio_url", "video_url")
+_HOLDER_KEYS = ("source", "image_url", "file", "input_audio", "audio_url", "video_url")
+_JSON_KINDS = {type(None): "null", bool: "true or false", str: "a string", list: "a list", dict: "an object"}
+
+
+@dataclass(slots=True)
+class Content:
+    text: str = ""
+    tokens: int = 0  # of the text and the attachments
+    attachments: tuple[str, ...] = ()
+    others: list[Json] = field(default_factory=list)  # blocks that are neither, and are not counted
+
+
+def wrong(where: str, wanted: str, value: Any) -> InputError:
+    return InputError(f"'{where}' must be {wanted}, not {_JSON_KINDS.get(type(value), 'a number')}")
+
+
+def string(holder: Json, key: str, where: str = "", *, optional: bool = False) -> str:
+    value = holder.get(key)
+    if isinstance(value, str):
+        return value
+    if value is None and optional:
+        return ""
+    path = f"{where}.{key}" if where else key
+    raise wrong(path, "a string", value) if key in holder else InputError(f"'{path}' is missing")
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def read_content(content: Any, meter: Meter, where: str = "content") -> Content:
+    if content is None:
+        return Content()
+    if isinstance(content, str):
+        return Content(content, meter.text(content))
+    if not isinstance(content, list):
+        raise wrong(where, "a string or a list of blocks", content)
+    texts, attachments, others = [], [], []
+    for index, block in enumerate(content):
+        if not isinstance(block, dict):
+            raise wrong(f"{where}[{index}]", "an object with a 'type'", block)
+        kind = string(block, "type", f"{where}[{index}]")
+        if kind in TEXT_TYPES:
+            texts.append(string(block, "text", f"{where}[{index}]"))
+        elif kind in ATTACHMENT_TYPES:
+            attachments.append(attachment(block, meter))
+        else:
+            others.append(block)
+    text = "\n".join(texts)
+    tokens = meter.text(text) + sum(item.tokens for item in attachments)
+    return Content(text, tokens, tuple(item.description for item in attachments), others)
+
+
+def read_result(call_id: str, content: Any, meter: Meter, where: str, *, is_error: bool = False) -> Result:
+    """Documents and search results that a tool returns as text are its text, so that they can be reduced and found."""
+    if isinstance(content, list):
+        content = [{"type": "text", "text": text} if (text := _text_inside(block)) else block for block in content]
+    read = read_content(content, meter, where)
+    tokens = read.tokens + sum(meter.unknown(block) for block in read.others)
+    attachments = read.attachments + tuple(f"{block['type']} block" for block in read.others)
+    return Result(call_id, read.text, tokens, is_error, attachments)
+
+
+def attachment(block: Json, meter: Meter) -> Attachment:
+    holder = next((block[key] for key in _HOLDER_KEYS if isinstance(block.get(key), dict)), block)
+    source = next((holder[key] for key in _SOURCE_KEYS if isinstance(holder.get(key), str)), "")
+    kind = block["type"]
+    if kind in IMAGE_TYPES:
+        return meter.image(source, detail=holder.get("detail"), for_claude=kind == "image")
+    if kind in AUDIO_TYPES:
+        return meter.audio(source)
+    name = " ".join(str(block.get("title") or holder.get("filename") or "")[:200].split())
+    if kind == "search_result" or holder.get("type") in ("text", "content"):
+        return Attachment(f"document {name}".strip(), meter.unknown(block))
+    return meter.file(source, name)
+
+
+def _text_inside(block: Any) -> str:
+    if not isinstance(block, dict):
+        return ""
+    source = block.get("source")
+    if block.get("type") == "search_result":
+        parts = [source, *(inner.get("text") for inner in blocks_in(block.get("content")))]
+    elif block.get("type") == "document" and isinstance(source, dict) and source.get("type") == "text":
+        parts = [block.get("context"), source.get("data")]
+    else:
+        return ""
+    return "\n".join(part for part in (block.get("title"), *parts) if isinstance(part, str))
+
+
+def blocks_in(content: Any) -> list[Json]:
+    """The blocks of any content; a string has none."""
+    return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+
+
+def as_blocks(content: Any, text_type: str = "text") -> list[Json]:
+    if isinstance(content, str):
+        return [text_block(content, text_type)] if content else []
+    return blocks_in(content)
+
+
+def text_block(text: str, text_type: str = "text") -> Json:
+    block: Json = {"type": text_type, "text": text}
+    return {**block, "annotations": []} if text_type == "output_text" else block
+
+
+def is_empty(content: Any) -> bool:
+    if isinstance(content, list):
+        return all(block["type"] in TEXT_TYPES and not block["text"] for block in content)
+    return not content
+
+
+def without(holder: Json, *keys: str) -> Json:
+    return {key: value for key, value in holder.items() if key not in keys}
+
+
+def replace_text(content: Any, text: str, text_type: str, *, keep_attachments: bool) -> str | list[Json]:
+    """The new text stands where the first text stood, or else in front of the calls, or else last."""
+    if not isinstance(content, list):
+        return text
+    replaced = TEXT_TYPES if keep_attachments else TEXT_TYPES + ATTACHMENT_TYPES
+    place = next((i for i, block in enumerate(content) if block["type"] in (*TEXT_TYPES, "tool_use")), len(content))
+    text_type = next((block["type"] for block in content if block["type"] in TEXT_TYPES), text_type)
+    marker = longest_marker(block for block in content if block["type"] in replaced)
+    before, after = ([b for b in part if b["type"] not in replaced] for part in (content[:place], content[place:]))
+    return [*before, *([text_block(text, text_type) | marker] if text else []), *after]
+
+
+def replace_output(output: Any, text: str, text_type: str) -> str | list[Json]:
+    """A result's content as text: a string, unless it has a cache marker to keep."""
+    marker = longest_marker(blocks_in(output))
+    return [text_block(text, text_type) | marker] if marker and text else text
+
+
+def nested(blocks: Iterable[Json]) -> Iterator[Json]:
+    """Each block, after the blocks inside it: the order in which a provider meets their cache markers."""
+    for block in blocks:
+        if isinstance(inner := block.get("content") or block.get("output"), list):
+            yield from nested(blocks_in(inner))
+        yield block
+
+
+def lives_long(marker: Any) -> bool:
+    return isinstance(marker, dict) and marker.get("ttl") == "1h"
+
+
+def longest_marker(blocks: Iterable[Json]) -> Json:
+    """The longest-lived cache marker in the blocks, as the field that sets it. Empty if there is none."""
+    found = [(key, block[key]) for block in nested(blocks) for key in MARKER_KEYS if block.get(key)]
+    return dict([max(found, key=lambda pair: lives_long(pair[1]))]) if found else {}

@@ -1,0 +1,110 @@
+"""The part of `Format` that is the same for every format."""
+
+from __future__ import annotations
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ctxfold.errors import InputError
+from ctxfold.formats import blocks
+from ctxfold.formats.base import Problem
+from ctxfold.formats.meter import Meter
+from ctxfold.formats.repair import Draft, Report, Rule
+from ctxfold.history import Json, Message, Role
+
+MESSAGE_TOKENS = 4  # a start, the role, a separator and an end
+CALL_TOKENS = 4
+
+# How Claude Code, Codex and pi open the message that stands in for a history that they compacted.
+_COMPACTION_OPENINGS = (
+    "This session is being continued from a previous conversation",
+    "Another language model started to solve this problem",
+    "The conversation history before this point was compacted",
+)
+
+
+class CommonFormat(ABC):
+    name: str
+    roles: Mapping[str, Role]
+    rules: Sequence[Rule]
+    text_type = "text"
+    tool_preamble_tokens = 16
+
+    @abstractmethod
+    def read(self, raw: Json, meter: Meter) -> Message: ...
+
+    def check(self, messages: Sequence[Message]) -> list[Problem]:
+        problems: list[Problem] = []
+        self._apply_rules(messages, lambda index, reason: problems.append(Problem(index, reason)))
+        return sorted(problems, key=lambda problem: problem.index)
+
+    def mend(self, messages: Sequence[Message], meter: Meter) -> list[Message]:
+        drafts = self._apply_rules(messages, lambda index, reason: None)
+        return [messages[index] if raw is messages[index].raw else self.read(raw, meter) for index, raw in drafts]
+
+    def count_frame(self, system: Any, tools: Sequence[Json] | None, meter: Meter) -> tuple[int, int]:
+        prompt = blocks.read_content(system, meter, "system")
+        system_tokens = MESSAGE_TOKENS + prompt.tokens + meter.unknown(prompt.others) if system else 0
+        if not tools:
+            return system_tokens, 0
+        if not isinstance(tools, list | tuple):
+            raise blocks.wrong("tools", "a list", tools)
+        tool_tokens = self.tool_preamble_tokens
+        for index, tool in enumerate(tools):
+            if not isinstance(tool, dict):
+                raise blocks.wrong(f"tools[{index}]", "an object", tool)
+            tool_tokens += self._count_tool(blocks.without(tool, *blocks.MARKER_KEYS), meter)
+        return system_tokens, tool_tokens
+
+    def user(self, text: str) -> Json:
+        return {"role": "user", "content": text}
+
+    def join(self, first: Json, second: Json) -> Json | None:
+        if first.get("role") != "user" or second.get("role") != "user":
+            return None
+        if any(second.get(key, value) != value for key, value in first.items() if key != "content"):
+            return None  # two speakers, say
+        one, two = first.get("content"), second.get("content")
+        if isinstance(one, str) and isinstance(two, str):
+            return {**first, **second, "content": f"{one}\n\n{two}" if one and two else one or two}
+        joined = blocks.as_blocks(one, self.text_type) + blocks.as_blocks(two, self.text_type)
+        return {**first, **second, "content": sorted(joined, key=lambda block: block["type"] != "tool_result")}
+
+    def with_text(self, raw: Json, text: str, *, keep_attachments: bool = False) -> Json:
+        if self.roles[raw["role"]] is Role.TOOL:
+            return raw  # it has no text of its own
+        content = blocks.replace_text(raw.get("content"), text, self.text_type, keep_attachments=keep_attachments)
+        return {**raw, "content": content}
+
+    def carry_cache_markers(self, folded: Sequence[Json], raw: Json) -> Json:
+        marker = blocks.longest_marker(folded)
+        content = blocks.as_blocks(raw.get("content"), self.text_type)
+        if not marker or not content:
+            return raw
+        last = content[-1] | marker | blocks.longest_marker([content[-1], marker])
+        return {**raw, "content": [*content[:-1], last]}
+
+    def marks_compaction(self, raw: Json) -> bool:
+        return raw.get("role") == "user" and any(
+            str(block.get("text", "")).startswith(_COMPACTION_OPENINGS)
+            for block in blocks.as_blocks(raw.get("content"))
+        )
+
+    def _role(self, raw: Any) -> Role:
+        if not isinstance(raw, dict):
+            raise blocks.wrong("message", "an object", raw)
+        role = blocks.string(raw, "role")
+        if role not in self.roles:
+            raise InputError(f"'role' is {role[:40]!r}, but the {self.name} format has only {', '.join(self.roles)}")
+        return self.roles[role]
+
+    def _count_tool(self, tool: Json, meter: Meter) -> int:
+        return meter.text(json.dumps(tool, ensure_ascii=False, separators=(",", ":")))
+
+    def _apply_rules(self, messages: Sequence[Message], report: Report) -> list[Draft]:
+        drafts = [Draft(index, message.raw) for index, message in enumerate(messages)]
+        for rule in self.rules:
+            drafts = rule(drafts, report)
+        return drafts

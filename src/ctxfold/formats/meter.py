@@ -1,0 +1,124 @@
+"""What the things in a request that are not text cost in tokens. Where the cost cannot be known, the guess is high."""
+
+from __future__ import annotations
+
+import re
+from math import ceil, sqrt
+from typing import Any, NamedTuple
+
+from ctxfold.formats import media
+from ctxfold.formats.catalog import claude_version, gpt_version
+from ctxfold.text.tokens import Tokenizer
+
+UNSEEN_IMAGE = (2048, 1536)  # the size taken for an image behind a link or a file id
+UNSEEN_FILE_TOKENS = 3000
+PDF_PAGE_TOKENS = 3000  # a page is read both as text and as an image
+AUDIO_TOKENS_PER_SECOND = 32  # Gemini's rate; OpenAI's is lower
+SEALED_BYTES_PER_TOKEN = 4
+_LOW_DETAIL_TOKENS = 85
+_GEMINI_IMAGE_TOKENS = 1120
+_MOST_FILE_BYTES = 2_000_000  # a larger text file is counted by its length
+
+_BASE64 = re.compile(r"(?:data:[^,]{0,100},)?[A-Za-z0-9+/_=\r\n-]{200,}")
+
+
+class Attachment(NamedTuple):
+    description: str
+    tokens: int
+
+
+class Meter:
+    def __init__(self, tokenizer: Tokenizer, model: str | None = None) -> None:
+        self.tokenizer = tokenizer
+        self._model = (model or "").lower()
+        self._claude = claude_version(self._model)
+        self._gpt = gpt_version(self._model)
+
+    def text(self, text: str) -> int:
+        return self.tokenizer.count(text) if text else 0
+
+    def image(self, source: str, *, detail: Any = None, for_claude: bool = False) -> Attachment:
+        """`source` is a link, a data URL or base64. `for_claude` decides the price when the model's name does not."""
+        found = media.image(media.payload(source))
+        width, height = (found.width, found.height) if found else UNSEEN_IMAGE
+        description = f"{found.media_type} {width}x{height}" if found else _named("image", source)
+        if self._claude or (for_claude and not self._gpt):
+            return Attachment(description, self._claude_image(width, height))
+        return Attachment(description, self._other_image(width, height, detail))
+
+    def file(self, source: str, name: str = "") -> Attachment:
+        data = media.payload(source)
+        label = f"file {_one_line(name)}" if name else _named("file", source)
+        if not data:
+            return Attachment(label, UNSEEN_FILE_TOKENS)
+        if pages := media.pdf_pages(data):
+            return Attachment(f"{label}, PDF, {pages} page{'s' * (pages > 1)}", pages * PDF_PAGE_TOKENS)
+        if media.image(data):
+            return self.image(data)
+        size = media.decoded_length(data)
+        content = media.decoded(data) if size <= _MOST_FILE_BYTES else b""
+        is_text = content and b"\0" not in content
+        tokens = self.text(content.decode(errors="replace")) if is_text else self.sealed(data)
+        return Attachment(f"{label}, {size} bytes", tokens)
+
+    def audio(self, source: str) -> Attachment:
+        if not (data := media.payload(source)):
+            return Attachment(_named("audio", source), UNSEEN_FILE_TOKENS)
+        seconds = media.seconds(data)
+        return Attachment(f"audio {seconds} s", seconds * AUDIO_TOKENS_PER_SECOND)
+
+    def sealed(self, data: Any) -> int:
+        """Encrypted text, such as reasoning, which the provider opens and shows to the model."""
+        return media.decoded_length(data) // SEALED_BYTES_PER_TOKEN if isinstance(data, str) else 0
+
+    def unknown(self, value: Any) -> int:
+        """Any JSON value: its keys and texts as text, and its base64 as what that holds."""
+        words, tokens, pending = [], 0, [value]
+        while pending:
+            item = pending.pop()
+            if isinstance(item, dict):
+                for key, inner in item.items():
+                    if inner is not None and key != "cache_control":
+                        pending += (key, inner)
+            elif isinstance(item, list):
+                pending += item
+            elif isinstance(item, str) and _BASE64.fullmatch(item):
+                data = media.payload(item)
+                is_file = media.image(data) or media.pdf_pages(data)
+                tokens += self.file(data).tokens if is_file else self.sealed(data)
+            else:
+                words.append(str(item))
+        return tokens + self.text(", ".join(words))
+
+    def _claude_image(self, width: int, height: int) -> int:
+        longest, most = (1568, 1600) if self._claude and self._claude < (4, 7) else (2576, 4784)
+        return min(most, _patches(width, height, 28, longest / max(width, height)))
+
+    def _other_image(self, width: int, height: int, detail: Any) -> int:
+        """OpenAI has priced images in three ways. A model that is not known pays the dearer of the two capped ones."""
+        if "gemini" in self._model:
+            return _GEMINI_IMAGE_TOKENS
+        if detail == "original" or (self._gpt and self._gpt >= (5, 5) and detail not in ("low", "high")):
+            return ceil(1.2 * _patches(width, height, 32, 6000 / max(width, height)))
+        patches = min(1536, _patches(width, height, 32, sqrt(1536 * 32 * 32 / (width * height))))
+        if "gpt-4o" not in self._model and (small := re.search(r"\b(?:mini|nano)\b", self._model)):
+            return ceil(patches * (2.46 if small[0] == "nano" else 1.62))
+        if detail == "low":
+            return _LOW_DETAIL_TOKENS
+        tiles = _patches(width, height, 512, min(2048 / max(width, height), 768 / min(width, height)))
+        tiled = _LOW_DETAIL_TOKENS + 170 * tiles
+        return tiled if self._gpt and self._gpt < (5, 2) else max(tiled, ceil(1.62 * patches))
+
+
+def _patches(width: int, height: int, side: int, scale: float) -> int:
+    """How many squares cover an image that is shrunk by the scale. No provider enlarges one."""
+    scale = min(scale, 1.0)
+    return ceil(max(1, round(width * scale)) / side) * ceil(max(1, round(height * scale)) / side)
+
+
+def _named(kind: str, source: str) -> str:
+    return f"{kind} {_one_line(source)}" if source.startswith(("http://", "https://")) else kind
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text[:200].split())
