@@ -1,0 +1,41 @@
+// Building the page. Strings only ever become text nodes, so nothing in a log can act as markup.
+
+const byId = (id) => document.getElementById(id);
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children.filter(Boolean));
+  return node;
+}
+
+// Unlike replaceChildren(...children), this takes any number of them.
+function fill(node, children) {
+  node.replaceChildren();
+  for (const child of children) node.append(child);
+  return node;
+}
+
+function button(action, ...children) {
+  const node = element("button", "", ...children);
+  node.type = "button";
+  node.addEventListener("click", action);
+  return node;
+}
+
+function painted(node, paint) {
+  node.style.setProperty("--color", `var(--${paint})`);
+  return node;
+}
+
+const swatch = (paint, shape = "") => painted(element("span", `swatch ${shape}`), paint);
+
+const whole = (number) => Math.round(number).toLocaleString(state.language);
+const compact = (number) => number.toLocaleString(state.language, { notation: "compact" });
+const percent = (share) => (share === null ? "–" : `${Math.round(share * 100)}%`);
+
+// Without prices, a cost is in millions of input tokens at the full price.
+function money(cost, places = cost < 1 ? 4 : 2) {
+  if (!data.priced) return compact(Math.round(cost * 1e6));
+  return `$${cost.toLocaleString("en", { minimumFractionDigits: places, maximumFractionDigits: places || 4 })}`;
+}

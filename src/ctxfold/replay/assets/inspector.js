@@ -1,0 +1,196 @@
+// One request, as rows: what the history held on the left, and what the model would have seen on the right.
+
+const OPEN_AT_THE_END = 3; // unchanged messages that are shown without a click
+const LONGEST_OPEN_RUN = 2; // more messages with one fate are grouped
+
+// A run stores only how each request differs from the one before it.
+function viewAt(run, request) {
+  const sent = [];
+  const fates = [];
+  for (const [shared, added, changes] of run.views.slice(0, request + 1)) {
+    sent.length = shared;
+    for (const id of added) sent.push(id);
+    for (const [index, fate] of changes) fates[index] = data.fates[fate];
+  }
+  return { sent, fates };
+}
+
+// Messages that were sent unchanged are the anchors. Between two of them, what left stands beside what came instead.
+function align(history, sent) {
+  const rows = [];
+  const places = new Map();
+  for (const message of history.filter(({ action }) => action === "kept" || action === "pinned")) {
+    if (!places.has(message.id)) places.set(message.id, []);
+    places.get(message.id).push(message.index);
+  }
+  for (const message of history.filter(({ action, piece }) => action === "reduced" && piece.call)) {
+    places.set(`call ${message.piece.call}`, [message.index]);
+  }
+  let end = history.length;
+  let instead = [];
+  const closeGap = (start) => {
+    if (start < end || instead.length) rows.push({ left: history.slice(start, end), right: instead.reverse() });
+    instead = [];
+  };
+  for (const id of [...sent].reverse()) {
+    const piece = data.pieces[id];
+    const candidates = places.get(id) ?? places.get(`call ${piece.call}`) ?? [];
+    while (candidates.at(-1) >= end) candidates.pop();
+    if (!candidates.length) {
+      instead.push(piece);
+      continue;
+    }
+    const message = history[candidates.pop()];
+    closeGap(message.index + 1);
+    rows.push({ left: [message], right: [piece], unchanged: message.piece === piece && message.action === "kept" });
+    end = message.index;
+  }
+  closeGap(0);
+  return rows.reverse();
+}
+
+function runsOf(items, keyOf) {
+  const runs = [];
+  for (const item of items) {
+    if (runs.length && keyOf(runs.at(-1)[0]) === keyOf(item)) runs.at(-1).push(item);
+    else runs.push([item]);
+  }
+  return runs;
+}
+
+function textBlock(text, wanted) {
+  const found = wanted && [wanted, JSON.stringify(wanted).slice(1, -1)].find((form) => text.includes(form));
+  const start = found ? text.indexOf(found) : 0;
+  const parts = found ? [text.slice(0, start), element("mark", "", found), text.slice(start + found.length)] : [text];
+  const block = element("pre", "", ...(text ? parts : [say("noText")]));
+  block.tabIndex = 0; // it scrolls
+  return block;
+}
+
+function card(piece, { ref, action, reason, wanted }) {
+  const heading = element(
+    "h3",
+    "",
+    element("b", "", [ref, say(`role_${piece.role}`)].filter(Boolean).join(" · ")),
+    action && element("span", "badge", say(action === "recalled" ? "broughtBack" : action)),
+    element("span", "size", say("tokenCount", whole(piece.tokens))),
+    reason && action !== "kept" && element("span", "why", explain(reason)),
+  );
+  const node = element("article", `message ${action ?? ""}`, heading, textBlock(piece.text, wanted));
+  if (ref) node.dataset.ref = ref;
+  return node;
+}
+
+const originalCard = (message) => card(message.piece, message);
+
+// Its content is built when it is first opened: a long run has thousands of messages.
+function group(messages, build) {
+  const [first, last] = [messages[0], messages.at(-1)];
+  const tokens = messages.reduce((sum, message) => sum + message.piece.tokens, 0);
+  const summary = element(
+    "summary",
+    "",
+    element("b", "", first === last ? first.ref : `${first.ref}–${last.ref}`),
+    element("span", "badge", say(first.action === "recalled" ? "broughtBack" : first.action)),
+    element("span", "", `${say("messageCount", messages.length)} · ${say("tokenCount", whole(tokens))}`),
+    first.reason && first.action !== "kept" && element("div", "", explain(first.reason)),
+  );
+  const node = element("details", `group ${first.action}`, summary);
+  const open = () => node.children.length > 1 || node.append(fill(element("div", "stack"), build()));
+  node.addEventListener("toggle", open);
+  if (messages.some((message) => message.wanted)) {
+    node.open = true;
+    open();
+  }
+  return node;
+}
+
+function side(name, nodes) {
+  const node = fill(element("div", "stack"), nodes.length ? nodes : [element("p", "nothing", say(`nothing_${name}`))]);
+  node.dataset.side = say(name);
+  return node;
+}
+
+function pair({ left, right }) {
+  const originals = runsOf(left, (message) => `${message.action} ${message.reason}`).flatMap((run) =>
+    run.length > LONGEST_OPEN_RUN ? group(run, () => run.map(originalCard)) : run.map(originalCard),
+  );
+  const standIn = left.length === 1 && ["reduced", "pinned", "kept"].includes(left[0].action) && right.length === 1;
+  const sent = right.map((piece) => card(piece, { action: standIn ? left[0].action : "written" }));
+  return element("div", "pair", side("original", originals), side("sent", sent));
+}
+
+function unchangedRows(rows, isLast) {
+  const messages = rows.map((row) => row.left[0]);
+  const shown = messages.splice(isLast ? -OPEN_AT_THE_END : messages.length > LONGEST_OPEN_RUN ? messages.length : 0);
+  const hidden = messages.length ? [group(messages, () => messages.map(originalCard))] : [];
+  return [...hidden, ...shown.map(originalCard)];
+}
+
+function drawRows(need) {
+  const log = currentLog();
+  const end = log.ends[state.request];
+  if (currentRun().refusals[state.request]) return byId("rows").replaceChildren();
+  const { sent, fates } = viewAt(currentRun(), state.request);
+  const history = log.pieces.slice(0, end).map((id, index) => {
+    const [action, reason] = fates[index];
+    const wanted = need?.source === index && need.text;
+    return { id, index, action, reason, wanted, ref: log.refs[index], piece: data.pieces[id] };
+  });
+  const runs = runsOf(align(history, sent), (row) => Boolean(row.unchanged));
+  const rows = runs.flatMap((run) => (run[0].unchanged ? unchangedRows(run, run === runs.at(-1)) : run.map(pair)));
+  const reply = log.pieces.slice(end, log.replyEnds[state.request]).map((id) => data.pieces[id]);
+  const said = reply.filter((piece) => piece.text).map((piece) => card(piece, { action: "reply", wanted: need?.text }));
+  fill(byId("rows"), [...rows, ...said]);
+}
+
+function drawFacts() {
+  const run = currentRun();
+  const at = state.request;
+  const facts = [
+    say("requestOf", whole(at + 1), whole(run.tokens.length)),
+    say("sentOf", whole(run.tokens[at]), whole(run.history[at])),
+    say("cachedCount", whole(run.cached[at])),
+    data.priced && money(run.costs[at]),
+    run.folds.includes(at) && say("foldedHere"),
+    run.tokens[at] > currentOutcome().budget && say("over"),
+  ];
+  const refusal = run.refusals[at] && element("span", "bad", ` ${say("refused")} ${run.refusals[at]}`);
+  fill(byId("facts"), [facts.filter(Boolean).join(" · "), refusal || ""]);
+}
+
+function drawMissed() {
+  const needs = (currentRun().misses.find(([request]) => request === state.request)?.[1] ?? []).map(needOf);
+  const item = (need) =>
+    element("li", "", button(() => showSource(need), need.ref), element("code", "", need.text));
+  const list = [element("b", "", say("missedHere")), fill(element("ul"), needs.map(item))];
+  fill(byId("missed"), needs.length ? list : []);
+}
+
+// Opens the message that held what was missed, and marks the words there and in the reply.
+function markNeed(need) {
+  drawRows(need);
+  for (const mark of byId("rows").querySelectorAll("mark")) {
+    mark.parentNode.scrollTop = mark.offsetTop - mark.parentNode.clientHeight / 3;
+    const list = mark.closest(".group > .stack");
+    if (list) list.scrollTop += mark.closest(".message").getBoundingClientRect().top - list.getBoundingClientRect().top;
+  }
+}
+
+function showSource(need) {
+  markNeed(need);
+  const source = [...byId("rows").querySelectorAll(".message")].find((node) => node.dataset.ref === need.ref);
+  source?.querySelector("pre").focus();
+}
+
+function drawInspector(need) {
+  const run = currentRun();
+  for (const input of [byId("number"), byId("slider")]) {
+    input.max = run.tokens.length;
+    input.value = state.request + 1;
+  }
+  byId("next-fold").disabled = !run.folds.length;
+  drawFacts();
+  drawMissed();
+  markNeed(need);
+}

@@ -1,0 +1,148 @@
+// The page's state, its overview and its controls.
+
+const data = JSON.parse(byId("data").textContent);
+const darkness = matchMedia("(prefers-color-scheme: dark)");
+const state = {
+  language: navigator.language.startsWith("zh") ? "zh" : "en",
+  dark: darkness.matches,
+  outcome: data.advice?.outcome ?? data.outcomes.length - 1,
+  log: 0,
+  request: 0,
+};
+
+const currentLog = () => data.logs[state.log];
+const currentOutcome = () => data.outcomes[state.outcome];
+const runOf = (outcome) => currentLog().runs[data.outcomes[outcome].run];
+const currentRun = () => runOf(state.outcome);
+const nameOf = (outcome) => `${outcome.strategy} · ${whole(outcome.budget)}`;
+
+function needOf([text, source]) {
+  return { text, source, ref: currentLog().refs[source] };
+}
+
+function drawAdvice() {
+  if (!data.advice) return byId("advice").replaceChildren(element("h2", "", say("noAdvice")));
+  const best = data.outcomes[data.advice.outcome];
+  const title = element("h2", "", say("advice", best.strategy, whole(best.budget)));
+  const figures = say("adviceFigures", percent(best.cost_share), whole(best.misses), whole(data.requests));
+  const reason = element("p", "", `${figures} ${say(`by_${data.advice.basis}`)}`);
+  byId("advice").replaceChildren(element("div", "", title, reason), element("code", "", data.advice.code));
+}
+
+function drawOutcomes() {
+  const columns = ["strategy", "budget", "cost", "misses", "retention", "peak", "total", "over", "folds"];
+  const dearest = Math.max(...data.outcomes.map((outcome) => outcome.cost));
+  const row = (outcome, index) => {
+    const bar = painted(element("i"), outcome.strategy);
+    bar.style.width = `${(100 * outcome.cost) / (dearest || 1)}%`;
+    const cost = [element("span", "bar", bar), element("span", "amount", money(outcome.cost, dearest < 1 ? 4 : 2))];
+    const star = index === data.advice?.outcome && element("span", "star", "★");
+    const node = element(
+      "tr",
+      "",
+      element("th", "", button(() => chooseOutcome(index), swatch(outcome.strategy), outcome.strategy), star),
+      element("td", "", whole(outcome.budget)),
+      element("td", "", ...cost, element("small", "", percent(outcome.cost_share))),
+      ...[whole(outcome.misses), percent(outcome.retention), whole(outcome.peak_tokens), whole(outcome.total_tokens)].map(
+        (text) => element("td", "", text),
+      ),
+      element("td", outcome.over_budget ? "bad" : "", whole(outcome.over_budget)),
+      element("td", "", whole(outcome.folds)),
+    );
+    node.addEventListener("click", (event) => event.target.closest("button") || chooseOutcome(index));
+    return node;
+  };
+  const head = element("thead", "", element("tr", "", ...columns.map((key) => element("th", "", say(`column_${key}`)))));
+  byId("outcomes").replaceChildren(head, element("tbody", "", ...data.outcomes.map(row)));
+}
+
+function drawMisses() {
+  const { misses } = currentRun();
+  const item = ([request, missed]) => {
+    const needs = missed.map(needOf);
+    const follow = () => {
+      chooseRequest(request, needs[0]);
+      byId("inspector").focus({ preventScroll: true });
+      byId("inspector").scrollIntoView();
+    };
+    const where = say(needs.length > 1 ? "wasInAndMore" : "wasIn", needs[0].ref, needs.length - 1);
+    const parts = [element("b", "", say("requestNumber", request + 1)), element("code", "", needs[0].text)];
+    return element("li", "", button(follow, ...parts, element("span", "", where)));
+  };
+  byId("misses-note").textContent = say(misses.length ? "missesNote" : "noMisses");
+  fill(byId("misses"), misses.map(item));
+}
+
+function chooseRequest(request, need) {
+  state.request = Math.max(0, Math.min(Math.trunc(request) || 0, currentLog().ends.length - 1));
+  drawInspector(need);
+  moveCursors();
+}
+
+function chooseOutcome(index) {
+  state.outcome = index;
+  byId("run").value = index;
+  for (const [position, row] of [...byId("outcomes").tBodies[0].rows].entries()) {
+    row.classList.toggle("chosen", position === index);
+    row.querySelector("button").setAttribute("aria-pressed", position === index);
+  }
+  drawTokens();
+  drawCost();
+  drawMisses();
+  chooseRequest(state.request);
+}
+
+function drawPage() {
+  document.documentElement.lang = state.language === "zh" ? "zh-Hans" : "en";
+  document.documentElement.dataset.theme = state.dark ? "dark" : "light";
+  for (const node of document.querySelectorAll("[data-label]")) node.textContent = say(node.dataset.label);
+  for (const node of document.querySelectorAll("[data-name]")) node.ariaLabel = say(node.dataset.name);
+  const subject = data.logs.length > 1 ? say("logCount", data.logs.length) : data.logs[0].name;
+  byId("subject").textContent = [subject, say("requestCount", whole(data.requests)), ...data.models].join(" · ");
+  byId("language").textContent = say("otherLanguage");
+  byId("theme").textContent = say(state.dark ? "light" : "dark");
+  byId("caveat").textContent = [say("caveat"), data.priced ? "" : say("unpriced")].join(" ");
+  byId("warnings").hidden = !data.warnings.length;
+  byId("warnings").firstChild.textContent = say("warningCount", data.warnings.length);
+  fill(byId("warnings").lastChild, data.warnings.map((warning) => element("li", "", warning)));
+  fill(byId("run"), data.outcomes.map((outcome, index) => new Option(nameOf(outcome), index)));
+  drawAdvice();
+  drawOutcomes();
+  chooseOutcome(state.outcome);
+}
+
+function openLog(index) {
+  state.log = index;
+  state.request = currentRun().folds[0] ?? currentLog().ends.length - 1;
+}
+
+function listen(id, event, action) {
+  byId(id).addEventListener(event, ({ target }) => action(Number(target.value)));
+}
+
+function change(changes) {
+  Object.assign(state, changes);
+  drawPage();
+}
+
+listen("language", "click", () => change({ language: state.language === "zh" ? "en" : "zh" }));
+listen("theme", "click", () => change({ dark: !state.dark }));
+darkness.addEventListener("change", () => change({ dark: darkness.matches }));
+listen("run", "change", chooseOutcome);
+listen("log", "change", (index) => {
+  openLog(index);
+  chooseOutcome(state.outcome);
+});
+listen("previous", "click", () => chooseRequest(state.request - 1));
+listen("next", "click", () => chooseRequest(state.request + 1));
+listen("number", "change", (number) => chooseRequest(number - 1));
+listen("slider", "input", (number) => chooseRequest(number - 1));
+listen("next-fold", "click", () => {
+  const { folds } = currentRun();
+  chooseRequest(folds.find((request) => request > state.request) ?? folds[0]);
+});
+
+fill(byId("log"), data.logs.map((log, index) => new Option(log.name, index)));
+byId("log-choice").hidden = data.logs.length < 2;
+openLog(0);
+drawPage();
