@@ -1,0 +1,151 @@
+"""Test and build output: the totals, and each failure with its assertion and the frames in the project's own code."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from itertools import islice, zip_longest
+
+from ctxfold.reducers import trouble
+from ctxfold.reducers.job import Job
+from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.selection import Selection, around, excerpt
+
+_TOTALS = re.compile(
+    r"""\b\d+\ (?:passed|failed|passing|failing|failures?|errors?|examples?|problems?)\b
+      | ^Ran\ \d+\ tests? | ^(?:OK|FAILED)(?:\ \(|$) | ^\s*(?:Tests?|Test\ Suites|Test\ Files|Tests\ run):?\s+\d
+      | ^test\ result: | \bBUILD\ (?:SUCCESS|FAIL) | ^(?:ok|FAIL)\s+\S+\s+[\d(] | ^make(?:\[\d+\])?:\ \*\*\*
+      | \bcould\ not\ compile\b | ^\#\ (?:pass|fail)\ \d""",
+    re.VERBOSE,
+)
+# What went wrong: an exception, an assertion, a compiler's complaint.
+_CAUSE = re.compile(
+    r"""^E\s{2,}\S | ^\s*(?:\*\*\ \()?[\w.$]*(?:Error|Exception)\b(?:[:)]|$|\ \[) | ^(?:panic|fatal\ error):
+      | \berror(?:\[\w+\]|\ [A-Z]+\d+)?: | ^npm\ (?:ERR!|error) | ^\[ERROR\] | \bpanicked\ at\b | ^Caused\ by:
+      | ^\s*(?:Expected|Received|[Aa]ctual|expected|left|right|got|want):\s | ^\s*[Aa]ssertion\b.*failed
+      | ^\s*\S+\.go:\d+:""",
+    re.VERBOSE,
+)
+# Which test it was.
+_FAILURE = re.compile(
+    r"^\s*(?:FAIL(?:ED)?\b|ERROR[: ]|--- FAIL|not ok\b|[✕✗×✖●] |\d+\) \S)|^_{3,} \S.* _{3,}$|^---- .* ----$|\bFAILED\b"
+)
+_FRAME = re.compile(r'^\s*File ".*", line \d|^\s*at \S.*:\d|^\s*(?:--> |❯ )?[^\s:]+\.\w+:\d+|^>\s+\S')
+_LIBRARY = re.compile(
+    r"site-packages|dist-packages|/lib/python|node_modules|node:internal|<frozen|/rustc/|/\.cargo/|/go/src/|/gems/"
+    r"|at (?:java|jdk|sun|org\.junit|org\.springframework)\."
+)
+_PASSED = re.compile(r"\bPASS(?:ED)?\b|\.\.\. ok$|^\s*(?:[✓✔√]|ok \d|=== RUN)")
+_STEP = re.compile(r"\s*(?:Compiling|Building|Downloading|Collecting|Installing|Linking|\[ ?\d+(?:%|/\d+)\]) ")
+# One of these is in every line that the patterns above look for, so the others need not be read.
+_HINTS = (
+    "fail",
+    "error",
+    "exception",
+    "panic",
+    "err!",
+    "not ok",
+    "✕",
+    "✗",
+    "×",
+    "✖",
+    "●",
+    "___ ",
+    "expected",
+    "assert",
+)
+
+# In a run of at most so many lines every one is read; in a longer one, those with a hint and their neighbours.
+READ_WHOLE = 3000
+REACH = 12
+MOST_FAILURES = 400
+LINE_CHARACTERS = 300
+TOTALS_LINES = 40
+
+
+def reduce(job: Job) -> str | None:
+    ending = job.text[-3000:].split("\n")[-TOTALS_LINES:]
+    if not (
+        any(_TOTALS.search(line[:LINE_CHARACTERS]) for line in ending if not line.startswith(("    ", "\t")))
+        or job.share(_PASSED.search) + job.share(_STEP.match) > 0.4
+        or (job.share(_CAUSE.search) and (job.share(_FRAME.match) or job.share(_FAILURE.search)))
+    ):
+        return None
+    lines = job.lines
+    index = Index(lines)
+    read = {number: lines[number][:LINE_CHARACTERS].rstrip() for number in _worth_reading(lines, index)}
+    passed = {number for number, line in read.items() if _PASSED.search(line)}
+    totals = [n for n in reversed(read) if _TOTALS.search(read[n])][:5]
+    causes = _distinct([n for n in read if n not in passed and _CAUSE.search(read[n])], read)
+    failures = [n for n in read if n not in passed and _FAILURE.search(read[n])]
+    stories = [_story(cause, read) for cause in causes[:MOST_FAILURES]]
+    matches = [n for n in best_first(index.scores(job.query.terms), 0.6) if n not in passed]
+    warnings = _distinct([n for n in read if n not in passed and trouble.severity(read[n])], read)
+
+    def choose(selection: Selection) -> None:
+        selection.fill(totals[:2], 0.5)
+        for cause in causes[:1]:
+            selection.take_start_of(cause)
+        selection.fill((story[:3] for story in stories), 0.6)
+        selection.fill(totals, 0.1)
+        selection.fill(failures, 0.25)
+        selection.fill((n for step in zip_longest(*stories) for n in step if n is not None), 0.4)
+        selection.fill(matches, 0.1)
+        selection.fill((n for n in warnings if not _LIBRARY.search(read[n])), 0.15)
+        nearby = around([n for n in (*causes, *failures) if n in selection.kept], REACH)
+        selection.fill(n for n in nearby if n in read and n not in passed and not _is_library(n, read))
+        selection.fill(range(len(lines) - 1, -1, -1), 0.15, patience=1)
+        selection.fill(range(len(lines)), 0.1, patience=1)
+        selection.fill(n for n in read if n not in passed and not _STEP.match(read[n]))
+
+    return excerpt(job, lines, choose, longest=max(job.tokens // 8, 60))
+
+
+def _worth_reading(lines: list[str], index: Index) -> Sequence[int]:
+    if len(lines) <= READ_WHOLE:
+        return range(len(lines))
+    hinted = {
+        number
+        for hint in _HINTS
+        for number in islice(
+            (n for n in index.containing(hint, anywhere=True) if not _PASSED.search(lines[n][:LINE_CHARACTERS])),
+            MOST_FAILURES,
+        )
+    }
+    near = {n for number in hinted for n in range(max(number - REACH, 0), min(number + REACH, len(lines)))}
+    return sorted({*near, *range(TOTALS_LINES), *range(len(lines) - TOTALS_LINES, len(lines))})
+
+
+def _distinct(numbers: list[int], read: dict[int, str]) -> list[int]:
+    """One line of each wording, so that a hundred failures with one cause do not hide another cause."""
+    first: dict[str, int] = {}
+    for number in numbers:
+        first.setdefault(trouble.without_numbers(read[number]), number)
+    return list(first.values())
+
+
+def _story(cause: int, read: dict[int, str]) -> list[int]:
+    """A cause, its test's name, and the project's frames with their source lines, the nearest first."""
+    title: list[int] = []
+    frames: list[int] = []
+    for number in range(cause - 1, max(cause - 150, -1), -1):
+        line = read.get(number, "")
+        if _FAILURE.search(line):
+            title = [number]
+        if title or line.startswith("Traceback"):
+            if not title and _FAILURE.search(read.get(number - 2, "")):
+                title = [number - 2]
+            break
+        if _FRAME.match(line) and not _LIBRARY.search(line):
+            frames += [number, number + 1] if line.lstrip().startswith("File ") else [number]
+    below = [n for n in range(cause + 1, cause + REACH) if _FRAME.match(read.get(n, "")) and not _is_library(n, read)]
+    return [cause, *title, *frames[:2], *below[:2], *frames[2:8]]
+
+
+def _is_library(number: int, read: dict[int, str]) -> bool:
+    """Whether the line is a library's frame, or the source line under one."""
+    above = read.get(number - 1, "")
+    return bool(
+        _LIBRARY.search(read[number])
+        or (above.lstrip().startswith("File ") and _LIBRARY.search(above) and read[number].startswith("    "))
+    )

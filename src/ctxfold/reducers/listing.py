@@ -1,0 +1,137 @@
+"""Lists of paths and grep's output: grouped by folder or by file, with counts."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import chain, islice
+from os.path import commonprefix
+
+from ctxfold.reducers.job import Job
+from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.selection import GAP, PATIENCE, clip
+
+MATCH_SHARE = 0.4
+GROUP_SHARE = 0.5
+GOOD_MATCH = 0.6
+LONGEST_HIT = 60
+# Groups that get no line of their own are counted by the folders above them, in this much room.
+REST_SHARE = 0.15
+
+_PATH = re.compile(r"[^\s:\"'<>=,;()]+$|[\w.~-]*/[^\t:\"<>=,;]+\.\w{1,8}$|[A-Z]:\\[^:]+$")
+_HIT = re.compile(r"((?:[A-Z]:)?[^\s:]*[./][^\s:]*[^\s:\d]\d?):(?!//)|([^\s:]+?\.[A-Za-z]\w{0,7})-(?=\d+-)")
+_VENDORED = re.compile(
+    r"node_modules|site-packages|__pycache__|(?:^|/)(?:\.git|\.venv|vendor|dist|_?build|deps|target)/"
+)
+
+
+def reduce_paths(job: Job) -> str | None:
+    if (
+        len(job.sample) < 5
+        or job.share(lambda line: _PATH.match(line) and not line[0].isdigit() and len(line) < 250) < 0.85
+    ):
+        return None
+    entries = []
+    for line in job.lines:
+        cut = max(line.rfind("/", 0, -2), line.rfind("\\", 0, -2)) + 1
+        entries.append((line[:cut], line[cut:-1]))
+    return _Listing(job, entries, "paths", "folders").reduce()
+
+
+def reduce_hits(job: Job) -> str | None:
+    if len(job.sample) < 3 or job.share(lambda line: _HIT.match(line) or line == "--") < 0.8:
+        return None
+    entries = [
+        (hit[1] or hit[2], line[hit.end() : -1]) if (hit := _HIT.match(line, 0, 300)) else ("", line[:-1])
+        for line in job.lines
+        if line != "--\n"
+    ]
+    return _Listing(job, entries, "lines", "files").reduce()
+
+
+class _Listing:
+    def __init__(self, job: Job, entries: list[tuple[str, str]], unit: str, group_unit: str) -> None:
+        self._job, self._unit, self._group_unit = job, unit, group_unit
+        self._entries = entries = [entry for entry in entries if entry[1]]
+        self._groups: defaultdict[str, list[int]] = defaultdict(list)
+        for index, (group, _) in enumerate(entries):
+            self._groups[group].append(index)
+        self._root = _common_folder([group for group in self._groups if group])
+        scores = Index([f"{group[len(self._root) :]} {name}\n" for group, name in entries]).scores(job.query.terms)
+        self._matches = best_first(scores, GOOD_MATCH)
+        self._ranked = sorted(self._groups, key=lambda group: (bool(_VENDORED.search(group)), group.count("/")))
+        self._remark = f"in {len(self._groups):,} {group_unit}"
+
+    def reduce(self) -> str | None:
+        total = len(self._entries)
+        return self._job.within(
+            self._write, f"{self._job.note(total, total, self._unit, self._remark)}\nUnder {self._root}"
+        )
+
+    def _write(self, room: int) -> str | None:
+        kept: dict[str, dict[int, str]] = {}
+        count = self._job.tokenizer.count
+        left = room
+
+        def fill(indexes: Iterator[int], floor: float) -> None:
+            nonlocal left
+            refused = 0
+            for index in indexes:
+                group, name = self._entries[index]
+                if index in kept.get(group, ()):
+                    continue
+                name = clip(name, LONGEST_HIT, self._job.tokenizer)
+                cost = count(self._separator + name) + (0 if group in kept else count(self._title(group)) + 2)
+                if cost <= left - floor:
+                    kept.setdefault(group, {})[index], left = name, left - cost
+                elif (refused := refused + 1) >= PATIENCE:
+                    return
+
+        fill(iter(self._matches[:1]), 0)
+        fill(iter(self._matches), room * (1 - MATCH_SHARE))
+        fill((self._groups[group][0] for group in self._ranked), room * REST_SHARE)
+        rest = self._rest([group for group in self._groups if group not in kept], left)
+        left -= count(rest)
+        fill(chain(self._matches, self._in_turns(list(kept))) if not rest else self._in_turns(list(kept)), 0)
+        if not kept:
+            return None
+        total = len(self._entries)
+        note = self._job.note(total - sum(map(len, kept.values())), total, self._unit, self._remark)
+        groups = (self._group(group, kept[group]) for group in self._groups if group in kept)
+        return "\n".join(filter(None, (note, self._root and f"Under {self._root}", *groups, rest)))
+
+    @property
+    def _separator(self) -> str:
+        return ", " if self._unit == "paths" else "\n "
+
+    def _title(self, group: str) -> str:
+        name = group[len(self._root) :] or ("./" if group or not self._root else "other")
+        return f"{name} ({len(self._groups[group]):,}):"
+
+    def _group(self, group: str, kept: dict[int, str]) -> str:
+        names = [kept[index] for index in sorted(kept)] + [GAP] * (len(kept) < len(self._groups[group]))
+        return self._title(group) + self._separator.lstrip(",") + self._separator.join(names)
+
+    def _in_turns(self, groups: list[str]) -> Iterator[int]:
+        """The first entry of each group, then the second of each, and so on."""
+        turn = 0
+        while groups := [group for group in groups if turn < len(self._groups[group])]:
+            yield from (self._groups[group][turn] for group in groups)
+            turn += 1
+
+    def _rest(self, groups: list[str], room: int) -> str:
+        """The groups that are not shown, counted by their top folder."""
+        tops: Counter[str] = Counter()
+        for group in groups:
+            top, slash, _ = group[len(self._root) :].partition("/")
+            tops[top + slash or "./"] += len(self._groups[group])
+        counts = ", ".join(f"{top} ({count:,})" for top, count in islice(tops.most_common(), room))
+        return clip(f"Also in: {counts}", room, self._job.tokenizer) if tops and room > 8 else ""
+
+
+def _common_folder(groups: list[str]) -> str:
+    """The folder that they all lie in, if it is long enough to be worth saying only once."""
+    shared = commonprefix(groups)
+    folder = shared[: max(shared.rfind("/"), shared.rfind("\\")) + 1]
+    return folder if len(folder) > 8 and len(groups) > 1 else ""

@@ -1,0 +1,168 @@
+"""Logs: each pattern once, with its count and a real line. Errors come first, then the rare lines."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+from itertools import chain
+
+from ctxfold.reducers import trouble
+from ctxfold.reducers.job import Job
+from ctxfold.reducers.log_patterns import BAD_STATUS, TIME, Pattern, message_start, patterns_of
+from ctxfold.reducers.query import NAME_WEIGHT, Index, best_first
+from ctxfold.reducers.selection import GAP, PATIENCE, clip
+
+# Lines that hold an id or a time from the question are kept whole, whatever their pattern.
+NAMED_SHARE = 0.35
+# When samples must be cut short, this much room keeps the worst errors whole, with their times and traces.
+WHOLE_ERROR_SHARE = 0.12
+TRACE_LINES = 4
+LAST_LINES = 10
+LONGEST_SAMPLE = 150
+# When not all patterns fit, samples are cut to each of these sizes in turn before any is given up.
+SHORT_SAMPLES = (60, 40, 30, 24)
+MOST_RANKED = 5000
+
+_LEVEL = re.compile(r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|CRITICAL)\b|^[IWEF]\d{4} |\blevel=")
+_QUIET_LEVEL = re.compile(r"\b(?:TRACE|DEBUG|INFO|Info|debug|info)\b| [VDI] ")
+_TRACE = re.compile(r"\s+\S|Traceback |Caused by|[\w.$]+(?:Error|Exception)\b")
+_LONG_ID = re.compile(r"(?<![0-9a-fA-F])(?=[a-fA-F]{0,8}\d)[0-9a-fA-F][0-9a-fA-F:-]{11,}+")
+
+
+def reduce(job: Job) -> str | None:
+    stamped = job.share(lambda line: TIME.search(line, 0, 80) or _LEVEL.search(line, 0, 60))
+    if len(job.sample) < 5 or stamped < 0.15 or stamped + job.share(_TRACE.match) < 0.6:
+        return None
+    return _Log(job).reduce()
+
+
+def reduce_repetitive(job: Job) -> str | None:
+    """Output with no times or levels is a log too, if it says the same few things over and over."""
+    shapes = {trouble.without_numbers(line) for line in job.sample}
+    wordy = job.share(lambda line: " " in line.strip() and re.search(r"[^\W\d]{3}", line))
+    return _Log(job).reduce() if wordy > 0.8 and len(job.sample) >= max(20, 5 * len(shapes)) else None
+
+
+class _Log:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._lines = lines = job.lines
+        patterns = [pattern for pattern in patterns_of(lines) if lines[pattern.first].strip()]
+        self._total = len(patterns)
+        if len(patterns) > MOST_RANKED:
+            errors = trouble.suspects(Index([lines[pattern.first] for pattern in patterns]))
+            commonest = sorted(range(len(patterns)), key=lambda i: -patterns[i].count)[: MOST_RANKED // 2]
+            patterns = [patterns[i] for i in sorted({*errors[:MOST_RANKED], *commonest})]
+        self._levels = {pattern.first: self._level(pattern.first) for pattern in patterns}
+        self._patterns = self._ranked(patterns)
+        self._counts = {pattern.first: pattern.count for pattern in patterns}
+        names = {term: weight for term, weight in job.query.terms.items() if weight >= NAME_WEIGHT}
+        self._named = best_first(Index(lines).scores(names), 0.7) if names else []
+
+    def reduce(self) -> str | None:
+        total = len(self._lines)
+        return self._job.within(self._write, self._job.note(total, total, "lines", self._remark(0)))
+
+    def _level(self, index: int) -> int:
+        line = self._lines[index]
+        level = max(trouble.severity(line), trouble.ERROR if BAD_STATUS.search(line) else 0)
+        return min(level, trouble.WARNING) if _QUIET_LEVEL.search(line, 0, 130) else level
+
+    def _ranked(self, patterns: list[Pattern]) -> list[Pattern]:
+        """What was asked about, errors, the bulk of the log, then the rest with the cheapest to show first."""
+        lines = self._lines
+        asked = best_first(Index([lines[p.first] for p in patterns]).scores(self._job.query.terms), 0.6)[:5]
+        errors = sorted(
+            (p for p in patterns if self._levels[p.first] >= trouble.ERROR), key=lambda p: -self._levels[p.first]
+        )
+        bulk = sorted(patterns, key=lambda p: -p.count)[:3]
+        rest = sorted(patterns, key=lambda p: (-self._levels[p.first], p.count > 1, len(lines[p.first])))
+        order = chain(errors[:1], (patterns[i] for i in asked), errors[:10], bulk, errors, rest)
+        return list({pattern.first: pattern for pattern in order}.values())
+
+    def _write(self, room: int) -> str | None:
+        sheet = _Sheet(room, self._job.tokenizer.count)
+        sheet.add(self._named, self._whole, NAMED_SHARE)
+        firsts = [pattern.first for pattern in self._patterns]
+        errors = [index for index in firsts if self._levels[index] >= trouble.ERROR]
+        if not sheet.add_all(firsts, self._whole):
+            sheet.add(
+                [line for index in errors[:5] for line in (index, *self._trace(index))], self._whole, WHOLE_ERROR_SHARE
+            )
+            if not any(sheet.add_all(firsts, self._shortened(tokens)) for tokens in SHORT_SAMPLES):
+                sheet.add(firsts, self._shortened(min(SHORT_SAMPLES[-1], sheet.left - 4)))
+        shown = sum(index in sheet.kept for index in firsts)
+        if shown == len(firsts):
+            sheet.add([line for index in errors for line in self._trace(index)], self._whole)
+            sheet.add(range(len(self._lines) - 1, max(len(self._lines) - LAST_LINES, 0) - 1, -1), self._whole, 0.2)
+            sheet.add(
+                [line for pattern in self._patterns for line in pattern.variants[:20]],
+                self._shortened(SHORT_SAMPLES[0]),
+            )
+            sheet.add([pattern.last for pattern in self._patterns], self._whole)
+        if not sheet.kept:
+            return None
+        total = len(self._lines)
+        note = self._job.note(total - len(sheet.kept), total, "lines", self._remark(shown))
+        return "".join([note, "\n", *(sheet.kept[index] for index in self._in_order(sheet.kept))]).rstrip()
+
+    def _remark(self, shown: int) -> str:
+        return f"{shown or self._total:,} of {self._total:,} patterns shown, ×N is a pattern's count"
+
+    def _in_order(self, kept: dict[int, str]) -> list[int]:
+        """The log's own order, in which a cause stands before its effect and a trace under its error."""
+        return sorted(kept)
+
+    def _trace(self, index: int) -> list[int]:
+        """The first and last lines of the stack trace under a line."""
+        end = index + 1
+        while (
+            end < min(len(self._lines), index + 200)
+            and _TRACE.match(line := self._lines[end])
+            and not TIME.search(line, 0, 40)
+        ):
+            end += 1
+        trace = range(index + 1, end)
+        return [*trace[:TRACE_LINES], *trace[TRACE_LINES:][-TRACE_LINES:]]
+
+    def _whole(self, index: int) -> str:
+        return self._counted(index, clip(self._lines[index], LONGEST_SAMPLE, self._job.tokenizer))
+
+    def _shortened(self, tokens: int) -> Callable[[int], str]:
+        def shorten(index: int) -> str:
+            line = self._lines[index][:2000]
+            message = re.sub(r"  +", " ", _LONG_ID.sub(GAP, line[message_start(line) :]))
+            return self._counted(index, clip(message.rstrip() + "\n", max(tokens, 2), self._job.tokenizer))
+
+        return shorten
+
+    def _counted(self, index: int, sample: str) -> str:
+        count = self._counts.get(index, 1)
+        return f"×{count} {sample}" if count > 1 else sample
+
+
+class _Sheet:
+    """Lines by index, as they will be shown, within a number of tokens."""
+
+    def __init__(self, room: int, count: Callable[[str], int]) -> None:
+        self.kept: dict[int, str] = {}
+        self.left = self._room = room
+        self._count = count
+
+    def add(self, indexes: Sequence[int], show: Callable[[int], str], share: float = 1.0) -> None:
+        floor, refused = max(self.left - int(self._room * share), 0), 0
+        for index in (index for index in indexes if index not in self.kept):
+            if (cost := self._count(line := show(index))) <= self.left - floor:
+                self.kept[index], self.left = line, self.left - cost
+            elif (refused := refused + 1) >= PATIENCE:
+                return
+
+    def add_all(self, indexes: Sequence[int], show: Callable[[int], str]) -> bool:
+        """Adds every one of the lines, or none."""
+        lines, left = {}, self.left
+        for index in (index for index in indexes if index not in self.kept):
+            lines[index] = show(index)
+            if (left := left - self._count(lines[index])) < 0:
+                return False
+        self.kept, self.left = self.kept | lines, left
+        return True

@@ -1,0 +1,77 @@
+"""Any text: its start, its end, and the lines that match the question or report an error."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from ctxfold.reducers import trouble
+from ctxfold.reducers.job import Job
+from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.selection import GAP, Selection, around, excerpt
+
+MATCH_SHARE = 0.4
+ERROR_SHARE = 0.3
+CONTEXT_SHARE = 0.15
+# A match counts if it has this share of the best one's score.
+GOOD_MATCH = 0.4
+# A longer line is chosen from in stretches, so that a match deep inside it can be shown.
+LONG_LINE = 400
+_BREAK = re.compile(r"[\s,;>，。；]")
+
+
+def reduce(job: Job) -> str:
+    pieces = job.lines
+    in_lines = max(map(len, pieces)) <= LONG_LINE
+    if not in_lines:
+        width = min(max(job.tokens // 2, 60), LONG_LINE // 2)
+        pieces = [
+            stretch for line in pieces for stretch in stretches(line, width if len(line) > LONG_LINE else LONG_LINE)
+        ]
+    index = Index(pieces)
+    matches = best_first(index.scores(job.query.terms), GOOD_MATCH)
+    errors = trouble.errors(pieces, index)
+
+    def choose(selection: Selection) -> None:
+        selection.fill([0, len(pieces) - 1], 1 - MATCH_SHARE - ERROR_SHARE)
+        selection.fill(matches[:1])
+        selection.fill(errors[:1])
+        selection.fill(matches, MATCH_SHARE)
+        selection.fill(errors, ERROR_SHARE)
+        selection.fill(around([i for i in (*matches[:5], *errors[:5]) if i in selection.kept], 2), CONTEXT_SHARE)
+        selection.fill_from_both_ends()
+
+    return excerpt(job, pieces, choose, unit="lines" if in_lines else "characters") or start_only(job)
+
+
+def start_only(job: Job) -> str:
+    """The last resort, which fits any limit."""
+    text = job.text.lstrip()
+
+    def write(room: int) -> str:
+        start = job.tokenizer.head(text, room)
+        return f"{job.note(len(job.text) - len(start), len(job.text), 'characters')}\n{start}{GAP}"
+
+    note = job.note(len(job.text), len(job.text), "characters")
+    return job.within(write, note + GAP) or job.tokenizer.head(note, job.tokens)
+
+
+def stretches(line: str, width: int, ends: re.Pattern[str] = _BREAK) -> Iterator[str]:
+    """The line in parts of about that width, each ending at a break where there is one."""
+    start = 0
+    while len(line) - start > width:
+        found = ends.search(line, start + width // 2, start + width)
+        end = found.end() if found else start + width
+        while end < min(len(line) - 1, start + 2 * width) and _is_joined(line, end):
+            end += 1
+        yield line[start:end]
+        start = end
+    if start < len(line):
+        yield line[start:]
+
+
+def _is_joined(line: str, index: int) -> bool:
+    """Whether a cut here could fall inside an emoji or before an accent."""
+    character = line[index]
+    return not character.isascii() and unicodedata.category(character) in ("Mn", "Me", "Cf", "Sk", "So")

@@ -1,0 +1,151 @@
+"""Prose and search results: the sentences that bear on the question, each under its source."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import accumulate, chain, pairwise
+
+from ctxfold.reducers.job import Job
+from ctxfold.reducers.plain import stretches
+from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.selection import GAP, Selection, excerpt
+from ctxfold.text.sentences import sentence_spans
+from ctxfold.text.words import HAN
+
+# A sentence borrows from its passage, which names the subject that it calls "he", and from its neighbours.
+PASSAGE_WEIGHT = 1.0
+NEIGHBOUR_WEIGHT = 0.25
+GOOD_MATCH = 0.3
+MATCH_SHARE = 0.8
+# Sentences are split only in the most promising stretches of a text larger than this.
+MOST_CHARACTERS = 300_000
+STRETCH = 3000
+LONGEST_SENTENCE = 500
+LONGEST_SOURCE_LINE = 300
+MOST_SOURCE_LINES = 3
+
+_SOURCE = re.compile(
+    r"""\s{0,4}(?: \#{1,6}\s                               # a heading
+                 | [\[【]\d{1,3}[\]】] | \d{1,3}\.\s+[\[*]    # a numbered result
+                 | (?:-\s)?(?:title|url|link|source|date|published|标题|链接|来源|网址)\s?[:：]
+                 | <?https?://\S+\s*$ )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_LINK = re.compile(r"\s{0,4}(?:\w{2,6}[:：]\s?)?<?https?://\S+\s*$")
+_SENTENCE_END = re.compile(r"[\n。]|\. ")
+_WORDS = re.compile(rf"(?:[^\W\d_]{{1,20}},? ){{5}}|[{HAN}]{{6}}")
+_CLAUSE_END = re.compile(r"[，；;,] ?")
+
+
+def reads_as_prose(line: str) -> bool:
+    return bool(_WORDS.search(line[:200]))
+
+
+def reduce(job: Job) -> str | None:
+    written = sum(len(line) for line in job.sample if reads_as_prose(line) or _SOURCE.match(line))
+    return sentences_of(job, job.text) if 2 * written > sum(map(len, job.sample)) else None
+
+
+@dataclass
+class _Passage:
+    sources: list[int] = field(default_factory=list)  # the sentences that say where it is from
+    body: list[int] = field(default_factory=list)
+
+
+def sentences_of(job: Job, text: str, *, heading_lines: int = 0, remark: str = "") -> str | None:
+    """Reduces a text known to be prose. Its first `heading_lines` lines come before all else."""
+    sentences, passages = _split(_promising(job, text))
+    passage_of = {sentence: passage for passage in passages for sentence in (*passage.sources, *passage.body)}
+    matches = best_first(_scores(job, sentences, passages), GOOD_MATCH)
+    ends = accumulate(sentence.count("\n") for sentence in sentences)
+    heading = next((i + 1 for i, lines in enumerate(ends) if lines >= heading_lines), 0) if heading_lines else 0
+    is_list = sum(bool(passage.sources) for passage in passages) > 2
+
+    def sourced(order: Iterator[int] | list[int] | range) -> Iterator[list[int]]:
+        return ([*passage_of[sentence].sources, sentence] for sentence in order)
+
+    def choose(selection: Selection) -> None:
+        selection.fill(range(heading), 0.4)
+        selection.fill(sourced(matches[:1]))
+        if matches and matches[0] not in selection.kept:
+            selection.take_start_of(matches[0])
+        selection.fill(sourced(matches), MATCH_SHARE)
+        if not heading:
+            # A message says what it is about first, and what it wants last.
+            selection.fill(sourced([0] if is_list else [0, len(sentences) - 1]), 0.5)
+        if is_list:
+            selection.fill(sourced([passage.body[0] for passage in passages if passage.body]), 0.5)
+        selection.fill(sourced(range(len(sentences))), patience=3)
+        if not selection.kept:
+            selection.take_start_of(0)
+
+    return excerpt(job, sentences, choose, unit="characters", remark=remark, total=len(text))
+
+
+def _promising(job: Job, text: str) -> str:
+    """The text, or of a huge one the start, the end and the stretches that match best."""
+    limit = max(MOST_CHARACTERS, 8 * job.tokens)
+    if len(text) <= limit:
+        return text
+    parts = list(stretches(text, STRETCH, _SENTENCE_END))
+    order = chain([0, len(parts) - 1], best_first(Index(parts).scores(job.query.terms)), range(len(parts)))
+    chosen = list(dict.fromkeys(order))[: limit // STRETCH]
+    # The stretch before may hold the source.
+    kept = sorted({*chosen, *(index - 1 for index in chosen[:20] if index)})
+    return "".join(parts[i] if i == before + 1 else f"{GAP}\n\n{parts[i]}" for before, i in pairwise([-1, *kept]))
+
+
+def _split(text: str) -> tuple[list[str], list[_Passage]]:
+    """The sentences, which joined are the text, and the paragraphs that they form."""
+    sentences: list[str] = []
+    passages = [_Passage()]
+    for line in text.lstrip("\n").splitlines(keepends=True):
+        if not line.strip() and sentences:
+            sentences[-1] += line
+            if passages[-1].body:
+                passages.append(_Passage(passages[-1].sources))
+            continue
+        first = len(sentences)
+        is_source = _SOURCE.match(line)
+        is_label = is_source and len(line) <= LONGEST_SOURCE_LINE and "。" not in line
+        sentences += [line] if is_label else _sentences_in(line)
+        if is_source:
+            _open_passage(
+                passages, first, is_link=bool(_LINK.match(line)) and not sentences[first - 1].endswith("\n\n")
+            )
+        passages[-1].body += range(first + bool(is_source), len(sentences))
+    return sentences, passages
+
+
+def _open_passage(passages: list[_Passage], source: int, *, is_link: bool) -> None:
+    current = passages[-1]
+    if not current.body and current.sources[-1:] == [source - 1] and len(current.sources) < MOST_SOURCE_LINES:
+        current.sources.append(source)
+    elif is_link and 0 < len(current.body) <= 2:
+        passages[-1] = _Passage([*current.body, source])  # a bare title stands above its link
+    else:
+        passages.append(_Passage([source]))
+
+
+def _sentences_in(line: str) -> Iterator[str]:
+    starts = [start for start, _ in sentence_spans(line)][1:]
+    for start, end in pairwise([0, *starts, len(line)]):
+        yield from stretches(line[start:end], LONGEST_SENTENCE, _CLAUSE_END)
+
+
+def _scores(job: Job, sentences: list[str], passages: list[_Passage]) -> dict[int, float]:
+    own = Index(sentences).scores(job.query.terms)
+    if not own:
+        return own
+    texts = ["".join(sentences[i] for i in (*passage.sources, *passage.body)) for passage in passages]
+    scores = dict(own)
+    for number, score in Index(texts).scores(job.query.terms).items() if len(passages) > 2 else ():
+        for sentence in passages[number].body:
+            scores[sentence] = scores.get(sentence, 0.0) + PASSAGE_WEIGHT * score
+    for sentence, score in own.items():
+        for neighbour in (sentence - 1, sentence + 1):
+            if 0 <= neighbour < len(sentences):
+                scores[neighbour] = scores.get(neighbour, 0.0) + NEIGHBOUR_WEIGHT * score
+    return scores

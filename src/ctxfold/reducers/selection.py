@@ -1,0 +1,142 @@
+"""Choosing pieces of a text by priority, and writing them in their own order with the gaps marked."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from ctxfold.reducers.job import Job
+from ctxfold.text.tokens import Tokenizer
+
+GAP = "…"
+GAP_TOKENS = 1
+# After so many pieces in a row that do not fit, the room counts as used.
+PATIENCE = 12
+# Less of a piece than this says nothing.
+SMALLEST_CLIP = 6
+
+
+def clip(text: str, tokens: int, tokenizer: Tokenizer) -> str:
+    """The text, or its start and a mark."""
+    if tokenizer.fits(text, tokens):
+        return text
+    return tokenizer.head(text, tokens - GAP_TOKENS).rstrip() + GAP + ("\n" if text.endswith("\n") else "")
+
+
+class Selection:
+    """The pieces, joined, are the text: each holds the space or line break that follows it."""
+
+    def __init__(self, pieces: Sequence[str], room: int, tokenizer: Tokenizer, longest: int | None = None) -> None:
+        self.pieces = pieces
+        self.room = room
+        self.left = room - GAP_TOKENS
+        self.kept: dict[int, str] = {}
+        self._tokenizer = tokenizer
+        self._longest = longest or room
+
+    def take(self, *indexes: int, floor: int = 0) -> bool:
+        """Keeps all these pieces or none, and leaves `floor` tokens for others."""
+        new: dict[int, str] = {}
+        cost = 0
+        for index in indexes:
+            if 0 <= index < len(self.pieces) and index not in self.kept and index not in new:
+                piece = clip(self.pieces[index], self._longest, self._tokenizer)
+                cost += self._tokenizer.count(piece) + self._gap_cost(index, new)
+                if cost > self.left - floor:
+                    return False
+                new[index] = piece
+        self.kept |= new
+        self.left -= cost
+        return True
+
+    def take_start_of(self, index: int) -> None:
+        """Keeps the piece, or as much of it as there is room for."""
+        if not self.take(index) and self.left >= SMALLEST_CLIP:
+            self.kept[index] = clip(self.pieces[index], self.left - GAP_TOKENS, self._tokenizer)
+            self.left = 0
+
+    def fill(self, groups: Iterable[int | Sequence[int]], share: float = 1.0, patience: int = PATIENCE) -> None:
+        """Keeps pieces, or groups of them, in the order given, using at most that share of the whole room."""
+        floor = max(self.left - int(self.room * share), 0)
+        refused = 0
+        for group in groups:
+            taken = self.take(group, floor=floor) if isinstance(group, int) else self.take(*group, floor=floor)
+            refused = 0 if taken else refused + 1
+            if refused >= patience:
+                return
+
+    def fill_from_both_ends(self, start_share: float = 0.5) -> None:
+        last = len(self.pieces) - 1
+        self.fill(range(last + 1), start_share * self.left / self.room, patience=1)
+        self.fill(range(last, -1, -1), patience=1)
+        self.fill(range(last + 1), patience=1)
+
+    def write(self) -> str:
+        written: list[str] = []
+        previous = -1
+        for index in (*sorted(self.kept), len(self.pieces)):
+            if index > previous + 1 and not self._only_blank(previous + 1, index):
+                at_line_start = not written or written[-1].endswith("\n")
+                resumes_line = index < len(self.pieces) and not self.pieces[index - 1].endswith("\n")
+                written.append(GAP + ("" if resumes_line else "\n") if at_line_start or not resumes_line else f"{GAP} ")
+            written.append(self.kept.get(index, ""))
+            previous = index
+        return "".join(written).rstrip("\n")
+
+    def _only_blank(self, start: int, end: int) -> bool:
+        return end - start == 1 and self.pieces[start] == "\n"
+
+    def _gap_cost(self, index: int, new: dict[int, str]) -> int:
+        """A piece splits a gap, shortens one or closes one."""
+        sides = sum(i in self.kept or i in new or not 0 <= i < len(self.pieces) for i in (index - 1, index + 1))
+        return GAP_TOKENS * (1 - sides)
+
+
+def excerpt(
+    job: Job,
+    pieces: Sequence[str],
+    choose: Callable[[Selection], None],
+    *,
+    unit: str = "lines",
+    remark: str = "",
+    longest: int | None = None,
+    total: int = 0,
+    uncounted: int = 0,
+) -> str | None:
+    """The note, then the pieces that `choose` keeps. None if there is no room for any."""
+    total = total or (sum(map(len, pieces)) if unit == "characters" else len(pieces))
+
+    def write(room: int) -> str | None:
+        selection = Selection(pieces, room, job.tokenizer, longest)
+        choose(selection)
+        if not any(piece.strip() for piece in selection.kept.values()):
+            return None
+        kept = sum(map(len, selection.kept.values())) if unit == "characters" else len(selection.kept) - uncounted
+        clipped = sum(piece != pieces[index] for index, piece in selection.kept.items())
+        remarks = "; ".join(filter(None, (f"{clipped} cut short" if clipped and unit != "characters" else "", remark)))
+        return f"{job.note(max(total - kept, 0), total, unit, remarks)}\n{selection.write()}"
+
+    return job.within(write, job.note(total, total, unit, remark))
+
+
+def around(centres: Sequence[int], reach: int) -> Iterator[int]:
+    """The neighbours of the centres, nearest first."""
+    for distance in range(1, reach + 1):
+        for centre in centres:
+            yield from (centre + distance, centre - distance)
+
+
+def shares(needs: Sequence[int], room: int, weights: Sequence[float] | None = None) -> list[int]:
+    """Divides the room by weight. Nobody gets more than they need, and what they leave goes to the others."""
+    weights = weights or [1.0] * len(needs)
+    given = [0] * len(needs)
+    weight_left = sum(weights)
+    for index in sorted(range(len(needs)), key=lambda i: needs[i] / weights[i]):
+        given[index] = min(needs[index], int(room * weights[index] / max(weight_left, weights[index])))
+        room -= given[index]
+        weight_left -= weights[index]
+    return given
+
+
+def size(text: str, most: int, tokenizer: Tokenizer) -> int:
+    """The text's tokens, or `most + 1` for anything larger."""
+    return tokenizer.count(text) if tokenizer.fits(text, most) else most + 1

@@ -1,0 +1,147 @@
+"""Source code: an outline, and the parts in question, unaltered and with their line numbers."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+
+from ctxfold.reducers.job import Job
+from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.selection import Selection, around, excerpt
+
+OUTLINE_SHARE = 0.4
+BODY_SHARE = 0.55
+GOOD_MATCH = 0.4
+MOST_MATCHES = 200
+# A term in a definition's own line makes it the subject, where one in its body is only a mention.
+DEFINITION_WEIGHT = 2.0
+LONGEST_BODY = 400
+CONTEXT_LINES = 6
+
+# What a file reader, `cat -n` or `grep -n` puts before a line.
+LINE_NUMBER = re.compile(r" {0,8}L?(\d{1,8})(?:→|\t|: ?|-| ?\| ?|$)")
+_DEFINITION = re.compile(
+    r"""[ \t]*+ (?: (?:(?:export|default|pub(?:\(\w+\))?|async|abstract|static|final|public|private|protected|data)\ )*+
+                    (?:def\w*(?<!default)(?<!defer)|class|function\*?|func|fn|fun|interface|struct|enum|trait|impl|module|namespace)[ <]
+                  | (?:public|private|protected)\ [^=;(\n]*+\(                        # a method in Java or C#
+                  | (?:async\ )?(?!if|for|while|switch|catch)\w++\([^()\n]*+\)(?::[^{\n]*+|\ )\{$  # or in JavaScript
+                  | (?:describe|test|it)[ (]["'] )
+      | (?:export\ )?(?:const|type)\ \w | [A-Z][A-Z_0-9]++\ ?[=:] | \#{2,4}\ \w | \[[\w.-]++\]$ | CREATE\b
+      | [A-Za-z_][\w:*&<>\ ]*+\([^;\n]*+$ | [.\#@][\w-][^{\n]*+\{$                    # a function in C, a CSS rule
+    """,
+    re.VERBOSE,
+)
+_STATEMENT = re.compile(
+    r"[;{}(\[]\s*$|^\s*(?:return|import|from|if|elif|else|for|while|try|end|raise|self\.|let|const|var|#include|@\w+|//)\b"
+    r"|^\s*[\w.\[\]]+ [+:]?= \S|^\s+[\w.]+\(.*\),?$| do$"
+)
+_SOURCE_FILE = re.compile(
+    r"\.(?:py[ix]?|[cm]?[jt]sx?|go|rs|java|kt|scala|swift|c|h|cc|[ch]pp|cs|rb|php|exs?|heex|lua|sh|sql|s?css|vue|svelte"
+    r"|html?|xml|ya?ml|toml|tf|proto)$"
+)
+_WHOLE_FILE = re.compile(r"(?:cat )?[^\s|;&]+")
+_FROM_LINE = re.compile(r"sed -n ['\"]?(\d{1,8}),\d+p['\"]? [^\s|;&]+")
+
+
+def reduce_file(job: Job) -> str | None:
+    """Text that is known to be a file: a reader has numbered its lines, or the call asked for a source file."""
+    if _is_numbered(job.sample):
+        return _reduce(job, numbered=True)
+    is_source = len(job.query.paths) == 1 and _SOURCE_FILE.search(job.query.paths[0]) and _first_line(job)
+    return _reduce(job, numbered=False) if is_source else None
+
+
+def reduce(job: Job) -> str | None:
+    return (
+        _reduce(job, numbered=False)
+        if job.share(lambda line: _STATEMENT.search(line) or _DEFINITION.match(line)) > 0.3
+        else None
+    )
+
+
+def _is_numbered(sample: list[str]) -> bool:
+    numbers = [int(match[1]) for match in map(LINE_NUMBER.match, sample) if match]
+    steps = sum(after == before + 1 for before, after in zip(numbers, numbers[1:], strict=False))
+    return steps > 0.6 * len(sample)
+
+
+def _first_line(job: Job) -> int | None:
+    """The number of the text's first line in its file, if the call makes that certain."""
+    if not job.query.paths or job.depth > 1:
+        return None
+    command = next(line for line in job.query.argument_text.split("\n") if job.query.paths[0] in line)
+    command = command.removeprefix("bash -lc ")
+    if ranged := _FROM_LINE.fullmatch(command):
+        return int(ranged[1])
+    is_ranged = any(re.search("offset|start|from|range|line|tail", name) for name in job.query.arguments)
+    is_read = command.startswith("cat ") or not any(job.query.arguments.get(n) == command for n in ("command", "cmd"))
+    return 1 if _WHOLE_FILE.fullmatch(command) and is_read and not is_ranged and len(job.query.arguments) <= 3 else None
+
+
+def _reduce(job: Job, *, numbered: bool) -> str | None:
+    lines = code = job.lines
+    if numbered:
+        code = [line[match.end() :] if (match := LINE_NUMBER.match(line)) else line for line in lines]
+    elif first := _first_line(job):
+        lines = [f"{number}\t{line}" for number, line in enumerate(lines, first)]
+    outline = _Outline(code)
+    scores = Index(code).scores(job.query.terms)
+    for number in scores.keys() & set(outline.definitions):
+        scores[number] *= DEFINITION_WEIGHT
+    matches = best_first(scores, GOOD_MATCH)[:MOST_MATCHES]
+
+    def choose(selection: Selection) -> None:
+        selection.fill(([*outline.parents(n), n] for n in matches[:1]), 0.7)
+        selection.fill((outline.body(n) for n in matches[:1]), BODY_SHARE)
+        selection.fill(outline.outermost_first(), OUTLINE_SHARE)
+        selection.fill(([*outline.parents(n), *outline.body(n)] for n in matches), BODY_SHARE)
+        selection.fill(([*outline.parents(n), n] for n in matches), 0.2)
+        selection.fill(around([n for n in matches if n in selection.kept], CONTEXT_LINES), 0.3)
+        selection.fill(outline.outermost_first())
+        selection.fill(range(len(lines)), patience=1)
+        if not selection.kept:
+            selection.take_start_of(0)
+
+    if max(map(len, lines)) > len(job.text) // 2:  # minified
+        return None
+    return excerpt(job, lines, choose, longest=max(job.tokens // 8, 80))
+
+
+class _Outline:
+    """Definitions and their extent, told from indentation, which serves for any language and for a file's fragment."""
+
+    def __init__(self, code: list[str]) -> None:
+        self._code = code
+        self.definitions = [number for number, line in enumerate(code) if _DEFINITION.match(line, 0, 200)]
+
+    def outermost_first(self) -> list[int]:
+        return sorted(self.definitions, key=self._indent)
+
+    def parents(self, number: int) -> list[int]:
+        """The definitions that the line stands in, the innermost first."""
+        found: list[int] = []
+        indent, position = self._indent(number), bisect_right(self.definitions, number)
+        for definition in reversed(self.definitions[max(position - LONGEST_BODY, 0) : position]):
+            if indent == 0:
+                break
+            if self._indent(definition) < indent:
+                found.append(definition)
+                indent = self._indent(definition)
+        return found
+
+    def body(self, number: int) -> range:
+        """The definition that the line opens or stands in, with its decorators and its closing line."""
+        start = number if _DEFINITION.match(self._code[number], 0, 200) else next(iter(self.parents(number)), number)
+        indent, end = self._indent(start), start + 1
+        for later in range(start + 1, min(len(self._code), start + LONGEST_BODY)):
+            line = self._code[later].strip()
+            if line and self._indent(later) <= indent and not line.startswith((")", "]", "{", "}")) and line != "end":
+                break
+            end = later + 1 if line else end
+        while start and self._code[start - 1].lstrip().startswith("@"):
+            start -= 1
+        return range(start, end) if number < end else range(number, number + 1)
+
+    def _indent(self, number: int) -> int:
+        line = self._code[number]
+        return len(line) - len(line.lstrip())

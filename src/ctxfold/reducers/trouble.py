@@ -1,0 +1,43 @@
+"""Telling the lines that report something wrong."""
+
+from __future__ import annotations
+
+import re
+
+from ctxfold.reducers.query import Index
+
+_GRAVE = ("fatal", "panic", "critical", "severe", "emerg", "segfault", "segmentation fault", "out of memory", "崩溃")
+_ERRORS = ("error", "exception", "fail", "traceback", "denied", "refused", "timed out", "abort", "错误", "失败", "异常")
+_WARNINGS = ("warn", "警告")
+WARNING, ERROR, GRAVE = 1, 2, 3
+
+# "0 failed", "errors=0" and "error: null" are good news.
+_ALL_CLEAR = re.compile(r"\b(?:0|no) (?:error|fail|warn)\w*|(?:error|fail)\w{0,6}\"? ?[=:] ?(?:0\b|null|none|false)")
+_LEVELS = [
+    (level, re.compile("|".join(words))) for level, words in ((GRAVE, _GRAVE), (ERROR, _ERRORS), (WARNING, _WARNINGS))
+]
+_CHARACTERS_READ = 1000
+
+
+def severity(line: str) -> int:
+    """`GRAVE`, `ERROR`, `WARNING` or 0."""
+    lowered = _ALL_CLEAR.sub("", line[:_CHARACTERS_READ].lower())
+    return next((level for level, words in _LEVELS if words.search(lowered)), 0)
+
+
+def suspects(index: Index) -> list[int]:
+    """The pieces, in order, that have one of the words for an error."""
+    return sorted({piece for word in _GRAVE + _ERRORS for piece in index.containing(word, anywhere=True)})
+
+
+def errors(pieces: list[str], index: Index) -> list[int]:
+    """The pieces that report an error, the gravest first, and only one of those that differ in numbers alone."""
+    first: dict[str, int] = {}
+    for piece in suspects(index):
+        first.setdefault(without_numbers(pieces[piece]), piece)
+    levels = {piece: severity(pieces[piece]) for piece in first.values()}
+    return sorted((piece for piece, level in levels.items() if level >= ERROR), key=lambda piece: -levels[piece])
+
+
+def without_numbers(line: str) -> str:
+    return re.sub(r"\d+", "", line[:_CHARACTERS_READ])

@@ -1,0 +1,140 @@
+"""Output inside something else: a harness's tags and status lines, or a message around a paste.
+
+The frame is kept word for word where it can be, and what it holds is reduced by its own kind.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from ctxfold.reducers import prose
+from ctxfold.reducers.job import Job
+from ctxfold.reducers.log_patterns import TIME
+from ctxfold.reducers.selection import GAP, clip, shares, size
+
+# A person's own words get this many times the room of what they pasted.
+OWN_WORDS_WEIGHT = 4.0
+# In less room than this a part is only clipped, since a note of its own would fill it.
+SMALLEST_PART = 30
+MOST_PARTS = 41
+DEEPEST = 3
+FRAME_CHARACTERS = 3000
+FRAME_LINES = 12
+
+_OPENING = re.compile(
+    r"<([a-z_-]*(?:output|result|response|stdout|stderr|content|observation|error)[a-z_-]*)(?: [^<>\n]{0,200})?>\n?"
+)
+_STATUS = re.compile(
+    r"(?:(?:exit[ _]?code|return[ _]?code|wall time|chunk id|process exited|total output lines|original token count)\b.{0,60}\n"
+    r"|(?:output|observation|stdout|result|response):\s|\[[^\n]{1,200}\] Result:\s"
+    r"|HTTP/[\d.]+ \d{3}.*\n(?:[\w-]+: .*\n)*\n)+",
+    re.IGNORECASE,
+)
+_FENCE = re.compile(r"^(`{3,})[\w+-]*[ \t]*\n", re.MULTILINE)
+_SENTENCE_END = re.compile(r"[.?!:。？！：]\s*$")
+_MACHINE_MADE = re.compile(
+    r"[\s<{\[#/*+-]|Traceback|[\w.]*(?:Error|Exception|Warning)\b|[A-Z]{4,}\b|\S+:\d|(?:def|class|if|for) "
+)
+
+
+class _Part(NamedTuple):
+    text: str
+    weight: float = 0.0  # none for a tag or a fence, which is kept as it is
+
+
+def reduce_tagged(job: Job) -> str | None:
+    """Output between a harness's tags, or under its status lines."""
+    text, parts, position = job.text, [], 0
+    if job.depth >= DEEPEST:
+        return None
+    if status := _STATUS.match(text, 0, FRAME_CHARACTERS):
+        return _joined(job, [_Part(status[0], OWN_WORDS_WEIGHT), _Part(text[status.end() :], 1.0)])
+    if not text[:100].lstrip().startswith("<"):
+        return None
+    while len(parts) < MOST_PARTS and (tag := _OPENING.search(text, position, position + FRAME_CHARACTERS)):
+        if (end := text.find(f"</{tag[1]}>", tag.end())) < 0 or "<html" in text[position : tag.start()].lower():
+            break
+        parts += [_Part(text[position : tag.start()], 0.5), _Part(tag[0]), _Part(text[tag.end() : end], 1.0)]
+        parts.append(_Part(f"</{tag[1]}>"))
+        position = end + len(parts[-1].text)
+    if len(text) - position > FRAME_CHARACTERS or not parts:
+        return None
+    return _joined(job, [*parts, _Part(text[position:], 0.5)])
+
+
+def reduce_fenced(job: Job) -> str | None:
+    """A message with blocks of code or output in it."""
+    text, parts, position = job.text, [], 0
+    if job.depth >= DEEPEST or "```" not in text:
+        return None
+    while len(parts) < MOST_PARTS and (fence := _FENCE.search(text, position)):
+        if (end := text.find(f"\n{fence[1]}", fence.end() - 1) + 1) == 0:
+            break
+        parts += [_Part(text[position : fence.start()], OWN_WORDS_WEIGHT), _Part(fence[0])]
+        parts += [_Part(text[fence.end() : end], 1.0), _Part(fence[1])]
+        position = end + len(fence[1])
+    pasted = sum(len(part.text) for part in parts if part.weight == 1.0)
+    if 2 * pasted < len(text) or job.tokens < SMALLEST_PART * len(parts) // 2:
+        return None
+    return _joined(job, [*parts, _Part(text[position:], OWN_WORDS_WEIGHT)])
+
+
+def reduce_pasted(job: Job) -> str | None:
+    """Sentences before or after a paste that has no fence."""
+    text = job.text
+    if job.depth >= DEEPEST or (job.query.call and not re.search(r"\n[<{\[]", text[:500])):
+        return None
+    start = _own_words(text[:FRAME_CHARACTERS].splitlines(keepends=True)[:-1])
+    end = len(text) - _own_words(text[-FRAME_CHARACTERS:].splitlines(keepends=True)[:0:-1])
+    if end - start < len(text) // 2 or end - start == len(text):
+        return None
+    before, paste, after = text[:start], text[start:end], text[end:]
+    if not (before + after).strip():
+        return None
+    return _joined(job, [_Part(before, OWN_WORDS_WEIGHT), _Part(paste, 1.0), _Part(after, OWN_WORDS_WEIGHT)])
+
+
+def _own_words(lines: list[str]) -> int:
+    """The length of the leading lines that read as someone's sentences."""
+    length = 0
+    for number, line in enumerate(lines[:FRAME_LINES]):
+        if line.strip():
+            stands_apart = number + 1 < len(lines) and not lines[number + 1].strip() and line[0].isalpha()
+            is_sentence = _SENTENCE_END.search(line) or (prose.reads_as_prose(line) and (stands_apart or not length))
+            if not is_sentence or _MACHINE_MADE.match(line) or TIME.search(line, 0, 24):
+                break
+        length += len(line)
+    return length
+
+
+def _joined(job: Job, parts: list[_Part]) -> str | None:
+    parts = [part for part in parts if part.text]
+    frame = "".join(part.text for part in parts if not part.weight)
+    flexible = [part for part in parts if part.weight]
+    needs = [size(part.text, job.tokens, job.tokenizer) for part in flexible]
+    if not flexible:
+        return None
+
+    def write(room: int) -> str | None:
+        # The largest part always gets room for its note.
+        largest = max(range(len(flexible)), key=lambda index: len(flexible[index].text))
+        if room < SMALLEST_PART:
+            return None
+        wanted = [max(need - SMALLEST_PART, 0) if index == largest else need for index, need in enumerate(needs)]
+        given = shares(wanted, room - SMALLEST_PART, [part.weight for part in flexible])
+        given[largest] += SMALLEST_PART
+        rooms = iter(given)
+        written = "".join(_fitted(job, part.text, next(rooms)) if part.weight else part.text for part in parts)
+        return written if f"ref {job.ref}" in written else None
+
+    return job.within(write, frame)
+
+
+def _fitted(job: Job, text: str, room: int) -> str:
+    if job.tokenizer.fits(text, room):
+        return text
+    before, after = "\n" * text.startswith("\n"), "\n" * text.endswith("\n")
+    if room < SMALLEST_PART:
+        return before + (clip(text.strip("\n"), room - 1, job.tokenizer) if room > 3 else GAP) + after
+    return before + job.part(text.strip("\n"), room - len(before + after)) + after
