@@ -79,7 +79,7 @@ def _sound_block(block: Json, origin: int, report: Report) -> Json:
 
 
 class _Pairing:
-    """Gives each call a sound id and a result at the start of the next message, and quotes results that have no call."""
+    """Gives each call a sound id and a result at the start of the next message, and quotes results with no call."""
 
     def __init__(self, report: Report) -> None:
         self._report = report
@@ -126,7 +126,8 @@ class _Pairing:
         content = draft.raw["content"]
         if content[: len(results)] != results:
             self._report(draft.origin, "results must come before the other blocks")
-        further, quotes = [], []
+        further: list[Json] = []
+        quotes: list[Json] = []
         for block in results:
             old = block.get("tool_use_id") or ""
             is_due = bool(self._due.get(old))

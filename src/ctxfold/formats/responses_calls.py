@@ -12,6 +12,7 @@ from ctxfold.history import Json
 _BLANK_SCREEN = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGP4DwABAQEAsTj2FAAAAABJRU5ErkJggg=="
 )
+_SUCCESS = {"type": "exit", "exit_code": 0}
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +60,7 @@ def output_content(item: Json) -> Any:
 
 def has_failed(item: Json) -> bool:
     if item["type"] == "shell_call_output":
-        return _shell_outcome(item) != {"type": "exit", "exit_code": 0}
+        return bool(_shell_outcome(item) != _SUCCESS)
     return item.get("status") == "failed"
 
 
@@ -87,6 +88,5 @@ def stub_for(call: Json, text: str) -> Json:
 
 def _shell_outcome(item: Json) -> Any:
     """That of the first command that failed."""
-    success = {"type": "exit", "exit_code": 0}
     outcomes = (run.get("outcome") for run in blocks.blocks_in(item.get("output")))
-    return next((outcome for outcome in outcomes if outcome and outcome != success), success)
+    return next((outcome for outcome in outcomes if outcome and outcome != _SUCCESS), dict(_SUCCESS))
