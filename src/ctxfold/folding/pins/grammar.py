@@ -1,0 +1,66 @@
+"""What a language has to say about itself for its instructions to be found. Each language fills in one `Grammar`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+
+
+class Kind(Enum):
+    """What a clause does. The first kind that fits wins."""
+
+    RETRACTION = auto()  # "forget what I said about tabs"
+    WAIVER = auto()  # "no need to run the tests any more": lifts a demand
+    PERMISSION = auto()  # "you can use emojis now": lifts a ban
+    RULE = auto()  # "always answer in French": says itself that it lasts
+    LIMIT = auto()  # "I'm allergic to nuts", "the budget is 5000"
+    PREFERENCE = auto()  # "I prefer trains"
+    FACT = auto()  # "the project is called Phoenix"
+    DIRECTION = auto()  # "don't touch the tests": lasts unless something ties it to the moment
+    LIKING = auto()  # "I love jazz": as often small talk as guidance
+
+
+REVOKING = (Kind.RETRACTION, Kind.WAIVER, Kind.PERMISSION)
+FIRM = (Kind.RULE, Kind.LIMIT, Kind.DIRECTION)
+
+
+@dataclass(frozen=True)
+class Grammar:
+    """Patterns read a clause after `plain` has spelt it out, except `clause_break`, which reads it as typed."""
+
+    plain: Callable[[str], str]
+    topic: Callable[[str], frozenset[str]]  # what a clause is about, without the words that make it an instruction
+    clause_break: re.Pattern[str]
+    opener: re.Pattern[str]  # "ok so please", which is skipped
+    cues: Mapping[Kind, re.Pattern[str]]  # each is matched at the start of a clause
+
+    idiom: re.Pattern[str]  # has the form of an instruction and is none
+    momentary: re.Pattern[str]  # "this time"
+    question: re.Pattern[str]
+    request: re.Pattern[str]  # asks for one piece of work
+    reported: re.Pattern[str]  # what follows is somebody else's words, or is only supposed
+    condition: re.Pattern[str]
+    reason: re.Pattern[str]
+    narration: re.Pattern[str]  # a clause with its own subject, which the next clause may share
+    shares_subject: re.Pattern[str]
+    points_back: re.Pattern[str]  # needs the sentence before it
+    follows_on: re.Pattern[str]  # explains or qualifies the sentence before it
+
+    negation: re.Pattern[str]
+    change: re.Pattern[str]  # "actually", "now"
+    addition: re.Pattern[str]  # "also"
+    several: re.Pattern[str]  # "or"
+    rejected: re.Pattern[str]  # group 1 is the "tabs" of "spaces instead of tabs"
+    settings: Mapping[str, re.Pattern[str]]  # things that have one value at a time, which the group `value` holds
+
+
+def any_of(words: str) -> str:
+    """A pattern for any entry of a comma-separated list, the longest first."""
+    entries = [entry.strip() for entry in re.split(r",(?![\d}])", words) if entry.strip()]
+    return f"(?:{'|'.join(sorted(entries, key=len, reverse=True))})"
+
+
+def either(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?:{pattern})" for pattern in patterns))

@@ -1,0 +1,180 @@
+"""Choosing the slices of a message that state something lasting."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ctxfold.folding.pins.clauses import Reading, read
+from ctxfold.folding.pins.grammar import Kind, any_of
+from ctxfold.folding.pins.passages import Line, own_lines
+from ctxfold.text.sentences import sentence_spans
+
+_LONGEST_SENTENCE = 600  # characters; longer runs without a stop are data
+_LONGEST_LIST = 1500
+_LONGEST_ADDITION = 160  # a neighbouring sentence that is taken along
+_LONGEST_HEADING = 80
+# A long message is an article unless it is thick with instructions, and then only its edges are the user's.
+_LONG_MESSAGE_SENTENCES = 16
+_INSTRUCTION_DENSITY = 0.2
+_EDGE_SENTENCES = 3
+
+_RULES = any_of("""
+    rules?, constraints?, guidelines?, conventions?, preferences?, restrictions?, ground rules, standing instructions, boundaries,
+    requirements, style guide, keep in mind, to remember, from now on, going forward
+""")
+_RULES_ZH = any_of("规则, 规矩, 要求, 约束, 规范, 约定, 偏好, 限制, 原则, 注意事项, 记住, 注意")
+_RULES_HEADING = re.compile(
+    rf"(?:\b{_RULES}\b(?: (?:for|of|on|in|to) [^:]{{1,40}})?|{_RULES_ZH}(?:如下|以下几点|几点|条件)?)[\s*:：]*$", re.I
+)
+# Its items mean nothing without it.
+_GOVERNING_HEADING = re.compile(
+    r"(?:\b(?:never|always|avoid|don['’]?ts?|do not|allerg\w+|dislikes?|off.limits)\b|禁止|不要|忌口|过敏|必须)[^.。]{0,30}[:：]\**$",
+    re.I,
+)
+_SPEAKER = re.compile(
+    r"(?!(?:Note|Important|Also|Reminder|Rule|Me|User|Context|Update|Btw|Remember|Preference)\b)[A-Z][a-z]+: "
+)
+_LABELLED = re.compile(
+    r"\W*(?:(?:new |one |house |ground |hard |standing )?(?:rule|constraint|preference|restriction|allerg(?:y|ies)|budget|deadline|project name|codename)s?(?: #?\d+)?"
+    r"|规则|规矩|约束|偏好|忌口|预算|截止日期|项目名称?|硬性要求|记住)\**\s?[:：]\**\s?[^\s*]",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Statement:
+    start: int
+    end: int
+    kinds: tuple[Kind, ...]
+
+
+@dataclass(frozen=True)
+class _Sentence:
+    start: int
+    end: int
+    line: Line
+    reading: Reading
+
+
+def statements_in(text: str) -> list[Statement]:
+    lines = own_lines(text)
+    found: list[Statement] = []
+    prose: list[_Sentence] = []
+    index = 0
+    while index < len(lines):
+        line = lines[index]
+        items = _items_after(lines, index)
+        if listed := _listed(text, line, items):
+            found += listed
+            index += len(items)
+        prose += [s for s in _sentences(text, line) if not listed or s.end < line.end]
+        index += 1
+    return sorted(found + _stated(text, prose), key=lambda statement: statement.start)
+
+
+def _sentences(text: str, line: Line) -> Iterator[_Sentence]:
+    for start, end in sentence_spans(text[line.start : line.end]):
+        if end - start <= _LONGEST_SENTENCE:
+            first, last = line.start + start, line.start + end
+            yield _Sentence(first, last, line, read(text[first:last]))
+
+
+def _items_after(lines: Sequence[Line], index: int) -> Sequence[Line]:
+    """The list under a line: the bullets that follow it or, with none, the rest of its paragraph."""
+    if lines[index].is_item or index + 1 == len(lines):
+        return []
+    end, bulleted = index + 1, lines[index + 1].is_item
+    while end < min(len(lines), index + 50) and (lines[end].is_item if bulleted else not lines[end].opens_paragraph):
+        end += 1
+    return lines[index + 1 : end]
+
+
+def _listed(text: str, line: Line, items: Sequence[Line]) -> list[Statement]:
+    """A list of rules, item by item where each makes sense alone, so that each can be replaced alone."""
+    if not items or not (spans := list(sentence_spans(text[line.start : line.end]))):
+        return []
+    start = line.start + spans[-1][0]
+    heading = text[start : line.end]
+    if len(heading) > _LONGEST_HEADING or not (
+        heading.startswith("#") or heading.rstrip("*").endswith((":", "：")) or items[0].is_item
+    ):
+        return []
+    governs = _GOVERNING_HEADING.search(heading) or (
+        not _RULES_HEADING.search(heading) and items[0].is_item and Kind.RULE in read(heading).kinds
+    )
+    if not governs and not _RULES_HEADING.search(heading):
+        return []
+    if not all(item.is_item for item in items) and heading.startswith("#"):
+        return []  # prose under a title is read like any other
+    if governs or any(len(text[item.start : item.end].encode()) < 8 for item in items):
+        ends = [item.end for item in items if item.end - start <= _LONGEST_LIST]
+        return [Statement(start, ends[-1], (Kind.RULE,))] if ends else []
+    return [
+        Statement(item.start, item.end, (Kind.RULE,))
+        for item in items
+        if item.end - item.start <= _LONGEST_SENTENCE
+        and not text[item.start : item.end].endswith(("?", "？", ":", "："))
+    ]
+
+
+def _stated(text: str, prose: Sequence[_Sentence]) -> list[Statement]:
+    kinds = [_kinds(text, sentence, prose[index - 1] if index else None) for index, sentence in enumerate(prose)]
+    is_article = len(prose) > _LONG_MESSAGE_SENTENCES and sum(map(bool, kinds)) < _INSTRUCTION_DENSITY * len(prose)
+    found: list[Statement] = []
+    for index, sentence in enumerate(prose):
+        if is_article and _EDGE_SENTENCES <= index < len(prose) - _EDGE_SENTENCES:
+            continue
+        before = prose[index - 1] if index and prose[index - 1].line == sentence.line else None
+        joins = bool(before and found and found[-1].end == before.end)
+        if not kinds[index]:
+            if joins and _explains(sentence):
+                found[-1] = replace(found[-1], end=sentence.end)
+            continue
+        start, end = _without_asking(text, sentence)
+        if before and _points_back(sentence) and before.end - before.start <= _LONGEST_ADDITION:
+            start = found.pop().start if joins else before.start
+        found.append(Statement(start, end, kinds[index]))
+    return found
+
+
+def _kinds(text: str, sentence: _Sentence, before: _Sentence | None) -> tuple[Kind, ...]:
+    if _LABELLED.match(text, sentence.start, sentence.end) and text[sentence.end - 1] not in "?？":
+        return (Kind.RULE,)
+    kinds = sentence.reading.kinds
+    if kinds and _SPEAKER.match(text, sentence.line.start):  # chat between people, or a topic's label
+        kinds = [kind for kind in kinds if kind is not Kind.LIKING]
+    if _points_back(sentence) and (not before or any(clause.asks for clause in before.reading.clauses)):
+        kinds = [kind for kind in kinds if kind is not Kind.DIRECTION]  # about the piece of work in hand
+    return tuple(kinds)
+
+
+def _points_back(sentence: _Sentence) -> bool:
+    clauses = sentence.reading.clauses
+    return bool(clauses and sentence.reading.grammar.points_back.match(clauses[0].core))
+
+
+def _explains(sentence: _Sentence) -> bool:
+    clauses = sentence.reading.clauses
+    if not clauses or sentence.end - sentence.start > _LONGEST_ADDITION or any(clause.asks for clause in clauses):
+        return False
+    return sentence.reading.grammar.follows_on.match(clauses[0].whole) is not None
+
+
+def _without_asking(text: str, sentence: _Sentence) -> tuple[int, int]:
+    """The sentence up to a question or request that follows its instruction, lest that be taken as standing too."""
+    clauses = sentence.reading.clauses
+    stating = [index for index, clause in enumerate(clauses) if clause.kind]
+    # After "whenever I paste code" or "from now on", a request is the rule itself.
+    if stating and clauses[stating[-1]].kind is not Kind.RULE:
+        for index in range(stating[-1] + 1, len(clauses)):
+            clause, previous = clauses[index], clauses[index - 1]
+            is_joined = (
+                clause.whole != clause.core
+                and clause.start - previous.end == 1
+                and text[sentence.start + previous.end] == " "
+            )
+            if clause.asks and not is_joined:  # as "and find them dull" is
+                return sentence.start, sentence.start + clauses[index - 1].end
+    return sentence.start, sentence.end
