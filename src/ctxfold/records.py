@@ -28,6 +28,7 @@ class Logged(_Record, tag="message"):
     raw: Json
     format: str | None = None  # None while the history reads the same in every format
     at: str | None = None  # ISO 8601
+    stamped: bool = False  # the time was read from a timestamp, so later messages inherit it
 
 
 class Attached(_Record, tag="document"):
@@ -43,6 +44,10 @@ class Moved(_Record, tag="head"):
 
     last: int
     dropped: int = 0
+
+
+class Compacting(_Record, tag="compacting"):
+    """The client has said that it will compact its history. This holds until the branch next changes."""
 
 
 class Opened(_Record, tag="system"):
@@ -66,7 +71,8 @@ class Placed(_Record, tag="pin_placed"):
     """Where a given pin stands until the next fold."""
 
     pin: int
-    depth: int  # in front of the message at this depth
+    entry: int  # it follows this message
+    inside: bool = False  # or opens it, if that is a user message not yet sent
 
 
 class Shortened(_Record, tag="shortened"):
@@ -76,6 +82,7 @@ class Shortened(_Record, tag="shortened"):
     text: str
     reason: str
     result: int | None = None
+    last: int = 0  # set when thinking up to this entry was signed for the whole text
 
 
 class Fold(_Record, tag="fold"):
@@ -83,6 +90,7 @@ class Fold(_Record, tag="fold"):
 
     anchor: int = 0  # the last entry that it draws on; it holds on every branch through that entry
     cut: int = 0  # the messages before this depth are folded
+    noted: int = 0  # the ledger draws on the messages before this depth
     kept: tuple[int, ...] = ()  # entries before the cut that are still sent
     dropped: tuple[int, ...] = ()  # entries after the cut that carry nothing
     shortened: tuple[Shortened, ...] = ()
@@ -117,11 +125,14 @@ class Calibrated(_Record, tag="ratio"):
 
 
 Record = (
-    Logged | Attached | Moved | Opened | Pinned | Unpinned | Placed | Shortened | Fold | Recalled | Sent | Calibrated
-)
+    Logged | Attached | Moved | Compacting | Opened | Pinned | Unpinned
+    | Placed | Shortened | Fold | Recalled | Sent | Calibrated
+)  # fmt: skip
 
 
 def encode(record: Record) -> Json:
+    if isinstance(record, Logged):  # the message is plain already, and too large to copy
+        return {**msgspec.to_builtins(msgspec.structs.replace(record, raw={})), "raw": record.raw}
     plain: Json = msgspec.to_builtins(record)
     return plain
 

@@ -1,0 +1,163 @@
+"""The public face: `Conversation` for a loop, `fit` for a single request."""
+
+from __future__ import annotations
+
+import logging
+import os
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Self
+
+from ctxfold.cold import Hit
+from ctxfold.config import load_settings
+from ctxfold.driver import Driver, Pin
+from ctxfold.errors import ConfigError, InputError, StoreError
+from ctxfold.report import Result
+from ctxfold.stores import open_store
+
+Config = str | os.PathLike[str] | Mapping[str, Any]
+
+logger = logging.getLogger("ctxfold")
+
+
+class Conversation:
+    """A history that is fitted again and again, with a prefix that stays the same between folds.
+
+    Without a `store` it lives in memory, and without an `id` it gets a new one. Safe to share between threads.
+    """
+
+    def __init__(self, id: str | None = None, *, config: Config | None = None, **settings: Any) -> None:
+        if id is not None and (not isinstance(id, str) or not id):
+            raise ConfigError(f"a conversation's id must be text that is not empty, not {id!r}")
+        self.id: str = id or uuid.uuid4().hex
+        loaded = load_settings(config, **settings)
+        self._warned: set[str] = set()
+        self._store = open_store(loaded.store)
+        self._open: Driver | None = None
+        try:
+            self._open = Driver(self._store.shelf(loaded.namespace, self.id), loaded, self._warn)
+        except BaseException:
+            self._store.close()
+            raise
+
+    def fit(
+        self,
+        messages: Sequence[Any] | None = None,
+        *,
+        system: Any = None,
+        tools: Sequence[Any] | None = None,
+        documents: Sequence[str] | None = None,
+        usage: Any = None,
+        compacted: bool = False,
+    ) -> Result:
+        """The request to send. Pass the whole history every time, or none if it was given with `append`.
+
+        `usage` is that of the last reply, and corrects the token estimate. `compacted` says that the caller has
+        replaced earlier messages by its own summary, so that they stay recallable and do not count as edited away.
+        """
+        return self._driver.fit(
+            messages, system=system, tools=tools, documents=documents, usage=usage, compacted=compacted
+        )
+
+    async def afit(
+        self,
+        messages: Sequence[Any] | None = None,
+        *,
+        system: Any = None,
+        tools: Sequence[Any] | None = None,
+        documents: Sequence[str] | None = None,
+        usage: Any = None,
+        compacted: bool = False,
+    ) -> Result:
+        """`fit`, without blocking the event loop."""
+        import asyncio  # a tenth of the time of importing ctxfold, and loaded already wherever this runs
+
+        return await asyncio.to_thread(
+            self.fit, messages, system=system, tools=tools, documents=documents, usage=usage, compacted=compacted
+        )
+
+    def append(self, message: Any, *, at: datetime | str | None = None) -> None:
+        """Add a message, for callers who keep no history of their own. `at` is when it was said."""
+        self._driver.append(message, _time(at))
+
+    def fold(self) -> None:
+        """Fold at the next fit, whatever the trigger says."""
+        self._driver.fold()
+
+    def search(self, query: str, limit: int = 5, *, progress: Callable[[int, int], None] | None = None) -> list[Hit]:
+        """The passages that best match, from all of the history. `progress(done, total)` follows long indexing."""
+        if not isinstance(query, str):
+            raise InputError(f"a query must be text, not {type(query).__name__}")
+        if not isinstance(limit, int) or limit < 0:
+            raise InputError(f"limit must be a whole number, 0 or more, not {limit!r}")
+        return self._driver.search(query, limit, progress)
+
+    def expand(self, ref: str) -> str:
+        """The original that a ref names."""
+        return self._driver.expand(ref)
+
+    def pin(self, text: str) -> Pin:
+        """Add a standing instruction, which every request then carries word for word."""
+        return self._driver.pin(text)
+
+    @property
+    def pins(self) -> list[Pin]:
+        """The standing instructions in force, given or detected, oldest first."""
+        return self._driver.pins()
+
+    def unpin(self, ref: str) -> None:
+        self._driver.unpin(ref)
+
+    def delete(self) -> bool:
+        """Remove the conversation from its store, index and vectors included. False if there was none."""
+        return self._driver.delete()
+
+    def close(self) -> None:
+        if self._open:
+            self._open.close()
+            self._store.close()
+            self._open = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def _driver(self) -> Driver:
+        if self._open is None:
+            raise StoreError(f"conversation {self.id!r} is closed")
+        return self._open
+
+    def _warn(self, warning: str) -> None:
+        """Each report has its own warnings; the log gets each one once."""
+        if warning not in self._warned:
+            self._warned.add(warning)
+            logger.warning("%s", warning)
+
+
+def fit(
+    messages: Sequence[Any],
+    *,
+    system: Any = None,
+    tools: Sequence[Any] | None = None,
+    documents: Sequence[str] | None = None,
+    config: Config | None = None,
+    **settings: Any,
+) -> Result:
+    """Fit one history to a budget. In a loop use a `Conversation`, which keeps the prompt cache working."""
+    if messages is None:
+        raise InputError("messages must be a list of messages, not None")
+    with Conversation(config=config, **settings) as conversation:
+        return conversation.fit(messages, system=system, tools=tools, documents=documents)
+
+
+def _time(at: datetime | str | None) -> datetime | None:
+    if at is None or isinstance(at, datetime):
+        return at
+    try:
+        return datetime.fromisoformat(str(at))
+    except ValueError:
+        raise InputError(f"at must be a datetime or a time in ISO 8601, not {at!r}") from None

@@ -1,0 +1,230 @@
+"""The driver: the only place where store, models and planner meet.
+
+Every change takes the same course: catch up with the store, decide, and write unless someone else wrote first.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import lru_cache
+from typing import Any
+
+from ctxfold import refs
+from ctxfold.calibration import learned_ratio
+from ctxfold.cold import ColdLayer, Hit
+from ctxfold.errors import InputError, RefError, StoreError
+from ctxfold.folding.limits import DEFAULT_BUDGET, limits_of, stated_budget
+from ctxfold.folding.planner import Outcome, Planner, new_decisions
+from ctxfold.folding.recollect import Recollection
+from ctxfold.folding.scene import Scene
+from ctxfold.formats import FORMATS, detect, plain, plain_value
+from ctxfold.formats.catalog import input_tokens, model_facts
+from ctxfold.formats.meter import Meter
+from ctxfold.frame import Frame
+from ctxfold.history import Entry
+from ctxfold.intake import Intake, Mirror
+from ctxfold.journal import Journal
+from ctxfold.log import PLAIN_FORMAT, Log
+from ctxfold.records import Calibrated, Pinned, Unpinned
+from ctxfold.report import Report, Result
+from ctxfold.settings import Settings
+from ctxfold.stores.base import Shelf
+from ctxfold.text.tokens import tokenizer
+
+# Each lost race means that another writer has finished, so only a store that is broken gets this far.
+MOST_ATTEMPTS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Pin:
+    ref: str
+    text: str
+    given: bool  # with `pin()`; otherwise it was detected in a message
+
+
+@lru_cache(maxsize=64)
+def meter_for(model: str | None) -> Meter:
+    return Meter(tokenizer(model_facts(model, None).vocabulary), model)
+
+
+class Driver:
+    """One conversation on a shelf. Safe to share between threads."""
+
+    def __init__(self, shelf: Shelf, settings: Settings, warn: Callable[[str], None]) -> None:
+        self.settings = settings
+        self._warn = warn
+        self._lock = threading.RLock()
+        self._journal = Journal(shelf, meter_for(settings.model))
+        self._mirror, self._frame = Mirror(), Frame()
+        self._forced = False
+        self._start_caches()
+
+    def fit(
+        self,
+        messages: Sequence[Any] | None,
+        *,
+        system: Any = None,
+        tools: Sequence[Any] | None = None,
+        documents: Sequence[str] | None = None,
+        usage: Any = None,
+        compacted: bool = False,
+    ) -> Result:
+        with self._lock:
+            if messages is not None:
+                self._mirror.reflect(messages)
+            self._frame.take(system, tools)
+            if usage is not None:
+                self.learn(usage)
+            for log in self._attempts():
+                intake = Intake(log, self.settings.format, datetime.now(UTC))
+                if messages is not None:
+                    intake.history(self._mirror, compacted=compacted)
+                attached = intake.documents(documents) if documents is not None else []
+                if not self._store(intake):
+                    continue
+                warnings = list(self.settings.warnings)
+                scene = self._scene(log, attached, messages is not None, warnings.append)
+                outcome = self._plan(scene)
+                if not self.settings.enabled or self._journal.write(new_decisions(scene, outcome)):
+                    break
+            self._forced = False
+            for warning in warnings:
+                self._warn(warning)
+            frame = self._frame
+            sent = [plain(message.raw) for message in outcome.request.messages]
+            report = Report(scene, outcome, frame.system, warnings)
+            return Result(sent, plain_value(frame.system), plain_value(frame.tools), report)
+
+    def append(self, message: Any, at: datetime | None) -> None:
+        with self._lock:
+            for log in self._attempts():
+                intake = Intake(log, self.settings.format, datetime.now(UTC))
+                intake.message(message, at)
+                if self._store(intake):
+                    return
+
+    def fold(self) -> None:
+        with self._lock:
+            self._forced = True
+
+    def learn(self, usage: Any) -> None:
+        """Correct the token estimate by what the provider reported for the last request."""
+        if (reported := input_tokens(usage)) is None:
+            return
+        with self._lock:
+            model = self.settings.model or ""
+            for log in self._attempts():
+                ratio = learned_ratio(log.ratios.get(model), reported, log.sent.tokens) if log.sent else None
+                if ratio is None or self._journal.write([Calibrated(model=model, ratio=ratio)]):
+                    return
+
+    def search(self, query: str, limit: int, progress: Callable[[int, int], None] | None = None) -> list[Hit]:
+        with self._lock:
+            self._catch_up()
+            self._cold.index(self._warn, progress)
+            return self._cold.search(query, limit, self._warn)
+
+    def expand(self, ref: str) -> str:
+        with self._lock:
+            log = self._catch_up()
+            return refs.expand(ref, log, log.line)
+
+    def pin(self, text: str) -> Pin:
+        if not isinstance(text, str) or not text.strip():
+            raise InputError("a pin must be text that is not empty")
+        with self._lock:
+            for log in self._attempts():
+                same = next((pin for pin in log.given.values() if pin.text == text), None)
+                pin = same or Pinned(number=len(log.pins) + 1, text=text)
+                if same or self._journal.write([pin]):
+                    break
+            return Pin(refs.pin_ref(pin.number), text, given=True)
+
+    def pins(self) -> list[Pin]:
+        with self._lock:
+            log = self._catch_up()
+            numbers = sorted((*log.given, *log.detected))
+            return [Pin(refs.pin_ref(number), log.pins[number].text, number in log.given) for number in numbers]
+
+    def unpin(self, ref: str) -> None:
+        with self._lock:
+            number = refs.pin_number(ref)
+            for log in self._attempts():
+                if number is None or (number not in log.given and number not in log.detected):
+                    raise RefError(f"{str(ref)[:40]!r} names no pin in force; `pins` lists them")
+                if self._journal.write([Unpinned(pin=number)]):
+                    return
+
+    def delete(self) -> bool:
+        with self._lock:
+            existed = self._journal.shelf.delete()
+            self._journal.forget()
+            self._mirror = Mirror()
+            self._catch_up()
+            return existed
+
+    def close(self) -> None:
+        with self._lock:
+            self._cold.close()
+
+    def _start_caches(self) -> None:
+        """All of these derive from one log, counted by one meter."""
+        log = self._cached_log = self._journal.log
+        self._planner = Planner()
+        self._cold = ColdLayer(self._journal.shelf, log, self.settings, log.meter.tokenizer)
+
+    def _catch_up(self) -> Log:
+        log = self._journal.catch_up()
+        meter = meter_for(self.settings.model)
+        if log is not self._cached_log or log.meter is not meter:
+            log.measure_with(meter)
+            self._cold.close()
+            self._start_caches()
+        return log
+
+    def _attempts(self) -> Iterator[Log]:
+        for _ in range(MOST_ATTEMPTS):
+            yield self._catch_up()
+        raise StoreError("the conversation changed under every attempt to write to it")
+
+    def _store(self, intake: Intake) -> bool:
+        if not self._journal.write(intake.records):
+            return False
+        for number, message in intake.readings.items():
+            intake.log.remember(number, message)
+        return True
+
+    def _scene(self, log: Log, attached: Sequence[int], mirrored: bool, warn: Callable[[str], None]) -> Scene:
+        settings, frame = self.settings, self._frame
+        logged = log.record(log.last).format if log.line else None
+        name = settings.format or logged or detect(log.opening, frame.system, frame.tools) or PLAIN_FORMAT
+        facts = model_facts(settings.model, name)
+        if stated_budget(settings, facts) is None:
+            known = f"the window of {settings.model} is not known" if settings.model else "no model is named"
+            warn(f"no budget is set and {known}, so the budget is {DEFAULT_BUDGET:,} tokens")
+        opening, system_tokens, tool_tokens = frame.measure(log.opening, FORMATS[name], log.meter)
+        return Scene(
+            log=log,
+            settings=settings,
+            limits=limits_of(settings, facts, name, log.ratios.get(settings.model or "")),
+            format=FORMATS[name],
+            opening=opening,
+            documents=[log.entry(number) for number in attached],
+            system_tokens=system_tokens,
+            tool_tokens=tool_tokens,
+            wire=self._mirror.raws if mirrored else (),
+            warn=warn,
+        )
+
+    def _plan(self, scene: Scene) -> Outcome:
+        if not self.settings.enabled:
+            return self._planner.pass_through(scene)
+
+        def recall(request: Entry, cut: int, hidden: Collection[int]) -> Recollection | None:
+            always = self.settings.strategy == "retrieval"
+            return self._cold.recall(request, cut, hidden, scene.limits.budget, scene.warn, always=always)
+
+        return self._planner.plan(scene, recall, forced=self._forced)

@@ -1,0 +1,43 @@
+"""Reducing a tool result that is too large, once, before it is first sent."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from ctxfold.folding.scene import Plan, Scene
+from ctxfold.folding.shorten import is_exempt, pieces_of, shorten
+from ctxfold.folding.task import open_requests, question_of
+from ctxfold.history import Entry, Voice
+from ctxfold.rounds import rounds_of
+
+
+def with_fresh_results_reduced(scene: Scene, plan: Plan) -> Plan:
+    cap = scene.limits.fresh_result
+    entries = scene.log.entries(plan.fold.cut)
+    if not any(entry.message.tokens > cap and _has_new_output(entry, plan) for entry in entries):
+        return plan
+    fresh, room, signed_later = dict(plan.fresh), scene.limits.budget, False
+    for round_ in reversed(rounds_of(entries)):
+        for piece in pieces_of(scene, plan, round_):
+            if piece.is_output and piece.tokens > cap and not is_exempt(scene, piece):
+                if piece.result in plan.shortened.get(piece.entry.number, ()) or scene.tokenizer.fits(piece.text, cap):
+                    continue  # decided before, or large by its images, which the model has yet to see
+                short = shorten(scene, piece, cap, _question_for(scene, plan, piece.entry), "large tool result")
+                fresh[short.entry, short.result] = structs.replace(short, last=scene.log.last if signed_later else 0)
+        signed_later = signed_later or any(entry.message.thinking for entry in round_.entries)
+        room -= sum(min(entry.message.tokens, cap) for entry in round_.entries)
+        if room < 0:  # what is older will be folded or reduced further in any case
+            break
+    return replace(plan, fresh=fresh)
+
+
+def _has_new_output(entry: Entry, plan: Plan) -> bool:
+    outputs = len(entry.message.results) or entry.voice is Voice.TOOL
+    return outputs > len(plan.shortened.get(entry.number, ()))
+
+
+def _question_for(scene: Scene, plan: Plan, entry: Entry) -> str:
+    request = scene.log.request_at(entry.number)
+    return question_of(*open_requests(scene, plan.fold)) if request is scene.request else question_of(request)

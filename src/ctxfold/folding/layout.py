@@ -1,0 +1,168 @@
+"""Building the request that a plan describes. Nothing is decided here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from operator import is_
+
+from ctxfold.folding import wording
+from ctxfold.folding.scene import Plan, Scene
+from ctxfold.history import Entry, Json, Message, Role, Voice
+
+# A client marks its last few messages for caching. Older marks have moved on, or are not worth the search.
+MARKED_MESSAGES = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    messages: list[Message]
+    tokens: int
+    document_tokens: int
+    warm_tokens: int
+    recalled_tokens: int
+    mended: tuple[str, ...]  # what was wrong with the history
+
+
+class Layout:
+    """Remembers the messages that it rewrote, so that between folds nothing is counted twice."""
+
+    def __init__(self) -> None:
+        self._current: dict[Hashable, tuple[object, Message | None]] = {}
+        self._earlier: dict[Hashable, tuple[object, Message | None]] = {}
+
+    def next_turn(self) -> None:
+        self._earlier, self._current = self._current, {}
+
+    def build(self, scene: Scene, plan: Plan, *, mend: bool = True) -> Request:
+        documents = "\n\n".join(self.document_text(plan, entry) for entry in scene.documents)
+        body = self._body(scene, plan)
+        if preface := "\n\n".join(filter(None, (documents, plan.fold.warm))):
+            self._put_preface(scene, plan, preface, body)
+        drafted = [*scene.opening, *body]
+        messages = scene.format.mend(drafted, scene.log.meter) if mend else drafted
+        sound = len(messages) == len(drafted) and all(map(is_, messages, drafted))
+        opening_tokens = sum(message.tokens for message in scene.opening)
+        placed = (wording.given_pin(scene.log.pins[place.pin].text) for place in plan.placed)
+        return Request(
+            messages=messages,
+            tokens=scene.system_tokens - opening_tokens + scene.tool_tokens + sum(m.tokens for m in messages),
+            document_tokens=self._tokens(scene, documents),
+            warm_tokens=sum(self._tokens(scene, text) for text in (plan.fold.warm, *placed)),
+            recalled_tokens=sum(self._tokens(scene, recalled.text) for recalled in plan.recalled.values()),
+            mended=() if sound else tuple(dict.fromkeys(problem.reason for problem in scene.format.check(drafted))),
+        )
+
+    def shape(self, scene: Scene, plan: Plan, entry: Entry) -> Message | None:
+        """One message as it is sent: shortened, and without thinking that no longer matches its prefix."""
+        message, raw = entry.message, scene.raw(entry)
+        shortened = plan.shortened.get(entry.number)
+        unsign = message.thinking and scene.limits.bound_thinking and entry.number <= plan.unsigned_through
+        if not shortened and not unsign:
+            return message if raw is message.raw else replace(message, raw=raw)
+        texts = {index: short.text for index, short in (shortened or {}).items()}
+
+        def rewrite() -> Json | None:
+            results = {index: text for index, text in texts.items() if index is not None}
+            changed = scene.format.with_results(raw, results) if results else raw
+            changed = scene.format.with_text(changed, texts[None]) if None in texts else changed
+            return scene.format.without_thinking(changed) if unsign else changed
+
+        return self._rewritten(scene, (entry.number, unsign, *texts.items()), raw, rewrite)
+
+    @staticmethod
+    def document_text(plan: Plan, entry: Entry) -> str:
+        shortened = plan.shortened.get(entry.number)
+        return wording.document(entry.ref, shortened[None].text if shortened else entry.message.text)
+
+    def _body(self, scene: Scene, plan: Plan) -> list[Message]:
+        log, fold = scene.log, plan.fold
+        dropped = set(fold.dropped)
+        placed_at = {place.entry for place in plan.placed}
+        body = self._pins_after(scene, plan, 0)
+        previous_depth = -1
+        for entry in (*map(log.entry, fold.kept), *log.entries(fold.cut)):
+            if entry.number in dropped:
+                continue
+            after_gap = entry.depth > previous_depth + 1
+            previous_depth = entry.depth
+            if after_gap and entry.voice is Voice.USER and entry.message.results:
+                message = self._own_words(scene, plan, entry)
+            else:
+                message = self.shape(scene, plan, entry)
+            if message is None:
+                continue
+            if entry.number in plan.recalled or entry.number in placed_at:
+                body += self._with_additions(scene, plan, entry, message)
+            else:
+                body.append(message)
+            if after_gap and len(body) > 1:  # some chat templates refuse two user messages in a row
+                body[-2:] = self._joined(scene, body[-2], body[-1])
+        return body
+
+    def _own_words(self, scene: Scene, plan: Plan, entry: Entry) -> Message:
+        """A request that came in one message with results whose calls are folded."""
+        short = plan.shortened.get(entry.number, {}).get(None)
+        return self._user(scene, short.text if short else entry.message.text)
+
+    def _with_additions(self, scene: Scene, plan: Plan, entry: Entry, message: Message) -> list[Message]:
+        pins = (scene.log.pins[place.pin] for place in plan.placed if place.entry == entry.number and place.inside)
+        recalled = plan.recalled.get(entry.number)
+        lead = "\n\n".join(filter(None, (*(wording.given_pin(pin.text) for pin in pins), recalled and recalled.text)))
+        if not lead:
+            messages = [message]
+        elif message.results:  # results must follow their calls at once
+            messages = self._joined(scene, message, self._user(scene, lead), results_first=True)
+        else:
+            messages = self._joined(scene, self._user(scene, lead), message)
+        return messages + self._pins_after(scene, plan, entry.number)
+
+    def _pins_after(self, scene: Scene, plan: Plan, number: int) -> list[Message]:
+        pins = (scene.log.pins[place.pin] for place in plan.placed if place.entry == number and not place.inside)
+        return [self._user(scene, wording.given_pin(pin.text)) for pin in pins]
+
+    def _put_preface(self, scene: Scene, plan: Plan, text: str, body: list[Message]) -> None:
+        # A provider's own compaction has to stay first.
+        place = next((index for index, message in enumerate(body) if message.role is not Role.STATE), len(body))
+        cut, kept = plan.fold.cut, plan.fold.kept
+        depths = range(max(scene.log.dropped, cut - MARKED_MESSAGES), cut)
+        folded = [scene.raw(entry) for entry in scene.log.entries(depths.start, cut) if entry.number not in kept]
+        preface = self._user(scene, text)
+        if folded and (marked := scene.format.carry_cache_markers(folded, preface.raw)) != preface.raw:
+            preface = self._rewritten(scene, ("marked", text), marked, lambda: marked) or preface
+        body[place : place + 1] = self._joined(scene, preface, body[place]) if place < len(body) else [preface]
+
+    def _joined(self, scene: Scene, first: Message, second: Message, *, results_first: bool = False) -> list[Message]:
+        users = first.role is Role.USER and second.role is Role.USER
+        if not users or second.results or (first.results and not results_first):
+            return [first, second]
+        source = (first.raw, second.raw)
+        joined = self._rewritten(scene, ("joined", first.text, second.text), source, lambda: scene.format.join(*source))
+        return [joined] if joined else [first, second]
+
+    def _user(self, scene: Scene, text: str) -> Message:
+        message = self._rewritten(scene, text, None, lambda: scene.format.user(text))
+        assert message
+        return message
+
+    def _tokens(self, scene: Scene, text: str) -> int:
+        return self._user(scene, text).tokens if text else 0
+
+    def _rewritten(
+        self, scene: Scene, key: Hashable, source: object, rewrite: Callable[[], Json | None]
+    ) -> Message | None:
+        key = (scene.format.name, key)
+        known = self._current.get(key) or self._earlier.get(key)
+        if known is None or known[0] != source:
+            raw = rewrite()
+            known = (source, None if raw is None else scene.format.read(raw, scene.log.meter))
+        self._current[key] = known
+        return known[1]
+
+
+def text_in_view(messages: Sequence[Message]) -> str:
+    """What a model can read in these messages."""
+    texts: list[str] = []
+    for message in messages:
+        texts += (message.text, *(call.arguments for call in message.calls), *(r.text for r in message.results))
+    return "\n".join(texts)

@@ -1,0 +1,79 @@
+"""The strategies as presets, and the sizes that follow from the settings."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ctxfold.formats.catalog import ModelFacts
+from ctxfold.settings import Settings
+
+DEFAULT_BUDGET = 8000
+# A model's window must hold the reply too.
+REPLY_SHARE, MOST_REPLY_TOKENS = 0.25, 32_000
+# A new result may fill most of a small budget, and a quarter of a large one. In between, a file read is spared.
+FRESH_MOST_SHARE, FRESH_LEAST_SHARE, FILE_READ_TOKENS = 0.78, 0.25, 8000
+PIN_SHARE = 0.2
+
+
+@dataclass(frozen=True, slots=True)
+class Preset:
+    folds: bool = True
+    slides: bool = False  # folds on every turn, whatever the trigger says
+    notes: bool = True  # writes a summary and a ledger of what it folds
+    recalls: bool = False
+    keep_recent: int = 3
+
+
+PRESETS = {
+    "full": Preset(folds=False, notes=False),
+    "window": Preset(slides=True, notes=False, keep_recent=6),
+    "summary": Preset(),
+    "retrieval": Preset(slides=True, notes=False, recalls=True, keep_recent=1),
+    "hybrid": Preset(recalls=True),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    """Sizes are in our tokenizer's tokens, except for `stated_budget`, which is in the model's."""
+
+    preset: Preset
+    stated_budget: int
+    ratio: float  # the model's tokens for each of ours
+    budget: int
+    trigger: int
+    slides: bool
+    keep_recent: int
+    fresh_result: int
+    pins: int
+    bound_thinking: bool
+
+
+def stated_budget(settings: Settings, facts: ModelFacts) -> int | None:
+    if settings.budget or not facts.window:
+        return settings.budget
+    return facts.window - min(int(facts.window * REPLY_SHARE), MOST_REPLY_TOKENS)
+
+
+def limits_of(settings: Settings, facts: ModelFacts, format_name: str, learned_ratio: float | None) -> Limits:
+    preset = PRESETS[settings.strategy]
+    stated = stated_budget(settings, facts) or DEFAULT_BUDGET
+    ratio = learned_ratio or facts.margin
+    budget = int(stated / ratio)
+    # Not from the learned ratio: as that moved, a result that was sent whole would come to count as too large.
+    steady = stated / facts.margin
+    fresh = int(min(steady * FRESH_MOST_SHARE, max(FILE_READ_TOKENS, steady * FRESH_LEAST_SHARE)))
+    bound = facts.bound_thinking and format_name == "anthropic"
+    chosen_turns = None if settings.strategy == "retrieval" else settings.keep_recent
+    return Limits(
+        preset=preset,
+        stated_budget=stated,
+        ratio=ratio,
+        budget=budget,
+        trigger=int(budget * settings.trigger),
+        slides=preset.slides or (preset.folds and settings.fold_on == "message"),
+        keep_recent=preset.keep_recent if chosen_turns is None else chosen_turns,
+        fresh_result=settings.fresh_result_tokens or fresh,
+        pins=int(budget * PIN_SHARE),
+        bound_thinking=bound if settings.bound_thinking is None else settings.bound_thinking,
+    )

@@ -1,0 +1,49 @@
+"""What carries nothing: bare acknowledgements, and tool results that a later one repeats or supersedes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from ctxfold.folding.filler import carries_nothing
+from ctxfold.folding.scene import Scene
+from ctxfold.history import Round, Voice
+from ctxfold.log import TextKey
+
+
+def filler(scene: Scene, rounds: Sequence[Round]) -> set[int]:
+    """The entries that can go without leaving two replies in a row. Two user messages in a row are joined."""
+    dropped: set[int] = set()
+    for is_filler, group in groupby(rounds, key=lambda round_: _is_filler(scene, round_)):
+        run = list(group) if is_filler else []
+        if run and run[0].voice is Voice.USER and run[-1].voice is Voice.USER:
+            run.pop()
+        dropped.update(round_.entries[0].number for round_ in run)
+    return dropped
+
+
+def _is_filler(scene: Scene, round_: Round) -> bool:
+    entry, log = round_.entries[0], scene.log
+    message = entry.message
+    if len(round_.entries) > 1 or entry.voice not in (Voice.USER, Voice.ASSISTANT) or not entry.depth:
+        return False
+    if message.calls or message.results or message.attachments or message.opaque or log.pins_of(entry.number):
+        return False
+    before = log.entry(log.line[entry.depth - 1]).message.text
+    return carries_nothing(message.text, before, scene.settings.acknowledgements)
+
+
+def superseded(rounds: Sequence[Round]) -> dict[TextKey, str]:
+    """For each output that came again, or whose call was made again with success, the ref of the latest."""
+    found: dict[TextKey, str] = {}
+    latest: dict[object, str] = {}
+    for round_ in reversed(rounds):
+        for output in reversed(round_.outputs):
+            # A call without arguments, such as "next page", gives something new each time.
+            call = output.call if output.call and output.call.arguments.strip("{} ") else None
+            keys = [key for key in (output.text, call and (call.name, call.arguments)) if key]
+            if later := next((latest[key] for key in keys if key in latest), None):
+                found[output.entry.number, output.index] = later
+            elif not output.is_error:
+                latest.update(dict.fromkeys(keys, output.ref))
+    return found

@@ -1,0 +1,181 @@
+"""The planner: from the log and its stored decisions to a request that fits, and the new decisions that it took."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from msgspec import structs
+
+from ctxfold.folding import recollect
+from ctxfold.folding.essentials import over_budget
+from ctxfold.folding.fold import Folder, Goal
+from ctxfold.folding.fresh import with_fresh_results_reduced
+from ctxfold.folding.layout import Layout, Request
+from ctxfold.folding.recollect import Recall
+from ctxfold.folding.scene import Plan, Scene
+from ctxfold.folding.stored import NO_FOLD, stored_plan, under_fold
+from ctxfold.folding.warm import Notes
+from ctxfold.history import Entry, Voice
+from ctxfold.records import Fold, Recalled, Record, Sent
+
+# A fold breaks the cache. One that is not needed to fit must free this share of the budget, or it does not happen.
+LEAST_PROGRESS = 0.1
+# Joining and mending change a size by a few tokens, so a plan is measured, and made again with less if it is over.
+ATTEMPTS = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    plan: Plan
+    request: Request
+    folded: bool = False
+
+    @property
+    def tokens(self) -> int:
+        return self.request.tokens
+
+
+class Planner:
+    """One for each conversation. What it keeps between requests is only a cache."""
+
+    def __init__(self) -> None:
+        self._layout = Layout()
+        self._notes = Notes()
+
+    def plan(self, scene: Scene, recall: Recall, *, forced: bool = False) -> Outcome:
+        self._layout.next_turn()
+        plan = stored_plan(scene)
+        if not scene.limits.preset.folds:
+            return self._everything(scene, plan)
+        outcome = self._build(scene, with_fresh_results_reduced(scene, plan))
+        outcome = self._fold_if_due(scene, outcome, forced=forced)
+        if scene.limits.preset.recalls and scene.request:
+            outcome = self._recall(scene, outcome, scene.request, recall)
+        return outcome
+
+    def pass_through(self, scene: Scene) -> Outcome:
+        plan = Plan(Fold(cut=scene.log.dropped))
+        return Outcome(plan, self._layout.build(scene, plan, mend=False))
+
+    def _everything(self, scene: Scene, plan: Plan) -> Outcome:
+        outcome = self._build(scene, plan)
+        if outcome.tokens <= scene.limits.budget and _is_stale(scene, plan):
+            outcome = self._fold(scene, plan, Goal(scene.limits.budget, scene.limits.budget))
+        if outcome.tokens > scene.limits.budget:
+            raise _too_large(scene, outcome.request, "history")
+        return outcome
+
+    def _fold_if_due(self, scene: Scene, now: Outcome, *, forced: bool) -> Outcome:
+        limits, stale = scene.limits, _is_stale(scene, now.plan)
+        # Excerpts are gone with the next user message, so they bring on no fold while they fit.
+        size = now.tokens - (now.request.recalled_tokens if _has_only_live_excerpts(scene, now.plan) else 0)
+        needed = now.tokens > limits.budget
+        if forced or needed or size > limits.trigger or limits.slides:
+            goal = _goal(scene, size if forced else max(size, limits.trigger))
+        elif stale:
+            goal = Goal(limits.trigger, limits.trigger)
+        else:
+            return now
+        if limits.slides and not (forced or needed or stale) and not _would_slide(scene, now.plan):
+            return now
+        after = self._fold(scene, now.plan, goal, forced=forced)
+        if needed or stale or (limits.slides and after.plan.fold.cut > now.plan.fold.cut):
+            return after
+        return after if size - after.tokens > (0 if forced else limits.budget * LEAST_PROGRESS) else now
+
+    def _fold(self, scene: Scene, plan: Plan, goal: Goal, *, forced: bool = False) -> Outcome:
+        """The outcome has no excerpts: they are fitted into the room that it leaves."""
+        budget = scene.limits.budget
+        for attempt in range(ATTEMPTS):
+            fold = Folder(scene, plan, self._layout, self._notes, budget).fold(goal)
+            folded = replace(under_fold(scene, plan, structs.replace(fold, forced=forced)), recalled={})
+            outcome = replace(self._build(scene, folded), folded=True)
+            if outcome.tokens <= scene.limits.budget:
+                return outcome
+            budget -= (outcome.tokens - scene.limits.budget + 4) * 2**attempt
+        raise _too_large(scene, outcome.request, "latest messages")
+
+    def _recall(self, scene: Scene, now: Outcome, request: Entry, recall: Recall) -> Outcome:
+        log, plan = scene.log, now.plan
+        chosen = log.recalled.get(request.number)
+        answered = any(entry.voice is Voice.ASSISTANT for entry in log.entries(max(request.depth, plan.fold.cut)))
+        if not now.folded and (chosen or answered or request.depth < plan.fold.cut):
+            return now
+        hidden = recollect.hidden_entries(scene, plan, request)
+        if not (plan.fold.cut and request.depth) and not hidden:
+            return now
+        if chosen and (again := self._with_excerpts(scene, now, chosen)).tokens <= max(
+            now.tokens, scene.limits.trigger
+        ):
+            return again
+        found = recall(request, min(plan.fold.cut, request.depth), hidden)
+        largest = recollect.largest_request(scene)
+        if found and not answered and largest - now.tokens < found.tokens * recollect.ENOUGH_SHARE:
+            rest = max(largest - found.tokens - recollect.FRAME_TOKENS, 0)
+            deeper = self._fold(scene, plan, Goal(rest, rest), forced=plan.fold.forced)
+            if now.tokens - deeper.tokens > (0 if now.folded else scene.limits.budget * LEAST_PROGRESS):
+                now = deeper
+        room = largest - now.tokens
+        if found and not answered:  # a little is recalled even when the agent's own room is in use
+            room = max(room, (scene.limits.budget - now.tokens) // 2)
+        for _ in range(ATTEMPTS):
+            outcome = self._with_excerpts(scene, now, recollect.excerpts(scene, now.plan, request, found, room))
+            if outcome.tokens <= scene.limits.budget:
+                return outcome
+            room -= 2 * (outcome.tokens - scene.limits.budget) + 8
+        return self._with_excerpts(scene, now, Recalled(entry=request.number))
+
+    def _with_excerpts(self, scene: Scene, now: Outcome, recalled: Recalled) -> Outcome:
+        plan = replace(now.plan, recalled={**now.plan.recalled, recalled.entry: recalled})
+        return Outcome(plan, self._layout.build(scene, plan) if recalled.text else now.request, now.folded)
+
+    def _build(self, scene: Scene, plan: Plan) -> Outcome:
+        return Outcome(plan, self._layout.build(scene, plan))
+
+
+def new_decisions(scene: Scene, outcome: Outcome) -> list[Record]:
+    """What must be stored for the same request to be built again."""
+    log, plan = scene.log, outcome.plan
+    records: list[Record] = [short for key, short in plan.fresh.items() if log.fresh.get(key) != short]
+    if plan.fold is not NO_FOLD and not any(fold is plan.fold for fold in reversed(log.folds)):
+        records.append(plan.fold)
+    records += (recalled for entry, recalled in plan.recalled.items() if log.recalled.get(entry) != recalled)
+    records += (place for place in plan.placed if log.placed.get(place.pin) != place)
+    if log.line and (sent := Sent(last=log.last, tokens=outcome.tokens)) != log.sent:
+        records.append(sent)
+    return records
+
+
+def _goal(scene: Scene, size: int) -> Goal:
+    limits, target = scene.limits, scene.settings.target
+    tokens = int(min(size, limits.budget) * target)
+    # Halfway to the next fold: recent turns are worth a shallower fold, but not one that is due again at once.
+    ceiling = limits.trigger if limits.slides else (tokens + min(size, limits.trigger)) // 2
+    return Goal(tokens, max(ceiling, tokens), sweeps=limits.slides, least_share=target)
+
+
+def _is_stale(scene: Scene, plan: Plan) -> bool:
+    """Whether the plan shows what the caller has taken away."""
+    log, fold = scene.log, plan.fold
+    shows_dropped = fold.cut < log.dropped or any(log.depth(number) < log.dropped for number in fold.kept)
+    return shows_dropped or not log.unpinned.isdisjoint(fold.pins)
+
+
+def _has_only_live_excerpts(scene: Scene, plan: Plan) -> bool:
+    return scene.request is not None and plan.recalled.keys() <= {scene.request.number}
+
+
+def _would_slide(scene: Scene, plan: Plan) -> bool:
+    """Whether more is hot than the recent turns. A history that was folded as it is stays as it is."""
+    hot = scene.log.entries(plan.fold.cut)
+    turns = sum(entry.voice is Voice.USER for entry in hot)
+    most = scene.settings.max_hot_messages
+    in_part = bool(hot) and hot[0].voice is not Voice.USER and turns == scene.limits.keep_recent
+    too_many = turns > scene.limits.keep_recent or in_part or (most is not None and len(hot) > most)
+    return too_many and plan.fold.last != scene.log.last
+
+
+def _too_large(scene: Scene, request: Request, name: str) -> Exception:
+    parts = {"system prompt": scene.system_tokens, "tool definitions": scene.tool_tokens}
+    parts |= {"documents": request.document_tokens, "pins": request.warm_tokens}
+    return over_budget(scene, parts | {name: max(request.tokens - sum(parts.values()), 0)})

@@ -1,0 +1,67 @@
+"""What one request is planned from, and the decisions that make up a plan."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ctxfold.folding.limits import Limits
+from ctxfold.formats.base import Format
+from ctxfold.history import Entry, Json, Message
+from ctxfold.log import Log, TextKey
+from ctxfold.records import Fold, Placed, Recalled, Shortened
+from ctxfold.settings import Settings
+from ctxfold.text.tokens import Tokenizer
+
+
+@dataclass(frozen=True)
+class Scene:
+    log: Log
+    settings: Settings
+    limits: Limits
+    format: Format
+    opening: Sequence[Message]
+    documents: Sequence[Entry]
+    system_tokens: int  # the opening messages and a top-level system prompt
+    tool_tokens: int
+    # The client's own form of the line from `log.dropped` on, if it passed one. Cache markers move, and must.
+    wire: Sequence[Json]
+    warn: Callable[[str], None]
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self.log.meter.tokenizer
+
+    @cached_property
+    def request(self) -> Entry | None:
+        """The user's message that is being worked on."""
+        request = self.log.request_at(self.log.last)
+        return request if request and request.depth >= self.log.dropped else None
+
+    def raw(self, entry: Entry) -> Json:
+        index = entry.depth - self.log.dropped
+        return self.wire[index] if 0 <= index < len(self.wire) else entry.message.raw
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The stored decisions that hold, and over them those made for this request."""
+
+    fold: Fold
+    fresh: Mapping[TextKey, Shortened] = field(default_factory=dict)  # of the messages that are sent
+    recalled: Mapping[int, Recalled] = field(default_factory=dict)  # by the user message that they go with
+    placed: Sequence[Placed] = ()
+
+    @cached_property
+    def shortened(self) -> dict[int, dict[int | None, Shortened]]:
+        """By entry and result. A fold may shorten further what was shortened on arrival."""
+        found: dict[int, dict[int | None, Shortened]] = {}
+        for short in (*self.fresh.values(), *self.fold.shortened):
+            found.setdefault(short.entry, {})[short.result] = short
+        return found
+
+    @cached_property
+    def unsigned_through(self) -> int:
+        """The last entry whose thinking was signed for a prefix that is no longer sent."""
+        return max([self.fold.last, *(short.last for short in self.fresh.values())])

@@ -1,0 +1,94 @@
+"""The texts of a round that may be shortened, and the shortening of one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ctxfold.folding import wording
+from ctxfold.folding.scene import Plan, Scene
+from ctxfold.history import Call, Entry, Role, Round, Voice
+from ctxfold.records import Shortened
+from ctxfold.reducers import reduce
+
+LEAST_TOKENS = 24  # a note of what is left out, with its ref
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    entry: Entry
+    result: int | None  # None for the message's own text
+    text: str
+    tokens: int  # as it is sent now
+    attachments: tuple[str, ...] = ()
+    call: Call | None = None
+    is_output: bool = False
+
+    @property
+    def ref(self) -> str:
+        return self.entry.ref if self.result is None else self.entry.result_ref(self.result)
+
+
+def pieces_of(scene: Scene, plan: Plan, round_: Round) -> Iterator[Piece]:
+    for output in round_.outputs:
+        message = output.entry.message
+        if output.index is None:
+            tokens, attachments = message.tokens, message.attachments
+        else:
+            tokens, attachments = message.results[output.index].tokens, message.results[output.index].attachments
+        tokens = _tokens_now(scene, plan, output.entry, output.index, tokens)
+        yield Piece(output.entry, output.index, output.text, tokens, attachments, output.call, is_output=True)
+    signed = any(entry.message.thinking for entry in round_.entries)
+    for entry in round_.entries:
+        message = entry.message
+        is_output = entry.voice is Voice.TOOL and not message.results
+        fixed = message.role is Role.STATE or (signed and entry.voice is Voice.ASSISTANT)
+        if (message.text or message.attachments) and not is_output and not fixed:
+            yield own_text(scene, plan, entry)
+
+
+def own_text(scene: Scene, plan: Plan, entry: Entry) -> Piece:
+    message = entry.message
+    if message.calls or message.opaque:
+        tokens = scene.tokenizer.count(message.text)
+    else:
+        tokens = message.tokens - sum(result.tokens for result in message.results)
+    return Piece(entry, None, message.text, _tokens_now(scene, plan, entry, None, tokens), message.attachments)
+
+
+def _tokens_now(scene: Scene, plan: Plan, entry: Entry, result: int | None, whole: int) -> int:
+    short = plan.shortened.get(entry.number, {}).get(result)
+    return scene.tokenizer.count(short.text) if short else whole
+
+
+def is_exempt(scene: Scene, piece: Piece) -> bool:
+    return piece.call is not None and piece.call.name in scene.settings.exempt_tools
+
+
+def shorten(scene: Scene, piece: Piece, tokens: int, question: str, reason: str) -> Shortened:
+    """Always from the original, so that cuts and their notes do not pile up."""
+    note = ""
+    if piece.attachments:
+        more = f" and {len(piece.attachments) - 1} more" if len(piece.attachments) > 1 else ""
+        note = wording.left_out(piece.attachments[0] + more, piece.ref)
+    text = reduce(
+        piece.text,
+        max(tokens - scene.tokenizer.count(note), LEAST_TOKENS),
+        ref=piece.ref,
+        tokenizer=scene.tokenizer,
+        question=question,
+        call=piece.call,
+        custom=scene.settings.reducers if piece.is_output else (),
+        warn=scene.warn,
+    )
+    text = "\n".join(filter(None, (text, note)))
+    return Shortened(entry=piece.entry.number, result=piece.result, text=text, reason=reason)
+
+
+def fair_cap(sizes: Sequence[int], room: int) -> int:
+    """The largest cap at which all fit the room, when those under the cap stay whole."""
+    for index, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - index)):
+            return share
+        room -= size
+    return max(sizes, default=0)

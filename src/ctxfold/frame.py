@@ -1,0 +1,42 @@
+"""The parts of a request that stand around its history: the system prompt and the tool definitions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ctxfold.errors import InputError
+from ctxfold.formats import plain_value
+from ctxfold.formats.base import Format
+from ctxfold.formats.meter import Meter
+from ctxfold.history import Json, Message
+
+
+class Frame:
+    """They are large and seldom change, so they are copied and counted only when they do."""
+
+    def __init__(self) -> None:
+        self.system: Any = None
+        self.tools: list[Json] | None = None
+        self._measured_for: object = None
+        self._measures: tuple[list[Message], int, int] = ([], 0, 0)
+
+    def take(self, system: Any, tools: Sequence[Any] | None) -> None:
+        if not isinstance(system, str | list | tuple | None):
+            raise InputError(f"system must be text or a list of text blocks, not {type(system).__name__}")
+        if not isinstance(tools, list | tuple | None):
+            raise InputError(f"tools must be a list of tool definitions, not {type(tools).__name__}")
+        if system != self.system:
+            self.system = plain_value(system)
+        if tools != self.tools:
+            self.tools = plain_value(tools)
+
+    def measure(self, opening: list[Json], wire: Format, meter: Meter) -> tuple[list[Message], int, int]:
+        """The opening messages, the tokens of all that is system prompt, and those of the tools."""
+        subject = (opening, self.system, self.tools, wire, meter)
+        if subject != self._measured_for:
+            messages = [wire.read(raw, meter) for raw in opening]
+            system_tokens, tool_tokens = wire.count_frame(self.system, self.tools, meter)
+            self._measures = (messages, system_tokens + sum(message.tokens for message in messages), tool_tokens)
+            self._measured_for = subject
+        return self._measures

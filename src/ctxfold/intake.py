@@ -1,0 +1,209 @@
+"""Turning what a caller hands in into records: new messages with their times and pins, and any change of branch."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from ctxfold.alignment import align, differences
+from ctxfold.errors import InputError
+from ctxfold.folding.pins import instructions_in
+from ctxfold.formats import FORMATS, detect, digest, plain
+from ctxfold.history import Entry, Json, Message, Role, Voice
+from ctxfold.log import PLAIN_FORMAT, Log
+from ctxfold.records import Attached, Compacting, Logged, Moved, Opened, Pinned, Record
+from ctxfold.rounds import own_words, voice_of
+from ctxfold.text.dates import leading_time
+
+# More new requests than this in one call are an imported history, whose times are unknown.
+MOST_LIVE_REQUESTS = 2
+
+
+def is_system(raw: Json) -> bool:
+    return raw.get("role") in ("system", "developer") and raw.get("type", "message") == "message"
+
+
+class Mirror:
+    """A copy of the history last passed, so that only new and changed messages are copied and hashed again."""
+
+    def __init__(self) -> None:
+        self.opening: list[Json] = []
+        self.raws: list[Json] = []
+        self.digests: list[str] = []
+
+    def reflect(self, messages: Sequence[Any]) -> None:
+        if not isinstance(messages, list | tuple):
+            raise InputError(f"messages must be a list of messages, not {type(messages).__name__}")
+        opening: list[Json] = []
+        for index, message in enumerate(messages):
+            if not is_system(raw := _plain(message, index)):
+                break
+            opening.append(raw)
+        body = messages[len(opening) :]
+        changed = [*differences(body, self.raws), *range(len(self.raws), len(body))]
+        copies = [_plain(body[index], len(opening) + index) for index in changed]
+        self.opening = opening
+        del self.raws[len(body) :], self.digests[len(body) :]
+        for index, raw in zip(changed, copies, strict=True):
+            if index == len(self.raws) or raw != self.raws[index]:
+                self.raws[index : index + 1] = [raw]
+                self.digests[index : index + 1] = [digest(raw)]
+
+
+def _plain(message: Any, index: int) -> Json:
+    try:
+        return plain(message)
+    except InputError as error:
+        raise InputError(f"messages[{index}]: {error}") from None
+
+
+@dataclass
+class Intake:
+    """The records that one call adds to a log, gathered without changing it."""
+
+    log: Log
+    format: str | None  # the setting
+    now: datetime
+    records: list[Record] = field(default_factory=list)
+    readings: dict[int, Message] = field(default_factory=dict)
+    _numbered: int = 0
+    _pinned: int = 0
+
+    def history(self, mirror: Mirror, *, compacted: bool) -> None:
+        log = self.log
+        if mirror.opening != log.opening:
+            self._open(mirror.opening)
+        start, shared = align(mirror.digests, log.digests, log.dropped, marked=False)
+        if start + shared < len(log.line) and self._marks_compaction(mirror, shared, compacted):
+            start, shared = align(mirror.digests, log.digests, log.dropped, marked=True)
+        depth = start + shared
+        parent = log.line[depth - 1] if depth else 0
+        revisited: list[int] = []  # an abandoned branch that the client has gone back to
+        while shared < len(mirror.digests) and (child := log.children.get((parent, mirror.digests[shared]))):
+            revisited.append(parent := child)
+            shared += 1
+        if (parent, start) != (log.last, log.dropped):
+            self.records.append(Moved(last=parent, dropped=start))
+        if shared < len(mirror.raws):
+            standing = log.detected_after(depth) if parent != log.last else log.detected
+            if revisited:
+                standing = self._with_pins_of(revisited, standing)
+            first = len(mirror.opening) + shared
+            self._add(mirror.raws[shared:], mirror.digests[shared:], parent, standing, first)
+        if compacted and start == log.dropped:
+            self.records.append(Compacting())
+
+    def message(self, message: Any, at: datetime | None) -> None:
+        raw = plain(message)
+        if not self.log.line and is_system(raw):
+            self._open([*self.log.opening, raw])
+        else:
+            self._add([raw], [digest(raw)], self.log.last, self.log.detected, None, at)
+
+    def documents(self, texts: Sequence[str]) -> list[int]:
+        if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
+            raise InputError("documents must be a list of strings")
+        numbers: dict[str, int] = {}
+        for text in texts:
+            key = hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:32]
+            if key in self.log.document_numbers:
+                numbers[key] = self.log.document_numbers[key]
+            elif key not in numbers:
+                numbers[key] = self._number()
+                self.records.append(Attached(number=numbers[key], digest=key, text=text))
+        return list(numbers.values())
+
+    def _open(self, opening: list[Json]) -> None:
+        for index, raw in enumerate(opening):
+            self._read(raw, self.format or detect([raw]), index)
+        self.records.append(Opened(messages=opening))
+
+    def _marks_compaction(self, mirror: Mirror, shared: int, compacted: bool) -> bool:
+        if compacted:
+            return True
+        if self.log.compacting:  # a retry of the request for the summary changes only the tail
+            return 2 * shared < len(self.log.line) - self.log.dropped
+        new = mirror.raws[shared:]
+        wire = FORMATS[self.format or detect(new) or PLAIN_FORMAT]
+        return not shared and any(map(wire.marks_compaction, new))
+
+    def _with_pins_of(self, numbers: Sequence[int], standing: dict[int, str]) -> dict[int, str]:
+        standing = dict(standing)
+        for pin in (pin for number in numbers for pin in self.log.pins_of(number)):
+            _enforce(pin, standing)
+        return standing
+
+    def _add(
+        self,
+        raws: Sequence[Json],
+        digests: Sequence[str],
+        parent: int,
+        standing: dict[int, str],
+        first_index: int | None,
+        at: datetime | None = None,
+    ) -> None:
+        before = self.log.record(parent) if parent else None
+        format_name = self.format or detect(raws) or (before.format if before else None)
+        previous = self.log.entry(parent) if parent else None
+        entries = []
+        for offset, raw in enumerate(raws):
+            message = self._read(raw, format_name, None if first_index is None else first_index + offset)
+            entries.append(previous := Entry(self._number(), 0, message, voice_of(message, previous)))
+        requests = sum(entry.voice is Voice.USER for entry in entries)
+        arrival = self.now if requests <= (MOST_LIVE_REQUESTS if before else 1) else None
+        stamp = datetime.fromisoformat(before.at) if before and before.stamped and before.at else None
+        for entry, key in zip(entries, digests, strict=True):
+            # A time at the start of a tool's output is that of a log line, not of the conversation.
+            stamp = (entry.voice is not Voice.TOOL and leading_time(entry.message.text)) or stamp
+            time = at or stamp or arrival
+            self.readings[entry.number] = entry.message
+            self.records.append(
+                Logged(
+                    number=entry.number,
+                    parent=parent,
+                    digest=key,
+                    role=entry.message.role.value,
+                    voice=entry.voice.value,
+                    raw=entry.message.raw,
+                    format=format_name,
+                    at=time.isoformat() if time else None,
+                    stamped=stamp is not None and at is None,
+                )
+            )
+            standing = self._pin(entry, standing)
+            parent = entry.number
+
+    def _pin(self, entry: Entry, standing: dict[int, str]) -> dict[int, str]:
+        """Records the entry's pins, and returns those in force after it."""
+        notice = entry.message.role is Role.SYSTEM
+        if not notice and entry.voice is not Voice.USER:
+            return standing
+        found = instructions_in(own_words(entry.message.text), standing, notice=notice)
+        if found and standing is self.log.detected:
+            standing = dict(standing)
+        for instruction in found:
+            self._pinned += 1
+            number = len(self.log.pins) + self._pinned
+            pin = Pinned(number=number, text=instruction.text, entry=entry.number, replaces=instruction.replaces)
+            self.records.append(pin)
+            _enforce(pin, standing)
+        return standing
+
+    def _read(self, raw: Json, format_name: str | None, index: int | None) -> Message:
+        try:
+            return FORMATS[format_name or PLAIN_FORMAT].read(raw, self.log.meter)
+        except InputError as error:
+            raise InputError(str(error) if index is None else f"messages[{index}]: {error}") from None
+
+    def _number(self) -> int:
+        self._numbered += 1
+        return self.log.count + self._numbered
+
+
+def _enforce(pin: Pinned, standing: dict[int, str]) -> None:
+    for replaced in pin.replaces:
+        standing.pop(replaced, None)
+    standing[pin.number] = pin.text

@@ -1,0 +1,53 @@
+"""Keeping a log in step with its shelf, which other threads, processes and machines may write to as well."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import msgspec
+
+from ctxfold.errors import StoreError
+from ctxfold.formats.meter import Meter
+from ctxfold.log import Log
+from ctxfold.records import Record, decode, encode
+from ctxfold.stores.base import DeletedError, Shelf
+
+
+class Journal:
+    def __init__(self, shelf: Shelf, meter: Meter) -> None:
+        self.shelf = shelf
+        self.log = Log(meter)
+        self._seen = 0
+
+    def catch_up(self) -> Log:
+        """The log with all that anyone has stored. After a deletion it is a new object."""
+        try:
+            stored = self.shelf.read(self._seen)
+        except DeletedError:
+            self.forget()
+            stored = self.shelf.read(0)
+        if stored:
+            try:
+                self.log.apply(decode(stored))
+            except (msgspec.ValidationError, KeyError) as error:
+                self.forget()
+                raise StoreError(f"the store holds a record that cannot be read: {error}") from None
+            self._seen += len(stored)
+        return self.log
+
+    def write(self, records: Sequence[Record]) -> bool:
+        """False if someone else wrote first. Then nothing is stored: catch up and decide again."""
+        if not records:
+            return True
+        try:
+            if not self.shelf.append(self._seen, [encode(record) for record in records]):
+                return False
+        except DeletedError:
+            self.forget()
+            return False
+        self.log.apply(records)
+        self._seen += len(records)
+        return True
+
+    def forget(self) -> None:
+        self.log, self._seen = Log(self.log.meter), 0

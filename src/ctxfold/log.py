@@ -1,0 +1,223 @@
+"""A conversation as its records describe it: a tree of messages, the branch in use, the pins and the decisions.
+
+Only `apply` changes what a log says, so two logs that have seen the same records agree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+
+from ctxfold import records
+from ctxfold.formats import FORMATS
+from ctxfold.formats.meter import Meter
+from ctxfold.history import Entry, Json, Message, Role, Voice
+from ctxfold.records import Attached, Fold, Logged, Pinned, Placed, Recalled, Record, Sent, Shortened
+
+PLAIN_FORMAT = "openai"  # reads the messages that are the same in every format
+
+TextKey = tuple[int, int | None]  # an entry, and one of its results or None for its own text
+
+
+@dataclass(slots=True)
+class _Node:
+    record: Logged
+    depth: int
+    request: int  # the latest message in the user's own voice, up to and including this one
+    entry: Entry | None = None  # read when first needed: after a restart most never are
+    total: int | None = None  # tokens of the branch up to here
+
+
+class Log:
+    def __init__(self, meter: Meter) -> None:
+        self.meter = meter
+        self.count = 0
+        self.line: list[int] = []
+        self.digests: list[str] = []  # of the line
+        self.dropped = 0  # messages at the start of the line that the client no longer sends
+        self.compacting = False
+        self.opening: list[Json] = []
+        self.documents: list[int] = []
+        self.document_numbers: dict[str, int] = {}  # by digest
+        self.children: dict[tuple[int, str], int] = {}  # by parent and digest
+        self.pins: dict[int, Pinned] = {}  # all there ever were
+        self.unpinned: set[int] = set()
+        self.given: dict[int, Pinned] = {}  # in force
+        self.detected: dict[int, str] = {}  # in force on the line, oldest first
+        self.placed: dict[int, Placed] = {}
+        self.folds: list[Fold] = []
+        self.fresh: dict[TextKey, Shortened] = {}
+        self.recalled: dict[int, Recalled] = {}
+        self.sent: Sent | None = None
+        self.ratios: dict[str, float] = {}
+        self._nodes: dict[int, _Node] = {}
+        self._attached: dict[int, Attached] = {}
+        self._read_documents: dict[int, Entry] = {}
+        self._pins_of: dict[int, list[Pinned]] = {}
+
+    def apply(self, new: Iterable[Record]) -> None:
+        for record in new:
+            if isinstance(record, Logged):
+                self._add_message(record)
+            elif isinstance(record, Pinned | records.Unpinned | Placed):
+                self._apply_to_pins(record)
+            elif isinstance(record, Attached | records.Moved | records.Compacting | records.Opened):
+                self._apply_to_history(record)
+            else:
+                self._apply_decision(record)
+
+    def measure_with(self, meter: Meter) -> None:
+        """Count for another model from here on."""
+        self.meter = meter
+        self._read_documents = {}
+        for node in self._nodes.values():
+            node.entry = node.total = None
+
+    def entry(self, number: int) -> Entry:
+        node = self._nodes.get(number)
+        if node is None:
+            return self._document(number)
+        if node.entry is None:
+            self.remember(number, FORMATS[node.record.format or PLAIN_FORMAT].read(node.record.raw, self.meter))
+        assert node.entry
+        return node.entry
+
+    def remember(self, number: int, message: Message) -> None:
+        """Take the reading of a message that was made for it on arrival, so that it is counted once."""
+        node = self._nodes[number]
+        at = datetime.fromisoformat(node.record.at) if node.record.at else None
+        node.entry = Entry(number, node.depth, message, Voice(node.record.voice), at)
+
+    def entries(self, start: int, end: int | None = None) -> list[Entry]:
+        nodes = self._nodes
+        return [nodes[number].entry or self.entry(number) for number in self.line[start:end]]
+
+    def record(self, number: int) -> Logged:
+        return self._nodes[number].record
+
+    def depth(self, number: int) -> int:
+        """-1 for what is no message."""
+        return node.depth if (node := self._nodes.get(number)) else -1
+
+    def on_line(self, number: int) -> bool:
+        depth = self.depth(number)
+        return 0 <= depth < len(self.line) and self.line[depth] == number
+
+    @property
+    def last(self) -> int:
+        return self.line[-1] if self.line else 0
+
+    def request_at(self, number: int) -> Entry | None:
+        """The user's latest message, as of this one."""
+        request = self._nodes[number].request if number in self._nodes else 0
+        return self.entry(request) if request else None
+
+    def tokens_through(self, number: int) -> int:
+        """The size of the branch that ends here."""
+        uncounted = []
+        while number and self._nodes[number].total is None:
+            uncounted.append(number)
+            number = self._nodes[number].record.parent
+        total = (self._nodes[number].total or 0) if number else 0
+        for number in reversed(uncounted):
+            total = self._nodes[number].total = total + self.entry(number).message.tokens
+        return total
+
+    def pins_of(self, number: int) -> list[Pinned]:
+        """The pins detected in a message, whether or not they are still in force."""
+        return self._pins_of.get(number, [])
+
+    def detected_after(self, depth: int) -> dict[int, str]:
+        """The detected pins that were in force when the line was so long."""
+        if depth == len(self.line):
+            return dict(self.detected)
+        return self._detected_in(pin for pin in self.pins.values() if self.depth(pin.entry) < depth)
+
+    def _detected_in(self, pins: Iterable[Pinned]) -> dict[int, str]:
+        detected: dict[int, str] = {}
+        for pin in pins:
+            if self.on_line(pin.entry):
+                self._enforce(pin, detected)
+        return detected
+
+    def _enforce(self, pin: Pinned, detected: dict[int, str]) -> None:
+        for replaced in pin.replaces:
+            detected.pop(replaced, None)
+        if pin.number not in self.unpinned:
+            detected[pin.number] = pin.text
+
+    def _document(self, number: int) -> Entry:
+        if number not in self._read_documents:
+            text = self._attached[number].text
+            message = Message({"role": "user", "content": text}, Role.USER, self.meter.tokenizer.count(text), text)
+            self._read_documents[number] = Entry(number, -1, message, Voice.TOOL)
+        return self._read_documents[number]
+
+    def _add_message(self, record: Logged) -> None:
+        if record.parent != self.last:
+            self._move(record.parent)
+        inherited = self._nodes[record.parent].request if record.parent else 0
+        request = record.number if record.voice == Voice.USER else inherited
+        self._nodes[record.number] = _Node(record, len(self.line), request)
+        self.children[record.parent, record.digest] = self.count = record.number
+        self.line.append(record.number)
+        self.digests.append(record.digest)
+        self.compacting = False
+
+    def _move(self, last: int) -> None:
+        path = []
+        while last and not self.on_line(last):
+            path.append(last)
+            last = self._nodes[last].record.parent
+        path.reverse()
+        shared = self.depth(last) + 1
+        moves_pins = any(number in self._pins_of for number in (*self.line[shared:], *path))
+        # New lists: results that were handed out still hold the old ones.
+        self.line = self.line[:shared] + path
+        self.digests = self.digests[:shared] + [self._nodes[number].record.digest for number in path]
+        if moves_pins:
+            self.detected = self._detected_in(self.pins.values())
+
+    def _apply_to_history(self, record: Attached | records.Moved | records.Compacting | records.Opened) -> None:
+        match record:
+            case Attached():
+                self._attached[record.number] = record
+                self.documents.append(record.number)
+                self.document_numbers[record.digest] = self.count = record.number
+            case records.Moved():
+                if record.last != self.last:
+                    self._move(record.last)
+                self.dropped, self.compacting = record.dropped, False
+            case records.Compacting():
+                self.compacting = True
+            case records.Opened():
+                self.opening = record.messages
+
+    def _apply_to_pins(self, record: Pinned | records.Unpinned | Placed) -> None:
+        match record:
+            case Pinned(entry=0):
+                self.pins[record.number] = self.given[record.number] = record
+            case Pinned():
+                self.pins[record.number] = record
+                self._pins_of.setdefault(record.entry, []).append(record)
+                self._enforce(record, self.detected)
+            case records.Unpinned():
+                self.unpinned.add(record.pin)
+                self.given.pop(record.pin, None)
+                self.detected.pop(record.pin, None)
+            case Placed():
+                self.placed[record.pin] = record
+
+    def _apply_decision(self, record: Record) -> None:
+        match record:
+            case Fold():
+                self.folds.append(record)
+            case Shortened():
+                self.fresh[record.entry, record.result] = record
+            case Recalled():
+                self.recalled[record.entry] = record
+            case Sent():
+                self.sent = record
+            case records.Calibrated():
+                self.ratios[record.model] = record.ratio

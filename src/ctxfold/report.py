@@ -1,0 +1,190 @@
+"""What a fit returns. The details of a report are worked out when they are first read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+from ctxfold import refs
+from ctxfold.folding.essentials import TOO_LARGE
+from ctxfold.folding.layout import text_in_view
+from ctxfold.folding.planner import Outcome
+from ctxfold.folding.recollect import cold_pins
+from ctxfold.folding.scene import Scene
+from ctxfold.history import Entry, Json
+from ctxfold.retention import Missing, measure_retention
+
+
+@dataclass(frozen=True, slots=True)
+class Fate:
+    """What happened to one message of the history."""
+
+    ref: str  # empty for a system message at the front
+    role: str
+    action: Literal["kept", "reduced", "dropped", "folded", "recalled"]
+    reason: str
+    tokens_before: int
+    tokens_after: int
+
+
+class Report:
+    """Tokens are the model's: our count, times the margin or the ratio learned from reported usage."""
+
+    def __init__(self, scene: Scene, outcome: Outcome, system: Any, warnings: Sequence[str]) -> None:
+        self._scene, self._plan, self._request, self._system = scene, outcome.plan, outcome.request, system
+        # The log moves on, and the report must not.
+        self._line, self._start, self._end = scene.log.line, scene.log.dropped, len(scene.log.line)
+        self._pins = (*scene.log.given, *scene.log.detected)
+        self._warnings = warnings
+        self.budget: int = scene.limits.stated_budget
+        self.folded: bool = outcome.folded
+        self.tokens_after: int = self._scaled(outcome.tokens)
+
+    @cached_property
+    def tokens_before(self) -> int:
+        return self._scaled(sum(self._parts_before.values()))
+
+    @property
+    def compression_ratio(self) -> float:
+        """The share of tokens saved."""
+        return max(1 - self.tokens_after / self.tokens_before, 0.0) if self.tokens_before else 0.0
+
+    @cached_property
+    def layers(self) -> dict[str, int]:
+        """The tokens of the request, by layer. They add up to `tokens_after`."""
+        scene, request = self._scene, self._request
+        layers = {
+            "system": self._scaled(scene.system_tokens),
+            "tools": self._scaled(scene.tool_tokens),
+            "documents": self._scaled(request.document_tokens),
+            "warm": self._scaled(request.warm_tokens),
+            "hot": 0,
+            "recalled": self._scaled(request.recalled_tokens),
+        }
+        rest = self.tokens_after - sum(layers.values())
+        layers["hot" if rest >= 0 else max(layers, key=layers.__getitem__)] += rest
+        return layers
+
+    @cached_property
+    def layers_before(self) -> dict[str, int]:
+        return {name: self._scaled(tokens) for name, tokens in self._parts_before.items()}
+
+    @cached_property
+    def messages(self) -> list[Fate]:
+        """One for each message of the history, in order."""
+        sizes = (self._scaled(message.tokens) for message in self._scene.opening)
+        opening = [Fate("", "system", "kept", "system prompt", size, size) for size in sizes]
+        recalled = {ref.partition(".")[0] for excerpts in self._plan.recalled.values() for ref in excerpts.refs}
+        return opening + [self._fate(entry, recalled) for entry in self._history()]
+
+    @property
+    def information_retention(self) -> float:
+        """The share of the history's exact values and standing instructions that the request still shows."""
+        return self._retention[0]
+
+    @property
+    def missing(self) -> list[Missing]:
+        """The exact values and standing instructions that it does not show."""
+        return self._retention[1]
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        found = [*self._warnings, *(f"the history was mended: {reason}" for reason in self._request.mended)]
+        for short in self._plan.fold.shortened:
+            if short.reason == TOO_LARGE:
+                entry = self._scene.log.entry(short.entry)
+                what = "the request" if entry is self._scene.request and short.result is None else "a message"
+                found.append(
+                    f"{'a document' if entry.depth < 0 else what} ({entry.ref}) was reduced: it is {TOO_LARGE}"
+                )
+        if self._plan.fold.cut == self._end > 0:
+            found.append(f"the latest round was folded: it is {TOO_LARGE}, and its calls cannot be shortened")
+        if cold := [number for number in cold_pins(self._scene, self._plan) if number in self._pins]:
+            found.append(
+                f"{len(cold)} standing instructions are past their share of the budget, and are sent only when they "
+                f"bear on the request: {', '.join(map(refs.pin_ref, cold[:10]))}{', …' * (len(cold) > 10)}"
+            )
+        return list(dict.fromkeys(found))
+
+    def to_dict(self) -> dict[str, Any]:
+        """All of it, as plain values."""
+        return {
+            "budget": self.budget,
+            "tokens_before": self.tokens_before,
+            "tokens_after": self.tokens_after,
+            "compression_ratio": self.compression_ratio,
+            "information_retention": self.information_retention,
+            "folded": self.folded,
+            "layers_before": self.layers_before,
+            "layers": self.layers,
+            "warnings": self.warnings,
+            "messages": [asdict(fate) for fate in self.messages],
+            "missing": [asdict(missing) for missing in self.missing],
+        }
+
+    def __repr__(self) -> str:
+        return f"Report(tokens_before={self.tokens_before}, tokens_after={self.tokens_after}, budget={self.budget})"
+
+    @cached_property
+    def _parts_before(self) -> dict[str, int]:
+        scene = self._scene
+        before, through = (
+            scene.log.tokens_through(self._line[end - 1]) if end else 0 for end in (self._start, self._end)
+        )
+        return {
+            "system": scene.system_tokens,
+            "tools": scene.tool_tokens,
+            "documents": sum(entry.message.tokens for entry in scene.documents),
+            "messages": through - before,
+        }
+
+    @cached_property
+    def _retention(self) -> tuple[float, list[Missing]]:
+        scene = self._scene
+        shown = f"{self._system or ''}\n{text_in_view(self._request.messages)}"
+        pins = [scene.log.pins[number] for number in self._pins]
+        return measure_retention(scene.log, [*scene.documents, *self._history()], pins, shown)
+
+    def _history(self) -> Iterator[Entry]:
+        return map(self._scene.log.entry, self._line[self._start : self._end])
+
+    def _fate(self, entry: Entry, recalled: set[str]) -> Fate:
+        fold, message = self._plan.fold, entry.message
+        shortened = self._plan.shortened.get(entry.number, {})
+        role, before = message.role.value, self._scaled(message.tokens)
+        if entry.depth < fold.cut and entry.number not in fold.kept:
+            pinned = any(pin.number in fold.pins for pin in self._scene.log.pins_of(entry.number))
+            note = "; its standing instructions are pinned" if pinned else ""
+            if entry.ref in recalled:
+                return Fate(entry.ref, role, "recalled", f"folded, and bears on the request{note}", before, 0)
+            return Fate(entry.ref, role, "folded", f"among the oldest rounds{note}", before, 0)
+        if entry.number in fold.dropped:
+            return Fate(entry.ref, role, "dropped", "carries nothing", before, 0)
+        if shortened:
+            count = self._scene.tokenizer.count
+            whole = (count(message.text) if i is None else message.results[i].tokens for i in shortened)
+            after = message.tokens - sum(whole) + sum(count(short.text) for short in shortened.values())
+            reason = "; ".join(dict.fromkeys(short.reason for short in shortened.values()))
+            return Fate(entry.ref, role, "reduced", reason, before, self._scaled(after))
+        reason = "needed for the work under way" if entry.number in fold.kept else "fits"
+        return Fate(entry.ref, role, "kept", reason, before, before)
+
+    def _scaled(self, tokens: int) -> int:
+        return math.ceil(tokens * self._scene.limits.ratio - 1e-6)
+
+
+@dataclass(frozen=True)
+class Result:
+    """The request to send, as plain values in the format that came in."""
+
+    messages: list[Json] = field(repr=False)
+    system: Any = field(repr=False)
+    tools: list[Json] | None = field(repr=False)
+    report: Report
+
+    def expand(self, ref: str) -> str:
+        """The original of anything that was shortened or left out."""
+        return refs.expand(ref, self.report._scene.log, self.report._line)
