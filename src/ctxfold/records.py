@@ -17,7 +17,7 @@ class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag
     pass
 
 
-class Logged(_Record, tag="message"):
+class Logged(_Record, frozen=True, tag="message"):
     """A message. Its branch becomes the current one."""
 
     number: int
@@ -31,7 +31,7 @@ class Logged(_Record, tag="message"):
     stamped: bool = False  # the time was read from a timestamp, so later messages inherit it
 
 
-class Attached(_Record, tag="document"):
+class Attached(_Record, frozen=True, tag="document"):
     """A document. It is numbered like a message, and stands on no branch."""
 
     number: int
@@ -39,35 +39,35 @@ class Attached(_Record, tag="document"):
     text: str
 
 
-class Moved(_Record, tag="head"):
+class Moved(_Record, frozen=True, tag="head"):
     """The current branch now ends at `last`, and the client no longer sends its first `dropped` messages."""
 
     last: int
     dropped: int = 0
 
 
-class Compacting(_Record, tag="compacting"):
+class Compacting(_Record, frozen=True, tag="compacting"):
     """The client has said that it will compact its history. This holds until the branch next changes."""
 
 
-class Opened(_Record, tag="system"):
+class Opened(_Record, frozen=True, tag="system"):
     """The system messages at the front. They stand on no branch, so that changing them undoes nothing."""
 
     messages: list[Json]
 
 
-class Pinned(_Record, tag="pin"):
+class Pinned(_Record, frozen=True, tag="pin"):
     number: int
     text: str
     entry: int = 0  # the message in which it was detected; 0 if it was given
     replaces: tuple[int, ...] = ()
 
 
-class Unpinned(_Record, tag="unpin"):
+class Unpinned(_Record, frozen=True, tag="unpin"):
     pin: int
 
 
-class Placed(_Record, tag="pin_placed"):
+class Placed(_Record, frozen=True, tag="pin_placed"):
     """Where a given pin stands until the next fold."""
 
     pin: int
@@ -75,7 +75,7 @@ class Placed(_Record, tag="pin_placed"):
     inside: bool = False  # or opens it, if that is a user message not yet sent
 
 
-class Shortened(_Record, tag="shortened"):
+class Shortened(_Record, frozen=True, tag="shortened"):
     """What is sent in place of one text: a message's own, or one of its results."""
 
     entry: int
@@ -85,7 +85,7 @@ class Shortened(_Record, tag="shortened"):
     last: int = 0  # set when thinking up to this entry was signed for the whole text
 
 
-class Fold(_Record, tag="fold"):
+class Fold(_Record, frozen=True, tag="fold"):
     """The whole of what is left out and what stands in for it. It replaces the folds before it."""
 
     anchor: int = 0  # the last entry that it draws on; it holds on every branch through that entry
@@ -102,7 +102,7 @@ class Fold(_Record, tag="fold"):
     forced: bool = False
 
 
-class Recalled(_Record, tag="recall"):
+class Recalled(_Record, frozen=True, tag="recall"):
     """The excerpts chosen for a user message; none, if it does not reach into the past."""
 
     entry: int
@@ -110,14 +110,14 @@ class Recalled(_Record, tag="recall"):
     refs: tuple[str, ...] = ()
 
 
-class Sent(_Record, tag="request"):
+class Sent(_Record, frozen=True, tag="request"):
     """A request that ended at `last`, and its size before any margin. Reported usage is compared with it."""
 
     last: int
     tokens: int
 
 
-class Calibrated(_Record, tag="ratio"):
+class Calibrated(_Record, frozen=True, tag="ratio"):
     """The model's own tokens for each of ours."""
 
     model: str

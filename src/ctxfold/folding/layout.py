@@ -86,10 +86,8 @@ class Layout:
                 continue
             after_gap = entry.depth > previous_depth + 1
             previous_depth = entry.depth
-            if after_gap and entry.voice is Voice.USER and entry.message.results:
-                message = self._own_words(scene, plan, entry)
-            else:
-                message = self.shape(scene, plan, entry)
+            orphaned = after_gap and entry.voice is Voice.USER and entry.message.results
+            message = self._own_words(scene, plan, entry) if orphaned else self.shape(scene, plan, entry)
             if message is None:
                 continue
             if entry.number in plan.recalled or entry.number in placed_at:
@@ -107,8 +105,8 @@ class Layout:
 
     def _with_additions(self, scene: Scene, plan: Plan, entry: Entry, message: Message) -> list[Message]:
         pins = (scene.log.pins[place.pin] for place in plan.placed if place.entry == entry.number and place.inside)
-        recalled = plan.recalled.get(entry.number)
-        lead = "\n\n".join(filter(None, (*(wording.given_pin(pin.text) for pin in pins), recalled and recalled.text)))
+        recalled = plan.recalled[entry.number].text if entry.number in plan.recalled else ""
+        lead = "\n\n".join(filter(None, (*(wording.given_pin(pin.text) for pin in pins), recalled)))
         if not lead:
             messages = [message]
         elif message.results:  # results must follow their calls at once

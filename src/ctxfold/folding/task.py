@@ -64,21 +64,23 @@ def _interrupts(log: Log, request: Entry) -> bool:
 
 
 def _task_of_command_loop(log: Log, request: Entry, fold: Fold) -> Entry | None:
-    """Some agents send a command's output as a bare user message. The task is what came before the first command."""
-    answers, earlier = 0, request
-    while earlier.depth > log.dropped and _answers_command(log, earlier):
-        if (before := _request_before(log, earlier)) is None:
-            break
-        answers, earlier = answers + 1, before
-        if earlier.depth < fold.cut and answers >= LEAST_COMMAND_LOOP:  # the last fold walked the rest
+    """Where commands are written as text, output and the harness's complaints come back as user messages.
+
+    The task is the message before the first of them.
+    """
+    evidence, earlier = 0, request
+    while (signs := _signs_of_loop(log, earlier)) and (before := _request_before(log, earlier)):
+        evidence, earlier = evidence + signs, before
+        if earlier.depth < fold.cut and evidence >= LEAST_COMMAND_LOOP:  # the last fold walked the rest
             kept = [entry for entry in map(log.entry, fold.kept) if entry.voice is Voice.USER]
-            if kept and not _answers_command(log, kept[0]):
+            if kept and kept[0].depth < earlier.depth:
                 return kept[0]
-    return earlier if answers >= LEAST_COMMAND_LOOP else None
+    return earlier if evidence >= LEAST_COMMAND_LOOP else None
 
 
-def _answers_command(log: Log, request: Entry) -> bool:
-    if not request.depth:
-        return False
-    reply = log.entry(log.line[request.depth - 1])
-    return reply.voice is Voice.ASSISTANT and _COMMAND_ENDING.search(reply.message.text[-40:]) is not None
+def _signs_of_loop(log: Log, request: Entry) -> int:
+    around = log.entries(max(request.depth - 2, 0), request.depth + 3)
+    if any(entry.voice is Voice.TOOL and not entry.message.results for entry in around):
+        return LEAST_COMMAND_LOOP
+    reply = log.entry(log.line[request.depth - 1]) if request.depth else None
+    return bool(reply and reply.voice is Voice.ASSISTANT and _COMMAND_ENDING.search(reply.message.text[-40:]))
