@@ -49,7 +49,7 @@ _CURRENCY = "(?:USD|EUR|GBP|CNY|RMB|JPY|CHF|CAD|AUD|HKD)"
 _UNIT = (
     "percent|[mnµ]?s|sec|min|h|hr|second|minute|hour|day|night|week|month|year|[KkMGT]i?[Bb](?:ps|/s)?|[kmc]?m|[km]?g"
     "|lb|ml|k?Wh?|[kMG]?Hz|px|[rq]ps|people|passed|failed|skipped|million|billion"
-    "|(?!was|has|does|this|plus|less|unless)[a-z]{2,14}[a-rt]s"  # a count of things: 12 guests
+    "|(?!was|has|does|this|plus|less|unless)[a-z]{2,14}[a-rtv-z]s"  # a count of things: 12 guests
 )
 _CHINESE_UNIT = (
     "个月|个工作日|个百分点|小时|分钟|毫秒|公里|公斤|千克|毫克|毫升|平方米|平米|[万亿]"
@@ -129,8 +129,8 @@ def _scanner() -> re.Pattern[str]:
 
 
 def _says_too_little(found: str, shape: str) -> bool:
-    if shape == "command":  # one that is a value anyway is found again, as what it is
-        return " " not in found and _kind_of(found) is not None
+    if shape == "command":  # a plain word is none, and one that is a value anyway is found again, as what it is
+        return found.isalpha() or (" " not in found and _kind_of(found) is not None)
     if shape == "money":  # a shell's $1
         return len(found) == 2 and found in ("$0", "$1", "$2")
     return shape == "number" and len(found.lstrip("-−")) < 3

@@ -1,7 +1,8 @@
 """What the ledger is made of: a forest of notes, each of which makes sense only under its parent.
 
-    m7 get_order(A-1042) returned: status shipped; items: SKU-88 (price 19.5, colour red), SKU-91
-    └ a source ───────────────────┘ └ a field ───┘ └ list ┘└ a record, and its fields ───┘
+    m4 user: the order number is A-1042
+    m7 get_order(A-1042) → status shipped; items (SKU-88 (price 19.5, colour red), SKU-91)
+    src/cart.py — m9 read → names add_item CartError | m12 edit done
 
 To show a note is to show its ancestors too, so no value ever stands without its label and its ref.
 """
@@ -9,7 +10,7 @@ To show a note is to show its ancestors too, so no value ever stands without its
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 
@@ -23,7 +24,7 @@ class Style(NamedTuple):
 
 CLAUSES = Style(": ", "; ")
 RETURNED = Style(" → ", "; ")
-LIST = Style(": ", ", ")
+NAMES = Style(" ", " ")
 RECORD = Style(" (", ", ", ")")
 CALLS = Style(" — ", " | ")
 
@@ -34,11 +35,21 @@ class Note:
     parent: Note | None = None
     values: tuple[str, ...] = ()  # the exact values that the text shows
     worth: float = 0.0  # of the note itself, even when its values are in view elsewhere
-    style: Style = LIST
+    style: Style = RECORD
     order: int = 0  # its place among all notes
     seen: int = 0  # the number of the round that it comes from
+    depth: int = 0  # where that round starts
     superseded: bool = False
-    tokens: int = 0  # 0 until counted
+    has_children: bool = False
+    newest: Note | None = None  # of a file: the call that last changed it
+    cost: float = field(init=False)  # its tokens, near enough to rank by
+
+    def __post_init__(self) -> None:
+        self.cost = 1 + len(self.text) / (4 if self.text.isascii() else 1.5)
+
+    @property
+    def root(self) -> Note:
+        return self.parent.root if self.parent else self
 
     def lineage(self) -> Iterator[Note]:
         note: Note | None = self

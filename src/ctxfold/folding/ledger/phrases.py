@@ -48,6 +48,15 @@ def phrases(text: str, values: Iterable[Value]) -> Iterator[Phrase]:
         yield _phrase(text, start, end, held)
 
 
+def lead_in(sentence: str) -> str:
+    """The last words of a sentence that introduces a list, which label its items. Nothing for any other sentence."""
+    sentence = sentence.rstrip("* ")
+    if not sentence.endswith((":", "：")):
+        return ""
+    end = len(sentence) - 1
+    return sentence[_start(sentence, end, 2 * REACH_BEFORE) : end].strip(_TRIMMED)
+
+
 def _phrase(text: str, start: int, end: int, values: list[Value]) -> Phrase:
     first, last = values[0].start, max(value.end for value in values)
     before, after = text[start:first].lstrip(_TRIMMED + ")）"), text[last:end].rstrip(_TRIMMED)
@@ -55,13 +64,13 @@ def _phrase(text: str, start: int, end: int, values: list[Value]) -> Phrase:
     return Phrase(_SPACE.sub(" ", whole.replace("**", "").replace("`", "")), tuple(values))
 
 
-def _start(text: str, value_start: int) -> int:
+def _start(text: str, value_start: int, width: int = REACH_BEFORE) -> int:
     """Where the label begins: at its clause, or at the one before if its own has no word, and within reach."""
     far = text[max(value_start - 2 * REACH_BEFORE, 0) : value_start]
     far = _BREAK.split(far + "x")[-1][:-1]
     clause = _PAUSE.split(far)[-1]
     lead = clause if _has_word(clause) else far
-    reach = _reach(lead, REACH_BEFORE)
+    reach = _reach(lead, width)
     if len(lead) > reach:
         negation = _NEGATION.search(clause, 0, max(len(clause) - reach + 8, 0))
         if negation:  # without it the phrase would say the opposite

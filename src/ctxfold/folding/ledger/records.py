@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ctxfold.folding.ledger.notes import RECORD, Note
-from ctxfold.text.values import exact_values
+from ctxfold.text.values import Kind, exact_values, find_values
 
 LONGEST_FIELD = 80  # characters; a longer string is read as text
 MOST_NOTES = 600  # from one document
@@ -44,6 +44,7 @@ class RecordReader:
         self._read_text = read_text
         self._notes = notes
         self._limit = len(notes) + MOST_NOTES
+        self.values: list[tuple[str, Kind]] = []
         self.identities: list[str] = []  # the values by which a later call could ask for a record
         self.fields: list[tuple[tuple[str, str], Note]] = []  # the document's own, by its id and their key
 
@@ -101,7 +102,9 @@ class RecordReader:
         return note
 
     def _leaf(self, text: str, value: str, parent: Note, identifies: bool) -> None:
-        self._notes.append(note := Note(text, parent, tuple(exact_values(value)), FIELD_WORTH))
+        found = [(each.text, each.kind) for each in find_values(value)]
+        self.values += found
+        self._notes.append(note := Note(text, parent, tuple(text for text, _ in found), FIELD_WORTH))
         if identifies:
             self._identify(note, value)
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 from ctxfold.folding.ledger.changes import Changes
 from ctxfold.folding.ledger.reading import clipped
+from ctxfold.folding.ledger.unpinned import Unpinned
 from ctxfold.folding.ledger.wording import Language, Wording
 from ctxfold.folding.summary.statements import Act, act_of, statements
 from ctxfold.folding.view import View
 from ctxfold.history import Entry, Round, Voice
 from ctxfold.rounds import own_words
-from ctxfold.text.values import Kind, find_values
+from ctxfold.text.values import find_values
 from ctxfold.text.words import terms
 
 # What a sentence is worth before its content is looked at.
@@ -31,7 +32,6 @@ FEWEST_TERMS = 3
 SAME_THING = 0.6  # share of a sentence's words that another must have to repeat it
 MOST_SENTENCES = 900  # past this the best KEPT_SENTENCES stay, which bounds the cost of a render
 KEPT_SENTENCES = 600
-MOST_PINS = 50
 
 
 @dataclass(slots=True, eq=False)
@@ -57,7 +57,7 @@ class Summary:
         self._changes = Changes()
         self._asked: frozenset[str] = frozenset()  # the words of the latest user message
         self._pins: list[frozenset[str]] = []  # and of its pins
-        self._pinned_values: dict[str, None] = {}
+        self._unpinned = Unpinned()
         self._open: list[_Sentence] = []
         self._answered: set[int] = set()  # turns that ended with a reply
 
@@ -88,10 +88,7 @@ class Summary:
         self._turn += 1
         self._language.hear(text)
         self._pins = [frozenset(terms(pin)) for pin in pinned]
-        for pin in pinned:
-            text = text.replace(pin, "\n")
-            self._pinned_values |= {value.text: None for value in find_values(pin) if value.kind is not Kind.PATH}
-        self._pinned_values = dict.fromkeys(list(self._pinned_values)[-MOST_PINS:])
+        text = self._unpinned.text(text, pinned)
         self._asked = frozenset(terms(text[:2000]))
         self._read(entry, text, 1.0)
 
@@ -117,7 +114,7 @@ class Summary:
 
     def _echoes_a_pin(self, words: frozenset[str], values: Iterable[str]) -> bool:
         """The assistant's "I will keep it under $500" would outlive the pin if that were revoked."""
-        return any(value in self._pinned_values for value in values) or any(
+        return any(value in self._unpinned.values for value in values) or any(
             max(_share(pin, words), _share(words, pin)) >= 0.4 for pin in self._pins
         )
 
