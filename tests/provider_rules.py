@@ -180,7 +180,8 @@ def _from_the_model(item):
 def _items(items):
     for index, item in enumerate(items):
         kind, following = item.get("type"), items[index + 1 : index + 2]
-        if item.get("role") in ("user", "assistant") and not _says_something(item):
+        led_to = index and items[index - 1].get("type") == "reasoning" and item.get("id")
+        if item.get("role") in ("user", "assistant") and not _says_something(item) and not led_to:
             yield f"{index}: empty message"
         if "role" in item and item["role"] not in ("system", "developer", "user", "assistant"):
             yield f"{index}: unknown role {item['role']!r}"

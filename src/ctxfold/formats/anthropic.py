@@ -26,7 +26,7 @@ class Anthropic(CommonFormat):
     def read(self, raw: Json, meter: Meter) -> Message:
         role = self._role(raw)
         if raw.get("tool_calls"):
-            raise InputError("'tool_calls' belongs to the openai format, but this history is in the anthropic format")
+            raise blocks.foreign("'tool_calls'", "openai", self.name)
         content = blocks.read_content(raw.get("content"), meter)
         tokens, thinking, opaque = MESSAGE_TOKENS + content.tokens, False, len(raw) > 2
         calls: list[Call] = []

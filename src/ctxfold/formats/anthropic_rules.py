@@ -159,20 +159,23 @@ def _pair_server_calls(drafts: list[Draft], report: Report) -> list[Draft]:
         if draft.raw["role"] == "assistant":
             for position, block in enumerate(blocks_in(draft.raw["content"])):
                 if block["type"] in SERVER_CALL_TYPES:
-                    waiting[str(block.get("id"))] = (place, position)
+                    if (call_id := str(block.get("id"))) in waiting:
+                        broken.append(waiting[call_id])
+                    waiting[call_id] = (place, position)
                 elif block["type"].endswith("_tool_result") and not waiting.pop(str(block.get("tool_use_id")), None):
                     broken.append((place, position))
         elif waiting and draft.raw["role"] == "user" and not _of_type(draft.raw, "tool_result"):
             broken += waiting.values()
             waiting.clear()
-    mended = list(drafts)
+    if not broken:
+        return drafts
+    contents = {place: list(drafts[place].raw["content"]) for place in {place for place, _ in broken}}
     for place, position in broken:
-        origin, raw = mended[place]
-        report(origin, "a server tool's call and result are not both there")
-        content = list(raw["content"])
-        content[position] = text_block(f"[An incomplete {content[position]['type']} block was left out.]")
-        mended[place] = Draft(origin, {**raw, "content": content})
-    return mended
+        report(drafts[place].origin, "a server tool's call and result are not both there")
+        contents[place][position] = text_block(f"[An incomplete {contents[place][position]['type']} was left out.]")
+    mended = [_with_content(d, contents[place]) if place in contents else d for place, d in enumerate(drafts)]
+    # A system message may have stood by virtue of such a block, and as a user message it ends other server calls.
+    return _pair_server_calls(_order_roles(mended, report), report)
 
 
 def _order_roles(drafts: list[Draft], report: Report) -> list[Draft]:

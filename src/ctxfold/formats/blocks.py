@@ -73,6 +73,17 @@ def read_content(content: Any, meter: Meter, where: str = "content") -> Content:
     return Content(text, tokens, tuple(item.description for item in attachments), others)
 
 
+def refuse_anthropic_blocks(content: Content, format_name: str) -> None:
+    """Passed through unread, a call and its result could be folded apart."""
+    for block in content.others:
+        if block["type"] in ("tool_use", "tool_result"):
+            raise foreign(f"a {block['type']} block", "anthropic", format_name)
+
+
+def foreign(what: str, owner: str, format_name: str) -> InputError:
+    return InputError(f"{what} belongs to the {owner} format, but this history is in the {format_name} format")
+
+
 def read_result(call_id: str, content: Any, meter: Meter, where: str, *, is_error: bool = False) -> Result:
     """Documents and search results that a tool returns as text are its text, so that they can be reduced and found."""
     if isinstance(content, list):

@@ -63,7 +63,7 @@ def claude_version(name: str) -> tuple[int, int] | None:
 
 
 def gpt_version(name: str) -> tuple[int, int] | None:
-    return _version(name.partition("gpt-")[2][:4])
+    return _version(name.partition("gpt-")[2].partition("-")[0])
 
 
 def input_tokens(usage: Any) -> int | None:

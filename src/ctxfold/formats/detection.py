@@ -43,6 +43,8 @@ def _of_message(message: Json) -> str | None:
     if message["role"] in ("tool", "function") or (len(message) > 2 and any(map(message.get, _CHAT_FIELDS))):
         return "openai"
     for block in blocks_in(content):
+        if isinstance(block.get("thinking"), list):  # Mistral's
+            return "openai"
         if name := _FORMAT_OF_BLOCK.get(str(block.get("type"))):
             return name
     return "responses" if message.get("type") in ("message", "additional_tools") or message.get("phase") else None

@@ -5,12 +5,16 @@ from __future__ import annotations
 import binascii
 import re
 import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}  # the segments that state the size
 _MOST_JPEG_SEGMENTS = 1000
 _PDF_PAGE = re.compile(rb"/Type\s{0,8}/Page\b")
-_BYTES_PER_PDF_PAGE = 20_000  # for a PDF whose page list is compressed
+_BYTES_PER_PDF_PAGE = 20_000  # for a PDF whose pages cannot be counted
+_MOST_UNPACKED_BYTES = 20_000_000
 _BYTES_PER_SECOND = 8000  # 64 kbit/s, at the low end for compressed speech, so that the length is not underrated
 
 
@@ -55,7 +59,9 @@ def pdf_pages(data: str) -> int | None:
     """None if the data is no PDF."""
     if not _bytes_at(data, 0, 5).startswith(b"%PDF"):
         return None
-    return len(_PDF_PAGE.findall(decoded(data))) or 1 + decoded_length(data) // _BYTES_PER_PDF_PAGE
+    file = decoded(data)
+    pages = sum(len(_PDF_PAGE.findall(part)) for part in (file, *_packed_objects(file)))
+    return pages or 1 + len(file) // _BYTES_PER_PDF_PAGE
 
 
 def seconds(data: str) -> int:
@@ -75,6 +81,16 @@ def _bytes_at(data: str, offset: int, length: int) -> bytes:
     """Four characters hold three bytes, so a slice can be decoded by itself."""
     group, skip = divmod(offset, 3)
     return decoded(data[4 * group : 4 * (group + length // 3 + 2)])[skip : skip + length]
+
+
+def _packed_objects(pdf: bytes) -> Iterator[bytes]:
+    """Most PDF writers compress their pages' entries into object streams."""
+    room = _MOST_UNPACKED_BYTES
+    for rest in pdf.split(b"/ObjStm")[1:]:
+        with suppress(zlib.error):  # encrypted
+            yield (objects := zlib.decompressobj().decompress(rest.partition(b"stream")[2].lstrip(), room))
+            if not (room := room - len(objects)):
+                return
 
 
 def _webp_size(head: bytes) -> tuple[int, int]:

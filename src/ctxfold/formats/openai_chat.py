@@ -144,6 +144,7 @@ class OpenAIChat(CommonFormat):
             result = blocks.read_result(call_id, raw.get("content"), meter, "content")
             return Message(raw, role, tokens + result.tokens, results=(result,), opaque=opaque)
         content = blocks.read_content(raw.get("content"), meter)
+        blocks.refuse_anthropic_blocks(content, self.name)
         thoughts = [raw[key] for key in THINKING_FIELDS if raw.get(key)]
         tokens += content.tokens + max(map(meter.unknown, thoughts), default=0)
         tokens += sum(meter.unknown(part) for part in (*content.others, raw.get("refusal")) if part)

@@ -47,13 +47,42 @@ def _role_of(item: Json) -> Role:
     return Role.TOOL if kind in OUTPUTS or kind.endswith("_output") else Role.ASSISTANT
 
 
+def _text_type(message: Json) -> str:
+    return "output_text" if message["role"] == "assistant" else "input_text"
+
+
+def _is_needless(message: Json, previous: Json) -> bool:
+    """An empty message is, unless it is a blank system prompt or the stored item that some reasoning led to."""
+    content = message.get("content")
+    if not blocks.is_empty(content) or (content == "" and _role_of(message) is Role.SYSTEM):
+        return False
+    return not (message["role"] == "assistant" and message.get("id") and previous.get("type") == "reasoning")
+
+
+def _with_text_types(draft: Draft, report: Report) -> Draft:
+    wanted, content = _text_type(draft.raw), blocks.blocks_in(draft.raw.get("content"))
+    if all(part["type"] == wanted for part in content if part["type"] in blocks.TEXT_TYPES):
+        return draft
+    report(draft.origin, f"a text part of this role must have the type {wanted!r}")
+    content = [
+        blocks.text_block(part["text"], wanted) | blocks.longest_marker([part])
+        if part["type"] in blocks.TEXT_TYPES
+        else part
+        for part in content
+    ]
+    return Draft(draft.origin, {**draft.raw, "content": content})
+
+
 def _mend_items(drafts: list[Draft], report: Report) -> list[Draft]:
-    kept = []
+    kept: list[Draft] = []
     for draft in drafts:
         index, raw = draft
-        kind, content = _type_of(raw), raw.get("content")
-        if kind == "message" and blocks.is_empty(content) and not (content == "" and _role_of(raw) is Role.SYSTEM):
-            report(index, "the message is empty")
+        kind = _type_of(raw)
+        if kind == "message":
+            if _is_needless(raw, kept[-1].raw if kept else {}):
+                report(index, "the message is empty")
+            else:
+                kept.append(_with_text_types(draft, report))
         elif kind == "compaction_trigger" and draft is not drafts[-1]:
             report(index, "a compaction trigger must be the last item")
         elif kind == "reasoning" and raw.get("summary") is None:
@@ -170,8 +199,9 @@ class Responses(CommonFormat):
     def _read_message(self, raw: Json, meter: Meter) -> Message:
         role = self._role(raw)
         if raw.get("tool_calls"):
-            raise InputError("'tool_calls' belongs to the openai format, but this history is in the responses format")
+            raise blocks.foreign("'tool_calls'", "openai", self.name)
         content = blocks.read_content(raw.get("content"), meter)
+        blocks.refuse_anthropic_blocks(content, self.name)
         tokens = MESSAGE_TOKENS + content.tokens + meter.unknown(content.others)
         opaque = bool(content.others) or not _MESSAGE_FIELDS.issuperset(raw)
         return Message(raw, role, tokens, content.text, attachments=content.attachments, opaque=opaque)
@@ -179,8 +209,7 @@ class Responses(CommonFormat):
     def with_text(self, raw: Json, text: str, *, keep_attachments: bool = False) -> Json:
         if _type_of(raw) != "message":
             return raw
-        text_type = "output_text" if raw["role"] == "assistant" else self.text_type
-        content = blocks.replace_text(raw.get("content"), text, text_type, keep_attachments=keep_attachments)
+        content = blocks.replace_text(raw.get("content"), text, _text_type(raw), keep_attachments=keep_attachments)
         return {**raw, "content": content}
 
     def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:

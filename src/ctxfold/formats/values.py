@@ -59,17 +59,21 @@ def _essence(part: Json) -> Json:
     """Goes no deeper than blocks and calls: in a call's arguments, a null means something."""
     kept = {}
     for key, value in part.items():
-        if value is None or value is False or value == "" or value == [] or key in MARKER_KEYS:
+        if value is False or key in MARKER_KEYS:
             continue
         if type(value) is list and key in ("content", "output", "tool_calls"):
             value = [_essence(block) if type(block) is dict else block for block in value]
-            only = value[0] if len(value) == 1 and type(value[0]) is dict else {}
-            if only.get("type") in TEXT_TYPES and only.keys() <= {"type", "text"} and not (value := only.get("text")):
-                continue
-        elif type(value) is dict and key != "input":
+            if len(value) == 1 and _is_bare_text(value[0]):
+                value = value[0].get("text")
+        elif type(value) is dict and key not in ("input", "arguments"):
             value = {name: inner for name, inner in value.items() if inner is not None}
-        kept[key] = value
+        if value not in (None, "", []):
+            kept[key] = value
     return kept
+
+
+def _is_bare_text(block: Any) -> bool:
+    return type(block) is dict and block.get("type") in TEXT_TYPES and block.keys() <= {"type", "text"}
 
 
 def _copy(value: Any, depth: int) -> Any:

@@ -10,6 +10,7 @@ import splintr
 DEFAULT_VOCABULARY = "o200k_base"
 # Bounds the text that a cut has to look at. Only runs of one character beat it, and they are then cut shorter.
 MOST_CHARACTERS_PER_TOKEN = 16
+_FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))  # each pair of these is one flag
 
 
 def encodable(text: str) -> str:
@@ -64,7 +65,7 @@ def _joined_at(text: str, index: int) -> bool:
         or after in "\ufe0f\u20e3"
         or "\u0300" <= after <= "\u036f"  # accents
         or "\U0001f3fb" <= after <= "\U0001f3ff"  # skin tones
-        or all("\U0001f1e6" <= c <= "\U0001f1ff" for c in (before, after))  # flags
+        or (after in _FLAG_LETTERS and (index - len(text[:index].rstrip(_FLAG_LETTERS))) % 2 == 1)
     )
 
 
