@@ -45,6 +45,8 @@ KINDS: tuple[Reducer, ...] = (
     wrapped.reduce_pasted,
     diff.reduce,
     table.reduce,
+    prose.reduce_markdown,
+    build_output.reduce_with_totals,
     log.reduce,
     build_output.reduce,
     listing.reduce_hits,
@@ -82,7 +84,7 @@ def _by_kind(job: Job, warn: Callable[[str], None]) -> str:
         if cleaned != job.text and cleaned.strip():
             if whole := _whole(job, cleaned):
                 return whole
-            job = replace(job, text=cleaned)
+            job = replace(job, text=cleaned, is_whole=job.is_whole and cleaned.count("\n") == job.text.count("\n"))
         if reduced := _first(KINDS, job):
             return reduced
     except Exception as error:  # a fault in one reducer must not fail the request

@@ -8,11 +8,12 @@ from itertools import islice, zip_longest
 
 from ctxfold.reducers import trouble
 from ctxfold.reducers.job import Job
+from ctxfold.reducers.log_patterns import TIME
 from ctxfold.reducers.query import Index, best_first
 from ctxfold.reducers.selection import Selection, around, excerpt
 
 _TOTALS = re.compile(
-    r"""\b\d+\ (?:passed|failed|passing|failing|failures?|errors?|examples?|problems?)\b
+    r"""\b\d+\ (?:passed|failed|passing|failing|failures?)\b | (?:^|Found\ |[,=✖]\ )\d+\ (?:errors?|problems?)\b
       | ^Ran\ \d+\ tests? | ^(?:OK|FAILED)(?:\ \(|$) | ^\s*(?:Tests?|Test\ Suites|Test\ Files|Tests\ run):?\s+\d
       | ^test\ result: | \bBUILD\ (?:SUCCESS|FAIL) | ^(?:ok|FAIL)\s+\S+\s+[\d(] | ^make(?:\[\d+\])?:\ \*\*\*
       | \bcould\ not\ compile\b | ^\#\ (?:pass|fail)\ \d""",
@@ -21,16 +22,17 @@ _TOTALS = re.compile(
 # What went wrong: an exception, an assertion, a compiler's complaint.
 _CAUSE = re.compile(
     r"""^E\s{2,}\S | ^\s*(?:\*\*\ \()?[\w.$]*(?:Error|Exception)\b(?:[:)]|$|\ \[) | ^(?:panic|fatal\ error):
-      | \berror(?:\[\w+\]|\ [A-Z]+\d+)?: | ^npm\ (?:ERR!|error) | ^\[ERROR\] | \bpanicked\ at\b | ^Caused\ by:
+      | \berror(?:\[\w+\]|\ [A-Z]+\d+)?: | ^\[ERROR\] | \bpanicked\ at\b | ^Caused\ by:
       | ^\s*(?:Expected|Received|[Aa]ctual|expected|left|right|got|want):\s | ^\s*[Aa]ssertion\b.*failed
       | ^\s*\S+\.go:\d+:""",
     re.VERBOSE,
 )
 # Which test it was.
 _FAILURE = re.compile(
-    r"^\s*(?:FAIL(?:ED)?\b|ERROR[: ]|--- FAIL|not ok\b|[✕✗×✖●] |\d+\) \S)|^_{3,} \S.* _{3,}$|^---- .* ----$|\bFAILED\b"
+    r"^\s*(?:FAIL(?:ED)?\b|ERROR[: ]|--- FAIL|not ok\b|[✕✗×✖●] |\d+\) \S)|^_{3,} \S.* _{3,}$|^---- .* ----$"
+    r"|\bFAILED\b|^npm (?:ERR!|error) (?!path|location|command)"
 )
-_FRAME = re.compile(r'^\s*File ".*", line \d|^\s*at \S.*:\d|^\s*(?:--> |❯ )?[^\s:]+\.\w+:\d+|^>\s+\S')
+_FRAME = re.compile(r'^\s*File ".*", line \d|^\s*at \S.*:\d|^\s*(?:--> |❯ )?[^\s:]+\.\w+[:(]\d+|^>\s{2,}\S')
 _LIBRARY = re.compile(
     r"site-packages|dist-packages|/lib/python|node_modules|node:internal|<frozen|/rustc/|/\.cargo/|/go/src/|/gems/"
     r"|at (?:java|jdk|sun|org\.junit|org\.springframework)\."
@@ -61,22 +63,34 @@ REACH = 12
 MOST_FAILURES = 400
 LINE_CHARACTERS = 300
 TOTALS_LINES = 40
+LONGEST_TOTALS = 140
+
+
+def reduce_with_totals(job: Job) -> str | None:
+    """A run that ends in its totals is one, even if most of it is the log of the program under test."""
+    ending = job.text[-3000:].split("\n")[-TOTALS_LINES:]
+    lines = (line for line in ending if len(line) < LONGEST_TOTALS and not line.startswith(("       ", "\t")))
+    return _reduce(job) if any(_TOTALS.search(line) and not TIME.search(line, 0, 40) for line in lines) else None
 
 
 def reduce(job: Job) -> str | None:
-    ending = job.text[-3000:].split("\n")[-TOTALS_LINES:]
-    if not (
-        any(_TOTALS.search(line[:LINE_CHARACTERS]) for line in ending if not line.startswith(("    ", "\t")))
-        or job.share(_PASSED.search) + job.share(_STEP.match) > 0.4
-        or (job.share(_CAUSE.search) and (job.share(_FRAME.match) or job.share(_FAILURE.search)))
-    ):
-        return None
+    frames = job.share(_FRAME.match)
+    is_run = (
+        job.share(_PASSED.search) + job.share(_STEP.match) > 0.4
+        or job.share(lambda line: line.startswith('  File "')) > 0.1
+        or job.share(lambda line: _CAUSE.search(line) and _FRAME.match(line)) > 0.1
+        or (job.share(_CAUSE.search) and (0 < frames < 0.8 or job.share(_FAILURE.search)))
+    )
+    return _reduce(job) if is_run else None
+
+
+def _reduce(job: Job) -> str | None:
     lines = job.lines
     index = Index(lines)
     read = {number: lines[number][:LINE_CHARACTERS].rstrip() for number in _worth_reading(lines, index)}
     passed = {number for number, line in read.items() if _PASSED.search(line)}
     totals = [n for n in reversed(read) if _TOTALS.search(read[n])][:5]
-    causes = _distinct([n for n in read if n not in passed and _CAUSE.search(read[n])], read)
+    causes = _distinct([n for n in read if n not in passed and _is_cause(n, read)], read)
     failures = [n for n in read if n not in passed and _FAILURE.search(read[n])]
     stories = [_story(cause, read) for cause in causes[:MOST_FAILURES]]
     matches = [n for n in best_first(index.scores(job.query.terms), 0.6) if n not in passed]
@@ -114,6 +128,13 @@ def _worth_reading(lines: list[str], index: Index) -> Sequence[int]:
     }
     near = {n for number in hinted for n in range(max(number - REACH, 0), min(number + REACH, len(lines)))}
     return sorted({*near, *range(TOTALS_LINES), *range(len(lines) - TOTALS_LINES, len(lines))})
+
+
+def _is_cause(number: int, read: dict[int, str]) -> bool:
+    """Whatever ends a Python traceback is its exception, by any name."""
+    line = read[number]
+    ends_traceback = line[:1].isalpha() and any(read.get(number - n, "").startswith('  File "') for n in (1, 2, 3))
+    return bool(_CAUSE.search(line)) or (ends_traceback and read.get(number - 1, "").startswith(" "))
 
 
 def _distinct(numbers: list[int], read: dict[int, str]) -> list[int]:

@@ -26,6 +26,7 @@ class Job:
     query: Query
     dispatch: Callable[[Job], str]
     depth: int = 0  # how many envelopes lie around the text
+    is_whole: bool = True  # all that the call printed, line for line
 
     @cached_property
     def lines(self) -> list[str]:
@@ -48,11 +49,12 @@ class Job:
         """The share of the sample's lines that pass the test."""
         return sum(map(bool, map(test, self.sample))) / max(len(self.sample), 1)
 
-    def part(self, text: str, tokens: int) -> str:
+    def part(self, text: str, tokens: int, *, is_whole: bool = True) -> str:
         """A text inside this one, reduced by its own kind."""
         if self.tokenizer.fits(text, tokens):
             return text
-        return self.dispatch(replace(self, text=text, tokens=tokens, depth=self.depth + 1))
+        is_whole = is_whole and self.is_whole
+        return self.dispatch(replace(self, text=text, tokens=tokens, depth=self.depth + 1, is_whole=is_whole))
 
     def note(self, left_out: int, total: int, unit: str, remark: str = "") -> str:
         if self.tokens < FULL_NOTE_FROM or unit == "characters":

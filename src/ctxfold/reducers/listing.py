@@ -6,7 +6,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice
-from os.path import commonprefix
 
 from ctxfold.reducers.job import Job
 from ctxfold.reducers.query import Index, best_first
@@ -16,11 +15,13 @@ MATCH_SHARE = 0.4
 GROUP_SHARE = 0.5
 GOOD_MATCH = 0.6
 LONGEST_HIT = 60
+# A folder that holds everything is named only once, if it has this many characters.
+SHORTEST_ROOT = 12
 # Groups that get no line of their own are counted by the folders above them, in this much room.
 REST_SHARE = 0.15
 
 _PATH = re.compile(r"[^\s:\"'<>=,;()]+$|[\w.~-]*/[^\t:\"<>=,;]+\.\w{1,8}$|[A-Z]:\\[^:]+$")
-_HIT = re.compile(r"((?:[A-Z]:)?[^\s:]*[./][^\s:]*[^\s:\d]\d?):(?!//)|([^\s:]+?\.[A-Za-z]\w{0,7})-(?=\d+-)")
+_HIT = re.compile(r"((?:[A-Z]:)?[^\s:]*[./][^\s:]*[^\s:\d]\d?)::?(?!//)|([^\s:]+?\.[A-Za-z]\w{0,7})-(?=\d+-)")
 _VENDORED = re.compile(
     r"node_modules|site-packages|__pycache__|(?:^|/)(?:\.git|\.venv|vendor|dist|_?build|deps|target)/"
 )
@@ -52,16 +53,17 @@ def reduce_hits(job: Job) -> str | None:
 
 class _Listing:
     def __init__(self, job: Job, entries: list[tuple[str, str]], unit: str, group_unit: str) -> None:
-        self._job, self._unit, self._group_unit = job, unit, group_unit
+        self._job, self._unit = job, unit
         self._entries = entries = [entry for entry in entries if entry[1]]
         self._groups: defaultdict[str, list[int]] = defaultdict(list)
         for index, (group, _) in enumerate(entries):
             self._groups[group].append(index)
-        self._root = _common_folder([group for group in self._groups if group])
+        root = _common_folder([group for group in self._groups if group])
+        self._root = root if len(root) >= SHORTEST_ROOT else ""
         scores = Index([f"{group[len(self._root) :]} {name}\n" for group, name in entries]).scores(job.query.terms)
         self._matches = best_first(scores, GOOD_MATCH)
         self._ranked = sorted(self._groups, key=lambda group: (bool(_VENDORED.search(group)), group.count("/")))
-        self._remark = f"in {len(self._groups):,} {group_unit}"
+        self._remark = f"in {named:,} {group_unit}" if (named := sum(map(bool, self._groups))) > 1 else ""
 
     def reduce(self) -> str | None:
         total = len(self._entries)
@@ -106,7 +108,7 @@ class _Listing:
         return ", " if self._unit == "paths" else "\n "
 
     def _title(self, group: str) -> str:
-        name = group[len(self._root) :] or ("./" if group or not self._root else "other")
+        name = group[len(self._root) :] or ("./" if group or (self._unit == "paths" and not self._root) else "other")
         return f"{name} ({len(self._groups[group]):,}):"
 
     def _group(self, group: str, kept: dict[int, str]) -> str:
@@ -123,15 +125,18 @@ class _Listing:
     def _rest(self, groups: list[str], room: int) -> str:
         """The groups that are not shown, counted by their top folder."""
         tops: Counter[str] = Counter()
+        shared = max(len(_common_folder(groups)), len(self._root))
         for group in groups:
-            top, slash, _ = group[len(self._root) :].partition("/")
-            tops[top + slash or "./"] += len(self._groups[group])
+            top = group[len(self._root) : group.find("/", shared) + 1 or None]
+            tops[top or "./"] += len(self._groups[group])
         counts = ", ".join(f"{top} ({count:,})" for top, count in islice(tops.most_common(), room))
         return clip(f"Also in: {counts}", room, self._job.tokenizer) if tops and room > 8 else ""
 
 
 def _common_folder(groups: list[str]) -> str:
-    """The folder that they all lie in, if it is long enough to be worth saying only once."""
-    shared = commonprefix(groups)
-    folder = shared[: max(shared.rfind("/"), shared.rfind("\\")) + 1]
-    return folder if len(folder) > 8 and len(groups) > 1 else ""
+    """The folder that they all lie in, with its closing slash."""
+    if len(groups) < 2:
+        return ""
+    first, last = min(groups), max(groups)
+    shared = next((i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
+    return first[: max(first.rfind("/", 0, shared), first.rfind("\\", 0, shared)) + 1]

@@ -1,4 +1,7 @@
-"""Logs: each pattern once, with its count and a real line. Errors come first, then the rare lines."""
+"""Logs: each pattern once, with its count and a real line. Errors and rare lines have first claim on the room.
+
+Lines keep the log's own order, in which a cause stands before its effect and a stack trace under its error.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +29,8 @@ MOST_RANKED = 5000
 _LEVEL = re.compile(r"\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|CRITICAL)\b|^[IWEF]\d{4} |\blevel=")
 _QUIET_LEVEL = re.compile(r"\b(?:TRACE|DEBUG|INFO|Info|debug|info)\b| [VDI] ")
 _TRACE = re.compile(r"\s+\S|Traceback |Caused by|[\w.$]+(?:Error|Exception)\b")
+_PROCESS_ID = re.compile(r"\[\d+\](?=:)")
+_GAPS = re.compile(rf"{GAP}(?: [{GAP}-](?!\w))+")
 _LONG_ID = re.compile(r"(?<![0-9a-fA-F])(?=[a-fA-F]{0,8}\d)[0-9a-fA-F][0-9a-fA-F:-]{11,}+")
 
 
@@ -104,14 +109,10 @@ class _Log:
             return None
         total = len(self._lines)
         note = self._job.note(total - len(sheet.kept), total, "lines", self._remark(shown))
-        return "".join([note, "\n", *(sheet.kept[index] for index in self._in_order(sheet.kept))]).rstrip()
+        return "".join([note, "\n", *(sheet.kept[index] for index in sorted(sheet.kept))]).rstrip()
 
     def _remark(self, shown: int) -> str:
         return f"{shown or self._total:,} of {self._total:,} patterns shown, ×N is a pattern's count"
-
-    def _in_order(self, kept: dict[int, str]) -> list[int]:
-        """The log's own order, in which a cause stands before its effect and a trace under its error."""
-        return sorted(kept)
 
     def _trace(self, index: int) -> list[int]:
         """The first and last lines of the stack trace under a line."""
@@ -131,7 +132,8 @@ class _Log:
     def _shortened(self, tokens: int) -> Callable[[int], str]:
         def shorten(index: int) -> str:
             line = self._lines[index][:2000]
-            message = re.sub(r"  +", " ", _LONG_ID.sub(GAP, line[message_start(line) :]))
+            message = _LONG_ID.sub(GAP, _PROCESS_ID.sub("", line[message_start(line) :], count=1))
+            message = _GAPS.sub(GAP, " ".join(message.split()))
             return self._counted(index, clip(message.rstrip() + "\n", max(tokens, 2), self._job.tokenizer))
 
         return shorten

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 
@@ -33,6 +33,7 @@ _SOURCE = re.compile(
                  | <?https?://\S+\s*$ )""",
     re.VERBOSE | re.IGNORECASE,
 )
+_HEADING = re.compile(r"#{1,6} ")
 _LINK = re.compile(r"\s{0,4}(?:\w{2,6}[:：]\s?)?<?https?://\S+\s*$")
 _SENTENCE_END = re.compile(r"[\n。]|\. ")
 _WORDS = re.compile(rf"(?:[^\W\d_]{{1,20}},? ){{5}}|[{HAN}]{{6}}")
@@ -41,6 +42,13 @@ _CLAUSE_END = re.compile(r"[，；;,] ?")
 
 def reads_as_prose(line: str) -> bool:
     return bool(_WORDS.search(line[:200]))
+
+
+def reduce_markdown(job: Job) -> str | None:
+    """A document is prose, however much code it quotes."""
+    is_named = any(path.endswith((".md", ".rst")) for path in job.query.paths) and job.share(_HEADING.match)
+    is_document = is_named or (job.share(lambda line: line.startswith("```")) and job.share(reads_as_prose) > 0.15)
+    return sentences_of(job, job.text) if is_document else None
 
 
 def reduce(job: Job) -> str | None:
@@ -63,7 +71,7 @@ def sentences_of(job: Job, text: str, *, heading_lines: int = 0, remark: str = "
     heading = next((i + 1 for i, lines in enumerate(ends) if lines >= heading_lines), 0) if heading_lines else 0
     is_list = sum(bool(passage.sources) for passage in passages) > 2
 
-    def sourced(order: Iterator[int] | list[int] | range) -> Iterator[list[int]]:
+    def sourced(order: Iterable[int]) -> Iterator[list[int]]:
         return ([*passage_of[sentence].sources, sentence] for sentence in order)
 
     def choose(selection: Selection) -> None:
@@ -71,7 +79,7 @@ def sentences_of(job: Job, text: str, *, heading_lines: int = 0, remark: str = "
         selection.fill(sourced(matches[:1]))
         if matches and matches[0] not in selection.kept:
             selection.take_start_of(matches[0])
-        selection.fill(sourced(matches), MATCH_SHARE)
+        selection.fill(sourced(matches), 1.0 if is_list else MATCH_SHARE)
         if not heading:
             # A message says what it is about first, and what it wants last.
             selection.fill(sourced([0] if is_list else [0, len(sentences) - 1]), 0.5)
@@ -108,9 +116,11 @@ def _split(text: str) -> tuple[list[str], list[_Passage]]:
                 passages.append(_Passage(passages[-1].sources))
             continue
         first = len(sentences)
-        is_source = _SOURCE.match(line)
+        is_row = line.startswith("|") and len(line) <= LONGEST_SENTENCE
+        # A table's first row is the source of the others.
+        is_source = _SOURCE.match(line) or (is_row and not (sentences and sentences[-1].startswith("|")))
         is_label = is_source and len(line) <= LONGEST_SOURCE_LINE and "。" not in line
-        sentences += [line] if is_label else _sentences_in(line)
+        sentences += [line] if is_label or is_row else _sentences_in(line)
         if is_source:
             _open_passage(
                 passages, first, is_link=bool(_LINK.match(line)) and not sentences[first - 1].endswith("\n\n")

@@ -15,7 +15,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 
 from ctxfold.history import Call
-from ctxfold.text.words import HAN, terms
+from ctxfold.text.words import HAN, STOP_WORDS, terms
 
 # Each term costs one pass over the text.
 MOST_TERMS = 64
@@ -93,6 +93,9 @@ def _weighted_terms(text: str) -> tuple[tuple[str, float], ...]:
     for run in _HAN_RUN.findall(text):
         for start in range(len(run) - 1):
             found.setdefault(run[start : start + 2], PAIR_WEIGHT)
+        for character in run:
+            if character not in STOP_WORDS:
+                found.setdefault(character, CHARACTER_WEIGHT)
     return tuple(sorted(found.items(), key=lambda item: -item[1]))
 
 

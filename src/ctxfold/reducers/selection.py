@@ -19,7 +19,7 @@ def clip(text: str, tokens: int, tokenizer: Tokenizer) -> str:
     """The text, or its start and a mark."""
     if tokenizer.fits(text, tokens):
         return text
-    return tokenizer.head(text, tokens - GAP_TOKENS).rstrip() + GAP + ("\n" if text.endswith("\n") else "")
+    return tokenizer.head(text, tokens - GAP_TOKENS).rstrip().rstrip(GAP) + GAP + ("\n" if text.endswith("\n") else "")
 
 
 class Selection:
@@ -73,17 +73,17 @@ class Selection:
     def write(self) -> str:
         written: list[str] = []
         previous = -1
-        for index in (*sorted(self.kept), len(self.pieces)):
-            if index > previous + 1 and not self._only_blank(previous + 1, index):
-                at_line_start = not written or written[-1].endswith("\n")
-                resumes_line = index < len(self.pieces) and not self.pieces[index - 1].endswith("\n")
-                written.append(GAP + ("" if resumes_line else "\n") if at_line_start or not resumes_line else f"{GAP} ")
+        for index in (*sorted(i for i, piece in self.kept.items() if piece.strip()), len(self.pieces)):
+            skipped = range(previous + 1, index)
+            if all(not self.pieces[i].strip() for i in skipped) and sum(i not in self.kept for i in skipped) <= 1:
+                written += [self.pieces[i] for i in skipped if written]
+            elif index == len(self.pieces) or self.pieces[index - 1].endswith("\n"):
+                written.append(GAP + "\n")
+            else:
+                written.append(GAP + " ")
             written.append(self.kept.get(index, ""))
             previous = index
         return "".join(written).rstrip("\n")
-
-    def _only_blank(self, start: int, end: int) -> bool:
-        return end - start == 1 and self.pieces[start] == "\n"
 
     def _gap_cost(self, index: int, new: dict[int, str]) -> int:
         """A piece splits a gap, shortens one or closes one."""

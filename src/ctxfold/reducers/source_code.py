@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from itertools import pairwise
 
 from ctxfold.reducers.job import Job
+from ctxfold.reducers.log_patterns import TIME
 from ctxfold.reducers.query import Index, best_first
 from ctxfold.reducers.selection import Selection, around, excerpt
 
@@ -39,43 +41,50 @@ _SOURCE_FILE = re.compile(
     r"\.(?:py[ix]?|[cm]?[jt]sx?|go|rs|java|kt|scala|swift|c|h|cc|[ch]pp|cs|rb|php|exs?|heex|lua|sh|sql|s?css|vue|svelte"
     r"|html?|xml|ya?ml|toml|tf|proto)$"
 )
-_WHOLE_FILE = re.compile(r"(?:cat )?[^\s|;&]+")
-_FROM_LINE = re.compile(r"sed -n ['\"]?(\d{1,8}),\d+p['\"]? [^\s|;&]+")
+_READ_COMMAND = re.compile(r"""^(?:bash -lc )?(?:cat|sed -n ['"]?(\d{1,8}),\d+p['"]?) [^\s|;&]+$""", re.MULTILINE)
+_CUT_BY_THE_TOOL = re.compile(r"\n[\[<.…][^\n]{0,60}(?:truncated|omitted|elided)")
 
 
 def reduce_file(job: Job) -> str | None:
     """Text that is known to be a file: a reader has numbered its lines, or the call asked for a source file."""
     if _is_numbered(job.sample):
-        return _reduce(job, numbered=True)
-    is_source = len(job.query.paths) == 1 and _SOURCE_FILE.search(job.query.paths[0]) and _first_line(job)
-    return _reduce(job, numbered=False) if is_source else None
+        is_log = job.share(lambda line: TIME.search(line, 0, 60)) > 0.5
+        return None if is_log else _reduce(job, numbered=True)
+    is_source = _first_line(job) and _SOURCE_FILE.search(job.query.paths[0]) and not job.share(_is_traceback)
+    return _reduce(job, numbered=False) if is_source and job.share(_is_code) + job.share(_is_indented) > 0.3 else None
 
 
 def reduce(job: Job) -> str | None:
-    return (
-        _reduce(job, numbered=False)
-        if job.share(lambda line: _STATEMENT.search(line) or _DEFINITION.match(line)) > 0.3
-        else None
-    )
+    return _reduce(job, numbered=False) if job.share(_is_code) > 0.3 else None
+
+
+def _is_code(line: str) -> bool:
+    return bool(_STATEMENT.search(line) or _DEFINITION.match(line))
+
+
+def _is_indented(line: str) -> bool:
+    return line[0] in " \t"
+
+
+def _is_traceback(line: str) -> bool:
+    return line.startswith("Traceback")
 
 
 def _is_numbered(sample: list[str]) -> bool:
     numbers = [int(match[1]) for match in map(LINE_NUMBER.match, sample) if match]
-    steps = sum(after == before + 1 for before, after in zip(numbers, numbers[1:], strict=False))
-    return steps > 0.6 * len(sample)
+    return sum(after == before + 1 for before, after in pairwise(numbers)) > 0.6 * len(sample)
 
 
 def _first_line(job: Job) -> int | None:
-    """The number of the text's first line in its file, if the call makes that certain."""
-    if not job.query.paths or job.depth > 1:
+    """The number of the text's first line in its file, if the call makes that certain. A wrong one would mislead."""
+    paths, arguments = job.query.paths, job.query.arguments
+    if len(paths) != 1 or not job.is_whole or _CUT_BY_THE_TOOL.search(job.text):
         return None
-    command = next(line for line in job.query.argument_text.split("\n") if job.query.paths[0] in line)
-    command = command.removeprefix("bash -lc ")
-    if ranged := _FROM_LINE.fullmatch(command):
-        return int(ranged[1])
-    is_ranged = any(re.search("offset|start|from|range|line|tail", name) for name in job.query.arguments)
-    is_read = command.startswith("cat ") or not any(job.query.arguments.get(n) == command for n in ("command", "cmd"))
-    return 1 if _WHOLE_FILE.fullmatch(command) and is_read and not is_ranged and len(job.query.arguments) <= 3 else None
+    if arguments.keys() & {"command", "cmd"}:
+        command = _READ_COMMAND.search(job.query.argument_text)
+        return int(command[1] or 1) if command else None
+    others = [name for name, value in arguments.items() if value != paths[0] and value is not None]
+    return 1 if set(others) <= {"limit"} else None
 
 
 def _reduce(job: Job, *, numbered: bool) -> str | None:

@@ -5,6 +5,8 @@ from __future__ import annotations
 import html
 import re
 from collections import Counter
+from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 from ctxfold.reducers import prose
@@ -12,12 +14,13 @@ from ctxfold.reducers.job import Job
 from ctxfold.text.tokens import encodable
 
 if TYPE_CHECKING:
-    from resiliparse.parse.html import HTMLTree
+    from resiliparse.parse.html import DOMNode, HTMLTree
 
 # Extraction takes time by the square of the depth. Past this, tags are simply removed.
 DEEPEST = 120
 # A main text this short beside the whole page's is a wrong guess at where the content is.
 SHORTEST_MAIN_TEXT = 200
+LONGEST_CELL = 400
 # A small HTML file that is read from disk is being edited, not read.
 LARGEST_SOURCE_FILE = 40_000
 
@@ -104,10 +107,50 @@ def _read(job: Job) -> tuple[list[str], str]:
         for name, value in (("Title", tree.title), ("Date", _date(tree, job.text)))
         if value
     ]
-    main: str = extract_plain_text(tree, main_content=True, alt_texts=False, list_bullets=False)
+    _mark_structure(tree)
+    read = partial(extract_plain_text, alt_texts=False, list_bullets=False)
+    main: str = read(tree, main_content=True)
+    if missed := _missed_article(tree, main):
+        main = f"{read(missed)}\n\n{main}"
     if len(main) < SHORTEST_MAIN_TEXT:
-        main = extract_plain_text(tree, alt_texts=False, list_bullets=False)
+        main = read(tree, skip_elements=["nav", "footer", "aside"])
     return heading, re.sub(r"\n{3,}", "\n\n", main)
+
+
+def _mark_structure(tree: HTMLTree) -> None:
+    """Writes headings and tables as in Markdown. Plain extraction loses empty cells, which shifts the columns."""
+    for heading in tree.document.query_selector_all("h1, h2, h3, h4"):
+        if heading.text.strip() and heading.first_child and heading.query_selector("div, p") is None:
+            heading.insert_before(tree.create_text_node("#" * int(heading.tag[1]) + " "), heading.first_child)
+    # A table that holds another, a block of code or a long text lays out the page.
+    for table in [
+        t for t in tree.document.query_selector_all("table") if t.query_selector("table, pre, script, style") is None
+    ]:
+        rows = [
+            [" ".join(cell.text.split()) for cell in row.child_nodes if cell.tag in ("td", "th")]
+            for row in table.query_selector_all("tr")
+        ]
+        if len(rows) > 1 and max(map(len, rows)) > 1 and all(len(cell) <= LONGEST_CELL for row in rows for cell in row):
+            caption = [caption.text.strip() for caption in table.query_selector_all("caption")]
+            block = tree.create_element("pre")
+            lines = [*caption, *(f"| {' | '.join(row)} |" for row in rows if any(row))]
+            block.append_child(tree.create_text_node("\n".join(lines)))
+            if 2 * sum(len(link.text) for link in table.query_selector_all("a")) < len(table.text):
+                table.parent.replace_child(block, table)
+
+
+def _missed_article(tree: HTMLTree, main: str) -> str:
+    """The markup of the page's longest run of paragraphs, if the extractor took that for a sidebar."""
+    best: list[DOMNode] = []
+    most = max(len(main) // 3, SHORTEST_MAIN_TEXT)
+    for _, group in groupby(tree.document.query_selector_all("p"), key=lambda paragraph: paragraph.parent):
+        paragraphs = [paragraph for paragraph in group if paragraph.query_selector("a, script, style") is None]
+        if len(paragraphs) > 2 and (length := sum(len(paragraph.text.strip()) for paragraph in paragraphs)) > most:
+            best, most = paragraphs, length
+    found = "".join(main.split())
+    starts = ["".join(paragraph.text.split())[:30] for paragraph in best[:20]]
+    missed = sum(len(start) for start in starts if start not in found)
+    return best[0].parent.html if 2 * missed > sum(map(len, starts)) else ""
 
 
 def _date(tree: HTMLTree, markup: str) -> str:

@@ -17,10 +17,11 @@ from ctxfold.reducers.selection import GAP, clip, shares, size
 OWN_WORDS_WEIGHT = 4.0
 # In less room than this a part is only clipped, since a note of its own would fill it.
 SMALLEST_PART = 30
+USEFUL_PART = 200
 MOST_PARTS = 41
 DEEPEST = 3
 FRAME_CHARACTERS = 3000
-FRAME_LINES = 12
+FRAME_LINES = 40
 
 _OPENING = re.compile(
     r"<([a-z_-]*(?:output|result|response|stdout|stderr|content|observation|error)[a-z_-]*)(?: [^<>\n]{0,200})?>\n?"
@@ -28,11 +29,12 @@ _OPENING = re.compile(
 _STATUS = re.compile(
     r"(?:(?:exit[ _]?code|return[ _]?code|wall time|chunk id|process exited|total output lines|original token count)\b.{0,60}\n"
     r"|(?:output|observation|stdout|result|response):\s|\[[^\n]{1,200}\] Result:\s"
-    r"|HTTP/[\d.]+ \d{3}.*\n(?:[\w-]+: .*\n)*\n)+",
+    r"|<(?:returncode|exit_code)>-?\d+</\w+>\n|HTTP/[\d.]+ \d{3}.*\n(?:[\w-]+: .*\n)*\n)+",
     re.IGNORECASE,
 )
 _FENCE = re.compile(r"^(`{3,})[\w+-]*[ \t]*\n", re.MULTILINE)
-_SENTENCE_END = re.compile(r"[.?!:。？！：]\s*$")
+_SENTENCE_END = re.compile(r"(?<!\.)[.?!:。？！：]\s*$")
+_LIST_ITEM = re.compile(r"(?:[-*•] |\d\d?[.)] |\d\d?、)[^\W\d]")
 _MACHINE_MADE = re.compile(
     r"[\s<{\[#/*+-]|Traceback|[\w.]*(?:Error|Exception|Warning)\b|[A-Z]{4,}\b|\S+:\d|(?:def|class|if|for) "
 )
@@ -45,22 +47,27 @@ class _Part(NamedTuple):
 
 def reduce_tagged(job: Job) -> str | None:
     """Output between a harness's tags, or under its status lines."""
-    text, parts, position = job.text, [], 0
     if job.depth >= DEEPEST:
         return None
-    if status := _STATUS.match(text, 0, FRAME_CHARACTERS):
-        return _joined(job, [_Part(status[0], OWN_WORDS_WEIGHT), _Part(text[status.end() :], 1.0)])
+    if (parts := _tagged_parts(job.text)) and (reduced := _joined(job, parts)):
+        return reduced
+    if status := _STATUS.match(job.text, 0, FRAME_CHARACTERS):
+        return _joined(job, [_Part(status[0], OWN_WORDS_WEIGHT), _Part(job.text[status.end() :], 1.0)])
+    return None
+
+
+def _tagged_parts(text: str) -> list[_Part]:
+    parts: list[_Part] = []
+    position = 0
     if not text[:100].lstrip().startswith("<"):
-        return None
+        return []
     while len(parts) < MOST_PARTS and (tag := _OPENING.search(text, position, position + FRAME_CHARACTERS)):
         if (end := text.find(f"</{tag[1]}>", tag.end())) < 0 or "<html" in text[position : tag.start()].lower():
             break
         parts += [_Part(text[position : tag.start()], 0.5), _Part(tag[0]), _Part(text[tag.end() : end], 1.0)]
         parts.append(_Part(f"</{tag[1]}>"))
         position = end + len(parts[-1].text)
-    if len(text) - position > FRAME_CHARACTERS or not parts:
-        return None
-    return _joined(job, [*parts, _Part(text[position:], 0.5)])
+    return [*parts, _Part(text[position:], 0.5)] if parts and len(text) - position <= FRAME_CHARACTERS else []
 
 
 def reduce_fenced(job: Job) -> str | None:
@@ -75,7 +82,7 @@ def reduce_fenced(job: Job) -> str | None:
         parts += [_Part(text[fence.end() : end], 1.0), _Part(fence[1])]
         position = end + len(fence[1])
     pasted = sum(len(part.text) for part in parts if part.weight == 1.0)
-    if 2 * pasted < len(text) or job.tokens < SMALLEST_PART * len(parts) // 2:
+    if 2 * pasted < len(text):
         return None
     return _joined(job, [*parts, _Part(text[position:], OWN_WORDS_WEIGHT)])
 
@@ -83,7 +90,8 @@ def reduce_fenced(job: Job) -> str | None:
 def reduce_pasted(job: Job) -> str | None:
     """Sentences before or after a paste that has no fence."""
     text = job.text
-    if job.depth >= DEEPEST or (job.query.call and not re.search(r"\n[<{\[]", text[:500])):
+    # A tool has no words of its own, but may announce the page or the data that it returns.
+    if job.depth or (job.query.call and not re.search(r"\n[<{\[]", text[:500])):
         return None
     start = _own_words(text[:FRAME_CHARACTERS].splitlines(keepends=True)[:-1])
     end = len(text) - _own_words(text[-FRAME_CHARACTERS:].splitlines(keepends=True)[:0:-1])
@@ -99,10 +107,10 @@ def _own_words(lines: list[str]) -> int:
     """The length of the leading lines that read as someone's sentences."""
     length = 0
     for number, line in enumerate(lines[:FRAME_LINES]):
-        if line.strip():
+        if line.strip() and not (length and _LIST_ITEM.match(line) and not TIME.search(line)):
             stands_apart = number + 1 < len(lines) and not lines[number + 1].strip() and line[0].isalpha()
             is_sentence = _SENTENCE_END.search(line) or (prose.reads_as_prose(line) and (stands_apart or not length))
-            if not is_sentence or _MACHINE_MADE.match(line) or TIME.search(line, 0, 24):
+            if not is_sentence or _MACHINE_MADE.match(line) or TIME.search(re.split("[a-z]{2} [a-z]|[^ -~]", line)[0]):
                 break
         length += len(line)
     return length
@@ -113,28 +121,31 @@ def _joined(job: Job, parts: list[_Part]) -> str | None:
     frame = "".join(part.text for part in parts if not part.weight)
     flexible = [part for part in parts if part.weight]
     needs = [size(part.text, job.tokens, job.tokenizer) for part in flexible]
-    if not flexible:
+    large = sum(need > job.tokens // 2 and part.weight == 1.0 for need, part in zip(needs, flexible, strict=True))
+    # Several parts that each get a scrap and a note say less than one reduction of them all.
+    if not flexible or (large > 1 and job.tokens < large * USEFUL_PART):
         return None
+    largest = max(range(len(flexible)), key=lambda index: len(flexible[index].text))
+    is_whole = sum(part.weight == 1.0 for part in parts) == 1
 
     def write(room: int) -> str | None:
-        # The largest part always gets room for its note.
-        largest = max(range(len(flexible)), key=lambda index: len(flexible[index].text))
         if room < SMALLEST_PART:
             return None
+        # The largest part always gets room for its note.
         wanted = [max(need - SMALLEST_PART, 0) if index == largest else need for index, need in enumerate(needs)]
         given = shares(wanted, room - SMALLEST_PART, [part.weight for part in flexible])
         given[largest] += SMALLEST_PART
         rooms = iter(given)
-        written = "".join(_fitted(job, part.text, next(rooms)) if part.weight else part.text for part in parts)
+        written = "".join(_fitted(job, p.text, next(rooms), is_whole) if p.weight else p.text for p in parts)
         return written if f"ref {job.ref}" in written else None
 
     return job.within(write, frame)
 
 
-def _fitted(job: Job, text: str, room: int) -> str:
+def _fitted(job: Job, text: str, room: int, is_whole: bool) -> str:
     if job.tokenizer.fits(text, room):
         return text
     before, after = "\n" * text.startswith("\n"), "\n" * text.endswith("\n")
     if room < SMALLEST_PART:
         return before + (clip(text.strip("\n"), room - 1, job.tokenizer) if room > 3 else GAP) + after
-    return before + job.part(text.strip("\n"), room - len(before + after)) + after
+    return job.part(text, room - len(after), is_whole=is_whole).join((before, after))
