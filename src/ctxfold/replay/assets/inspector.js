@@ -3,6 +3,8 @@
 const OPEN_AT_THE_END = 3; // unchanged messages that are shown without a click
 const LONGEST_OPEN_RUN = 2; // more messages with one fate are grouped
 
+const textOf = (piece) => piece.lines.map((line) => data.lines[line]).join("\n");
+
 // A run stores only how each request differs from the one before it.
 function viewAt(run, request) {
   const sent = [];
@@ -19,7 +21,7 @@ function viewAt(run, request) {
 function align(history, sent) {
   const rows = [];
   const places = new Map();
-  for (const message of history.filter(({ action }) => action === "kept" || action === "pinned")) {
+  for (const message of history.filter(({ action }) => action === "kept")) {
     if (!places.has(message.id)) places.set(message.id, []);
     places.get(message.id).push(message.index);
   }
@@ -76,7 +78,7 @@ function card(piece, { ref, action, reason, wanted }) {
     element("span", "size", say("tokenCount", whole(piece.tokens))),
     reason && action !== "kept" && element("span", "why", explain(reason)),
   );
-  const node = element("article", `message ${action ?? ""}`, heading, textBlock(piece.text, wanted));
+  const node = element("article", `message ${action ?? ""}`, heading, textBlock(textOf(piece), wanted));
   if (ref) node.dataset.ref = ref;
   return node;
 }
@@ -115,7 +117,7 @@ function pair({ left, right }) {
   const originals = runsOf(left, (message) => `${message.action} ${message.reason}`).flatMap((run) =>
     run.length > LONGEST_OPEN_RUN ? group(run, () => run.map(originalCard)) : run.map(originalCard),
   );
-  const standIn = left.length === 1 && ["reduced", "pinned", "kept"].includes(left[0].action) && right.length === 1;
+  const standIn = left.length === 1 && left[0].action === "reduced" && right.length === 1;
   const sent = right.map((piece) => card(piece, { action: standIn ? left[0].action : "written" }));
   return element("div", "pair", side("original", originals), side("sent", sent));
 }
@@ -140,7 +142,7 @@ function drawRows(need) {
   const runs = runsOf(align(history, sent), (row) => Boolean(row.unchanged));
   const rows = runs.flatMap((run) => (run[0].unchanged ? unchangedRows(run, run === runs.at(-1)) : run.map(pair)));
   const reply = log.pieces.slice(end, log.replyEnds[state.request]).map((id) => data.pieces[id]);
-  const said = reply.filter((piece) => piece.text).map((piece) => card(piece, { action: "reply", wanted: need?.text }));
+  const said = reply.filter(textOf).map((piece) => card(piece, { action: "reply", wanted: need?.text }));
   fill(byId("rows"), [...rows, ...said]);
 }
 

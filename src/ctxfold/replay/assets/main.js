@@ -16,8 +16,8 @@ const runOf = (outcome) => currentLog().runs[data.outcomes[outcome].run];
 const currentRun = () => runOf(state.outcome);
 const nameOf = (outcome) => `${outcome.strategy} · ${whole(outcome.budget)}`;
 
-function needOf([text, source]) {
-  return { text, source, ref: currentLog().refs[source] };
+function needOf([line, source]) {
+  return { text: data.lines[line], source, ref: currentLog().refs[source] };
 }
 
 function drawAdvice() {

@@ -1,0 +1,192 @@
+"""ctxfold replay"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ctxfold.cli.options import json_option, options_for
+from ctxfold.cli.stored import existing_store, find
+from ctxfold.cli.terminal import Progress, as_json, counted, note, one_line, printable, say, table, warn
+from ctxfold.config import load_settings
+from ctxfold.config.schema import all_settings, checked
+from ctxfold.config.syntax import EXAMPLES
+from ctxfold.errors import InputError
+from ctxfold.replay import figures, page, summary
+from ctxfold.replay.billing import Terms
+from ctxfold.replay.comparison import STRATEGIES, Comparison, compare
+from ctxfold.replay.recording import LOG_SUFFIXES, from_file, from_shelf, logs_in
+from ctxfold.replay.script import Script, script_of
+from ctxfold.settings import Settings
+
+_QUIET_SECONDS = 1.0  # a shorter run shows no progress
+_OWN_FLAGS = ("budget", "strategy", "enabled", "summarizer", "embedder")
+_SETTINGS = [name for name in all_settings() if not name.startswith(_OWN_FLAGS)]
+
+
+class _Amount(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not math.isfinite(number := super().convert(value, param, ctx)):
+            self.fail(f"{value!r} is not a finite number.", param, ctx)
+        return number
+
+
+_AMOUNT = _Amount(min=0)
+
+
+@click.command("replay")
+@click.argument("logs", nargs=-1, metavar="[LOG]...")
+@click.option("--example", type=click.Choice(["en", "zh"], case_sensitive=False), help="A bundled history, for LOG.")
+@click.option("--id", "ids", metavar="ID", multiple=True, help="A conversation in the store. May be repeated.")
+@click.option(
+    "--budget", "budgets", metavar="N", multiple=True, help="Most input tokens. Repeat it to compare several."
+)
+@click.option(
+    "--strategy",
+    "strategies",
+    type=click.Choice(STRATEGIES, case_sensitive=False),
+    multiple=True,
+    help="Compare only this one with full. May be repeated.",
+)
+@click.option("--html", "page_file", metavar="FILE", help="Write a page that shows every request. It works offline.")
+@json_option
+@click.option("--input-price", type=_AMOUNT, metavar="USD", help="For a million input tokens; else that of --model.")
+@click.option("--cache-read-price", type=_AMOUNT, metavar="USD", help="For a million tokens read from the cache.")
+@click.option("--cache-write-price", type=_AMOUNT, metavar="USD", help="For a million tokens written to the cache.")
+@click.option(
+    "--cache-minutes",
+    type=_AMOUNT,
+    metavar="N",
+    default=Terms().cache_minutes,
+    show_default=True,
+    help="How long the cache lasts, where the log has times. 0 turns it off.",
+)
+@click.option(
+    "--cache-min-tokens",
+    type=click.IntRange(min=0),
+    metavar="N",
+    default=Terms().cache_min_tokens,
+    show_default=True,
+    help="The shortest prefix that is cached.",
+)
+@options_for(*_SETTINGS)
+def command(
+    logs: tuple[str, ...],
+    example: str | None,
+    ids: tuple[str, ...],
+    budgets: tuple[str, ...],
+    strategies: tuple[Any, ...],
+    page_file: str | None,
+    wants_json: bool,
+    settings: dict[str, Any],
+    **terms: Any,
+) -> None:
+    """Rebuild every request of a recorded run under each strategy, and compare what they keep, lose and cost.
+
+    LOG is a file that `ctxfold fit` reads, a log of Claude Code, Codex or pi/OpenClaw, or a folder of them. With no
+    LOG, a conversation in the store is replayed. No model is called and no store is changed.
+    """
+    loaded = load_settings(**settings)
+    sizes = [checked(all_settings()["budget"].kind, budget, "--budget") for budget in budgets] or [loaded.budget]
+    if not (logs or example or ids or loaded.store):
+        raise click.UsageError("Give a LOG, a conversation with --store and --id, or --example en.")
+    if None in sizes:
+        raise click.UsageError("Give the budget to try, such as --budget 32000.")
+    warnings = list(loaded.warnings)
+    if loaded.summarizer or loaded.embedder:
+        warnings.append("A replay calls no model, so the summarizer and the embedder are not used.")
+    scripts = _scripts(logs, example, ids, loaded, warnings.append)
+    if page_file is not None:
+        _check_page_file(Path(page_file), [*(script.name for script in scripts), settings.get("config"), loaded.store])
+    comparison = compare(
+        scripts,
+        loaded,
+        budgets=sizes,
+        strategies=strategies or STRATEGIES,
+        terms=Terms(**terms),
+        with_views=page_file is not None,
+        progress=_late_progress(),
+    )
+    warnings += (warning for script in scripts for warning in script.recording.warnings)
+    comparison = replace(comparison, warnings=[*warnings, *comparison.warnings])
+    warn(comparison.warnings)
+    if page_file is not None:
+        Path(page_file).write_bytes(page.render(comparison))
+        note(f"Wrote {one_line(page_file)}. It holds the text of the logs.")
+    say(as_json(figures.to_json(comparison)) if wants_json else _text(comparison))
+
+
+def _scripts(
+    logs: Sequence[str], example: str | None, ids: Sequence[str], settings: Settings, warn: Callable[[str], None]
+) -> list[Script]:
+    scripts = []
+    for log in dict.fromkeys(logs):
+        is_folder = log not in ("", "-") and Path(log).is_dir()
+        scripts += _folder(Path(log), settings, warn) if is_folder else [script_of(from_file(log), settings)]
+    if example:
+        recording = from_file(str(EXAMPLES / f"{example}.json"))
+        scripts.append(script_of(replace(recording, name=f"example {example}"), settings))
+    if ids or not scripts:
+        with existing_store(settings) as store:
+            for wanted in dict.fromkeys(ids or [None]):
+                found = find(store, settings.namespace, wanted).id
+                scripts.append(script_of(from_shelf(found, store.shelf(settings.namespace, found)), settings))
+    return scripts
+
+
+def _folder(folder: Path, settings: Settings, warn: Callable[[str], None]) -> list[Script]:
+    """Agents keep other files beside their logs, so one that is no log does not stop the run."""
+    scripts, problems = [], []
+    for path in logs_in(folder):
+        try:
+            scripts.append(script_of(from_file(str(path)), settings))
+        except InputError as error:
+            problems.append(str(error))
+    if not scripts:
+        cause = problems[0] if problems else f"no file ends in {', '.join(LOG_SUFFIXES)}"
+        raise InputError(f"{folder} holds no log to replay: {cause}")
+    for problem in problems:
+        warn(f"Skipped {problem}")
+    return scripts
+
+
+def _check_page_file(target: Path, sources: Sequence[str | None]) -> None:
+    """Checked first, so that a slip costs neither a file nor a run."""
+    if target.is_dir():
+        raise InputError(f"--html: {target} is a folder; name a file")
+    if not target.parent.is_dir():
+        raise InputError(f"--html: there is no folder {target.parent}")
+    if target.is_file() and any(source and Path(source).is_file() and target.samefile(source) for source in sources):
+        raise InputError(f"--html would overwrite {target}; name another file")
+
+
+def _late_progress() -> Callable[[int, int], None]:
+    show, start = Progress("Requests built"), time.monotonic()
+
+    def report(done: int, total: int) -> None:
+        if time.monotonic() - start > _QUIET_SECONDS:
+            show(done, total)
+
+    return report
+
+
+def _text(comparison: Comparison) -> str:
+    scripts, rows = comparison.scripts, summary.rows(comparison)
+    subject = scripts[0].name if len(scripts) == 1 else counted(len(scripts), "log")
+    models = sorted({script.model for script in scripts if script.model})
+    parts = [
+        one_line(", ".join([f"{subject}: {counted(comparison.requests, 'request')}", *models])),
+        table(rows, right=range(1, len(rows[0]))),
+        "\n".join([*summary.legend(comparison), figures.CAVEAT]),
+    ]
+    if (advice := comparison.advice) and (misses := summary.first_misses(comparison, advice.outcome)):
+        best = advice.outcome
+        title = f"First misses of {best.strategy} at {best.budget:,} (--html and --json have all):"
+        parts.append(f"{title}\n{table([('', *miss) for miss in misses])}")
+    return "\n\n".join([*parts, printable("\n".join(summary.recommendation(comparison)))])

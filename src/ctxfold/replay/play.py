@@ -1,0 +1,153 @@
+"""Building every request of one script under one set of settings, as a Conversation would."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
+
+from ctxfold.driver import Driver, meter_for
+from ctxfold.errors import BudgetError, InputError
+from ctxfold.history import Json
+from ctxfold.journal import Journal
+from ctxfold.replay.billing import Prices, Terms, Till
+from ctxfold.replay.needs import Need, out_of_view
+from ctxfold.replay.pieces import Piece
+from ctxfold.replay.script import Script, Step
+from ctxfold.report import Report, Result
+from ctxfold.settings import FormatName, Settings
+from ctxfold.stores import open_store
+
+NO_LIMIT = 10**12  # the budget of `full`, which is the reference even where it would not fit
+
+Fate = tuple[str, str]  # an action and its reason
+_KEPT: Fate = ("kept", "fits")
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """How a request differs from the one before it."""
+
+    shared: int = 0  # the messages at its start that are the same
+    added: Sequence[Piece] = ()
+    fates: Sequence[tuple[int, Fate]] = ()  # by index in the history
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    tokens: int
+    cached: int
+    cost: float
+    history_tokens: int = 0
+    folded: bool = False
+    layers: dict[str, int] = field(default_factory=dict)
+    missed: tuple[Need, ...] = ()
+    refusal: str = ""  # why it could not be built
+    view: View = View()
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    requests: Sequence[Request]
+    retention: float | None  # at the last request that could be built
+    warnings: Sequence[str]
+
+    @property
+    def cost(self) -> float:
+        return sum(request.cost for request in self.requests)
+
+
+def play(
+    script: Script, settings: Settings, prices: Prices, terms: Terms, with_views: bool, advance: Callable[[], None]
+) -> Run:
+    """The driver is used without its Conversation, which would take a store or a model from CTXFOLD_* variables."""
+    budget = NO_LIMIT if settings.strategy == "full" else settings.budget or 0
+    offline = replace(settings, summarizer=None, embedder=None, store=None, warnings=())
+    settings = replace(offline, budget=budget, model=script.model, format=cast(FormatName, script.format))
+    recording, audit = script.recording, _Audit(script, Till(prices, terms), with_views)
+    requests, report, fed = [], None, 0
+    with closing(open_store(None)) as store:
+        shelf = store.shelf(settings.namespace, "replay")
+        journal = Journal(shelf, meter_for(script.model))
+        with closing(Driver(shelf, settings, warn=lambda warning: None)) as driver:
+            for step in script.steps:
+                try:
+                    for index in range(fed, step.end):
+                        _feed(driver, journal, script, index)
+                    result = driver.fit(None, system=recording.system, tools=recording.tools)
+                except BudgetError as error:
+                    requests.append(audit.refused(step, budget + error.excess, str(error)))
+                except InputError as error:
+                    raise InputError(f"{script.name}: {error}") from None
+                else:
+                    requests.append(audit.sent(step, result))
+                    report = result.report
+                fed = step.end
+                advance()
+            return Run(requests, report.information_retention if report else None, report.warnings if report else ())
+
+
+def _feed(driver: Driver, journal: Journal, script: Script, index: int) -> None:
+    if records := script.recording.records.get(index):
+        journal.catch_up()
+        journal.write(records)
+    else:
+        driver.append(script.recording.messages[index], script.recording.time(index))
+
+
+class _Audit:
+    """Sets each request against the one before it, for its cost, and against its reply, for its misses."""
+
+    def __init__(self, script: Script, till: Till, with_views: bool) -> None:
+        self._script = script
+        self._till = till
+        self._with_views = with_views
+        self._messages: list[Json] = []
+        self._pieces: list[Piece] = []
+        self._tokens = 0
+        self._fates: list[Fate] = []
+
+    def sent(self, step: Step, result: Result) -> Request:
+        script, report = self._script, result.report
+        equal = _shared(self._messages, result.messages)  # far cheaper than looking each one up
+        pieces = self._pieces[:equal] + [script.pieces.of(message) for message in result.messages[equal:]]
+        shared = _shared(self._pieces, pieces)
+        unchanged = self._tokens - sum(piece.tokens for piece in self._pieces[shared:])
+        cached, cost = self._till.bill(report.tokens_after, max(0, min(unchanged, report.tokens_after)), step.at)
+        view = View(shared, pieces[shared:], self._new_fates(step, report, pieces)) if self._with_views else View()
+        self._messages, self._pieces, self._tokens = result.messages, pieces, report.tokens_after
+        return Request(
+            tokens=report.tokens_after,
+            cached=cached,
+            cost=cost,
+            history_tokens=report.tokens_before,
+            folded=report.folded,
+            layers=report.layers,
+            missed=out_of_view(step.needs, script.history, pieces, script.frame),
+            view=view,
+        )
+
+    def refused(self, step: Step, tokens: int, reason: str) -> Request:
+        """It is billed at the least that it would have needed, so that failing does not look cheap."""
+        cached, cost = self._till.bill(tokens, 0, step.at)
+        return Request(tokens, cached, cost, refusal=reason, view=View(len(self._pieces)))
+
+    def _new_fates(self, step: Step, report: Report, pieces: list[Piece]) -> list[tuple[int, Fate]]:
+        """The report's list is as long as the history, so it is not read for a request that only grew."""
+        known = len(self._fates)
+        if not report.folded and pieces == [*self._pieces, *self._script.history[known : step.end]]:
+            self._fates += [_KEPT] * (step.end - known)
+            return [(index, _KEPT) for index in range(known, step.end)]
+        fates: list[Fate] = [(fate.action, fate.reason) for fate in report.messages]
+        changed = [(index, fate) for index, fate in enumerate(fates) if index >= known or fate != self._fates[index]]
+        self._fates = fates
+        return changed
+
+
+def _shared(before: Sequence[Any], after: Sequence[Any]) -> int:
+    """The length of the common start."""
+    length = min(len(before), len(after))
+    if before[:length] == after[:length]:
+        return length
+    return next(index for index in range(length) if before[index] != after[index])
