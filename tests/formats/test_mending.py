@@ -159,3 +159,8 @@ def test_responses_outputs_may_come_late_or_answer_a_stored_item():
     pending = [user(), {**calls("responses", "a")[0], "async": True}, user()]
     for raws in (late, stored, pending):
         assert mend("responses", raws) == raws
+
+
+def test_responses_stub_does_not_part_reasoning_from_a_stored_item():
+    raws = [*calls("responses", "a"), wire.REASONING, {"id": "fc_1"}]
+    assert mend("responses", raws) == [*raws, *results("responses", "a", content=MISSING_RESULT)]

@@ -85,5 +85,8 @@ def test_calls_results_and_tools_each_give_the_format_away(name):
 
 def test_plain_talk_has_no_format():
     assert detect([system(), user([text("a", cache_control=wire.MARKER)]), assistant()]) is None
-    assert detect([user()], system="Be brief.") is None
-    assert detect([user()], system=[text("Be brief.")]) == "anthropic"
+
+
+def test_a_top_level_system_prompt_means_anthropic_unless_the_messages_say_otherwise():
+    assert detect([user()], system="Be brief.") == detect([user()], system=[text("Be brief.")]) == "anthropic"
+    assert detect([user(), wire.REASONING], system="Be brief.") == "responses"

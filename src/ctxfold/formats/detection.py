@@ -24,8 +24,8 @@ _CHAT_FIELDS = ("tool_calls", "tool_call_id", "function_call", *THINKING_FIELDS)
 def detect(messages: Sequence[Json], system: Any = None, tools: Sequence[Json] | None = None) -> str | None:
     """None while the request reads the same in every format.
 
-    A string for `system` decides nothing, since it may be the Responses API's `instructions`. Nor does a cache marker,
-    which gateways accept in the chat format too.
+    `system` is the weakest sign, since it may hold the Responses API's `instructions`. A cache marker is none: gateways
+    accept it in the chat format too.
     """
     for message in messages:
         if isinstance(message, dict) and (name := _of_message(message)):
@@ -33,7 +33,7 @@ def detect(messages: Sequence[Json], system: Any = None, tools: Sequence[Json] |
     for tool in blocks_in(list(tools) if isinstance(tools, list | tuple) else None):
         if name := _of_tool(tool):
             return name
-    return "anthropic" if system and isinstance(system, list) else None
+    return "anthropic" if system else None
 
 
 def _of_message(message: Json) -> str | None:

@@ -136,7 +136,7 @@ def _stub_missing(drafts: list[Draft], report: Report) -> list[Draft]:
     stubs: list[Draft] = []
     previous = None
     for place, draft in enumerate(drafts):
-        role = _role_of(draft.raw)
+        role = Role.ASSISTANT if _is_reply(draft.raw) else _role_of(draft.raw)
         if role is not Role.TOOL and not (role is Role.ASSISTANT and previous is Role.ASSISTANT):
             mended += stubs
             stubs = []
@@ -157,14 +157,15 @@ def _owes_output(call: Json) -> bool:
 def _drop_lone_reasoning(drafts: list[Draft], report: Report) -> list[Draft]:
     kept: list[Draft] = []
     for draft in reversed(drafts):
-        if draft.raw.get("type") == "reasoning" and not (kept and _may_follow_reasoning(kept[-1].raw)):
+        if draft.raw.get("type") == "reasoning" and not (kept and _is_reply(kept[-1].raw)):
             report(draft.origin, "the reasoning is not followed by the message or call that it led to")
         else:
             kept.append(draft)
     return kept[::-1]
 
 
-def _may_follow_reasoning(item: Json) -> bool:
+def _is_reply(item: Json) -> bool:
+    """Whether the item is part of a reply, or may stand for one."""
     return _role_of(item) is Role.ASSISTANT or _type_of(item) == "item_reference"
 
 
