@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
-from ctxfold.folding.ledger.records import field_text, parsed
+from ctxfold.folding.ledger.records import field_text, is_wordy, parsed
 from ctxfold.history import Call, Output
 from ctxfold.text.values import Kind, find_values
 
@@ -87,7 +87,10 @@ def _take_short_arguments(arguments: dict[str, Any]) -> str:
     """Takes out the few arguments by which a reader can tell this call from others."""
     shown: list[str] = []
     for key, value in list(arguments.items()):
-        if len(shown) < MOST_ARGUMENTS and key not in _OPTION_KEYS and field_text(key) and (text := field_text(value)):
+        if len(shown) == MOST_ARGUMENTS:
+            break
+        text = field_text(value)
+        if text and key not in _OPTION_KEYS and field_text(key) and not (shown and is_wordy(text)):
             says_nothing_alone = isinstance(value, bool) or text.lstrip("-").replace(".", "").isdigit()
             shown.append(f"{key}={text}" if says_nothing_alone else text)
             del arguments[key]

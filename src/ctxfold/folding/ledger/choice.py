@@ -18,9 +18,9 @@ from ctxfold.text.words import terms
 ASKED_FOR = 2.0  # factor on a note, and those under it, for sharing a rare word with the request being worked on
 RARE = 25  # notes; a word that is in more tells none of them apart
 MOST_TERMS = 30  # of the request
-IN_USE = 0.3  # how much the interest in a file or a record raises the notes under it
-MOST_RAISED = 4.0
-ANCESTOR_SHARE = 0.15  # of its ancestors' cost that is held against a note, since its siblings will share them
+IN_USE = 0.5  # how much the interest in a file or a record raises the notes under it
+MOST_RAISED = 3.0
+ANCESTOR_SHARE = 0.08  # of its ancestors' cost that is held against a note, since its siblings will share them
 SURELY_ITSELF = 8  # a value this long that occurs in the text in view is no accident, as "$30" in "$300" would be
 MISSES = 30  # notes in a row that do not fit, after which the room counts as full
 
@@ -45,7 +45,7 @@ def rates(
         if note.has_children:
             raised = min(1 + IN_USE * used, MOST_RAISED) if note.parent is None else 1.0
             inherited[note] = (factor * raised, overhead + ANCESTOR_SHARE * note.cost)
-        if gain or used:
+        if (gain or used) and note.style is not CALLS:  # a path is shown by a call under it, which has the ref
             yield factor * (gain + used) / (note.cost + overhead), factor, note
 
 

@@ -11,13 +11,14 @@ from ctxfold.text.words import HAN, STOP_WORDS
 
 # In characters, of which a Chinese one counts as three. More makes a surer label and leaves room for fewer values.
 REACH_BEFORE = 36
-REACH_AFTER = 18
+REACH_AFTER = 22
 LONGEST_PHRASE = 140
 _HAN_WIDTH = 3
 
 # A phrase never crosses one of these. Angle brackets are among them so that quoted text cannot open or close a tag.
 _BREAK = re.compile(r"[\n\r<>{};。！？；]|[.!?](?=\s|$)")
 _PAUSE = re.compile(r",\s|[，、—(（)）|]|\s-\s")
+_GAP = re.compile(r"\s\s|[\t\u3000]")  # between the columns of a table
 _HAN = re.compile(f"[{HAN}]")
 _NEGATION = re.compile(r"\b(?:not|never|no|without|if|unless)\b|n['’]t\b|[不没未别]|如果", re.IGNORECASE)
 _TRIMMED = " \t*_#>-–—•,:，、：|=([（"
@@ -37,13 +38,13 @@ def phrases(text: str, values: Iterable[Value]) -> Iterator[Phrase]:
         left = _start(text, value.start)
         if held and (value.start < held[-1].end or (left <= end and value.end - start <= LONGEST_PHRASE)):
             held.append(value)
-            end = max(end, _end(text, value.end))
+            end = max(end, _end(text, value.end, labelled=True))
             continue
         if held:
             end = min(end, value.start)
             yield _phrase(text, start, end, held)
             left = max(left, held[-1].end)
-        held, start, end = [value], left, _end(text, value.end)
+        held, start, end = [value], left, _end(text, value.end, _has_word(text[left : value.start]))
     if held:
         yield _phrase(text, start, end, held)
 
@@ -61,7 +62,7 @@ def _phrase(text: str, start: int, end: int, values: list[Value]) -> Phrase:
     first, last = values[0].start, max(value.end for value in values)
     before, after = text[start:first].lstrip(_TRIMMED + ")）"), text[last:end].rstrip(_TRIMMED)
     whole = before + text[first:last] + after
-    return Phrase(_SPACE.sub(" ", whole.replace("**", "").replace("`", "")), tuple(values))
+    return Phrase(_SPACE.sub(" ", whole.replace("**", "").replace("`", "")).strip(), tuple(values))
 
 
 def _start(text: str, value_start: int, width: int = REACH_BEFORE) -> int:
@@ -81,13 +82,17 @@ def _start(text: str, value_start: int, width: int = REACH_BEFORE) -> int:
     return value_start - len(lead)
 
 
-def _end(text: str, value_end: int) -> int:
-    rest = _BREAK.split(text[value_end : value_end + 2 * REACH_AFTER], 1)[0]
-    rest = _PAUSE.split(rest, 1)[0]
-    if len(rest) > (reach := _reach(rest, REACH_AFTER)):
-        rest = _whole_words(rest, reach)[0]
-        while (word := rest.rstrip().rpartition(" "))[1] and word[2].lower() in STOP_WORDS:
-            rest = word[0]
+def _end(text: str, value_end: int, labelled: bool) -> int:
+    """Where the clause ends, if that is near. Half a clause is worth its tokens only when nothing leads the value."""
+    rest = _BREAK.split(text[value_end : value_end + 2 * REACH_AFTER], maxsplit=1)[0]
+    rest = _GAP.split(_PAUSE.split(rest, maxsplit=1)[0], maxsplit=1)[0]
+    if len(rest) <= (reach := _reach(rest, REACH_AFTER)):
+        return value_end + len(rest)
+    if labelled:
+        return value_end
+    rest = _whole_words(rest, reach)[0]
+    while (word := rest.rstrip().rpartition(" "))[1] and word[2].lower() in STOP_WORDS:
+        rest = word[0]
     return value_end + len(rest)
 
 

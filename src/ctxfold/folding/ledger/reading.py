@@ -18,7 +18,6 @@ from ctxfold.text.values import Kind, Value, exact_values, find_values
 MOST_CHARACTERS = 80_000  # read from one text: its start and its end. Search finds the rest.
 MOST_NAMES = 600  # from one text
 MOST_PHRASES = 40
-SHORT_OUTPUT = 600  # characters; in so little, every figure is likely to be the answer to the call
 ACTION_WORTH = 4.0  # of knowing that something was done, so that it is not done twice
 UNLABELLED = 3.0  # factor on the cost of a phrase that is a value and nothing more, so that a better one wins
 
@@ -73,13 +72,13 @@ class Reading:
         for value in find_values(text):
             if value.kind in SELF_EXPLAINING:
                 names.append(value.text)
-            elif value.text not in others:
+            elif value.text not in others and value.text not in source.values:
                 others[value.text] = value
         ids_first = sorted(others.values(), key=lambda value: value.kind is not Kind.ID)[:MOST_PHRASES]
         self.phrases(text, sorted(ids_first, key=lambda value: value.start), source, 0.0)
+        share = min(1.0, interest.FEW_FIGURES / (len(others) or 1))
         for value in ids_first:
-            matters = len(text) <= SHORT_OUTPUT or value.kind is Kind.ID
-            self._sight((value.text,), weight if matters else weight * interest.NOISE)
+            self._sight((value.text,), weight if value.kind is Kind.ID else weight * share)
         self.list_names(names, source, weight)
 
     def call(self, call: Call | None, ref: str, output: Output | None) -> None:
@@ -88,9 +87,8 @@ class Reading:
         failed = output is not None and has_failed(output)
         state = self.wording.failed if failed else self.wording.done if about.acts and output else ""
         file = self.add(Note(about.file, None, (about.file,), style=CALLS), interest.USED) if about.file else None
-        source = Note(
-            f"{ref} {about.label} {state}".rstrip(), file, tuple(exact_values(about.arguments)), style=RETURNED
-        )
+        values = (*exact_values(about.arguments), *(file.values if file else ()))
+        source = Note(f"{ref} {about.label} {state}".rstrip(), file, values, style=RETURNED)
         source.worth = ACTION_WORTH if about.acts else 0.0
         self.add(source, interest.USED)
         self._arguments(about.rest, source)

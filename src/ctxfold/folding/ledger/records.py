@@ -11,9 +11,10 @@ from ctxfold.folding.ledger.notes import RECORD, Note
 from ctxfold.text.values import Kind, exact_values, find_values
 
 LONGEST_FIELD = 80  # characters; a longer string is read as text
+MOST_WORDS = 5  # in a field that is worth showing for its own sake
 MOST_NOTES = 600  # from one document
 DEEPEST = 8
-FIELD_WORTH = 0.12  # of a field with no exact value in it, such as "status shipped"
+FIELD_WORTH = 0.1  # of a field with no exact value in it, such as "status shipped"
 IDENTITY_WORTH = 0.3
 
 _IDENTIFYING = re.compile(r"(?:^|[_ -])(?:id|number|no|code|key|sku|uuid)$|[a-z]I[dD]$|编号|单号|^ID$")
@@ -37,6 +38,11 @@ def field_text(value: Any) -> str | None:
     if isinstance(value, bool):
         return str(value).lower()
     return value if isinstance(value, str) and 0 < len(value) <= LONGEST_FIELD and _PLAIN.fullmatch(value) else None
+
+
+def is_wordy(text: str) -> bool:
+    """Whether a short string is a remark, as against a name or a status."""
+    return text.count(" ") > MOST_WORDS or (not text.isascii() and len(text) > 3 * MOST_WORDS and " " not in text)
 
 
 class RecordReader:
@@ -63,7 +69,7 @@ class RecordReader:
         if len(self._notes) >= self._limit or depth > DEEPEST or not value and value is not False:
             return
         key = field_text(key) or "…"
-        if (text := field_text(value)) is not None:
+        if (text := field_text(value)) is not None and not is_wordy(text):
             self._leaf(f"{key} {text}", text, parent, bool(_IDENTIFYING.search(key)))
         elif isinstance(value, str):
             self._read_text(value, self._branch(key, parent))

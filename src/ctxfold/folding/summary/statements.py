@@ -30,7 +30,7 @@ def _any_of(english: str, chinese: str, start: str = r"\b") -> re.Pattern[str]:
 # Courtesy that opens a sentence. What follows it may still say something.
 _OPENER = re.compile(
     r"(?:(?:thought|ok(?:ay)?|sure|great|perfect|good|excellent|thanks|thank you|hi|hello|hey|wow|oh|ah|alright|right"
-    r"|got it|understood|noted|of course|certainly|absolutely|well|so|also|now|好的?|好嘞|收到|明白了?|嗯+|谢谢你?|[你您]好"
+    r"|got it|understood|noted|of course|certainly|absolutely|well|so|also|morning|好的?|好嘞|收到|明白了?|嗯+|谢谢你?|[你您]好"
     r"|没问题|当然|对了|另外)\s*[,!:，！：—]\s*)+",
     re.IGNORECASE,
 )
@@ -43,6 +43,7 @@ _COURTESY = _any_of(
 )
 _NARRATION = re.compile(  # announces a step, whose outcome is what matters
     r"(?:(?:now|next|first|then|finally),? )?(?:let me|let['’]s|I(?:['’]ll| will| need to| should| am going to|['’]m going to))\b"
+    r"|now,? (?:add|update|run|check|fix|create|write|read|remove|build|test)\b|I can help\b|wait,"
     r"|here(?: is|['’]s| are)\b|我(?:先|来|再|去|这就|马上)|让我|稍等|下面是|以下是",
     re.IGNORECASE,
 )
@@ -59,23 +60,34 @@ _DECISION = _any_of(
 _OPEN = _any_of(
     r"still (?:needs?|to|open|have to|fail\w*|missing|waiting)|not yet|to-?do|remains? (?:to|open)|pending|outstanding"
     r"|waiting (?:for|on)|next steps?|blocked|unresolved|(?:has|have)(?:n['’]t| not) (?:been|yet)|left to do",
-    "还没|尚未|待办|待定|待确认|还需要?|还差|下一步|仍需|未完成",
+    "还没有?(?:[订发办付做写定改]|联系|确认|完成|收到|处理|解决|开始)|尚未|待办|待定|待确认|还需要?|还差|下一步|仍需|未完成",
 )
 _DONE = re.compile(
     r"\b(?:(?:has|have) been|I(?:['’]ve| have)|successfully|(?:is|are) now) (?:\w+ly |now |also )?(?:\w+ed|sent|written|made|set|done)\b"
     r"|^(?:I )?(?:added|booked|cancell?ed|committed|created|deployed|done|fixed|implemented|merged|removed|sent|updated)\b"
-    r"|\b(?:is|are) (?:done|complete|finished|booked|fixed|merged|deployed|sent)\b|\btests (?:now )?pass(?:ed)?\b"
+    r"|\b(?:is|are) (?:done|complete|finished|booked|fixed|merged|deployed)\b(?! by)|\btests (?:now )?pass(?:ed)?\b"
     r"|已经?(?:为[你您]|帮[你您])?(?:完成|提交|发[送出给]|预[订定]|取消|修[复改]|更新|创建|保存|部署|支付|下单|登记|锁定)|[订改写做发]好了",
     re.IGNORECASE,
 )
 _FINDING = _any_of(
     r"because|caused?|due to|driven by|turns? out|found|shows?|means|the (?:problem|issue|bug|reason|fix|answer|result)"
-    r"|confirm(?:s|ed)|in short|overall|therefore",
-    "因为|原因|由于|导致|发现|结果|说明|结论|总的来说|所以|主要|问题[在是出]",
+    r"|confirm(?:s|ed)|in short|overall",
+    "因为|原因|由于|导致|发现|结果|结论|总的来说|主要|问题[在是出]",
 )
 _CONDITION = _any_of("if|once|when|until|unless", "如果|要是|一旦")
+_ASIDE = re.compile(r" (?:after|before|because|since|which|that|whether|who) ")  # "…after the tests have been run"
+_DENIAL = _any_of("nothing|not|never|none", "没有|未能|失败")
+_POINTING = re.compile(
+    r"(?:it|its|that|this|these|those|they|he|she|both|neither|but|and|or|then|otherwise|the (?:first|second|other))\b"
+    r"|[它他她]|这[样也就是些个]|那[样也是些个]|但是?|不过|其中|其次|否则|而且",
+    re.IGNORECASE,
+)
+_WANTS = re.compile(
+    r"[?？]|\bplease (?:provide|confirm|tell|send|let me know (?:which|what|how))|请(?:提供|确认|告诉)", re.I
+)
+_OFFER = _any_of("anything else|any other|further", "还有(?:什么|其他|别的)")
 _MARKUP = re.compile(r"^(?:[-*•>]|\d{1,2}[.)、])\s+")
-_NOT_PROSE = re.compile(r"^[#|<{}\[$]|</|[{};:：]$|\t|^\W*$")
+_NOT_PROSE = re.compile(r"^[#|<{}\[$]|</|[{};:：]$|\t|^\W*$| ==? |^\*\*[^*]*\*\*$")
 
 
 def statements(text: str) -> Iterator[str]:
@@ -102,5 +114,20 @@ def act_of(sentence: str, by_user: bool, has_values: bool) -> Act | None:
         return None
     if _CONDITION.search(sentence):
         return Act.SAID
-    acts = ((_OPEN, Act.OPEN), (_DONE, Act.DONE), (_DECISION, Act.DECIDED), (_FINDING, Act.FOUND))
-    return next((act for pattern, act in acts if pattern.search(sentence)), Act.SAID)
+    main = _ASIDE.split(sentence, maxsplit=1)[0]
+    if _OPEN.search(main):
+        return Act.OPEN
+    if _DONE.search(main) and not _DENIAL.search(main):
+        return Act.DONE
+    return Act.DECIDED if _DECISION.search(main) else Act.FOUND if _FINDING.search(sentence) else Act.SAID
+
+
+def asks_back(reply: str) -> bool:
+    """Whether a reply ends by asking for something, so that the request still stands."""
+    last = reply.rstrip()[-LONGEST_SENTENCE:].rpartition("\n")[2]
+    return _WANTS.search(last) is not None and not _OFFER.search(last)
+
+
+def leans_on_another(sentence: str) -> bool:
+    """Whether it opens by pointing back, and so says little once the sentence before it is gone."""
+    return _POINTING.match(sentence) is not None

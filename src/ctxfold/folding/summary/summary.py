@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from ctxfold.folding.ledger.changes import Changes
 from ctxfold.folding.ledger.reading import clipped
 from ctxfold.folding.ledger.unpinned import Unpinned
 from ctxfold.folding.ledger.wording import Language, Wording
-from ctxfold.folding.summary.statements import Act, act_of, statements
+from ctxfold.folding.summary.statements import Act, act_of, asks_back, leans_on_another, statements
 from ctxfold.folding.view import View
 from ctxfold.history import Entry, Round, Voice
 from ctxfold.rounds import own_words
@@ -18,12 +19,17 @@ from ctxfold.text.values import find_values
 from ctxfold.text.words import terms
 
 # What a sentence is worth before its content is looked at.
-WORTH = {Act.ASKED: 2.2, Act.TOLD: 1.3, Act.DECIDED: 2.4, Act.FOUND: 1.8, Act.DONE: 2.8, Act.OPEN: 2.6, Act.SAID: 0.8}
+WORTH = {Act.ASKED: 2.2, Act.TOLD: 1.3, Act.DECIDED: 2.4, Act.FOUND: 2.2, Act.DONE: 2.8, Act.OPEN: 3.0, Act.SAID: 0.8}
 VALUE_WORTH = 0.5  # for each exact value, up to MOST_VALUES
 MOST_VALUES = 3
-LEAD_WORTH = 0.6  # for opening its message, where the answer usually stands
+LEAD_WORTH = 0.9  # for opening its message, where the answer usually stands
 ANSWER_WORTH = 1.0  # for sharing all its words with what the user had just asked; less for fewer
 QUESTION_WORTH = 1.5  # the same, for the request now being worked on
+TOPIC_WORTH = 2.0  # the same, for the words that the conversation keeps coming back to
+TOPIC_WORDS = 25
+OPENING_WORTH = 1.0  # for standing in the first message, which says what it is all about
+ANSWERED = 0.65  # factor on a request that has had its reply, which says more
+LEANING = 0.6  # factor on a sentence that points back at another
 IN_PASSING = 0.6  # factor on what the assistant says between calls, as against its reply
 SAME_MESSAGE = 0.75  # factor for each sentence already taken from a message, which spreads the summary out
 HALF_LIFE = 60  # rounds until a sentence counts half
@@ -69,7 +75,7 @@ class Summary:
                 self._hear_user(entry, pinned)
             elif entry.voice is Voice.ASSISTANT and entry.message.text:
                 self._read(entry, clipped(entry.message.text), IN_PASSING if round_.calls else 1.0)
-                if not round_.calls and not entry.message.text.rstrip().endswith(("?", "？")):
+                if not round_.calls and not asks_back(entry.message.text):
                     self._answered.add(self._turn)
         if len(self._sentences) > MOST_SENTENCES:
             live = [sentence for sentence in self._sentences if not sentence.retired]
@@ -106,6 +112,8 @@ class Summary:
                 continue
             worth = WORTH[act] + lead + VALUE_WORTH * min(len(values), MOST_VALUES)
             worth += 0 if by_user else ANSWER_WORTH * _share(words, self._asked)
+            worth += OPENING_WORTH if by_user and self._turn == 1 else 0
+            worth *= LEANING if leans_on_another(statement) else 1
             lead = 0.0
             if worth * factor >= LEAST_WORTH:
                 self._order += 1
@@ -133,15 +141,27 @@ class Summary:
                 sentence.retired |= value in sentence.values and sentence.seen < self._now
 
     def _faded(self, sentence: _Sentence) -> float:
-        age = 0 if sentence.turn == 1 and sentence.by_user else self._now - sentence.seen  # what it is all about
+        age = 0 if sentence.turn == 1 and sentence.by_user else self._now - sentence.seen
         return sentence.worth * HALF_LIFE / (HALF_LIFE + age)
+
+    def _topic(self) -> frozenset[str]:
+        turns = {(term, sentence.turn) for sentence in self._sentences for term in sentence.terms if len(term) > 1}
+        counts = Counter(term for term, _ in turns)
+        common = heapq.nlargest(TOPIC_WORDS, ((count, term) for term, count in counts.items() if count > 1))
+        return frozenset(term for _, term in common)
+
+    def _is_answered(self, sentence: _Sentence) -> bool:
+        return sentence.act is Act.ASKED and sentence.turn in self._answered
 
     def _choose(self, room: int, view: View) -> list[_Sentence]:
         question = frozenset(terms(view.question[:2000]))
+        topic = self._topic()
         queue = []
         for sentence in self._sentences:
             if not sentence.retired:
                 score = self._faded(sentence) + QUESTION_WORTH * _share(sentence.terms, question)
+                score += TOPIC_WORTH * _share(sentence.terms, topic)
+                score *= ANSWERED if self._is_answered(sentence) and sentence.turn > 1 else 1
                 queue.append((-score / (len(sentence.terms) + 8) ** 0.3, -sentence.order, 0, sentence))
         heapq.heapify(queue)
         chosen: list[_Sentence] = []
@@ -166,14 +186,15 @@ class Summary:
         for sentence in sorted(chosen, key=lambda sentence: sentence.order):
             line = lines.setdefault(sentence.ref, [f"{sentence.ref} {self._speaker(sentence, wording)}:"])
             mark = {Act.DONE: wording.done, Act.OPEN: wording.open}.get(sentence.act)
+            if len(line) > 1 and line[-1][-1].isalnum():  # an item of a list, which would run into the next
+                line.append("|")
             line.append(f"[{mark}] {sentence.text}" if mark else sentence.text)
         return "\n".join(" ".join(line) for line in lines.values())
 
     def _speaker(self, sentence: _Sentence, wording: Wording) -> str:
         if not sentence.by_user:
             return wording.assistant
-        settled = sentence.act is Act.ASKED and sentence.turn in self._answered
-        return f"{wording.user} ({wording.answered})" if settled else wording.user
+        return f"{wording.user} ({wording.answered})" if self._is_answered(sentence) else wording.user
 
 
 def _share(words: frozenset[str], among: frozenset[str]) -> float:
