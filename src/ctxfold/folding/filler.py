@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 _LONGEST = 120  # characters; anything longer says something
-_ENDING = 400  # a question that is waiting for an answer stands near the end of its message
+# How far from the end of a message, in characters, these still wait for an answer. A list may follow a question.
+_QUESTION_REACH = 4000
+_PROPOSAL_REACH = 400
 
 _ASSENTS = """
 ok, okay, okey, k, kk, alright, all right, right, sure, fine, good, great, cool, nice, perfect, awesome, excellent,
@@ -28,9 +30,11 @@ so much, very much, a lot, again, much, very, really, then, for that, for the he
 我, 你, 您, 已经, 已, 非常, 十分, 了, 啦, 啊, 呀, 哒, 的, 吧, 的帮助
 """
 
-_AWAITS_ANSWER = re.compile(
-    r"[?？]|[吗么呢]\W*$|\b(?:confirm|approv(?:e|al)|permission|go-ahead|shall i|should i|y/n|yes/no|say the word"
-    r"|(?:want|like) me to|if you(?:'d| would)? (?:like|want|agree|prefer|wish)|unless you|let me know (?:whether|which)"
+_QUESTION = re.compile(r"\?(?!\w)|？|[吗么呢][。！!]?$", re.MULTILINE)
+_PROPOSAL = re.compile(
+    r"\b(?:confirm|approv(?:e|al)|permission|go-ahead|shall i|should i|y/n|yes/no|say the word"
+    r"|(?:want|like) me to|if you(?:'d| would)? (?:like|want|agree|prefer|wish)|unless you"
+    r"|let me know (?:whether|which)"
     r"|i(?:'d| would)? (?:can|could|suggest|propose|recommend|plan to|intend to|am going to|am about to)"
     r"|i(?:'ll| will|'m going to|'m about to)|we (?:can|could|should)|let's|(?:my|the) plan|proceed)\b"
     r"|确认|是否|要不要|同意|批准|建议|我(?:将|会|可以|打算|准备|计划)|接下来|如果(?:你|您)?(?:需要|愿意)|的话",
@@ -53,14 +57,14 @@ def carries_nothing(text: str, before: str, acknowledgements: Sequence[str] | No
     if len(text) > _LONGEST or "?" in text or "？" in text:
         return False
     said = _squeezed(text)
-    ending = before[-_ENDING:].replace("’", "'")
+    ending = before[-_QUESTION_REACH:].replace("’", "'")
     if acknowledgements is not None:
         bare = _made_of(said, _phrases(tuple(acknowledgements)))
     else:
         bare = _made_of(said, _EVERYTHING) and not _made_of(said, _ONLY_TRIMMINGS)
         if _made_of(said, _ONLY_COURTESIES):  # "thanks" declines an offer of more help, where "yes" takes it up
             ending = _CLOSING_OFFER.sub("", ending)
-    return bare and not _AWAITS_ANSWER.search(ending)
+    return bare and not (_QUESTION.search(ending) or _PROPOSAL.search(ending[-_PROPOSAL_REACH:]))
 
 
 def _squeezed(text: str) -> str:
@@ -75,7 +79,7 @@ def _is_sign(char: str) -> bool:
 
 
 @lru_cache(maxsize=16)
-def _phrases(phrases: Iterable[str]) -> frozenset[str]:
+def _phrases(phrases: tuple[str, ...]) -> frozenset[str]:
     return frozenset(filter(None, map(_squeezed, phrases)))
 
 

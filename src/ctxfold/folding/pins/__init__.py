@@ -10,11 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
-from ctxfold.folding.pins.clauses import read
-from ctxfold.folding.pins.grammar import FIRM, Kind
-from ctxfold.folding.pins.replacing import bears_on, replaced_by
+from ctxfold.folding.pins.grammar import DEPENDENT
+from ctxfold.folding.pins.replacing import acts_on_a_pin, replaced_by
 from ctxfold.folding.pins.statements import statements_in
-from ctxfold.text.sentences import sentences
 
 __all__ = ["Instruction", "firmness", "instructions_in"]
 
@@ -30,14 +28,11 @@ def instructions_in(text: str, standing: Mapping[int, str], *, notice: bool = Fa
 
     With `notice`, the text is a system or developer message, which counts only if it sets a rule.
     """
-    statements = statements_in(text)
-    if notice:
-        statements = [statement for statement in statements if any(kind in FIRM for kind in statement.kinds)]
     found: dict[str, Instruction] = {}
-    for statement in statements:
+    for statement in statements_in(text, notice=notice):
         said = text[statement.start : statement.end].strip()
         # "No need to hurry" and "you can go now" are instructions only where there is a pin for them to lift.
-        if set(statement.kinds) <= {Kind.WAIVER, Kind.PERMISSION} and not bears_on(said, standing):
+        if all(kind in DEPENDENT for kind in statement.kinds) and not acts_on_a_pin(said, standing):
             continue
         if said not in found:
             found[said] = Instruction(said, replaced_by(said, standing))
@@ -47,6 +42,5 @@ def instructions_in(text: str, standing: Mapping[int, str], *, notice: bool = Fa
 @lru_cache(maxsize=1 << 16)
 def firmness(text: str) -> int:
     """2 for an explicit rule or a hard constraint, 1 for a preference or a set fact."""
-    kinds = [kind for sentence in sentences(text) for kind in read(sentence).kinds]
-    # What has no cue of its own was pinned from a list of rules.
-    return 2 if not kinds or any(kind in FIRM for kind in kinds) else 1
+    statements = statements_in(text) or statements_in(text, notice=True)
+    return 2 if any(statement.is_firm for statement in statements) else 1

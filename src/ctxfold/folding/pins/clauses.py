@@ -16,7 +16,8 @@ _QUOTATION = re.compile(
     r"""\"[^"]*"|“[^“”]*”|「[^「」]*」|『[^『』]*』|《[^《》]*》|`[^`]*`|(?<!\w)['‘][^'‘’]*['’](?!\w)"""
 )
 _LONGEST_CLAUSE = 300  # characters read of a clause; its cue stands near the start, and this bounds the matching time
-_LASTING = (Kind.RULE, Kind.LIMIT, Kind.FACT)
+_POLITE = re.compile(r"(?:can|could|would) you |.{0,6}(?:能不能|可不可以|可以|能否)")
+_LASTING = (Kind.RULE, Kind.LIMIT, Kind.FACT, Kind.UPDATE)
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ def read(sentence: str) -> Reading:
     for start, end in spans:
         whole = grammar.plain(masked[start:end][:_LONGEST_CLAUSE])
         core = _without_opener(whole, grammar)
+        reported = reported and not grammar.conclusion.match(whole)
         reporting = grammar.reported.search(core)
         kind = None if reported else _kind(core, whole, clauses, grammar)
         if reporting and kind and not grammar.cues[kind].match(core[: reporting.start()].strip()):
@@ -93,18 +95,15 @@ def _without_opener(clause: str, grammar: Grammar) -> str:
 def _kind(core: str, whole: str, earlier: list[Clause], grammar: Grammar) -> Kind | None:
     if grammar.idiom.match(core):
         return None
+    # In "they come and never leave", the second clause only looks like an order.
+    subject = earlier and not earlier[-1].kind and grammar.narration.match(earlier[-1].core)
+    if subject and grammar.shares_subject.match(whole):
+        core = grammar.plain(f"{subject[0]} {core}")
     kind = next((kind for kind, cue in grammar.cues.items() if cue.match(core)), None)
     if not kind and whole != core and grammar.cues[Kind.PREFERENCE].match(whole):
         return Kind.PREFERENCE  # one of its cues takes in the opener
-    if kind and earlier and not (last := earlier[-1]).kind:
-        # In "they come and never leave", the second clause only looks like an order.
-        if grammar.narration.match(last.core) and grammar.shares_subject.match(whole):
-            return None
     return kind
 
 
 def _is_polite_order(core: str, kind: Kind | None) -> bool:
     return kind in (Kind.RULE, Kind.DIRECTION) and _POLITE.match(core) is not None
-
-
-_POLITE = re.compile(r"(?:can|could|would|will) you |.{0,6}(?:能不能|可不可以|可以|能否)")

@@ -18,11 +18,14 @@ class Kind(Enum):
     LIMIT = auto()  # "I'm allergic to nuts", "the budget is 5000"
     PREFERENCE = auto()  # "I prefer trains"
     FACT = auto()  # "the project is called Phoenix"
+    UPDATE = auto()  # "move the release to March 13": gives a new value
     DIRECTION = auto()  # "don't touch the tests": lasts unless something ties it to the moment
     LIKING = auto()  # "I love jazz": as often small talk as guidance
 
 
 REVOKING = (Kind.RETRACTION, Kind.WAIVER, Kind.PERMISSION)
+# These are instructions only where there is a pin for them to act on.
+DEPENDENT = (Kind.WAIVER, Kind.PERMISSION, Kind.UPDATE)
 FIRM = (Kind.RULE, Kind.LIMIT, Kind.DIRECTION)
 
 
@@ -31,19 +34,22 @@ class Grammar:
     """Patterns read a clause after `plain` has spelt it out, except `clause_break`, which reads it as typed."""
 
     plain: Callable[[str], str]
-    topic: Callable[[str], frozenset[str]]  # what a clause is about, without the words that make it an instruction
+    topic: Callable[[str], tuple[str, ...]]  # what a clause is about, without the words that make it an instruction
     clause_break: re.Pattern[str]
     opener: re.Pattern[str]  # "ok so please", which is skipped
     cues: Mapping[Kind, re.Pattern[str]]  # each is matched at the start of a clause
+    notice_rule: re.Pattern[str]  # a rule if a system notice says it, though a user would mean it only once
 
     idiom: re.Pattern[str]  # has the form of an instruction and is none
     momentary: re.Pattern[str]  # "this time"
     question: re.Pattern[str]
     request: re.Pattern[str]  # asks for one piece of work
     reported: re.Pattern[str]  # what follows is somebody else's words, or is only supposed
+    conclusion: re.Pattern[str]  # "so", with which the user's own words resume
     condition: re.Pattern[str]
     reason: re.Pattern[str]
-    narration: re.Pattern[str]  # a clause with its own subject, which the next clause may share
+    narration: re.Pattern[str]  # the subject of a clause, with which a clause that `shares_subject` is read
+    personal: re.Pattern[str]  # "I", "our", "please": the user is speaking
     shares_subject: re.Pattern[str]
     points_back: re.Pattern[str]  # needs the sentence before it
     follows_on: re.Pattern[str]  # explains or qualifies the sentence before it
@@ -53,7 +59,7 @@ class Grammar:
     addition: re.Pattern[str]  # "also"
     several: re.Pattern[str]  # "or"
     rejected: re.Pattern[str]  # group 1 is the "tabs" of "spaces instead of tabs"
-    settings: Mapping[str, re.Pattern[str]]  # things that have one value at a time, which the group `value` holds
+    settings: Mapping[str, re.Pattern[str]]  # what has one value at a time; any groups say whose it is
 
 
 def any_of(words: str) -> str:

@@ -12,34 +12,51 @@ from ctxfold.folding.pins.grammar import any_of
 _HEAD_CHARACTERS = 24_000
 _TAIL_CHARACTERS = 4_000
 
+_MOST_UNCLOSED = 50  # tags; each costs a search to the end of the text
+_LONGEST_QUOTED_NAME = 30
+_LONGEST_LEAD_IN = 600
+
 _ENCLOSURE = re.compile(
-    r"(`{3,}|~{3,}|\"{3}|'{3})|<([A-Za-z][\w-]{0,40})(?: [^<>\n]{0,200})?>|(?:^|(?<=[:：] )|(?<=[:：]))([\"“「])", re.M
+    r"(?=[`~\"'<“「])(?:"
+    r"(`{3,}|~{3,}|\"{3}|'{3})"  # a fence
+    r"|<([A-Za-z][\w-]{0,40})(?: [^<>\n]{0,200})?>"  # a tag
+    r"|(?:^|(?<=[:：] )|(?<=[:：]))([\"“「]))",  # a quotation that opens a line or follows a colon
+    re.MULTILINE,
 )
 _CLOSING_QUOTE = {'"': '"', "“": "”", "「": "」"}
 _OWN_TAG = re.compile(r"instruction|rule|constraint|preference|requirement|guideline|task|user|important", re.I)
 
 _MATERIAL = any_of("""
-    e-?mails?, messages?, letter, text, article, page, post, review, comment, ticket, issue, report, logs?, output, errors?,
-    exception, warning, traceback, transcript, document, docs?, readme, file, passage, paragraph, sentences?, essay, story, poem,
-    lyrics, excerpt, snippet, code, quote, tweet, thread, contract, policy, description, draft, reply, response, question, prompt
+    e-?mails?, messages?, letter, text, article, page, post, review, comment, ticket, issue, report, logs?, output,
+    errors?, exception, warning, traceback, transcript, document, docs?, readme, file, passage, paragraph, sentences?,
+    essay, story, poem, lyrics, excerpt, snippet, code, quote, tweet, thread, contract, policy, description, draft,
+    reply, response, question, prompt
 """)
 _TREATMENT = any_of("""
-    translate, summari[sz]e, rewrite, rephrase, paraphrase, proofread, correct, edit, improve, classify, analy[sz]e, review, fix,
-    check, explain, shorten, polish, reply to, respond to, read, look at, think of, make of, convert, extract
+    translate, summari[sz]e, rewrite, rephrase, paraphrase, proofread, correct, edit, improve, classify, analy[sz]e,
+    review, fix, check, explain, shorten, polish, reply to, respond to, read, look at, think of, make of, convert,
+    extract
 """)
 _MATERIAL_ZH = any_of("""
-    邮件, 短信, 消息, 通知, 公告, 文章, 网页, 新闻, 帖子, 评论, 日志, 报错, 错误, 警告, 输出, 原文, 内容, 文本, 文档, 合同, 条款, 记录, 笔记, 日程, 照片, 截图,
-    代码, 段话, 句话, 句子, 文字, 歌词, 题目, 来信, 留言, 工单, 摘要, 纪要
+    邮件, 短信, 消息, 通知, 公告, 文章, 网页, 新闻, 帖子, 评论, 日志, 报错, 错误, 警告, 输出, 原文, 内容, 文本, 文档,
+    合同, 条款, 记录, 笔记, 日程, 照片, 截图, 代码, 段话, 句话, 句子, 文字, 歌词, 题目, 来信, 留言, 工单, 摘要, 纪要
 """)
 _LEAD_IN = re.compile(
     "|".join(
         (
-            rf"(?:^|(?<=[.!?] ))\W*(?:(?!for |in |about |re |on |each |every )[\w']+ ){{0,2}}{_MATERIAL}(?: below| \d+)?\s?:",
-            r"(?<!\bI )\b(?:says|said|wrote|reads|sent(?: me)?(?: this)?|got this|found this|(?:forwarded|pasted|copied)[^:]{0,40})\s?:",
-            rf"\b(?:here(?:['’]?s| is| are)|below is|this is|this|the following|got an?|received an?)\b[^:.]{{0,30}}\b{_MATERIAL}\b[^:]{{0,60}}:",
+            rf"(?:^|(?<=[.!?] ))\W*(?:(?!for |in |about |re |on |each |every )[\w']+ ){{0,2}}{_MATERIAL}"
+            rf"(?: below| \d+)?\s?:",
+            r"(?<!\bI )\b(?:says|said|wrote|reads|sent(?: me)?(?: this)?|got this|found this"
+            r"|(?:forwarded|pasted|copied)[^:]{0,40})\s?:",
+            rf"\b(?:here(?:['’]?s| is| are)|below is|this is|this|the following|got an?"
+            rf"|received an?)\b[^:.]{{0,30}}\b{_MATERIAL}\b[^:]{{0,60}}:",
             rf"\b{_TREATMENT}\b(?: (?:this|these|the following|it|the|my|into|to)\b[^:]{{0,80}})?:",
-            rf"\b(?:{_TREATMENT}\b[^:.]{{0,30}}\b(?:the following|below)|(?:translate|summari[sz]e|rewrite|rephrase|paraphrase|proofread|reply to) this)\b[^:.]{{0,40}}[.?]?$",
-            rf"(?:(?<!关于)(?<!对于){_MATERIAL_ZH}(?:如下|是)?|写道|写着|(?<![我来])说|发来的?.{{0,6}}|(?:翻译|总结|润色|改写|概括|校对)[^：:]{{0,20}})[：:]",
+            rf"\b(?:{_TREATMENT}\b[^:.]{{0,30}}\b(?:the following|below)"
+            rf"|(?:translate|summari[sz]e|rewrite|rephrase|paraphrase|proofread|reply to) this)\b[^:.]{{0,40}}[.?]?$",
+            rf"(?:(?<!关于)(?<!对于){_MATERIAL_ZH}(?:如下|是)?|写道|写着|(?<![我来])说|发来的?.{{0,6}}"
+            rf"|(?:翻译|总结|润色|改写|概括|校对)[^：:]{{0,20}})[：:]",
+            rf"\b{_TREATMENT} this (?:e-?mail|article|page|post|letter|review|essay|text|passage)[.?]?$",
+            r"(?:翻译|总结|润色|改写|概括|校对)(?:一下)?(?:这|下面|以下)[^，。]{0,12}。?$",
             rf"(?:以下|下面)是?[^：:。]{{0,16}}{_MATERIAL_ZH}[^：:。]{{0,16}}[：:。]?$",
         )
     ),
@@ -47,16 +64,19 @@ _LEAD_IN = re.compile(
 )
 _LETTER_OPENING = re.compile(
     r"(?:from|to|subject|sent|cc|发件人|收件人|主题) ?[:：]|-+ ?(?:forwarded|original) message|on .{5,80} wrote:"
-    r"|dear \w|(?:hi|hello|hey) (?:team|all|everyone|folks)\b|尊敬的|亲爱的|各位|【[^】]{1,20}】(?<!【重要】)(?<!【注意】)(?<!【要求】)(?<!【规则】)"
+    r"|dear \w|(?:hi|hello|hey) (?:team|all|everyone|folks)\b|尊敬的|亲爱的|各位"
+    r"|【[^】]{1,20}】(?<!【重要】)(?<!【注意】)(?<!【要求】)(?<!【规则】)"
     r"|this session is being continued|#+ (?:describe the bug|steps to reproduce|expected behaviou?r)",
     re.IGNORECASE,
 )
 _MACHINE_LINE = re.compile(
     r"\s*(?:[>|$➜{}]|//|/\*|#!|@@|\+ |\d+[:|→]|at \S+\(|File \"|Traceback|npm |\w*(?:Error|Exception|Warning):"
     r"|(?:def|class|import|const|let|var|return) \w+.*[(=:;])"
-    r"|.{0,40}\b(?:INFO|WARN|WARNING|ERROR|DEBUG|FATAL|TRACE)\b(?!:? [A-Za-z]+ not)|.*(?:[{}]|\);|\t.*\t.*)$"
+    r"|.{0,40}\b(?:INFO|WARN|WARNING|ERROR|DEBUG|FATAL|TRACE)\b(?! (?:logs|level|lines|messages))"
+    r"|.*(?:[{}]|\);|\t.*\t.*)$"
 )
 _MACHINE_OUTPUT = re.compile(r"error|exception|warning|\blog|output|traceback|code|报错|错误|日志|输出|代码", re.I)
+_STOP = re.compile(r"[\n。！？]|[.!?] ")
 _DIVIDER = re.compile(r"\s*(?:-{3,}|={3,}|\*{3,})\s*$")
 _BACK_TO_THE_USER = re.compile(r"anyway|by the way|btw|also,|oh,? and|separately|unrelated|另外|对了|顺便|话说", re.I)
 _TIMESTAMP = re.compile(r"\s*\[[^\]\n]{0,40}\d[^\]\n]{0,40}\]")
@@ -96,13 +116,12 @@ def _unenclosed(text: str) -> Iterator[tuple[int, int]]:
     yield start, len(text)
 
 
-_MOST_UNCLOSED = 50  # each costs a search to the end of the text
-_LONGEST_QUOTED_NAME = 30
-
-
 def _written(text: str, start: int, end: int) -> Iterator[Line]:
     """Pasted prose has no closing mark, so it runs on until the user plainly takes over again."""
-    pasted = announced = divided = one_paragraph = False
+    pasted = False
+    announced = False  # the line before said that material follows
+    divided = False  # the material began at a divider, so the next one ends it
+    one_paragraph = False  # it is a program's output, which a blank line ends
     blank = True
     for first, last in _line_spans(text, start, end):
         line = text[first:last]
@@ -113,7 +132,7 @@ def _written(text: str, start: int, end: int) -> Iterator[Line]:
         if _DIVIDER.match(line):
             pasted, divided, announced, blank = announced or (pasted and not divided), announced, False, True
             continue
-        if _MACHINE_LINE.match(line[:_LONGEST_LEAD_IN]) and not _TIMESTAMP.match(line) or _is_log(line):
+        if _is_machine_made(line):
             announced = False  # what was announced is this log or code, and prose after it is the user's
             continue
         is_last = not text[last : min(end, last + 99)].strip()
@@ -133,21 +152,24 @@ def _written(text: str, start: int, end: int) -> Iterator[Line]:
         yield Line(first, last, lead is not None and lead.re is _BULLET, opens)
 
 
-_LONGEST_LEAD_IN = 600
-
-
-def _is_log(line: str) -> bool:
+def _is_machine_made(line: str) -> bool:
     stamp = _TIMESTAMP.match(line)
-    return bool(stamp and _MACHINE_LINE.match(line[stamp.end() : _LONGEST_LEAD_IN]))
+    return _MACHINE_LINE.match(line[stamp.end() if stamp else 0 : _LONGEST_LEAD_IN]) is not None
 
 
 def _line_spans(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
-    tail = len(text) - _TAIL_CHARACTERS
-    while start < end:
-        if _HEAD_CHARACTERS <= start < tail:
-            start = text.find("\n", tail, end) + 1 or end
+    """The lines of a stretch of text, without those in the middle of a huge message."""
+    parts = [(start, end)]
+    if (tail := len(text) - _TAIL_CHARACTERS) > _HEAD_CHARACTERS:
+        parts = [(start, min(end, _HEAD_CHARACTERS)), (max(start, tail), end)]
+    for first, last in parts:
+        if first >= last:
             continue
-        stop = text.find("\n", start, end)
-        stop = end if stop < 0 else stop
-        yield start, start + len(text[start : min(stop, start + _HEAD_CHARACTERS)].rstrip())
-        start = stop + 1
+        # A cut may fall inside a sentence, and half of one could say the opposite.
+        if first != start:
+            first = found.end() if (found := _STOP.search(text, first, last)) else last
+        if last != end:
+            last = max((found.end() for found in _STOP.finditer(text, first, last)), default=first)
+        for line in text[first:last].split("\n"):
+            yield first, first + len(line.rstrip())
+            first += len(line) + 1

@@ -12,7 +12,7 @@ from enum import IntEnum
 from functools import lru_cache
 
 from ctxfold.folding.pins.clauses import Clause, read
-from ctxfold.folding.pins.grammar import REVOKING, Grammar, Kind
+from ctxfold.folding.pins.grammar import DEPENDENT, REVOKING, Grammar, Kind
 from ctxfold.text.sentences import sentences
 
 
@@ -28,7 +28,8 @@ class _Claim:
 
     kind: Kind | None
     wording: str
-    topic: frozenset[str]  # without a setting's value or a rejected alternative
+    terms: frozenset[str]  # of the whole clause
+    topic: tuple[str, ...]  # in order, without a setting's value or a rejected alternative
     setting: str | None
     rejects: frozenset[str]
     forbids: bool
@@ -56,16 +57,17 @@ def replaced_by(text: str, standing: Mapping[int, str]) -> tuple[int, ...]:
     return exact or (loose if len(loose) == 1 else ())
 
 
-def bears_on(text: str, standing: Mapping[int, str]) -> bool:
-    """Whether a waiver or a permission makes an exception to some pin, even if it does not replace it."""
-    lifted = [claim for claim in _parsed(text).claims if claim.kind in REVOKING and claim.topic]
+def acts_on_a_pin(text: str, standing: Mapping[int, str]) -> bool:
+    """Whether a waiver, a permission or a new value changes some pin, in whole or in part."""
+    changes = [claim for claim in _parsed(text).claims if claim.kind in DEPENDENT]
     return any(
-        2 * len(new.topic & old.topic) >= min(len(new.topic), len(old.topic)) > 0
+        _can_change(new, old) and 2 * len(new.terms & old.terms) >= min(len(new.terms), len(old.terms))
         for pin in map(_parsed, standing.values())
-        for new in lifted
-        if not pin.keys.isdisjoint(new.topic)
+        for new in changes
+        if not pin.keys.isdisjoint(new.terms)
         for old in pin.claims
-    )
+        if old.terms
+    ) or bool(replaced_by(text, standing))
 
 
 def _fit(new: _Pin, old: _Pin) -> _Fit:
@@ -82,39 +84,48 @@ def _claim_fit(new: _Claim, old: _Claim, pin: _Pin) -> _Fit:
         return _Fit.EXACT
     if new.kind in REVOKING:
         return _revocation_fit(new, old)
-    if pin.adds and not pin.corrects:
+    if pin.adds and new.kind is not Kind.UPDATE:
         return _Fit.NONE
     if new.setting or old.setting:
         return _setting_fit(new, old, pin)
-    if not new.topic:
-        return _Fit.NONE
-    if new.topic == old.topic and (new.rejects or not old.rejects or new.forbids != old.forbids):
+    if new.topic and new.topic == old.topic and new.rejects >= old.rejects:
         return _Fit.EXACT  # said again, or turned round
-    if new.rejects and not old.forbids and new.rejects <= old.topic <= new.rejects | new.topic:
-        return _Fit.EXACT if new.topic - old.rejects <= old.topic or not old.rejects else _Fit.NONE
+    chosen = set(old.topic)
+    if new.rejects and not old.forbids and new.rejects <= chosen <= new.terms and old.rejects <= new.terms:
+        return _Fit.EXACT  # "spaces instead of tabs"
     return _Fit.NONE
 
 
+def _can_change(new: _Claim, old: _Claim) -> bool:
+    if new.kind is Kind.UPDATE:
+        return bool(old.setting) or old.kind in (Kind.LIMIT, Kind.FACT)
+    if new.kind is Kind.PERMISSION:
+        return old.forbids or old.kind in (Kind.LIMIT, Kind.RULE)
+    return new.kind is Kind.RETRACTION or not old.forbids
+
+
 def _revocation_fit(new: _Claim, old: _Claim) -> _Fit:
-    lifts_its_like = {Kind.WAIVER: not old.forbids or old.setting, Kind.PERMISSION: old.forbids}.get(new.kind, True)
-    said = old.topic | old.rejects | _value_topic(old)
-    if not new.topic or not new.topic <= said or not (lifts_its_like or old.kind in REVOKING):
+    if not new.terms or not new.terms <= old.terms or not _can_change(new, old):
         return _Fit.NONE
-    if new.topic == said:
+    if new.kind is Kind.PERMISSION and not old.forbids:
+        return _Fit.NONE
+    if new.terms == old.terms:
         return _Fit.EXACT
-    return _Fit.NONE if old.lists else _Fit.LOOSE
-
-
-def _value_topic(claim: _Claim) -> frozenset[str]:
-    return read(claim.wording).grammar.topic(claim.wording) if claim.setting else frozenset()
+    # "What I said about tabs" names a pin by a part of it. "You can commit now" leaves "never commit secrets" standing.
+    names_it = new.kind is Kind.RETRACTION or (old.setting and new.kind is Kind.WAIVER)
+    return _Fit.LOOSE if names_it and not old.lists else _Fit.NONE
 
 
 def _setting_fit(new: _Claim, old: _Claim, pin: _Pin) -> _Fit:
+    if new.terms == old.terms and new.forbids != old.forbids and not (new.rejects or old.rejects):
+        return _Fit.EXACT
     if new.setting != old.setting or new.forbids or old.forbids or old.lists:
         return _Fit.NONE
-    if new.topic == old.topic:
+    if new.setting == "tool" and not pin.corrects:  # two tools may well serve one purpose
+        return _Fit.NONE
+    if set(new.topic) == set(old.topic):
         return _Fit.EXACT
-    return _Fit.LOOSE if pin.corrects and new.topic < old.topic else _Fit.NONE
+    return _Fit.LOOSE if pin.corrects and set(new.topic) < set(old.topic) else _Fit.NONE
 
 
 @lru_cache(maxsize=1 << 16)
@@ -122,47 +133,43 @@ def _parsed(text: str) -> _Pin:
     claims: list[_Claim] = []
     scope: set[str] = set()
     corrects = adds = False
-    for sentence in sentences(text):
-        reading = read(sentence)
+    for reading in map(read, sentences(text)):
         grammar = reading.grammar
-        adds = adds or bool(grammar.addition.search(sentence.lower()))
         for clause in reading.clauses:
             corrects = corrects or clause.kind in REVOKING or bool(grammar.change.search(clause.whole))
-            topic = grammar.topic(clause.core)
-            if clause.kind and (topic or not reading.clauses[1:]):
-                claims.append(_claim(clause, grammar))
-            elif not topic or grammar.reason.match(clause.whole):
+            adds = adds or bool(grammar.addition.search(clause.whole))
+            claim = _claim(clause, grammar)
+            if not claim.terms or (not clause.kind and grammar.reason.match(clause.whole)):
                 continue
-            elif claims and (rejected := grammar.rejected.match(clause.core)):
-                claims[-1] = _with_rejection(claims[-1], grammar.topic(rejected[1]))
-            elif clause.asks or grammar.condition.match(clause.core):
-                scope |= topic
+            if not clause.kind and (clause.asks or grammar.condition.match(clause.core)):
+                scope |= claim.terms
             else:
-                claims.append(_claim(clause, grammar))
-    keys = [
-        key
-        for claim in claims
-        for key in (*claim.topic, *claim.rejects, *_value_topic(claim), claim.setting or claim.wording)
-    ]
-    return _Pin(tuple(claims), frozenset(scope), corrects, adds, frozenset(keys))
-
-
-def _with_rejection(claim: _Claim, rejects: frozenset[str]) -> _Claim:
-    from dataclasses import replace
-
-    return replace(claim, rejects=rejects, wording=f"{claim.wording} / {' '.join(sorted(rejects))}")
+                claims.append(claim)
+    keys = frozenset(key for claim in claims for key in (*claim.terms, claim.setting) if key)
+    return _Pin(tuple(claims), frozenset(scope), corrects, adds, keys)
 
 
 def _claim(clause: Clause, grammar: Grammar) -> _Claim:
     said, setting, rejects = clause.core, None, frozenset[str]()
     if clause.kind not in REVOKING:
-        for name, pattern in grammar.settings.items():
-            if found := pattern.search(said):
-                parts = found.groupdict()
-                about = [said[: found.start()], parts.get("about") or "", parts.get("of") or "", said[found.end() :]]
-                said, setting = " ".join(about), name
-                break
-        if (rejected := grammar.rejected.search(said)) and grammar.topic(said[: rejected.start()]):
-            said, rejects = said[: rejected.start()], grammar.topic(rejected[1])
-    forbids, lists = bool(grammar.negation.search(said)), bool(grammar.several.search(said))
-    return _Claim(clause.kind, clause.core, grammar.topic(said), setting, rejects, forbids, lists)
+        setting, said = _without_setting(said, grammar)
+        if (rejected := grammar.rejected.search(said)) and (setting or grammar.topic(said[: rejected.start()])):
+            said, rejects = said[: rejected.start()], frozenset(grammar.topic(rejected[1]))
+    return _Claim(
+        kind=clause.kind,
+        wording=clause.core,
+        terms=frozenset(grammar.topic(clause.core)),
+        topic=grammar.topic(said),
+        setting=setting,
+        rejects=rejects,
+        forbids=bool(grammar.negation.search(said)),
+        lists=bool(grammar.several.search(said)),
+    )
+
+
+def _without_setting(said: str, grammar: Grammar) -> tuple[str | None, str]:
+    """The setting that a clause gives a value to, and the words that say whose it is: "hotel", of a hotel budget."""
+    for name, pattern in grammar.settings.items():
+        if found := pattern.search(said):
+            return name, " ".join([said[: found.start()], *found.groups(""), said[found.end() :]])
+    return None, said

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ctxfold.folding.pins.clauses import Reading, read
-from ctxfold.folding.pins.grammar import Kind, any_of
+from ctxfold.folding.pins.grammar import FIRM, Kind, any_of
 from ctxfold.folding.pins.passages import Line, own_lines
 from ctxfold.text.sentences import sentence_spans
 
@@ -15,14 +15,16 @@ _LONGEST_SENTENCE = 600  # characters; longer runs without a stop are data
 _LONGEST_LIST = 1500
 _LONGEST_ADDITION = 160  # a neighbouring sentence that is taken along
 _LONGEST_HEADING = 80
-# A long message is an article unless it is thick with instructions, and then only its edges are the user's.
+# A long message is taken for a pasted article, of which only the edges are the user's, unless it is thick with
+# instructions or, up to the length of a brief, written in the first person.
+_LONGEST_BRIEF_SENTENCES = 60
 _LONG_MESSAGE_SENTENCES = 16
 _INSTRUCTION_DENSITY = 0.2
 _EDGE_SENTENCES = 3
 
 _RULES = any_of("""
-    rules?, constraints?, guidelines?, conventions?, preferences?, restrictions?, ground rules, standing instructions, boundaries,
-    requirements, style guide, keep in mind, to remember, from now on, going forward
+    rules?, constraints?, guidelines?, conventions?, preferences?, restrictions?, ground rules, standing instructions,
+    boundaries, requirements, style guide, keep in mind, to remember, from now on, going forward
 """)
 _RULES_ZH = any_of("规则, 规矩, 要求, 约束, 规范, 约定, 偏好, 限制, 原则, 注意事项, 记住, 注意")
 _RULES_HEADING = re.compile(
@@ -30,14 +32,18 @@ _RULES_HEADING = re.compile(
 )
 # Its items mean nothing without it.
 _GOVERNING_HEADING = re.compile(
-    r"(?:\b(?:never|always|avoid|don['’]?ts?|do not|allerg\w+|dislikes?|off.limits)\b|禁止|不要|忌口|过敏|必须)[^.。]{0,30}[:：]\**$",
+    r"(?:\b(?:never|always|avoid|don['’]?ts?|do not|allerg\w+|dislikes?|off.limits)\b|禁止|不要|忌口|过敏"
+    r"|必须)[^.。]{0,30}[:：]\**$",
     re.I,
 )
+_SCOPE_HEADING = re.compile(r"\W*(?:when|while|for|in) |.{1,20}(?:时|的时候)[:：]", re.I)
+_SOFT_HEADING = re.compile(r"preference|requirements|like|偏好|要求", re.I)  # "requirements" are often for one task
 _SPEAKER = re.compile(
     r"(?!(?:Note|Important|Also|Reminder|Rule|Me|User|Context|Update|Btw|Remember|Preference)\b)[A-Z][a-z]+: "
 )
 _LABELLED = re.compile(
-    r"\W*(?:(?:new |one |house |ground |hard |standing )?(?:rule|constraint|preference|restriction|allerg(?:y|ies)|budget|deadline|project name|codename)s?(?: #?\d+)?"
+    r"\W*(?:(?:new |one |house |ground |hard |standing )?"
+    r"(?:rule|constraint|preference|restriction|allerg(?:y|ies)|budget|deadline|project name|codename)s?(?: #?\d+)?"
     r"|规则|规矩|约束|偏好|忌口|预算|截止日期|项目名称?|硬性要求|记住)\**\s?[:：]\**\s?[^\s*]",
     re.IGNORECASE,
 )
@@ -49,6 +55,10 @@ class Statement:
     end: int
     kinds: tuple[Kind, ...]
 
+    @property
+    def is_firm(self) -> bool:
+        return any(kind in FIRM for kind in self.kinds)
+
 
 @dataclass(frozen=True)
 class _Sentence:
@@ -58,7 +68,7 @@ class _Sentence:
     reading: Reading
 
 
-def statements_in(text: str) -> list[Statement]:
+def statements_in(text: str, *, notice: bool = False) -> list[Statement]:
     lines = own_lines(text)
     found: list[Statement] = []
     prose: list[_Sentence] = []
@@ -71,7 +81,7 @@ def statements_in(text: str) -> list[Statement]:
             index += len(items)
         prose += [s for s in _sentences(text, line) if not listed or s.end < line.end]
         index += 1
-    return sorted(found + _stated(text, prose), key=lambda statement: statement.start)
+    return sorted(found + _stated(text, prose, notice), key=lambda statement: statement.start)
 
 
 def _sentences(text: str, line: Line) -> Iterator[_Sentence]:
@@ -97,31 +107,29 @@ def _listed(text: str, line: Line, items: Sequence[Line]) -> list[Statement]:
         return []
     start = line.start + spans[-1][0]
     heading = text[start : line.end]
-    if len(heading) > _LONGEST_HEADING or not (
-        heading.startswith("#") or heading.rstrip("*").endswith((":", "：")) or items[0].is_item
-    ):
+    announces = heading.rstrip("*").endswith((":", "："))
+    if len(heading) > _LONGEST_HEADING or not (announces or items[0].is_item):
         return []
-    governs = _GOVERNING_HEADING.search(heading) or (
-        not _RULES_HEADING.search(heading) and items[0].is_item and Kind.RULE in read(heading).kinds
-    )
+    governs = announces and bool(_GOVERNING_HEADING.search(heading) or _SCOPE_HEADING.match(heading))
     if not governs and not _RULES_HEADING.search(heading):
+        governs = announces and Kind.RULE in read(heading).kinds
+        if not governs:
+            return []
+    kinds = (Kind.PREFERENCE if _SOFT_HEADING.search(heading) else Kind.RULE,)
+    items = [item for item in items if item.end - item.start <= _LONGEST_SENTENCE]
+    stand_alone = [any(sentence.reading.kinds for sentence in _sentences(text, item)) for item in items]
+    if _SCOPE_HEADING.match(heading) and not any(stand_alone):
         return []
-    if not all(item.is_item for item in items) and heading.startswith("#"):
-        return []  # prose under a title is read like any other
-    if governs or any(len(text[item.start : item.end].encode()) < 8 for item in items):
-        ends = [item.end for item in items if item.end - start <= _LONGEST_LIST]
-        return [Statement(start, ends[-1], (Kind.RULE,))] if ends else []
-    return [
-        Statement(item.start, item.end, (Kind.RULE,))
-        for item in items
-        if item.end - item.start <= _LONGEST_SENTENCE
-        and not text[item.start : item.end].endswith(("?", "？", ":", "："))
-    ]
+    if items and items[-1].end - start <= _LONGEST_LIST and (governs or not all(stand_alone)):
+        return [Statement(start, items[-1].end, kinds)]
+    return [Statement(item.start, item.end, kinds) for item in items]
 
 
-def _stated(text: str, prose: Sequence[_Sentence]) -> list[Statement]:
+def _stated(text: str, prose: Sequence[_Sentence], notice: bool) -> list[Statement]:
     kinds = [_kinds(text, sentence, prose[index - 1] if index else None) for index, sentence in enumerate(prose)]
-    is_article = len(prose) > _LONG_MESSAGE_SENTENCES and sum(map(bool, kinds)) < _INSTRUCTION_DENSITY * len(prose)
+    if notice:
+        kinds = [own or _as_notice(sentence) for own, sentence in zip(kinds, prose, strict=True)]
+    is_article = not notice and _is_article(prose)
     found: list[Statement] = []
     for index, sentence in enumerate(prose):
         if is_article and _EDGE_SENTENCES <= index < len(prose) - _EDGE_SENTENCES:
@@ -139,6 +147,20 @@ def _stated(text: str, prose: Sequence[_Sentence]) -> list[Statement]:
     return found
 
 
+def _is_article(prose: Sequence[_Sentence]) -> bool:
+    if len(prose) <= _LONG_MESSAGE_SENTENCES:
+        return False
+    may_be_brief = len(prose) <= _LONGEST_BRIEF_SENTENCES
+    own = [
+        sentence for sentence in prose if sentence.reading.kinds or (may_be_brief and _is_personal(sentence.reading))
+    ]
+    return len(own) < _INSTRUCTION_DENSITY * len(prose)
+
+
+def _is_personal(reading: Reading) -> bool:
+    return any(reading.grammar.personal.search(clause.whole) for clause in reading.clauses)
+
+
 def _kinds(text: str, sentence: _Sentence, before: _Sentence | None) -> tuple[Kind, ...]:
     if _LABELLED.match(text, sentence.start, sentence.end) and text[sentence.end - 1] not in "?？":
         return (Kind.RULE,)
@@ -148,6 +170,12 @@ def _kinds(text: str, sentence: _Sentence, before: _Sentence | None) -> tuple[Ki
     if _points_back(sentence) and (not before or any(clause.asks for clause in before.reading.clauses)):
         kinds = [kind for kind in kinds if kind is not Kind.DIRECTION]  # about the piece of work in hand
     return tuple(kinds)
+
+
+def _as_notice(sentence: _Sentence) -> tuple[Kind, ...]:
+    grammar, cores = sentence.reading.grammar, [clause.core for clause in sentence.reading.clauses]
+    is_rule = any(map(grammar.notice_rule.match, cores)) and not any(map(grammar.momentary.search, cores))
+    return (Kind.DIRECTION,) if is_rule else ()
 
 
 def _points_back(sentence: _Sentence) -> bool:
