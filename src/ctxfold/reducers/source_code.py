@@ -23,8 +23,9 @@ CONTEXT_LINES = 6
 # What a file reader, `cat -n` or `grep -n` puts before a line.
 LINE_NUMBER = re.compile(r" {0,8}L?(\d{1,8})(?:→|\t|: ?|-| ?\| ?|$)")
 _DEFINITION = re.compile(
-    r"""[ \t]*+ (?: (?:(?:export|default|pub(?:\(\w+\))?|async|abstract|static|final|public|private|protected|data)\ )*+
-                    (?:def\w*(?<!default)(?<!defer)|class|function\*?|func|fn|fun|interface|struct|enum|trait|impl|module|namespace)[ <]
+    r"""[ \t]*+ (?: (?:(?:export|default|pub(?:\(\w+\))?|async|abstract|static|final|public|private|protected)\ )*+
+                    (?: def(?:p|module|macro)? | class | function\*? | func | fn | fun | interface | struct | enum
+                      | trait | impl | module | namespace )[ <]
                   | (?:public|private|protected)\ [^=;(\n]*+\(                        # a method in Java or C#
                   | (?:async\ )?(?!if|for|while|switch|catch)\w++\([^()\n]*+\)(?::[^{\n]*+|\ )\{$  # or in JavaScript
                   | (?:describe|test|it)[ (]["'] )

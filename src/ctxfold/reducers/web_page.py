@@ -6,21 +6,18 @@ import html
 import re
 from collections import Counter
 from functools import partial
-from itertools import groupby
-from typing import TYPE_CHECKING
 
 from ctxfold.reducers import prose
 from ctxfold.reducers.job import Job
 from ctxfold.text.tokens import encodable
 
-if TYPE_CHECKING:
-    from resiliparse.parse.html import DOMNode, HTMLTree
-
 # Extraction takes time by the square of the depth. Past this, tags are simply removed.
 DEEPEST = 120
 # A main text this short beside the whole page's is a wrong guess at where the content is.
 SHORTEST_MAIN_TEXT = 200
+# A table with a longer cell lays out the page.
 LONGEST_CELL = 400
+DATE_CHARACTERS = 1_000_000
 # A small HTML file that is read from disk is being edited, not read.
 LARGEST_SOURCE_FILE = 40_000
 
@@ -74,10 +71,24 @@ _BLOCKS = frozenset(
         "ul",
     ]
 )
-_HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style|svg|nav|footer)\b.*?(?:</\1\s*>|\Z)", re.DOTALL | re.IGNORECASE)
+_INVISIBLE = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style)[\s>].*?(?:</\1\s*+>|\Z)", re.DOTALL | re.IGNORECASE)
+_HEADING = re.compile(r"<h([1-4])\b[^<>]*+>(?=\s*+(?:<(?:a|span|b|strong|code)\b[^<>]*+>\s*+)*+[^<\s])", re.IGNORECASE)
+_TABLE = re.compile(
+    r"<table\b([^<>]*+)>((?:[^<]++|<(?!/?table\b))*+)(?:</table>|\Z)", re.IGNORECASE
+)  # with none inside
+_ROW = re.compile(r"<tr\b[^<>]*+>", re.IGNORECASE)
+_CELL = re.compile(r"<t[dh]\b[^<>]*+>", re.IGNORECASE)
+_LINK_TEXT = re.compile(r"<a [^<>]*+>([^<]*+)")
+_PARAGRAPHS = re.compile(r"(?:<p\b[^<>]*+>(?:[^<]++|<(?!/?(?:p|div)\b))*+</p>\s*+){3,}+")
+_BLANK_RUN = re.compile(r"\n{3,}")
 _LINE_TAG = re.compile(r"</?(?:p|div|br|li|tr|h[1-6]|pre|title)\b[^<>]*+>", re.IGNORECASE)
 _TAG = re.compile(r"<[a-zA-Z/!][^<>]*+>")
-_DATE_NAME = re.compile(r"publish|pubdate|^(?:dc\.)?date$|created", re.IGNORECASE)
+_META = re.compile(r"<meta\b[^<>]{0,400}+>", re.IGNORECASE)
+_DATE_NAME = re.compile(
+    r"""(?:name|property|itemprop)=["']?[\w:.-]*?(?:publish|pubdate|\bdate\b|created)""", re.IGNORECASE
+)
+_DATE_VALUE = re.compile(r"""content=["']([^"']{0,16}\d{4}[^"']{0,30})["']""", re.IGNORECASE)
+_TIME_TAG = re.compile(r"""<time\b[^<>]{0,200}?datetime=["']([^"']{8,40})["']""")
 _LINKED_DATA_DATE = re.compile(r'"datePublished"\s*:\s*"([^"]{8,40})"')
 
 
@@ -87,7 +98,7 @@ def reduce(job: Job) -> str | None:
         return None
     if job.query.paths and "://" not in job.query.argument_text and len(job.text) <= LARGEST_SOURCE_FILE:
         return None
-    heading, body = ([], _without_tags(job.text)) if _is_too_deep(job.text) else _read(job)
+    heading, body = ([], _without_tags(job.text)) if _is_too_deep(job.text) else _read(job.text)
     text = "\n".join([*heading, body]).strip()
     if not text:
         return None
@@ -97,71 +108,54 @@ def reduce(job: Job) -> str | None:
     return prose.sentences_of(job, text, heading_lines=len(heading), remark="from the page's main text")
 
 
-def _read(job: Job) -> tuple[list[str], str]:
+def _read(markup: str) -> tuple[list[str], str]:
+    """The lines that head the page, and its main text."""
     from resiliparse.extract.html2text import extract_plain_text
     from resiliparse.parse.html import HTMLTree
 
-    tree = HTMLTree.parse(encodable(job.text))
-    heading = [
-        f"{name}: {' '.join(value.split())}"
-        for name, value in (("Title", tree.title), ("Date", _date(tree, job.text)))
-        if value
-    ]
-    _mark_structure(tree)
+    # Structure is marked in the markup, because listing a large tree's nodes from Python takes quadratic time.
+    visible = encodable(_INVISIBLE.sub("", markup))
+    visible = _TABLE.sub(_as_rows, _HEADING.sub(lambda tag: f"{tag[0]}{'#' * int(tag[1])} ", visible))
+    tree = HTMLTree.parse(visible)
     read = partial(extract_plain_text, alt_texts=False, list_bullets=False)
     main: str = read(tree, main_content=True)
-    if missed := _missed_article(tree, main):
-        main = f"{read(missed)}\n\n{main}"
+    if missed := _missed_article(visible, main):
+        main = f"{missed}\n\n{main}"
     if len(main) < SHORTEST_MAIN_TEXT:
         main = read(tree, skip_elements=["nav", "footer", "aside"])
-    return heading, re.sub(r"\n{3,}", "\n\n", main)
+    facts = (("Title", tree.title), ("Date", _date(markup)))
+    return [f"{name}: {' '.join(value.split())}" for name, value in facts if value], _BLANK_RUN.sub("\n\n", main)
 
 
-def _mark_structure(tree: HTMLTree) -> None:
-    """Writes headings and tables as in Markdown. Plain extraction loses empty cells, which shifts the columns."""
-    for heading in tree.document.query_selector_all("h1, h2, h3, h4"):
-        if heading.text.strip() and heading.first_child and heading.query_selector("div, p") is None:
-            heading.insert_before(tree.create_text_node("#" * int(heading.tag[1]) + " "), heading.first_child)
-    # A table that holds another, a block of code or a long text lays out the page.
-    for table in [
-        t for t in tree.document.query_selector_all("table") if t.query_selector("table, pre, script, style") is None
-    ]:
-        rows = [
-            [" ".join(cell.text.split()) for cell in row.child_nodes if cell.tag in ("td", "th")]
-            for row in table.query_selector_all("tr")
-        ]
-        if len(rows) > 1 and max(map(len, rows)) > 1 and all(len(cell) <= LONGEST_CELL for row in rows for cell in row):
-            caption = [caption.text.strip() for caption in table.query_selector_all("caption")]
-            block = tree.create_element("pre")
-            lines = [*caption, *(f"| {' | '.join(row)} |" for row in rows if any(row))]
-            block.append_child(tree.create_text_node("\n".join(lines)))
-            if 2 * sum(len(link.text) for link in table.query_selector_all("a")) < len(table.text):
-                table.parent.replace_child(block, table)
+def _as_rows(table: re.Match[str]) -> str:
+    """A table of data as in Markdown. Plain extraction loses empty cells, which shifts the columns."""
+    caption, *written = _ROW.split(table[2])
+    rows = [[" ".join(_TAG.sub(" ", cell).split()) for cell in _CELL.split(row)[1:]] for row in written]
+    cells = [cell for row in rows for cell in row]
+    lays_out = len(rows) < 2 or len(cells) <= len(rows) or max(map(len, cells)) > LONGEST_CELL or "<pre" in table[2]
+    is_menu = 2 * sum(map(len, _LINK_TEXT.findall(table[2]))) > sum(map(len, cells))
+    if lays_out or is_menu:
+        return table[0]
+    lines = [_TAG.sub("", caption).strip(), *(f"| {' | '.join(row)} |" for row in rows if any(row))]
+    return f"<div{table[1]}><pre>" + "\n".join(lines) + "</pre></div>"
 
 
-def _missed_article(tree: HTMLTree, main: str) -> str:
-    """The markup of the page's longest run of paragraphs, if the extractor took that for a sidebar."""
-    best: list[DOMNode] = []
-    most = max(len(main) // 3, SHORTEST_MAIN_TEXT)
-    for _, group in groupby(tree.document.query_selector_all("p"), key=lambda paragraph: paragraph.parent):
-        paragraphs = [paragraph for paragraph in group if paragraph.query_selector("a, script, style") is None]
-        if len(paragraphs) > 2 and (length := sum(len(paragraph.text.strip()) for paragraph in paragraphs)) > most:
-            best, most = paragraphs, length
+def _missed_article(markup: str, main: str) -> str:
+    """The page's longest run of paragraphs, if the extractor took it for a sidebar."""
+    runs = (run for run in _PARAGRAPHS.findall(markup) if 2 * run.count("<a ") < run.count("<p"))
+    article = _without_tags(max(runs, key=lambda run: len(_TAG.sub("", run)), default=""))
+    if len(article) <= max(len(main) // 3, SHORTEST_MAIN_TEXT):
+        return ""
     found = "".join(main.split())
-    starts = ["".join(paragraph.text.split())[:30] for paragraph in best[:20]]
-    missed = sum(len(start) for start in starts if start not in found)
-    return best[0].parent.html if 2 * missed > sum(map(len, starts)) else ""
+    starts = ["".join(line.split())[:30] for line in article.split("\n", 20)[:20]]
+    return article if 2 * sum(len(start) for start in starts if start not in found) > sum(map(len, starts)) else ""
 
 
-def _date(tree: HTMLTree, markup: str) -> str:
-    for meta in tree.document.query_selector_all("meta[content]"):
-        name = meta.getattr("property") or meta.getattr("name") or meta.getattr("itemprop") or ""
-        if _DATE_NAME.search(name) and re.search(r"\d{4}", content := meta.getattr("content")[:40]):
-            return str(content)
-    if linked := _LINKED_DATA_DATE.search(markup):
-        return linked[1]
-    time = tree.document.query_selector("time[datetime]")
-    return str(time.getattr("datetime"))[:40] if time else ""
+def _date(markup: str) -> str:
+    head = markup[:DATE_CHARACTERS]
+    stated = (_DATE_VALUE.search(meta) for meta in _META.findall(head) if _DATE_NAME.search(meta))
+    date = next(filter(None, stated), None) or _LINKED_DATA_DATE.search(head) or _TIME_TAG.search(head)
+    return date[1] if date else ""
 
 
 def _is_too_deep(markup: str) -> bool:
@@ -184,5 +178,5 @@ def _is_too_deep(markup: str) -> bool:
 
 
 def _without_tags(markup: str) -> str:
-    text = html.unescape(_TAG.sub(" ", _LINE_TAG.sub("\n", _HIDDEN.sub("", markup))))
+    text = html.unescape(_TAG.sub(" ", _LINE_TAG.sub("\n", _INVISIBLE.sub("", markup))))
     return "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))

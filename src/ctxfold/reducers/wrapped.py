@@ -27,7 +27,8 @@ _OPENING = re.compile(
     r"<([a-z_-]*(?:output|result|response|stdout|stderr|content|observation|error)[a-z_-]*)(?: [^<>\n]{0,200})?>\n?"
 )
 _STATUS = re.compile(
-    r"(?:(?:exit[ _]?code|return[ _]?code|wall time|chunk id|process exited|total output lines|original token count)\b.{0,60}\n"
+    r"(?:(?:exit[ _]?code|return[ _]?code|wall time|chunk id|process exited|total output lines|original token count)"
+    r"\b.{0,60}\n"
     r"|(?:output|observation|stdout|result|response):\s|\[[^\n]{1,200}\] Result:\s"
     r"|<(?:returncode|exit_code)>-?\d+</\w+>\n|HTTP/[\d.]+ \d{3}.*\n(?:[\w-]+: .*\n)*\n)+",
     re.IGNORECASE,
