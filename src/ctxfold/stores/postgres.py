@@ -81,7 +81,7 @@ class PostgresStore(SqlStore):
             cause = error.diag.message_primary or str(error).partition("\n")[0]
             raise StoreError(f"{self.name} cannot be used: {cause}") from None
 
-    def scrub(self) -> None:
+    def scrub(self, *, routine: bool) -> None:
         """The server's own vacuum does this."""
 
     def close(self) -> None:

@@ -71,7 +71,7 @@ class SqlStore(ABC):
         """Commits at the end, and turns every failure into a StoreError. A reader sees one snapshot."""
 
     @abstractmethod
-    def scrub(self) -> None:
+    def scrub(self, *, routine: bool) -> None:
         """Clear away what deleted rows have left on the disk, as far as the database lets us."""
 
     @abstractmethod
@@ -100,7 +100,7 @@ class SqlStore(ABC):
         # One transaction each, so that other writers get their turns.
         deleted = sum(self.remove("key = ? AND updated < ?", key, limit) for (key,) in old)
         if deleted:
-            self.scrub()
+            self.scrub(routine=True)
         return deleted
 
     def remove(self, condition: str, *parameters: object) -> bool:
@@ -226,7 +226,7 @@ class SqlShelf:
             deleted = self._store.remove("key = ?", self._key)
             self._seen = 0
         if deleted:
-            self._store.scrub()
+            self._store.scrub(routine=False)
         return deleted
 
     @contextmanager

@@ -28,6 +28,9 @@ if TYPE_CHECKING:
 
 _OWNER_ONLY = 0o600  # SQLite gives its side files the mode of the main one
 _CHECKED_WHOLE = 8 << 20  # bytes; in a larger file, damage is found when it is read, so that opening stays quick
+# Bytes. Other writers wait while the file is rewritten: briefly for a routine pruning, and well within their PATIENCE.
+_REWRITTEN_ROUTINELY = 64 << 20
+_REWRITTEN_AT_MOST = 1 << 30
 _SCRUB_PATIENCE = 5  # seconds that a deletion waits for readers to leave the write-ahead log
 _RETRY_PAUSE = 0.005
 
@@ -60,15 +63,24 @@ class SqliteStore(SqlStore):
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             yield _SqliteTransaction(connection)
 
-    def scrub(self) -> None:
-        """Deleted rows are already zeroed, but the write-ahead log still has the pages as they were."""
-        deadline = time.monotonic() + _SCRUB_PATIENCE
+    def scrub(self, *, routine: bool) -> None:
+        """Deleted rows are zeroed already. But rows that once moved between pages have left copies behind, which only
+        a rewrite removes, and the write-ahead log has the pages as they were.
+        """
         with self._explained(), self._pool.sole_writer, closing(_connect(self._path, "rw")) as connection:
+            try:
+                if self._path.stat().st_size <= (_REWRITTEN_ROUTINELY if routine else _REWRITTEN_AT_MOST):
+                    connection.execute("VACUUM")
+                elif not routine:
+                    self._warn_of_traces("it is too large to rewrite while in use")
+            except sqlite3.OperationalError as error:  # on a full disk, deleting must still work
+                self._warn_of_traces(error)
             connection.execute(f"PRAGMA busy_timeout = {_SCRUB_PATIENCE * 1000}")
+            deadline = time.monotonic() + _SCRUB_PATIENCE
             while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
                 if time.monotonic() > deadline:
-                    _log.warning("%s is being read. Deleted text stays on disk until it is closed.", self.name)
-                    return
+                    self._warn_of_traces("another program is reading it")
+                    break
                 time.sleep(_RETRY_PAUSE)
 
     def close(self) -> None:
@@ -123,6 +135,9 @@ class SqliteStore(SqlStore):
             raise self._foreign()
         self.check_version(version, len(MIGRATIONS))
         return version
+
+    def _warn_of_traces(self, cause: object) -> None:
+        _log.warning("%s may keep traces of deleted text (%s). Run VACUUM on it when it is idle.", self.name, cause)
 
     def _foreign(self) -> StoreError:
         return StoreError(f"{self.name} is not a ctxfold store. It was left as it is.")

@@ -1,0 +1,95 @@
+"""A real PostgreSQL server for the tests. Import the fixture: `from tests.postgres import postgres_url`."""
+
+import atexit
+import functools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+INSTALLED = Path(__file__).parent.parent / ".tools" / "postgres" / "bin"
+PASSWORD = "correct-horse-battery"
+
+
+def find_programs():
+    """The folder of the server's programs: ours, else one on the PATH, else Debian's."""
+    on_path = [Path(found).resolve().parent] if (found := shutil.which("initdb")) else []
+    for folder in [INSTALLED, *on_path, *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)]:
+        if (folder / "initdb").exists():
+            return folder
+    reason = "PostgreSQL is not installed: run .ci/install-postgres"
+    return pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+
+
+class Server:
+    def __init__(self):
+        self._programs = find_programs()
+        self._folder = Path(tempfile.mkdtemp(prefix="ctxfold-postgres-"))
+        self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+        (self._folder / "password").write_text(PASSWORD)
+        if self._user:
+            for path in (self._folder, self._folder / "password"):
+                shutil.chown(path, self._user)
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            self.port = probe.getsockname()[1]
+        self._run("initdb", "-U", "postgres", "-A", "password", "--pwfile=password", "-EUTF8", "--no-locale", "-N")
+        self.restart()
+
+    def restart(self):
+        options = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories='' -c fsync=off"
+        self._run("pg_ctl", "restart", "--wait", "--mode=fast", "--log=log", "-o", options)
+
+    def stop(self):
+        self._run("pg_ctl", "stop", "--wait", "--mode=fast")
+
+    def remove(self):
+        if (self._folder / "data" / "postmaster.pid").exists():
+            self._run("pg_ctl", "stop", "--wait", "--mode=immediate")
+        shutil.rmtree(self._folder)
+
+    def url(self, database, user="postgres"):
+        return f"postgresql://{user}:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+
+    @contextmanager
+    def database(self, options=""):
+        """The URL of a new, empty database."""
+        name = f"test_{uuid.uuid4().hex}"
+        query(self.url("postgres"), f"CREATE DATABASE {name} {options}")
+        try:
+            yield self.url(name)
+        finally:
+            query(self.url("postgres"), f"DROP DATABASE {name} WITH (FORCE)")
+
+    def _run(self, program, *arguments):
+        command = [self._programs / program, *arguments, "-D", self._folder / "data"]
+        done = subprocess.run(command, cwd=self._folder, user=self._user, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, f"{program} failed: {done.stdout}{done.stderr}"
+
+
+@functools.cache
+def shared_server():
+    """One server for the whole process, so that importing `postgres_url` is all that a test needs."""
+    server = Server()
+    atexit.register(server.remove)
+    return server
+
+
+def query(url, statement):
+    import psycopg
+
+    with psycopg.connect(url, autocommit=True) as connection:
+        cursor = connection.execute(statement)
+        return cursor.fetchall() if cursor.description else []
+
+
+@pytest.fixture
+def postgres_url():
+    with shared_server().database() as url:
+        yield url

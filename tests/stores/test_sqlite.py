@@ -1,0 +1,188 @@
+import random
+import shutil
+import sqlite3
+import stat
+import subprocess
+from contextlib import closing
+from datetime import UTC, datetime
+
+import pytest
+
+from ctxfold.errors import StoreError
+from ctxfold.stores import open_store, sqlite
+from ctxfold.stores.sqlite_schema import MIGRATIONS
+from tests.stores.helpers import indexed, message, started
+
+
+def query(path, statement):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        return connection.execute(statement).fetchall()
+
+
+def files(path):
+    """The folder's contents, less the shared memory that any reader touches."""
+    return {file.name: file.read_bytes() for file in path.parent.iterdir() if not file.name.endswith("-shm")}
+
+
+def on_disk(path):
+    """Read by another process, since closing a file here would drop the locks of the open store."""
+    return subprocess.check_output(["cat", *path.parent.iterdir()])
+
+
+def fill(path):
+    with closing(open_store(path)) as store:
+        assert store.shelf("acme", "chat").append(0, [message("words " * 100, n) for n in range(1, 200)])
+
+
+@pytest.mark.parametrize("touched", [False, True])
+def test_only_the_owner_can_read_the_file_and_its_side_files(path, touched):
+    if touched:
+        path.touch(0o644)
+    with closing(open_store(path)) as store:
+        started(store)
+        modes = {file.name: stat.S_IMODE(file.stat().st_mode) for file in path.parent.iterdir()}
+    assert modes == dict.fromkeys(["memory.db", "memory.db-wal", "memory.db-shm"], 0o600)
+    assert list(files(path)) == ["memory.db"]
+
+
+@pytest.mark.parametrize("name", ["记忆 1.db", "a?mode=ro#b%20.db", "file:x"])
+def test_a_path_is_only_a_path(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    with closing(open_store(name)) as store:
+        monkeypatch.chdir("/")
+        assert started(store).delete()
+    assert [file.name for file in tmp_path.iterdir()] == [name]
+
+
+@pytest.mark.parametrize(("name", "cause"), [("no/such.db", "folder does not exist"), (".", "not a file")])
+def test_a_path_that_cannot_hold_a_store_is_explained(tmp_path, name, cause):
+    with pytest.raises(StoreError, match=cause):
+        open_store(tmp_path / name)
+
+
+def _another_programs(path):
+    query(path, "PRAGMA journal_mode = WAL")
+    query(path, "CREATE TABLE notes (text)")
+
+
+def _another_programs_after_its_crash(path):
+    live = path.with_name("live.db")
+    with closing(sqlite3.connect(live, isolation_level=None)) as connection:
+        connection.executescript("PRAGMA journal_mode = WAL; CREATE TABLE notes (text)")
+        for suffix in ("", "-wal"):
+            shutil.copy(f"{live}{suffix}", f"{path}{suffix}")
+
+
+def _newer(path):
+    fill(path)
+    query(path, "PRAGMA user_version = 99")
+
+
+def _truncated(path):
+    fill(path)
+    path.write_bytes(path.read_bytes()[:50_000])
+
+
+def _overwritten(path):
+    fill(path)
+    path.write_bytes(path.read_bytes()[:-20_000] + b"\xff" * 20_000)
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda path: path.write_text('[{"role": "user"}]'), "not a ctxfold store"),
+        (lambda path: path.write_text("\n"), "not a ctxfold store"),
+        (lambda path: query(path, "CREATE TABLE conversations (id)"), "not a ctxfold store"),
+        (_another_programs, "not a ctxfold store"),
+        (_another_programs_after_its_crash, "not a ctxfold store"),
+        (_newer, "newer ctxfold: its format is 99"),
+        (_truncated, "damaged"),
+        (_overwritten, "damaged"),
+    ],
+)
+def test_a_file_that_cannot_be_used_is_left_untouched(path, make, cause):
+    make(path)
+    before = files(path), path.stat().st_mode
+    with pytest.raises(StoreError, match=cause):
+        open_store(path)
+    assert (files(path), path.stat().st_mode) == before
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "DELETE FROM records WHERE position = 7",
+        "UPDATE records SET body = '{oops' WHERE position = 7",
+        "UPDATE records SET body = CAST(x'ff' AS text) WHERE position = 7",
+    ],
+)
+def test_a_spoilt_record_is_an_error_and_not_a_gap(path, edit):
+    fill(path)
+    query(path, edit)
+    with closing(open_store(path)) as store, pytest.raises(StoreError, match="damaged"):
+        store.shelf("acme", "chat").read(0)
+
+
+def test_migrations_run_in_order_once_and_all_or_nothing(path, monkeypatch):
+    fill(path)
+    assert query(path, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x63747866, 1)]
+    later = [*MIGRATIONS, ("CREATE TABLE later (n)",), ("INSERT INTO later VALUES (3)",)]
+    monkeypatch.setattr(sqlite, "MIGRATIONS", [*later, ("nonsense",)])
+    with pytest.raises(StoreError, match="nonsense"):
+        open_store(path)
+    assert query(path, "PRAGMA user_version") == [(1,)]
+    monkeypatch.setattr(sqlite, "MIGRATIONS", later)
+    for _ in range(2):
+        open_store(path).close()
+    assert query(path, "SELECT n, user_version, count(*) FROM later, pragma_user_version, messages") == [(3, 3, 199)]
+
+
+def test_a_person_can_query_it(path):
+    records = [
+        message("预算不超过 5000 元"),
+        message([{"type": "text", "text": "one"}, {"type": "tool_result", "content": "two"}], 2),
+        {"kind": "pin", "number": 1, "text": "预算", "entry": 1},
+        {"kind": "pin", "number": 2, "text": "Be brief."},
+        {"kind": "unpin", "pin": 2},
+        {"kind": "fold", "cut": 1},
+        message(float("nan"), 3),
+    ]
+    with closing(open_store(path)) as store:
+        assert store.shelf("acme", "chat").append(0, records)
+    assert query(path, "SELECT conversation, number, role, text FROM messages WHERE number") == [
+        ("chat", 1, "user", "预算不超过 5000 元"),
+        ("chat", 2, "user", "one\ntwo"),
+    ]
+    assert query(path, "SELECT text, message, unpinned FROM pins") == [("预算", 1, 0), ("Be brief.", None, 1)]
+    assert query(path, "SELECT kind, json_extract(body, '$.cut') FROM decisions") == [("fold", 1)]
+    assert query(path, "SELECT position FROM records WHERE body LIKE '%不超过%'") == [(0,)]
+
+
+def test_deleting_leaves_no_trace_in_the_file_or_its_log(path):
+    """The conversations are interleaved, because it is rows that move between pages that leave copies."""
+    chance = random.Random(1)
+    secrets = [f"secret{n}x" for n in range(20)]
+    with closing(open_store(path)) as store, closing(open_store(path)) as other:
+        assert other.conversations() == []
+        for turn in range(270):
+            for secret in chance.sample(secrets, len(secrets)):
+                shelf = store.shelf("acme", secret)
+                assert shelf.append(turn, [message(f"{secret} " * chance.randrange(1, 60))])
+                assert shelf.add_passages(turn, [indexed({f"{secret}{chance.randrange(500)}": 1})])
+        for secret in secrets[:-1]:
+            assert secret.encode() in on_disk(path)
+            assert store.shelf("acme", secret).delete()
+            assert secret.encode() not in on_disk(path)
+        assert store.prune(datetime.now(UTC)) == 1
+        assert b"secret" not in on_disk(path)
+
+
+def test_a_deletion_that_cannot_clear_its_traces_warns(path, monkeypatch, caplog):
+    monkeypatch.setattr(sqlite, "_SCRUB_PATIENCE", 0)
+    with closing(open_store(path)) as store, closing(sqlite3.connect(path)) as reader:
+        shelf = started(store)
+        reader.executescript("BEGIN; SELECT * FROM records")
+        assert shelf.delete()
+        assert store.conversations() == []
+    assert "another program is reading it" in caplog.text
