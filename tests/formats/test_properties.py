@@ -5,7 +5,7 @@ import random
 from itertools import pairwise
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxfold.errors import InputError
@@ -18,7 +18,6 @@ from tests.histories import FORMAT_NAMES, history
 from tests.provider_rules import refusals
 
 every_format = pytest.mark.parametrize("name", FORMAT_NAMES)
-repeatable = settings(derandomize=True, deadline=None, database=None)
 IDS = ("a", "b", "a_2", "x.y", "")
 
 
@@ -92,7 +91,6 @@ MESSAGES = {"openai": chat_messages(), "anthropic": anthropic_messages(), "respo
 
 
 @every_format
-@repeatable
 @given(data=st.data())
 def test_any_order_of_messages_is_mended_to_a_valid_request(name, data):
     mend(name, data.draw(st.lists(MESSAGES[name], max_size=10)))
@@ -122,7 +120,6 @@ def altered(data, value):
 
 
 @every_format
-@repeatable
 @given(data=st.data())
 def test_any_json_gives_a_message_that_can_be_edited_or_an_input_error(name, data):
     format_, value = FORMATS[name], altered(data, data.draw(MESSAGES[name]))

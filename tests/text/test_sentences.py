@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxfold.text.sentences import sentence_spans, sentences
@@ -24,7 +24,6 @@ def test_chinese_needs_no_space_and_a_line_break_always_ends_a_sentence():
     assert sentences("好的。真的吗?是的\r\n\r\n  - next") == ["好的。", "真的吗?", "是的", "- next"]
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(st.text('aA1 .!?\n\r"。”好\ud800'))
 def test_sentences_are_slices_that_leave_out_only_space(text):
     pieces = [text[start:end] for start, end in sentence_spans(text)]

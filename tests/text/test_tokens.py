@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxfold.text.tokens import encodable, tokenizer
@@ -22,7 +22,6 @@ def test_fits_is_exact_at_the_limit():
     assert TOKENIZER.fits("Hello, world!", 4) and not TOKENIZER.fits("Hello, world!", 3)
 
 
-@settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join), st.integers(0, 30))
 def test_a_cut_is_a_slice_that_fits(text, tokens):
     head, tail = TOKENIZER.head(text, tokens), TOKENIZER.tail(text, tokens)
