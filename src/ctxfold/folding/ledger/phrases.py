@@ -22,6 +22,7 @@ _GAP = re.compile(r"\s\s|[\t\u3000]")  # between the columns of a table
 _HAN = re.compile(f"[{HAN}]")
 _NEGATION = re.compile(r"\b(?:not|never|no|without|if|unless)\b|n['’]t\b|[不没未别]|如果", re.IGNORECASE)
 _TRIMMED = " \t*_#>-–—•,:，、：|=([（"
+_JOINTS = ("(", "（", ")", "）", "，")
 _SPACE = re.compile(r"\s+")
 
 
@@ -36,7 +37,8 @@ def phrases(text: str, values: Iterable[Value]) -> Iterator[Phrase]:
     start = end = 0
     for value in values:
         left = _start(text, value.start)
-        if held and (value.start < held[-1].end or (left <= end and value.end - start <= LONGEST_PHRASE)):
+        adjoins = left <= end or (left <= end + 2 and text[end:left].strip() in _JOINTS)
+        if held and (value.start < held[-1].end or (adjoins and value.end - start <= LONGEST_PHRASE)):
             held.append(value)
             end = max(end, _end(text, value.end, labelled=True))
             continue
@@ -62,6 +64,9 @@ def _phrase(text: str, start: int, end: int, values: list[Value]) -> Phrase:
     first, last = values[0].start, max(value.end for value in values)
     before, after = text[start:first].lstrip(_TRIMMED + ")）"), text[last:end].rstrip(_TRIMMED)
     whole = before + text[first:last] + after
+    for opening, closing in ("()", "（）"):
+        if whole.count(opening) > whole.count(closing) and text.startswith(closing, last + len(after)):
+            whole += closing
     return Phrase(_SPACE.sub(" ", whole.replace("**", "").replace("`", "")).strip(), tuple(values))
 
 

@@ -60,6 +60,8 @@ class RecordReader:
             return
         identity = _identity(document)
         for key, value in document.items():
+            if isinstance(value, str) and value in source.values:  # the call has said it
+                continue
             first = len(self._notes)
             self._field(key, value, source, 0)
             if identity and _IDENTIFYING.search(identity) and key != identity and len(self._notes) > first:
@@ -110,13 +112,13 @@ class RecordReader:
     def _leaf(self, text: str, value: str, parent: Note, identifies: bool) -> None:
         found = [(each.text, each.kind) for each in find_values(value)]
         self.values += found
-        self._notes.append(note := Note(text, parent, tuple(text for text, _ in found), FIELD_WORTH))
+        self._notes.append(note := Note(text, parent, tuple(text for text, _ in found), 0.0 if found else FIELD_WORTH))
         if identifies:
             self._identify(note, value)
 
     def _identify(self, note: Note, value: str) -> None:
         note.values = tuple(exact_values(value)) or ((value,) if len(value) > 3 else ())
-        note.worth = IDENTITY_WORTH
+        note.worth = 0.0 if note.values else IDENTITY_WORTH
         self.identities += note.values
 
 
