@@ -10,7 +10,10 @@ from ctxfold.folding.pins.grammar import Grammar, either
 from ctxfold.text.words import terms
 
 _FRAME = frozenset(terms(w.FRAME_WORDS))
-_RELATION = re.compile(r"\b(?:before|after|if|when)\b")  # stop words to a search, but they change a rule
+_NAME = r"(?: (?!(?:in|on|at|for|when|if|during|from)\b)\S+)+"
+_RELATION = re.compile(
+    r"\b(?:before|after|if|when|by|from(?! now| here)|only)\b"
+)  # stop words to a search, but they change a rule
 # After these, "I" does not start a new clause.
 _SUBORDINATORS = """
 if when whenever that what which why how where whether time unless until before after while do can should am did
@@ -99,25 +102,28 @@ GRAMMAR = Grammar(
         r"|scratch)\b"
     ),
     addition=re.compile(r"\b(?:also|too$|as well|in addition|another|sometimes|except)\b"),
+    mention=re.compile(r"\b(?:forget|ignore|disregard|drop|cancel|said|told|rules?|instructions?)\b"),
     several=re.compile(r"\b(?:or|nor|and)\b"),
     rejected=re.compile(
         r"\b(?:instead of|rather than|(?<!do )(?<!am )(?<!must )not(?! (?:be|to|exceed|more)\b)|over(?! \S?\d)) (.+)"
     ),
     settings={
-        "user's name": re.compile(r"(?:call me|address me as|refer to me as|i go by|my name is) .+"),
-        "name": re.compile(r"(?:(?:is|be) (?:now )?(?:called|named|codenamed)|name is) .+"),
+        "form of address": re.compile(rf"(?:call me|address me as|refer to me as|i go by){_NAME}"),
+        "user's name": re.compile(rf"my name is{_NAME}"),
+        "name": re.compile(rf"(?:(?:is|be) (?:now )?(?:called|named|codenamed)|name is){_NAME}"),
         "language": re.compile(
             rf"(?:(?:answer|repl|respon|speak|talk)\w* {FEW}|^(?:always )?(?:use|switch(?: back)? to) )"
             rf"(?:{w.LANGUAGE})"
         ),
-        "home": re.compile(r"i (?:now )?(?:live|am based) in .+"),
+        "home": re.compile(rf"i (?:now )?(?:live|am based) in{_NAME}"),
         "budget": re.compile(
-            rf"(?:(?:raise|increase|lower|cut|reduce|set|bump) )?({FEW})budget( (?:for|on) {FEW}\S+(?= is| to))? "
+            rf"^(?!.*(?:least|minimum|above))(?:(?:raise|increase|lower|cut|reduce|set|bump) )?({FEW})budget"
+            rf"( (?:for|on) {FEW}\S+(?= is| to))? "
             rf"(?:{FEW}{w.NUMBER}(?: dollars| euros| pounds| tops| max)*)"
         ),
         "deadline": re.compile(
             rf"(?:(?:move|push|set|extend) )?({FEW})(?:deadline|due date|is due)( (?:for|on) {FEW}\S+(?= is| to))? "
-            rf"(?:{FEW}{VALUE}.*)"
+            rf"(?:{FEW}{VALUE}(?: {VALUE})*)"
         ),
         "date": re.compile(
             rf"(?:(?:let us |we )?(?:moved?|push|reschedule|postpone) )?({FEW}{w.EVENT}) "

@@ -80,13 +80,14 @@ _RULE = either(
     rf"|(?:before|after) (?:every|each|any)\b)",
     # the vendor folder is off limits
     rf"{SUBJECT}(?:is|are) (?:off limits|forbidden|prohibited|banned"
-    rf"|not (?:allowed|permitted|acceptable|an option|to be)|mandatory|non negotiable"
+    rf"|not (?:allowed|permitted|acceptable|an option|to be)|mandatory|required$|non negotiable"
     rf"|a must(?: have)?(?: for (?:me|us))?$|a no go|a deal ?breaker|out of (?:scope|the question|bounds))",
     # it is essential that it stays small
     r"it is (?:essential|critical|crucial|vital|imperative|mandatory|required"
     r"|important(?= (?:to me )?that (?:you|the|all|we))) (?:to me )?that\b",
     # ask before deleting anything
-    rf"(?:ask|check with|confirm with|consult|warn|tell|get my \w+) (?:me )?{FEW}(?:before|first$)",
+    rf"(?:you (?:need|have) to |you should )?(?:ask|check with|confirm with|consult|warn|tell|get my \w+) "
+    rf"(?:me )?{FEW}(?:before|first$)",
     # you must not guess
     r"you (?:must(?! (?:be|have|feel)\b)|shall|may not|may only"
     r"|are (?:not allowed|forbidden|not|required|only allowed) to) \S",
@@ -239,7 +240,8 @@ _DIRECTION = either(
     rf"|backwards? compatible))",
     # answer in French
     rf"{_YOU}(?:answer|reply|respond|speak|talk|write|communicate)(?: to| with)?(?: me| everything)?(?: only)?"
-    rf"(?: in| using)? (?:{w.LANGUAGE}|bullet|json|markdown|plain text)|be (?:more |less )?{w.STYLE}(?: please)?$",
+    rf"(?: in| using)? (?:{w.LANGUAGE}|(?<=in )(?:bullet|json|markdown|plain text))"
+    rf"|be (?:more |less )?{w.STYLE}(?: with me)?$",
     # use pnpm instead of npm
     rf"{_YOU}(?:use|switch to) (?!{w.POINTER}|{_CHOICE}){_ANY}"
     rf"(?:not|instead|rather than|only|everywhere|throughout|for (?:all|every\w*|any|this project)"
@@ -254,10 +256,12 @@ _DIRECTION = either(
     # the report has to fit on a page
     rf"{SUBJECT}{_MUST} (?!have (?:been|felt|had|\w+ed|\w+$)|visit|see"
     rf"|be (?:so|\w+ing|a|an|tough|hard|nice|great|fun|wrong|broken)\b|feel|go$)\S",
+    # whatever you suggest needs to be free
+    rf"(?:whatever|anything|everything) you {FEW}(?:{_MUST}|should) \S",
     # it has to work offline
     rf"it {_MUST} {FEW}(?:{w.CEILING}|work|run|support|fit|stay|remain)\b",
     # commit messages should be short
-    rf"(?:(?:all|every|each|any|no) {FEW}|{FEW}{w.OUTPUT} )should (?!(?:now|have been|work)\b)\S"
+    rf"(?:(?:all|every\w*|each|any\w*|no|nothing) {FEW}|{FEW}{w.OUTPUT} )should (?!(?:now|have been|work)\b)\S"
     rf"|{SUBJECT}should {FEW}{w.CEILING} {w.NUMBER}",
     # run tests with make, not pytest
     rf"{w.MANNER_VERB} {_THING}{_ANY}\S* (?:with|in|as|using) {FEW}(?:not|never|rather than) \S",
@@ -268,7 +272,7 @@ _DIRECTION = either(
     rf"(?:all|every|each|new|any) (?!time|i\b|we\b|{_PRONOUN}){FEW}"
     rf"(?:needs?|requires?|go(?:es)? (?:in|into|under|through|to)|belongs? in) (?!to\b)\S",
     # dates in ISO format
-    rf"{w.OUTPUT} (?:in|as) {FEW}(?:please|only|format)$|{w.MANNER_VERB} (?:things|everything) (?:in|as|like|step)",
+    rf"{w.OUTPUT} (?:in|as) {FEW}\S+$|{w.MANNER_VERB} (?:things|everything) (?:in|as|like|step)",
     # use Redis for caching
     rf"use (?!{w.POINTER}|the\b|my\b|an?\b)\S+ (?:\S+ )?for (?!{w.POINTER}|now)\S",
     # no need to explain

@@ -70,7 +70,8 @@ PEP_TALK = _words("""
 """)
 # An object that only points at something in the conversation.
 POINTER = _words(
-    "it, that, this, these, those, them, you, your, yours, him, her, how, what, the way, the idea, both, so, such"
+    "it, that, this, these, those, them, you, your, yours, him, her, how, what, where, the way, the idea, both, so,
+    such"
 )
 
 HABIT = _words(
@@ -136,7 +137,8 @@ OUTPUT = _words("""
     answers?, repl(?:y|ies), responses?, outputs?, summar(?:y|ies), explanations?, messages, comments, names, dates,
     times, timestamps, prices, amounts, figures, numbers, units, emails, reports, commits, examples, tone, style,
     suggestions, recommendations, pleasantries, disclaimers, preamble, caveats, apologies, sources, citations, titles,
-    headings, docs, documentation, docstrings, code, functions, variables, lines, paragraphs
+    headings, docs, documentation, docstrings, code, functions, variables, lines, paragraphs, temperatures, distances,
+    measurements
 """)
 STYLE = _words("""
     short(?:er)?, brief, concise, terse, succinct, formal, informal, casual, polite, direct, blunt, professional,
@@ -169,7 +171,7 @@ DATE = _words("""
 
 # These make a clause an instruction and say nothing of its subject.
 FRAME_WORDS = """
-actually always never ever not no now anymore longer more any please only just must need needs want wanted like prefer
+actually always never ever not no now anymore longer more any please only just must need needs want wanted prefer
 rather use using used keep make sure remember forget ignore disregard scratch drop cancel said say told earlier
 previous rule instruction thing stop avoid instead go ahead feel free fine ok okay allowed again forward going future
 here onwards let may mind also too switch change changed times time every each shall ought required longer apply

@@ -57,6 +57,7 @@ class Grammar:
     negation: re.Pattern[str]
     change: re.Pattern[str]  # "actually", "now"
     addition: re.Pattern[str]  # "also"
+    mention: re.Pattern[str]  # speaks of an instruction, as "what I said about tabs" does, without giving it
     several: re.Pattern[str]  # "or"
     rejected: re.Pattern[str]  # group 1 is the "tabs" of "spaces instead of tabs"
     settings: Mapping[str, re.Pattern[str]]  # what has one value at a time; any groups say whose it is

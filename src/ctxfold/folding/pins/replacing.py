@@ -33,6 +33,7 @@ class _Claim:
     setting: str | None
     rejects: frozenset[str]
     forbids: bool
+    mentions: bool
     lists: bool  # names several things, of which a correction may reach only one
 
 
@@ -84,12 +85,13 @@ def _claim_fit(new: _Claim, old: _Claim, pin: _Pin) -> _Fit:
         return _Fit.EXACT
     if new.kind in REVOKING:
         return _revocation_fit(new, old)
-    if pin.adds and new.kind is not Kind.UPDATE:
+    if new.mentions or (pin.adds and new.kind is not Kind.UPDATE):
         return _Fit.NONE
     if new.setting or old.setting:
         return _setting_fit(new, old, pin)
     if new.topic and new.topic == old.topic and new.rejects >= old.rejects:
-        return _Fit.EXACT  # said again, or turned round
+        is_as_firm = new.kind in (old.kind, Kind.RULE) or old.kind in REVOKING
+        return _Fit.EXACT if new.forbids != old.forbids or is_as_firm else _Fit.NONE  # turned round, or said again
     chosen = set(old.topic)
     if new.rejects and not old.forbids and new.rejects <= chosen <= new.terms and old.rejects <= new.terms:
         return _Fit.EXACT  # "spaces instead of tabs"
@@ -163,6 +165,7 @@ def _claim(clause: Clause, grammar: Grammar) -> _Claim:
         setting=setting,
         rejects=rejects,
         forbids=bool(grammar.negation.search(said)),
+        mentions=bool(grammar.mention.search(said)),
         lists=bool(grammar.several.search(said)),
     )
 

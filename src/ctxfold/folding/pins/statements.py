@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from ctxfold.folding.pins.clauses import Reading, read
 from ctxfold.folding.pins.grammar import FIRM, Kind, any_of
@@ -117,11 +118,11 @@ def _listed(text: str, line: Line, items: Sequence[Line]) -> list[Statement]:
             return []
     kinds = (Kind.PREFERENCE if _SOFT_HEADING.search(heading) else Kind.RULE,)
     items = [item for item in items if item.end - item.start <= _LONGEST_SENTENCE]
-    stand_alone = [any(sentence.reading.kinds for sentence in _sentences(text, item)) for item in items]
-    if _SCOPE_HEADING.match(heading) and not any(stand_alone):
+    item_kinds = [[kind for sentence in _sentences(text, item) for kind in sentence.reading.kinds] for item in items]
+    if _SCOPE_HEADING.match(heading) and not any(item_kinds):
         return []
-    if items and items[-1].end - start <= _LONGEST_LIST and (governs or not all(stand_alone)):
-        return [Statement(start, items[-1].end, kinds)]
+    if items and items[-1].end - start <= _LONGEST_LIST and (governs or not all(item_kinds)):
+        return [Statement(start, items[-1].end, (*kinds, *chain.from_iterable(item_kinds)))]
     return [Statement(item.start, item.end, kinds) for item in items]
 
 
