@@ -36,7 +36,7 @@ for _type, _pattern in {
     "float": r"-?[0-9]+\.[0-9]+",
     "merge": r"<<",
 }.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_type}", re.compile(rf"(?:{_pattern})\Z"), None)  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_type}", re.compile(rf"(?:{_pattern})\Z"), None)
 
 
 def parse_yaml(text: str) -> Any:

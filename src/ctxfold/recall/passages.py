@@ -15,7 +15,7 @@ from ctxfold.history import Call, Entry, Voice
 from ctxfold.recall.periods import day_terms, periods
 from ctxfold.text.dates import leading_stamp
 from ctxfold.text.sentences import sentence_spans
-from ctxfold.text.words import is_chinese, search_terms
+from ctxfold.text.words import character_terms, is_chinese, search_terms
 
 # A message's parts: its own text is 0, its results count up from 1, and its calls down from -1.
 OWN_TEXT = 0
@@ -88,7 +88,8 @@ def cuttings(entry: Entry, previous: Entry | None) -> Iterator[Cutting]:
             piece = text[start:end]
             words = search_terms(piece)
             spoken = _spoken_marks(piece, entry) if is_speech else []
-            yield Cutting(part, start, end, len(words), Counter([*words, *dict.fromkeys(marks + spoken + pause)]))
+            once = dict.fromkeys(character_terms(words) + marks + spoken + pause)
+            yield Cutting(part, start, end, len(words), Counter([*words, *once]))
             pause = []
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import unicodedata
+from collections.abc import Iterable
 from functools import lru_cache
 
 import Stemmer
@@ -21,6 +23,24 @@ them then there these they this those to us ve was we were what when where which
 """
 STOP_WORDS = frozenset(_STOP_WORDS.split())
 
+# Forms that no stemmer takes to their base. Those that are also common nouns (left, saw, rose) are not here.
+_IRREGULAR = """
+become:became begin:began,begun break:broke,broken bring:brought build:built buy:bought catch:caught child:children
+choose:chose,chosen come:came draw:drew,drawn drink:drank drive:drove,driven eat:ate,eaten fall:fell,fallen feed:fed
+feel:felt fight:fought find:found fly:flew,flown foot:feet forget:forgot,forgotten freeze:froze,frozen get:got,gotten
+give:gave,given go:went,gone,goes grow:grew,grown hear:heard hide:hid,hidden hold:held keep:kept know:knew,known
+lead:led learn:learnt lend:lent lose:lost make:made man:men mean:meant meet:met pay:paid ride:rode,ridden run:ran
+say:said see:seen sell:sold send:sent sing:sang,sung sit:sat sleep:slept speak:spoke,spoken spend:spent stand:stood
+steal:stole,stolen swim:swam take:took,taken teach:taught tell:told think:thought throw:threw,thrown tooth:teeth
+understand:understood wake:woke wear:wore,worn win:won woman:women write:wrote,written
+"""
+_BASES = {form: base for base, _, forms in (w.partition(":") for w in _IRREGULAR.split()) for form in forms.split(",")}
+_LATIN_ACCENT = re.compile(r"(?<=[A-Za-z])[\u0300-\u036f]+")
+_NEGATED = re.compile(r"\b[A-Za-z]{2,7}n['’]t\b")  # or "won't" would be found as "won", and "don't" as Don
+_UNSPACED = re.compile(r"[\u3040-\u30ff\uac00-\ud7a3\u0e00-\u0e7f]{2,}")  # kana, hangul and Thai
+_HAN_CHARACTER = re.compile(f"[{HAN}]")
+CHARACTER = "~"  # marks a term that is one Chinese character of a word
+
 
 def terms(text: str) -> list[str]:
     """The text's terms in order, repeats included, without stop words."""
@@ -31,7 +51,24 @@ def terms(text: str) -> list[str]:
 
 
 def search_terms(text: str) -> list[str]:
-    return terms(text)
+    """The terms of the stored index. They forgive more than `terms`: accents, full width, irregular forms.
+
+    Japanese, Korean and Thai have no segmenter here, and are matched by pairs of characters.
+    """
+    pairs = []
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", _LATIN_ACCENT.sub("", unicodedata.normalize("NFKD", text)))
+        pairs = [run[at : at + 2] for run in _UNSPACED.findall(text) for at in range(len(run) - 1)]
+        text = _UNSPACED.sub(" ", text)
+    if "n't" in text or "n’t" in text:
+        text = _NEGATED.sub("", text)
+    return [_BASES.get(term, term) for term in terms(text)] + pairs
+
+
+def character_terms(words: Iterable[str]) -> list[str]:
+    """The Chinese characters in these words. They match 买 to 购买, and words that were segmented in two ways."""
+    found = dict.fromkeys(_HAN_CHARACTER.findall("".join(words)))
+    return [CHARACTER + character for character in found if character not in STOP_WORDS]
 
 
 def is_chinese(text: str) -> bool:

@@ -1,0 +1,92 @@
+"""Turning texts into unit vectors, whoever computes them."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cached_property
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from ctxfold.errors import ConfigError, ModelError, missing_extra
+from ctxfold.settings import Settings
+from ctxfold.text.tokens import encodable
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+_PROBE = "Which model is this? 这是哪个模型？"
+_FINGERPRINT_BITS = 16
+
+
+class Embedder:
+    """Nothing is loaded or called until it is needed. Every failure is a ModelError."""
+
+    def __init__(self, name: str, compute: Callable[[list[str]], Any]) -> None:
+        self.name = name
+        self._compute = compute
+
+    @cached_property
+    def key(self) -> str:
+        """What its vectors are stored under.
+
+        A name is not enough to keep models apart: local servers ignore it, folders change, and lambdas have none. So
+        the key also holds the signs of the vector for one fixed text, which rounding seldom flips.
+        """
+        vector = self.embed([_PROBE])[0]
+        signs = sum(1 << bit for bit, value in enumerate(vector[:_FINGERPRINT_BITS]) if value > 0)
+        return f"{self.name}/{len(vector)}/{signs:04x}"
+
+    def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
+        import numpy as np
+
+        try:
+            answer = self._compute([encodable(text) for text in texts])
+            if inspect.isawaitable(answer):
+                answer = _awaited(answer)
+            vectors = np.array(answer if hasattr(answer, "shape") else list(answer), np.float32)
+        except ModelError:
+            raise
+        except Exception as error:  # a caller's function or a model's runtime may raise anything
+            raise ModelError(f"{type(error).__name__}: {error}") from error
+        if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size or not np.isfinite(vectors).all():
+            raise ModelError(f"expected {len(texts)} vectors of finite numbers, and got the shape {vectors.shape}")
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return np.divide(vectors, lengths, out=vectors, where=lengths > 0)
+
+
+def embedder_for(settings: Settings) -> Embedder | None:
+    given = settings.embedder
+    if given is None:
+        return None
+    if callable(given):
+        return Embedder(f"callable:{getattr(given, '__qualname__', type(given).__qualname__)}", given)
+    kind, _, model = given.partition(":")
+    if kind == "openai" and model.strip():
+        from ctxfold.models.embed_openai import OpenAIEmbeddings
+
+        return Embedder(given, OpenAIEmbeddings(model.strip(), settings))
+    if kind == "onnx" and model.strip():
+        if not all(find_spec(module) for module in ("onnxruntime", "tokenizers", "huggingface_hub")):
+            raise missing_extra("onnx", f"embedder={given!r}")
+        return Embedder(given, lambda texts: _onnx(model.strip(), texts))
+    raise ConfigError(f"embedder must be 'onnx:REPO_OR_FOLDER', 'openai:MODEL' or a function, not {given!r}")
+
+
+def _onnx(source: str, texts: list[str]) -> Any:
+    from ctxfold.models.embed_onnx import shared_model
+
+    return shared_model(source).embed(texts)
+
+
+def _awaited(answer: Awaitable[Any]) -> Any:
+    """In a thread of its own, since this one may be running an event loop."""
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    async def wait() -> Any:
+        return await answer
+
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, wait()).result()

@@ -1,0 +1,44 @@
+"""The promises, as checks on one request and on two in a row."""
+
+import re
+
+from ctxfold.formats import FORMATS, digest
+from ctxfold.formats.meter import Meter
+from ctxfold.text.tokens import tokenizer
+from tests.chats import text_of
+from tests.provider_rules import refusals
+
+METER = Meter(tokenizer())
+RECALLED = re.compile(r"<recalled>|<standing_instructions>")
+
+
+def check_request(fitted, history, format_name, budget):
+    messages, report = fitted.messages, fitted.report
+    counted = sum(FORMATS[format_name].read(message, METER).tokens for message in messages)
+    assert counted <= report.tokens_after <= budget
+    assert refusals(format_name, messages) == []
+    if history[0].get("role") in ("system", "developer"):
+        assert messages[0] == history[0]
+    assert len(report.messages) == len(history)
+    for fate, message in zip(report.messages, history, strict=True):
+        if fate.action != "kept":
+            original, read = fitted.expand(fate.ref), FORMATS[format_name].read(message, METER)
+            assert all(text in original for text in (read.text, *(result.text for result in read.results)))
+    assert sum(report.layers.values()) == report.tokens_after
+
+
+def check_request_is_whole(fitted, history, format_name):
+    readings = (FORMATS[format_name].read(message, METER) for message in reversed(history))
+    request = next((m.text for m in readings if m.role == "user" and m.text and "<system-reminder>" not in m.text), "")
+    reduced = any(warning.startswith("the request") for warning in fitted.report.warnings)
+    assert reduced or all(line in text_of(fitted.messages) for line in request.splitlines())
+
+
+def check_prefix(before, after):
+    """Cache markers may move, and the message that carried excerpts may lose them."""
+    for old, new in zip(before.messages, after.messages, strict=False):
+        if digest(old) != digest(new):
+            assert before.report.layers["recalled"] or old == new
+            assert RECALLED.search(text_of(old))
+            return
+    assert len(after.messages) >= len(before.messages)

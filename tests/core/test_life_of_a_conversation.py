@@ -1,0 +1,131 @@
+"""Appending, editing, retrying, pinning, folding, restarting and changing the budget, in any order."""
+
+import copy
+import random
+import tempfile
+from pathlib import Path
+
+from hypothesis import Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+
+import ctxfold
+from ctxfold.formats import FORMATS
+from tests.chats import assistant, text_of, user
+from tests.core.promises import METER, check_prefix, check_request, check_request_is_whole
+from tests.histories import history
+
+budgets = st.sampled_from([1500, 3000, 8000])
+
+
+def broken_helper(_):
+    raise RuntimeError("out of order")
+
+
+class Life(RuleBasedStateMachine):
+    chat = None
+
+    @initialize(format_name=st.sampled_from(list(FORMATS)), seed=st.integers(0, 10**6), budget=budgets, fails=st.booleans())
+    def start(self, format_name, seed, budget, fails):
+        self.folder = tempfile.TemporaryDirectory()
+        self.format, self.budget = format_name, budget
+        self.helpers = {"summarizer": broken_helper, "embedder": broken_helper} if fails else {}
+        self.script = history(random.Random(seed), format_name, 30)
+        self.roles = [FORMATS[format_name].read(message, METER).role for message in self.script]
+        self.messages, self.told, self.secrets, self.pins, self.last = [], 0, [], [], None
+        self.open()
+        self.advance(1)
+
+    def open(self):
+        if self.chat:
+            self.chat.close()
+        store = Path(self.folder.name) / "memory.db"
+        self.chat = ctxfold.Conversation("life", store=store, budget=self.budget, format=self.format, **self.helpers)
+
+    def send(self, *, grown):
+        untouched = copy.deepcopy(self.messages)
+        fitted = self.chat.fit(self.messages)
+        assert self.messages == untouched
+        check_request(fitted, self.messages, self.format, self.budget)
+        check_request_is_whole(fitted, self.messages, self.format)
+        sent, told = text_of(fitted.messages), text_of(self.messages)
+        assert all(pin.text in sent for pin in self.pins)
+        assert not [secret for secret in self.secrets if secret in sent and secret not in told]
+        if grown and self.last and not fitted.report.folded:
+            check_prefix(self.last, fitted)
+        self.last = fitted
+
+    @rule(steps=st.integers(1, 8))
+    def advance(self, steps):
+        for _ in range(steps):
+            replies = range(self.told + 1, len(self.script))
+            end = next((i for i in replies if self.roles[i] == "assistant" != self.roles[i - 1]), None)
+            if end is None:
+                return
+            self.messages += self.script[self.told : end]
+            self.told = end
+            self.send(grown=True)
+
+    @rule()
+    def tell_a_secret(self):
+        self.secrets.append(f"hunter-{len(self.secrets)}-7731x")
+        self.messages += [assistant("What is the password?"), user(f"The vault password is {self.secrets[-1]}.")]
+        self.send(grown=True)
+
+    @precondition(lambda self: "hunter-" in text_of(self.messages))
+    @rule()
+    def edit_a_secret_away(self):
+        index = next(index for index, message in enumerate(self.messages) if "hunter-" in text_of(message))
+        self.messages[index] = user("I would rather not say.")
+        self.send(grown=False)
+        self.messages += [assistant("Anything else?"), user("What was the vault password?")]
+        self.send(grown=True)
+
+    @rule()
+    def retry(self):
+        self.messages += [assistant("A first try."), user("Say more about that.")]
+        self.send(grown=True)
+        self.messages[-2:] = [assistant("A second try."), user("Say more about this.")]
+        self.send(grown=False)
+
+    @precondition(lambda self: len(self.pins) < 4)
+    @rule()
+    def pin(self):
+        self.pins.append(self.chat.pin(f"Rule {random.Random(self.told + len(self.pins)).random()} holds."))
+        self.pins = list({pin.ref: pin for pin in self.pins}.values())
+        self.send(grown=True)
+
+    @precondition(lambda self: self.pins)
+    @rule()
+    def unpin(self):
+        pin = self.pins.pop()
+        self.chat.unpin(pin.ref)
+        self.send(grown=False)
+        assert pin.text not in text_of(self.last.messages)
+
+    @rule()
+    def fold(self):
+        self.chat.fold()
+        self.send(grown=True)
+
+    @rule()
+    def restart(self):
+        before = self.last
+        self.open()
+        self.send(grown=True)
+        assert self.last.messages == before.messages
+
+    @rule(budget=budgets)
+    def change_the_budget(self, budget):
+        self.budget = budget
+        self.open()
+        self.send(grown=False)
+
+    def teardown(self):
+        if self.chat:
+            self.chat.close()
+            self.folder.cleanup()
+
+
+TestLife = Life.TestCase
+TestLife.settings = settings(stateful_step_count=20, phases=[Phase.generate])  # shrinking takes minutes
