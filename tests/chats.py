@@ -21,7 +21,11 @@ def assistant(text):
 
 def call(call_id, name="lookup", **arguments):
     function = {"name": name, "arguments": json.dumps(arguments, ensure_ascii=False)}
-    return {"role": "assistant", "content": None, "tool_calls": [{"id": call_id, "type": "function", "function": function}]}
+    return {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": [{"id": call_id, "type": "function", "function": function}],
+    }
 
 
 def result(call_id, text):
@@ -36,7 +40,9 @@ def prose(seed, sentences):
 
 def small_talk(turns, start=0):
     """About a hundred tokens a turn."""
-    pairs = ((user(f"Describe scene {n}. {prose(n, 2)}"), assistant(prose(-n - 1, 7))) for n in range(start, start + turns))
+    pairs = (
+        (user(f"Describe scene {n}. {prose(n, 2)}"), assistant(prose(-n - 1, 7))) for n in range(start, start + turns)
+    )
     return [message for pair in pairs for message in pair]
 
 

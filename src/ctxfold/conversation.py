@@ -13,6 +13,7 @@ from ctxfold.cold import Hit
 from ctxfold.config import load_settings
 from ctxfold.driver import Driver, Pin
 from ctxfold.errors import ConfigError, InputError, StoreError
+from ctxfold.recall_tool import RecallTool
 from ctxfold.report import Result
 from ctxfold.stores import open_store
 
@@ -96,6 +97,11 @@ class Conversation:
     def expand(self, ref: str) -> str:
         """The original that a ref names."""
         return self._driver.expand(ref)
+
+    @property
+    def recall_tool(self) -> RecallTool:
+        """A tool by which the model searches this conversation and reads originals."""
+        return RecallTool(self.search, self.expand, self._driver.settings)
 
     def pin(self, text: str) -> Pin:
         """Add a standing instruction, which every request then carries word for word."""

@@ -14,6 +14,8 @@ from typing import Any, Literal
 Strategy = Literal["full", "window", "summary", "retrieval", "hybrid"]
 FormatName = Literal["openai", "anthropic", "responses"]
 
+RECALL_TOOL = "recall_history"  # its answers are bounded, so they are never reduced on arrival
+
 _DAY = 86_400  # in seconds; no wait is longer
 
 

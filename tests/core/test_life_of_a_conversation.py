@@ -25,7 +25,9 @@ def broken_helper(_):
 class Life(RuleBasedStateMachine):
     chat = None
 
-    @initialize(format_name=st.sampled_from(list(FORMATS)), seed=st.integers(0, 10**6), budget=budgets, fails=st.booleans())
+    @initialize(
+        format_name=st.sampled_from(list(FORMATS)), seed=st.integers(0, 10**6), budget=budgets, fails=st.booleans()
+    )
     def start(self, format_name, seed, budget, fails):
         self.folder = tempfile.TemporaryDirectory()
         self.format, self.budget = format_name, budget

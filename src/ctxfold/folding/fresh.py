@@ -7,10 +7,11 @@ from dataclasses import replace
 from msgspec import structs
 
 from ctxfold.folding.scene import Plan, Scene
-from ctxfold.folding.shorten import is_exempt, pieces_of, shorten
+from ctxfold.folding.shorten import Piece, is_exempt, pieces_of, shorten
 from ctxfold.folding.task import open_requests, question_of
 from ctxfold.history import Entry, Voice
 from ctxfold.rounds import rounds_of
+from ctxfold.settings import RECALL_TOOL
 
 
 def with_fresh_results_reduced(scene: Scene, plan: Plan) -> Plan:
@@ -21,7 +22,7 @@ def with_fresh_results_reduced(scene: Scene, plan: Plan) -> Plan:
     fresh, room, signed_later = dict(plan.fresh), scene.limits.budget, False
     for round_ in reversed(rounds_of(entries)):
         for piece in pieces_of(scene, plan, round_):
-            if piece.is_output and piece.tokens > cap and not is_exempt(scene, piece):
+            if piece.is_output and piece.tokens > cap and not is_exempt(scene, piece) and not _is_recall(piece):
                 if piece.result in plan.shortened.get(piece.entry.number, ()) or scene.tokenizer.fits(piece.text, cap):
                     continue  # decided before, or large by its images, which the model has yet to see
                 short = shorten(scene, piece, cap, _question_for(scene, plan, piece.entry), "large tool result")
@@ -31,6 +32,11 @@ def with_fresh_results_reduced(scene: Scene, plan: Plan) -> Plan:
         if room < 0:  # what is older will be folded or reduced further in any case
             break
     return replace(plan, fresh=fresh)
+
+
+def _is_recall(piece: Piece) -> bool:
+    """An MCP client puts the server's name before a tool's."""
+    return piece.call is not None and piece.call.name.endswith(RECALL_TOOL)
 
 
 def _has_new_output(entry: Entry, plan: Plan) -> bool:

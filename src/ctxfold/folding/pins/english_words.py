@@ -69,10 +69,9 @@ PEP_TALK = _words("""
     take (?:care|breaks), stay (?:safe|strong)
 """)
 # An object that only points at something in the conversation.
-POINTER = _words(
-    "it, that, this, these, those, them, you, your, yours, him, her, how, what, where, the way, the idea, both, so,
-    such"
-)
+POINTER = _words("""
+    it, that, this, these, those, them, you, your, yours, him, her, how, what, where, the way, the idea, both, so, such
+""")
 
 HABIT = _words(
     "always, never, only, usually, generally, typically, normally, mostly, rarely, seldom, exclusively, primarily"
