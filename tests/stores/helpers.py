@@ -1,5 +1,7 @@
 import multiprocessing
+import sqlite3
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 
 from ctxfold.stores.base import Passage
 
@@ -28,3 +30,8 @@ def at_once(work, *arguments, processes=8):
     """The results of `work(worker, *arguments)` in processes that all start at the same moment."""
     with ProcessPoolExecutor(processes, FORK, FORK.Barrier(processes).wait) as pool:
         return [job.result() for job in [pool.submit(work, worker, *arguments) for worker in range(processes)]]
+
+
+def query_file(path, statement):
+    with closing(sqlite3.connect(path)) as connection, connection:
+        return connection.execute(statement).fetchall()

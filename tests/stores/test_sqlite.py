@@ -11,12 +11,7 @@ import pytest
 from ctxfold.errors import StoreError
 from ctxfold.stores import open_store, sqlite
 from ctxfold.stores.sqlite_schema import MIGRATIONS
-from tests.stores.helpers import indexed, message, started
-
-
-def query(path, statement):
-    with closing(sqlite3.connect(path)) as connection, connection:
-        return connection.execute(statement).fetchall()
+from tests.stores.helpers import indexed, message, query_file, started
 
 
 def files(path):
@@ -61,8 +56,8 @@ def test_a_path_that_cannot_hold_a_store_is_explained(tmp_path, name, cause):
 
 
 def _another_programs(path):
-    query(path, "PRAGMA journal_mode = WAL")
-    query(path, "CREATE TABLE notes (text)")
+    query_file(path, "PRAGMA journal_mode = WAL")
+    query_file(path, "CREATE TABLE notes (text)")
 
 
 def _another_programs_after_its_crash(path):
@@ -75,7 +70,7 @@ def _another_programs_after_its_crash(path):
 
 def _newer(path):
     fill(path)
-    query(path, "PRAGMA user_version = 99")
+    query_file(path, "PRAGMA user_version = 99")
 
 
 def _truncated(path):
@@ -93,7 +88,7 @@ def _overwritten(path):
     [
         (lambda path: path.write_text('[{"role": "user"}]'), "not a ctxfold store"),
         (lambda path: path.write_text("\n"), "not a ctxfold store"),
-        (lambda path: query(path, "CREATE TABLE conversations (id)"), "not a ctxfold store"),
+        (lambda path: query_file(path, "CREATE TABLE conversations (id)"), "not a ctxfold store"),
         (_another_programs, "not a ctxfold store"),
         (_another_programs_after_its_crash, "not a ctxfold store"),
         (_newer, "newer ctxfold: its format is 99"),
@@ -119,23 +114,25 @@ def test_a_file_that_cannot_be_used_is_left_untouched(path, make, cause):
 )
 def test_a_spoilt_record_is_an_error_and_not_a_gap(path, edit):
     fill(path)
-    query(path, edit)
+    query_file(path, edit)
     with closing(open_store(path)) as store, pytest.raises(StoreError, match="damaged"):
         store.shelf("acme", "chat").read(0)
 
 
 def test_migrations_run_in_order_once_and_all_or_nothing(path, monkeypatch):
     fill(path)
-    assert query(path, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x63747866, 1)]
+    assert query_file(path, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x63747866, 1)]
     later = [*MIGRATIONS, ("CREATE TABLE later (n)",), ("INSERT INTO later VALUES (3)",)]
     monkeypatch.setattr(sqlite, "MIGRATIONS", [*later, ("nonsense",)])
     with pytest.raises(StoreError, match="nonsense"):
         open_store(path)
-    assert query(path, "PRAGMA user_version") == [(1,)]
+    assert query_file(path, "PRAGMA user_version") == [(1,)]
     monkeypatch.setattr(sqlite, "MIGRATIONS", later)
     for _ in range(2):
         open_store(path).close()
-    assert query(path, "SELECT n, user_version, count(*) FROM later, pragma_user_version, messages") == [(3, 3, 199)]
+    assert query_file(path, "SELECT n, user_version, count(*) FROM later, pragma_user_version, messages") == [
+        (3, 3, 199)
+    ]
 
 
 def test_a_person_can_query_it(path):
@@ -150,13 +147,13 @@ def test_a_person_can_query_it(path):
     ]
     with closing(open_store(path)) as store:
         assert store.shelf("acme", "chat").append(0, records)
-    assert query(path, "SELECT conversation, number, role, text FROM messages WHERE number") == [
+    assert query_file(path, "SELECT conversation, number, role, text FROM messages WHERE number") == [
         ("chat", 1, "user", "预算不超过 5000 元"),
         ("chat", 2, "user", "one\ntwo"),
     ]
-    assert query(path, "SELECT text, message, unpinned FROM pins") == [("预算", 1, 0), ("Be brief.", None, 1)]
-    assert query(path, "SELECT kind, json_extract(body, '$.cut') FROM decisions") == [("fold", 1)]
-    assert query(path, "SELECT position FROM records WHERE body LIKE '%不超过%'") == [(0,)]
+    assert query_file(path, "SELECT text, message, unpinned FROM pins") == [("预算", 1, 0), ("Be brief.", None, 1)]
+    assert query_file(path, "SELECT kind, json_extract(body, '$.cut') FROM decisions") == [("fold", 1)]
+    assert query_file(path, "SELECT position FROM records WHERE body LIKE '%不超过%'") == [(0,)]
 
 
 def test_deleting_leaves_no_trace_in_the_file_or_its_log(path):
