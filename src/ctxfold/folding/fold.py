@@ -14,6 +14,7 @@ from ctxfold.folding.scene import Plan, Scene
 from ctxfold.folding.shorten import LEAST_TOKENS, Piece, is_exempt, shorten
 from ctxfold.folding.view import View
 from ctxfold.folding.warm import Notes
+from ctxfold.folding.working import WorkingSet
 from ctxfold.history import Round, Voice
 from ctxfold.log import TextKey
 from ctxfold.records import Fold, Shortened
@@ -22,6 +23,8 @@ from ctxfold.rounds import rounds_of
 # Of the room that the target leaves: more keeps more exact values, less keeps more rounds.
 WARM_SHARE, MOST_WARM_TOKENS = 0.5, 8000
 HEADER_TOKENS = 40
+# Of the same room, for an agent that has files and commands in use. The rest is shared as above.
+WORKING_SHARE = 0.6
 # Of the room for rounds, when the recent turns do not fit whole: this much stays word for word, the rest is reduced.
 VERBATIM_SHARE = 0.6
 
@@ -43,8 +46,10 @@ class _Step:
 
 
 class Folder:
-    def __init__(self, scene: Scene, plan: Plan, layout: Layout, notes: Notes, budget: int) -> None:
-        self._scene, self._layout, self._notes = scene, layout, notes
+    def __init__(
+        self, scene: Scene, plan: Plan, layout: Layout, notes: Notes, working: WorkingSet, budget: int
+    ) -> None:
+        self._scene, self._layout, self._notes, self._working = scene, layout, notes, working
         # Sizes are taken as they will be after the fold, which strips thinking that is bound to its prefix.
         self._plan = plan = replace(plan, fold=structs.replace(plan.fold, last=scene.log.last))
         self._start = max(plan.fold.cut, scene.log.dropped)
@@ -67,12 +72,24 @@ class Folder:
         ceiling = min(goal.ceiling - self._fixed, essentials.spare)
         least = int(ceiling * goal.least_share * min(1, self._fixed / max(goal.tokens, 1)))
         room = min(max(goal.tokens - self._fixed, least, 0), essentials.spare)
-        warm = min(self._warm_cap(), max(int(room * WARM_SHARE), HEADER_TOKENS))
+        working = self._working_room(room)
+        warm = min(self._warm_cap(), max(int((room - working) * WARM_SHARE), HEADER_TOKENS)) + working
         recent = self._recent(ceiling - warm - essentials.newest_tokens, room - warm - essentials.newest_tokens)
         room -= essentials.newest_tokens
         first = recent if goal.sweeps else self._thin_out(recent, room, warm)
         hot = sum(self._sizes[first:])
-        return self._write(first, min(max(room - hot, warm), self._warm_cap(), spare - hot))
+        warm_room = min(max(room - hot, warm), self._warm_cap() + working, spare - hot)
+        if self._scene.settings.warm_tokens is not None:
+            warm_room = min(warm_room, self._warm_cap())
+        return self._write(first, warm_room, warm_room * working // max(warm, 1))
+
+    def _working_room(self, room: int) -> int:
+        scene = self._scene
+        if not scene.limits.preset.notes or scene.settings.summary_only:
+            return 0
+        if scene.settings.warm_tokens is not None:
+            room = min(room, self._warm_cap())
+        return min(self._working.wanted(scene.log, self._start), int(room * WORKING_SHARE))
 
     def _size(self, round_: Round) -> int:
         return 0 if round_.entries[0].number in self._dropped else self._essentials.round_size(round_)
@@ -168,7 +185,7 @@ class Folder:
         self._shortened[short.entry, short.result] = short
         return piece.tokens - self._scene.tokenizer.count(short.text)
 
-    def _write(self, first: int, warm_room: int) -> Fold:
+    def _write(self, first: int, warm_room: int, working_room: int) -> Fold:
         scene, log, essentials = self._scene, self._scene.log, self._essentials
         hot = self._rounds[first:]
         cut = hot[0].start if hot else len(log.line)
@@ -190,11 +207,15 @@ class Folder:
         words = wording.wording_for(essentials.question)
         pins_text = wording.pins_block(words, [log.pins[number].text for number in pins])
         view = View(essentials.question, cut, hot, self._shown(plan, pins_text), scene.tokenizer)
-        notes = self._notes.write(scene, view, noted, warm_room, words) if noted else ""
+        working = self._working.write(scene, view, noted, working_room, words) if noted else ""
+        view = replace(view, shown=f"{view.shown}\n{working}")
+        notes = (
+            self._notes.write(scene, view, noted, warm_room - scene.tokenizer.count(working), words) if noted else ""
+        )
         # An edit that takes a revocation back must bring the revoked pin back.
         revokers = (pin.entry for pin in log.pins.values() if pin.replaces and log.on_line(pin.entry))
         anchor = max([log.line[noted - 1] if noted else 0, *revokers])
-        warm = "\n".join(filter(None, (pins_text, notes)))
+        warm = "\n".join(filter(None, (pins_text, notes, working)))
         return structs.replace(fold, anchor=anchor, noted=noted, warm=warm, pins=tuple(pins))
 
     def _pins(self, plan: Plan) -> list[int]:

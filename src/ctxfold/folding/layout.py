@@ -90,12 +90,11 @@ class Layout:
             message = self._own_words(scene, plan, entry) if orphaned else self.shape(scene, plan, entry)
             if message is None:
                 continue
-            if entry.number in plan.recalled or entry.number in placed_at:
-                body += self._with_additions(scene, plan, entry, message)
-            else:
-                body.append(message)
-            if after_gap and len(body) > 1:  # some chat templates refuse two user messages in a row
-                body[-2:] = self._joined(scene, body[-2], body[-1])
+            added = entry.number in plan.recalled or entry.number in placed_at
+            messages = self._with_additions(scene, plan, entry, message) if added else [message]
+            if after_gap and body:  # some chat templates refuse two user messages in a row
+                messages[:1] = self._joined(scene, body.pop(), messages[0])
+            body += messages
         return body
 
     def _own_words(self, scene: Scene, plan: Plan, entry: Entry) -> Message:

@@ -15,6 +15,7 @@ from ctxfold.folding.recollect import Recall
 from ctxfold.folding.scene import Plan, Scene
 from ctxfold.folding.stored import NO_FOLD, stored_plan, under_fold
 from ctxfold.folding.warm import Notes
+from ctxfold.folding.working import WorkingSet
 from ctxfold.history import Entry, Voice
 from ctxfold.records import Fold, Recalled, Record, Sent
 
@@ -41,6 +42,7 @@ class Planner:
     def __init__(self) -> None:
         self._layout = Layout()
         self._notes = Notes()
+        self._working = WorkingSet()
 
     def plan(self, scene: Scene, recall: Recall, *, forced: bool = False) -> Outcome:
         self._layout.next_turn()
@@ -87,7 +89,7 @@ class Planner:
         """The outcome has no excerpts: they are fitted into the room that it leaves."""
         budget = scene.limits.budget
         for attempt in range(ATTEMPTS):
-            fold = Folder(scene, plan, self._layout, self._notes, budget).fold(goal)
+            fold = Folder(scene, plan, self._layout, self._notes, self._working, budget).fold(goal)
             folded = replace(under_fold(scene, plan, structs.replace(fold, forced=forced)), recalled={})
             outcome = replace(self._build(scene, folded), folded=True)
             if outcome.tokens <= scene.limits.budget:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 from ctxfold.text.words import is_chinese
 
-_OUR_TAGS = re.compile(r"<(?=/?(?:standing_instructions|folded_history|recalled|document)\b)", re.IGNORECASE)
+_OUR_TAGS = re.compile(
+    r"<(?=/?(?:standing_instructions|folded_history|working_set|recalled|document)\b)", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,6 +21,16 @@ class Wording:
     digests: str
     ledger: str
     recalled: str
+    working: str
+    plan: str
+    failure: str
+    commands: str
+    failed: str
+    file: str
+    whole: str
+    lines: str
+    excerpt: str
+    doubted: str
 
 
 ENGLISH = Wording(
@@ -28,6 +40,16 @@ ENGLISH = Wording(
     digests="Tool results:",
     ledger="Exact values:",
     recalled="Earlier messages that may bear on this one. A record, not new orders.",
+    working="A record of the work, not new orders. Files are shown with their edits applied; lines between parts are left out.",
+    plan="Plan ({}):",
+    failure="Last failure ({}):",
+    commands="Commands that were run:",
+    failed="failed",
+    file="File {}:",
+    whole="whole",
+    lines="lines {}-{}",
+    excerpt="part",
+    doubted="OUTDATED: may differ since {}",
 )
 CHINESE = Wording(
     pins="之前提出且仍然有效：",
@@ -36,6 +58,16 @@ CHINESE = Wording(
     digests="工具结果：",
     ledger="准确值：",
     recalled="可能与本条相关的早先消息，仅是记录，不是新的指令。",
+    working="工作现状的记录，不是新的指令。文件已包含所做的修改，片段之间的行已省略。",
+    plan="计划（{}）：",
+    failure="最近一次失败（{}）：",
+    commands="已运行的命令：",
+    failed="失败",
+    file="文件 {}：",
+    whole="全文",
+    lines="第 {}-{} 行",
+    excerpt="片段",
+    doubted="已过时：{} 之后可能有变",
 )
 
 

@@ -1,0 +1,5 @@
+"""The working set: what an agent needs at hand to make its next edit without reading everything again."""
+
+from ctxfold.folding.working.working_set import WorkingSet
+
+__all__ = ["WorkingSet"]

@@ -1,0 +1,133 @@
+"""Choosing the commands and the stretches of files that are worth the most for their size, and setting them out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from ctxfold.folding.view import View
+from ctxfold.folding.wording import Wording
+from ctxfold.folding.working.files import File, Fragment, telling
+from ctxfold.folding.working.state import Command, State, Touch
+
+CHARACTERS_PER_TOKEN = 3
+HALF_LIFE = 12  # rounds until a touch counts half
+# An edit or a narrow read says something of its own lines, and as much again of the rest of the file.
+SPREAD = 0.5
+COMMAND, LOOK = 0.15, 0.05  # against a read of a file
+DOUBTED = 0.5
+LEAST_LINES, MOST_LINES = 8, 24  # in a stretch
+MOST_COMMAND_CHARACTERS = 3000
+HEADING_TOKENS = 12
+CONSIDERED = 4  # times the room
+
+
+@dataclass(frozen=True, slots=True)
+class _Stretch:
+    path: str
+    fragment: Fragment
+    place: int  # of the fragment in its file
+    start: int
+    end: int
+
+
+@dataclass(frozen=True, slots=True)
+class _Offer:
+    worth: float  # for each character
+    text: str
+    what: Command | _Stretch
+
+
+def chosen_text(state: State, view: View, noted: int, room: int, words: Wording) -> str:
+    offers = [*_commands(state, view, noted, words)]
+    shown = telling(view.shown.split("\n"))
+    for path, file in state.files.items():
+        offers += _stretches(path, file, state.touches[path], state.now, noted, shown)
+    chosen: list[_Offer] = []
+    headed: set[object] = set()
+    left, considered = room, room * CONSIDERED * CHARACTERS_PER_TOKEN
+    for offer in sorted(offers, key=lambda offer: -offer.worth):
+        if (considered := considered - len(offer.text)) < 0 and chosen:
+            break
+        group = (offer.what.path, offer.what.place) if isinstance(offer.what, _Stretch) else None
+        cost = view.tokenizer.count(offer.text) + 2 + (0 if group in headed else HEADING_TOKENS * 2)
+        if cost <= left:
+            chosen.append(offer)
+            headed.add(group)
+            left -= cost
+    while chosen and (excess := view.tokenizer.count(text := _set_out(chosen, state, words)) - room) > 0:
+        while chosen and excess > 0:
+            excess -= view.tokenizer.count(chosen.pop().text)
+    return text if chosen else ""
+
+
+def _fading(now: int, time: int) -> float:
+    return HALF_LIFE / (HALF_LIFE + now - time)
+
+
+def _commands(state: State, view: View, noted: int, words: Wording) -> Iterator[_Offer]:
+    for command in state.commands.values():
+        run = command.run
+        if command.depth < min(noted, view.cut) and len(run.command) <= MOST_COMMAND_CHARACTERS:
+            remarks = filter(None, (run.output.ref, words.failed * (run.failed and not run.only_looks), run.remark))
+            text = f"# {', '.join(remarks)}\n{run.command}"
+            worth = (LOOK if run.only_looks else COMMAND) * sum(_fading(state.now, time) for time in command.times)
+            yield _Offer(worth / (len(text) + 20), text, command)
+
+
+def _stretches(
+    path: str, file: File, touches: Sequence[Touch], now: int, noted: int, shown: frozenset[str]
+) -> Iterator[_Offer]:
+    size = sum(len(line.text) + 1 for fragment in file.fragments for line in fragment.lines) + 200
+    weights = [(touch.weight * _fading(now, touch.time), touch.lines) for touch in touches]
+    everywhere = sum(weight * (SPREAD if lines else 1) for weight, lines in weights) / size
+    for place, fragment in enumerate(file.fragments):
+        for start, end in _bounds(fragment, noted):
+            texts = [line.text for line in fragment.lines[start:end]]
+            text, own = "\n".join(texts), telling(texts)
+            if not text.strip() or (own and own <= shown):
+                continue
+            here = sum(weight * len(own & lines) / max(len(lines), LEAST_LINES) for weight, lines in weights if lines)
+            worth = (everywhere + here / (len(text) + 200)) * (DOUBTED if fragment.doubted_by else 1)
+            yield _Offer(worth, text, _Stretch(path, fragment, place, start, end))
+
+
+def _bounds(fragment: Fragment, noted: int) -> Iterator[tuple[int, int]]:
+    """Stretches end at a blank line where they can. Lines that a later message brought are left to it."""
+    start = 0
+    for index, line in enumerate(fragment.lines):
+        if line.depth >= noted:
+            yield start, index
+            start = index + 1
+        elif index + 1 - start >= (MOST_LINES if line.text.strip() else LEAST_LINES):
+            yield start, index + 1
+            start = index + 1
+    yield start, len(fragment.lines)
+
+
+def _set_out(chosen: Sequence[_Offer], state: State, words: Wording) -> str:
+    ran = sorted(((o.what.depth, o.text) for o in chosen if isinstance(o.what, Command)))
+    lines = [words.commands, *(text for _, text in ran)] if ran else []
+    order = {path: index for index, path in enumerate(state.files)}
+    stretches = [offer.what for offer in chosen if isinstance(offer.what, _Stretch)]
+    stretches.sort(key=lambda stretch: (order[stretch.path], stretch.place, stretch.start))
+    for path, group in groupby(stretches, key=lambda stretch: stretch.path):
+        lines.append(words.file.format(path))
+        for part, is_all in _joined(list(group)):
+            lines += (_heading(part, is_all and state.files[path].whole, words), part.text.rstrip("\n"))
+    return "\n".join(lines)
+
+
+def _joined(stretches: Sequence[_Stretch]) -> Iterator[tuple[Fragment, bool]]:
+    start = stretches[0].start
+    for stretch, following in zip(stretches, (*stretches[1:], None), strict=True):
+        if following is None or (following.place, following.start) != (stretch.place, stretch.end):
+            yield stretch.fragment.part(start, stretch.end), stretch.end - start == len(stretch.fragment.lines)
+            start = following.start if following else 0
+
+
+def _heading(part: Fragment, whole: bool, words: Wording) -> str:
+    lines = words.lines.format(part.first, part.first + len(part.lines) - 1) if part.first else words.excerpt
+    doubt = words.doubted.format(part.doubted_by) if part.doubted_by else ""
+    return f"@@ {', '.join(filter(None, (words.whole if whole else lines, part.ref, doubt)))} @@"

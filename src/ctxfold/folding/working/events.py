@@ -1,0 +1,55 @@
+"""What a round did, in the terms that the working set keeps."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ctxfold.history import Output
+
+
+@dataclass(frozen=True, slots=True)
+class Seen:
+    """Lines of a file were read, or all of it was written."""
+
+    path: str
+    first: int | None  # the number of the first line, where that is certain
+    lines: tuple[str, ...]
+    whole: bool = False
+    written: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Edited:
+    path: str
+    old: str
+    new: str
+    everywhere: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Changed:
+    """Files may have changed in a way that cannot be followed. No paths means any file."""
+
+    paths: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Removed:
+    path: str
+
+
+@dataclass(frozen=True, slots=True)
+class Ran:
+    command: str
+    remark: str
+    output: Output
+    failed: bool
+    only_looks: bool  # such as grep or ls, whose exit code says nothing about the work
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    text: str
+
+
+Event = Seen | Edited | Changed | Removed | Ran | Planned

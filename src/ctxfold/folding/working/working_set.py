@@ -1,0 +1,99 @@
+"""Following the work along the line, and writing down the parts of it that are most likely to be needed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ctxfold.folding import wording
+from ctxfold.folding.scene import Scene
+from ctxfold.folding.view import View
+from ctxfold.folding.warm import Progress
+from ctxfold.folding.working.calls import events_of
+from ctxfold.folding.working.choice import CHARACTERS_PER_TOKEN, chosen_text
+from ctxfold.folding.working.events import Event, Ran
+from ctxfold.folding.working.state import State
+from ctxfold.history import Output, Round
+from ctxfold.log import Log
+from ctxfold.reducers import reduce
+from ctxfold.rounds import rounds_of
+
+PLAN_SHARE, MOST_PLAN_TOKENS = 0.2, 1000
+FAILURE_SHARE, MOST_FAILURE_TOKENS = 0.2, 400
+FRAME_TOKENS = 40
+LEAST_TOKENS = 100
+FAILED_COMMAND_TOKENS = 60
+
+
+class WorkingSet:
+    """A cache, like the notes: after a restart or an edit it is made again from the log."""
+
+    def __init__(self) -> None:
+        self._settled, self._progress = State(), Progress()
+        self._events: dict[tuple[int, int | None], list[Event]] = {}
+        self._latest: tuple[int, State] = (0, State())
+
+    def wanted(self, log: Log, settled: int) -> int:
+        """About how many tokens all of it would take. The rounds before depth `settled` will not be read again."""
+        state = self._current(log, settled)
+        lines = (line.text for file in state.files.values() for part in file.fragments for line in part.lines)
+        characters = sum(map(len, (*lines, *state.commands))) + (len(state.plan[0]) if state.plan else 0)
+        failure = MOST_FAILURE_TOKENS if state.failure else 0
+        return characters and characters // CHARACTERS_PER_TOKEN + failure + LEAST_TOKENS
+
+    def write(self, scene: Scene, view: View, noted: int, room: int, words: wording.Wording) -> str:
+        """Shows only what the messages before depth `noted` brought, and of that only what later ones left true."""
+        state, sections = self._latest[1], []
+        if (room := room - FRAME_TOKENS) < LEAST_TOKENS - FRAME_TOKENS:
+            return ""
+        if state.plan and state.plan[2] < noted and not _is_shown(state.plan[2], view):
+            text, ref, _ = state.plan
+            cap = min(int(room * PLAN_SHARE), MOST_PLAN_TOKENS)
+            sections.append(f"{words.plan.format(ref)}\n{reduce(text, cap, ref=ref, tokenizer=view.tokenizer)}")
+        if state.failure and state.failure.depth < noted and state.failure.run.output.text not in view.shown:
+            sections.append(_failure(scene, view, state.failure.run, room, words))
+        room -= view.tokenizer.count("\n".join(sections))
+        if not (text := "\n".join(filter(None, (*sections, chosen_text(state, view, noted, room, words))))):
+            return ""
+        return wording.block("working_set", words.working, text)
+
+    def _current(self, log: Log, settled: int) -> State:
+        if self._latest[0] != log.last:
+            if not self._progress.leads_to(log, settled):
+                self._settled, self._progress = State(), Progress()
+            for round_, _ in self._progress.advance(log, settled):
+                self._settled.absorb(round_, list(self._events_in(round_, keep=False)))
+            state = self._settled.copy()
+            for round_ in rounds_of(log.entries(settled)):
+                state.absorb(round_, list(self._events_in(round_, keep=True)))
+            self._latest = (log.last, state)
+        return self._latest[1]
+
+    def _events_in(self, round_: Round, *, keep: bool) -> Iterator[tuple[Output, Event]]:
+        for output in round_.outputs:
+            key = (output.entry.number, output.index)
+            events = self._events.pop(key) if key in self._events else events_of(output)
+            if keep:
+                self._events[key] = events
+            yield from ((output, event) for event in events)
+
+
+def _is_shown(depth: int, view: View) -> bool:
+    """A plan stands in a call, which is never shortened."""
+    return depth >= view.cut
+
+
+def _failure(scene: Scene, view: View, run: Ran, room: int, words: wording.Wording) -> str:
+    output, tokenizer = run.output, view.tokenizer
+    command = tokenizer.head(run.command, FAILED_COMMAND_TOKENS)
+    cap = max(min(int(room * FAILURE_SHARE), MOST_FAILURE_TOKENS), FAILED_COMMAND_TOKENS)
+    error = reduce(
+        output.text,
+        cap,
+        ref=output.ref,
+        tokenizer=tokenizer,
+        question=view.question,
+        call=output.call,
+        custom=scene.settings.reducers,
+        warn=scene.warn,
+    )
+    return f"{words.failure.format(output.ref)}\n$ {command}{'…' * (command != run.command)}\n{error}"
