@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from itertools import islice, zip_longest
 
@@ -24,7 +25,7 @@ _CAUSE = re.compile(
     r"""^E\s{2,}\S | ^\s*(?:\*\*\ \()?[\w.$]*(?:Error|Exception)\b(?:[:)]|$|\ \[) | ^(?:panic|fatal\ error):
       | \berror(?:\[\w+\]|\ [A-Z]+\d+)?: | ^\[ERROR\] | \bpanicked\ at\b | ^Caused\ by:
       | ^\s*(?:Expected|Received|[Aa]ctual|expected|left|right|got|want):\s | ^\s*[Aa]ssertion\b.*failed
-      | ^\s*\S+\.go:\d+:""",
+      | ^\s*+[^\s:]++(?<=\.go):\d+:""",
     re.VERBOSE,
 )
 # Which test it was.
@@ -32,13 +33,17 @@ _FAILURE = re.compile(
     r"^\s*(?:FAIL(?:ED)?\b|ERROR[: ]|--- FAIL|not ok\b|[✕✗×✖●] |\d+\) \S)|^_{3,} \S.* _{3,}$|^---- .* ----$"
     r"|\bFAILED\b|^npm (?:ERR!|error) (?!path|location|command)"
 )
-_FRAME = re.compile(r'^\s*File ".*", line \d|^\s*at \S.*:\d|^\s*(?:--> |❯ )?[^\s:]+\.\w+[:(]\d+|^>\s{2,}\S')
+_FRAME = re.compile(r'^\s*File ".*", line \d|^\s*at \S.*:\d|^\s*(?:--> |❯ )?[^\s:]+\.\w+[:(]\d+|^>\s{2,}\S|^\s+code: ')
 _LIBRARY = re.compile(
     r"site-packages|dist-packages|/lib/python|node_modules|node:internal|<frozen|/rustc/|/\.cargo/|/go/src/|/gems/"
     r"|at (?:java|jdk|sun|org\.junit|org\.springframework)\."
 )
 _PASSED = re.compile(r"\bPASS(?:ED)?\b|\.\.\. ok$|^\s*(?:[✓✔√]|ok \d|=== RUN)")
-_STEP = re.compile(r"\s*(?:Compiling|Building|Downloading|Collecting|Installing|Linking|\[ ?\d+(?:%|/\d+)\]) ")
+_WORD = re.compile(r"\w")
+_PLACE = re.compile(r"[^\s:(]+(?=[:(]\d)")
+_STEP = re.compile(
+    r"\s*(?:Compiling|Generated|Building|Downloading|Collecting|Installing|Linking|\[ ?\d+(?:%|/\d+)\]) "
+)
 # One of these is in every line that the patterns above look for, so the others need not be read.
 _HINTS = (
     "fail",
@@ -60,6 +65,7 @@ _HINTS = (
 # In a run of at most so many lines every one is read; in a longer one, those with a hint and their neighbours.
 READ_WHOLE = 3000
 REACH = 12
+LONGEST_TRACE = 150
 MOST_FAILURES = 400
 LINE_CHARACTERS = 300
 TOTALS_LINES = 40
@@ -89,28 +95,34 @@ def _reduce(job: Job) -> str | None:
     index = Index(lines)
     read = {number: lines[number][:LINE_CHARACTERS].rstrip() for number in _worth_reading(lines, index)}
     passed = {number for number, line in read.items() if _PASSED.search(line)}
-    totals = [n for n in reversed(read) if _TOTALS.search(read[n])][:5]
-    causes = _distinct([n for n in read if n not in passed and _is_cause(n, read)], read)
-    failures = [n for n in read if n not in passed and _FAILURE.search(read[n])]
-    stories = [_story(cause, read) for cause in causes[:MOST_FAILURES]]
-    matches = [n for n in best_first(index.scores(job.query.terms), 0.6) if n not in passed]
-    warnings = _distinct([n for n in read if n not in passed and trouble.severity(read[n])], read)
+    totals = list(islice((n for n in reversed(read) if _TOTALS.search(read[n])), 5))
+    causes = _by_turns(_distinct([n for n in read if n not in passed and _is_cause(n, read)], read), read)
+    failures = {n for n in read if n not in passed and _FAILURE.search(read[n])}
+    # Each failure takes a dozen tokens at least.
+    stories = [_story(cause, read, failures) for cause in causes[: min(job.tokens // 12 + 1, MOST_FAILURES)]]
+    # A repeated line, or one that is only a rule or a margin, is worth nothing by itself.
+    news = [n for n in _distinct([n for n in read if n not in passed], read) if _WORD.search(read[n])]
+    is_news = set(news).__contains__
+    matches = list(filter(is_news, best_first(index.scores(job.query.names), 0.6)))
+    warnings = [n for n in news if trouble.severity(read[n]) and not _LIBRARY.search(read[n])]
 
     def choose(selection: Selection) -> None:
         selection.fill(totals[:2], 0.5)
         for cause in causes[:1]:
             selection.take_start_of(cause)
-        selection.fill((story[:3] for story in stories), 0.6)
+        selection.fill(([*story[0], *story[1]] for story in stories), 0.6)
+        selection.fill((story[0] for story in stories), 0.2)
         selection.fill(totals, 0.1)
-        selection.fill(failures, 0.25)
-        selection.fill((n for step in zip_longest(*stories) for n in step if n is not None), 0.4)
+        selection.fill(sorted(failures), 0.25)
+        told = [story for story in stories if story[0][0] in selection.kept]
+        selection.fill((step for steps in zip_longest(*told) for step in steps if step), 0.4)
         selection.fill(matches, 0.1)
-        selection.fill((n for n in warnings if not _LIBRARY.search(read[n])), 0.15)
-        nearby = around([n for n in (*causes, *failures) if n in selection.kept], REACH)
-        selection.fill(n for n in nearby if n in read and n not in passed and not _is_library(n, read))
-        selection.fill(range(len(lines) - 1, -1, -1), 0.15, patience=1)
-        selection.fill(range(len(lines)), 0.1, patience=1)
-        selection.fill(n for n in read if n not in passed and not _STEP.match(read[n]))
+        selection.fill(warnings, 0.15)
+        nearby = around([n for n in (*causes, *sorted(failures)) if n in selection.kept], REACH)
+        selection.fill(n for n in nearby if selection.adjoins(n) and is_news(n) and not _is_library(n, read))
+        selection.fill(reversed(news), 0.15, patience=1)
+        selection.fill(news, 0.1, patience=1)
+        selection.fill(n for n in reversed(news) if not _STEP.match(read[n]) and not _is_library(n, read))
 
     return excerpt(job, lines, choose, longest=max(job.tokens // 8, 60))
 
@@ -145,22 +157,36 @@ def _distinct(numbers: list[int], read: dict[int, str]) -> list[int]:
     return list(first.values())
 
 
-def _story(cause: int, read: dict[int, str]) -> list[int]:
-    """A cause, its test's name, and the project's frames with their source lines, the nearest first."""
+def _by_turns(causes: list[int], read: dict[int, str]) -> list[int]:
+    """A compiler's first complaint about every file, before its second about any."""
+    seen: Counter[str] = Counter()
+    turns = {}
+    for cause in causes:
+        file = place[0] if (place := _PLACE.match(read[cause])) else str(cause)
+        turns[cause] = seen[file]
+        seen[file] += 1
+    return sorted(causes, key=turns.__getitem__)
+
+
+def _story(cause: int, read: dict[int, str], failures: set[int]) -> list[list[int]]:
+    """A cause with its test's name, then the project's frames with their source lines: nearest, outermost, others."""
     title: list[int] = []
-    frames: list[int] = []
-    for number in range(cause - 1, max(cause - 150, -1), -1):
+    frames: list[list[int]] = []
+    for number in range(cause - 1, max(cause - LONGEST_TRACE, -1), -1):
         line = read.get(number, "")
-        if _FAILURE.search(line):
-            title = [number]
-        if title or line.startswith("Traceback"):
-            if not title and _FAILURE.search(read.get(number - 2, "")):
-                title = [number - 2]
+        if number in failures or line.startswith("Traceback"):
+            title = [n for n in (number, number - 2) if n in failures][:1]
             break
         if _FRAME.match(line) and not _LIBRARY.search(line):
-            frames += [number, number + 1] if line.lstrip().startswith("File ") else [number]
-    below = [n for n in range(cause + 1, cause + REACH) if _FRAME.match(read.get(n, "")) and not _is_library(n, read)]
-    return [cause, *title, *frames[:2], *below[:2], *frames[2:8]]
+            has_source = line.lstrip().startswith("File ") and read.get(number + 1, "").startswith("    ")
+            frames.append([number, number + 1] if has_source else [number])
+    below = [[n] for n in range(cause + 1, cause + REACH) if _FRAME.match(read.get(n, "")) and not _is_library(n, read)]
+    if _PLACE.match(read[cause]):  # it says itself where it is, and its neighbours are other complaints
+        return [[cause, *title], []]
+    # A stack that is printed under its error is the cause's own. The one above belongs to the error before.
+    if below and read[below[0][0]].lstrip().startswith(("at ", "--> ", "❯ ")):
+        frames = []
+    return [[cause, *title], *(frames[:1] or below[:1] or [[]]), *frames[-1:], *below[:2], *frames[1:6]]
 
 
 def _is_library(number: int, read: dict[int, str]) -> bool:

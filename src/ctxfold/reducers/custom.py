@@ -12,8 +12,10 @@ from ctxfold.reducers.output import ToolOutput
 SLACK = 3
 
 
-def reduce(job: Job, reducers: Sequence[Callable[..., str | None]], warn: Callable[[str], None]) -> str | None:
-    total, call = len(job.text), job.query.call
+def reduce_custom(job: Job, reducers: Sequence[Callable[..., str | None]]) -> str | None:
+    if not reducers:
+        return None
+    total, call, warn = len(job.text), job.query.call, job.warn
     room = job.tokens - job.tokenizer.count(with_note({}, job.note(total, total, "characters"))) - SLACK
     if room <= 0:
         return None

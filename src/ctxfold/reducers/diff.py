@@ -10,7 +10,7 @@ from ctxfold.reducers.job import Job
 from ctxfold.reducers.query import Index, best_first
 from ctxfold.reducers.selection import Selection, excerpt
 
-FILE_SHARE = 0.4
+FILE_SHARE = 0.5
 GOOD_MATCH = 0.5
 _START = re.compile(r"^(?:diff --git |--- \S.*\n\+\+\+ \S.*\n@@ )", re.MULTILINE)
 _GENERATED = re.compile(r"[.-]lock\b|\.min\.|\.snap\b|go\.sum|(?:^|/)(?:dist|vendor)/")
@@ -19,14 +19,16 @@ _GENERATED = re.compile(r"[.-]lock\b|\.min\.|\.snap\b|go\.sum|(?:^|/)(?:dist|ven
 @dataclass
 class _File:
     header: int
+    is_new: bool = False
     hunks: list[list[int]] = field(default_factory=list)  # the start and the end of each
     added: int = 0
     removed: int = 0
 
 
 def reduce(job: Job) -> str | None:
-    if not _START.search(job.text, 0, 8000) or job.share(lambda line: line[0] in "+- @di") < 0.8:
+    if not (start := _START.search(job.text, 0, 8000)) or job.share(lambda line: line[0] in "+- @din") < 0.7:
         return None
+    preamble = job.text.count("\n", 0, start.start())
     lines = list(job.lines)
     files = _files(lines)
     if not files:
@@ -34,6 +36,7 @@ def reduce(job: Job) -> str | None:
     for file in files:
         lines[file.header] = f"{lines[file.header].rstrip()} [+{file.added} -{file.removed}]\n"
     written = [file for file in files if not _GENERATED.search(lines[file.header])] or files
+    written = sorted(written, key=lambda file: file.is_new)
     # The first hunk of every file comes before the second of any.
     turns = zip_longest(*([(file.header, range(*hunk)) for hunk in file.hunks[:200]] for file in written[:2000]))
     hunks = [hunk for turn in turns for hunk in turn if hunk]
@@ -44,17 +47,20 @@ def reduce(job: Job) -> str | None:
     matches = [every[number] for number in best_first(scores, GOOD_MATCH)]
 
     def choose(selection: Selection) -> None:
-        selection.fill(([header, *hunk] for header, hunk in matches[:1]), 0.7)
-        selection.fill((file.header for file in files), FILE_SHARE)
-        selection.fill(range(files[0].header), 0.1, patience=1)  # a commit's message
+        selection.fill(([header, *hunk] for header, hunk in matches[:1]), 0.5)
+        selection.fill((file.header for file in written), FILE_SHARE)
+        selection.fill((file.header for file in files), 0.1)
+        selection.fill(range(preamble), 0.15, patience=1)  # a commit's message
         selection.fill([header, *hunk] for header, hunk in matches)
         selection.fill([header, *hunk] for header, hunk in hunks)
-        selection.fill(([header, hunk.start] for header, hunk in hunks), 0.2)
+        # A hunk's first line is worth showing alone if it names the function.
+        selection.fill(([header, h.start] for header, h in hunks if not lines[h.start].endswith("@@\n")), 0.2)
         changes = ([header, hunk.start, n] for header, hunk in (*matches, *hunks) for n in hunk if lines[n][0] in "+-")
         selection.fill(changes, patience=1)
         selection.fill(file.header for file in files)
 
-    remark = f"{len(files):,} files, +{sum(f.added for f in files):,} -{sum(f.removed for f in files):,}"
+    added, removed = sum(file.added for file in files), sum(file.removed for file in files)
+    remark = f"{len(files):,} file{'s' * (len(files) > 1)}, +{added:,} -{removed:,}"
     return excerpt(job, lines, choose, remark=remark, longest=max(job.tokens // 8, 80))
 
 
@@ -67,8 +73,10 @@ def _files(lines: list[str]) -> list[_File]:
             files.append(_File(number))
             hunk = None
         elif sign == "-" and _is_file_header(lines, number):
-            if not files or files[-1].hunks:
-                files.append(_File(number if lines[number + 1].startswith("+++ /dev/null") else number + 1))
+            if files and not files[-1].hunks and lines[files[-1].header].startswith("diff "):
+                files.pop()  # this line names the file in half the tokens
+            is_deleted = lines[number + 1].startswith("+++ /dev/null")
+            files.append(_File(number if is_deleted else number + 1, is_new=line.startswith("--- /dev/null")))
             hunk = None
         elif sign == "@" and files:
             files[-1].hunks.append(hunk := [number, number + 1])

@@ -25,6 +25,7 @@ class Job:
     tokenizer: Tokenizer
     query: Query
     dispatch: Callable[[Job], str]
+    warn: Callable[[str], None]
     depth: int = 0  # how many envelopes lie around the text
     is_whole: bool = True  # all that the call printed, line for line
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any
 
+from ctxfold.reducers import plain
 from ctxfold.reducers.job import Job
-from ctxfold.reducers.json_text import dump, load, with_note
+from ctxfold.reducers.json_text import dump, load, load_each, load_python, with_note
 from ctxfold.reducers.query import Index, best_first
 from ctxfold.reducers.selection import GAP, PATIENCE, clip, shares, size
 
@@ -26,13 +28,17 @@ SMALLEST_PART = 12
 SMALLEST_TEXT = 50
 MARKER_TOKENS = 14
 DEEPEST = 24
+# An agent that quoted this text in an edit of the file would miss.
+REMARK = "reformatted"
 # A record with such a value stands out as if it had been asked for.
 _TROUBLE = dict.fromkeys((':"error', ':"fail', ':"fatal', ':"critical', '"error":"', '"error":{', '失败"'), 0.7)
+_START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
+_ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})++")
 _LABEL = re.compile(r"name|title|subject|名|标题", re.IGNORECASE)
 
 
 def reduce(job: Job) -> str | None:
-    if (value := load(job.text)) is None:
+    if (value := load(job.text)) is None and (value := load_python(job.text)) is None:
         return None
     if isinstance(value, str):
         return job.within(lambda room: dump(_Shrinker(job).text(value, room, least=0))) or _note_only(job)
@@ -44,18 +50,17 @@ def reduce(job: Job) -> str | None:
         left_out = 0 if kept is value else max(total - len(dump(kept)), 1)
         if isinstance(kept, str):
             kept = {GAP: kept} if isinstance(value, dict) else [kept]
-        return with_note(kept, job.note(left_out, total, "characters"))
+        return with_note(kept, job.note(left_out, total, "characters", REMARK))
 
-    return job.within(write, with_note({}, job.note(total, total, "characters"))) or _note_only(job)
+    return job.within(write, with_note({}, job.note(total, total, "characters", REMARK))) or _note_only(job)
 
 
 def reduce_lines(job: Job) -> str | None:
-    if len(job.sample) < 2 or job.share(lambda line: line.startswith('{"')) < 0.9:
-        return None
-    lines = [line for line in job.lines if line != "\n"]
-    # A line that is not JSON, such as a last one that was cut off, is kept as a string.
-    records = [record if (record := load(line)) is not None else line.rstrip("\n") for line in lines]
-    if 2 * sum(isinstance(record, dict) for record in records) < len(records):
+    records = load_each(job.text)
+    if not records and job.share(lambda line: line.startswith('{"')) >= 0.7:
+        # A line that is not JSON, such as a last one that was cut off, is kept as a string.
+        records = [value if (value := load(line)) is not None else line[:-1] for line in job.lines if line.strip()]
+    if len(records) < 2 or 2 * sum(isinstance(record, dict) for record in records) < len(records):
         return None
     shrinker = _Shrinker(job)
 
@@ -65,6 +70,17 @@ def reduce_lines(job: Job) -> str | None:
         return "\n".join([with_note({}, note), *(dump(kept[index]) for index in sorted(kept))])
 
     return job.within(write, with_note({}, job.note(len(records), len(records), "records"))) or _note_only(job)
+
+
+def reduce_broken(job: Job) -> str | None:
+    """JSON that its tool cut off has no shape to keep, but its escapes must not hide the words in it."""
+    if not _START.match(job.text) or (text := _ESCAPES.sub(_unescaped, job.text)) == job.text:
+        return None
+    return plain.reduce(replace(job, text=text))
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    return dump(load(f'"{match[0]}"'))[1:-1]
 
 
 def _note_only(job: Job) -> str | None:

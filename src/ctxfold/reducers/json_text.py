@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import ast
 import json
+import re
 from typing import Any
 
 import msgspec
 
 NOTE_KEY = "_note"
+# Python's parser needs some hundred times the text's size in memory.
+LARGEST_PYTHON_VALUE = 500_000
+
+_NEXT_VALUE = re.compile(r"[\s\ufeff]*+(?=[\[{])")
+_PYTHON_START = re.compile(r"\s*+(?:[\[({]\s*+){1,4}(?:'|-?\d+[,:] )")
+_UNKNOWN_ESCAPE = re.compile(r"""(?<!\\)(?:\\\\)*+\\[^\\'"nrtxuU]""")
 
 
 def _as_written(number: str) -> msgspec.Raw:
@@ -24,6 +32,29 @@ def load(text: str) -> Any:
     try:
         return _DECODER.decode(text) if text.startswith(("{", "[", '"')) else None
     except (ValueError, RecursionError):
+        return None
+
+
+def load_each(text: str) -> list[Any]:
+    """The objects or arrays that follow one another in the text, as `jq` prints them. Empty for any other text."""
+    values, position = [], 0
+    try:
+        while start := _NEXT_VALUE.match(text, position):
+            value, position = _DECODER.raw_decode(text, start.end())
+            values.append(value)
+    except (ValueError, RecursionError):
+        return []
+    return [] if text[position:].strip() else values
+
+
+def load_python(text: str) -> Any:
+    """The same data from a dict or list as Python prints it, which is what many frameworks make of a tool's value."""
+    # A backslash that starts no escape would make the compiler warn.
+    if len(text) > LARGEST_PYTHON_VALUE or not _PYTHON_START.match(text) or _UNKNOWN_ESCAPE.search(text):
+        return None
+    try:
+        return load(json.dumps(ast.literal_eval(text.strip())))
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return None
 
 

@@ -1,18 +1,18 @@
-"""Lists of paths and grep's output: grouped by folder or by file, with counts."""
+"""Lists of paths, trees and grep's output: grouped by folder or by file, with counts."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
+from ctxfold.reducers.folders import BRANCH, FOLDER_TITLE, Entry, titled_entries, tree_entries
 from ctxfold.reducers.job import Job
 from ctxfold.reducers.query import Index, best_first
 from ctxfold.reducers.selection import GAP, PATIENCE, clip
 
 MATCH_SHARE = 0.4
-GROUP_SHARE = 0.5
 GOOD_MATCH = 0.6
 LONGEST_HIT = 60
 # A folder that holds everything is named only once, if it has this many characters.
@@ -22,9 +22,25 @@ REST_SHARE = 0.15
 
 _PATH = re.compile(r"[^\s:\"'<>=,;()]+$|[\w.~-]*/[^\t:\"<>=,;]+\.\w{1,8}$|[A-Z]:\\[^:]+$")
 _HIT = re.compile(r"((?:[A-Z]:)?[^\s:]*[./][^\s:]*[^\s:\d]\d?)::?(?!//)|([^\s:]+?\.[A-Za-z]\w{0,7})-(?=\d+-)")
+_LONG_FORM = re.compile(r"[-dl][-rwxsStT]{9}|total \d")
 _VENDORED = re.compile(
     r"node_modules|site-packages|__pycache__|(?:^|/)(?:\.git|\.venv|vendor|dist|_?build|deps|target)/"
 )
+
+
+def reduce_tree(job: Job) -> str | None:
+    # A list with dashes is a tree only if some of its items are marked as folders.
+    if job.share(BRANCH.match) > 0.85 and job.share(lambda line: line[-1] == "/" or "── " in line or "-- " in line):
+        return _Listing(job, tree_entries(job.lines), "paths", "folders").reduce()
+    if job.sample and FOLDER_TITLE.match(job.sample[0]) and _is_ls(job):
+        return _Listing(job, titled_entries(job.lines), "paths", "folders").reduce()
+    return None
+
+
+def _is_ls(job: Job) -> bool:
+    names = job.share(lambda line: _PATH.match(line) or _LONG_FORM.match(line))
+    titles = job.share(FOLDER_TITLE.match)
+    return names + titles > 0.85 and titles < 0.6
 
 
 def reduce_paths(job: Job) -> str | None:
@@ -36,12 +52,13 @@ def reduce_paths(job: Job) -> str | None:
     entries = []
     for line in job.lines:
         cut = max(line.rfind("/", 0, -2), line.rfind("\\", 0, -2)) + 1
-        entries.append((line[:cut], line[cut:-1]))
+        is_remark = " " in line and not _PATH.match(line, 0, 300)
+        entries.append(("", line[:-1]) if is_remark else (line[:cut] or "./", line[cut:-1]))
     return _Listing(job, entries, "paths", "folders").reduce()
 
 
 def reduce_hits(job: Job) -> str | None:
-    if len(job.sample) < 3 or job.share(lambda line: _HIT.match(line) or line == "--") < 0.8:
+    if len(job.sample) < 3 or job.share(_is_hit) < 0.8:
         return None
     entries = [
         (hit[1] or hit[2], line[hit.end() : -1]) if (hit := _HIT.match(line, 0, 300)) else ("", line[:-1])
@@ -51,8 +68,12 @@ def reduce_hits(job: Job) -> str | None:
     return _Listing(job, entries, "lines", "files").reduce()
 
 
+def _is_hit(line: str) -> bool:
+    return line == "--" or bool((hit := _HIT.match(line)) and line[hit.end() :])
+
+
 class _Listing:
-    def __init__(self, job: Job, entries: list[tuple[str, str]], unit: str, group_unit: str) -> None:
+    def __init__(self, job: Job, entries: list[Entry], unit: str, group_unit: str) -> None:
         self._job, self._unit = job, unit
         self._entries = entries = [entry for entry in entries if entry[1]]
         self._groups: defaultdict[str, list[int]] = defaultdict(list)
@@ -62,7 +83,8 @@ class _Listing:
         self._root = root if len(root) >= SHORTEST_ROOT else ""
         scores = Index([f"{group[len(self._root) :]} {name}\n" for group, name in entries]).scores(job.query.terms)
         self._matches = best_first(scores, GOOD_MATCH)
-        self._ranked = sorted(self._groups, key=lambda group: (bool(_VENDORED.search(group)), group.count("/")))
+        self._ranked = self._spread()
+        self._separator = ", " if unit == "paths" and not job.share(_LONG_FORM.match) else "\n "
         self._remark = f"in {named:,} {group_unit}" if (named := sum(map(bool, self._groups))) > 1 else ""
 
     def reduce(self) -> str | None:
@@ -76,7 +98,7 @@ class _Listing:
         count = self._job.tokenizer.count
         left = room
 
-        def fill(indexes: Iterator[int], floor: float) -> None:
+        def fill(indexes: Iterable[int], floor: float) -> None:
             nonlocal left
             refused = 0
             for index in indexes:
@@ -90,8 +112,8 @@ class _Listing:
                 elif (refused := refused + 1) >= PATIENCE:
                     return
 
-        fill(iter(self._matches[:1]), 0)
-        fill(iter(self._matches), room * (1 - MATCH_SHARE))
+        fill(self._matches[:1], 0)
+        fill(self._matches, room * (1 - MATCH_SHARE))
         fill((self._groups[group][0] for group in self._ranked), room * REST_SHARE)
         rest = self._rest([group for group in self._groups if group not in kept], left)
         left -= count(rest)
@@ -103,12 +125,18 @@ class _Listing:
         groups = (self._group(group, kept[group]) for group in self._groups if group in kept)
         return "\n".join(filter(None, (note, self._root and f"Under {self._root}", *groups, rest)))
 
-    @property
-    def _separator(self) -> str:
-        return ", " if self._unit == "paths" else "\n "
+    def _spread(self) -> list[str]:
+        """The project's own groups first, and one from every top folder before a second from any."""
+        seen: Counter[str] = Counter()
+        keys = {}
+        for group in sorted(self._groups, key=lambda group: group.count("/")):
+            top = group[: group.find("/", len(self._root) + 2) + 1]
+            keys[group] = (bool(_VENDORED.search(group)), seen[top])
+            seen[top] += 1
+        return sorted(keys, key=keys.__getitem__)
 
     def _title(self, group: str) -> str:
-        name = group[len(self._root) :] or ("./" if group or (self._unit == "paths" and not self._root) else "other")
+        name = group[len(self._root) :] or ("./" if group else "other")
         return f"{name} ({len(self._groups[group]):,}):"
 
     def _group(self, group: str, kept: dict[int, str]) -> str:
@@ -128,9 +156,14 @@ class _Listing:
         shared = max(len(_common_folder(groups)), len(self._root))
         for group in groups:
             top = group[len(self._root) : group.find("/", shared) + 1 or None]
-            tops[top or "./"] += len(self._groups[group])
+            tops[top or ("./" if group else "other")] += len(self._groups[group])
         counts = ", ".join(f"{top} ({count:,})" for top, count in islice(tops.most_common(), room))
-        return clip(f"Also in: {counts}", room, self._job.tokenizer) if tops and room > 8 else ""
+        rest = clip(f"Also in: {counts}", room, self._job.tokenizer) if tops and room > 8 else ""
+        # Half a name or half a count would be a wrong one.
+        if rest.endswith(GAP):
+            whole = rest.rpartition("), ")[0]
+            return f"{whole}), {GAP}" if whole else ""
+        return rest
 
 
 def _common_folder(groups: list[str]) -> str:

@@ -12,7 +12,7 @@ from itertools import chain
 from ctxfold.reducers import trouble
 from ctxfold.reducers.job import Job
 from ctxfold.reducers.log_patterns import BAD_STATUS, TIME, Pattern, message_start, patterns_of
-from ctxfold.reducers.query import NAME_WEIGHT, Index, best_first
+from ctxfold.reducers.query import Index, best_first
 from ctxfold.reducers.selection import GAP, PATIENCE, clip
 
 # Lines that hold an id or a time from the question are kept whole, whatever their pattern.
@@ -61,12 +61,11 @@ class _Log:
         self._levels = {pattern.first: self._level(pattern.first) for pattern in patterns}
         self._patterns = self._ranked(patterns)
         self._counts = {pattern.first: pattern.count for pattern in patterns}
-        names = {term: weight for term, weight in job.query.terms.items() if weight >= NAME_WEIGHT}
-        self._named = best_first(Index(lines).scores(names), 0.7) if names else []
+        self._named = best_first(Index(lines).scores(job.query.names), 0.7) if job.query.names else []
 
     def reduce(self) -> str | None:
         total = len(self._lines)
-        return self._job.within(self._write, self._job.note(total, total, "lines", self._remark(0)))
+        return self._job.within(self._write, self._job.note(total, total, "lines", self._remark(self._total, True)))
 
     def _level(self, index: int) -> int:
         line = self._lines[index]
@@ -90,7 +89,8 @@ class _Log:
         sheet.add(self._named, self._whole, NAMED_SHARE)
         firsts = [pattern.first for pattern in self._patterns]
         errors = [index for index in firsts if self._levels[index] >= trouble.ERROR]
-        if not sheet.add_all(firsts, self._whole):
+        is_cut = not sheet.add_all(firsts, self._whole)
+        if is_cut:
             sheet.add(
                 [line for index in errors[:5] for line in (index, *self._trace(index))], self._whole, WHOLE_ERROR_SHARE
             )
@@ -108,11 +108,11 @@ class _Log:
         if not sheet.kept:
             return None
         total = len(self._lines)
-        note = self._job.note(total - len(sheet.kept), total, "lines", self._remark(shown))
+        note = self._job.note(total - len(sheet.kept), total, "lines", self._remark(shown, is_cut))
         return "".join([note, "\n", *(sheet.kept[index] for index in sorted(sheet.kept))]).rstrip()
 
-    def _remark(self, shown: int) -> str:
-        return f"{shown or self._total:,} of {self._total:,} patterns shown, ×N is a pattern's count"
+    def _remark(self, shown: int, is_cut: bool) -> str:
+        return f"{shown:,} of {self._total:,} patterns shown{', times and ids cut' * is_cut}, ×N counts similar lines"
 
     def _trace(self, index: int) -> list[int]:
         """The first and last lines of the stack trace under a line."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Iterator
 
 from ctxfold.reducers import trouble
@@ -18,6 +19,7 @@ CONTEXT_SHARE = 0.15
 GOOD_MATCH = 0.4
 # A longer line is chosen from in stretches, so that a match deep inside it can be shown.
 LONG_LINE = 400
+_DIVIDER = re.compile(r"(?:={3,5}|-{3}|={3,5} .{1,200} =+|--- .{1,200} ---|==> .{1,200} <==)\n")
 _BREAK = re.compile(r"[\s,;>，。；]")
 
 
@@ -30,19 +32,40 @@ def reduce(job: Job) -> str:
             stretch for line in pieces for stretch in stretches(line, width if len(line) > LONG_LINE else LONG_LINE)
         ]
     index = Index(pieces)
-    matches = best_first(index.scores(job.query.terms), GOOD_MATCH)
+    matches = _unrepeated(best_first(index.scores(job.query.terms), GOOD_MATCH), pieces)
     errors = trouble.errors(pieces, index)
+    sections = Sections(pieces)
 
     def choose(selection: Selection) -> None:
         selection.fill([0, len(pieces) - 1], 1 - MATCH_SHARE - ERROR_SHARE)
-        selection.fill(matches[:1])
-        selection.fill(errors[:1])
-        selection.fill(matches, MATCH_SHARE)
-        selection.fill(errors, ERROR_SHARE)
-        selection.fill(around([i for i in (*matches[:5], *errors[:5]) if i in selection.kept], 2), CONTEXT_SHARE)
+        selection.fill([*sections.title(i), i] for i in (*matches[:1], *errors[:1]))
+        selection.fill(map(sections.title, sections.starts), 2 * CONTEXT_SHARE)
+        selection.fill(([*sections.title(i), i] for i in matches), MATCH_SHARE)
+        selection.fill(([*sections.title(i), i] for i in errors), ERROR_SHARE)
+        nearby = around([i for i in (*matches[:5], *errors[:5]) if i in selection.kept], 2)
+        selection.fill((i for i in nearby if selection.adjoins(i)), CONTEXT_SHARE)
         selection.fill_from_both_ends()
 
     return excerpt(job, pieces, choose, unit="lines" if in_lines else "characters") or start_only(job)
+
+
+class Sections:
+    """The outputs of several commands, with dividers. Without its title, a line seems to be of the one before."""
+
+    def __init__(self, pieces: list[str]) -> None:
+        self.starts = [i for i, piece in enumerate(pieces) if piece[0] in "=-" and _DIVIDER.match(piece)]
+
+    def title(self, index: int) -> list[int]:
+        """The divider above the piece, and the line after it."""
+        above = bisect_right(self.starts, index)
+        return [self.starts[above - 1], self.starts[above - 1] + 1] if above else []
+
+
+def _unrepeated(order: list[int], pieces: list[str]) -> list[int]:
+    first: dict[str, int] = {}
+    for index in order:
+        first.setdefault(pieces[index], index)
+    return list(first.values())
 
 
 def start_only(job: Job) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 
 from ctxfold.reducers.job import Job
-from ctxfold.reducers.plain import stretches
+from ctxfold.reducers.plain import Sections, stretches
 from ctxfold.reducers.query import Index, best_first
 from ctxfold.reducers.selection import GAP, Selection, excerpt
 from ctxfold.text.sentences import sentence_spans
@@ -18,7 +18,9 @@ from ctxfold.text.words import HAN
 PASSAGE_WEIGHT = 1.0
 NEIGHBOUR_WEIGHT = 0.25
 GOOD_MATCH = 0.3
-MATCH_SHARE = 0.8
+MATCH_SHARE = 0.6
+OUTLINE_SHARE = 0.25
+LEAD_SHARE = 0.25
 # Sentences are split only in the most promising stretches of a text larger than this.
 MOST_CHARACTERS = 300_000
 STRETCH = 3000
@@ -33,6 +35,8 @@ _SOURCE = re.compile(
                  | <?https?://\S+\s*$ )""",
     re.VERBOSE | re.IGNORECASE,
 )
+_RESULT = re.compile(r"\s{0,4}(?:[\[【]\d|(?:- )?(?i:title|url|link|source|标题|链接|来源|网址)\s?[:：])|.*https?://")
+_FENCED = re.compile(r"^( {0,8}```[^`\n]*+\n(?:(?! {0,8}```).*+\n)*+ {0,8}```.*+\n*+)", re.MULTILINE)
 _HEADING = re.compile(r"#{1,6} ")
 _LINK = re.compile(r"\s{0,4}(?:\w{2,6}[:：]\s?)?<?https?://\S+\s*$")
 _SENTENCE_END = re.compile(r"[\n。]|\. ")
@@ -47,8 +51,15 @@ def reads_as_prose(line: str) -> bool:
 def reduce_markdown(job: Job) -> str | None:
     """A document is prose, however much code it quotes."""
     is_named = any(path.endswith((".md", ".rst")) for path in job.query.paths) and job.share(_HEADING.match)
-    is_document = is_named or (job.share(lambda line: line.startswith("```")) and job.share(reads_as_prose) > 0.15)
+    has_fences = job.share(lambda line: line.startswith("```"))
+    has_headings = job.share(lambda line: line.startswith(("## ", "### ")))
+    is_written = (has_fences or has_headings) and job.share(reads_as_prose) > 0.15 and job.share(_is_comment) < 0.2
+    is_document = is_named or (has_fences and has_headings) or is_written
     return sentences_of(job, job.text) if is_document else None
+
+
+def _is_comment(line: str) -> bool:
+    return line.startswith("# ")
 
 
 def reduce(job: Job) -> str | None:
@@ -65,21 +76,29 @@ class _Passage:
 def sentences_of(job: Job, text: str, *, heading_lines: int = 0, remark: str = "") -> str | None:
     """Reduces a text known to be prose. Its first `heading_lines` lines come before all else."""
     sentences, passages = _split(_promising(job, text))
-    passage_of = {sentence: passage for passage in passages for sentence in (*passage.sources, *passage.body)}
+    # A source is shared by the passages under it, and belongs to the first.
+    passage_of = {i: passage for passage in reversed(passages) for i in (*passage.sources, *passage.body)}
     matches = best_first(_scores(job, sentences, passages), GOOD_MATCH)
     ends = accumulate(sentence.count("\n") for sentence in sentences)
     heading = next((i + 1 for i, lines in enumerate(ends) if lines >= heading_lines), 0) if heading_lines else 0
+    sections = Sections(sentences)
     is_list = sum(bool(passage.sources) for passage in passages) > 2
+    # Results that give their address or number are a search's. Headings alone are a document's outline.
+    is_search = any(_RESULT.match(sentences[i]) for passage in passages[:10] for i in passage.sources)
+    headings = [] if is_search else [i for i, s in enumerate(sentences) if _HEADING.match(s)]
+    outline = sorted((i for i in headings if i in passage_of[i].sources), key=lambda i: sentences[i].index(" "))
 
     def sourced(order: Iterable[int]) -> Iterator[list[int]]:
-        return ([*passage_of[sentence].sources, sentence] for sentence in order)
+        return ([*sections.title(sentence), *passage_of[sentence].sources, sentence] for sentence in order)
 
     def choose(selection: Selection) -> None:
         selection.fill(range(heading), 0.4)
         selection.fill(sourced(matches[:1]))
         if matches and matches[0] not in selection.kept:
             selection.take_start_of(matches[0])
-        selection.fill(sourced(matches), 1.0 if is_list else MATCH_SHARE)
+        selection.fill(sourced([] if is_search else [0]), LEAD_SHARE)
+        selection.fill(outline, OUTLINE_SHARE)
+        selection.fill(sourced(matches), 1.0 if is_search else MATCH_SHARE)
         if not heading:
             # A message says what it is about first, and what it wants last.
             selection.fill(sourced([0] if is_list else [0, len(sentences) - 1]), 0.5)
@@ -109,7 +128,10 @@ def _split(text: str) -> tuple[list[str], list[_Passage]]:
     """The sentences, which joined are the text, and the paragraphs that they form."""
     sentences: list[str] = []
     passages = [_Passage()]
-    for line in text.lstrip("\n").splitlines(keepends=True):
+    for line, is_code in _lines_and_blocks(text.lstrip("\n")):
+        if is_code:
+            _add_code(line, sentences, passages)
+            continue
         if not line.strip() and sentences:
             sentences[-1] += line
             if passages[-1].body:
@@ -127,6 +149,24 @@ def _split(text: str) -> tuple[list[str], list[_Passage]]:
             )
         passages[-1].body += range(first + bool(is_source), len(sentences))
     return sentences, passages
+
+
+def _lines_and_blocks(text: str) -> Iterator[tuple[str, bool]]:
+    """Each line of prose, and each fenced block whole, with whether it is a block."""
+    for number, part in enumerate(_FENCED.split(text) if "```" in text else [text]):
+        yield from [(part, True)] if number % 2 else ((line, False) for line in part.splitlines(keepends=True))
+
+
+def _add_code(block: str, sentences: list[str], passages: list[_Passage]) -> None:
+    """A short block is kept or left whole. No line of a long one is kept without both fences."""
+    first, sources = len(sentences), passages[-1].sources
+    if len(block) <= LONGEST_SENTENCE:
+        sentences.append(block)
+        passages[-1].body.append(first)
+        return
+    sentences += re.findall(r".++\n*+", block)
+    last = len(sentences) - 1
+    passages += [_Passage([*sources, first, last], list(range(first + 1, last))), _Passage([*sources])]
 
 
 def _open_passage(passages: list[_Passage], source: int, *, is_link: bool) -> None:

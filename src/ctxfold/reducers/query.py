@@ -31,6 +31,9 @@ PAIR_WEIGHT = 0.5  # two Chinese characters in a row: finds the names that the s
 CHARACTER_WEIGHT = 0.3
 
 _URL = re.compile(r"https?://[!-~]+")
+# A shell's syntax, a harness's tags and what a user says to any agent are not what is looked for.
+_SYNTAX = re.compile(r"\d>&?\S*+|(?<!\S)--?[a-zA-Z][\w-]*+|\bcd \S++|\| *+(?:head|tail)[^|;&]*+")
+_CHATTER = re.compile(r"(?i)</?[a-z]+[_-][\w-]++>|\b(?:please|continue|ok|okay|yeah|thanks|tell me)\b|继续|帮我|看看")
 _HAN_RUN = re.compile(f"[{HAN}]+")
 _TIME = re.compile(r"\b\d\d?:\d\d(?::\d\d)?")
 _NAME_MARK = re.compile(r"[\d_./:-]")
@@ -65,17 +68,24 @@ class Query:
     @cached_property
     def terms(self) -> dict[str, float]:
         # Where a text came from says nothing about which part of it matters.
-        asked = _weighted_terms(_PATH.sub(" ", _URL.sub(" ", self.argument_text[:QUESTION_CHARACTERS])))
+        arguments = _PATH.sub(" ", _URL.sub(" ", self.argument_text[:QUESTION_CHARACTERS]))
+        asked = _weighted_terms(_SYNTAX.sub(" ", arguments))
         question, half = self.question, QUESTION_CHARACTERS // 2
         if len(question) > QUESTION_CHARACTERS:
             question = f"{question[-half:]}\n{question[:half]}"
         wanted = _weighted_terms(_URL.sub(" ", question))
         return dict([*asked[: MOST_TERMS // 2], *wanted][:MOST_TERMS])
 
+    @cached_property
+    def names(self) -> dict[str, float]:
+        """The terms that were typed on purpose."""
+        return {term: weight for term, weight in self.terms.items() if weight >= NAME_WEIGHT}
+
 
 @lru_cache(maxsize=64)
 def _weighted_terms(text: str) -> tuple[tuple[str, float], ...]:
     """The text's terms as they can be found in lower-case text, the weightiest first."""
+    text = _CHATTER.sub(" ", text)
     found = dict.fromkeys(_TIME.findall(text), NAME_WEIGHT)
     lowered = text.lower()
     for name in re.findall(r"\b[A-Za-z][a-z]+[A-Z]\w*", text, re.ASCII):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ctxfold.reducers.job import Job
-from ctxfold.text.tokens import Tokenizer
+from ctxfold.text.tokens import MOST_CHARACTERS_PER_TOKEN, Tokenizer
 
 GAP = "…"
 GAP_TOKENS = 1
@@ -32,6 +32,7 @@ class Selection:
         self.kept: dict[int, str] = {}
         self._tokenizer = tokenizer
         self._longest = longest or room
+        self._sized: dict[int, tuple[str, int]] = {}
 
     def take(self, *indexes: int, floor: int = 0) -> bool:
         """Keeps all these pieces or none, and leaves `floor` tokens for others."""
@@ -39,8 +40,8 @@ class Selection:
         cost = 0
         for index in indexes:
             if 0 <= index < len(self.pieces) and index not in self.kept and index not in new:
-                piece = clip(self.pieces[index], self._longest, self._tokenizer)
-                cost += self._tokenizer.count(piece) + self._gap_cost(index, new)
+                piece, tokens = self._shown(index)
+                cost += tokens + self._gap_cost(index, new)
                 if cost > self.left - floor:
                     return False
                 new[index] = piece
@@ -64,6 +65,9 @@ class Selection:
             if refused >= patience:
                 return
 
+    def adjoins(self, index: int) -> bool:
+        return index - 1 in self.kept or index + 1 in self.kept
+
     def fill_from_both_ends(self, start_share: float = 0.5) -> None:
         last = len(self.pieces) - 1
         self.fill(range(last + 1), start_share * self.left / self.room, patience=1)
@@ -85,10 +89,21 @@ class Selection:
             previous = index
         return "".join(written).rstrip("\n")
 
+    def _shown(self, index: int) -> tuple[str, int]:
+        """The piece as it would be kept, and its tokens."""
+        if index not in self._sized:
+            piece = self.pieces[index]
+            if (tokens := size(piece, self._longest, self._tokenizer)) > self._longest:
+                piece = clip(piece, self._longest, self._tokenizer)
+                tokens = self._tokenizer.count(piece)
+            self._sized[index] = piece, tokens
+        return self._sized[index]
+
     def _gap_cost(self, index: int, new: dict[int, str]) -> int:
         """A piece splits a gap, shortens one or closes one."""
-        sides = sum(i in self.kept or i in new or not 0 <= i < len(self.pieces) for i in (index - 1, index + 1))
-        return GAP_TOKENS * (1 - sides)
+        before = index == 0 or index - 1 in self.kept or index - 1 in new
+        after = index == len(self.pieces) - 1 or index + 1 in self.kept or index + 1 in new
+        return GAP_TOKENS * (1 - before - after)
 
 
 def excerpt(
@@ -139,4 +154,4 @@ def shares(needs: Sequence[int], room: int, weights: Sequence[float] | None = No
 
 def size(text: str, most: int, tokenizer: Tokenizer) -> int:
     """The text's tokens, or `most + 1` for anything larger."""
-    return tokenizer.count(text) if tokenizer.fits(text, most) else most + 1
+    return min(tokenizer.count(text), most + 1) if len(text) <= most * MOST_CHARACTERS_PER_TOKEN else most + 1

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
+from dataclasses import replace
 from itertools import pairwise
 
+from ctxfold.reducers import json_data
 from ctxfold.reducers.job import Job
 from ctxfold.reducers.log_patterns import TIME
 from ctxfold.reducers.query import Index, best_first
@@ -22,6 +24,8 @@ CONTEXT_LINES = 6
 
 # What a file reader, `cat -n` or `grep -n` puts before a line.
 LINE_NUMBER = re.compile(r" {0,8}L?(\d{1,8})(?:→|\t|: ?|-| ?\| ?|$)")
+_GREP_NUMBER = re.compile(r"\d++[:-](?!\d)")
+_RECORD = re.compile(LINE_NUMBER.pattern + r'\{"')
 _DEFINITION = re.compile(
     r"""[ \t]*+ (?: (?:(?:export|default|pub(?:\(\w+\))?|async|abstract|static|final|public|private|protected)\ )*+
                     (?: def(?:p|module|macro)? | class | function\*? | func | fn | fun | interface | struct | enum
@@ -49,10 +53,19 @@ _CUT_BY_THE_TOOL = re.compile(r"\n[\[<.…][^\n]{0,60}(?:truncated|omitted|elide
 def reduce_file(job: Job) -> str | None:
     """Text that is known to be a file: a reader has numbered its lines, or the call asked for a source file."""
     if _is_numbered(job.sample):
-        is_log = job.share(lambda line: TIME.search(line, 0, 60)) > 0.5
-        return None if is_log else _reduce(job, numbered=True)
+        if job.share(lambda line: TIME.search(line, 0, 60)) > 0.5 and not job.share(_RECORD.match):
+            return None  # a log
+        return _reduce_records(job) or _reduce(job, numbered=True)
     is_source = _first_line(job) and _SOURCE_FILE.search(job.query.paths[0]) and not job.share(_is_traceback)
     return _reduce(job, numbered=False) if is_source and job.share(_is_code) + job.share(_is_indented) > 0.3 else None
+
+
+def _reduce_records(job: Job) -> str | None:
+    """JSON Lines that a reader has numbered."""
+    if job.share(_RECORD.match) < 0.7:
+        return None
+    records = "".join(line[match.end() :] if (match := LINE_NUMBER.match(line)) else line for line in job.lines)
+    return json_data.reduce_lines(replace(job, text=records))
 
 
 def reduce(job: Job) -> str | None:
@@ -73,7 +86,9 @@ def _is_traceback(line: str) -> bool:
 
 def _is_numbered(sample: list[str]) -> bool:
     numbers = [int(match[1]) for match in map(LINE_NUMBER.match, sample) if match]
-    return sum(after == before + 1 for before, after in pairwise(numbers)) > 0.6 * len(sample)
+    steps = [after - before for before, after in pairwise(numbers)]
+    is_grep = sum(map(bool, map(_GREP_NUMBER.match, sample))) > 0.8 * len(sample)
+    return sum(step == 1 or (is_grep and step > 0) for step in steps) > 0.6 * len(sample)
 
 
 def _first_line(job: Job) -> int | None:
@@ -90,30 +105,36 @@ def _first_line(job: Job) -> int | None:
 
 def _reduce(job: Job, *, numbered: bool) -> str | None:
     lines = code = job.lines
+    if max(map(len, lines)) > len(job.text) // 2:  # minified
+        return None
     if numbered:
         code = [line[match.end() :] if (match := LINE_NUMBER.match(line)) else line for line in lines]
     elif first := _first_line(job):
         lines = [f"{number}\t{line}" for number, line in enumerate(lines, first)]
     outline = _Outline(code)
-    scores = Index(code).scores(job.query.terms)
+    index = Index(code)
+    scores = index.scores(job.query.terms)
     for number in scores.keys() & set(outline.definitions):
         scores[number] *= DEFINITION_WEIGHT
     matches = best_first(scores, GOOD_MATCH)[:MOST_MATCHES]
+    # A common word in the middle of some body is too weak a sign to put that body before the outline.
+    is_sure = bool(matches) and (matches[0] in outline.definitions or matches[0] in index.scores(job.query.names))
 
     def choose(selection: Selection) -> None:
+        selection.fill(outline.outermost_first, 0 if is_sure else OUTLINE_SHARE)
         selection.fill(([*outline.parents(n), n] for n in matches[:1]), 0.7)
         selection.fill((outline.body(n) for n in matches[:1]), BODY_SHARE)
-        selection.fill(outline.outermost_first(), OUTLINE_SHARE)
+        selection.fill(outline.outermost_first, OUTLINE_SHARE)
         selection.fill(([*outline.parents(n), *outline.body(n)] for n in matches), BODY_SHARE)
         selection.fill(([*outline.parents(n), n] for n in matches), 0.2)
-        selection.fill(around([n for n in matches if n in selection.kept], CONTEXT_LINES), 0.3)
-        selection.fill(outline.outermost_first())
+        selection.fill(outline.outermost_first, 0.3)
+        kept = [n for n in matches if n in selection.kept]
+        selection.fill((n for n in around(kept, CONTEXT_LINES) if selection.adjoins(n)), 0.3)
+        selection.fill(outline.outermost_first)
         selection.fill(range(len(lines)), patience=1)
         if not selection.kept:
             selection.take_start_of(0)
 
-    if max(map(len, lines)) > len(job.text) // 2:  # minified
-        return None
     return excerpt(job, lines, choose, longest=max(job.tokens // 8, 80))
 
 
@@ -123,9 +144,7 @@ class _Outline:
     def __init__(self, code: list[str]) -> None:
         self._code = code
         self.definitions = [number for number, line in enumerate(code) if _DEFINITION.match(line, 0, 200)]
-
-    def outermost_first(self) -> list[int]:
-        return sorted(self.definitions, key=self._indent)
+        self.outermost_first = sorted(self.definitions, key=self._indent)
 
     def parents(self, number: int) -> list[int]:
         """The definitions that the line stands in, the innermost first."""

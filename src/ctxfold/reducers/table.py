@@ -17,7 +17,7 @@ MATCH_SHARE = 0.8
 ERROR_SHARE = 0.2
 LONGEST_COLUMN_NAME = 60
 _RULE = re.compile(r"[-+|:= ]{3,}$")
-_NOT_A_NAME = re.compile(r"\s*(?:-?\d[\d.:/ -]*$|\d+[-/:]\d+[-/:]\d)|.*[;={}]")
+_NOT_A_NAME = re.compile(r"\s*(?:-?\d[\d.:/ -]*$|\d+[-/:]\d+[-/:]\d)|.*[;={}]|[^(]*\([^)]*$|\S+:\s\s|\S+:\d+:")
 
 
 def reduce(job: Job) -> str | None:

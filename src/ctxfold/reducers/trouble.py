@@ -7,7 +7,10 @@ import re
 from ctxfold.reducers.query import Index
 
 _GRAVE = ("fatal", "panic", "critical", "severe", "emerg", "segfault", "segmentation fault", "out of memory", "崩溃")
-_ERRORS = ("error", "exception", "fail", "traceback", "denied", "refused", "timed out", "abort", "错误", "失败", "异常")
+_ERRORS = (
+    *("error", "exception", "fail", "traceback", "denied", "refused", "timed out", "abort"),
+    *("no such file", "command not found", "错误", "失败", "异常"),
+)
 _WARNINGS = ("warn", "警告")
 WARNING, ERROR, GRAVE = 1, 2, 3
 
@@ -16,6 +19,8 @@ _ALL_CLEAR = re.compile(r"\b(?:0|no) (?:error|fail|warn)\w*|(?:error|fail)\w{0,6
 _LEVELS = [
     (level, re.compile("|".join(words))) for level, words in ((GRAVE, _GRAVE), (ERROR, _ERRORS), (WARNING, _WARNINGS))
 ]
+# Code that handles an error, and a list or a heading that speaks of one, report none.
+_MENTION = re.compile(r"\s*(?:raise|throw|except|import|from|class|def|\}? ?catch|#+|//|[-*](?= [A-Z`*][a-z`*]))[ (]")
 _CHARACTERS_READ = 1000
 
 
@@ -35,7 +40,7 @@ def errors(pieces: list[str], index: Index) -> list[int]:
     first: dict[str, int] = {}
     for piece in suspects(index):
         first.setdefault(without_numbers(pieces[piece]), piece)
-    levels = {piece: severity(pieces[piece]) for piece in first.values()}
+    levels = {piece: severity(pieces[piece]) for piece in first.values() if not _MENTION.match(pieces[piece])}
     return sorted((piece for piece, level in levels.items() if level >= ERROR), key=lambda piece: -levels[piece])
 
 

@@ -18,59 +18,17 @@ SHORTEST_MAIN_TEXT = 200
 # A table with a longer cell lays out the page.
 LONGEST_CELL = 400
 DATE_CHARACTERS = 1_000_000
-# A small HTML file that is read from disk is being edited, not read.
+# In a small file from disk, or a snippet that was pasted or printed, the markup itself is the subject.
 LARGEST_SOURCE_FILE = 40_000
 
 _PAGE_TAG = re.compile(r"<(?:!doctype html|html|head|body|meta|title)[\s>]", re.IGNORECASE)
 _CONTENT_TAG = re.compile(r"</(?:div|p|span|a|td|li|h[1-6]|script|section)>", re.IGNORECASE)
 _TAG_NAME = re.compile(r"<(/?[a-zA-Z][a-zA-Z0-9-]*+)")
-_NEVER_NESTED = frozenset(
-    [
-        "a",
-        "area",
-        "base",
-        "br",
-        "col",
-        "dd",
-        "dt",
-        "embed",
-        "hr",
-        "img",
-        "input",
-        "li",
-        "link",
-        "meta",
-        "option",
-        "p",
-        "param",
-        "path",
-        "source",
-        "td",
-        "th",
-        "tr",
-        "track",
-        "use",
-        "wbr",
-    ]
+_FLAT_TAGS = (
+    "a area base br col dd dt embed hr img input li link meta option p param path source td th tr track use wbr"
 )
-_BLOCKS = frozenset(
-    [
-        "article",
-        "aside",
-        "div",
-        "dl",
-        "footer",
-        "header",
-        "main",
-        "nav",
-        "ol",
-        "script",
-        "section",
-        "svg",
-        "table",
-        "ul",
-    ]
-)
+_BLOCK_TAGS = "article aside div dl footer header main nav ol script section svg table ul"
+_NEVER_NESTED, _BLOCKS = frozenset(_FLAT_TAGS.split()), frozenset(_BLOCK_TAGS.split())
 _INVISIBLE = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style)[\s>].*?(?:</\1\s*+>|\Z)", re.DOTALL | re.IGNORECASE)
 _HEADING = re.compile(r"<h([1-4])\b[^<>]*+>(?=\s*+(?:<(?:a|span|b|strong|code)\b[^<>]*+>\s*+)*+[^<\s])", re.IGNORECASE)
 _TABLE = re.compile(
@@ -96,7 +54,9 @@ def reduce(job: Job) -> str | None:
     start = job.text[:4000].lstrip("\ufeff \t\n")
     if not start.startswith("<") or not (_PAGE_TAG.search(start) or len(_CONTENT_TAG.findall(start)) >= 3):
         return None
-    if job.query.paths and "://" not in job.query.argument_text and len(job.text) <= LARGEST_SOURCE_FILE:
+    is_local = job.query.paths and "://" not in job.query.argument_text
+    is_snippet = job.depth and not job.query.call and not _PAGE_TAG.search(start)
+    if (is_local or is_snippet) and len(job.text) <= LARGEST_SOURCE_FILE:
         return None
     heading, body = ([], _without_tags(job.text)) if _is_too_deep(job.text) else _read(job.text)
     text = "\n".join([*heading, body]).strip()

@@ -11,10 +11,12 @@ from typing import NamedTuple
 from ctxfold.reducers import prose
 from ctxfold.reducers.job import Job
 from ctxfold.reducers.log_patterns import TIME
-from ctxfold.reducers.selection import GAP, clip, shares, size
+from ctxfold.reducers.selection import GAP, SMALLEST_CLIP, clip, shares, size
 
 # A person's own words get this many times the room of what they pasted.
 OWN_WORDS_WEIGHT = 4.0
+# A harness's advice on the output is the same every time.
+ADVICE_WEIGHT = 0.12
 # In less room than this a part is only clipped, since a note of its own would fill it.
 SMALLEST_PART = 30
 USEFUL_PART = 200
@@ -26,6 +28,7 @@ FRAME_LINES = 40
 _OPENING = re.compile(
     r"<([a-z_-]*(?:output|result|response|stdout|stderr|content|observation|error)[a-z_-]*)(?: [^<>\n]{0,200})?>\n?"
 )
+_ADVICE = re.compile(r"(<(?:warning|system-reminder)>)([^<]*+)(</[\w-]++>)")
 _STATUS = re.compile(
     r"(?:(?:exit[ _]?code|return[ _]?code|wall time|chunk id|process exited|total output lines|original token count)"
     r"\b.{0,60}\n"
@@ -50,7 +53,7 @@ def reduce_tagged(job: Job) -> str | None:
     """Output between a harness's tags, or under its status lines."""
     if job.depth >= DEEPEST:
         return None
-    if (parts := _tagged_parts(job.text)) and (reduced := _joined(job, parts)):
+    if (parts := _tagged_parts(job.text)) and (reduced := _joined(job, parts) or _joined(job, _as_one(parts))):
         return reduced
     if status := _STATUS.match(job.text, 0, FRAME_CHARACTERS):
         return _joined(job, [_Part(status[0], OWN_WORDS_WEIGHT), _Part(job.text[status.end() :], 1.0)])
@@ -65,10 +68,24 @@ def _tagged_parts(text: str) -> list[_Part]:
     while len(parts) < MOST_PARTS and (tag := _OPENING.search(text, position, position + FRAME_CHARACTERS)):
         if (end := text.find(f"</{tag[1]}>", tag.end())) < 0 or "<html" in text[position : tag.start()].lower():
             break
-        parts += [_Part(text[position : tag.start()], 0.5), _Part(tag[0]), _Part(text[tag.end() : end], 1.0)]
+        parts += [*_frame(text[position : tag.start()]), _Part(tag[0]), _Part(text[tag.end() : end], 1.0)]
         parts.append(_Part(f"</{tag[1]}>"))
         position = end + len(parts[-1].text)
-    return [*parts, _Part(text[position:], 0.5)] if parts and len(text) - position <= FRAME_CHARACTERS else []
+    return [*parts, *_frame(text[position:])] if parts and len(text) - position <= FRAME_CHARACTERS else []
+
+
+def _frame(text: str) -> list[_Part]:
+    if not (advice := _ADVICE.search(text)):
+        return [_Part(text, 0.5)]
+    tagged = _Part(advice[1]), _Part(advice[2], ADVICE_WEIGHT), _Part(advice[3])
+    return [_Part(text[: advice.start()], 0.5), *tagged, _Part(text[advice.end() :], 0.5)]
+
+
+def _as_one(parts: list[_Part]) -> list[_Part]:
+    """Everything from the first output to the last as one part, for when there is no room to reduce each."""
+    outputs = [index for index, part in enumerate(parts) if part.weight == 1.0]
+    first, last = outputs[0], outputs[-1] + 1
+    return [*parts[:first], _Part("".join(part.text for part in parts[first:last]), 1.0), *parts[last:]]
 
 
 def reduce_fenced(job: Job) -> str | None:
@@ -148,5 +165,5 @@ def _fitted(job: Job, text: str, room: int, is_whole: bool) -> str:
         return text
     before, after = "\n" * text.startswith("\n"), "\n" * text.endswith("\n")
     if room < SMALLEST_PART:
-        return before + (clip(text.strip("\n"), room - 1, job.tokenizer) if room > 3 else GAP) + after
+        return before + (clip(text.strip("\n"), room - 1, job.tokenizer) if room >= SMALLEST_CLIP else GAP) + after
     return job.part(text, room - len(after), is_whole=is_whole).join((before, after))
