@@ -1,0 +1,34 @@
+"""ctxfold mcp"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from ctxfold.cli.options import options_for
+from ctxfold.cli.stored import existing_store, find
+from ctxfold.config import load_settings
+from ctxfold.settings import Settings
+
+
+@click.command("mcp")
+@click.option("--id", "conversation_id", metavar="ID", help="Serve only this conversation.")
+@click.option("--allow-pin", is_flag=True, help="Add a tool that pins a standing instruction.")
+@options_for("store", "namespace", "embedder", "embedder_base_url", "embedder_timeout")
+def command(conversation_id: str | None, allow_pin: bool, settings: dict[str, Any]) -> None:
+    """Let an MCP client search stored conversations and read originals, over standard input and output.
+
+    It serves one conversation (--id) or those of one namespace (--namespace), and changes nothing without --allow-pin.
+    """
+    loaded = load_settings(**settings)
+    if conversation_id is None and "namespace" not in settings and loaded.namespace == Settings.namespace:
+        raise click.UsageError(
+            f"say what the client may see: give --id ID, or --namespace NAME (the default one is {loaded.namespace!r})"
+        )
+    with existing_store(loaded) as store:
+        if conversation_id is not None:
+            find(store, loaded.namespace, conversation_id)
+        from ctxfold.integrations._mcp_server import build_server
+
+        build_server(store, loaded, conversation_id, allow_pin=allow_pin).run()

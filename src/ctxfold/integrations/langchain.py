@@ -1,0 +1,116 @@
+"""ctxfold for LangChain: `create_agent(model, tools, middleware=[FoldMiddleware(budget=8000)])`."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
+
+from ctxfold.errors import missing_extra
+
+try:
+    from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+    from langchain.agents.structured_output import ToolStrategy
+    from langchain.tools import ToolRuntime
+    from langchain_core.messages import AIMessage
+    from langchain_core.tools import StructuredTool
+    from langchain_core.utils.function_calling import convert_to_openai_tool
+    from langgraph.runtime import ExecutionInfo
+except ImportError as error:
+    raise missing_extra("langchain", "FoldMiddleware") from error
+
+from ctxfold.conversation import Config
+from ctxfold.history import Json
+from ctxfold.integrations._adapter import Adapter
+from ctxfold.integrations._conversations import MAX_OPEN, Request
+from ctxfold.integrations._langchain_messages import content_pieces, restore, transcribe
+from ctxfold.integrations._transcript import as_json
+from ctxfold.recall_tool import RecallTool
+
+__all__ = ["FoldMiddleware"]
+
+Learn = Callable[[ModelResponse[Any]], None]
+
+
+class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
+    """Fits each model call to the budget, keyed by `thread_id`, and leaves the agent's state whole.
+
+    Takes the settings of `Conversation`. Put it after any middleware that adds messages, tools or a prompt.
+    """
+
+    def __init__(
+        self, *, recall_tool: bool = True, max_open: int = MAX_OPEN, config: Config | None = None, **settings: Any
+    ) -> None:
+        super().__init__(max_open=max_open, config=config, **settings)
+        self.tools = [self._recall_tool()] if recall_tool else []
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        fitted, learn = self._fit(request)
+        response = handler(fitted)
+        learn(response)
+        return response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
+    ) -> ModelResponse[Any]:
+        fitted, learn = await asyncio.to_thread(self._fit, request)
+        response = await handler(fitted)
+        await asyncio.to_thread(learn, response)
+        return response
+
+    def _fit(self, call: ModelRequest[Any]) -> tuple[ModelRequest[Any], Learn]:
+        transcript = transcribe(call.messages)
+        names = (getattr(call.model, field, None) for field in ("model_name", "model", "model_id"))
+        request = Request(
+            _conversation_id(call.runtime.execution_info if call.runtime else None, call.state),
+            transcript.messages,
+            system=[piece.value for piece in content_pieces(call.system_message)] if call.system_message else None,
+            tools=_definitions(call),
+            model=next((name for name in names if isinstance(name, str)), None),
+        )
+        conversation, fitted = self._conversations.send(request)
+
+        def learn(response: ModelResponse[Any]) -> None:
+            for reply in response.result:
+                if isinstance(reply, AIMessage) and reply.usage_metadata and not _used_server_tools(reply):
+                    conversation.learn(request, reply.usage_metadata["input_tokens"])
+
+        return call.override(messages=restore(transcript, fitted)), learn
+
+    def _recall_tool(self) -> StructuredTool:
+        def recall(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
+            messages = runtime.state["messages"]
+            asking = max((place for place, message in enumerate(messages) if message.type == "ai"), default=None)
+            history = transcribe(messages[:asking]).messages
+            request = Request(_conversation_id(runtime.execution_info, runtime.state), history)
+            return self._conversations.recall(request, arguments, as_sent=False)
+
+        schema = RecallTool.definition("responses")["parameters"]
+        return StructuredTool(name=RecallTool.name, description=RecallTool.description, args_schema=schema, func=recall)
+
+
+def _conversation_id(run: ExecutionInfo | None, state: Mapping[str, Any]) -> str | None:
+    """An agent inside a graph or a tool inherits the thread, but its history may be its own."""
+    if run is None or run.thread_id in (None, ""):
+        return None
+    *outer, _ = (step.partition(":")[0] for step in run.checkpoint_ns.split("|"))
+    if not outer:
+        return str(run.thread_id)
+    nodes = (node for node in outer if not node.isdigit())  # numbers count the calls within a node
+    return "/".join((str(run.thread_id), *nodes, *(str(first.id) for first in state["messages"][:1])))
+
+
+def _definitions(call: ModelRequest[Any]) -> list[Json]:
+    """The tools, and the schema of a structured reply, which costs as much as a tool."""
+    tools = [tool if isinstance(tool, dict) else convert_to_openai_tool(tool) for tool in call.tools]
+    if call.response_format is not None:
+        tools += (spec.json_schema for spec in ToolStrategy(call.response_format.schema).schema_specs)
+    definitions: list[Json] = as_json(tools)
+    return definitions
+
+
+def _used_server_tools(reply: AIMessage) -> bool:
+    """Then its usage also counts what those tools read."""
+    return any(block["type"] == "server_tool_call" for block in reply.content_blocks)

@@ -1,0 +1,152 @@
+"""ctxfold for the OpenAI Agents SDK: `RunConfig(call_model_input_filter=FoldFilter(budget=8000))`.
+
+The SDK tells a filter nothing of its run. A tool learns more, so the recall tool's `is_enabled`, which is asked just
+before the filter and under the same span, hands the run's context over. That span exists with tracing off too.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import weakref
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, cast
+
+from ctxfold.errors import missing_extra
+
+try:
+    from agents import (
+        Agent,
+        AgentOutputSchema,
+        AgentOutputSchemaBase,
+        FunctionTool,
+        Handoff,
+        RunContextWrapper,
+        Usage,
+        get_current_span,
+        handoff,
+    )
+    from agents.models.openai_responses import Converter
+    from agents.run import CallModelData, ModelInputData
+    from agents.tool_context import ToolContext
+except ImportError as error:
+    raise missing_extra("openai-agents", "FoldFilter") from error
+
+from ctxfold.formats import plain
+from ctxfold.history import Json
+from ctxfold.integrations._adapter import Adapter
+from ctxfold.integrations._conversations import Conversations, OpenConversation, Request
+from ctxfold.integrations._transcript import as_json
+from ctxfold.recall_tool import RecallTool
+
+__all__ = ["FoldFilter"]
+
+# What these read is added to the usage of the reply.
+_SERVER_CALLS = ("web_search_call", "file_search_call", "code_interpreter_call", "mcp_call", "image_generation_call")
+
+
+@dataclass(frozen=True)
+class _Call:
+    """A call of the model. The tools that it asks for inherit it, as they run in the same context."""
+
+    conversations: Conversations
+    request: Request
+    agent: Agent[Any]
+    usage: Usage  # of its run
+
+
+@dataclass(frozen=True)
+class _Unbilled:
+    request: Request
+    usage: Usage  # of its run
+    requests_before: int
+
+
+_current_call: ContextVar[_Call | None] = ContextVar("ctxfold_call", default=None)
+_run_of_span: weakref.WeakKeyDictionary[object, RunContextWrapper[Any]] = weakref.WeakKeyDictionary()
+_last_call: weakref.WeakKeyDictionary[OpenConversation, _Unbilled] = weakref.WeakKeyDictionary()
+
+
+class FoldFilter(Adapter):
+    """A `call_model_input_filter` that fits each model call to the budget, and leaves the session whole.
+
+    Takes the settings of `Conversation`. Add `recall_tool` to the agent's tools.
+    """
+
+    async def __call__(self, data: CallModelData[Any]) -> ModelInputData:
+        return await self._filter(None, data)
+
+    def for_conversation(self, id: str) -> Callable[[CallModelData[Any]], Awaitable[ModelInputData]]:
+        """The filter for the runs of one conversation, such as a session's `session_id`."""
+        self.conversation(id)
+        return partial(self._filter, id)
+
+    @cached_property
+    def recall_tool(self) -> FunctionTool:
+        """Lets the model search the conversation of its run, and read originals."""
+        schema = RecallTool.definition("responses")["parameters"]
+        return FunctionTool(
+            RecallTool.name, RecallTool.description, schema, _recall, strict_json_schema=False, is_enabled=_note_run
+        )
+
+    async def _filter(self, id: str | None, data: CallModelData[Any]) -> ModelInputData:
+        agent, given = data.agent, data.model_data
+        span = get_current_span()
+        run = (span and _run_of_span.get(span)) or RunContextWrapper(data.context)
+        tools = await _definitions(agent, run)
+        if span:
+            _run_of_span.pop(span, None)
+        items = await asyncio.to_thread(lambda: [plain(item) for item in given.input])
+        if items and str(items[0].get("type")).endswith("_output"):
+            self._conversations.warn("The provider holds this conversation's history, so ctxfold cannot fold it.")
+            return given
+        model = getattr(agent.model, "model", agent.model)
+        request = Request(id, items, given.instructions, tools, model if isinstance(model, str) else None, "responses")
+        fitted = await asyncio.to_thread(self._fit, request, run.usage)
+        _current_call.set(_Call(self._conversations, request, agent, run.usage))
+        return given if fitted == items else ModelInputData(cast(Any, fitted), given.instructions)
+
+    def _fit(self, request: Request, usage: Usage) -> list[Json]:
+        conversation, fitted = self._conversations.send(request, partial(_learn, request))
+        _last_call[conversation] = _Unbilled(request, usage, len(usage.request_usage_entries))
+        return fitted
+
+
+def _note_run(run: RunContextWrapper[Any], agent: object) -> bool:
+    if span := get_current_span():
+        _run_of_span[span] = run
+    return True
+
+
+async def _recall(context: ToolContext[Any], arguments: str) -> str:
+    call = _current_call.get()
+    # A context outlives its run, so the call may be that of an earlier run, and of another user.
+    if call is None or call.usage is not context.usage or call.agent is not context.agent:
+        return "Error: this run's history is not kept by ctxfold, so there is nothing to look up."
+    return await asyncio.to_thread(call.conversations.recall, call.request, arguments)
+
+
+def _learn(request: Request, conversation: OpenConversation) -> None:
+    """From the call before this one, whose usage has come in since."""
+    if (last := _last_call.get(conversation)) is None:
+        return
+    since = request.messages[len(last.request.messages) :]
+    entries = last.usage.request_usage_entries[last.requests_before :]
+    if entries and not any(item.get("type") in _SERVER_CALLS for item in since):
+        conversation.learn(last.request, entries[0].input_tokens)
+
+
+async def _definitions(agent: Agent[Any], run: RunContextWrapper[Any]) -> list[Json]:
+    """Tools, those of MCP servers too, handoffs and the schema of a structured reply."""
+    handoffs = [target if isinstance(target, Handoff) else handoff(target) for target in agent.handoffs]
+    # With no model's name, a computer would be described in an old form that only a started one can give.
+    converted = Converter.convert_tools(
+        await agent.get_all_tools(run), handoffs, model="any", allow_opaque_tool_search_surface=True
+    )
+    definitions: list[Json] = [tool for tool in as_json(converted.tools) if not tool.get("defer_loading")]
+    output = agent.output_type
+    if not isinstance(output, AgentOutputSchemaBase):
+        output = AgentOutputSchema(output or str, strict_json_schema=False)
+    return definitions if output.is_plain_text() else [*definitions, output.json_schema()]

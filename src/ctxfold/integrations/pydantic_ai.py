@@ -1,0 +1,103 @@
+"""ctxfold for Pydantic AI: `Agent(model, capabilities=[FoldCapability(budget=8000)])`."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+from dataclasses import replace
+from typing import Any, Self
+
+from ctxfold.errors import missing_extra
+
+try:
+    from pydantic_ai import FunctionToolset, RunContext, Tool
+    from pydantic_ai.capabilities import AbstractCapability
+    from pydantic_ai.messages import ModelMessage, ModelResponse, NativeToolCallPart
+    from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
+except ImportError as error:
+    raise missing_extra("pydantic-ai", "FoldCapability") from error
+
+from ctxfold.conversation import Config
+from ctxfold.formats import FORMATS
+from ctxfold.history import Json
+from ctxfold.integrations._adapter import Adapter
+from ctxfold.integrations._conversations import MAX_OPEN, OpenConversation, Request
+from ctxfold.integrations._pydantic_ai_messages import History
+from ctxfold.integrations._transcript import as_json
+from ctxfold.recall_tool import RecallTool
+
+__all__ = ["FoldCapability"]
+
+
+class FoldCapability(Adapter, AbstractCapability[Any]):
+    """Fits each model request to the budget, keyed by `conversation_id`, and leaves `all_messages()` whole.
+
+    Takes the settings of `Conversation`.
+    """
+
+    def __init__(
+        self, *, recall_tool: bool = True, max_open: int = MAX_OPEN, config: Config | None = None, **settings: Any
+    ) -> None:
+        super().__init__(max_open=max_open, config=config, **settings)
+        self._offers_recall = recall_tool
+        self._last: tuple[OpenConversation, Request] | None = None  # set only on the copy that each run has
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        return copy.copy(self)
+
+    def get_toolset(self) -> FunctionToolset[Any] | None:
+        if not self._offers_recall:
+            return None
+        schema = RecallTool.definition("responses")["parameters"]
+        tool: Tool[Any] = Tool.from_schema(
+            self._recall, RecallTool.name, RecallTool.description, schema, takes_ctx=True
+        )
+        return FunctionToolset([tool], id="ctxfold")
+
+    async def prepare_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        return replace(request_context, messages=await asyncio.to_thread(self._fit, ctx, request_context))
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
+    ) -> ModelResponse:
+        # With a provider's own tools, the usage also counts what those read.
+        if self._last and not any(isinstance(part, NativeToolCallPart) for part in response.parts):
+            conversation, request = self._last
+            await asyncio.to_thread(conversation.learn, request, response.usage.input_tokens)
+        return response
+
+    def _fit(self, ctx: RunContext[Any], call: ModelRequestContext) -> list[ModelMessage]:
+        history, parameters = History(call.messages), call.model_request_parameters
+        instructions = [part.content for part in parameters.instruction_parts or ()]
+        request = Request(
+            ctx.conversation_id or None,
+            history.transcript.messages,
+            system="\n\n".join(dict.fromkeys(instructions + history.setup_texts)),
+            tools=_definitions(parameters),
+            model=call.model.model_name,
+        )
+        conversation, fitted = self._conversations.send(request)
+        self._last = conversation, request
+        return history.restore(fitted)
+
+    def _recall(self, ctx: RunContext[Any], /, **arguments: Any) -> str:
+        if self._last:
+            return self._conversations.recall(self._last[1], arguments)
+        # The run resumes one that stopped before this call was answered.
+        asking = max(place for place, message in enumerate(ctx.messages) if isinstance(message, ModelResponse))
+        request = Request(ctx.conversation_id or None, History(ctx.messages[:asking]).transcript.messages)
+        return self._conversations.recall(request, arguments, as_sent=False)
+
+
+def _definitions(parameters: ModelRequestParameters) -> list[Json]:
+    """The tools, and the schema of a structured reply, which costs as much as a tool."""
+    tools = [
+        FORMATS["openai"].tool(tool.name, tool.description or "", tool.parameters_json_schema)
+        for tool in parameters.declared_tool_defs.values()
+    ]
+    if parameters.output_object and not parameters.output_tools:
+        tools.append(parameters.output_object.json_schema)
+    definitions: list[Json] = as_json(tools)
+    return definitions
