@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ctxfold.history import Entry, Past
+from ctxfold.models.embedder import embedder_for
 from ctxfold.recall.excerpts import Recollection
 from ctxfold.settings import Settings
 from ctxfold.stores.base import Shelf
@@ -37,12 +38,13 @@ class ColdLayer:
 
     def __init__(self, shelf: Shelf, past: Past, settings: Settings, tokenizer: Tokenizer) -> None:
         self._shelf, self._past, self._settings, self._tokenizer = shelf, past, settings, tokenizer
+        self._embedder = embedder_for(settings)  # here, so that a missing extra is named at once
 
     @cached_property
     def _finder(self) -> Finder:
         from ctxfold.cold.finder import Finder  # needs numpy
 
-        return Finder(self._shelf, self._past, self._settings, self._tokenizer)
+        return Finder(self._shelf, self._past, self._settings, self._tokenizer, self._embedder)
 
     def search(self, query: str, limit: int, warn: Warn) -> list[Hit]:
         """The best passage of each of the best messages, in the current branch and the documents."""

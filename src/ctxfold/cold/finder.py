@@ -1,54 +1,85 @@
-"""Searching and recalling."""
+"""Searching and recalling: where the stored index, the embedder and the ranking meet."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-
-import numpy as np
+from collections.abc import Callable, Collection, Iterator
 
 from ctxfold.cold.index import Index, Progress
+from ctxfold.cold.vectors import Vectors
 from ctxfold.history import Entry, Past
+from ctxfold.models.embedder import Embedder
 from ctxfold.recall.excerpts import Excerpt, Recollection
-from ctxfold.recall.scope import Floats, Scope
+from ctxfold.recall.need import ANSWER, need_of
+from ctxfold.recall.query import Query, query_of, read_query
+from ctxfold.recall.ranking import Ranking, rank
+from ctxfold.recall.scope import Scope
 from ctxfold.settings import Settings
 from ctxfold.stores.base import Shelf
 from ctxfold.text.tokens import Tokenizer
-from ctxfold.text.words import search_terms
 
+Warn = Callable[[str], None]
 
-def bm25(scope: Scope) -> Floats:
-    scores = np.zeros(len(scope), np.float32)
-    for _, (places, counts) in sorted(scope.postings.items()):
-        rarity = np.log(1 + (len(scope) - len(places) + 0.5) / (len(places) + 0.5))
-        scores[places] += rarity * counts / (counts + 0.6 + 0.6 * scope.lengths[places] / scope.lengths.mean())
-    return scores
+LEAD_UP_ENTRIES = 40  # how far back a follow-up looks for its question, through a tool loop
 
 
 class Finder:
-    def __init__(self, shelf: Shelf, past: Past, settings: Settings, tokenizer: Tokenizer) -> None:
-        self._index, self._settings, self._tokenizer = Index(shelf, past), settings, tokenizer
+    def __init__(
+        self, shelf: Shelf, past: Past, settings: Settings, tokenizer: Tokenizer, embedder: Embedder | None
+    ) -> None:
+        self._past, self._settings, self._tokenizer = past, settings, tokenizer
+        self._index = Index(shelf, past)
+        self._vectors = Vectors(shelf, self._index, embedder) if embedder else None
 
-    def update(self, warn: Callable[[str], None], progress: Progress | None = None) -> None:
+    def update(self, warn: Warn, progress: Progress | None) -> None:
         self._index.update(progress)
+        if self._vectors:
+            self._vectors.update(warn, progress)
 
-    def search(self, query: str, limit: int, warn: Callable[[str], None]) -> list[tuple[Excerpt, float]]:
-        self.update(warn)
-        scope = self._index.scope(set(search_terms(query)))
-        scores = bm25(scope)
-        best = [place for place in np.argsort(-scores, kind="stable")[:limit] if scores[place] > 0]
-        return [(self._index.excerpt(scope.ids[place]), float(scores[place] / scores.max())) for place in best]
+    def search(self, text: str, limit: int, warn: Warn) -> list[tuple[Excerpt, float]]:
+        now = self._past.entry(self._past.line[-1]).at if self._past.line else None
+        query = read_query(text, now.date() if now else None)
+        scope = self._scope(query, None)
+        if not len(scope) or not query.text:
+            return []
+        ranking = self._rank(scope, query, warn)
+        wanted = ranking.matches & ranking.at_least(self._settings.relevance_threshold)
+        hits: dict[str, tuple[Excerpt, float]] = {}
+        for place in ranking.best_first(wanted):
+            if len(hits) == limit:
+                break
+            excerpt = self._index.excerpt(scope.ids[place])
+            hits.setdefault(excerpt.ref, (excerpt, ranking.relevance(place)))
+        return list(hits.values())
 
     def recall(
-        self, request: Entry, cut: int, hidden: Collection[int], budget: int, warn: Callable[[str], None], always: bool
+        self, request: Entry, cut: int, hidden: Collection[int], budget: int, warn: Warn, always: bool
     ) -> Recollection | None:
-        if not always and not request.message.text.rstrip().endswith(("?", "？")):
+        lead_up = self._past.line[max(request.depth - LEAD_UP_ENTRIES, 0) : request.depth]
+        query = query_of(request, [self._past.entry(number) for number in lead_up])
+        if self._settings.top_k == 0 or not (query.words or query.looks_back):
             return None
-        self.update(warn)
-        scope = self._index.scope(set(search_terms(request.message.text)), request.depth)
-        scores = bm25(scope)
-        if not scores[self._index.out_of_view(scope, cut, hidden)].any():
+        scope = self._scope(query, request.depth)
+        out_of_view = self._index.out_of_view(scope, cut, hidden)
+        if not out_of_view.any():
             return None
-        ids = scope.ids[np.argsort(-scores, kind="stable")[: np.count_nonzero(scores)]].tolist()
-        return Recollection(
-            budget * 3 // 4, lambda: map(self._index.excerpt, ids), hidden, self._settings.top_k, self._tokenizer
-        )
+        ranking = self._rank(scope, query, warn)
+        threshold = self._settings.relevance_threshold
+        relevant = ranking.at_least(threshold)
+        best = ranking.strength.max(where=out_of_view & ranking.matches & relevant, initial=0)
+        need = ANSWER if always else need_of(query, ranking, out_of_view)
+        if not need or not best:
+            return None
+        wanted = relevant & (ranking.strength >= need.floor * best)
+
+        def ranked() -> Iterator[Excerpt]:
+            return (self._index.excerpt(scope.ids[place]) for place in ranking.best_first(wanted))
+
+        return Recollection(ranked, hidden, self._settings.top_k, self._tokenizer, need.tokens(budget), cut)
+
+    def _scope(self, query: Query, before: int | None) -> Scope:
+        self._index.update()
+        return self._index.scope(query.terms, before)
+
+    def _rank(self, scope: Scope, query: Query, warn: Warn) -> Ranking:
+        cosines = self._vectors.similarities(query.text, warn) if self._vectors else None
+        return rank(scope, query, None if cosines is None else cosines[scope.ids])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 from ctxfold.history import Entry, Voice
@@ -14,6 +15,7 @@ from ctxfold.text.tokens import Tokenizer
 GAP = "…"
 MISSES_BEFORE_FULL = 12  # so many excerpts in a row that do not fit mean that the room is used up
 SHORTEST_CLIP_TOKENS = 16
+SPARE_TOKENS = 16  # excerpts are counted one by one, and joining them may add a few
 # A line inside an excerpt that could pass for the start of another, and so put words in someone else's mouth.
 _LIKE_A_LABEL = re.compile(r"(?<=[\n\r])(?=[ \t]{0,8}(?:m\d+(?:\.\d+)? |\[\d{4}-\d\d-\d\d \w+\]|\[undated\]))")
 _ROLE_NAMES = frozenset({"user", "assistant", "system", "developer", "tool", "human", "用户", "助手", "系统"})
@@ -51,15 +53,22 @@ class Excerpt:
 class Recollection:
     """What a message may recall, before it is known how much room there is."""
 
-    tokens: int  # how many it deserves
     ranked: Callable[[], Iterable[Excerpt]]  # the best first, whether in view or not
     hidden: Collection[int]
     top_k: int | None
     tokenizer: Tokenizer
+    most_tokens: int
+    cut: int  # as it was when the message came
+
+    @cached_property
+    def tokens(self) -> int:
+        """The room that it can use. A fold is made only for excerpts that exist."""
+        room = self._choose(self.most_tokens, self.cut)[1]
+        return min(self.most_tokens - room + SPARE_TOKENS, self.most_tokens)
 
     def render(self, room: int, cut: int) -> tuple[str, tuple[str, ...]]:
         """The best excerpts of what is out of view, in at most `room` tokens, and their refs."""
-        chosen = self._choose(room, cut)
+        chosen, _ = self._choose(room, cut)
         while chosen:
             ordered = sorted(chosen, key=lambda excerpt: excerpt.place)
             text = "\n".join(_lines(ordered))
@@ -68,7 +77,8 @@ class Recollection:
             chosen.pop()
         return "", ()
 
-    def _choose(self, room: int, cut: int) -> list[Excerpt]:
+    def _choose(self, room: int, cut: int) -> tuple[list[Excerpt], int]:
+        """Best first, and the room that is left."""
         chosen: list[Excerpt] = []
         said: set[tuple[str, str]] = set()
         days: set[str] = set()
@@ -83,14 +93,14 @@ class Recollection:
                 continue
             cost = self._cost(excerpt, with_day=day not in days)
             if cost > room and not chosen and (clipped := self._clipped(excerpt, cost - room)):
-                return [clipped]
+                return [clipped], 0
             misses = misses + 1 if cost > room else 0
             if cost <= room:
                 room -= cost
                 chosen.append(excerpt)
                 said.add((day, excerpt.text))
                 days.add(day)
-        return chosen
+        return chosen, room
 
     def _cost(self, excerpt: Excerpt, with_day: bool) -> int:
         day = _day_line(excerpt.entry) + "\n" if with_day and excerpt.entry.at else ""

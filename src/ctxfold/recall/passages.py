@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from ctxfold.history import Call, Entry, Voice
 from ctxfold.recall.periods import day_terms, periods
+from ctxfold.settings import RECALL_TOOL
 from ctxfold.text.dates import leading_stamp
 from ctxfold.text.sentences import sentence_spans
 from ctxfold.text.words import character_terms, is_chinese, search_terms
@@ -25,6 +26,8 @@ BY_USER = "#user"
 BY_TOOL = "#tool"
 ASKS = "#asks"  # ends in a question, so what follows is the answer
 AFTER_PAUSE = "#pause"  # opens a new sitting
+DATED = "#dated"  # says when something happened
+MARKS = (BY_USER, BY_TOOL, ASKS, AFTER_PAUSE, DATED)
 SPEAKER = "#by:"  # followed by a term of the speaker's name
 
 # About 150 tokens: enough to stand alone, and little enough for a small embedding model to read.
@@ -81,6 +84,8 @@ def cuttings(entry: Entry, previous: Entry | None) -> Iterator[Cutting]:
         return
     pause = [AFTER_PAUSE] if _follows_pause(entry, previous) else []
     for part in (*range(1, len(message.results) + 1), OWN_TEXT, *range(-1, -len(message.calls) - 1, -1)):
+        if _is_echo(entry, part):
+            continue
         text = text_of(entry, part)
         is_speech = part == OWN_TEXT and entry.voice in (Voice.USER, Voice.ASSISTANT)
         marks = _marks(entry, part, speaker_name(text) if is_speech else None)
@@ -119,6 +124,13 @@ def _pieces(text: str, longest: int) -> Iterator[tuple[int, int]]:
         yield start, end
 
 
+def _is_echo(entry: Entry, part: int) -> bool:
+    """The recall tool's calls and answers would be found in place of the originals that they quote."""
+    if part < 0:
+        return entry.message.calls[-part - 1].name.endswith(RECALL_TOOL)
+    return voice_of(entry, part) is Voice.TOOL and text_of(entry, part).startswith("<recalled>\n")
+
+
 def _marks(entry: Entry, part: int, name: str | None) -> list[str]:
     voice = voice_of(entry, part)
     marks = [BY_USER] if voice is Voice.USER else [BY_TOOL] if voice is Voice.TOOL or part < 0 else []
@@ -129,6 +141,7 @@ def _marks(entry: Entry, part: int, name: str | None) -> list[str]:
 def _spoken_marks(text: str, entry: Entry) -> list[str]:
     marks = [ASKS] if text.endswith(("?", "？")) else []
     for period in periods(text, entry.at.date() if entry.at else None)[0]:
+        marks.append(DATED)
         if period.days <= LONGEST_MENTION_DAYS:
             marks += [term for day in period.each_day() for term in day_terms(day, period.has_year)]
         elif len(months := period.terms()) == 1:

@@ -25,6 +25,10 @@ class Scope:
     def __len__(self) -> int:
         return len(self.ids)
 
+    def count(self, term: str) -> int:
+        """How many passages have the term."""
+        return len(self.postings[term][0]) if term in self.postings else 0
+
     def having(self, terms: Iterable[str]) -> Flags:
         """Which passages have any of the terms."""
         flags = np.zeros(len(self), np.bool_)
