@@ -1,0 +1,44 @@
+"""ctxfold openclaw"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from ctxfold.cli.terminal import as_json, note, say
+from ctxfold.integrations.openclaw.install import install as install_plugin
+from ctxfold.settings import RECALL_TOOL
+
+
+@click.group("openclaw")
+def command() -> None:
+    """Use ctxfold as OpenClaw's context engine."""
+
+
+@command.command()
+@click.option(
+    "--state-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    envvar="OPENCLAW_STATE_DIR",
+    default="~/.openclaw",
+    show_default=True,
+    show_envvar=True,
+    help="OpenClaw's own folder.",
+)
+def install(state_dir: Path) -> None:
+    """Put the plugin in place, and print the settings that turn it on. openclaw.json is not changed."""
+    state_dir = state_dir.expanduser().absolute()
+    folder = state_dir / "ctxfold" / "plugin"
+    install_plugin(folder)
+    plugins = {
+        "load": {"paths": [str(folder)]},
+        "slots": {"contextEngine": "ctxfold"},
+        "entries": {"ctxfold": {"enabled": True, "hooks": {"allowConversationAccess": True}, "config": {}}},
+    }
+    note(f"The plugin is in {folder}.\nMerge this into {state_dir / 'openclaw.json'}, then restart the Gateway:\n")
+    say(as_json({"plugins": plugins}))
+    note(
+        '\nSettings, such as "budget": 60000, go in "config". If you have plugins.allow, add "ctxfold" to it.\n'
+        f'If you limit tools with tools.profile or tools.allow, allow "{RECALL_TOOL}" too.'
+    )

@@ -1,0 +1,99 @@
+"""What OpenClaw's calls say about a turn.
+
+`assemble` is called as a turn starts, with the history, and again before each request to the model. The later calls
+get our own last answer, and mostly not the turn's own messages, which OpenClaw appends afterwards. No call states the
+size of the system prompt or of those messages, but their token budgets differ by just that.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from ctxfold.history import Json
+from ctxfold.integrations.openclaw.messages import OUR_MARK
+from ctxfold.text.tokens import Tokenizer
+
+_HOST_MARGIN = 1.2  # on OpenClaw's estimate of the prompts
+_TOOL_TOKENS = 400  # a generous mean, for when only the names are known
+_NOTICE_TOKENS = 200  # what OpenClaw says about the run, in the first and last messages
+# The prompt of a retry. The request being worked on is then in the history.
+_CONTINUATION = "Continue the current task from the existing transcript"
+
+
+class Turn:
+    def __init__(self, fields: Json) -> None:
+        self._first: Json = fields["first"]
+        self._latest: Json | None = fields.get("latest")
+        self._frame: Json | None = fields.get("frame")
+        self.model: str | None = self._first.get("model")
+        self.is_starting = self._latest is None
+        self.is_embedded = _runtime(self._first, "executionHost", "id") == "openclaw-embedded"
+        self.is_frame_exact = self._frame is not None
+        # Where each message stands in the two calls' lists, one after the other.
+        self.places = list(range(len(self._first["messages"])))
+        self.messages: list[Json] = list(self._first["messages"])
+        self._add_own_messages()
+
+    @property
+    def prompt(self) -> str:
+        prompt = self._first.get("prompt") or ""
+        return "" if self._shows_own_messages or prompt.startswith(_CONTINUATION) else prompt
+
+    @property
+    def ceiling(self) -> int | None:
+        """The most input that OpenClaw allows. At the start of a turn, that is without the system prompt."""
+        if self._latest is None or not self._window:
+            return self._first.get("tokenBudget")
+        return max(self._window - (_runtime(self._first, "limits", "maxOutputTokens") or 0), 1)
+
+    def frame_tokens(self, tokenizer: Tokenizer) -> int:
+        """The system prompt and the tools. Exact if OpenClaw lets the plugin see them."""
+        offered = (self._latest or self._first).get("availableTools")
+        if self._frame:
+            tools = [tool for tool in self._frame["tools"] if offered is None or tool["name"] in offered]
+            texts = (self._frame.get("system") or "", json.dumps(tools, ensure_ascii=False, separators=(",", ":")))
+            return sum(map(tokenizer.count, texts)) + _NOTICE_TOKENS
+        prompts = ((self.ceiling or 0) - (self._first.get("tokenBudget") or 0)) / _HOST_MARGIN
+        system = max(int(prompts) - tokenizer.count(self._first.get("prompt") or ""), 0)
+        return system + _TOOL_TOKENS * len(offered or ()) + _NOTICE_TOKENS
+
+    def unseen_tokens(self, tokenizer: Tokenizer) -> int:
+        """The tool rounds that OpenClaw will append, by its own estimate."""
+        if self._latest is None or not self._window:
+            return 0
+        pending: int = self._window - (self._latest.get("tokenBudget") or self._window)
+        return max(pending - tokenizer.count(self.prompt), 0)
+
+    def history_with(self, accepted: Sequence[Json]) -> list[Json]:
+        """After a retry, the history holds a part of the turn already."""
+        known = set(map(_identity, accepted))
+        end = next((n for n, message in enumerate(self.messages) if _identity(message) in known), None)
+        return [*self.messages[:end], *accepted]
+
+    @property
+    def _window(self) -> int:
+        return int(_runtime(self._latest or {}, "limits", "promptTokenBudget") or 0)
+
+    @property
+    def _shows_own_messages(self) -> bool:
+        """In a run that OpenClaw does not commit as one turn, the later calls get everything."""
+        return self._latest is not None and "prompt" not in self._latest
+
+    def _add_own_messages(self) -> None:
+        if self._latest is None or not self._shows_own_messages:
+            return
+        latest, known = self._latest["messages"], set(map(_identity, self.messages))
+        earlier = (n for n, message in enumerate(latest) if message.get(OUR_MARK) or _identity(message) in known)
+        start = max(earlier, default=-1) + 1
+        self.places += range(len(self.messages) + start, len(self.messages) + len(latest))
+        self.messages += latest[start:]
+
+
+def _identity(message: Json) -> tuple[Any, Any]:
+    return message["role"], message.get("timestamp")
+
+
+def _runtime(call: Json, table: str, key: str) -> Any:
+    return ((call.get("runtimeSettings") or {}).get(table) or {}).get(key)
