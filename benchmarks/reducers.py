@@ -56,15 +56,18 @@ KINDS: dict[str, Generator] = {
     "html": repeated(lambda n, c: f"<div><h2>Part {n}</h2><p>{words(c, 40)}.</p></div>\n", "<html><body>"),
     "html-table": repeated(lambda n, c: f"<tr><td>{n}</td><td>{words(c, 9)}</td></tr>\n", "<html><body><table>"),
     "search": repeated(lambda n, c: f"## Result {n}\nhttps://example.com/{n}\n{words(c, 20)}. {words(c, 20)}.\n\n"),
+    "markdown": repeated(lambda n, c: f"## Part {n}\n\n{words(c, 30)}.\n\n```sh\nrun {n}\n```\n\n"),
     "chinese": repeated(lambda n, c: "".join(c.choices(CHINESE.split(), k=20)) + "。\n"),
     "json": repeated(lambda n, c: record(n, c) + ",", '{"orders": [', "{}]}"),
     "json-lines": repeated(lambda n, c: record(n, c) + "\n"),
     "csv": repeated(lambda n, c: f'{n},"{words(c, 5)}",{n / 4}\n', "id,name,price\n"),
+    "yaml": repeated(lambda n, c: f"- name: pod-{n}\n  note: {words(c, 6)}\n  phase: Running\n"),
     "log": repeated(log_line),
     "tests": repeated(test_line, after="9 failed, 900 passed in 3.1s\n"),
     "code": repeated(lambda n, c: f"def step_{n}(order):\n    note = '{words(c, 6)}'\n    return order + {n}\n\n"),
     "diff": repeated(lambda n, c: f"diff --git a/{n}.py b/{n}.py\n@@ -1,9 +1,9 @@\n" + f"+{words(c, 8)}\n" * 9),
     "paths": repeated(lambda n, c: f"/srv/shop/src/part{n // 900}/unit{n // 30}/file_{n}.py\n"),
+    "tree": repeated(lambda n, c: f"│   ├── file_{n}.py\n" if n % 30 else f"├── unit{n}\n", ".\n"),
     "grep": repeated(lambda n, c: f"src/unit{n // 9}.py:{n}:    {words(c, 7)}\n"),
     "base64": lambda size: base64.b64encode(Chance(0).randbytes(size * 3 // 4)).decode(),
     "endless-line": repeated(lambda n, c: f"{n};"),
@@ -82,10 +85,11 @@ def seconds(text: str) -> float:
 
 
 def main() -> None:
-    seconds(KINDS["html"](100_000))  # loads the libraries
-    print(f"{'kind':14}{'40 kB, ms':>10}{'2 MB, s':>10}{'20 MB, s':>10}{'ratio':>8}")
+    for generate in KINDS.values():
+        seconds(generate(20_000))  # loads every reducer
+    print(f"{'kind':14}{'30 kB, ms':>10}{'2 MB, s':>10}{'20 MB, s':>10}{'ratio':>8}")
     for name in sys.argv[1:] or KINDS:
-        small, tenth, whole = (seconds(KINDS[name](size)) for size in (40_000, BYTES // 10, BYTES))
+        small, tenth, whole = (seconds(KINDS[name](size)) for size in (30_000, BYTES // 10, BYTES))
         print(f"{name:14}{small * 1000:10.1f}{tenth:10.2f}{whole:10.2f}{whole / tenth:8.1f}", flush=True)
 
 

@@ -15,6 +15,7 @@ _BASE64 = re.compile(
 )
 _UNREADABLE = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f\ufffd\udc80-\udcff]")
 UNREADABLE_SHARE = 0.1
+SHORTEST_RUN = 240
 _CHARACTERS_READ = 2000
 _SIGNATURES = {
     b"\x89PNG": "PNG image",
@@ -52,7 +53,7 @@ def without_base64(text: str, ref: str) -> str:
         size = (len(run.rstrip("=")) - run.count("\n")) * 3 // 4
         return f"[{kind} in base64, {size:,} bytes, left out; ref {ref}]" + ("\n" if run.endswith("\n") else "")
 
-    return _BASE64.sub(describe, text)
+    return _BASE64.sub(describe, text) if max(map(len, text.split(" "))) >= SHORTEST_RUN else text
 
 
 def _kind(start: bytes) -> str:

@@ -14,18 +14,19 @@ from ctxfold.reducers.query import Index, best_first
 from ctxfold.reducers.selection import Selection, around, excerpt
 
 _TOTALS = re.compile(
-    r"""\b\d+\ (?:passed|failed|passing|failing|failures?)\b | (?:^|Found\ |[,=✖]\ )\d+\ (?:errors?|problems?)\b
-      | ^Ran\ \d+\ tests? | ^(?:OK|FAILED)(?:\ \(|$) | ^\s*(?:Tests?|Test\ Suites|Test\ Files|Tests\ run):?\s+\d
-      | ^test\ result: | \bBUILD\ (?:SUCCESS|FAIL) | ^(?:ok|FAIL)\s+\S+\s+[\d(] | ^make(?:\[\d+\])?:\ \*\*\*
-      | \bcould\ not\ compile\b | ^\#\ (?:pass|fail)\ \d""",
+    r""".*\ (?<=\d\ )(?:passed|failed|passing|failing|failures?)\b
+      | (?:.*(?:Found\ |[,=✖]\ ))?\d++\ (?:errors?|problems?)\b
+      | Ran\ \d+\ tests? | (?:OK|FAILED)(?:\ \(|$) | \s*+(?:Tests?|Test\ Suites|Test\ Files|Tests\ run):?\s+\d
+      | test\ result: | .*BUILD\ (?:SUCCESS|FAIL) | (?:ok|FAIL)\s++\S++\s++[\d(] | make(?:\[\d+\])?:\ \*\*\*
+      | .*could\ not\ compile\b | \#\ (?:pass|fail)\ \d""",
     re.VERBOSE,
 )
 # What went wrong: an exception, an assertion, a compiler's complaint.
 _CAUSE = re.compile(
-    r"""^E\s{2,}\S | ^\s*(?:\*\*\ \()?[\w.$]*(?:Error|Exception)\b(?:[:)]|$|\ \[) | ^(?:panic|fatal\ error):
-      | \berror(?:\[\w+\]|\ [A-Z]+\d+)?: | ^\[ERROR\] | \bpanicked\ at\b | ^Caused\ by:
-      | ^\s*(?:Expected|Received|[Aa]ctual|expected|left|right|got|want):\s | ^\s*[Aa]ssertion\b.*failed
-      | ^\s*+[^\s:]++(?<=\.go):\d+:""",
+    r"""E\s{2,}\S | \s*+(?:\*\*\ \()?[\w.$]*(?:Error|Exception)\b(?:[:)]|$|\ \[) | panic: | \[ERROR\] | Caused\ by:
+      | .*error(?<!\werror)(?:\[\w+\]|\ [A-Z]+\d+)?: | .*panicked\ at\b | \s*+\d++:\d++\s++error\s
+      | \s*+(?:Expected|Received|[Aa]ctual|expected|left|right|got|want):\s | \s*+[Aa]ssertion\b.*failed
+      | \s*+[^\s:]++(?<=\.go):\d+:""",
     re.VERBOSE,
 )
 # Which test it was.
@@ -45,22 +46,7 @@ _STEP = re.compile(
     r"\s*(?:Compiling|Generated|Building|Downloading|Collecting|Installing|Linking|\[ ?\d+(?:%|/\d+)\]) "
 )
 # One of these is in every line that the patterns above look for, so the others need not be read.
-_HINTS = (
-    "fail",
-    "error",
-    "exception",
-    "panic",
-    "err!",
-    "not ok",
-    "✕",
-    "✗",
-    "×",
-    "✖",
-    "●",
-    "___ ",
-    "expected",
-    "assert",
-)
+_HINTS = ("fail", "error", "exception", "panic", "err!", "not ok", "___ ", "expected", "assert", *"✕✗×✖●")
 
 # In a run of at most so many lines every one is read; in a longer one, those with a hint and their neighbours.
 READ_WHOLE = 3000
@@ -76,7 +62,7 @@ def reduce_with_totals(job: Job) -> str | None:
     """A run that ends in its totals is one, even if most of it is the log of the program under test."""
     ending = job.text[-3000:].split("\n")[-TOTALS_LINES:]
     lines = (line for line in ending if len(line) < LONGEST_TOTALS and not line.startswith(("       ", "\t")))
-    return _reduce(job) if any(_TOTALS.search(line) and not TIME.search(line, 0, 40) for line in lines) else None
+    return _reduce(job) if any(_TOTALS.match(line) and not TIME.search(line, 0, 40) for line in lines) else None
 
 
 def reduce(job: Job) -> str | None:
@@ -84,8 +70,8 @@ def reduce(job: Job) -> str | None:
     is_run = (
         job.share(_PASSED.search) + job.share(_STEP.match) > 0.4
         or job.share(lambda line: line.startswith('  File "')) > 0.1
-        or job.share(lambda line: _CAUSE.search(line) and _FRAME.match(line)) > 0.1
-        or (job.share(_CAUSE.search) and (0 < frames < 0.8 or job.share(_FAILURE.search)))
+        or job.share(lambda line: _CAUSE.match(line) and _FRAME.match(line)) > 0.1
+        or (job.share(_CAUSE.match) and (0 < frames < 0.8 or job.share(_FAILURE.search)))
     )
     return _reduce(job) if is_run else None
 
@@ -95,7 +81,7 @@ def _reduce(job: Job) -> str | None:
     index = Index(lines)
     read = {number: lines[number][:LINE_CHARACTERS].rstrip() for number in _worth_reading(lines, index)}
     passed = {number for number, line in read.items() if _PASSED.search(line)}
-    totals = list(islice((n for n in reversed(read) if _TOTALS.search(read[n])), 5))
+    totals = list(islice((n for n in reversed(read) if _TOTALS.match(read[n])), 5))
     causes = _by_turns(_distinct([n for n in read if n not in passed and _is_cause(n, read)], read), read)
     failures = {n for n in read if n not in passed and _FAILURE.search(read[n])}
     # Each failure takes a dozen tokens at least.
@@ -146,7 +132,7 @@ def _is_cause(number: int, read: dict[int, str]) -> bool:
     """Whatever ends a Python traceback is its exception, by any name."""
     line = read[number]
     ends_traceback = line[:1].isalpha() and any(read.get(number - n, "").startswith('  File "') for n in (1, 2, 3))
-    return bool(_CAUSE.search(line)) or (ends_traceback and read.get(number - 1, "").startswith(" "))
+    return bool(_CAUSE.match(line)) or (ends_traceback and read.get(number - 1, "").startswith(" "))
 
 
 def _distinct(numbers: list[int], read: dict[int, str]) -> list[int]:

@@ -7,7 +7,7 @@ import re
 Entry = tuple[str, str]  # a folder with its closing slash, and a name in it; no folder for a remark of the tool's
 
 BRANCH = re.compile(r"((?:[│|][ \xa0]{3}|[ \xa0]{4})*+(?:[├└]──|[|`]--) | *+- (?=\S+$))(\S.*)")
-FOLDER_TITLE = re.compile(r"(\.|[\w.~-]*+/[^\s:]*+):$")
+FOLDER_TITLE = re.compile(r"[^\s:]++:$")
 DEEPEST = 50
 
 

@@ -20,8 +20,10 @@ SHORTEST_ROOT = 12
 # Groups that get no line of their own are counted by the folders above them, in this much room.
 REST_SHARE = 0.15
 
-_PATH = re.compile(r"[^\s:\"'<>=,;()]+$|[\w.~-]*/[^\t:\"<>=,;]+\.\w{1,8}$|[A-Z]:\\[^:]+$")
+_PATH = re.compile(r"[^\s:\"'<>=,;()，。！？；：]+$|[\w.~-]*/[^\t:\"<>=,;]+\.\w{1,8}$|[A-Z]:\\[^:]+$")
 _HIT = re.compile(r"((?:[A-Z]:)?[^\s:]*[./][^\s:]*[^\s:\d]\d?)::?(?!//)|([^\s:]+?\.[A-Za-z]\w{0,7})-(?=\d+-)")
+_SIGN_OF_A_PATH = re.compile(r"[/\\]|\.[A-Za-z]\w{0,7}$")
+_CONTEXT_LINE = re.compile(r"[^\s:]+-\d+-")  # what `grep -C` adds to a hit
 _LONG_FORM = re.compile(r"[-dl][-rwxsStT]{9}|total \d")
 _VENDORED = re.compile(
     r"node_modules|site-packages|__pycache__|(?:^|/)(?:\.git|\.venv|vendor|dist|_?build|deps|target)/"
@@ -40,14 +42,12 @@ def reduce_tree(job: Job) -> str | None:
 def _is_ls(job: Job) -> bool:
     names = job.share(lambda line: _PATH.match(line) or _LONG_FORM.match(line))
     titles = job.share(FOLDER_TITLE.match)
-    return names + titles > 0.85 and titles < 0.6
+    is_nested = job.share(lambda line: "/" in line and FOLDER_TITLE.match(line))
+    return names + titles > 0.85 and titles < 0.6 and is_nested > 0
 
 
 def reduce_paths(job: Job) -> str | None:
-    if (
-        len(job.sample) < 5
-        or job.share(lambda line: _PATH.match(line) and not line[0].isdigit() and len(line) < 250) < 0.85
-    ):
+    if len(job.sample) < 5 or job.share(_PATH.match) < 0.85 or job.share(_SIGN_OF_A_PATH.search) < 0.3:
         return None
     entries = []
     for line in job.lines:
@@ -79,6 +79,9 @@ class _Listing:
         self._groups: defaultdict[str, list[int]] = defaultdict(list)
         for index, (group, _) in enumerate(entries):
             self._groups[group].append(index)
+        if job.share(_CONTEXT_LINE.match):
+            for indexes in self._groups.values():
+                indexes.sort(key=lambda index: entries[index][1].lstrip("0123456789").startswith("-"))
         root = _common_folder([group for group in self._groups if group])
         self._root = root if len(root) >= SHORTEST_ROOT else ""
         scores = Index([f"{group[len(self._root) :]} {name}\n" for group, name in entries]).scores(job.query.terms)
@@ -158,7 +161,7 @@ class _Listing:
             top = group[len(self._root) : group.find("/", shared) + 1 or None]
             tops[top or ("./" if group else "other")] += len(self._groups[group])
         counts = ", ".join(f"{top} ({count:,})" for top, count in islice(tops.most_common(), room))
-        rest = clip(f"Also in: {counts}", room, self._job.tokenizer) if tops and room > 8 else ""
+        rest = clip(f"More under: {counts}", room, self._job.tokenizer) if tops and room > 8 else ""
         # Half a name or half a count would be a wrong one.
         if rest.endswith(GAP):
             whole = rest.rpartition("), ")[0]

@@ -81,7 +81,7 @@ def patterns_of(lines: list[str]) -> list[Pattern]:
 def _by_words(lines: list[str]) -> list[Pattern]:
     """Groups lines that have the same words, leaving out any with a digit. This runs on every line, so it is cheap."""
     keys = [
-        b" ".join(filter(bytes.isalpha, line[:CHARACTERS_READ].encode().translate(_PUNCTUATION_TO_SPACE).split()))
+        b" ".join([w for w in line[:CHARACTERS_READ].encode().translate(_PUNCTUATION_TO_SPACE).split() if w.isalpha()])
         if line.isascii()
         else " ".join(_WORD.findall(line, 0, CHARACTERS_READ)).encode("utf-8", "replace")
         for line in lines

@@ -174,7 +174,8 @@ def _open_passage(passages: list[_Passage], source: int, *, is_link: bool) -> No
     if not current.body and current.sources[-1:] == [source - 1] and len(current.sources) < MOST_SOURCE_LINES:
         current.sources.append(source)
     elif is_link and 0 < len(current.body) <= 2:
-        passages[-1] = _Passage([*current.body, source])  # a bare title stands above its link
+        passages.append(_Passage([*current.body, source]))  # a bare title stands above its link
+        current.body = []
     else:
         passages.append(_Passage([source]))
 

@@ -33,6 +33,7 @@ CHARACTER_WEIGHT = 0.3
 _URL = re.compile(r"https?://[!-~]+")
 # A shell's syntax, a harness's tags and what a user says to any agent are not what is looked for.
 _SYNTAX = re.compile(r"\d>&?\S*+|(?<!\S)--?[a-zA-Z][\w-]*+|\bcd \S++|\| *+(?:head|tail)[^|;&]*+")
+_PROGRAM = re.compile(r"(?:^|[;&]|\| ) *+(?:git )?[\w./-]++")
 _CHATTER = re.compile(r"(?i)</?[a-z]+[_-][\w-]++>|\b(?:please|continue|ok|okay|yeah|thanks|tell me)\b|继续|帮我|看看")
 _HAN_RUN = re.compile(f"[{HAN}]+")
 _TIME = re.compile(r"\b\d\d?:\d\d(?::\d\d)?")
@@ -60,6 +61,10 @@ class Query:
         values = (" ".join(map(str, v)) if isinstance(v, list) else v for v in self.arguments.values())
         return "\n".join(v for v in values if isinstance(v, str) and len(v) <= ARGUMENT_CHARACTERS)
 
+    @property
+    def is_command(self) -> bool:
+        return "command" in self.arguments or "cmd" in self.arguments
+
     @cached_property
     def paths(self) -> list[str]:
         """The files that the call names."""
@@ -69,7 +74,9 @@ class Query:
     def terms(self) -> dict[str, float]:
         # Where a text came from says nothing about which part of it matters.
         arguments = _PATH.sub(" ", _URL.sub(" ", self.argument_text[:QUESTION_CHARACTERS]))
-        asked = _weighted_terms(_SYNTAX.sub(" ", arguments))
+        if self.is_command:
+            arguments = _PROGRAM.sub(" ", _SYNTAX.sub(" ", arguments))
+        asked = _weighted_terms(arguments)
         question, half = self.question, QUESTION_CHARACTERS // 2
         if len(question) > QUESTION_CHARACTERS:
             question = f"{question[-half:]}\n{question[:half]}"

@@ -62,7 +62,7 @@ class Selection:
         for group in groups:
             taken = self.take(group, floor=floor) if isinstance(group, int) else self.take(*group, floor=floor)
             refused = 0 if taken else refused + 1
-            if refused >= patience:
+            if refused >= patience or self.left <= floor:
                 return
 
     def adjoins(self, index: int) -> bool:

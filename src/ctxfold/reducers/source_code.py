@@ -85,6 +85,8 @@ def _is_traceback(line: str) -> bool:
 
 
 def _is_numbered(sample: list[str]) -> bool:
+    if sample and not LINE_NUMBER.match(sample[0]) and re.match(r"[\w ]++[\t|]", sample[0]):
+        return False  # the header of a table whose ids count up
     numbers = [int(match[1]) for match in map(LINE_NUMBER.match, sample) if match]
     steps = [after - before for before, after in pairwise(numbers)]
     is_grep = sum(map(bool, map(_GREP_NUMBER.match, sample))) > 0.8 * len(sample)
@@ -96,7 +98,7 @@ def _first_line(job: Job) -> int | None:
     paths, arguments = job.query.paths, job.query.arguments
     if len(paths) != 1 or not job.is_whole or _CUT_BY_THE_TOOL.search(job.text):
         return None
-    if arguments.keys() & {"command", "cmd"}:
+    if job.query.is_command:
         command = _READ_COMMAND.search(job.query.argument_text)
         return int(command[1] or 1) if command else None
     others = [name for name, value in arguments.items() if value != paths[0] and value is not None]
@@ -145,6 +147,7 @@ class _Outline:
         self._code = code
         self.definitions = [number for number, line in enumerate(code) if _DEFINITION.match(line, 0, 200)]
         self.outermost_first = sorted(self.definitions, key=self._indent)
+        self._extents: dict[int, range] = {}
 
     def parents(self, number: int) -> list[int]:
         """The definitions that the line stands in, the innermost first."""
@@ -161,6 +164,11 @@ class _Outline:
     def body(self, number: int) -> range:
         """The definition that the line opens or stands in, with its decorators and its closing line."""
         start = number if _DEFINITION.match(self._code[number], 0, 200) else next(iter(self.parents(number)), number)
+        if start not in self._extents:
+            self._extents[start] = self._extent(start)
+        return self._extents[start] if number in self._extents[start] else range(number, number + 1)
+
+    def _extent(self, start: int) -> range:
         indent, end = self._indent(start), start + 1
         for later in range(start + 1, min(len(self._code), start + LONGEST_BODY)):
             line = self._code[later].strip()
@@ -169,7 +177,7 @@ class _Outline:
             end = later + 1 if line else end
         while start and self._code[start - 1].lstrip().startswith("@"):
             start -= 1
-        return range(start, end) if number < end else range(number, number + 1)
+        return range(start, end)
 
     def _indent(self, number: int) -> int:
         line = self._code[number]

@@ -14,8 +14,11 @@ _ERRORS = (
 _WARNINGS = ("warn", "警告")
 WARNING, ERROR, GRAVE = 1, 2, 3
 
-# "0 failed", "errors=0" and "error: null" are good news.
-_ALL_CLEAR = re.compile(r"\b(?:0|no) (?:error|fail|warn)\w*|(?:error|fail)\w{0,6}\"? ?[=:] ?(?:0\b|null|none|false)")
+# "0 failed", "errors=0" and "error: null" are good news, and errors.py is only a file.
+_ALL_CLEAR = re.compile(
+    r"\b(?:0|no) (?:error|fail|warn)\w*|(?:error|fail)\w{0,6}\"? ?[=:] ?(?:0\b|null|none|false)"
+    r"|(?:error|exception)s?\.[a-z]{1,4}\b"
+)
 _LEVELS = [
     (level, re.compile("|".join(words))) for level, words in ((GRAVE, _GRAVE), (ERROR, _ERRORS), (WARNING, _WARNINGS))
 ]

@@ -22,6 +22,7 @@ DATE_CHARACTERS = 1_000_000
 LARGEST_SOURCE_FILE = 40_000
 
 _PAGE_TAG = re.compile(r"<(?:!doctype html|html|head|body|meta|title)[\s>]", re.IGNORECASE)
+_OTHER_XML = re.compile(r"<(?:rss|feed|svg)\b|<\?xml(?!.*<html)", re.DOTALL)
 _CONTENT_TAG = re.compile(r"</(?:div|p|span|a|td|li|h[1-6]|script|section)>", re.IGNORECASE)
 _TAG_NAME = re.compile(r"<(/?[a-zA-Z][a-zA-Z0-9-]*+)")
 _FLAT_TAGS = (
@@ -52,7 +53,8 @@ _LINKED_DATA_DATE = re.compile(r'"datePublished"\s*:\s*"([^"]{8,40})"')
 
 def reduce(job: Job) -> str | None:
     start = job.text[:4000].lstrip("\ufeff \t\n")
-    if not start.startswith("<") or not (_PAGE_TAG.search(start) or len(_CONTENT_TAG.findall(start)) >= 3):
+    is_markup = start.startswith("<") and (_PAGE_TAG.search(start) or len(_CONTENT_TAG.findall(start)) >= 3)
+    if not is_markup or _OTHER_XML.match(start):
         return None
     is_local = job.query.paths and "://" not in job.query.argument_text
     is_snippet = job.depth and not job.query.call and not _PAGE_TAG.search(start)

@@ -41,6 +41,7 @@ _SENTENCE_END = re.compile(r"(?<!\.)[.?!:。？！：]\s*$")
 _LIST_ITEM = re.compile(r"(?:[-*•] |\d\d?[.)] |\d\d?、)[^\W\d]")
 _MACHINE_MADE = re.compile(
     r"[\s<{\[#/*+-]|Traceback|[\w.]*(?:Error|Exception|Warning)\b|[A-Z]{4,}\b|\S+:\d|(?:def|class|if|for) "
+    r"|(?:[!-~]*[./][!-~]*|[a-z]\w*):$"
 )
 
 
@@ -90,7 +91,8 @@ def _as_one(parts: list[_Part]) -> list[_Part]:
 
 def reduce_fenced(job: Job) -> str | None:
     """A message with blocks of code or output in it."""
-    text, parts, position = job.text, [], 0
+    text, position = job.text, 0
+    parts: list[_Part] = []
     if job.depth >= DEEPEST or "```" not in text:
         return None
     while len(parts) < MOST_PARTS and (fence := _FENCE.search(text, position)):
