@@ -1,6 +1,5 @@
 """Kills, crowds and full disks, met through the public API."""
 
-import itertools
 import os
 import random
 import resource
@@ -61,7 +60,7 @@ def _kill_a_writer(chance, *arguments):
     writer = FORK.Process(target=_write_until_killed, args=[*arguments, writing])
     writer.start()
     os.close(writing)
-    with open(reading, "rb") as progress:
+    with os.fdopen(reading, "rb") as progress:
         signs = progress.read(chance.randint(1, 4))
         time.sleep(chance.expovariate(1 / 0.002))
         writer.kill()
@@ -121,11 +120,12 @@ def test_eight_processes_that_fold_at_once_send_one_request(location):
 
 
 def _append_until_refused(chat):
-    for number in itertools.count(1):
+    for number in range(1, 5000):
         try:
             chat.append(nth_message(number))
         except StoreError as error:
             return number - 1, str(error)
+    return pytest.fail("every write was taken")
 
 
 def _outgrow_a_quota(worker, path):

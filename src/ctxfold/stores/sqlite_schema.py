@@ -72,7 +72,7 @@ _VIEWS = (
         json_extract(body, '$.raw') AS raw
     FROM journal WHERE kind = 'message'""",
     """CREATE VIEW decisions AS
-    SELECT * FROM journal WHERE kind IN ('fold', 'shortened', 'recall', 'ratio')""",
+    SELECT * FROM journal WHERE kind NOT IN ('message', 'document', 'system', 'head', 'compacting', 'pin', 'unpin')""",
     """CREATE VIEW pins AS
     SELECT namespace, conversation,
         json_extract(body, '$.number') AS number,
