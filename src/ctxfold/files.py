@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from pathlib import Path
 from typing import BinaryIO
 
 MEGABYTE = 1_000_000
@@ -12,17 +13,27 @@ class UnreadableError(Exception):
     """Says where in a file and why. Whoever opened the file adds its name."""
 
 
+def read_file(path: Path, limit: int) -> str:
+    _check_size(path.stat().st_size, limit)
+    with path.open("rb") as stream:
+        return read_text(stream, limit)
+
+
 def read_text(stream: BinaryIO, limit: int) -> str:
     """UTF-8, or the Unicode encoding that a byte order mark names. Every line ends in a plain newline."""
     data = stream.read(limit + 1)
-    if len(data) > limit:
-        raise UnreadableError(f"larger than the limit of {limit / MEGABYTE:g} MB")
+    _check_size(len(data), limit)
     try:
         text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise UnreadableError(f"line {line}: not UTF-8 text; save the file as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise UnreadableError(f"larger than the limit of {limit / MEGABYTE:g} MB")
 
 
 def place(text: str, offset: int) -> str:

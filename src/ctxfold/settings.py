@@ -89,7 +89,7 @@ class Settings:
     summarizer_window: int = _setting(32_000, "The summarizer's context window, in tokens.", least=1)
     summarizer_extra_body: dict[str, Any] | None = _setting(None, "More fields for each request to the summarizer.")
     summarizer_digests: bool = _setting(False, "Let the summarizer write the digests of tool results too.")
-    summarizer_prompts: str | None = _setting(None, "Where your own prompts for the summarizer are.", path=True)
+    summarizer_prompts: str | None = _setting(None, "A folder with your own prompts for the summarizer.", path=True)
 
     store: str | None = _setting(None, "A SQLite file or a postgresql:// URL that keeps conversations.", path=True)
     namespace: str = _setting("default", "Keeps the conversations of one tenant apart from the others in a store.")

@@ -8,7 +8,7 @@ from pathlib import PurePath
 from typing import Any
 
 from ctxfold.config.schema import SURELY_A_TYPO, WORTH_SUGGESTING, all_settings, checked, nearest, unknown
-from ctxfold.config.syntax import parse_file
+from ctxfold.config.syntax import ConfigFile
 from ctxfold.config.vocabulary import Reading, read_configuration
 from ctxfold.errors import ConfigError
 from ctxfold.files import UnreadableError
@@ -33,8 +33,10 @@ def load_settings(config: str | os.PathLike[str] | Mapping[str, Any] | None = No
             "Folding on every new message changes the start of every request, so the provider's prompt cache cannot"
             " be used. Folding at the trigger usually costs less."
         )
-    if reading.wants_vectors and "embedder" not in values:
+    if reading.cold_type == "vector" and "embedder" not in values:
         warnings.append("layers.cold.type is vector, but no embedder is set, so recall goes by words alone.")
+    if reading.cold_type == "keyword" and "embedder" in values:
+        warnings.append("layers.cold.type is keyword, but an embedder is set, so recall goes by meaning too.")
     return Settings(**values, warnings=tuple(warnings))
 
 
@@ -43,11 +45,9 @@ def _from_config(config: object) -> tuple[Reading, list[str]]:
         raise ConfigError(f"config must be a path or a mapping, not a {type(config).__name__}")
     name = "config" if isinstance(config, Mapping) else os.fsdecode(config)
     is_openclaw = PurePath(name).name.lower() == "openclaw.json"
+    source = config if isinstance(config, Mapping | ConfigFile) else ConfigFile(name)
     try:
-        tree = config if isinstance(config, Mapping) else parse_file(name)
-        if tree is not None and not isinstance(tree, Mapping):
-            raise ConfigError("must hold keys and values, such as budget: 8000")
-        reading = read_configuration(tree or {}, shared=is_openclaw)
+        reading = read_configuration(source.tree if isinstance(source, ConfigFile) else source, shared=is_openclaw)
     except (ConfigError, UnreadableError) as error:
         raise ConfigError(f"{name}: {error}") from None
     if not (reading.foreign or is_openclaw):

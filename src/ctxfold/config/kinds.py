@@ -7,6 +7,7 @@ import math
 import numbers
 import os
 import re
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,8 +20,8 @@ _MOST_TABLE_CHARACTERS = 100_000  # YAML's aliases can make a huge table of a sm
 
 
 def plain(word: str) -> str:
-    """The same for keepRecent, keep-recent and KEEP_RECENT."""
-    return word.strip().lower().replace("_", "").replace("-", "").replace(" ", "")
+    """The same for keepRecent, keep-recent and KEEP_RECENT, in full-width letters too."""
+    return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", word).lower())
 
 
 class Kind:

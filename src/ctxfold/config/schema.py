@@ -18,6 +18,8 @@ WORTH_SUGGESTING = 0.5
 SURELY_A_TYPO = 0.8  # where keys that belong to someone else are allowed
 
 _MOST_QUOTED = 60  # characters
+# What other libraries call the budget. By spelling alone, max_tokens would be taken for warm_tokens.
+_MEANS_BUDGET = ("maxtokens", "maxinputtokens", "tokenlimit", "contextwindow", "contextlength")
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,5 +91,7 @@ def nearest(name: str, known: Iterable[str], likeness: float) -> str | None:
 def unknown(name: str, suggestion: str | None) -> ConfigError:
     # A slip such as `api_key:VALUE` makes the value a part of the key.
     shown = name.partition(":")[0].partition("=")[0]
+    if plain(shown) in _MEANS_BUDGET:
+        suggestion = "budget"
     hint = f"did you mean {suggestion!r}?" if suggestion else "docs/settings.md lists them all"
     return ConfigError(f"unknown setting {quoted(shown)}; {hint}")

@@ -5,14 +5,49 @@ from __future__ import annotations
 import contextlib
 import re
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ctxfold.files import MEGABYTE, UnreadableError, place, read_text
+from ctxfold.files import MEGABYTE, UnreadableError, place, read_file
 
 SIZE_LIMIT = MEGABYTE
 EXAMPLES = Path(__file__).parent.parent / "examples"
 _DEEPEST = 64  # levels of nesting
+_FENCED = re.compile(r"(\s*)```[^\n`]*(\n.*\n)```\s*", re.DOTALL)  # copied from Markdown, fence and all
+# What web pages, word processors and Chinese keyboards put in place of a plain character.
+_LOOKALIKES = {
+    "[\u00a0\u202f\u3000]": "a no-break or full-width space",
+    "[“”‘’]": "curly quotes",
+    "[：，＝｛｝［］]": "full-width punctuation",
+}
+
+
+class ConfigFile:
+    """A file that is read once however often settings are loaded from it, since it may be a pipe."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __fspath__(self) -> str:
+        return self.name
+
+    @cached_property
+    def tree(self) -> dict[Any, Any]:
+        path, text = _read(self.name)
+        if fenced := _FENCED.fullmatch(text):
+            text = fenced[1] + fenced[2]
+        try:
+            tree = _PARSERS.get(path.suffix.lower(), _any_syntax)(text) if text.strip() else None
+        except RecursionError:
+            raise UnreadableError("nested too deeply") from None
+        except UnreadableError as error:
+            number = re.search(r"line (\d+), column", str(error))
+            line = "".join(text.split("\n")[int(number[1]) - 1 : int(number[1])]) if number else ""
+            raise UnreadableError(f"{error}{_lookalike(line)}") from None
+        if not isinstance(tree, dict | None):
+            raise UnreadableError(f"must hold keys and values, such as budget: 8000{_lookalike(text)}")
+        return tree or {}
 
 
 def bundled() -> list[Path]:
@@ -20,19 +55,19 @@ def bundled() -> list[Path]:
     return sorted(path for path in EXAMPLES.glob("*") if path.suffix in _PARSERS and path.suffix != ".json")
 
 
-def parse_file(name: str) -> Any:
+def _read(name: str) -> tuple[Path, str]:
     try:
         path = _find(name)
-        with path.open("rb") as stream:
-            text = read_text(stream, SIZE_LIMIT)
+        return path, read_file(path, SIZE_LIMIT)
     except OSError as error:
         raise UnreadableError(error.strerror or "cannot be read") from None
     except ValueError:
         raise UnreadableError("not a valid file name") from None
-    try:
-        return _PARSERS.get(path.suffix.lower(), _any_syntax)(text) if text.strip() else None
-    except RecursionError:
-        raise UnreadableError("nested too deeply") from None
+
+
+def _lookalike(text: str) -> str:
+    found = next((words for pattern, words in _LOOKALIKES.items() if re.search(pattern, text)), None)
+    return f"; it has {found}, where plain ASCII may be meant" if found else ""
 
 
 def _find(name: str) -> Path:
@@ -70,8 +105,11 @@ def _json5(text: str) -> Any:
         offset = re.search(r"near (\d+)", message)
         where = f"{place(text, max(int(offset[1]) - 1, 0))}: " if offset else ""
         cause = re.sub(r"(?: starting)? near \d+", "", message)
+        cause = re.sub(r"b'(?:JSON5)?(\w+)'", lambda name: name[1].lower(), cause)  # the grammar's names, as bytes
         cause = re.sub(r"U\+([0-9a-fA-F]{4,6})", lambda code: repr(chr(int(code[1], 16))), cause)
         raise UnreadableError(f"{where}not valid JSON5: {cause}") from None
+    except (ValueError, OverflowError):  # pyjson5 fails to word this error
+        raise UnreadableError("not valid JSON5: an escape names no character") from None
 
 
 def _yaml(text: str) -> Any:

@@ -46,7 +46,7 @@ _OPENCLAW_STORE = "session.store"  # where OpenClaw keeps its own sessions: not 
 @dataclass
 class Reading:
     values: dict[str, Any] = field(default_factory=dict)
-    wants_vectors: bool = False
+    cold_type: str | None = None
     foreign: list[str] = field(default_factory=list)  # the keys that were left to another program
     _given_by: dict[str, str] = field(default_factory=dict)
 
@@ -132,4 +132,4 @@ def _read_value(known: str, key: str, value: Any, reading: Reading) -> None:
     if known == "layers.warm.update_strategy":
         reading.give("fold_on", "message" if choice == "on_new_message" else "trigger", key)
     elif known == "layers.cold.type":
-        reading.wants_vectors = choice == "vector"
+        reading.cold_type = choice

@@ -44,7 +44,8 @@ def parse_yaml(text: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         where = f"{place(text, error.problem_mark.index)}: " if error.problem_mark else ""
-        raise UnreadableError(f"{where}not valid YAML: {error.problem}") from None
+        cause = "a tab; indent with spaces" if "character '\\t'" in str(error.problem) else error.problem
+        raise UnreadableError(f"{where}not valid YAML: {cause}") from None
     except yaml.reader.ReaderError as error:
         raise UnreadableError(f"{place(text, error.position)}: not valid YAML: a control character") from None
     except (ValueError, LookupError, AttributeError, TypeError, OverflowError):  # what PyYAML's constructors raise
