@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from ctxfold.cli.terminal import one_line, use_utf8
+from ctxfold.cli.terminal import one_line, show_logged_warnings, use_utf8
 from ctxfold.errors import CtxfoldError
 
 _COMMANDS = {
@@ -40,6 +40,7 @@ class _Commands(click.Group):
 
     def main(self, args: Sequence[str] | None = None, *rest: Any, **keywords: Any) -> Any:
         use_utf8()
+        show_logged_warnings()
         return super().main(args, *rest, **keywords)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -55,7 +56,10 @@ class _Commands(click.Group):
 
 
 @click.group(
-    "ctxfold", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120}
+    "ctxfold",
+    cls=_Commands,
+    commands=[click.Command(name) for name in _COMMANDS],  # never run: click suggests from these after a typo
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="ctxfold", message="ctxfold %(version)s")
 def main() -> None:

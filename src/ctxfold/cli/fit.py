@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 from collections import Counter
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ctxfold.cli.options import settings_options
-from ctxfold.cli.terminal import as_json, note, one_line, say, table, warn
+from ctxfold.cli.terminal import as_json, note, one_line, say, table, unlogged, warn
 from ctxfold.config import load_settings
 from ctxfold.config.syntax import EXAMPLES
 from ctxfold.errors import BudgetError, InputError
@@ -57,13 +58,13 @@ def command(
         _check_report_file(Path(report_file), [source, settings.get("config"), loaded.store])
     history = read_input(source)
     inferred = {"model": loaded.model or history.model, "format": loaded.format or history.format}
-    with Conversation(conversation_id, **settings | inferred) as chat:
+    with unlogged(), Conversation(conversation_id, **settings | inferred) as chat:
         if force:
             chat.fold()
         try:
             result = chat.fit(history.messages, system=history.system, tools=history.tools)
         except (InputError, BudgetError) as error:
-            raise InputError(f"{history.name}: {error}") from None
+            raise InputError(f"{history.name if example is None else f'example {example}'}: {error}") from None
         warnings = [*history.warnings, *result.report.warnings]
         if conversation_id is not None and loaded.store is None:
             warnings.append("--id has no effect without --store: nothing was kept.")
@@ -77,12 +78,17 @@ def command(
     warn(warnings)
 
 
-def _check_report_file(report: Path, sources: list[str | None]) -> None:
+def _check_report_file(report: Path, sources: list[str | os.PathLike[str] | None]) -> None:
     """Checked first, so that a slip costs neither a file nor a run."""
+    if report.is_dir() or str(report) == "-":
+        raise InputError(f"--report needs the name of a file, not {report}")
     if not report.parent.is_dir():
         raise InputError(f"--report: there is no folder {report.parent}")
-    for source in filter(None, sources):
-        if report.is_file() and Path(source).is_file() and report.samefile(source):
+    for source in map(Path, filter(None, sources)):
+        # A store may not exist yet, and a file may have several names.
+        if os.path.realpath(report) == os.path.realpath(source) or (
+            report.is_file() and source.is_file() and report.samefile(source)
+        ):
             raise InputError(f"--report would overwrite {source}; name another file")
 
 

@@ -10,6 +10,7 @@ import click
 
 from ctxfold.config.kinds import Functions, Switch, Texts
 from ctxfold.config.schema import Setting, all_settings, checked
+from ctxfold.config.syntax import ConfigFile
 
 Command = Callable[..., Any]
 
@@ -30,7 +31,7 @@ def options_for(*names: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_settings(*arguments: Any, config: str | None, **keywords: Any) -> Any:
-            settings: dict[str, Any] = {} if config is None else {"config": config}
+            settings: dict[str, Any] = {} if config is None else {"config": ConfigFile(config)}
             for setting in flagged:
                 given = keywords.pop(setting.name)
                 if given is not None and given != ():

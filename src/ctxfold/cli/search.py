@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import textwrap
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_conversation, id_option
-from ctxfold.cli.terminal import Progress, as_json, note, printable, say
+from ctxfold.cli.terminal import Progress, as_json, note, one_line, printable, say
 from ctxfold.errors import InputError
+
+if TYPE_CHECKING:
+    from ctxfold.cold import Hit
 
 
 @click.command("search")
@@ -32,10 +35,19 @@ def command(
     with existing_conversation(conversation_id, settings) as chat:
         hits = chat.search(query, limit=limit, progress=Progress("Indexing"))
     if wants_json:
-        say(as_json([{"ref": hit.ref, "score": hit.score, "text": hit.text} for hit in hits]))
+        say(as_json([_plain(hit) for hit in hits]))
     elif hits:
-        # Indented, so that no text can pass for the heading of another hit.
-        shown = (f"{hit.ref}  score {hit.score:.2f}\n{textwrap.indent(printable(hit.text), '    ')}" for hit in hits)
-        say("\n\n".join(shown))
+        say("\n\n".join(map(_shown, hits)))
     else:
         note("Nothing matches.")
+
+
+def _plain(hit: Hit) -> dict[str, Any]:
+    at = hit.at.isoformat() if hit.at else None
+    return {"ref": hit.ref, "score": hit.score, "speaker": hit.speaker, "at": at, "text": hit.text}
+
+
+def _shown(hit: Hit) -> str:
+    """The text is indented, so that none of it can pass for the heading of another hit."""
+    heading = (hit.ref, one_line(hit.speaker), f"{hit.at:%Y-%m-%d %H:%M}" if hit.at else "", f"score {hit.score:.2f}")
+    return f"{'  '.join(filter(None, heading))}\n{textwrap.indent(printable(hit.text), '    ')}"

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import io
 import json
+import logging
 import re
 import sys
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 # DEL and the C1 controls, the marks that reorder or break a line, and lone surrogates, which UTF-8 cannot hold.
@@ -49,6 +51,27 @@ def note(text: str) -> None:
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
         note(f"Warning: {one_line(warning)}")
+
+
+class _LoggedWarnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn([record.getMessage()])
+
+
+def show_logged_warnings() -> None:
+    """In the form of every other warning, unless a command sets up logging of its own."""
+    logging.lastResort = _LoggedWarnings(logging.WARNING)
+
+
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """For work whose warnings are shown afterwards, from its report."""
+    logger, handler = logging.getLogger("ctxfold"), logging.NullHandler()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def counted(count: int, noun: str) -> str:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctxfold.errors import InputError
-from ctxfold.files import MEGABYTE, UnreadableError, read_text
+from ctxfold.files import MEGABYTE, UnreadableError, read_file, read_text
 from ctxfold.inputs.source import Input
 from ctxfold.inputs.structured import read_structured
 from ctxfold.inputs.transcript import read_transcript, starts_a_message
@@ -35,10 +35,7 @@ def read_input(path: str | os.PathLike[str]) -> Input:
 
 
 def _text(path: str | os.PathLike[str]) -> str:
-    if path == "-":
-        return read_text(sys.stdin.buffer, SIZE_LIMIT)
-    with Path(path).open("rb") as stream:
-        return read_text(stream, SIZE_LIMIT)
+    return read_text(sys.stdin.buffer, SIZE_LIMIT) if path == "-" else read_file(Path(path), SIZE_LIMIT)
 
 
 def parse_input(text: str) -> Input:

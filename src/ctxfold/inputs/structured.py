@@ -90,7 +90,9 @@ def _as_json5(text: str, error: json.JSONDecodeError) -> Any:
 
     try:
         return pyjson5.decode(text, maxdepth=_DEEPEST)
-    except pyjson5.Json5Exception:
+    except pyjson5.Json5NestingTooDeep:
+        raise UnreadableError(_TOO_DEEP) from None
+    except (pyjson5.Json5Exception, ValueError, OverflowError):  # the last two for an escape that names no character
         cut_short = not error.doc[error.pos :].strip() or error.msg.startswith("Unterminated")
         cause = "the file ends in the middle of a value" if cut_short else error.msg.removesuffix(" at")
         raise UnreadableError(f"{place(error.doc, error.pos)}: not valid JSON: {cause}") from None
@@ -111,14 +113,13 @@ def _request(value: Any) -> Input:
     for key, (kinds, words) in expected.items():
         if body.get(key) is not None and not isinstance(body[key], kinds):
             raise UnreadableError(f'"{key}" must be {words}')
-    system = body.get(system_key)
     held_elsewhere = is_responses and (body.get("previous_response_id") or body.get("conversation"))
     return Input(
         messages=_messages(history),
-        system=system,
+        system=body.get(system_key),
         tools=body.get("tools"),
         model=(body.get("model") or "").strip() or None,
-        format="responses" if is_responses else None if system is None else "anthropic",
+        format="responses" if is_responses else None,
         warnings=("the provider holds the earlier part of this history, which is not counted",)
         if held_elsewhere
         else (),

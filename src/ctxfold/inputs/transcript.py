@@ -21,17 +21,18 @@ _OTHER_NAMES = {
 }
 _ROLES = _USUAL_NAMES | _OTHER_NAMES
 
+_COLOUR = r"(?:\x1b\[[\d;]{0,20}m){0,4}"  # in text saved from a terminal
 _LABEL = re.compile(
     rf"""
-    (?P<indent>[^\S\n]{{0,16}})
+    (?P<indent>[^\S\n]{{0,16}}){_COLOUR}
     (?P<bullet>(?:\#{{1,6}}|[>*-]|\d{{1,6}}[.)])[ ])?      # a Markdown heading, quote or list item
     (?:\[(?P<time>\d[^\]\n]{{3,40}})\][ ]?)?               # [2025-03-01 10:00] User:
-    (?P<bold>\*\*)?[\[【]?
+    {_COLOUR}(?P<bold>\*\*)?[\[【]?
     (?P<name>{"|".join(_ROLES)})
-    [\]】]?(?P<closed>\*\*)?
+    [\]】]?(?P<closed>\*\*)?{_COLOUR}
     (?:[ ]?[(（](?P<later_time>\d[^)）\n]{{3,40}})[)）])?    # User (10:00):
     [^\S\n]{{0,4}}
-    (?:(?P<colon>[:：])|$)
+    (?:(?P<colon>[:：])|$){_COLOUR}
     (?(bold)(?(closed)|(?:\*\*)?))                         # **User:**
     """,
     re.VERBOSE | re.IGNORECASE,
