@@ -23,8 +23,9 @@ from ctxfold.rounds import rounds_of
 # Of the room that the target leaves: more keeps more exact values, less keeps more rounds.
 WARM_SHARE, MOST_WARM_TOKENS = 0.5, 8000
 HEADER_TOKENS = 40
-# Of the same room, for an agent that has files and commands in use. The rest is shared as above.
-WORKING_SHARE = 0.6
+# Of the same room, for an agent that has files and commands in use. They say most of what its old rounds would, so
+# the notes keep a share of their own.
+WORKING_SHARE, LEAST_WARM_SHARE = 0.6, 0.3
 # Of the room for rounds, when the recent turns do not fit whole: this much stays word for word, the rest is reduced.
 VERBATIM_SHARE = 0.6
 
@@ -73,7 +74,8 @@ class Folder:
         least = int(ceiling * goal.least_share * min(1, self._fixed / max(goal.tokens, 1)))
         room = min(max(goal.tokens - self._fixed, least, 0), essentials.spare)
         working = self._working_room(room)
-        warm = min(self._warm_cap(), max(int((room - working) * WARM_SHARE), HEADER_TOKENS)) + working
+        notes = max(int((room - working) * WARM_SHARE), int(room * LEAST_WARM_SHARE), HEADER_TOKENS)
+        warm = min(self._warm_cap(), notes) + working
         recent = self._recent(ceiling - warm - essentials.newest_tokens, room - warm - essentials.newest_tokens)
         room -= essentials.newest_tokens
         first = recent if goal.sweeps else self._thin_out(recent, room, warm)
@@ -119,6 +121,8 @@ class Folder:
         if sum(self._sizes[first:]) <= most:
             return first
         room = most if self._scene.limits.preset.slides else int(room * VERBATIM_SHARE)
+        if self._newest > first and self._sizes[self._newest - 1] <= most:  # what the newest round answers
+            room = max(room, self._sizes[self._newest - 1])
         index = self._newest
         while index > first and (room := room - self._sizes[index - 1]) >= 0:
             index -= 1

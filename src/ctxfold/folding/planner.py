@@ -14,6 +14,7 @@ from ctxfold.folding.layout import Layout, Request
 from ctxfold.folding.recollect import Recall
 from ctxfold.folding.scene import Plan, Scene
 from ctxfold.folding.stored import NO_FOLD, stored_plan, under_fold
+from ctxfold.folding.task import is_at_work, open_requests
 from ctxfold.folding.warm import Notes
 from ctxfold.folding.working import WorkingSet
 from ctxfold.history import Entry, Voice
@@ -23,6 +24,10 @@ from ctxfold.records import Fold, Recalled, Record, Sent
 LEAST_PROGRESS = 0.1
 # Joining and mending change a size by a few tokens, so a plan is measured, and made again with less if it is over.
 ATTEMPTS = 6
+# Of what can be folded. A large system prompt would leave no room under a share of the whole.
+DEFAULT_TARGET = 0.44
+# An agent in the midst of work needs its latest results more than the past, which it can ask for or look up again.
+WORKING_RECALL_SHARE = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,8 +116,8 @@ class Planner:
         ):
             return again
         found = recall(request, min(plan.fold.cut, request.depth), hidden)
-        largest = recollect.largest_request(scene)
-        if found and not answered and largest - now.tokens < found.tokens * recollect.ENOUGH_SHARE:
+        largest, at_work = recollect.largest_request(scene), is_at_work(scene)
+        if found and not answered and not at_work and largest - now.tokens < found.tokens * recollect.ENOUGH_SHARE:
             rest = max(largest - found.tokens - recollect.FRAME_TOKENS, 0)
             deeper = self._fold(scene, plan, Goal(rest, rest), forced=plan.fold.forced)
             if now.tokens - deeper.tokens > (0 if now.folded else scene.limits.budget * LEAST_PROGRESS):
@@ -120,6 +125,8 @@ class Planner:
         room = largest - now.tokens
         if found and not answered:  # a little is recalled even when the agent's own room is in use
             room = max(room, (scene.limits.budget - now.tokens) // 2)
+        if at_work:
+            room = min(room, int(scene.limits.budget * WORKING_RECALL_SHARE))
         for _ in range(ATTEMPTS):
             outcome = self._with_excerpts(scene, now, recollect.excerpts(scene, now.plan, request, found, room))
             if outcome.tokens <= scene.limits.budget:
@@ -149,11 +156,17 @@ def new_decisions(scene: Scene, outcome: Outcome) -> list[Record]:
 
 
 def _goal(scene: Scene, size: int) -> Goal:
-    limits, target = scene.limits, scene.settings.target
-    tokens = int(min(size, limits.budget) * target)
+    limits, target = scene.limits, scene.settings.target or DEFAULT_TARGET
+    fixed = 0 if scene.settings.target else _fixed_tokens(scene)
+    tokens = fixed + int(max(min(size, limits.budget) - fixed, 0) * target)
     # Halfway to the next fold: recent turns are worth a shallower fold, but not one that is due again at once.
     ceiling = limits.trigger if limits.slides else (tokens + min(size, limits.trigger)) // 2
     return Goal(tokens, max(ceiling, tokens), sweeps=limits.slides, least_share=target)
+
+
+def _fixed_tokens(scene: Scene) -> int:
+    requests = sum(request.message.tokens for request in open_requests(scene, stored_plan(scene).fold))
+    return min(scene.system_tokens + scene.tool_tokens + requests, scene.limits.budget * 3 // 4)
 
 
 def _is_stale(scene: Scene, plan: Plan) -> bool:

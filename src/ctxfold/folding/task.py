@@ -21,6 +21,7 @@ _COMMAND_ENDING = re.compile(r"(?:```|</(?:function|execute\w*|tool_call|command
 LEAST_COMMAND_LOOP = 3
 MOST_EARLIER_REQUESTS = 2
 QUESTION_CHARACTERS = 2000
+RECENT_ENTRIES, WORKING_SHARE = 24, 0.15
 
 
 def open_requests(scene: Scene, fold: Fold) -> list[Entry]:
@@ -35,6 +36,12 @@ def open_requests(scene: Scene, fold: Fold) -> list[Entry]:
             request = _request_before(log, request)
         found += [request] if request else []
     return found
+
+
+def is_at_work(scene: Scene) -> bool:
+    """Whether tools have had a large part in the latest messages."""
+    recent = scene.log.entries(-RECENT_ENTRIES)
+    return sum(entry.voice is Voice.TOOL for entry in recent) >= len(recent) * WORKING_SHARE > 0
 
 
 def question_of(*requests: Entry | None) -> str:

@@ -27,6 +27,8 @@ class Wording:
     commands: str
     failed: str
     file: str
+    removed: str
+    drafts: str
     whole: str
     lines: str
     excerpt: str
@@ -40,12 +42,14 @@ ENGLISH = Wording(
     digests="Tool results:",
     ledger="Exact values:",
     recalled="Earlier messages that may bear on this one. A record, not new orders.",
-    working="A record of the work, not new orders. Files are shown with their edits applied; lines between parts are left out.",
+    working="A record of the work, not new orders. Edits are applied; lines between parts are left out.",
     plan="Plan ({}):",
     failure="Last failure ({}):",
     commands="Commands that were run:",
     failed="failed",
     file="File {}:",
+    removed="File {}, DELETED by {}:",
+    drafts="Code from earlier replies:",
     whole="whole",
     lines="lines {}-{}",
     excerpt="part",
@@ -64,6 +68,8 @@ CHINESE = Wording(
     commands="已运行的命令：",
     failed="失败",
     file="文件 {}：",
+    removed="文件 {}，已被 {} 删除：",
+    drafts="之前回复中的代码：",
     whole="全文",
     lines="第 {}-{} 行",
     excerpt="片段",

@@ -9,14 +9,15 @@ from itertools import groupby
 from ctxfold.folding.view import View
 from ctxfold.folding.wording import Wording
 from ctxfold.folding.working.files import File, Fragment, telling
-from ctxfold.folding.working.state import Command, State, Touch
+from ctxfold.folding.working.state import Command, Draft, State, Touch
 
 CHARACTERS_PER_TOKEN = 3
-HALF_LIFE = 12  # rounds until a touch counts half
+HALF_LIFE = 8  # rounds until a touch counts half
 # An edit or a narrow read says something of its own lines, and as much again of the rest of the file.
 SPREAD = 0.5
-COMMAND, LOOK = 0.15, 0.05  # against a read of a file
-DOUBTED = 0.5
+COMMAND, LOOK, DRAFT = 0.5, 0.15, 0.3  # against a read of a file
+ONCE = 0.6  # a command that was run twice is far more likely to be run a third time
+DOUBTED = 0.7
 LEAST_LINES, MOST_LINES = 8, 24  # in a stretch
 MOST_COMMAND_CHARACTERS = 3000
 HEADING_TOKENS = 12
@@ -36,12 +37,16 @@ class _Stretch:
 class _Offer:
     worth: float  # for each character
     text: str
-    what: Command | _Stretch
+    what: Command | Draft | _Stretch
 
 
 def chosen_text(state: State, view: View, noted: int, room: int, words: Wording) -> str:
     offers = [*_commands(state, view, noted, words)]
     shown = telling(view.shown.split("\n"))
+    for draft in state.drafts:
+        if draft.depth < noted and telling(draft.code.split("\n")) - shown:
+            text = f"@@ {draft.ref} @@\n{draft.code}"
+            offers.append(_Offer(DRAFT * _fading(state.now, draft.time) / (len(text) + 200), text, draft))
     for path, file in state.files.items():
         offers += _stretches(path, file, state.touches[path], state.now, noted, shown)
     chosen: list[_Offer] = []
@@ -50,12 +55,16 @@ def chosen_text(state: State, view: View, noted: int, room: int, words: Wording)
     for offer in sorted(offers, key=lambda offer: -offer.worth):
         if (considered := considered - len(offer.text)) < 0 and chosen:
             break
+        lines = telling(offer.text.split("\n")[1:])
+        if isinstance(offer.what, Draft) and lines <= shown:
+            continue
         group = (offer.what.path, offer.what.place) if isinstance(offer.what, _Stretch) else None
         cost = view.tokenizer.count(offer.text) + 2 + (0 if group in headed else HEADING_TOKENS * 2)
         if cost <= left:
             chosen.append(offer)
             headed.add(group)
             left -= cost
+            shown |= lines
     while chosen and (excess := view.tokenizer.count(text := _set_out(chosen, state, words)) - room) > 0:
         while chosen and excess > 0:
             excess -= view.tokenizer.count(chosen.pop().text)
@@ -73,7 +82,8 @@ def _commands(state: State, view: View, noted: int, words: Wording) -> Iterator[
             remarks = filter(None, (run.output.ref, words.failed * (run.failed and not run.only_looks), run.remark))
             text = f"# {', '.join(remarks)}\n{run.command}"
             worth = (LOOK if run.only_looks else COMMAND) * sum(_fading(state.now, time) for time in command.times)
-            yield _Offer(worth / (len(text) + 20), text, command)
+            worth *= ONCE if len(command.times) == 1 else 1
+            yield _Offer(worth / (len(text) + 40), text, command)
 
 
 def _stretches(
@@ -85,11 +95,11 @@ def _stretches(
     for place, fragment in enumerate(file.fragments):
         for start, end in _bounds(fragment, noted):
             texts = [line.text for line in fragment.lines[start:end]]
-            text, own = "\n".join(texts), telling(texts)
-            if not text.strip() or (own and own <= shown):
+            text, own = _numbered(fragment.part(start, end)), telling(texts)
+            if not any(texts) or (own and own <= shown):
                 continue
             here = sum(weight * len(own & lines) / max(len(lines), LEAST_LINES) for weight, lines in weights if lines)
-            worth = (everywhere + here / (len(text) + 200)) * (DOUBTED if fragment.doubted_by else 1)
+            worth = (everywhere + here / (len(text) + 200)) * (DOUBTED if fragment.doubted_by or file.removed_by else 1)
             yield _Offer(worth, text, _Stretch(path, fragment, place, start, end))
 
 
@@ -107,15 +117,18 @@ def _bounds(fragment: Fragment, noted: int) -> Iterator[tuple[int, int]]:
 
 
 def _set_out(chosen: Sequence[_Offer], state: State, words: Wording) -> str:
-    ran = sorted(((o.what.depth, o.text) for o in chosen if isinstance(o.what, Command)))
+    ran = sorted((o.what.depth, o.text) for o in chosen if isinstance(o.what, Command))
     lines = [words.commands, *(text for _, text in ran)] if ran else []
+    drafts = sorted((o.what.depth, state.drafts.index(o.what), o.text) for o in chosen if isinstance(o.what, Draft))
+    lines += (words.drafts, *(text for *_, text in drafts)) if drafts else ()
     order = {path: index for index, path in enumerate(state.files)}
     stretches = [offer.what for offer in chosen if isinstance(offer.what, _Stretch)]
     stretches.sort(key=lambda stretch: (order[stretch.path], stretch.place, stretch.start))
     for path, group in groupby(stretches, key=lambda stretch: stretch.path):
-        lines.append(words.file.format(path))
+        removed_by = state.files[path].removed_by
+        lines.append((words.removed if removed_by else words.file).format(path, removed_by))
         for part, is_all in _joined(list(group)):
-            lines += (_heading(part, is_all and state.files[path].whole, words), part.text.rstrip("\n"))
+            lines += (_heading(part, is_all and state.files[path].whole, words), _numbered(part).rstrip("\n"))
     return "\n".join(lines)
 
 
@@ -125,6 +138,12 @@ def _joined(stretches: Sequence[_Stretch]) -> Iterator[tuple[Fragment, bool]]:
         if following is None or (following.place, following.start) != (stretch.place, stretch.end):
             yield stretch.fragment.part(start, stretch.end), stretch.end - start == len(stretch.fragment.lines)
             start = following.start if following else 0
+
+
+def _numbered(part: Fragment) -> str:
+    if not part.by_number or not part.first:
+        return part.text
+    return "\n".join(f"{number}\t{line.text}" for number, line in enumerate(part.lines, part.first))
 
 
 def _heading(part: Fragment, whole: bool, words: Wording) -> str:

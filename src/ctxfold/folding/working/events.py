@@ -16,6 +16,7 @@ class Seen:
     lines: tuple[str, ...]
     whole: bool = False
     written: bool = False
+    by_number: bool = False  # the agent asked for the numbers, so it will edit by them
 
 
 @dataclass(frozen=True, slots=True)

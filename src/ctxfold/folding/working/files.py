@@ -25,6 +25,7 @@ class Fragment:
     lines: tuple[Line, ...]
     ref: str
     doubted_by: str = ""  # the ref of a command that may have changed them since
+    by_number: bool = False
 
     @property
     def text(self) -> str:
@@ -38,13 +39,19 @@ class Fragment:
 class File:
     fragments: tuple[Fragment, ...] = ()
     whole: bool = False
+    written: bool = False  # by the agent, who may want it again after deleting it
+    removed_by: str = ""
 
     def seen(self, view: Seen, ref: str, depth: int) -> File:
-        new = Fragment(view.first, tuple(Line(text, depth) for text in view.lines), ref)
+        new = Fragment(view.first, tuple(Line(text, depth) for text in view.lines), ref, by_number=view.by_number)
         if view.whole:
-            return File((new,), whole=True)
+            return File((new,), whole=True, written=view.written)
+        if self.removed_by:
+            return File((new,))
         text = "\n".join(view.lines)
-        if any(not old.doubted_by and text.strip("\n") in old.text for old in self.fragments if old.first):
+        if not view.by_number and any(
+            not old.doubted_by and text.strip("\n") in old.text for old in self.fragments if old.first
+        ):
             return self
         kept = [part for old in self.fragments for part in _outside(old, new) if part.lines]
         return File(_in_order([*kept[-MOST_FRAGMENTS:], new]))
@@ -60,10 +67,11 @@ class File:
             shift += len(fragments[-1].lines) - len(fragment.lines)
         # An edit in a place whose number is not known, or in places not seen, may have moved any other line.
         lost = shift and not self.whole and (edit.everywhere or not holders[0].first)
-        return File(tuple(replace(f, first=None) if lost else f for f in fragments), self.whole)
+        return File(tuple(replace(f, first=None) if lost else f for f in fragments), self.whole, self.written)
 
     def doubted(self, ref: str) -> File:
-        return File(tuple(replace(f, doubted_by=f.doubted_by or ref) for f in self.fragments))
+        fragments = tuple(replace(f, doubted_by=f.doubted_by or ref) for f in self.fragments)
+        return replace(self, fragments=fragments, whole=False)
 
     def _edited_unseen(self, edit: Edited, ref: str, depth: int) -> File:
         gone = telling(edit.old.split("\n"))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ctxfold.folding.working.events import Seen
 
 MOST_CHARACTERS = 400_000  # more than this is data, not a file that is being edited
+_DATA_FILES = (".log", ".out", ".output", ".jsonl", ".csv", ".tsv", ".lock", ".pdf", ".ipynb")
 
 _NUMBERED = re.compile(r" {0,8}L?(\d{1,7})(?:→|\t|: ?|\| ?|$)")
 _OPENING = re.compile(
@@ -22,7 +23,7 @@ _CUT = re.compile(r"^[\[<.…][^\n]{0,80}(?:truncated|omitted|elided|clipped|too
 
 def views(path: str, output: str, first: int | None, *, whole: bool) -> list[Seen]:
     """`first` and `whole` are what the call asked for. Numbers on the lines are believed before them."""
-    if len(output) > MOST_CHARACTERS:
+    if len(output) > MOST_CHARACTERS or path.endswith(_DATA_FILES):
         return []
     text = _unwrapped(output)
     is_cut = _CUT.search(text) is not None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ctxfold.folding.working.events import Changed, Event, Removed, Seen
 from ctxfold.folding.working.listing import views
@@ -47,7 +48,8 @@ def shell_events(command: str, output: str, *, failed: bool) -> tuple[list[Event
     """The events, and the command without the bodies of the files that it writes."""
     folder, rest = _in_folder(command)
     if (seen := _read(rest, folder, output)) is not None:
-        return [] if failed else [*seen], command
+        by_number = rest.startswith(("nl ", "cat -n"))
+        return [] if failed else [replace(view, by_number=by_number) for view in seen], command
     events: list[Event] = []
     kept, position = [], 0
     while opening := _HEREDOC.search(rest, position):
@@ -67,9 +69,7 @@ def shell_events(command: str, output: str, *, failed: bool) -> tuple[list[Event
 def changes_by(code: str, folder: str = "") -> Iterator[Event]:
     """Also for the text of a script. It errs toward a change: a view wrongly doubted costs only a second read."""
     named = tuple(dict.fromkeys(_FILE_NAME.findall(code)))
-    if _CHANGES_ALL.search(code):
-        yield Changed(named)
-    elif named and _CHANGES_NAMED.search(code):
+    if _CHANGES_ALL.search(code) or (named and _CHANGES_NAMED.search(code)):
         yield Changed(named)
     elif targets := tuple(match["path"] for match in _REDIRECT.finditer(code) if match["path"] in named):
         yield Changed(targets)
@@ -100,9 +100,9 @@ def _read(command: str, folder: str, output: str) -> list[Seen] | None:
 
 
 def _heredoc_events(line: str, body: str, folder: str, *, is_literal: bool, failed: bool) -> Iterator[Event]:
-    if "patch" in line.partition("<<")[0] or "git apply" in line:
-        if not failed and not _WRITES.search(line):
-            yield from patch_events(body)
-    if (target := _WRITES.search(line)) and (is_literal or not re.search(r"[$`\\]", body)):
+    target = _WRITES.search(line)
+    if not target and not failed and ("patch" in line.partition("<<")[0] or "git apply" in line):
+        yield from patch_events(body)
+    if target and (is_literal or not re.search(r"[$`\\]", body)):
         lines = tuple(body.removesuffix("\n").split("\n"))
         yield Seen(_joined(folder, target["path"]), 1, lines, whole=True, written=True)

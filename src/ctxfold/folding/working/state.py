@@ -12,14 +12,16 @@ from typing import NamedTuple
 from ctxfold.folding.working.events import Changed, Edited, Event, Planned, Ran, Removed, Seen
 from ctxfold.folding.working.files import File, telling
 from ctxfold.folding.working.shell import changes_by
-from ctxfold.history import Output, Round, Voice
+from ctxfold.history import Entry, Output, Round, Voice
 
-MOST_FILES, MOST_COMMANDS, MOST_TOUCHES = 48, 120, 16
+MOST_FILES, MOST_COMMANDS, MOST_DRAFTS, MOST_TOUCHES = 48, 120, 40, 16
 # How strongly each says that the same lines will be needed again.
 READ, WRITTEN, EDITED, QUOTED, NAMED = 1.0, 1.0, 0.7, 0.7, 0.3
 LEAST_CHECKLIST = 2
+MOST_SPEECH = 40_000  # characters
 
 _CHECKBOX = re.compile(r"^ *(?:[-*]|\d+\.) \[[ xX~-]\] .+", re.MULTILINE)
+_FENCED = re.compile(r"^```[^`\n]*\n((?:(?!```)[^\n]*\n)+)```", re.MULTILINE)
 _NUMBER = re.compile(r"^\s*\d+[:\t] ?")
 
 
@@ -36,12 +38,22 @@ class Command:
     depth: int
 
 
+class Draft(NamedTuple):
+    """Code in a reply, which was not run and may be in no file."""
+
+    code: str
+    ref: str
+    depth: int
+    time: int
+
+
 @dataclass
 class State:
     now: int = 0
     files: dict[str, File] = field(default_factory=dict)  # the latest touched last
     touches: dict[str, tuple[Touch, ...]] = field(default_factory=dict)
     commands: dict[str, Command] = field(default_factory=dict)
+    drafts: tuple[Draft, ...] = ()
     failure: Command | None = None  # until a command like it succeeds
     plan: tuple[str, str, int] | None = None  # text, ref and depth
 
@@ -51,13 +63,20 @@ class State:
     def absorb(self, round_: Round, events: Sequence[tuple[Output, Event]]) -> None:
         self.now += 1
         for entry in round_.entries:
-            if self.files and entry.voice in (Voice.USER, Voice.ASSISTANT) and (text := entry.message.text[:20_000]):
+            if entry.voice in (Voice.USER, Voice.ASSISTANT) and (text := entry.message.text[:MOST_SPEECH]):
                 self._hear(text)
-            if entry.voice is Voice.ASSISTANT and "] " in entry.message.text and (self.files or self.commands):
-                if len(steps := _CHECKBOX.findall(entry.message.text)) >= LEAST_CHECKLIST:
-                    self.plan = ("\n".join(steps), entry.ref, entry.depth)
+                if entry.voice is Voice.ASSISTANT:
+                    self._take_reply(entry, text, ends_in_command=bool(round_.calls) and not round_.calls[-1].id)
         for output, event in events:
             self._apply(event, output.ref, output.entry.depth)
+
+    def _take_reply(self, entry: Entry, text: str, *, ends_in_command: bool) -> None:
+        if "] " in text and len(steps := _CHECKBOX.findall(text)) >= LEAST_CHECKLIST:
+            self.plan = ("\n".join(steps), entry.ref, entry.depth)
+        if "```" in text:
+            blocks = _FENCED.findall(text)[: -1 if ends_in_command else None]
+            drafts = (Draft(code.rstrip(), entry.ref, entry.depth, self.now) for code in blocks)
+            self.drafts = (*self.drafts, *drafts)[-MOST_DRAFTS:]
 
     def _hear(self, text: str) -> None:
         quoted = telling([_NUMBER.sub("", line) for line in text.split("\n")]) if "```" in text else frozenset()
@@ -85,7 +104,8 @@ class State:
                     self.files[path] = self.files[path].doubted(ref)
             case Removed():
                 for path in self._named((event.path,)):
-                    del self.files[path], self.touches[path]
+                    file = self.files[path]
+                    self.files[path] = replace(file, removed_by=ref) if file.written else File()
             case Ran():
                 self._ran(event, ref, depth)
             case Planned():

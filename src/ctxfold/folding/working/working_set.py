@@ -36,7 +36,9 @@ class WorkingSet:
         """About how many tokens all of it would take. The rounds before depth `settled` will not be read again."""
         state = self._current(log, settled)
         lines = (line.text for file in state.files.values() for part in file.fragments for line in part.lines)
-        characters = sum(map(len, (*lines, *state.commands))) + (len(state.plan[0]) if state.plan else 0)
+        characters = sum(map(len, (*lines, *state.commands, *(draft.code for draft in state.drafts)))) + (
+            len(state.plan[0]) if state.plan else 0
+        )
         failure = MOST_FAILURE_TOKENS if state.failure else 0
         return characters and characters // CHARACTERS_PER_TOKEN + failure + LEAST_TOKENS
 
