@@ -11,7 +11,6 @@ from ctxfold.folding.wording import Wording
 from ctxfold.folding.working.files import File, Fragment, telling
 from ctxfold.folding.working.state import Command, Draft, State, Touch
 
-CHARACTERS_PER_TOKEN = 3
 HALF_LIFE = 8  # rounds until a touch counts half
 # An edit or a narrow read says something of its own lines, and as much again of the rest of the file.
 SPREAD = 0.5
@@ -21,7 +20,7 @@ DOUBTED = 0.7
 LEAST_LINES, MOST_LINES = 8, 24  # in a stretch
 MOST_COMMAND_CHARACTERS = 3000
 HEADING_TOKENS = 12
-CONSIDERED = 4  # times the room
+CONSIDERED = 12  # characters for each token of room
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +50,7 @@ def chosen_text(state: State, view: View, noted: int, room: int, words: Wording)
         offers += _stretches(path, file, state.touches[path], state.now, noted, shown)
     chosen: list[_Offer] = []
     headed: set[object] = set()
-    left, considered = room, room * CONSIDERED * CHARACTERS_PER_TOKEN
+    left, considered = room, room * CONSIDERED
     for offer in sorted(offers, key=lambda offer: -offer.worth):
         if (considered := considered - len(offer.text)) < 0 and chosen:
             break

@@ -63,8 +63,11 @@ class File:
         fragments, shift = [], 0
         for fragment in self.fragments:
             moved = replace(fragment, first=fragment.first and fragment.first + shift)
-            fragments.append(_replaced(moved, edit, depth) if fragment in holders else moved)
-            shift += len(fragments[-1].lines) - len(fragment.lines)
+            if fragment in holders:
+                fragments.append(_replaced(moved, edit, depth))
+                shift += len(fragments[-1].lines) - len(fragment.lines)
+            elif (rest := moved if fragment.first and holders[0].first else _trimmed(moved, edit)).lines:
+                fragments.append(rest)
         # An edit in a place whose number is not known, or in places not seen, may have moved any other line.
         lost = shift and not self.whole and (edit.everywhere or not holders[0].first)
         return File(tuple(replace(f, first=None) if lost else f for f in fragments), self.whole, self.written)
@@ -76,8 +79,14 @@ class File:
     def _edited_unseen(self, edit: Edited, ref: str, depth: int) -> File:
         gone = telling(edit.old.split("\n"))
         moves = edit.old.count("\n") != edit.new.count("\n")
-        parts = (part for old in (self.doubted(ref) if self.whole else self).fragments for part in _without(old, gone))
-        kept = [replace(part, first=None) if moves else part for part in parts if edit.old not in part.text]
+        parts = (
+            _trimmed(part, edit)
+            for old in (self.doubted(ref) if self.whole else self).fragments
+            for part in _without(old, gone)
+        )
+        kept = [
+            replace(part, first=None) if moves else part for part in parts if part.lines and edit.old not in part.text
+        ]
         new = Fragment(None, tuple(Line(text, depth) for text in edit.new.split("\n")), ref)
         return File((*kept[-MOST_FRAGMENTS:], new) if telling(edit.new.split("\n")) else tuple(kept))
 
@@ -117,6 +126,16 @@ def _without(fragment: Fragment, texts: frozenset[str]) -> Iterator[Fragment]:
         if len(telling([line.text for line in fragment.lines[start:place]])) > 1:
             yield fragment.part(start, place)
         start = place + 1
+
+
+def _trimmed(fragment: Fragment, edit: Edited) -> Fragment:
+    """Without the lines at its ends that may lie inside an edit which it does not hold whole."""
+    old, start, end = {line.strip() for line in edit.old.split("\n")}, 0, len(fragment.lines)
+    while start < end and fragment.lines[start].text.strip() in old:
+        start += 1
+    while start < end and fragment.lines[end - 1].text.strip() in old:
+        end -= 1
+    return fragment.part(start, end)
 
 
 def _replaced(fragment: Fragment, edit: Edited, depth: int) -> Fragment:

@@ -33,7 +33,8 @@ def views(path: str, output: str, first: int | None, *, whole: bool) -> list[See
     runs = numbered_views(path, lines)
     if sum(len(run.lines) for run in runs) > len(lines) * 0.6:
         return [Seen(path, 1, runs[0].lines, whole=True)] if whole and len(runs) == 1 == runs[0].first else runs
-    return [] if is_cut or not text.strip() else [Seen(path, first, tuple(lines), whole=whole)]
+    is_unclear = is_cut or not text.strip() or (len(lines) == 1 and _NUMBERED.match(text))
+    return [] if is_unclear else [Seen(path, first, tuple(lines), whole=whole)]
 
 
 def numbered_views(path: str, lines: list[str]) -> list[Seen]:

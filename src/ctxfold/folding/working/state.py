@@ -97,8 +97,9 @@ class State:
                 self._touch(event.path, WRITTEN if event.written else READ, lines)
             case Edited():
                 self._doubt_other_names(event.path, ref)
-                self.files[event.path] = self.files.get(event.path, File()).edited(event, ref, depth)
-                self._touch(event.path, EDITED, telling(event.new.split("\n")))
+                file = self.files[event.path] = self.files.get(event.path, File()).edited(event, ref, depth)
+                new = [line.text for fragment in file.fragments for line in fragment.lines if line.depth == depth]
+                self._touch(event.path, EDITED, telling([*new, *event.new.split("\n")]))
             case Changed():
                 for path in self._named(event.paths) if event.paths else list(self.files):
                     self.files[path] = self.files[path].doubted(ref)

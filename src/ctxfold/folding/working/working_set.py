@@ -9,7 +9,7 @@ from ctxfold.folding.scene import Scene
 from ctxfold.folding.view import View
 from ctxfold.folding.warm import Progress
 from ctxfold.folding.working.calls import events_of
-from ctxfold.folding.working.choice import CHARACTERS_PER_TOKEN, chosen_text
+from ctxfold.folding.working.choice import chosen_text
 from ctxfold.folding.working.events import Event, Ran
 from ctxfold.folding.working.state import State
 from ctxfold.history import Output, Round
@@ -20,6 +20,7 @@ from ctxfold.rounds import rounds_of
 PLAN_SHARE, MOST_PLAN_TOKENS = 0.2, 1000
 FAILURE_SHARE, MOST_FAILURE_TOKENS = 0.2, 400
 FRAME_TOKENS = 40
+FEWEST_CHARACTERS_PER_TOKEN = 2  # asking for too much is harmless: the notes get what is left
 LEAST_TOKENS = 100
 FAILED_COMMAND_TOKENS = 60
 
@@ -40,7 +41,7 @@ class WorkingSet:
             len(state.plan[0]) if state.plan else 0
         )
         failure = MOST_FAILURE_TOKENS if state.failure else 0
-        return characters and characters // CHARACTERS_PER_TOKEN + failure + LEAST_TOKENS
+        return characters and characters // FEWEST_CHARACTERS_PER_TOKEN + failure + LEAST_TOKENS
 
     def write(self, scene: Scene, view: View, noted: int, room: int, words: wording.Wording) -> str:
         """Shows only what the messages before depth `noted` brought, and of that only what later ones left true."""
