@@ -5,6 +5,7 @@ import functools
 import os
 import shutil
 import socket
+import stat
 import subprocess
 import tempfile
 import uuid
@@ -20,10 +21,12 @@ PASSWORD = "correct-horse-battery"
 def find_programs():
     """The folder of the server's programs: ours, else one on the PATH, else Debian's."""
     on_path = [Path(found).resolve().parent] if (found := shutil.which("initdb")) else []
+    reason = "PostgreSQL is not installed: run .ci/install-postgres"
     for folder in [INSTALLED, *on_path, *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)]:
         if (folder / "initdb").exists():
-            return folder
-    reason = "PostgreSQL is not installed: run .ci/install-postgres"
+            if os.geteuid() or all(parent.stat().st_mode & stat.S_IXOTH for parent in folder.parents):
+                return folder
+            reason = f"Under root, PostgreSQL runs as nobody, who cannot enter {folder}: move the checkout"
     return pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
 
 
