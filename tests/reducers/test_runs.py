@@ -93,3 +93,11 @@ def test_colours_and_progress_bars_go():
     bars = "".join(f"\r{n}%|{'█' * (n // 5)}| {n}/100" for n in range(101))
     result = reduced(f"\x1b[32mFetching\x1b[0m\n{bars}\nSaved model.bin\n", 100)
     assert result.split("\n", 1)[1] == "Fetching\nSaved model.bin\n"
+
+
+def test_a_repeated_error_hides_no_other_and_is_said_to_repeat():
+    causes = ["KeyError: 'id'"] * 40 + ["ValueError: no price"]
+    text = lines(lambda n: f"____ test_{n} ____\n>   run()\nE   {causes[n]}", 41) + "41 failed in 1s\n"
+    result = reduced(text, 150)
+    assert "____ test_40 ____\n>   run()\nE   ValueError: no price" in result
+    assert "some errors repeat" in result

@@ -82,7 +82,9 @@ def _reduce(job: Job) -> str | None:
     read = {number: lines[number][:LINE_CHARACTERS].rstrip() for number in _worth_reading(lines, index)}
     passed = {number for number, line in read.items() if _PASSED.search(line)}
     totals = list(islice((n for n in reversed(read) if _TOTALS.match(read[n])), 5))
-    causes = _by_turns(_distinct([n for n in read if n not in passed and _is_cause(n, read)], read), read)
+    every_cause = [n for n in read if n not in passed and _is_cause(n, read)]
+    causes = _by_turns(_distinct(every_cause, read), read)
+    repeats = sorted({*every_cause} - {*causes})
     failures = {n for n in read if n not in passed and _FAILURE.search(read[n])}
     # Each failure takes a dozen tokens at least.
     stories = [_story(cause, read, failures) for cause in causes[: min(job.tokens // 12 + 1, MOST_FAILURES)]]
@@ -102,6 +104,7 @@ def _reduce(job: Job) -> str | None:
         selection.fill(sorted(failures), 0.25)
         told = [story for story in stories if story[0][0] in selection.kept]
         selection.fill((step for steps in zip_longest(*told) for step in steps if step), 0.4)
+        selection.fill((_story(cause, read, failures)[0] for cause in repeats), 0.3)
         selection.fill(matches, 0.1)
         selection.fill(warnings, 0.15)
         nearby = around([n for n in (*causes, *sorted(failures)) if n in selection.kept], REACH)
@@ -110,7 +113,8 @@ def _reduce(job: Job) -> str | None:
         selection.fill(news, 0.1, patience=1)
         selection.fill(n for n in reversed(news) if not _STEP.match(read[n]) and not _is_library(n, read))
 
-    return excerpt(job, lines, choose, longest=max(job.tokens // 8, 60))
+    remark = "some errors repeat" if repeats else ""
+    return excerpt(job, lines, choose, remark=remark, longest=max(job.tokens // 8, 60))
 
 
 def _worth_reading(lines: list[str], index: Index) -> Sequence[int]:
