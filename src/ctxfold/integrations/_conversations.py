@@ -7,6 +7,7 @@ import logging
 import threading
 import uuid
 import weakref
+from asyncio import AbstractEventLoop
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -40,6 +41,7 @@ class Request:
     tools: Sequence[Json] = ()
     model: str | None = None
     format: FormatName = "openai"
+    loop: AbstractEventLoop | None = None  # of an async run; an async summarizer runs on it
 
     @cached_property
     def points(self) -> list[bytes]:
@@ -53,19 +55,32 @@ class Request:
 class OpenConversation(Conversation):
     """A conversation on a shelf that it does not own. It closes once nothing refers to it."""
 
-    def __init__(self, id: str, shelf: Shelf, settings: Settings, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self,
+        id: str,
+        shelf: Shelf,
+        settings: Settings,
+        warn: Callable[[str], None],
+        pinned: set[Conversation] | None = None,
+    ) -> None:
         self.id = id
         self._open = Driver(shelf, settings, warn)
         self._settings = settings
         self._turn = threading.RLock()
-        self._last: Request | None = None
-        self._pinned = False
-        weakref.finalize(self, self._open.close)
+        self.last_request: Request | None = None
+        self._pinned = pinned  # holds on to it once it has a pin
+        self.release = weakref.finalize(self, self._open.close)
 
     def pin(self, text: str) -> Pin:
         pin = super().pin(text)
-        self._pinned = True
+        if self._pinned is not None:
+            self._pinned.add(self)
         return pin
+
+    def delete(self) -> bool:
+        if self._pinned is not None:
+            self._pinned.discard(self)
+        return super().delete()
 
     def close(self) -> None:
         """Runs may still be using it."""
@@ -76,18 +91,20 @@ class OpenConversation(Conversation):
             bound = model_facts(model, "anthropic").bound_thinking
         with self._turn:
             self._driver.settings = replace(self._settings, model=model, format=request.format, bound_thinking=bound)
-            result = self.fit(request.messages, system=request.system, tools=request.tools)
-            self._last = request
+            result = self._driver.fit(request.messages, system=request.system, tools=request.tools, loop=request.loop)
+            self.last_request = request
             return result.messages
 
     def learn(self, request: Request, input_tokens: int) -> None:
         with self._turn:
-            if self._last is request:
+            if self.last_request is request:
                 self._driver.learn(input_tokens)
 
     def recall(self, request: Request, arguments: str | Mapping[str, Any], *, resend: bool) -> str:
         with self._turn:
-            if resend and self._last is not request:  # it was let go, or another run has moved it to its own branch
+            if (
+                resend and self.last_request is not request
+            ):  # it was let go, or another run has moved it to its own branch
                 self.send(request)
             return self.recall_tool(arguments)
 
@@ -113,7 +130,7 @@ class Conversations:
         self._closed = False
         self._named: weakref.WeakValueDictionary[str, OpenConversation] = weakref.WeakValueDictionary()
         self._recent: OrderedDict[OpenConversation | _Unnamed, None] = OrderedDict()
-        self._pinned: set[OpenConversation] = set()  # no history would restore their pins
+        self._pinned: set[Conversation] = set()  # in memory, with pins that no history would restore
 
     def named(self, id: str) -> OpenConversation:
         if not isinstance(id, str) or not id:
@@ -121,7 +138,8 @@ class Conversations:
         with self._guard():
             if (conversation := self._named.get(id)) is None:
                 shelf = (self._store or open_store(None)).shelf(self._settings.namespace, id)
-                conversation = self._named[id] = OpenConversation(id, shelf, self._settings, self.warn)
+                pinned = None if self._store else self._pinned
+                conversation = self._named[id] = OpenConversation(id, shelf, self._settings, self.warn, pinned)
             self._touch(conversation)
             return conversation
 
@@ -136,7 +154,7 @@ class Conversations:
     def recall(self, request: Request, arguments: str | Mapping[str, Any], *, as_sent: bool = True) -> str:
         """Unless `as_sent`, the request is a reconstruction, and is used only where nothing better is known."""
         with self._conversation_of(request) as conversation:
-            last = conversation._last
+            last = conversation.last_request
             if request.id is None:
                 unknown = last is None or last.points[-1] != request.points[-1]
             else:
@@ -146,8 +164,11 @@ class Conversations:
     def close(self) -> None:
         with self._lock:
             self._closed = True
+            named = list(self._named.values())
             self._recent.clear()
             self._pinned.clear()
+        for conversation in named:
+            conversation.release()
         if self._store:
             self._store.close()
 
@@ -193,12 +214,9 @@ class Conversations:
             if self._closed:
                 raise StoreError("this adapter is closed")
             yield
+            excess = [self._recent.popitem(last=False) for _ in range(len(self._recent) - self._max_open)]
+        excess.clear()  # outside the lock, since closing may write to the store
 
     def _touch(self, used: OpenConversation | _Unnamed) -> None:
         self._recent[used] = None
         self._recent.move_to_end(used)
-        if len(self._recent) <= self._max_open:
-            return
-        oldest, _ = self._recent.popitem(last=False)
-        if isinstance(oldest, OpenConversation) and self._store is None and oldest._pinned:
-            self._pinned.add(oldest)

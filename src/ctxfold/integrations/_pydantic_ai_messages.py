@@ -52,10 +52,10 @@ class History:
         )
         for order, (message, part) in enumerate(pairs):
             place = _Place(order, message, part)
-            if isinstance(message, pai.ModelResponse):
-                self.transcript.add(place, "assistant", [_reply_piece(part, message) for part in message.parts])
-            elif isinstance(part, _SETUP):
+            if isinstance(part, _SETUP) or (message.state == "suspended" and not message.parts):  # a job to resume
                 self._setup.append(place)
+            elif isinstance(message, pai.ModelResponse):
+                self.transcript.add(place, "assistant", [_reply_piece(part, message) for part in message.parts])
             else:
                 role, pieces = _read(part)
                 fields = {"tool_call_id": place.part.tool_call_id} if role == "tool" else {}

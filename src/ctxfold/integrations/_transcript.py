@@ -62,7 +62,8 @@ class _Origin(NamedTuple):
 
 
 def as_json(value: Any) -> Any:
-    return to_jsonable_python(value, bytes_mode="base64", inf_nan_mode="strings", fallback=str)
+    """For counting: what JSON cannot hold becomes text."""
+    return json.loads(json.dumps(to_jsonable_python(value, bytes_mode="base64", fallback=str)), parse_constant=str)
 
 
 def text_piece(source: Any, text: str) -> Piece:

@@ -55,12 +55,14 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        fitted, learn = await asyncio.to_thread(self._fit, request)
+        fitted, learn = await asyncio.to_thread(self._fit, request, asyncio.get_running_loop())
         response = await handler(fitted)
         await asyncio.to_thread(learn, response)
         return response
 
-    def _fit(self, call: ModelRequest[Any]) -> tuple[ModelRequest[Any], Learn]:
+    def _fit(
+        self, call: ModelRequest[Any], loop: asyncio.AbstractEventLoop | None = None
+    ) -> tuple[ModelRequest[Any], Learn]:
         transcript = transcribe(call.messages)
         names = (getattr(call.model, field, None) for field in ("model_name", "model", "model_id"))
         request = Request(
@@ -69,6 +71,7 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
             system=[piece.value for piece in content_pieces(call.system_message)] if call.system_message else None,
             tools=_definitions(call),
             model=next((name for name in names if isinstance(name, str)), None),
+            loop=loop,
         )
         conversation, fitted = self._conversations.send(request)
 

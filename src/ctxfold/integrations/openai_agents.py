@@ -103,7 +103,8 @@ class FoldFilter(Adapter):
             self._conversations.warn("The provider holds this conversation's history, so ctxfold cannot fold it.")
             return given
         model = getattr(agent.model, "model", agent.model)
-        request = Request(id, items, given.instructions, tools, model if isinstance(model, str) else None, "responses")
+        name = model if isinstance(model, str) else None
+        request = Request(id, items, given.instructions, tools, name, "responses", asyncio.get_running_loop())
         fitted = await asyncio.to_thread(self._fit, request, run.usage)
         _current_call.set(_Call(self._conversations, request, agent, run.usage))
         return given if fitted == items else ModelInputData(cast(Any, fitted), given.instructions)

@@ -57,7 +57,8 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        return replace(request_context, messages=await asyncio.to_thread(self._fit, ctx, request_context))
+        messages = await asyncio.to_thread(self._fit, ctx, request_context, asyncio.get_running_loop())
+        return replace(request_context, messages=messages)
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
@@ -68,7 +69,9 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
             await asyncio.to_thread(conversation.learn, request, response.usage.input_tokens)
         return response
 
-    def _fit(self, ctx: RunContext[Any], call: ModelRequestContext) -> list[ModelMessage]:
+    def _fit(
+        self, ctx: RunContext[Any], call: ModelRequestContext, loop: asyncio.AbstractEventLoop
+    ) -> list[ModelMessage]:
         history, parameters = History(call.messages), call.model_request_parameters
         instructions = [part.content for part in parameters.instruction_parts or ()]
         request = Request(
@@ -77,6 +80,7 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
             system="\n\n".join(dict.fromkeys(instructions + history.setup_texts)),
             tools=_definitions(parameters),
             model=call.model.model_name,
+            loop=loop,
         )
         conversation, fitted = self._conversations.send(request)
         self._last = conversation, request

@@ -1,0 +1,154 @@
+import asyncio
+import re
+import runpy
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+import ctxfold
+from tests.integrations.frameworks import (
+    PROMPT,
+    RULE,
+    LangChain,
+    OpenAIAgents,
+    PydanticAI,
+    breaks,
+    lookup,
+    question,
+    talk,
+)
+
+pytestmark = pytest.mark.anyio
+each_framework = pytest.mark.parametrize("framework", [LangChain, OpenAIAgents, PydanticAI])
+
+
+@pytest.mark.parametrize(
+    ("framework", "api", "mode", "turns"),
+    [
+        (LangChain, "anthropic", "sync", 60),
+        (LangChain, "anthropic", "stream", 12),
+        (LangChain, "responses", "async", 12),
+        (LangChain, "openai", "stream", 12),
+        (OpenAIAgents, "responses", "async", 60),
+        (OpenAIAgents, "responses", "stream", 12),
+        (OpenAIAgents, "openai", "async", 12),
+        (PydanticAI, "anthropic", "async", 60),
+        (PydanticAI, "responses", "async", 12),
+        (PydanticAI, "openai", "stream", 12),
+    ],
+)
+async def test_a_long_conversation_fits_and_loses_nothing(server, framework, api, mode, turns):
+    budget = 4000 if turns == 60 else 2500
+    agent = framework(api, mode, budget=budget)
+    await talk(agent, turns)
+
+    last = server.received[-1]
+    assert max(request.tokens for request in server.received) <= budget
+    assert RULE in last.text and PROMPT in last.text and lookup(1) not in last.text
+    assert 0 < breaks(server.received) <= turns // 4
+    assert api != "anthropic" or all("Thought" in request.text for request in server.received[1:4])
+    assert api != "anthropic" or sum("Thought" in request.text for request in server.received) > turns
+
+    history = await agent.history()
+    assert len(history) == 4 * turns - 2
+    assert all(question(turn) in history and lookup(turn) in history for turn in range(3, turns + 1))
+
+    found = await agent.say("Recall: zebra1quartz")
+    assert "courier is zebra1quartz" in found
+    await agent.say(f"Expand: {re.search(r'(m[0-9]+) tool', found)[1]}")
+    assert lookup(1) in server.received[-1].text
+
+
+@each_framework
+async def test_reported_usage_corrects_the_estimate(server, framework):
+    server.ratio = 2
+    await talk(framework("openai", budget=4000), 10)
+    assert 2500 < max(request.tokens for request in server.received) <= 4000
+
+
+@each_framework
+async def test_an_async_summarizer_runs_on_the_loop_of_the_agent(server, framework):
+    loops = set()
+
+    async def summarizer(prompt):
+        loops.add(asyncio.get_running_loop())
+        return "Orders were looked up."
+
+    agent = framework("openai", budget=2000, summarizer=summarizer)
+    with agent.fold:
+        await talk(agent, 10)
+    assert loops == {asyncio.get_running_loop()}
+
+
+@each_framework
+async def test_prompt_and_tools_count_toward_the_budget(server, framework):
+    def wordy() -> str:
+        return ""
+
+    wordy.__doc__ = "Does a thing. " * 400
+    for part, options in (("system", {"prompt": wordy.__doc__}), ("tool", {"tools": [wordy]})):
+        with pytest.raises(ctxfold.BudgetError, match=part):
+            await framework("openai", budget=1000, **options).say("Hello")
+    assert not server.received
+
+
+@each_framework
+async def test_each_of_many_runs_at_once_recalls_its_own_conversation(server, framework):
+    agent = framework("openai", budget=2500, max_open=2)
+
+    async def visit(order):
+        await agent.say(f"Look up order {order}", f"user {order}")
+        return await agent.say("Recall: courier", f"user {order}")
+
+    answers = await asyncio.gather(*map(visit, range(5)))
+    assert [re.findall(r"zebra(\d+)", answer) for answer in answers] == [[str(order)] for order in range(5)]
+
+
+@each_framework
+async def test_runs_without_an_id_share_no_text(server, framework):
+    agent = framework("openai", budget=2500)
+    await agent.say(f"{RULE}\nLook up order 1", None)
+    del server.received[:]
+    await asyncio.gather(agent.say("Recall: courier Rotterdam ship", None), agent.say("Expand: m3", None))
+    assert len(server.received) == 4
+    assert not any(RULE in request.text or "zebra" in request.text for request in server.received)
+
+
+@each_framework
+async def test_the_conversation_and_its_pins_are_in_the_store(server, framework, tmp_path):
+    settings = {"budget": 2500, "store": tmp_path / "memory.db", "namespace": "acme"}
+    agent = framework("openai", **settings)
+    with agent.fold as fold:
+        fold.conversation("desk").pin("Always sign as Bea.")
+        await talk(agent, 1)
+    assert "Always sign as Bea." in server.received[-1].text
+    with pytest.raises(ctxfold.StoreError, match="closed"):
+        await agent.say("Hello")
+    with ctxfold.Conversation("desk", **settings) as chat:
+        assert chat.expand(chat.search("zebra1quartz")[0].ref) == lookup(1)
+
+
+@pytest.mark.parametrize("name", ["langchain", "openai_agents", "pydantic_ai"])
+def test_the_example_runs(server, name, capsys, monkeypatch):
+    monkeypatch.setattr("agents.models.openai_provider._http_client", None, raising=False)  # bound to an earlier loop
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / f"{name}_agent.py"), run_name="__main__")
+    assert "Found: Order 12" in capsys.readouterr().out
+    assert "<folded_history>" in server.received[-1].text and RULE in server.received[-1].text
+
+
+@pytest.mark.parametrize(
+    ("module", "package", "extra"),
+    [
+        ("langchain", "langchain.agents.middleware", "langchain"),
+        ("openai_agents", "agents", "openai-agents"),
+        ("pydantic_ai", "pydantic_ai", "pydantic-ai"),
+        ("_mcp_server", "mcp.server", "mcp"),
+    ],
+)
+def test_a_missing_extra_names_its_install_command(monkeypatch, module, package, extra):
+    monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.delitem(sys.modules, f"ctxfold.integrations.{module}", raising=False)
+    with pytest.raises(ctxfold.ConfigError, match=re.escape(f"pip install '.[{extra}]'")):
+        import_module(f"ctxfold.integrations.{module}")
