@@ -42,7 +42,7 @@ class Finder:
         if not len(scope) or not query.text:
             return []
         ranking = self._rank(scope, query, warn)
-        wanted = ranking.matches & ranking.at_least(self._settings.relevance_threshold)
+        wanted = ranking.matches_from(self._settings.relevance_threshold)
         hits: dict[str, tuple[Excerpt, float]] = {}
         for place in ranking.best_first(wanted):
             if len(hits) == limit:
@@ -64,12 +64,14 @@ class Finder:
             return None
         ranking = self._rank(scope, query, warn)
         threshold = self._settings.relevance_threshold
-        relevant = ranking.at_least(threshold)
-        best = ranking.strength.max(where=out_of_view & ranking.matches & relevant, initial=0)
-        need = ANSWER if always else need_of(query, ranking, out_of_view)
+        relevant = ranking.matches_from(threshold)
+        best = ranking.strength.max(where=out_of_view & relevant, initial=0)
+        need = ANSWER if always else need_of(query, scope, ranking, out_of_view)
         if not need or not best:
             return None
-        wanted = relevant & (ranking.strength >= need.floor * best)
+        wanted = ranking.strength >= need.floor * best
+        if threshold:  # then mere neighbours stay out
+            wanted &= relevant
 
         def ranked() -> Iterator[Excerpt]:
             return (self._index.excerpt(scope.ids[place]) for place in ranking.best_first(wanted))

@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ctxfold.history import Entry, Past
+from ctxfold.errors import StoreError
+from ctxfold.history import Past
 from ctxfold.recall.excerpts import Excerpt
 from ctxfold.recall.passages import cuttings
 from ctxfold.recall.scope import Scope
@@ -38,17 +39,14 @@ class Index:
             if not batch or self._shelf.add_passages(len(self._table), batch):
                 self._extend([passage for passage, _ in batch])
                 self._read_to = number
-            else:
-                self._catch_up()
+            elif not self._catch_up():
+                raise StoreError("the store neither takes new passages for its index nor shows those of others")
             if progress:
                 progress(min(self._read_to, count), count)
 
     def excerpt(self, passage: int) -> Excerpt:
         number, part, start, end, _ = self._table[passage].tolist()
         return Excerpt(self._past.entry(number), part, start, end)
-
-    def passages_of(self, entry: Entry) -> range:
-        return range(*np.searchsorted(self._table[:, 0], [entry.number, entry.number + 1]).tolist())
 
     def scope(self, terms: Collection[str], before: int | None = None) -> Scope:
         """The documents and the current branch up to a depth, with the places of these terms in them."""
@@ -94,8 +92,9 @@ class Index:
             previous = entry
         return batch, number
 
-    def _catch_up(self) -> None:
-        self._extend(self._shelf.passages(len(self._table)))
+    def _catch_up(self) -> bool:
+        self._extend(stored := self._shelf.passages(len(self._table)))
+        return bool(stored)
 
     def _extend(self, passages: list[Passage]) -> None:
         if passages:

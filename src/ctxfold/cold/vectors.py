@@ -8,10 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from ctxfold.cold.index import Index, Progress
-from ctxfold.errors import ModelError
+from ctxfold.errors import CtxfoldError, ModelError, StoreError
 from ctxfold.models.embedder import Embedder
 from ctxfold.recall.scope import Floats
-from ctxfold.stores.base import Shelf
+from ctxfold.stores.base import DeletedError, Shelf
 
 TEXTS_PER_CALL = 64
 PAUSE_SECONDS = 60.0  # after a failure, so that not every request waits for a server that is down
@@ -41,7 +41,9 @@ class Vectors:
                     self._embed_next(min(self._rows + TEXTS_PER_CALL, total))
                 if progress:
                     progress(min(self._rows, total), total)
-        except ModelError as error:
+        except DeletedError:
+            raise
+        except (ModelError, StoreError) as error:  # such as a PostgreSQL without pgvector
             self._pause(error, warn)
         return self._rows >= total
 
@@ -90,7 +92,7 @@ class Vectors:
         self._matrix[self._rows : rows] = vectors
         self._rows = rows
 
-    def _pause(self, error: ModelError, warn: Callable[[str], None]) -> None:
+    def _pause(self, error: CtxfoldError, warn: Callable[[str], None]) -> None:
         self._paused_until = time.monotonic() + max(PAUSE_SECONDS, getattr(error, "retry_after", None) or 0)
         self._warning = f"The embedder {self._embedder.name} failed, so recall goes by words alone for now: {error}"
         warn(self._warning)

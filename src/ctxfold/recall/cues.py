@@ -6,14 +6,19 @@ from functools import cache
 
 from ctxfold.history import Voice
 from ctxfold.text.dates import pattern
+from ctxfold.text.sentences import sentences
 from ctxfold.text.words import search_terms
+
+SHORT_SENTENCES = 3
 
 # The words of asking, as against the words of what is asked about.
 _FRAMING = """
 remember recall remind say tell mention talk discuss ask earlier before previously ago again back last first other one
 ones else kind type sort thing something anything many much often long please exactly ever likely know think get go
+more sure continue ok okay thanks yes no not now let give explain describe
 记得 之前 以前 先前 刚才 上次 前面 说 说过 提到 提过 提及 告诉 聊 聊过 讨论 具体 进行 事情 时候 一共 几次 哪家 哪种 哪天
 来着 另 另一个 还有 其他 时 中 后 是否 有没有 请问 主要 涉及 关于 相关 发生 分别 为止 目前 一次 是不是
+继续 谢谢 好 好的 帮 帮我
 """
 _SAID = (
     r"(?:said|told|mentioned|discussed|talked|spoke|agreed|decided|settled|chose|picked|suggested|recommended"
@@ -41,21 +46,27 @@ _LOOKS_BACK = "|".join(
         rf"\bdid(?:n['’]t)? (?:i|we|you) (?:ever |already |first )?{_SAY}\b",
         rf"\b(?:have|had) (?:i|we) (?:ever |already )?{_SAID}\b|\b(?:i|we|you){_BETWEEN} {_SAID}\b",
         r"\b(?:from|as) (?:earlier|before)\b|\b(?:last time|the other day|a while (?:ago|back)|back to (?:the|my|our))\b",
-        r"\b(?:earlier|previously)(?:[,.?!]|$| (?:i|we|you)\b)|\bwhat (?:was|were) .{1,60} again\b",
+        r"\b(?:earlier|previously)(?:\?| (?:i|we|you)\b)|\bwhat (?:was|were) .{1,60} again\b",
         r"\b(?:my|our|your) (?:earlier|original) (?:question|message|answer|request|plan|idea)",
         _START,
-        rf"还记得|记不记得|记得吗|来着|回到(?:之前|刚才|前面)|{_HAN_SAID}过|{_HAN_EARLIER}[^，。,]{{0,8}}(?:{_HAN_SAID}|那|的)",
+        rf"还记得|记不记得|记得吗|来着|回到(?:之前|刚才|前面)|[我你咱][^，。]{{0,4}}{_HAN_SAID}过",
+        rf"{_HAN_EARLIER}[^，。,]{{0,6}}(?:{_HAN_SAID}[^，。,]?[的过]|那[个家份本段条次])|[我你咱]们?{_HAN_EARLIER}[^，。,]{{0,4}}{_HAN_SAID}",
     )
 )
 _ASKS = "|".join(
     (
-        r"[?？](?:\s|$|[\"'”）)])|[吗呢]\W*$|什么|哪|谁|多少|多久|几[个次点号天月岁位家]|是否|有没有|怎么样",
-        r"(?:^|[.!,:;] )\W*(?:wh(?:at|en|ere|ich|o|om|ose|y)|how|did|does|was|were|has|is|are|(?:do|have) (?:i|we|you))\b",
-        r"^\W*(?:please )?(?:tell me|list|name|summari[sz]e|recap|find|look up|show me)\b|告诉我|列出|总结|回顾|查一下|找一下",
+        r"[?？][!！]?$|(?:[吗呢]|(?:什么|哪|谁|多少|多久|几[个次点号天月岁位家]|是否|有没有|怎么样)[^，。！]{0,16})$",
+        r"^\W*(?:wh(?:at|en|ere|ich|o|om|ose|y)|how|did|does|was|were|has|is|are|(?:do|have) (?:i|we|you))\b[^!]*$",
+        r"^\W*(?:please )?(?:tell me|list|name|summari[sz]e|recap|find|look up|show me)\b|^(?:请|帮我)*(?:告诉我|列出|总结|回顾|[查找]一下)",
     )
 )
 _ASKS_WHEN = r"\bwhen\b|\b(?:what|which) (?:day|date|month|year|time)\b|\bhow long\b|什么时候|何时|哪一?天|几[月号点]|多久"
-_PAST_TENSE = r"\b(?:did|was|were|had|happened)\b|(?<![为除])了(?!解)|(?<![通不超经])过(?![程滤期])|曾|当时|期间"
+_ADVICE = "|".join(
+    (
+        r"\b(?:should|can|could|shall) (?:i|we)\b|\bhow (?:to|do (?:i|we|you))\b|\b(?:would|do|can) you (?:suggest|recommend)",
+        r"\b(?:can|could|would|will) you (?!tell|remind|list|find|look|summari)|怎么办|该怎么|应该|我要怎么|[请你]推荐(?![了的过])",
+    )
+)
 _PERSONAL = "|".join(
     (
         r"\b(?:did|was|were|have|had|am) (?:i|we)\b|\b(?:my|our)\b",
@@ -87,8 +98,11 @@ def looks_back(text: str) -> bool:
     return _has(_LOOKS_BACK, text)
 
 
-def asks(text: str) -> bool:
-    return "```" not in text and _has(_ASKS, text)
+def question_in(text: str) -> str:
+    """The sentences that ask. One in the middle of a long text is part of what was pasted."""
+    parts = sentences(text)
+    edges = parts if len(parts) <= SHORT_SENTENCES else (parts[0], *parts[-2:])
+    return " ".join(sentence for sentence in edges if _has(_ASKS, sentence))
 
 
 def asks_when(text: str) -> bool:
@@ -99,8 +113,8 @@ def asks_for_start(text: str) -> bool:
     return _has(_START, text)
 
 
-def is_past_tense(text: str) -> bool:
-    return _has(_PAST_TENSE, text)
+def wants_advice(text: str) -> bool:
+    return _has(_ADVICE, text)
 
 
 def is_personal(text: str) -> bool:
@@ -115,7 +129,7 @@ def voice_asked_for(text: str) -> Voice | None:
 
 def follows_up(text: str, *, has_words: bool) -> bool:
     """Whether a short message leans on the turn before it. One with no words of its own must, if it asks at all."""
-    return _has(_FOLLOWS_UP, text) or (not has_words and asks(text))
+    return _has(_FOLLOWS_UP, text) or (not has_words and _has(_ASKS, text))
 
 
 def _has(form: str, text: str) -> bool:

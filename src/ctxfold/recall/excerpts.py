@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import groupby
 
 from ctxfold.history import Entry, Voice
-from ctxfold.recall.passages import OWN_TEXT, body_start, ref_of, speaker_name, text_of, voice_of
+from ctxfold.recall.passages import OWN_TEXT, body_start, ref_of, text_of, voice_of
 from ctxfold.text.tokens import Tokenizer
 
 GAP = "…"
@@ -18,7 +18,6 @@ SHORTEST_CLIP_TOKENS = 16
 SPARE_TOKENS = 16  # excerpts are counted one by one, and joining them may add a few
 # A line inside an excerpt that could pass for the start of another, and so put words in someone else's mouth.
 _LIKE_A_LABEL = re.compile(r"(?<=[\n\r])(?=[ \t]{0,8}(?:m\d+(?:\.\d+)? |\[\d{4}-\d\d-\d\d \w+\]|\[undated\]))")
-_ROLE_NAMES = frozenset({"user", "assistant", "system", "developer", "tool", "human", "用户", "助手", "系统"})
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 
 
@@ -148,9 +147,6 @@ def _line(excerpts: list[Excerpt]) -> str:
         body += text[excerpt.start : excerpt.end]
         position = excerpt.end
     body = _LIKE_A_LABEL.sub("> ", body.strip()) + (f" {GAP}" if _has_words(text, position, len(text)) else "")
-    name = speaker_name(text) if is_speech else None
-    if name and name.lower() not in _ROLE_NAMES and body.startswith(name):
-        return f"{first.ref} {body}"
     return f"{first.ref} {first.speaker}: {body}"
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
@@ -22,6 +23,8 @@ FOLLOW_UP_TERMS = 3  # a message with more words of its own stands by itself
 LONGEST_CHAIN = 3  # of follow-ups
 MARGIN_DAYS = 3  # things are told a little before and after they happen
 
+_IDENTIFIER = re.compile(r"[a-z]{2}[_.][a-z]{2}|[a-z]/.*/|[a-z]-?\d{3}|\d{6}")
+
 
 @dataclass(frozen=True)
 class Query:
@@ -29,17 +32,23 @@ class Query:
     words: Mapping[str, float] = field(default_factory=dict)  # with their weights
     periods: Sequence[Period] = ()
     voice: Voice | None = None  # "what did I say", "what did you suggest"
-    asks: bool = False  # is a short question, or an order to tell
+    asks: bool = False  # is a question, or an order to tell
     asks_when: bool = False
     asks_for_start: bool = False  # of the conversation
-    past_tense: bool = False
-    personal: bool = False  # is about these people or their past, not about the world
+    wants_work: bool = False  # and not a fact: "how do I", "can you write", or any long message
+    past_period: bool = False
+    personal: bool = False  # asks about these people, not about the world
     looks_back: bool = False  # says outright that it is about something said earlier
 
     @property
     def topic(self) -> list[str]:
         """The words of what is asked about."""
         return [word for word, weight in self.words.items() if weight > FRAMING_WEIGHT]
+
+    @property
+    def identifiers(self) -> list[str]:
+        """Paths, symbols and ids, which name one thing only."""
+        return [word for word in self.topic if _IDENTIFIER.search(word)]
 
     @property
     def characters(self) -> list[str]:
@@ -57,25 +66,26 @@ class Query:
 
 def read_query(text: str, today: date | None) -> Query:
     text = text.strip()
-    is_short = len(text) <= 2 * EDGE_CHARACTERS
-    if not is_short:
+    if is_long := len(text) > 2 * EDGE_CHARACTERS:
         text = f"{text[:EDGE_CHARACTERS]}\n{text[-EDGE_CHARACTERS:]}"
     named, rest = periods(text, today)
     framing = cues.framing_terms()
     words = {term: FRAMING_WEIGHT if term in framing else 1.0 for term in search_terms(rest)}
     # A date may also be quoted, as in a log or a file's name, and a history may have no times at all.
     words |= {term: FRAMING_WEIGHT for term in (search_terms(text) if named else ()) if term not in words}
-    is_past = any(not (today and period.has_year) or period.first < today for period in named)
+    question = cues.question_in(text)
+    wants_work = is_long or cues.wants_advice(question)
     return Query(
         text=text,
         words=dict(list(words.items())[:MOST_TERMS]),
         periods=named[:MOST_PERIODS],
         voice=cues.voice_asked_for(text),
-        asks=is_short and cues.asks(text),
-        asks_when=cues.asks_when(text),
+        asks=bool(question),
+        asks_when=cues.asks_when(question),
         asks_for_start=cues.asks_for_start(text),
-        past_tense=cues.is_past_tense(text),
-        personal=is_past or cues.is_personal(text),
+        wants_work=wants_work,
+        past_period=any(not (today and period.has_year) or period.first < today for period in named),
+        personal=not wants_work and cues.is_personal(question),
         looks_back=cues.looks_back(text),
     )
 
@@ -103,7 +113,7 @@ def _with_loans(request: Entry, spoken: Sequence[Entry], chain: int) -> Query:
         periods=query.periods or earlier.periods,
         voice=query.voice or earlier.voice,
         asks=query.asks or earlier.asks,
-        past_tense=query.past_tense or earlier.past_tense,
+        past_period=query.past_period or earlier.past_period,
         personal=query.personal or earlier.personal,
         looks_back=query.looks_back or earlier.looks_back,
     )

@@ -18,11 +18,11 @@ from ctxfold.recall.query import MARGIN_DAYS, Query
 from ctxfold.recall.scope import Flags, Floats, Places, Scope
 
 # BM25. Passages are short and even, so length counts for little.
-SATURATION, LENGTH_WEIGHT = 1.0, 0.4
+SATURATION, LENGTH_WEIGHT = 0.7, 0.5
 CHARACTER_WEIGHT = 0.3  # of a Chinese character against a word: more finds rewordings, and more noise
 NAME_WEIGHT = 0.25  # a speaker's name is mostly said to them, not about them
-UNKNOWN_WEIGHT = 0.5  # how much a word that was never said counts against every passage
-TELLING_TERMS = 5  # a passage that has so many of a long query's rarest words is a full match
+# No passage has all of a long query, so the words after its few rarest count for less in a full match.
+TELLING_TERMS, FURTHER_TERMS_WEIGHT = 4, 0.4
 MEANING_WEIGHT = 1.2
 LEAST_MEANING = 0.15  # below this, likeness is chance
 FEW_PASSAGES = 4  # among so few, the mean likeness says little about chance
@@ -36,7 +36,7 @@ STRETCH, STRETCH_WEIGHT = 6, 0.4
 
 # What is left to a passage that is not of the day, or by the speaker, that the query names. People misremember.
 NEAR_DAY, OTHER_DAY, OTHER_SPEAKER, OTHER_VOICE, UNDATED = 0.55, 0.3, 0.5, 0.8, 0.8
-DAY_ALONE = 0.15  # for being of the day, whatever the words
+DAY_ALONE = 0.1  # for being of the day, whatever the words
 OPENING_PASSAGES = 6  # that "my first question" may mean
 SPEAKER_SHARE = 0.02  # of the passages. A rarer "name" is a label, as in "Error: no such file".
 
@@ -48,7 +48,9 @@ FIRST_BATCH = 256  # passages are sorted only as far as they are read
 class Ranking:
     strength: Floats
     matches: Flags  # it matches by itself, or answers a question that does; the others are only context
+    shared: Floats  # how much of the query it has: the share of the words, by rarity, or the likeness in meaning
     names_speaker: bool
+    names_day: bool  # on or near which something was said
 
     def best_first(self, among: Flags) -> Iterator[int]:
         """Of two that are equal the later comes first, as it may correct the earlier."""
@@ -63,21 +65,25 @@ class Ranking:
     def relevance(self, place: int) -> float:
         return 1 - math.exp(-STEEPNESS * float(self.strength[place]))
 
-    def at_least(self, relevance: float | None) -> Flags:
-        return 1 - np.exp(-STEEPNESS * self.strength.astype(np.float64)) >= (relevance or 0)
+    def matches_from(self, relevance: float | None) -> Flags:
+        if not relevance:
+            return self.matches
+        return self.matches & (1 - np.exp(-STEEPNESS * self.strength.astype(np.float64)) >= relevance)
 
 
 def rank(scope: Scope, query: Query, cosines: Floats | None) -> Ranking:
     """`cosines` are those of the query's vector with each passage of the scope, which must not be empty."""
     names = [word for word in query.words if scope.count(SPEAKER + word) > max(1, SPEAKER_SHARE * len(scope))]
     weights = _weights(scope, query, names)
-    own, matches = _by_words(scope, weights), _with_words(scope, query)
+    own, matches, shared = _by_words(scope, weights), _with_words(scope, query), _shared(scope, query, weights)
     if cosines is not None:
         meaning = _by_meaning(cosines)
         own, matches = own + MEANING_WEIGHT * meaning, matches | (meaning >= LEAST_MEANING)
+        shared = np.maximum(shared, meaning)
     asks, of_the_day = scope.having([ASKS]), scope.having(query.days())
     matches[1:] |= matches[:-1] & asks[:-1]
     strength = _with_neighbours(scope, own, asks) + STRETCH_WEIGHT * _by_stretch(scope, query, weights)
+    strength /= 1 + STRETCH_WEIGHT
     if query.periods and not query.topic:  # "what did we talk about yesterday?"
         strength, matches = strength + of_the_day, matches | of_the_day
     if query.asks_for_start:
@@ -85,37 +91,49 @@ def rank(scope: Scope, query: Query, cosines: Floats | None) -> Ranking:
         strength[opening] += DECAY ** np.arange(len(opening))
         matches[opening] = True
     strength += np.float32(DAY_ALONE) * of_the_day
-    if (near := scope.having(query.days(MARGIN_DAYS)) | of_the_day).any():
+    near = scope.having(query.days(MARGIN_DAYS)) | of_the_day
+    if names_day := bool(near.any()):
         _lessen(strength, ~near, OTHER_DAY)
         _lessen(strength, near & ~of_the_day, NEAR_DAY)
     _prefer_speaker(strength, scope, query, names)
     if query.asks_when and scope.count(DATED):
         _lessen(strength, ~scope.having([DATED]), UNDATED)
-    return Ranking(strength, matches, bool(names))
+    return Ranking(strength, matches, shared, bool(names), names_day)
 
 
 def _weights(scope: Scope, query: Query, names: list[str]) -> dict[str, float]:
-    """What each term that occurs is worth, as a share of a full match."""
+    """What each term is worth, as a share of a full match. A word that was never said counts against every passage."""
 
-    def worth(term: str, weight: float) -> float:
-        count = scope.count(term)
-        rarity = math.log(1 + (len(scope) - max(count, 1) + 0.5) / (max(count, 1) + 0.5))
-        return weight * rarity * (NAME_WEIGHT if term in names else 1 if count else UNKNOWN_WEIGHT)
+    def rarity(term: str) -> float:
+        count = max(scope.count(term), 1)
+        return math.log(1 + (len(scope) - count + 0.5) / (count + 0.5))
 
-    words = {term: worth(term, weight) for term, weight in query.words.items()}
-    characters = {term: worth(term, CHARACTER_WEIGHT) for term in query.characters}
-    full = sum(sorted(words.values())[-TELLING_TERMS:]) + sum(sorted(characters.values())[-2 * TELLING_TERMS :])
-    return {term: value / full for term, value in (words | characters).items() if scope.count(term)}
+    def full(worths: dict[str, float], telling: int) -> float:
+        ordered = sorted(worths.values(), reverse=True)
+        return sum(ordered[:telling]) + FURTHER_TERMS_WEIGHT * sum(ordered[telling:])
+
+    words = {term: rarity(term) * weight * (NAME_WEIGHT if term in names else 1) for term, weight in query.words.items()}
+    characters = {term: rarity(term) * CHARACTER_WEIGHT for term in query.characters}
+    whole = full(words, TELLING_TERMS) + full(characters, 2 * TELLING_TERMS)
+    return {term: worth / whole for term, worth in (words | characters).items()}
 
 
 def _by_words(scope: Scope, weights: dict[str, float]) -> Floats:
     scores = np.zeros(len(scope), np.float32)
     usual = max(float(scope.lengths.mean()), 1.0)
-    for term, weight in weights.items():
+    for term in filter(scope.count, weights):
         places, counts = scope.postings[term]
         damping = SATURATION * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT / usual * scope.lengths[places])
-        scores[places] += weight * (SATURATION + 1) * counts / (counts + damping)
+        scores[places] += weights[term] * (SATURATION + 1) * counts / (counts + damping)
     return scores
+
+
+def _shared(scope: Scope, query: Query, weights: dict[str, float]) -> Floats:
+    shared = np.zeros(len(scope), np.float32)
+    whole = sum(weights[word] for word in query.topic)
+    for word in filter(scope.count, query.topic):
+        shared[scope.postings[word][0]] += weights[word] / whole
+    return shared
 
 
 def _with_words(scope: Scope, query: Query) -> Flags:
@@ -148,15 +166,14 @@ def _with_neighbours(scope: Scope, own: Floats, asks: Flags) -> Floats:
 def _by_stretch(scope: Scope, query: Query, weights: dict[str, float]) -> Floats:
     """Each word counts once, and fades by half with each stretch that lies between."""
     shares = np.zeros(len(scope) // STRETCH + 1, np.float32)
-    for word in query.words:
-        if word in weights:
-            near = np.zeros_like(shares)
-            near[scope.postings[word][0] // STRETCH] = weights[word]
-            for _ in range(2):
-                half = near / 2
-                np.maximum(near[1:], half[:-1], out=near[1:])
-                np.maximum(near[:-1], half[1:], out=near[:-1])
-            shares += near
+    for word in filter(scope.count, query.words):
+        near = np.zeros_like(shares)
+        near[scope.postings[word][0] // STRETCH] = weights[word]
+        for _ in range(2):
+            half = near / 2
+            np.maximum(near[1:], half[:-1], out=near[1:])
+            np.maximum(near[:-1], half[1:], out=near[:-1])
+        shares += near
     return np.repeat(shares, STRETCH)[: len(scope)]
 
 

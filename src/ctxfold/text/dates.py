@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 MONTH = (
@@ -62,8 +62,11 @@ def leading_time(text: str) -> datetime | None:
 
 def leading_stamp(text: str) -> Stamp | None:
     opening = text[:_LONGEST_STAMP]
-    if not _TWO_DIGITS.search(opening):
-        return None
+    return _stamp_of(opening) if _TWO_DIGITS.search(opening) else None
+
+
+@lru_cache(maxsize=4096)  # a message is read again each time that it is recalled
+def _stamp_of(opening: str) -> Stamp | None:
     line = opening.lstrip("\ufeff\u200e \t\r\n")
     margin = len(opening) - len(line)
     line = line.partition("\n")[0]
