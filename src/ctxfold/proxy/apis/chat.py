@@ -1,0 +1,161 @@
+"""OpenAI Chat Completions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ctxfold.formats.blocks import as_text
+from ctxfold.history import Call, Json
+from ctxfold.proxy.apis.base import Api, Splice, changed, summed, total_usage
+from ctxfold.proxy.wire import as_object, objects_in
+from ctxfold.settings import RECALL_TOOL
+
+_TEXTS = ("content", "reasoning_content", "reasoning", "refusal")
+_BETWEEN_ROUNDS = "\n\n"
+_CUT_SHORT = ("length", "content_filter")
+
+
+def _is_recall(call: Json) -> bool:
+    return as_object(call.get("function")).get("name") == RECALL_TOOL
+
+
+def _choice(reply: Json) -> Json:
+    return next(iter(objects_in(reply.get("choices"))), {})
+
+
+def _calls(reply: Json) -> list[Json]:
+    return objects_in(as_object(_choice(reply).get("message")).get("tool_calls"))
+
+
+def _grow(whole: Json, delta: Json) -> None:
+    for key, value in delta.items():
+        known = whole.get(key)
+        if isinstance(value, dict):
+            whole[key] = as_object(known)
+            _grow(whole[key], value)
+        elif known and type(known) is type(value) and (key in (*_TEXTS, "arguments") or isinstance(value, list)):
+            whole[key] = known + value
+        elif value is not None and not known:
+            whole[key] = value
+
+
+class ChatSplice(Splice):
+    def __init__(self, *, hides: bool) -> None:
+        self._id: Any = None
+        self._spoken: set[str] = set()  # the texts that earlier rounds have begun
+        self._message: Json = {}
+        super().__init__(hides=hides)
+
+    def _reset(self) -> None:
+        self._spoken |= {key for key in _TEXTS if self._message.get(key)}
+        self._continues = self.opened
+        self._message = {}
+        self._calls: list[Json] = []
+        self._places: dict[Any, int] = {}  # from a call's index in the stream to its place in `_calls`
+
+    def take(self, event: Json) -> Json | None:
+        self.opened, self._id = True, self._id or event.get("id")
+        self.usage = as_object(event.get("usage")) or self.usage
+        choice = _choice(event)
+        delta = as_object(choice.get("delta"))
+        self.began = self.began or any(value for key, value in delta.items() if key != "role")
+        if not self.hides and not self._continues:
+            return event
+        if self._continues:
+            event = changed(event, id=self._id)
+        if choice:
+            choice = self._with_ending(changed(choice, delta=self._shown(delta)))
+            event = changed(event, choices=[choice])
+        if not event.get("usage"):
+            return event
+        if self.goes_on:
+            return {**event, "usage": None} if choice else None
+        return changed(event, usage=summed(self.spent, self.usage))
+
+    def reply(self) -> Json:
+        message = {**self._message, "tool_calls": self._calls}
+        return {"choices": [{"message": message}], "usage": self.usage}
+
+    def _with_ending(self, choice: Json) -> Json:
+        if not (reason := choice.get("finish_reason")):
+            return choice
+        self.cut_short = reason in _CUT_SHORT
+        if not self.recalls or self.calls_client or self.cut_short:
+            return choice
+        return {**choice, "finish_reason": None if self.goes_on else "stop"}
+
+    def _shown(self, delta: Json) -> Json:
+        shown = {key: value for key, value in delta.items() if key != "tool_calls"}
+        for key in self._spoken:
+            if isinstance(shown.get(key), str) and shown[key] and not self._message.get(key):
+                shown[key] = _BETWEEN_ROUNDS + shown[key]
+        if self._continues:  # clients join what each chunk says, the role too
+            shown.pop("role", None)
+        if not self.hides:
+            return shown | {key: value for key, value in delta.items() if key == "tool_calls"}
+        _grow(self._message, {key: value for key, value in delta.items() if key != "tool_calls"})
+        calls = [call for piece in objects_in(delta.get("tool_calls")) if (call := self._shown_call(piece))]
+        return {**shown, "tool_calls": calls} if calls else shown
+
+    def _shown_call(self, piece: Json) -> Json | None:
+        place = self._places.get(index := piece.get("index"))
+        # Some servers give every call the index 0, or none.
+        if place is None or (piece.get("id") and piece["id"] != self._calls[place].get("id")):
+            place = self._places[index] = len(self._calls)
+            self._calls.append({"type": "function"} if "function" in piece else {})
+        _grow(self._calls[place], {key: value for key, value in piece.items() if key != "index"})
+        if _is_recall(self._calls[place]):
+            self.recalls = True
+            return None
+        self.calls_client = True
+        return changed(piece, index=place - sum(map(_is_recall, self._calls[:place])))
+
+
+class ChatCompletions(Api):
+    format = "openai"
+    output_keys = ("max_completion_tokens", "max_tokens")
+    splice = ChatSplice
+
+    def takes_recall_tool(self, body: Json) -> bool:
+        return body.get("n") in (None, 1) and not body.get("functions")
+
+    def messages(self, reply: Json) -> list[Json]:
+        message = as_object(_choice(reply).get("message"))
+        kept = {key: value for key, value in message.items() if value not in (None, []) and key != "annotations"}
+        return [{"role": "assistant", "content": None, **kept}]
+
+    def recall_calls(self, reply: Json) -> list[Call]:
+        calls = filter(_is_recall, _calls(reply))
+        return [Call(call.get("id") or "", RECALL_TOOL, as_text(call["function"].get("arguments"))) for call in calls]
+
+    def calls_client(self, reply: Json) -> bool:
+        return not all(map(_is_recall, _calls(reply)))
+
+    def is_cut_short(self, reply: Json) -> bool:
+        return _choice(reply).get("finish_reason") in _CUT_SHORT
+
+    def joined(self, replies: Sequence[Json]) -> Json:
+        if not any(map(self.recall_calls, replies)):
+            return replies[-1]
+        choice = _choice(replies[-1])
+        rounds = [as_object(_choice(reply).get("message")) for reply in replies]
+        message = {key: value for key, value in rounds[-1].items() if key != "tool_calls"}
+        for key in _TEXTS:
+            if texts := [said[key] for said in rounds if said.get(key) and isinstance(said[key], str)]:
+                message[key] = _BETWEEN_ROUNDS.join(texts)
+        if calls := [call for call in _calls(replies[-1]) if not _is_recall(call)]:
+            message["tool_calls"] = calls
+        elif choice.get("finish_reason") == "tool_calls":
+            choice = {**choice, "finish_reason": "stop"}
+        return {**replies[-1], "choices": [{**choice, "message": message}], **total_usage(replies)}
+
+    def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
+        message, earlier = dict(shown[0]), first[0]
+        for key in _TEXTS:
+            if isinstance(text := message.get(key), str) and isinstance(said := earlier.get(key), str) and said:
+                message[key] = text.removeprefix(said).removeprefix(_BETWEEN_ROUNDS)
+        made = [call.get("id") for call in objects_in(earlier.get("tool_calls"))]
+        if any(call.get("id") in made for call in objects_in(message.get("tool_calls"))):
+            return list(shown[1:])
+        return [message, *shown[1:]]

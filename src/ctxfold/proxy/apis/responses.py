@@ -1,0 +1,151 @@
+"""OpenAI Responses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ctxfold.formats.blocks import as_text
+from ctxfold.formats.responses_calls import FAMILIES
+from ctxfold.history import Call, Json
+from ctxfold.proxy.apis.base import Api, Splice, changed, summed, total_usage, without_leading
+from ctxfold.proxy.wire import as_object, objects_in
+from ctxfold.settings import RECALL_TOOL
+
+_OPENING = ("response.created", "response.queued", "response.in_progress")
+_CLOSING = ("response.completed", "response.incomplete", "response.failed")
+
+
+def _is_recall(item: Json) -> bool:
+    return item.get("type") == "function_call" and item.get("name") == RECALL_TOOL
+
+
+def _is_call(item: Json) -> bool:
+    """One that the client has to answer."""
+    family = FAMILIES.get(str(item.get("type")))
+    asks = item.get("type") == "mcp_approval_request" or item.get("execution") == "client"
+    return asks or bool(family and family.arguments)
+
+
+def _without_tool(response: Json) -> Json:
+    """A response repeats the request's tools."""
+    if not (tools := objects_in(response.get("tools"))):
+        return response
+    return {**response, "tools": [tool for tool in tools if tool.get("name") != RECALL_TOOL]}
+
+
+class ResponsesSplice(Splice):
+    def __init__(self, *, hides: bool) -> None:
+        self._shown = 0  # items, over all rounds
+        self._output: list[Json] = []  # what was shown in earlier rounds
+        self._items: list[Json] = []
+        self._sequence: int | None = None
+        super().__init__(hides=hides)
+
+    def _reset(self) -> None:
+        self._output += [item for item in self._items if not _is_recall(item)]
+        self._items = []
+        self._continues = self.opened
+        self._places: dict[Any, int | None] = {}  # by the item's index in this round; None if it is hidden
+
+    def take(self, event: Json) -> Json | None:
+        shown = self._shown_event(event)
+        if shown is None or type(number := shown.get("sequence_number")) is not int:
+            return shown
+        renumbers = self._sequence is not None and (self._continues or self.recalls)
+        self._sequence = (self._sequence or 0) + 1 if renumbers else number
+        return changed(shown, sequence_number=self._sequence)
+
+    def reply(self) -> Json:
+        return {"output": self._items, "usage": self.usage}
+
+    def _shown_event(self, event: Json) -> Json | None:
+        kind, response = event.get("type"), as_object(event.get("response"))
+        if kind in _OPENING:
+            self.opened = True
+            if self._continues:
+                return None
+            return changed(event, response=_without_tool(response)) if self.hides else event
+        if kind in _CLOSING:
+            return self._ending(event, response)
+        item = as_object(event.get("item"))
+        if kind == "response.output_item.done":
+            self._items.append(item)
+        self.began = self.began or str(kind).startswith("response.")
+        return self._of_item(event, item) if self.hides else event
+
+    def _ending(self, event: Json, response: Json) -> Json | None:
+        self.ended, self.cut_short = True, event["type"] != "response.completed"
+        self.usage = as_object(response.get("usage"))
+        self._items = self._items or objects_in(response.get("output"))
+        if self.goes_on:
+            return None
+        if not self.hides:
+            return event
+        output = objects_in(response.get("output")) or self._items
+        response = _without_tool(response) | {"output": self._output + [i for i in output if not _is_recall(i)]}
+        return {**event, "response": response | ({"usage": summed(self.spent, self.usage)} if self.spent else {})}
+
+    def _of_item(self, event: Json, item: Json) -> Json | None:
+        index = event.get("output_index")
+        if _is_recall(item):
+            self.recalls, self._places[index] = True, None
+            return None
+        self.calls_client = self.calls_client or _is_call(item)
+        if index is None:
+            return event
+        if index not in self._places:
+            self._places[index] = self._shown
+            self._shown += 1
+        place = self._places[index]
+        return None if place is None else changed(event, output_index=place)
+
+
+class Responses(Api):
+    format = "responses"
+    history_key = "input"
+    system_key = "instructions"
+    output_keys = ("max_output_tokens",)
+    splice = ResponsesSplice
+
+    def history(self, body: Json) -> Any:
+        if body.get("previous_response_id") or body.get("conversation"):
+            return None
+        given = body.get("input")
+        return [{"role": "user", "content": given}] if isinstance(given, str) else given
+
+    def takes_recall_tool(self, body: Json) -> bool:
+        return not body.get("background")
+
+    def is_reply(self, message: Json) -> bool:
+        kind = str(message.get("type"))
+        return super().is_reply(message) or kind == "reasoning" or kind.endswith("_call")
+
+    def usage_of_request(self, reply: Json) -> Any:
+        items = objects_in(reply.get("output"))
+        hosted = any(str(item.get("type")).endswith("_call") and not _is_call(item) for item in items)
+        return None if hosted else reply.get("usage")
+
+    def error_event(self, body: Json) -> Json:
+        error = as_object(body.get("error")) or body
+        return {"type": "error", **{key: error.get(key) for key in ("code", "message", "param")}, "error": error}
+
+    def messages(self, reply: Json) -> list[Json]:
+        return objects_in(reply.get("output"))
+
+    def recall_calls(self, reply: Json) -> list[Call]:
+        items = filter(_is_recall, self.messages(reply))
+        return [Call(item.get("call_id") or "", RECALL_TOOL, as_text(item.get("arguments"))) for item in items]
+
+    def calls_client(self, reply: Json) -> bool:
+        return any(_is_call(item) and not _is_recall(item) for item in self.messages(reply))
+
+    def is_cut_short(self, reply: Json) -> bool:
+        return reply.get("status") not in ("completed", None)
+
+    def joined(self, replies: Sequence[Json]) -> Json:
+        output = [item for reply in replies for item in self.messages(reply) if not _is_recall(item)]
+        return {**_without_tool(replies[-1]), "output": output, **total_usage(replies)}
+
+    def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
+        return without_leading(shown, first)

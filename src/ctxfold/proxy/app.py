@@ -1,0 +1,154 @@
+"""The ASGI application: the proxy's own routes, its guards, and the end of a request whose client has gone."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+
+import anyio
+import httpx
+from anyio.to_thread import run_sync
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.requests import ClientDisconnect, Request
+from starlette.routing import Router
+from starlette.types import Receive, Scope, Send
+
+from ctxfold.errors import StoreError
+from ctxfold.proxy import guard
+from ctxfold.proxy.apis import Route, route_of
+from ctxfold.proxy.apis.chat import ChatCompletions
+from ctxfold.proxy.chats import Chats
+from ctxfold.proxy.exchange import Downstream, Exchange, Services
+from ctxfold.proxy.guard import RefusalError
+from ctxfold.proxy.options import Options
+from ctxfold.proxy.rounds import Rounds
+from ctxfold.proxy.telemetry import HUNG_UP, Line, Telemetry, describe
+from ctxfold.proxy.upstream import Upstream, as_refusal
+from ctxfold.proxy.wire import as_event, dump
+from ctxfold.stores import open_store
+
+IDLE_SECONDS = 3600  # after which a conversation leaves the memory
+SWEEP_SECONDS = 600
+MEMORY_RETENTION = timedelta(days=1)  # a store in memory must not grow for ever
+_JSON = [(b"content-type", b"application/json")]
+
+logger = logging.getLogger("ctxfold.proxy")
+
+
+class Proxy:
+    def __init__(self, options: Options) -> None:
+        upstream, store = Upstream(options), open_store(options.settings.store)
+        self._options = options
+        self._services = Services(options, store, Chats(store), upstream)
+        self._telemetry = Telemetry(self._services.chats.__len__)
+        self._lifespan = Router(lifespan=self._running).lifespan
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await self._lifespan(scope, receive, send)
+            return
+        request = Request(scope, receive)
+        route = route_of(scope["path"]) if request.method == "POST" else None
+        client = Downstream(send, Line(request.method[:16], route.name if route else "other"))
+        own = request.method in ("GET", "HEAD") and scope["path"] in ("/health", "/metrics")
+        try:
+            await (self._answer_own(request, client) if own else self._forward(request, route, client))
+        except ClientDisconnect:
+            pass
+        except Exception as error:
+            await _refuse(error, route, client)
+        finally:
+            if not own:
+                self._telemetry.record(client.line)
+
+    async def _answer_own(self, request: Request, client: Downstream) -> None:
+        if request.scope["path"] == "/health":  # for probes, which carry no token and name any host
+            await client.whole(200, _JSON, b'{"status":"ok"}')
+            return
+        headers = request.headers
+        guard.refuse_browsers(headers, self._options)
+        bearer = headers.get("authorization", "").removeprefix("Bearer ")
+        guard.require_token(headers.get(guard.TOKEN_HEADER, bearer), self._options)
+        kind = [(b"content-type", CONTENT_TYPE_LATEST.encode())]
+        await client.whole(200, kind, generate_latest(self._telemetry.registry))
+
+    async def _forward(self, request: Request, route: Route | None, client: Downstream) -> None:
+        headers = request.headers
+        guard.refuse_browsers(headers, self._options)
+        guard.require_token(headers.get(guard.TOKEN_HEADER, ""), self._options)
+        if headers.get("upgrade", "").lower() == "websocket":
+            raise RefusalError(426, "WebSockets are not served; use HTTP")  # Codex then does
+        if route:
+            guard.require_json(headers)
+        exchange = Exchange(self._services, request, route, client)
+        with self._telemetry.in_flight.track_inprogress():
+            body = await guard.read_body(request, self._options.max_body)
+            async with _while_connected(request, client):
+                turn = await exchange.fitted(body)
+                await (Rounds(exchange, turn).run() if turn else exchange.pass_through(body))
+
+    @asynccontextmanager
+    async def _running(self, _: object) -> AsyncIterator[None]:
+        services = self._services
+        try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._sweep)
+                yield
+                tasks.cancel_scope.cancel()
+        finally:
+            await services.upstream.close()
+            services.chats.evict(unused_for=0)
+            services.store.close()
+
+    async def _sweep(self) -> None:
+        in_memory = self._options.settings.store in (None, ":memory:")
+        retention = self._options.retention or (MEMORY_RETENTION if in_memory else None)
+        seconds = retention.total_seconds() if retention else float("inf")
+        while True:
+            self._services.chats.evict(unused_for=min(IDLE_SECONDS, seconds))
+            try:
+                if retention:
+                    await run_sync(self._services.store.prune, datetime.now(UTC) - retention)
+            except StoreError as error:
+                logger.warning("old conversations could not be deleted: %s", error)
+            await anyio.sleep(min(SWEEP_SECONDS, seconds / 2))
+
+
+@asynccontextmanager
+async def _while_connected(request: Request, client: Downstream) -> AsyncIterator[None]:
+    """Cancels the block when the client hangs up."""
+
+    async def watch() -> None:
+        await request.receive()  # with the body read, all that can come is the end
+        if not client.finished:
+            client.line.status = HUNG_UP
+            tasks.cancel_scope.cancel()
+
+    try:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(watch)
+            yield
+            tasks.cancel_scope.cancel()
+    except ExceptionGroup as group:
+        raise group.exceptions[0] from None
+
+
+async def _refuse(error: Exception, route: Route | None, client: Downstream) -> None:
+    if isinstance(error, RefusalError):
+        refusal, client.line.action = error, "refused"
+    elif isinstance(error, httpx.HTTPError):
+        refusal = as_refusal(error)
+    else:
+        refusal = RefusalError(500, describe(error))
+    client.line.error = str(refusal)
+    api = route.api if route else ChatCompletions()
+    body = api.error(refusal.kind, str(refusal))
+    if not client.started:
+        await client.whole(refusal.status, _JSON, dump(body))
+    elif not client.finished:
+        # The response stays unfinished, so the server cuts the connection and no client takes it for whole.
+        client.line.status = refusal.status
+        if client.in_events:
+            await client.write(as_event(api.error_event(body)))

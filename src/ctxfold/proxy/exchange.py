@@ -1,0 +1,151 @@
+"""One request's means: its client, its call to the upstream, and its conversation."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
+from dataclasses import dataclass
+
+import anyio
+import httpx
+from anyio.to_thread import run_sync
+from starlette.requests import Request
+from starlette.types import Send
+
+from ctxfold.proxy import wire
+from ctxfold.proxy.apis import Route
+from ctxfold.proxy.callers import caller_of
+from ctxfold.proxy.chats import Chat, Chats, Seat
+from ctxfold.proxy.guard import decompressed
+from ctxfold.proxy.options import Options
+from ctxfold.proxy.scratch import ScratchShelf
+from ctxfold.proxy.telemetry import Line, describe
+from ctxfold.proxy.turn import Turn
+from ctxfold.proxy.upstream import RawHeaders, Upstream, end_to_end
+from ctxfold.stores.base import Store
+
+OF_THE_BYTES = (b"content-length", b"content-encoding", b"content-md5", b"content-digest")
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    options: Options
+    store: Store
+    chats: Chats
+    upstream: Upstream
+
+
+class Downstream:
+    """The response to the client."""
+
+    def __init__(self, send: Send, line: Line) -> None:
+        self._send, self.line = send, line
+        self.started = self.finished = False
+        self.in_events = False  # the body is a stream that is written one whole event at a time
+
+    async def start(self, status: int, headers: RawHeaders) -> None:
+        self.started, self.line.status = True, status
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def write(self, chunk: bytes) -> None:
+        if chunk:
+            await self._send({"type": "http.response.body", "body": chunk, "more_body": True})
+
+    async def finish(self, chunk: bytes = b"") -> None:
+        self.finished = True
+        await self._send({"type": "http.response.body", "body": chunk})
+
+    async def whole(self, status: int, headers: RawHeaders, body: bytes) -> None:
+        await self.start(status, [*headers, (b"content-length", b"%d" % len(body))])
+        await self.finish(body)
+
+
+class Exchange:
+    def __init__(self, services: Services, request: Request, route: Route | None, client: Downstream) -> None:
+        self._services, self._request, self._route, self.client = services, request, route, client
+        self._url = services.upstream.url_for(request, is_api=route is not None)
+        self.line = client.line
+
+    async def fitted(self, body: bytes) -> Turn | None:
+        """None if the request is to pass through as it came."""
+        started = time.monotonic()
+        turn = await run_sync(self._read, self._route, body) if self._route else None
+        self.line.fit_seconds = time.monotonic() - started
+        return turn if turn and await self.work(turn, turn.prepare) else None
+
+    async def pass_through(self, body: bytes) -> None:
+        async with self._call(body, self._services.upstream.headers_for(self._request)) as response:
+            await self.relay(response, [])
+
+    def send(self, turn: Turn) -> AbstractAsyncContextManager[httpx.Response]:
+        """The body goes uncompressed, and so should the reply, to be read as it comes."""
+        dropped = (*OF_THE_BYTES, b"accept-encoding")
+        headers = [*self._services.upstream.headers_for(self._request, dropped), (b"accept-encoding", b"identity")]
+        if self.line.retries or turn.rounds:  # a different request must not get the stored reply to the first
+            headers = [(name, value) for name, value in headers if name != b"idempotency-key"]
+        return self._call(turn.content, headers)
+
+    async def relay(self, response: httpx.Response, added: RawHeaders) -> None:
+        await self.client.start(response.status_code, end_to_end(response.headers.raw) + added)
+        async for chunk in response.aiter_raw():
+            await self.client.write(chunk)
+        await self.client.finish()
+
+    def _read(self, route: Route, sent: bytes) -> Turn | None:
+        options, headers = self._services.options, self._request.headers
+        original = decompressed(sent, headers, options.max_body)
+        body = wire.load_object(original) if options.settings.enabled else None
+        if body is None or not route.api.history(body):
+            return None
+        turn = Turn(
+            route, original, body, caller_of(self._request, options, has_tools=bool(body.get("tools"))), options
+        )
+        try:
+            turn.locate(self._services.store, self._services.upstream.name, headers.get("anthropic-beta", ""))
+        except Exception as error:
+            self._failed(error)
+            return None
+        self.line.namespace, self.line.conversation = turn.caller.namespace, turn.conversation
+        return turn
+
+    async def work(self, turn: Turn, step: Callable[[Chat], None]) -> bool:
+        """Runs a step on the turn's conversation. A failure is noted, and never fails the request."""
+        services, key, started = self._services, (turn.caller.namespace, turn.conversation), time.monotonic()
+
+        def on_scratch() -> None:
+            with closing(Chat(ScratchShelf(services.store.shelf(*key)), turn.settings)) as chat:
+                step(chat)
+
+        def in_seat(seat: Seat) -> None:
+            seat.chat = seat.chat or Chat(seat.shelf, turn.settings)
+            step(seat.chat)
+
+        try:
+            if turn.counts:
+                await run_sync(on_scratch)
+            else:
+                async with services.chats.seat(*key, len(turn.original)) as seat:
+                    await run_sync(in_seat, seat)
+        except Exception as error:
+            self._failed(error)
+            return False
+        finally:
+            self.line.fit_seconds += time.monotonic() - started
+        if turn.result and not turn.counts:
+            report, line = turn.result.report, self.line
+            line.tokens_before, line.tokens_after = report.tokens_before, report.tokens_after
+            line.action = "failed" if line.error else "folded" if turn.folded else "kept"
+        return True
+
+    def _failed(self, error: Exception) -> None:
+        self.line.action, self.line.error = "failed", describe(error)
+
+    @asynccontextmanager
+    async def _call(self, body: bytes, headers: RawHeaders) -> AsyncIterator[httpx.Response]:
+        response = await self._services.upstream.send(self._request.method, self._url, headers, body)
+        try:
+            yield response
+        finally:
+            with anyio.CancelScope(shield=True):  # closing is what tells the upstream that the client has hung up
+                await response.aclose()

@@ -1,0 +1,24 @@
+"""How the proxy is run. What it does to a history is in `Settings`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from ctxfold.settings import Settings
+
+NAMESPACE = "ctxfold-proxy"  # for the proxy's own records in the store: hashes and numbers, never text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    upstream: str
+    settings: Settings
+    access_token: str | None = field(default=None, repr=False)
+    allowed_origins: tuple[str, ...] = ()
+    owner_header: str | None = None
+    recall_tool: bool = False
+    cache_markers: bool = False
+    max_body: int = 64 << 20  # bytes
+    retention: timedelta | None = None
+    timeout: float = 600  # seconds of silence from the upstream

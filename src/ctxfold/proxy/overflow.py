@@ -1,0 +1,68 @@
+"""Reading a provider's error: whether the request was too long, and what it says of the sizes."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+STATUSES = frozenset({200, 400, 413, 422, 500})  # 200 for an error in a stream. 429 is a rate, whatever its words
+_LONGEST_ERROR = 8000  # bytes; some servers quote the request after their message
+
+_N = r"(\d[\d,]{0,13})"
+_TOO_LONG = re.compile(
+    r"context[_ ]length[_ ]exceeded|exceed_context_size|(?:prompt|input) is too long|prompt too long"
+    r"|maximum (?:context|prompt) length|exceeds? (?:the |this )?(?:model'?s? )?(?:available |maximum )?context"
+    r"|context window exceeds|input token count.{0,40} exceeds|exceeded model token limit"
+    r"|range of input length should be|longer than the (?:model's context|maximum model) length"
+    r"|input tokens exceed the configured limit|prompt exceeds max length|\"code\": ?\"?1261\b|prompt ?超长"
+)
+_WINDOW = re.compile(
+    rf"tokens > {_N} maximum|context limit: [\d +]{{1,30}}> {_N}|maximum (?:context|prompt) length is {_N}"
+    rf"|with {_N} maximum context length|\"n_ctx\": ?{_N}|tokens allowed \(?{_N}|model token limit:? {_N}"
+    rf"|input length should be \[\d+, ?{_N}|(?:context (?:size|length)|model length) (?:\(|of ){_N}"
+    rf"|configured limit of {_N}"
+)
+# "At least N" is no size: vLLM stops counting at the first token too many.
+_INPUT = re.compile(
+    rf"too long: {_N} tokens|context limit: {_N} \+|\"n_prompt_tokens\": ?{_N}|resulted in {_N} tokens"
+    rf"|\({_N} (?:in the messages|in your prompt|of text input(?!, \d+ of (?:tool|image)))"
+    rf"|(?:contains|has) {_N} (?:input )?tokens|input token count \({_N}|(?:input|request) \({_N} tokens"
+)
+_OUTPUT = re.compile(
+    rf"context limit: \d+ \+ {_N}|requested {_N} output tokens|{_N} (?:in|for) the (?:completion|output)"
+    rf"|tokens'? is too large: {_N}"
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Overflow:
+    window: int | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None  # the room asked for the reply, if that was part of the sum
+    in_bytes: bool = False  # the body was too large, which says nothing of tokens
+
+
+def read_overflow(status: int, error: bytes) -> Overflow | None:
+    if status not in STATUSES:
+        return None
+    text = _text(error)
+    if not _TOO_LONG.search(text):
+        # Groq answers 413 to a rate limit.
+        return Overflow(in_bytes=True) if status == 413 and "per minute" not in text else None
+    return Overflow(_number(_WINDOW, text), _number(_INPUT, text), _number(_OUTPUT, text))
+
+
+def rejects_thinking(status: int, error: bytes) -> bool:
+    """Whether a thinking block was signed for another prefix than the one sent."""
+    return status in STATUSES and "bound to a different conversation" in _text(error)
+
+
+def _text(error: bytes) -> str:
+    """Gateways quote the provider's JSON inside their own, and Go writes > as an escape."""
+    text = error[:_LONGEST_ERROR].decode(errors="replace").lower()
+    return re.sub(r"\\u([0-9a-f]{4})|\\", lambda found: chr(int(found[1], 16)) if found[1] else "", text)
+
+
+def _number(pattern: re.Pattern[str], text: str) -> int | None:
+    found = pattern.search(text)
+    return int(next(filter(None, found.groups())).replace(",", "")) or None if found else None

@@ -1,0 +1,164 @@
+"""Finding the conversation of a request that names none, by its history.
+
+Each request leaves a *signpost* in the store, which names its conversation and stands at a hash of its history. The
+next request looks for one at each place where an earlier request could have ended, the latest first.
+
+- A signpost stands at the history *through its last reply*, because many clients rewrite what follows that: they
+  append a reminder, or wrap the question in search results, and send neither again. If there is no reply yet, or
+  another chat has that place, it stands at the whole history.
+- Only one request may go on from a signpost. A second one is another chat that opened alike, and gets a conversation
+  of its own. So a greeting or a few-shot template never gathers strangers in one log.
+- Once a conversation has been folded its signposts are *shared*: a second request from there is an edit or a fork,
+  and should keep the folds. It becomes a branch, and recall never leaves its branch.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import dropwhile
+
+from ctxfold.formats import digest
+from ctxfold.formats.blocks import as_blocks
+from ctxfold.history import Json, Message, Role, Voice
+from ctxfold.intake import is_system
+from ctxfold.proxy.apis.base import Api
+from ctxfold.proxy.options import NAMESPACE
+from ctxfold.proxy.wire import dump
+from ctxfold.rounds import voice_of
+from ctxfold.stores.base import Record, Shelf, Store
+
+MOST_STEPS_BACK = 64  # replies; each costs a read of the store
+_MOST_DIGESTS = 100_000
+_digests: dict[int, bytes] = {}
+
+
+def quick_digest(message: Json) -> bytes:
+    """A whole history comes on every turn, and writing a message out is ten times as fast as its digest."""
+    key = hash(dump(message))
+    if (known := _digests.get(key)) is None:
+        if len(_digests) >= _MOST_DIGESTS:
+            _digests.clear()
+        known = _digests[key] = digest(message).encode()
+    return known
+
+
+@dataclass(frozen=True, slots=True)
+class _Place:
+    """Where a request ended, or may have."""
+
+    through_reply: str | None
+    whole: str
+
+
+def _is_notice(message: Json) -> bool:
+    text = "".join(str(block.get("text", "-")) for block in as_blocks(message.get("content")))
+    return voice_of(Message(message, Role.USER, 0, text), None) is Voice.NOTICE
+
+
+def _places(namespace: str, api: Api, history: Sequence[Json]) -> list[_Place]:
+    """The system prompt is left out: it often holds the time."""
+    chain = hashlib.sha256(dump([namespace, api.format]))
+    places: list[_Place] = []
+    through_reply, replying = None, False
+    messages = list(dropwhile(is_system, history))
+    opening = next((index for index, message in enumerate(messages) if api.is_reply(message)), len(messages))
+    if opening > 1 and _is_notice(messages[opening - 1]):  # a first request has no reply to stand at
+        del messages[opening - 1]
+    for message in messages:
+        if api.is_reply(message) is not replying:
+            here = chain.hexdigest()[:32]
+            if replying := not replying:
+                places.append(_Place(through_reply, here))
+            else:
+                through_reply = f"{here}+"
+        chain.update(quick_digest(message))
+    # A reply at the very end is one for the model to continue, and is not sent again as it is.
+    return [*places, _Place(through_reply, chain.hexdigest()[:32])]
+
+
+@dataclass(frozen=True, slots=True)
+class _Signpost:
+    shelf: Shelf
+    records: list[Record]
+
+    @property
+    def conversation(self) -> str:
+        return str(self.records[0]["conversation"])
+
+    @property
+    def shared(self) -> bool:
+        return any(record.get("shared") for record in self.records)
+
+    @property
+    def taken_by(self) -> str | None:
+        return next((record["by"] for record in self.records if record["kind"] == "taken"), None)
+
+    def is_of(self, place: _Place) -> bool:
+        return bool(self.records) and self.records[0]["request"] == place.whole
+
+
+class Trail:
+    """The way from one request to its conversation."""
+
+    def __init__(self, store: Store, namespace: str, api: Api, history: Sequence[Json]) -> None:
+        self._store = store
+        *self._earlier, self._here = _places(namespace, api, history)
+        self._unshared: Shelf | None = None  # our signpost, if a fold should make it a shared one
+
+    def peek(self) -> str | None:
+        """The conversation, if there is one, found without writing."""
+        signpost = self._at(self._here) or self._latest()
+        return signpost.conversation if signpost and (signpost.is_of(self._here) or self._admits(signpost)) else None
+
+    def follow(self) -> str:
+        while True:  # a write fails only after someone else's, which the next pass reads
+            own = self._at(self._here)
+            if own and (own.shared or own.is_of(self._here)):
+                # After the chat has gone on, the same request is more likely another chat's opening than a retry.
+                return own.conversation if own.shared or not own.taken_by else f"{own.conversation}-alike"
+            before = self._latest()
+            if before and not self._admits(before):
+                before = None
+            if before and not (before.shared or before.taken_by or self._take(before)):
+                continue
+            if conversation := self._leave_signpost(before, crowded=own is not None):
+                return conversation
+
+    def folded(self) -> None:
+        if self._unshared:
+            self._unshared.append(1, [{"kind": "shared", "shared": True}])
+            self._unshared = None
+
+    def _admits(self, signpost: _Signpost) -> bool:
+        return signpost.shared or signpost.taken_by in (None, self._here.whole)
+
+    def _take(self, signpost: _Signpost) -> bool:
+        return signpost.shelf.append(len(signpost.records), [{"kind": "taken", "by": self._here.whole}])
+
+    def _leave_signpost(self, before: _Signpost | None, *, crowded: bool) -> str | None:
+        conversation = before.conversation if before else f"chat-{uuid.uuid4().hex[:16]}"
+        shared = bool(before and before.shared)
+        shelf = self._shelf((not crowded and self._here.through_reply) or self._here.whole)
+        record = {"kind": "signpost", "conversation": conversation, "request": self._here.whole, "shared": shared}
+        if not shelf.append(0, [record]):
+            return None
+        self._unshared = shelf if before and not shared else None  # a first request may be all template
+        return conversation
+
+    def _latest(self) -> _Signpost | None:
+        return next(filter(None, map(self._at, reversed(self._earlier[-MOST_STEPS_BACK:]))), None)
+
+    def _at(self, place: _Place) -> _Signpost | None:
+        """The signpost of the request that ended here, or else of one that differed only after the last reply."""
+        near = self._read(place.through_reply) if place.through_reply else None
+        return near if near and near.is_of(place) else self._read(place.whole) or near
+
+    def _read(self, key: str) -> _Signpost | None:
+        shelf = self._shelf(key)
+        return _Signpost(shelf, records) if (records := shelf.read(0)) else None
+
+    def _shelf(self, key: str) -> Shelf:
+        return self._store.shelf(NAMESPACE, f"prefix:{key}")

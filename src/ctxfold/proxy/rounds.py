@@ -1,0 +1,151 @@
+"""Sending a fitted request and relaying its reply, in as many rounds with the upstream as that takes."""
+
+from __future__ import annotations
+
+from urllib.parse import quote
+
+import httpx
+
+from ctxfold.formats.catalog import input_tokens
+from ctxfold.history import Json
+from ctxfold.proxy import wire
+from ctxfold.proxy.exchange import OF_THE_BYTES, Exchange
+from ctxfold.proxy.overflow import read_overflow, rejects_thinking
+from ctxfold.proxy.turn import MOST_RECALL_ROUNDS, Turn
+from ctxfold.proxy.upstream import RawHeaders, end_to_end
+
+MOST_OVERFLOW_RETRIES = 2
+_QUOTED_BYTES = 500
+
+
+class Rounds:
+    """Each method that takes a response returns whether another round follows."""
+
+    def __init__(self, exchange: Exchange, turn: Turn) -> None:
+        self._exchange, self._turn, self._client = exchange, turn, exchange.client
+        self._splice = turn.api.splice(hides=turn.hides)
+        self._replies: list[Json] = []
+        self._overflows = 0
+        self._unsigned = False
+
+    async def run(self) -> None:
+        again = True
+        while again:
+            async with self._exchange.send(self._turn) as response:
+                again = await self._take(response)
+
+    async def _take(self, response: httpx.Response) -> bool:
+        kind = response.headers.get("content-type", "").lower()
+        if self._turn.counts:
+            await self._exchange.relay(response, self._report())
+        elif response.is_success and ("event-stream" in kind or (self._turn.streams and not kind)):
+            return await self._take_stream(response)
+        elif response.is_success and self._turn.streams and kind.partition(";")[0] != "application/json":
+            if self._client.started:
+                return await self._take_body(response)
+            await self._exchange.relay(response, self._report())  # a stream of a kind that we cannot read
+        else:
+            return await self._take_body(response)
+        return False
+
+    async def _take_body(self, response: httpx.Response) -> bool:
+        turn, content = self._turn, await response.aread()
+        reply = wire.load_object(content) or {}
+        if not response.is_success or reply.get("error"):
+            if await self._mend(response.status_code, _error_in(reply) or content):
+                return True
+        elif reply and not self._client.started:
+            self._replies.append(reply)
+            if await self._settle(reply, cut_short=turn.api.is_cut_short(reply)):
+                return True
+            if turn.hides and (joined := turn.api.joined(self._replies)) != reply:
+                content = wire.dump(joined)
+        if self._client.started:
+            said = f"the upstream answered {response.status_code}: {content[:_QUOTED_BYTES].decode(errors='replace')}"
+            error = reply if reply.get("error") else turn.api.error("api_error", said)
+            await self._client.finish(wire.as_event(turn.api.error_event(error)))
+        else:
+            await self._client.whole(response.status_code, self._headers(response), content)
+        return False
+
+    async def _take_stream(self, response: httpx.Response) -> bool:
+        splice, splitter = self._splice, wire.EventSplitter()
+        splice.next_round(may_go_on=self._turn.rounds < MOST_RECALL_ROUNDS)
+        if not self._client.started:
+            await self._client.start(response.status_code, self._headers(response))
+            self._client.in_events = True
+        again: bool | None = None  # until the reply has ended
+        async for chunk in response.aiter_bytes():
+            shown: list[bytes] = []
+            for event in splitter.feed(chunk):
+                data = wire.load_object(text := wire.data_of(event))
+                if data and not splice.began and (error := _error_in(data)) and await self._mend(200, error):
+                    await self._client.write(b"".join(shown))
+                    splice.usage = {}
+                    return True
+                event = self._shown(event, text, data)
+                if splice.ended and again is None:  # first, since the client's next request may follow at once
+                    await self._client.write(b"".join(shown))
+                    shown, again = [], await self._settle(splice.reply(), cut_short=splice.cut_short)
+                shown.append(b"" if again else event)
+            await self._client.write(b"".join(shown))
+        if again is None:  # some servers send no last event
+            again = await self._settle(splice.reply(), cut_short=splice.cut_short)
+        if not again:
+            await self._client.finish(bytes(splitter.rest))
+        return again
+
+    def _shown(self, event: bytes, text: bytes, data: Json | None) -> bytes:
+        if data is None:
+            self._splice.ended |= text == b"[DONE]"
+            return event
+        shown = self._splice.take(data)
+        return event if shown is data else b"" if shown is None else wire.as_event(shown)
+
+    async def _mend(self, status: int, error: bytes) -> bool:
+        """Whether there is now a different request, which may not get this error."""
+        turn, refused = self._turn, self._turn.content
+        if rejects_thinking(status, error) and not self._unsigned:
+            self._unsigned = True
+            await self._exchange.work(turn, turn.unsign)
+        elif (overflow := read_overflow(status, error)) and self._overflows < MOST_OVERFLOW_RETRIES:
+            self._overflows += 1
+            await self._exchange.work(turn, lambda chat: turn.deepen(chat, overflow))
+        if turn.content == refused:
+            turn.guess = None
+            return False
+        self._exchange.line.retries += 1
+        return True
+
+    async def _settle(self, reply: Json, *, cut_short: bool) -> bool:
+        """Learns from a reply, and answers its recall calls."""
+        turn, measure = self._turn, self._turn.measure
+        reported = input_tokens(turn.api.usage_of_request(reply))
+        if reported and measure and measure.teaches(reported):
+            await self._exchange.work(turn, lambda chat: chat.calibrate(measure, reported))
+        if turn.guess:
+            await self._exchange.work(turn, lambda chat: turn.confirm_guess())
+        if not turn.hides or cut_short or not turn.api.recall_calls(reply):
+            return False
+        calls_client = turn.api.calls_client(reply)
+        if turn.rounds >= MOST_RECALL_ROUNDS and not calls_client:
+            return False
+        self._exchange.line.recall_rounds = turn.rounds = turn.rounds + 1
+        if not await self._exchange.work(turn, lambda chat: turn.answer(chat, reply)):
+            turn.answer_with_failure(reply)
+        return not calls_client  # if so, the answers wait in the log for the client's own
+
+    def _headers(self, response: httpx.Response) -> RawHeaders:
+        return end_to_end(response.headers.raw, OF_THE_BYTES) + self._report()
+
+    def _report(self) -> RawHeaders:
+        assert self._turn.result
+        report, conversation = self._turn.result.report, self._turn.conversation
+        fields = {"tokens-before": report.tokens_before, "tokens-after": report.tokens_after, "id": conversation}
+        return [(f"x-ctxfold-{name}".encode(), quote(str(value)).encode()) for name, value in fields.items() if value]
+
+
+def _error_in(data: Json) -> bytes:
+    """Only the error: a failed response also repeats the instructions, which may say anything."""
+    error = data.get("error") or wire.as_object(data.get("response")).get("error")
+    return wire.dump(error or data) if error or data.get("type") == "error" else b""

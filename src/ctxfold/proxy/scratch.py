@@ -1,0 +1,49 @@
+"""A shelf that reads through to a stored conversation, and keeps what is written to itself."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from ctxfold.stores.base import Passage, Postings, Shelf
+from ctxfold.stores.memory import MemoryShelf, MemoryStore
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+
+class ScratchShelf(MemoryShelf):
+    """The records are copied at once. The index is large and seldom needed, so ours holds only what follows it."""
+
+    def __init__(self, stored: Shelf) -> None:
+        super().__init__(MemoryStore(), ("", ""))
+        self._stored = stored
+        self._passages = stored.passages(0)  # first, so that none is of a message that we lack
+        self._base = len(self._passages)
+        self.append(0, stored.read(0))
+        self._copied_models: set[str] = set()
+
+    def passages(self, after: int) -> list[Passage]:
+        return self._passages[after:] + super().passages(max(after - self._base, 0))
+
+    def add_passages(self, after: int, passages: Sequence[tuple[Passage, Mapping[str, int]]]) -> bool:
+        return super().add_passages(after - self._base, passages)
+
+    def postings(self, terms: Collection[str], after: int) -> dict[str, Postings]:
+        import numpy as np
+
+        found = {}
+        for term, (passages, counts) in self._stored.postings(terms, after).items():
+            if (known := passages < self._base).any():
+                found[term] = Postings(passages[known], counts[known])
+        for term, (passages, counts) in super().postings(terms, max(after - self._base, 0)).items():
+            pieces = (*([found[term]] if term in found else []), Postings(passages + self._base, counts))
+            found[term] = Postings(*(np.concatenate(column) for column in zip(*pieces, strict=True)))
+        return found
+
+    def vectors(self, model: str, after: int) -> NDArray[np.float32]:
+        if model not in self._copied_models:
+            self._copied_models.add(model)
+            self.add_vectors(model, 0, self._stored.vectors(model, 0)[: self._base])
+        return super().vectors(model, after)

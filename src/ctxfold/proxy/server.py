@@ -1,0 +1,90 @@
+"""Running the proxy under uvicorn."""
+
+from __future__ import annotations
+
+import gc
+import logging
+import signal
+import socket
+import sys
+
+import uvicorn
+
+from ctxfold.driver import Driver
+from ctxfold.errors import ConfigError
+from ctxfold.formats.catalog import model_facts
+from ctxfold.proxy.app import Proxy
+from ctxfold.proxy.guard import is_loopback
+from ctxfold.proxy.options import Options
+from ctxfold.settings import Settings
+from ctxfold.stores import open_store
+
+KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep theirs
+# A request hands over the interpreter's lock dozens of times. Beside a large fold it waits this long each time.
+SWITCH_SECONDS = 0.0002
+
+logger = logging.getLogger("ctxfold.proxy")
+
+
+def serve(options: Options, host: str, port: int, stop_seconds: int) -> None:
+    """Returns after SIGINT or SIGTERM, once the requests under way have ended or `stop_seconds` have passed."""
+    if not is_loopback(host) and not options.access_token:
+        raise ConfigError(
+            f"listening on {host} needs an access token: set CTXFOLD_ACCESS_TOKEN, or give --access-token-file"
+        )
+    proxy = Proxy(options)
+    with _bound(host, port) as listener:
+        _log_to_stderr()
+        for warning in options.settings.warnings:
+            logger.warning("%s", warning)
+        _warm_up()
+        sys.setswitchinterval(SWITCH_SECONDS)
+        config = uvicorn.Config(
+            proxy,
+            interface="asgi3",
+            ws="none",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=stop_seconds,
+        )
+        server = uvicorn.Server(config)
+        for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn passes the signal on when it has stopped
+            signal.signal(stop, server.handle_exit)
+        listener.listen(config.backlog)
+        logger.info("listening on http://%s:%d", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
+        server.run([listener])
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    try:
+        family, kind, protocol, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+        listener = socket.socket(family, kind, protocol)  # without the protocol, asyncio leaves Nagle's delay on
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, sys.platform != "win32")
+        listener.bind(address)
+    except (OSError, UnicodeError) as error:
+        raise ConfigError(f"cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}") from None
+    return listener
+
+
+def _log_to_stderr() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%S%z"))
+    for name, level in (("ctxfold", logging.INFO), ("uvicorn", logging.ERROR)):
+        logging.getLogger(name).addHandler(handler)
+        logging.getLogger(name).setLevel(level)
+    # A response that is cut off on purpose has its own line.
+    logging.getLogger("uvicorn.error").addFilter(lambda record: "without completing" not in record.getMessage())
+
+
+def _warm_up() -> None:
+    """Loads what the first request would wait for. The collector then need not look at it again."""
+    model_facts("gpt-4o", None)
+    driver = Driver(open_store(None).shelf("", ""), Settings(budget=1000), logger.warning)
+    driver.fit([{"role": "user", "content": "Always answer briefly. 请简短回答。"}])
+    driver.search("answer 回答", 1)
+    driver.close()
+    gc.freeze()

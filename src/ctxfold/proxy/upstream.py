@@ -1,0 +1,97 @@
+"""The one server that the proxy talks to. A request chooses the path, and never the host."""
+
+from __future__ import annotations
+
+import re
+import urllib.request
+from collections.abc import Collection, Iterable
+
+import httpx
+from starlette.requests import Request
+
+from ctxfold.errors import ConfigError
+from ctxfold.proxy.guard import RefusalError, is_loopback
+from ctxfold.proxy.options import Options
+
+RawHeaders = list[tuple[bytes, bytes]]
+
+CONNECT_SECONDS = 15
+# Servers often close an idle connection after five seconds. It must not be in our hands just then.
+_POOL = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4)
+# What stands for /v1 in a base URL: /v1 itself, Zhipu's /v4, Gemini's /v1beta/openai.
+_VERSION = re.compile(rb"/v\d\w*(?:/openai)?$")
+_HOP_BY_HOP = frozenset(
+    (b"connection", b"keep-alive", b"proxy-authenticate", b"proxy-authorization", b"proxy-connection", b"te")
+) | {b"trailer", b"transfer-encoding", b"upgrade", b"expect"}
+
+
+def end_to_end(headers: Iterable[tuple[bytes, bytes]], without: Collection[bytes] = ()) -> RawHeaders:
+    """The headers that a proxy passes on."""
+    pairs = [(name.lower(), value) for name, value in headers]
+    named = {word.strip() for name, value in pairs if name == b"connection" for word in value.lower().split(b",")}
+    return [(name, value) for name, value in pairs if not (name in _HOP_BY_HOP or name in named or name in without)]
+
+
+def parse_upstream(text: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text.strip())
+    except (httpx.InvalidURL, ValueError):
+        url = httpx.URL()
+    if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+        raise ConfigError("--upstream must be a URL that starts with http:// or https://")
+    if url.userinfo:
+        raise ConfigError("--upstream must not hold a user or password: each caller sends its own credential")
+    if url.path.rstrip("/").endswith(("/chat/completions", "/v1/messages", "/v1/responses")):
+        raise ConfigError("--upstream must be a base URL, such as one that ends in /v1, and not a route under it")
+    return url
+
+
+class Upstream:
+    def __init__(self, options: Options) -> None:
+        self._url = url = parse_upstream(options.upstream)
+        base = url.raw_path.partition(b"?")[0].rstrip(b"/")
+        self._root = _VERSION.sub(b"", base)
+        self._version = base[len(self._root) :]
+        self._timeouts = httpx.Timeout(options.timeout, connect=min(CONNECT_SECONDS, options.timeout)).as_dict()
+        self._private = {b"host", b"content-length", (options.owner_header or "").lower().encode()}
+        direct = is_loopback(url.host) or urllib.request.proxy_bypass(url.host)
+        # A bare transport adds no headers, keeps no cookies and follows no redirects.
+        proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+        self._transport = httpx.AsyncHTTPTransport(limits=_POOL, proxy=proxy)
+        self.name = f"{url.scheme}://{url.netloc.decode()}{self._root.decode()}"
+
+    def url_for(self, request: Request, *, is_api: bool) -> httpx.URL:
+        path: bytes = request.scope["raw_path"]
+        if not path.startswith(b"/") or ".." in re.split(r"[/\\]", request.scope["path"]):
+            raise RefusalError(400, "the path must start with / and have no .. in it")
+        if is_api:
+            path = re.sub(b"//+", b"/", path)
+        if path == b"/v1" or path.startswith(b"/v1/"):
+            path = (self._version or b"/v1") + path.removeprefix(b"/v1")
+        elif is_api and not re.match(rb"/v\d", path):
+            path = self._version + path
+        query = b"&".join(filter(None, (self._url.query, request.scope["query_string"])))
+        try:
+            return self._url.copy_with(raw_path=self._root + path + (b"?" + query if query else b""))
+        except (httpx.InvalidURL, ValueError):
+            raise RefusalError(400, "the path or the query is not that of a URL") from None
+
+    def headers_for(self, request: Request, without: Collection[bytes] = ()) -> RawHeaders:
+        passed = end_to_end(request.headers.raw, {*self._private, *without})
+        return [(name, value) for name, value in passed if not name.startswith(b"x-ctxfold-")]
+
+    async def send(self, method: str, url: httpx.URL, headers: RawHeaders, body: bytes) -> httpx.Response:
+        """The response is open, and the caller closes it."""
+        request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": self._timeouts})
+        return await self._transport.handle_async_request(request)
+
+    async def close(self) -> None:
+        await self._transport.aclose()
+
+
+def as_refusal(error: httpx.HTTPError) -> RefusalError:
+    """The error's own text is left out: it may quote a header."""
+    if isinstance(error, httpx.TimeoutException):
+        return RefusalError(504, f"the upstream did not answer in time ({type(error).__name__})")
+    what = "could not be reached" if isinstance(error, httpx.ConnectError) else "failed"
+    return RefusalError(502, f"the upstream {what} ({type(error).__name__})")
