@@ -7,19 +7,24 @@ from typing import Any
 
 from ctxfold.config import load_settings
 from ctxfold.conversation import Conversation
-from ctxfold.driver import meter_for
+from ctxfold.errors import BudgetError
 from ctxfold.folding.limits import DEFAULT_BUDGET
 from ctxfold.formats.catalog import claude_version, model_facts
 from ctxfold.history import Json
 from ctxfold.integrations.openclaw.messages import Translation
 from ctxfold.integrations.openclaw.turn import Turn
 from ctxfold.report import Report, Result
+from ctxfold.text.tokens import Tokenizer, tokenizer
 
 DEFAULT_STORE = "conversations.db"
 # Of the budget, for all that ctxfold cannot shorten. Past it the request goes over, rather than lose the user's rules.
 MOST_FIXED_SHARE = 0.9
 # Reported usage teaches the token ratio only if no more than this share of the request was an estimate.
 MOST_ESTIMATED_SHARE = 0.1
+# Of the messages that OpenClaw shows, once it no longer shows all: less makes folds rarer, more keeps more in view.
+AHEAD_SHARE = 0.4
+LEAST_TOKENS_FOR_A_RATIO = 1000
+_FILLER = " x"  # one token
 _RETRIED = ("overflow", "timeout_recovery")  # causes of a compaction after which OpenClaw runs the turn again
 
 logger = logging.getLogger("ctxfold")
@@ -52,7 +57,7 @@ class Engine:
             self._measure(turn)
         translation = Translation(turn.messages, turn.prompt)
         # Thinking that is bound to its prefix forbids a fold in the middle of a turn.
-        unseen = 0 if self._binds_thinking else turn.unseen_tokens(meter_for(self._model).tokenizer)
+        unseen = 0 if self._binds_thinking else turn.unseen_tokens(self._tokenizer)
         result = self._fit(translation, turn.prompt, unseen)
         sent = [turn.places[item] if isinstance(item, int) else item for item in translation.back(result)]
         return {"messages": sent, "tokens": result.report.tokens_after - result.report.layers["system"]}
@@ -64,27 +69,23 @@ class Engine:
         self._measure(turn)
         usage = accepted[-1].get("usage") or {}
         reported = sum(usage.get(name) or 0 for name in ("input", "cacheRead", "cacheWrite"))
-        estimated = turn.unseen_tokens(meter_for(self._model).tokenizer)
-        is_telling = turn.is_frame_exact and estimated <= reported * MOST_ESTIMATED_SHARE
+        estimated = turn.unseen_tokens(self._tokenizer)
+        is_telling = turn.is_frame_exact and not self._is_crowded_out and estimated <= reported * MOST_ESTIMATED_SHARE
         self._fit(Translation(turn.history_with(accepted)), usage=int(reported) if is_telling else None)
 
     def compact(self, model: str | None, window: int | None, trigger: str | None) -> Json:
         if not self._settings.enabled or self._settings.strategy == "full":
             return {"ok": False, "compacted": False, "reason": "ctxfold's settings turn folding off"}
         if trigger not in _RETRIED:
-            chat = self._chat or self._open(model, window)
-            system = _filler(self._reserved(0))
-            before = chat.fit(system=system).report
+            if self._chat is None:
+                self._open(model, window)
+            before = self._fit_beside(None).report
             if before.messages:
-                chat.fold()
-                after = chat.fit(system=system).report.tokens_after
-                if after >= before.tokens_after:
-                    return {"ok": True, "compacted": False, "reason": "already compacted"}
-                return {
-                    "ok": True,
-                    "compacted": True,
-                    "result": {"tokensBefore": before.tokens_after, "tokensAfter": after},
-                }
+                self._fold(None)
+                sizes = {"tokensBefore": before.tokens_after, "tokensAfter": self._fit_beside(None).report.tokens_after}
+                if sizes["tokensAfter"] < sizes["tokensBefore"]:
+                    return {"ok": True, "compacted": True, "result": sizes}
+                return {"ok": True, "compacted": False, "reason": "already compacted"}
         # What has to be folded is not here yet: it comes with the next call.
         self._is_fold_due = True
         return {"ok": True, "compacted": True}
@@ -96,6 +97,14 @@ class Engine:
         if self._chat:
             self._chat.close()
             self._chat = None
+
+    @property
+    def _tokenizer(self) -> Tokenizer:
+        return tokenizer(model_facts(self._model, None).vocabulary)
+
+    @property
+    def _is_crowded_out(self) -> bool:
+        return (self._frame or 0) * self._ratio > self._budget * MOST_FIXED_SHARE
 
     @property
     def _binds_thinking(self) -> bool:
@@ -114,14 +123,15 @@ class Engine:
             self.close()
             self._model, self._budget, self._ratio = model, budget, model_facts(model, "anthropic").margin
             sizes: Json = {"model": model, "budget": budget, "bound_thinking": self._binds_thinking}
-            self._chat = Conversation(self._id, **{**self._keywords, **sizes})
+            self._keywords = {**self._keywords, **sizes}
+            self._chat = Conversation(self._id, **self._keywords)
         return self._chat
 
     def _measure(self, turn: Turn) -> None:
         self._open(turn.model, turn.ceiling)
         is_first = self._frame is None
-        self._frame = turn.frame_tokens(meter_for(self._model).tokenizer) if turn.is_embedded else 0
-        if is_first and self._frame > self._budget * MOST_FIXED_SHARE:
+        self._frame = turn.frame_tokens(self._tokenizer) if turn.is_embedded else 0
+        if is_first and self._is_crowded_out:
             logger.warning(
                 "OpenClaw's system prompt and tools take about %s tokens, which leaves no room in a budget of %s. "
                 "Requests will be larger than the budget, with almost no history.",
@@ -129,33 +139,51 @@ class Engine:
                 f"{self._budget:,}",
             )
 
-    def _reserved(self, unseen: int, prompt: str = "") -> int:
-        most = self._budget / self._ratio * MOST_FIXED_SHARE - meter_for(self._model).tokenizer.count(prompt)
-        return max(min((self._frame or 0) + unseen, int(most)), 0)
-
     def _fit(self, translation: Translation, prompt: str = "", unseen: int = 0, usage: int | None = None) -> Result:
-        assert self._chat
-        reserved = self._reserved(unseen + meter_for(self._model).tokenizer.count(translation.summary), prompt)
-        system = _filler(reserved)
-        if self._is_fold_due:
-            self._chat.fold()
+        unseen += self._tokenizer.count(translation.summary)
         # With no user message in it, the history is the end of one long turn, and does not replace the earlier ones.
         is_tail = len(translation.raws) > 1 and not translation.has_user_message
-        result = self._chat.fit(translation.raws, system=system, usage=usage, compacted=is_tail)
-        self._is_fold_due = False
+        result = self._fit_beside(translation.raws, unseen, prompt, usage=usage, compacted=is_tail)
         if _only_followed_the_start(result.report):
-            self._chat.fold()
-            result = self._chat.fit(translation.raws, system=system)
-        if reserved > 1000:
-            self._ratio = result.report.layers["system"] / reserved
+            self._keep_at_most(max(int(len(translation.raws) * AHEAD_SHARE), 1))
+        elif result.report.folded or not self._is_fold_due:
+            self._is_fold_due = False
+            return result
+        self._fold(translation.raws)
+        return self._fit_beside(translation.raws, unseen, prompt)
+
+    def _fit_beside(self, raws: list[Json] | None, unseen: int = 0, prompt: str = "", **keywords: Any) -> Result:
+        """Filler stands for the parts of a request that only OpenClaw holds."""
+        assert self._chat
+        most = self._budget / self._ratio * MOST_FIXED_SHARE - self._tokenizer.count(prompt)
+        fixed = max(min((self._frame or 0) + unseen, int(most)), 0)
+        try:
+            result = self._chat.fit(raws, system=_FILLER * fixed, **keywords)
+        except BudgetError as error:
+            if error.part != "system prompt":
+                raise
+            # The conversation has learned a higher ratio than this process knows of.
+            fixed = max(int(fixed * MOST_FIXED_SHARE * self._budget / (self._budget + error.excess)), 0)
+            result = self._chat.fit(raws, system=_FILLER * fixed)
+        if fixed >= LEAST_TOKENS_FOR_A_RATIO:
+            self._ratio = result.report.layers["system"] / fixed
         return result
 
+    def _fold(self, raws: list[Json] | None) -> None:
+        """To a share of the history alone. A share of the whole request may be less than the system prompt."""
+        assert self._chat
+        self._chat.fold()
+        self._chat.fit(raws)
+        self._is_fold_due = False
 
-def _filler(tokens: int) -> str:
-    """Stands for the parts of a request that only OpenClaw holds."""
-    return " x" * tokens
+    def _keep_at_most(self, messages: int) -> None:
+        self.close()
+        most = min(messages, self._settings.max_hot_messages or messages)
+        self._chat = Conversation(self._id, **{**self._keywords, "max_hot_messages": most})
 
 
 def _only_followed_the_start(report: Report) -> bool:
-    """OpenClaw drops the start of a long transcript turn by turn. A deep fold gets ahead, and spares the cache."""
-    return report.folded and any(fate.ref != "m1" and fate.action == "kept" for fate in report.messages[:1])
+    """OpenClaw drops the start of a long transcript turn by turn. Unless a fold gets ahead, each turn needs one."""
+    if not (report.folded and report._start):
+        return False
+    return sum(fate.tokens_after > 0 for fate in report.messages) > len(report.messages) * (1 - AHEAD_SHARE)

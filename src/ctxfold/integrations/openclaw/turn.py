@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ctxfold.history import Json
-from ctxfold.integrations.openclaw.messages import OUR_MARK
+from ctxfold.integrations.openclaw.messages import OUR_MARK, Sent, Translation
 from ctxfold.text.tokens import Tokenizer
 
 _HOST_MARGIN = 1.2  # on OpenClaw's estimate of the prompts
@@ -30,16 +30,17 @@ class Turn:
         self.model: str | None = self._first.get("model")
         self.is_starting = self._latest is None
         self.is_embedded = _runtime(self._first, "executionHost", "id") == "openclaw-embedded"
-        self.is_frame_exact = self._frame is not None
+        self.is_frame_exact = self.is_embedded and self._frame is not None
         # Where each message stands in the two calls' lists, one after the other.
-        self.places = list(range(len(self._first["messages"])))
+        self.places: list[Sent] = list(range(len(self._first["messages"])))
         self.messages: list[Json] = list(self._first["messages"])
         self._add_own_messages()
+        if self._is_continued and not Translation(self.messages).has_user_message:
+            self._restore(fields.get("request") or "")
 
     @property
     def prompt(self) -> str:
-        prompt = self._first.get("prompt") or ""
-        return "" if self._shows_own_messages or prompt.startswith(_CONTINUATION) else prompt
+        return "" if self._shows_own_messages or self._is_continued else self._first.get("prompt") or ""
 
     @property
     def ceiling(self) -> int | None:
@@ -70,7 +71,11 @@ class Turn:
         """After a retry, the history holds a part of the turn already."""
         known = set(map(_identity, accepted))
         end = next((n for n, message in enumerate(self.messages) if _identity(message) in known), None)
-        return [*self.messages[:end], *accepted]
+        return [*(message for message in self.messages[:end] if OUR_MARK not in message), *accepted]
+
+    @property
+    def _is_continued(self) -> bool:
+        return str(self._first.get("prompt")).startswith(_CONTINUATION)
 
     @property
     def _window(self) -> int:
@@ -89,6 +94,15 @@ class Turn:
         start = max(earlier, default=-1) + 1
         self.places += range(len(self.messages) + start, len(self.messages) + len(latest))
         self.messages += latest[start:]
+
+    def _restore(self, request: str) -> None:
+        """The turn has grown so long that OpenClaw no longer loads the message that began it."""
+        place = next((n for n, message in enumerate(self.messages) if message["role"] == "assistant"), None)
+        if place is not None and request and not request.startswith(_CONTINUATION):
+            time = self.messages[place].get("timestamp")
+            message = {"role": "user", "content": request, "timestamp": time, OUR_MARK: True}
+            self.messages.insert(place, message)
+            self.places.insert(place, message)
 
 
 def _identity(message: Json) -> tuple[Any, Any]:

@@ -60,7 +60,8 @@ function engine(ask, logger) {
       const call = { messages: [...messages], prompt, tokenBudget, availableTools, model, runtimeSettings };
       const embedded = runtimeSettings?.executionHost?.id === "openclaw-embedded";
       const again = turns.has(name) && embedded && runtimeSettings.limits?.maxOutputTokens == null;
-      const turn = again ? { ...turns.get(name), latest: call } : { first: call };
+      const request = turns.get(name)?.request ?? prompt; // a retry has a prompt of OpenClaw's own
+      const turn = again ? { ...turns.get(name), latest: call } : { first: call, request };
       turn.frame = shared.frames.get(name) ?? turn.frame;
       shared.frames.delete(name);
       turns.set(name, turn);
@@ -90,7 +91,8 @@ function engine(ask, logger) {
 
     async compact(params) {
       const { tokenBudget, runtimeSettings, runtimeContext } = params;
-      const request = { window: tokenBudget, model: runtimeSettings?.model?.resolved, trigger: runtimeContext?.trigger };
+      const model = runtimeSettings?.model?.resolved;
+      const request = { window: tokenBudget, model, trigger: runtimeContext?.trigger };
       return ask("compact", params, request).catch(({ message }) => ({ ok: false, compacted: false, reason: message }));
     },
   };
@@ -113,9 +115,10 @@ function newestTurns(messages, tokenBudget = Infinity) {
   let start = messages.length;
   let estimatedTokens = 0;
   for (let index = messages.length - 1, tokens = 0; index >= 0; index--) {
-    tokens += Math.ceil(Buffer.byteLength(JSON.stringify(messages[index].content ?? messages[index])) / BYTES_PER_TOKEN);
+    const message = messages[index];
+    tokens += Math.ceil(Buffer.byteLength(JSON.stringify(message.content ?? message)) / BYTES_PER_TOKEN);
     if (tokens > tokenBudget && start < messages.length) break;
-    if (index === 0 || messages[index].role === "user") [start, estimatedTokens] = [index, tokens];
+    if (index === 0 || message.role === "user") [start, estimatedTokens] = [index, tokens];
   }
   return { messages: messages.slice(start), estimatedTokens };
 }
