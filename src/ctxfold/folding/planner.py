@@ -11,6 +11,7 @@ from ctxfold.folding.essentials import over_budget
 from ctxfold.folding.fold import Folder, Goal
 from ctxfold.folding.fresh import with_fresh_results_reduced
 from ctxfold.folding.layout import Layout, Request
+from ctxfold.folding.limits import DEFAULT_TARGET, WORKING_TARGET
 from ctxfold.folding.recollect import Recall
 from ctxfold.folding.scene import Plan, Scene
 from ctxfold.folding.stored import NO_FOLD, stored_plan, under_fold
@@ -24,8 +25,6 @@ from ctxfold.records import Fold, Recalled, Record, Sent
 LEAST_PROGRESS = 0.1
 # Joining and mending change a size by a few tokens, so a plan is measured, and made again with less if it is over.
 ATTEMPTS = 6
-# Of what can be folded. A large system prompt would leave no room under a share of the whole.
-DEFAULT_TARGET = 0.44
 # An agent in the midst of work needs its latest results more than the past, which it can ask for or look up again.
 WORKING_RECALL_SHARE = 0.1
 
@@ -78,7 +77,7 @@ class Planner:
         size = now.tokens - (now.request.recalled_tokens if _has_only_live_excerpts(scene, now.plan) else 0)
         needed = now.tokens > limits.budget
         if forced or needed or size > limits.trigger or limits.slides:
-            goal = _goal(scene, size if forced else max(size, limits.trigger))
+            goal = self._goal(scene, now.plan.fold, size if forced else max(size, limits.trigger))
         elif stale:
             goal = Goal(limits.trigger, limits.trigger)
         else:
@@ -89,6 +88,18 @@ class Planner:
         if needed or stale or (limits.slides and after.plan.fold.cut > now.plan.fold.cut):
             return after
         return after if size - after.tokens > (0 if forced else limits.budget * LEAST_PROGRESS) else now
+
+    def _goal(self, scene: Scene, fold: Fold, size: int) -> Goal:
+        limits, target, fixed = scene.limits, scene.settings.target, 0
+        if target is None:
+            requests = sum(request.message.tokens for request in open_requests(scene, fold))
+            fixed = min(scene.system_tokens + scene.tool_tokens + requests, limits.budget * 3 // 4)
+            working = self._working.wanted(scene.log, max(fold.cut, scene.log.dropped))
+            target = min(DEFAULT_TARGET + working / limits.budget, WORKING_TARGET)
+        tokens = fixed + int(max(min(size, limits.budget) - fixed, 0) * target)
+        # Halfway to the next fold: recent turns are worth a shallower fold, but not one that is due again at once.
+        ceiling = limits.trigger if limits.slides else (tokens + min(size, limits.trigger)) // 2
+        return Goal(tokens, max(ceiling, tokens), sweeps=limits.slides, least_share=target)
 
     def _fold(self, scene: Scene, plan: Plan, goal: Goal, *, forced: bool = False) -> Outcome:
         """The outcome has no excerpts: they are fitted into the room that it leaves."""
@@ -153,20 +164,6 @@ def new_decisions(scene: Scene, outcome: Outcome) -> list[Record]:
     if log.line and (sent := Sent(last=log.last, tokens=outcome.tokens)) != log.sent:
         records.append(sent)
     return records
-
-
-def _goal(scene: Scene, size: int) -> Goal:
-    limits, target = scene.limits, scene.settings.target or DEFAULT_TARGET
-    fixed = 0 if scene.settings.target else _fixed_tokens(scene)
-    tokens = fixed + int(max(min(size, limits.budget) - fixed, 0) * target)
-    # Halfway to the next fold: recent turns are worth a shallower fold, but not one that is due again at once.
-    ceiling = limits.trigger if limits.slides else (tokens + min(size, limits.trigger)) // 2
-    return Goal(tokens, max(ceiling, tokens), sweeps=limits.slides, least_share=target)
-
-
-def _fixed_tokens(scene: Scene) -> int:
-    requests = sum(request.message.tokens for request in open_requests(scene, stored_plan(scene).fold))
-    return min(scene.system_tokens + scene.tool_tokens + requests, scene.limits.budget * 3 // 4)
 
 
 def _is_stale(scene: Scene, plan: Plan) -> bool:

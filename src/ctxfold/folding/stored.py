@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate
 
+from ctxfold.folding.limits import DEFAULT_TARGET
 from ctxfold.folding.scene import Plan, Scene
 from ctxfold.history import Voice
 from ctxfold.records import Fold, Placed, Recalled, Shortened
@@ -46,7 +47,7 @@ def _is_outgrown(scene: Scene, fold: Fold) -> bool:
     if limits.stated_budget > fold.budget:
         room = limits.trigger
     elif not log.on_line(fold.last):
-        room = int(limits.budget * scene.settings.target)
+        room = int(limits.budget * (scene.settings.target or DEFAULT_TARGET))
     else:
         return False
     room -= scene.system_tokens + scene.tool_tokens + sum(entry.message.tokens for entry in scene.documents)
