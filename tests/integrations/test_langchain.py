@@ -8,6 +8,8 @@ from langgraph.checkpoint.memory import InMemorySaver
 from pydantic import BaseModel
 
 import ctxfold
+from ctxfold.formats import FORMATS
+from ctxfold.integrations._langchain_messages import restore, transcribe
 from ctxfold.integrations.langchain import FoldMiddleware
 from tests.integrations.frameworks import PIXEL, RULE, LangChain, breaks, chat_model, lookup, question, talk
 
@@ -101,11 +103,12 @@ def test_odd_content_passes_through(server):
     assert [*map(id, passed_on(FoldMiddleware(budget=9000), messages))] == [*map(id, messages)]
 
 
-def test_a_reduced_reply_keeps_its_id_and_loses_its_citations(server):
-    block = {"type": "text", "text": lookup(1) * 12, "id": "msg_1", "annotations": [{"type": "url_citation"}]}
-    history = [HumanMessage("Write"), AIMessage([block]), *rounds([2]), HumanMessage(lookup(3) * 5)]
-    (sent,) = passed_on(FoldMiddleware(budget=4000), history, "responses")[1].content
-    assert sent.keys() == {"type", "text", "id"} and "ref m2" in sent["text"]
+def test_a_reduced_reply_keeps_its_id_and_reasoning_and_loses_its_citations():
+    reasoning = {"type": "reasoning", "id": "rs_1", "summary": []}
+    block = {"type": "text", "text": "Long", "id": "msg_1", "annotations": [{"type": "url_citation"}]}
+    transcript = transcribe([AIMessage([reasoning, block])])
+    (sent,) = restore(transcript, [FORMATS["openai"].with_text(transcript.messages[0], "Short")])
+    assert sent.content == [reasoning, {"type": "text", "text": "Short", "id": "msg_1"}]
 
 
 def test_a_call_without_a_result_gets_one(server):

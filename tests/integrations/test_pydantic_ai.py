@@ -6,6 +6,7 @@ from pydantic_ai import messages as pai
 from pydantic_ai.models.function import FunctionModel
 
 import ctxfold
+from ctxfold.formats import FORMATS
 from ctxfold.integrations._pydantic_ai_messages import History
 from ctxfold.integrations.pydantic_ai import FoldCapability
 from tests.integrations.frameworks import CLAUDE, PIXEL, RULE, PydanticAI, lookup, talk
@@ -74,6 +75,13 @@ async def test_a_reduced_result_is_still_a_failure():
     history[2] = pai.ModelRequest([pai.ToolReturnPart("lookup", lookup(1) * 60, "c1", outcome="failed")])
     (result,) = (await passed_on(history, budget=2000))[2].parts
     assert (result.outcome, result.tool_call_id) == ("failed", "c1") and len(result.content) < len(lookup(1)) * 15
+
+
+def test_a_reduced_reply_keeps_its_id_reasoning_and_calls():
+    reasoning, call = pai.ThinkingPart("", signature="sealed", provider_name="openai"), pai.ToolCallPart("lookup")
+    history = History([pai.ModelResponse([reasoning, pai.TextPart("Long", id="msg_1", provider_name="openai"), call])])
+    (sent,) = history.restore([FORMATS["openai"].with_text(history.transcript.messages[0], "Short")])
+    assert sent.parts == [reasoning, pai.TextPart("Short", id="msg_1", provider_name="openai"), call]
 
 
 async def test_a_retry_reaches_the_model(server):
