@@ -1,10 +1,38 @@
 """Fit an LLM agent's history to a token budget, without losing it or breaking the prompt cache."""
 
-from ctxfold.cold import Hit
-from ctxfold.conversation import Conversation, fit
-from ctxfold.driver import Pin
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from ctxfold.errors import BudgetError, ConfigError, CtxfoldError, InputError, RefError, StoreError
-from ctxfold.report import Report, Result
+
+# Loaded when first used, so that the command line starts quickly.
+_HOMES = {
+    "Conversation": "conversation",
+    "Hit": "cold",
+    "Pin": "driver",
+    "Report": "report",
+    "Result": "report",
+    "ToolOutput": "reducers.output",
+    "fit": "conversation",
+}
+
+if TYPE_CHECKING:
+    from ctxfold.cold import Hit
+    from ctxfold.conversation import Conversation, fit
+    from ctxfold.driver import Pin
+    from ctxfold.reducers.output import ToolOutput
+    from ctxfold.report import Report, Result
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'ctxfold' has no attribute {name!r}")
+        globals()[name] = found = getattr(import_module(f"ctxfold.{_HOMES[name]}"), name)
+        return found
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "BudgetError",
@@ -18,5 +46,6 @@ __all__ = [
     "Report",
     "Result",
     "StoreError",
+    "ToolOutput",
     "fit",
 ]

@@ -15,7 +15,7 @@ FRESH_MOST_SHARE, FRESH_LEAST_SHARE, FILE_READ_TOKENS = 0.78, 0.25, 8000
 PIN_SHARE = 0.2
 # Of what can be folded: a large system prompt would leave no room under a share of the whole. An agent with a working
 # set gains more from what is kept than a chat does.
-DEFAULT_TARGET, WORKING_TARGET = 0.38, 0.46
+DEFAULT_TARGET, WORKING_TARGET = 0.38, 0.44
 
 
 @dataclass(frozen=True, slots=True)

@@ -26,6 +26,7 @@ class Wording:
     failure: str
     commands: str
     failed: str
+    abridged: str
     file: str
     removed: str
     drafts: str
@@ -47,6 +48,7 @@ ENGLISH = Wording(
     failure="Last failure ({}):",
     commands="Commands that were run:",
     failed="failed",
+    abridged="body left out",
     file="File {}:",
     removed="File {}, DELETED by {}:",
     drafts="Code from earlier replies:",
@@ -67,6 +69,7 @@ CHINESE = Wording(
     failure="最近一次失败（{}）：",
     commands="已运行的命令：",
     failed="失败",
+    abridged="正文已省略",
     file="文件 {}：",
     removed="文件 {}，已被 {} 删除：",
     drafts="之前回复中的代码：",

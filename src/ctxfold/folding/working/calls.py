@@ -85,7 +85,7 @@ def _command_events(command: str, arguments: Mapping[str, Any], output: Output, 
         return [] if failed else list(patch_events(command))
     events, shown = shell.shell_events(command, output.text, failed=failed)
     remark = next((arguments[key] for key in _REMARK_KEYS if isinstance(arguments.get(key), str)), "")
-    return [*events, Ran(shown, " ".join(remark.split()), output, failed, looks)] if shown else events
+    return [*events, Ran(shown, " ".join(remark.split()), output, failed, looks, shown != command)]
 
 
 def _file_events(path: str, rest: Mapping[str, Any], name: str, output: str) -> Iterator[Event]:

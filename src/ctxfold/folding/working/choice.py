@@ -8,17 +8,21 @@ from itertools import groupby
 
 from ctxfold.folding.view import View
 from ctxfold.folding.wording import Wording
+from ctxfold.folding.working.events import Ran
 from ctxfold.folding.working.files import File, Fragment, telling
+from ctxfold.folding.working.listing import unwrapped
 from ctxfold.folding.working.state import Command, Draft, State, Touch
 
 HALF_LIFE = 8  # rounds until a touch counts half
 # An edit or a narrow read says something of its own lines, and as much again of the rest of the file.
 SPREAD = 0.5
-COMMAND, LOOK, DRAFT = 0.5, 0.15, 0.3  # against a read of a file
+COMMAND, LOOK, DRAFT = 0.5, 0.15, 0.5  # against a read of a file
 ONCE = 0.6  # a command that was run twice is far more likely to be run a third time
 DOUBTED = 0.7
 LEAST_LINES, MOST_LINES = 8, 24  # in a stretch
 MOST_COMMAND_CHARACTERS = 3000
+SHORT_ANSWER = 240  # characters
+SMALL_FILE = 80  # lines; it is shown whole or not at all
 HEADING_TOKENS = 12
 CONSIDERED = 12  # characters for each token of room
 
@@ -78,11 +82,18 @@ def _commands(state: State, view: View, noted: int, words: Wording) -> Iterator[
     for command in state.commands.values():
         run = command.run
         if command.depth < min(noted, view.cut) and len(run.command) <= MOST_COMMAND_CHARACTERS:
-            remarks = filter(None, (run.output.ref, words.failed * (run.failed and not run.only_looks), run.remark))
-            text = f"# {', '.join(remarks)}\n{run.command}"
+            marks = (words.failed * (run.failed and not run.only_looks), words.abridged * run.abridged)
+            text = f"# {', '.join(filter(None, (run.output.ref, *marks, run.remark)))}\n{run.command}{_answer(run)}"
             worth = (LOOK if run.only_looks else COMMAND) * sum(_fading(state.now, time) for time in command.times)
             worth *= ONCE if len(command.times) == 1 else 1
             yield _Offer(worth / (len(text) + 40), text, command)
+
+
+def _answer(run: Ran) -> str:
+    """A search that found a line or two is worth little without them."""
+    found = unwrapped(run.output.text).strip() if run.only_looks and len(run.output.text) < SHORT_ANSWER else ""
+    is_search = run.command.startswith(("grep", "rg", "find", "which"))
+    return "".join(f"\n#> {line}" for line in found.splitlines()) if is_search else ""
 
 
 def _stretches(
@@ -92,7 +103,7 @@ def _stretches(
     weights = [(touch.weight * _fading(now, touch.time), touch.lines) for touch in touches]
     everywhere = sum(weight * (SPREAD if lines else 1) for weight, lines in weights) / size
     for place, fragment in enumerate(file.fragments):
-        for start, end in _bounds(fragment, noted):
+        for start, end in _bounds(fragment, noted, splits=not file.written or len(fragment.lines) > SMALL_FILE):
             texts = [line.text for line in fragment.lines[start:end]]
             text, own = _numbered(fragment.part(start, end)), telling(texts)
             if not any(texts) or (own and own <= shown):
@@ -102,14 +113,14 @@ def _stretches(
             yield _Offer(worth, text, _Stretch(path, fragment, place, start, end))
 
 
-def _bounds(fragment: Fragment, noted: int) -> Iterator[tuple[int, int]]:
+def _bounds(fragment: Fragment, noted: int, *, splits: bool) -> Iterator[tuple[int, int]]:
     """Stretches end at a blank line where they can. Lines that a later message brought are left to it."""
     start = 0
     for index, line in enumerate(fragment.lines):
         if line.depth >= noted:
             yield start, index
             start = index + 1
-        elif index + 1 - start >= (MOST_LINES if line.text.strip() else LEAST_LINES):
+        elif splits and index + 1 - start >= (MOST_LINES if line.text.strip() else LEAST_LINES):
             yield start, index + 1
             start = index + 1
     yield start, len(fragment.lines)

@@ -46,6 +46,7 @@ class Ran:
     output: Output
     failed: bool
     only_looks: bool  # such as grep or ls, whose exit code says nothing about the work
+    abridged: bool  # the bodies of the files that it wrote are left out
 
 
 @dataclass(frozen=True, slots=True)

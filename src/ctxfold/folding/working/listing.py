@@ -25,7 +25,7 @@ def views(path: str, output: str, first: int | None, *, whole: bool) -> list[See
     """`first` and `whole` are what the call asked for. Numbers on the lines are believed before them."""
     if len(output) > MOST_CHARACTERS or path.endswith(_DATA_FILES):
         return []
-    text = _unwrapped(output)
+    text = unwrapped(output)
     is_cut = _CUT.search(text) is not None
     text, has_more = _MORE.subn("", text)
     whole = whole and not is_cut and not has_more
@@ -54,7 +54,7 @@ def _runs(lines: list[str]) -> Iterator[tuple[int, list[str]]]:
     yield first, run
 
 
-def _unwrapped(output: str) -> str:
+def unwrapped(output: str) -> str:
     if output.startswith('{"output":'):
         try:
             return str(json.loads(output)["output"])

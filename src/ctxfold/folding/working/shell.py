@@ -60,7 +60,7 @@ def shell_events(command: str, output: str, *, failed: bool) -> tuple[list[Event
         line, body = rest[line_start : opening.end()], rest[opening.end() : closing.start()]
         if written := list(_heredoc_events(line, body, folder, is_literal=bool(opening["quote"]), failed=failed)):
             events += written
-        kept.append(rest[position : line_start if written else closing.end()])
+        kept.append(rest[position : opening.end() - 1 if written else closing.end()])
         position = closing.end()
     remains = ("".join(kept) + rest[position:]).strip()
     return [*events, *changes_by(remains, folder)], remains if events else command
