@@ -51,7 +51,7 @@ def shell_events(command: str, output: str, *, failed: bool) -> tuple[list[Event
         by_number = rest.startswith(("nl ", "cat -n"))
         return [] if failed else [replace(view, by_number=by_number) for view in seen], command
     events: list[Event] = []
-    kept, position = [], 0
+    shown, unread, position = [], [], 0
     while opening := _HEREDOC.search(rest, position):
         closing = re.compile(rf"^\t*{opening['end']}$", re.MULTILINE).search(rest, opening.end())
         if not closing:
@@ -60,10 +60,11 @@ def shell_events(command: str, output: str, *, failed: bool) -> tuple[list[Event
         line, body = rest[line_start : opening.end()], rest[opening.end() : closing.start()]
         if written := list(_heredoc_events(line, body, folder, is_literal=bool(opening["quote"]), failed=failed)):
             events += written
-        kept.append(rest[position : opening.end() - 1 if written else closing.end()])
+        shown.append(rest[position : opening.end() - 1 if written else closing.end()])
+        unread.append(rest[position : line_start if written else closing.end()])
         position = closing.end()
-    remains = ("".join(kept) + rest[position:]).strip()
-    return [*events, *changes_by(remains, folder)], remains if events else command
+    changes = changes_by("".join(unread) + rest[position:], folder)
+    return [*events, *changes], "".join(shown) + rest[position:] if events else command
 
 
 def changes_by(code: str, folder: str = "") -> Iterator[Event]:
