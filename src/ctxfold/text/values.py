@@ -142,7 +142,7 @@ def _kind_of(run: str) -> Kind | None:
         return None
     if "/" in run and any(character.isalpha() for character in run):
         is_prose = all(part in STOP_WORDS for part in run.lower().split("/"))  # and/or
-        is_tag = run[0] == "/" and run[1:].isalpha()  # the end of </output>
+        is_tag = run[0] == "/" and run[1:].rstrip("123456").isalpha()  # the end of </output> or </h2>
         return None if is_prose or is_tag else Kind.PATH
     if _FILE.search(run) or _DOCUMENT.search(run):
         return Kind.PATH

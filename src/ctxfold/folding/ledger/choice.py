@@ -114,7 +114,7 @@ class Choice:
 
     def _tokens(self, note: Note) -> int:
         separator = note.parent is None or note.parent.style is not NAMES
-        return self._view.tokenizer.count(" " + note.text) + separator
+        return self._view.tokenizer.count(" " + note.text) + separator + (note.items > 1)
 
 
 @lru_cache(maxsize=2)  # a fold renders several times beside the same text

@@ -4,7 +4,8 @@
     m7 get_order(A-1042) → status shipped; items (SKU-88 (price 19.5, colour red), SKU-91)
     src/cart.py — m9 read → names add_item CartError | m12 edit done
 
-To show a note is to show its ancestors too, so no value ever stands without its label and its ref.
+"…+2" stands for two items of a list that are not shown. To show a note is to show its ancestors too,
+so no value ever stands without its label and its ref.
 """
 
 from __future__ import annotations
@@ -41,6 +42,7 @@ class Note:
     depth: int = 0  # where that round starts
     superseded: bool = False
     has_children: bool = False
+    items: int = 0  # of a list, or of records filed by id: how many there were
     newest: Note | None = None  # of a file: the call that last changed it
     cost: float = field(init=False)  # its tokens, near enough to rank by
 
@@ -72,6 +74,9 @@ def write(notes: Iterable[Note]) -> str:
         if note not in children:
             return note.text
         opening, between, closing = note.style
-        return note.text + opening + between.join(map(written, children[note])) + closing
+        parts = list(map(written, children[note]))
+        if note.items > len(parts):  # or part of a list would be read as all of it
+            parts.append(f"…+{note.items - len(parts)}")
+        return note.text + opening + between.join(parts) + closing
 
     return "\n".join(map(written, children.get(None, ())))

@@ -13,12 +13,14 @@ from ctxfold.text.words import HAN, STOP_WORDS
 REACH_BEFORE = 36
 REACH_AFTER = 22
 LONGEST_PHRASE = 140
+LONGEST_ROW = 90  # up to a value in a table
 _HAN_WIDTH = 3
 
 # A phrase never crosses one of these. Angle brackets are among them so that quoted text cannot open or close a tag.
 _BREAK = re.compile(r"[\n\r<>{};。！？；]|[.!?](?=\s|$)")
 _PAUSE = re.compile(r",\s|[，、—(（)）|]|\s-\s")
 _GAP = re.compile(r"\s\s|[\t\u3000]")  # between the columns of a table
+_CELL_END = re.compile(r"(?<=\S)(?: {2,}|\t| ?\| )\s*(?=\S)")
 _HAN = re.compile(f"[{HAN}]")
 _NEGATION = re.compile(r"\b(?:not|never|no|without|if|unless)\b|n['’]t\b|[不没未别]|如果", re.IGNORECASE)
 _TRIMMED = " \t*_#>-–—•,:，、：|=([（"
@@ -67,11 +69,14 @@ def _phrase(text: str, start: int, end: int, values: list[Value]) -> Phrase:
     for opening, closing in ("()", "（）"):
         if whole.count(opening) > whole.count(closing) and text.startswith(closing, last + len(after)):
             whole += closing
+    whole = _CELL_END.sub(" | ", whole)
     return Phrase(_SPACE.sub(" ", whole.replace("**", "").replace("`", "")).strip(), tuple(values))
 
 
 def _start(text: str, value_start: int, width: int = REACH_BEFORE) -> int:
     """Where the label begins: at its clause, or at the one before if its own has no word, and within reach."""
+    if row := _row_before(text, value_start):
+        return value_start - len(row)
     far = text[max(value_start - 2 * REACH_BEFORE, 0) : value_start]
     far = _BREAK.split(far + "x")[-1][:-1]
     clause = _PAUSE.split(far)[-1]
@@ -85,6 +90,14 @@ def _start(text: str, value_start: int, width: int = REACH_BEFORE) -> int:
     while (word := lead.lstrip().partition(" "))[1] and word[0].lower() in STOP_WORDS:
         lead = word[2]
     return value_start - len(lead)
+
+
+def _row_before(text: str, value_start: int) -> str:
+    """The earlier cells of a table's row. The first says what the row is about, and its last words alone mislead."""
+    start = max(value_start - LONGEST_ROW, 0)
+    _, newline, row = text[start:value_start].rpartition("\n")
+    is_row = (newline or not start) and len(_CELL_END.findall(row + "x")) >= 2
+    return row if is_row and not _BREAK.search(row) else ""
 
 
 def _end(text: str, value_end: int, labelled: bool) -> int:

@@ -72,7 +72,7 @@ class Reading:
         for value in find_values(text):
             if value.kind in SELF_EXPLAINING:
                 names.append(value.text)
-            elif value.text not in others and value.text not in source.values:
+            elif value.text not in others and value.text not in source.values and not _is_position(text, value):
                 others[value.text] = value
         ids_first = sorted(others.values(), key=lambda value: value.kind is not Kind.ID)[:MOST_PHRASES]
         self.phrases(text, sorted(ids_first, key=lambda value: value.start), source, 0.0)
@@ -129,6 +129,11 @@ class Reading:
         for value in values:
             if weight > sightings.get(value, 0.0):
                 sightings[value] = weight
+
+
+def _is_position(text: str, value: Value) -> bool:
+    """A line number in a traceback or an editing command, which the next edit makes wrong."""
+    return value.kind is Kind.NUMBER and text.endswith(("line ", "-n '"), 0, value.start)
 
 
 def clipped(text: str) -> str:

@@ -16,9 +16,12 @@ MOST_NOTES = 600  # from one document
 DEEPEST = 8
 FIELD_WORTH = 0.1  # of a field with no exact value in it, such as "status shipped"
 IDENTITY_WORTH = 0.3
+STATE_WORTH = 1.0  # of a field that says where a record stands, on which the next step depends
 
 _IDENTIFYING = re.compile(r"(?:^|[_ -])(?:id|number|no|code|key|sku|uuid)$|[a-z]I[dD]$|编号|单号|^ID$")
 _NAMING = re.compile(r"^(?:name|title|path|url)$|名称|姓名|标题")
+_PERSON = re.compile(r"^(?:first|full|last)_?[Nn]ame$")
+_STATE = re.compile(r"^(?:status|state|balance|reason|error)$|状态|余额|原因")
 _PLAIN = re.compile(r"[^\n\r<>]*")
 
 
@@ -68,11 +71,13 @@ class RecordReader:
                 self.fields.append(((f"{identity} {document[identity]}", key), self._notes[first]))
 
     def _field(self, key: str, value: Any, parent: Note, depth: int) -> None:
-        if len(self._notes) >= self._limit or depth > DEEPEST or not value and value is not False:
+        if len(self._notes) >= self._limit or depth > DEEPEST or (not value and value is not False):
             return
         key = field_text(key) or "…"
         if (text := field_text(value)) is not None and not is_wordy(text):
-            self._leaf(f"{key} {text}", text, parent, bool(_IDENTIFYING.search(key)))
+            leaf = self._leaf(f"{key} {text}", text, parent, bool(_IDENTIFYING.search(key)))
+            if not depth and _STATE.search(key):
+                leaf.worth = STATE_WORTH
         elif isinstance(value, str):
             self._read_text(value, self._branch(key, parent))
         elif isinstance(value, list):
@@ -84,12 +89,14 @@ class RecordReader:
         branch = self._branch(key, parent)
         if key in mapping.values():  # a record filed under its own id
             self._identify(branch, key)
+            parent.items += depth > 0
         for name, value in mapping.items():
             if value != key:
                 self._field(name, value, branch, depth + 1)
 
     def _list(self, key: str, items: list[Any], parent: Note, depth: int) -> None:
         branch = self._branch(key, parent) if key else parent
+        branch.items = len(items)
         for position, item in enumerate(items, 1):
             if len(self._notes) >= self._limit:
                 return
@@ -102,6 +109,9 @@ class RecordReader:
                 for name, value in item.items():
                     if name != identity:
                         self._field(name, value, record, depth + 1)
+            elif isinstance(item, dict) and (names := _person(item)):
+                rest = {name: value for name, value in item.items() if name not in names}
+                self._mapping(" ".join(names.values()), rest, branch, depth + 1)
             else:
                 self._field(f"#{position}", item, branch, depth + 1)
 
@@ -109,17 +119,22 @@ class RecordReader:
         self._notes.append(note := Note(text, parent, style=RECORD))
         return note
 
-    def _leaf(self, text: str, value: str, parent: Note, identifies: bool) -> None:
+    def _leaf(self, text: str, value: str, parent: Note, identifies: bool) -> Note:
         found = [(each.text, each.kind) for each in find_values(value)]
         self.values += found
         self._notes.append(note := Note(text, parent, tuple(text for text, _ in found), 0.0 if found else FIELD_WORTH))
         if identifies:
             self._identify(note, value)
+        return note
 
     def _identify(self, note: Note, value: str) -> None:
         note.values = tuple(exact_values(value)) or ((value,) if len(value) > 3 else ())
         note.worth = 0.0 if note.values else IDENTITY_WORTH
         self.identities += note.values
+
+
+def _person(record: dict[str, Any]) -> dict[str, str]:
+    return {key: text for key, value in record.items() if _PERSON.search(key) and (text := field_text(value))}
 
 
 def _identity(record: dict[str, Any]) -> str | None:

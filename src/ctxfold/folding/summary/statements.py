@@ -30,25 +30,29 @@ def _any_of(english: str, chinese: str, start: str = r"\b") -> re.Pattern[str]:
 # Courtesy that opens a sentence. What follows it may still say something.
 _OPENER = re.compile(
     r"(?:(?:thought|ok(?:ay)?|sure|great|perfect|good|excellent|thanks|thank you|hi|hello|hey|wow|oh|ah|alright|right"
-    r"|got it|understood|noted|of course|certainly|absolutely|well|so|also|morning|好的?|好嘞|收到|明白了?|嗯+|谢谢你?|[你您]好"
-    r"|没问题|当然|对了|另外)\s*[,!:，！：—]\s*)+",
+    r"|got it|understood|noted|of course|certainly|absolutely|well|so|also|morning"
+    r"|好的?|好嘞|收到|明白了?|嗯+|谢谢你?|[你您]好|没问题|当然|对了|另外)\s*[,!:，！：—]\s*)+",
     re.IGNORECASE,
 )
 _COURTESY = _any_of(
-    r"thanks|thank you|you['’]re (?:very )?welcome|(?:happy|glad) to|let me know|feel free|anything else|hope (?:this|that|you)"
+    r"thanks|thank you|you['’]re (?:very )?welcome|(?:happy|glad) to|let me know|feel free|anything else"
+    r"|hope (?:this|that|you)|I (?:now )?have (?:an? |the )?(?:\w+ ){0,2}(?:understanding|picture|context)"
     r"|sorry|apologi[sz]e|good (?:question|morning|luck|point|catch)|great (?:question|to)|have a (?:great|good|nice)"
     r"|how are you|no problem|my pleasure|appreciate|(?:sounds?|that['’]s) (?:good|great|awesome|amazing)|makes sense"
     r"|I understand|(?:absolutely|you['’]re) right",
-    "谢谢|感谢|不客气|辛苦|抱歉|不好意思|很高兴|随时(?:告诉|找|联系|问|叫)|希望.{0,8}帮|还有(?:什么|其他|别的)|祝[你您]|好问题|知道了",
+    "谢谢|感谢|不客气|辛苦|抱歉|不好意思|很高兴|随时(?:告诉|找|联系|问|叫)"
+    "|希望.{0,8}帮|还有(?:什么|其他|别的)|祝[你您]|好问题|知道了",
 )
 _NARRATION = re.compile(  # announces a step, whose outcome is what matters
-    r"(?:(?:now|next|first|then|finally),? )?(?:let me|let['’]s|I(?:['’]ll| will| need to| should| am going to|['’]m going to))\b"
-    r"|now,? (?:add|update|run|check|fix|create|write|read|remove|build|test)\b|I can help\b|wait,"
+    r"(?:(?:now|next|first|then|finally),? )?"
+    r"(?:let me|let['’]s|I(?:['’]ll| will| need to| should| am going to|['’]m going to))\b"
+    r"|now,? (?:add|update|run|check|fix|create|write|read|remove|build|test)\b|I can (?:help|assist)\b|wait,"
     r"|here(?: is|['’]s| are)\b|我(?:先|来|再|去|这就|马上)|让我|稍等|下面是|以下是",
     re.IGNORECASE,
 )
 _REQUEST = re.compile(
-    r"[?？]$|\b(?:please|can you|could you|I(?: want| need| would like|['’]d like)|help me)\b|请|帮我|麻烦|我想|我要|能不能"
+    r"[?？]$|\b(?:please|can you|could you|I(?: want| need| would like|['’]d like)|help me)\b"
+    r"|请|帮我|麻烦|我想|我要|能不能"
     r"|^(?:add|book|build|cancel|change|check|create|draft|explain|find|fix|give|implement|look|make|read|remove|run"
     r"|send|show|summari[sz]e|tell|update|work|write)\b",
     re.IGNORECASE,
@@ -63,10 +67,12 @@ _OPEN = _any_of(
     "还没有?(?:[订发办付做写定改]|联系|确认|完成|收到|处理|解决|开始)|尚未|待办|待定|待确认|还需要?|还差|下一步|仍需|未完成",
 )
 _DONE = re.compile(
-    r"\b(?:(?:has|have) been|I(?:['’]ve| have)|successfully|(?:is|are) now) (?:\w+ly |now |also )?(?:\w+ed|sent|written|made|set|done)\b"
+    r"\b(?:(?:has|have) been|I(?:['’]ve| have)|successfully|(?:is|are) now) (?:\w+ly |now |also )?"
+    r"(?!located|noticed|looked|checked|reviewed|identified)(?:\w+ed|sent|written|made|set|done)\b"
     r"|^(?:I )?(?:added|booked|cancell?ed|committed|created|deployed|done|fixed|implemented|merged|removed|sent|updated)\b"
     r"|\b(?:is|are) (?:done|complete|finished|booked|fixed|merged|deployed)\b(?! by)|\btests (?:now )?pass(?:ed)?\b"
-    r"|已经?(?:为[你您]|帮[你您])?(?:完成|提交|发[送出给]|预[订定]|取消|修[复改]|更新|创建|保存|部署|支付|下单|登记|锁定)|[订改写做发]好了",
+    r"|已经?(?:为[你您]|帮[你您])?"
+    r"(?:完成|提交|发[送出给]|预[订定]|取消|修[复改]|更新|创建|保存|部署|支付|下单|登记|锁定)|[订改写做发]好了",
     re.IGNORECASE,
 )
 _FINDING = _any_of(
@@ -79,6 +85,7 @@ _ASIDE = re.compile(r" (?:after|before|because|since|which|that|whether|who) ") 
 _DENIAL = _any_of("nothing|not|never|none", "没有|未能|失败")
 _POINTING = re.compile(
     r"(?:it|its|that|this|these|those|they|he|she|both|neither|but|and|or|then|otherwise|the (?:first|second|other))\b"
+    r"|(?:yes|no|with that),|.{0,30}\b(?:both|it|them|that|those)\W*$|[是对不]的?，|.{0,6}同意了"
     r"|[它他她]|这[样也就是些个]|那[样也是些个]|但是?|不过|其中|其次|否则|而且",
     re.IGNORECASE,
 )
