@@ -7,6 +7,7 @@ import os
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, Self
 
 from ctxfold.cold import Hit
@@ -74,8 +75,9 @@ class Conversation:
         """`fit`, without blocking the event loop."""
         import asyncio  # a tenth of the time of importing ctxfold, and loaded already wherever this runs
 
+        fit = partial(self._driver.fit, loop=asyncio.get_running_loop())
         return await asyncio.to_thread(
-            self.fit, messages, system=system, tools=tools, documents=documents, usage=usage, compacted=compacted
+            fit, messages, system=system, tools=tools, documents=documents, usage=usage, compacted=compacted
         )
 
     def append(self, message: Any, *, at: datetime | str | None = None) -> None:

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ctxfold import refs
 from ctxfold.calibration import learned_ratio
@@ -19,7 +20,7 @@ from ctxfold.errors import InputError, RefError, StoreError
 from ctxfold.folding.limits import DEFAULT_BUDGET, limits_of, stated_budget
 from ctxfold.folding.planner import Outcome, Planner, new_decisions
 from ctxfold.folding.recollect import Recollection
-from ctxfold.folding.scene import Scene
+from ctxfold.folding.scene import Scene, Wanted
 from ctxfold.formats import FORMATS, detect, plain, plain_value
 from ctxfold.formats.catalog import input_tokens, model_facts
 from ctxfold.formats.meter import Meter
@@ -33,6 +34,11 @@ from ctxfold.report import Report, Result
 from ctxfold.settings import Settings
 from ctxfold.stores.base import Shelf
 from ctxfold.text.tokens import tokenizer
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+    from ctxfold.models.summarizer import Summarizer
 
 # Each lost race means that another writer has finished, so only a store that is broken gets this far.
 MOST_ATTEMPTS = 1000
@@ -50,6 +56,14 @@ def meter_for(model: str | None) -> Meter:
     return Meter(tokenizer(model_facts(model, None).vocabulary), model)
 
 
+def _summarizer_for(settings: Settings) -> Summarizer | None:
+    if settings.summarizer is None or not settings.enabled:
+        return None
+    from ctxfold.models.summarizer import Summarizer  # it imports asyncio, which is slow to load
+
+    return Summarizer(settings)
+
+
 class Driver:
     """One conversation on a shelf. Safe to share between threads."""
 
@@ -60,6 +74,7 @@ class Driver:
         self._journal = Journal(shelf, meter_for(settings.model))
         self._mirror, self._frame = Mirror(), Frame()
         self._forced = False
+        self._summarizer = _summarizer_for(settings)
         self._start_caches()
 
     def fit(
@@ -71,8 +86,13 @@ class Driver:
         documents: Sequence[str] | None = None,
         usage: Any = None,
         compacted: bool = False,
+        loop: AbstractEventLoop | None = None,
     ) -> Result:
+        """`loop` is that of a caller who awaits this in another thread. An async summarizer runs on it."""
         with self._lock:
+            summarizer = self._summarizer
+            if summarizer:
+                summarizer.begin(loop)
             if messages is not None:
                 self._mirror.reflect(messages)
             self._frame.take(system, tools)
@@ -83,19 +103,22 @@ class Driver:
                 if messages is not None:
                     intake.history(self._mirror, compacted=compacted)
                 attached = intake.documents(documents) if documents is not None else []
-                if not self._store(intake):
+                if not self._store(intake) or (summarizer and not summarizer.store(self._journal.write)):
                     continue
                 warnings = list(self.settings.warnings)
                 scene = self._scene(log, attached, messages is not None, warnings.append)
                 outcome = self._plan(scene)
+                if summarizer and summarizer.wait_for(scene, outcome):
+                    continue
                 if not self.settings.enabled or self._journal.write(new_decisions(scene, outcome)):
                     break
             self._forced = False
+            spent = summarizer.end(scene, outcome, self._try_fold) if summarizer else None
             for warning in warnings:
                 self._warn(warning)
             frame = self._frame
             sent = [plain(message.raw) for message in outcome.request.messages]
-            report = Report(scene, outcome, frame.system, warnings)
+            report = Report(scene, outcome, frame.system, warnings, spent)
             return Result(sent, plain_value(frame.system), plain_value(frame.tools), report)
 
     def append(self, message: Any, at: datetime | None) -> None:
@@ -167,7 +190,14 @@ class Driver:
             return existed
 
     def close(self) -> None:
+        if summarizer := self._summarizer:
+            summarizer.interrupt()  # before the lock, which a request holds while it waits
         with self._lock:
+            if summarizer:
+                summarizer.close()
+                with suppress(StoreError):  # it only saves a call later
+                    any(summarizer.store(self._journal.write) for _ in self._attempts())
+                self._summarizer = None
             self._cold.close()
 
     def _start_caches(self) -> None:
@@ -179,6 +209,8 @@ class Driver:
     def _catch_up(self) -> Log:
         log = self._journal.catch_up()
         meter = meter_for(self.settings.model)
+        if log is not self._cached_log and self._summarizer:
+            self._summarizer.forget()
         if log is not self._cached_log or log.meter is not meter:
             log.measure_with(meter)
             self._cold.close()
@@ -217,7 +249,12 @@ class Driver:
             tool_tokens=tool_tokens,
             wire=self._mirror.raws if mirrored else (),
             warn=warn,
+            wanted=Wanted() if self._summarizer else None,
         )
+
+    def _try_fold(self, scene: Scene) -> Outcome:
+        """The fold that would be made now. It is not stored."""
+        return self._planner.plan(scene, lambda *_: None, forced=True)
 
     def _plan(self, scene: Scene) -> Outcome:
         if not self.settings.enabled:

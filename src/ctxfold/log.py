@@ -49,6 +49,8 @@ class Log:
         self.folds: list[Fold] = []
         self.fresh: dict[TextKey, Shortened] = {}
         self.recalled: dict[int, Recalled] = {}
+        self.summaries: dict[int, records.Summarized] = {}  # by the last entry that each covers
+        self.digested: dict[TextKey, records.Digested] = {}
         self.sent: Sent | None = None
         self.ratios: dict[str, float] = {}
         self._nodes: dict[int, _Node] = {}
@@ -217,6 +219,10 @@ class Log:
                 self.fresh[record.entry, record.result] = record
             case Recalled():
                 self.recalled[record.entry] = record
+            case records.Summarized():
+                self.summaries.setdefault(record.through, record)
+            case records.Digested():
+                self.digested.setdefault((record.entry, record.result), record)
             case Sent():
                 self.sent = record
             case records.Calibrated():

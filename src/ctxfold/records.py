@@ -110,6 +110,21 @@ class Recalled(_Record, frozen=True, tag="recall"):
     refs: tuple[str, ...] = ()
 
 
+class Summarized(_Record, frozen=True, tag="summary"):
+    """The summarizer's account of a branch, from its start. Only a later fold sends it."""
+
+    through: int
+    text: str
+
+
+class Digested(_Record, frozen=True, tag="digest"):
+    """The summarizer's digest of one text: a message's own, or one of its results."""
+
+    entry: int
+    text: str
+    result: int | None = None
+
+
 class Sent(_Record, frozen=True, tag="request"):
     """A request that ended at `last`, and its size before any margin. Reported usage is compared with it."""
 
@@ -126,7 +141,7 @@ class Calibrated(_Record, frozen=True, tag="ratio"):
 
 Record = (
     Logged | Attached | Moved | Compacting | Opened | Pinned | Unpinned
-    | Placed | Shortened | Fold | Recalled | Sent | Calibrated
+    | Placed | Shortened | Fold | Recalled | Summarized | Digested | Sent | Calibrated
 )  # fmt: skip
 
 

@@ -30,10 +30,31 @@ class Fate:
     tokens_after: int
 
 
+@dataclass(slots=True)
+class SummarizerUsage:
+    """What the summarizer did since the request before, in the background too."""
+
+    calls: int = 0
+    failed: int = 0  # calls that brought no reply
+    rejected: int = 0  # replies that were of no use
+    trimmed: int = 0  # replies that lost sentences to the checks or the cap
+    input_tokens: int = 0
+    output_tokens: int = 0
+    seconds: float = 0.0  # in calls
+    waited: float = 0.0  # seconds by which this request was held up
+
+
 class Report:
     """Tokens are the model's: our count, times the margin or the ratio learned from reported usage."""
 
-    def __init__(self, scene: Scene, outcome: Outcome, system: Any, warnings: Sequence[str]) -> None:
+    def __init__(
+        self,
+        scene: Scene,
+        outcome: Outcome,
+        system: Any,
+        warnings: Sequence[str],
+        summarizer: SummarizerUsage | None = None,
+    ) -> None:
         self._scene, self._plan, self._request, self._system = scene, outcome.plan, outcome.request, system
         # The log moves on, and the report must not.
         self._line, self._start, self._end = scene.log.line, scene.log.dropped, len(scene.log.line)
@@ -41,6 +62,7 @@ class Report:
         self._warnings = warnings
         self.budget: int = scene.limits.stated_budget
         self.folded: bool = outcome.folded
+        self.summarizer = summarizer
         self.tokens_after: int = self._scaled(outcome.tokens)
 
     @cached_property
@@ -120,6 +142,7 @@ class Report:
             "folded": self.folded,
             "layers_before": self.layers_before,
             "layers": self.layers,
+            "summarizer": asdict(self.summarizer) if self.summarizer else None,
             "warnings": self.warnings,
             "messages": [asdict(fate) for fate in self.messages],
             "missing": [asdict(missing) for missing in self.missing],

@@ -8,11 +8,28 @@ from functools import cached_property
 
 from ctxfold.folding.limits import Limits
 from ctxfold.formats.base import Format
-from ctxfold.history import Entry, Json, Message
+from ctxfold.history import Call, Entry, Json, Message
 from ctxfold.log import Log, TextKey
 from ctxfold.records import Fold, Placed, Recalled, Shortened
 from ctxfold.settings import Settings
 from ctxfold.text.tokens import Tokenizer
+
+
+@dataclass(frozen=True, slots=True)
+class WantedDigest:
+    entry: Entry
+    result: int | None  # None for the message's own text
+    text: str
+    call: Call | None
+    tokens: int
+
+
+@dataclass(slots=True)
+class Wanted:
+    """What planning would like from the summarizer. The planner does no I/O, so it notes that here and carries on."""
+
+    summary_tokens: dict[int, int] = field(default_factory=dict)  # the cap, for each cut that was considered
+    digests: dict[TextKey, WantedDigest] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -28,6 +45,7 @@ class Scene:
     # The client's own form of the line from `log.dropped` on, if it passed one. Cache markers move, and must.
     wire: Sequence[Json]
     warn: Callable[[str], None]
+    wanted: Wanted | None = None  # None without a summarizer
 
     @property
     def tokenizer(self) -> Tokenizer:

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ctxfold.folding import wording
+from ctxfold.folding import wording, written
 from ctxfold.folding.ledger import Ledger
-from ctxfold.folding.scene import Scene
+from ctxfold.folding.scene import Scene, WantedDigest
 from ctxfold.folding.summary import Summary
 from ctxfold.folding.view import View
 from ctxfold.history import Output, Round
@@ -20,7 +20,9 @@ from ctxfold.rounds import rounds_of
 SUMMARY_SHARE, DIGEST_SHARE = 0.3, 0.2
 CHOSEN_SUMMARY_SHARE = 0.6  # when `summary_tokens` asks for more
 MOST_SUMMARY_TOKENS = 2000
+WRITTEN_SHARE = 0.75  # of the summary, when the summarizer has yet to read the last of what is folded
 LEAST_SECTION_TOKENS = 30
+ROOM_FOR_A_DIGEST = 220  # a shorter one is scraps, and the ledger says more in the same room
 HEADING_TOKENS = 6
 CALL_CHARACTERS = 100
 REMEMBERED_OUTPUTS = 64
@@ -29,8 +31,10 @@ REMEMBERED_OUTPUTS = 64
 class Progress:
     """How far along the line something has been read."""
 
-    def __init__(self) -> None:
-        self.depth = self._number = 0
+    def __init__(self, start: int = 0, number: int = 0) -> None:
+        """`number` is the entry before the depth `start`."""
+        self.start = self.depth = start
+        self._number = number
 
     def leads_to(self, log: Log, depth: int) -> bool:
         return self.depth <= depth and (not self.depth or log.line[self.depth - 1] == self._number)
@@ -48,6 +52,7 @@ class Notes:
     def __init__(self) -> None:
         self._start_folded()
         self._start_ledger()
+        self._summarized, self._summary = Progress(), Summary()
 
     def write(self, scene: Scene, view: View, noted: int, room: int, words: wording.Wording) -> str:
         """The record of the messages before `view.cut`, and of the exact values in those before `noted`."""
@@ -68,7 +73,7 @@ class Notes:
         return wording.block("folded_history", words.folded, summary, digests, ledger)
 
     def _start_folded(self) -> None:
-        self._folded, self._summary = Progress(), Summary()
+        self._folded = Progress()
         self._outputs: deque[Output] = deque(maxlen=REMEMBERED_OUTPUTS)
 
     def _start_ledger(self) -> None:
@@ -79,8 +84,7 @@ class Notes:
             self._start_folded()
         if not self._noted.leads_to(log, noted):
             self._start_ledger()
-        for round_, pinned in self._folded.advance(log, cut):
-            self._summary.absorb(round_, pinned)
+        for round_, _ in self._folded.advance(log, cut):
             self._outputs.extend(round_.outputs)
         for round_, pinned in self._noted.advance(log, noted):
             self._ledger.absorb(round_, pinned)
@@ -89,18 +93,34 @@ class Notes:
         if (cap := scene.settings.summary_tokens) is None:
             cap = min(int(room * SUMMARY_SHARE), MOST_SUMMARY_TOKENS)
         cap = min(cap, int(room * CHOSEN_SUMMARY_SHARE))
-        return self._summary.render(cap, view) if view.cut and cap >= LEAST_SECTION_TOKENS else ""
+        if not view.cut or cap < LEAST_SECTION_TOKENS:
+            return ""
+        text, covered = written.summary(scene, view.cut, cap)
+        text = written.whole_sentences(text, cap if covered == view.cut else int(cap * WRITTEN_SHARE), view.tokenizer)
+        if not text:
+            return self._extract(scene.log, 0, cap, view)
+        rest = self._extract(scene.log, covered, cap - view.tokenizer.count(text) - 1, view)
+        return f"{text}\n{rest}".rstrip()
+
+    def _extract(self, log: Log, start: int, room: int, view: View) -> str:
+        """The extractive summary of the folded messages from `start` on."""
+        if self._summarized.start != start or not self._summarized.leads_to(log, view.cut):
+            self._summarized, self._summary = Progress(start, log.line[start - 1] if start else 0), Summary()
+        for round_, pinned in self._summarized.advance(log, view.cut):
+            self._summary.absorb(round_, pinned)
+        return self._summary.render(room, view)
 
     def _write_digests(self, scene: Scene, view: View, room: int) -> str:
         settings = scene.settings
-        most = 0 if settings.summary_only else min(settings.max_tool_results, room // (2 * LEAST_SECTION_TOKENS))
+        most = 0 if settings.summary_only else min(settings.max_tool_results, room // ROOM_FOR_A_DIGEST)
         outputs = _latest_distinct(self._outputs, view.hot)[:most]
         digests = []
         for output in reversed(outputs):
             label = f"[{output.ref}] {_call_label(output)}:"
             tokens = min(settings.tool_result_tokens, room // len(outputs) - view.tokenizer.count(label))
             if tokens >= LEAST_SECTION_TOKENS:
-                text = reduce(
+                wanted = WantedDigest(output.entry, output.index, output.text, output.call, tokens)
+                text = written.digest(scene, wanted) or reduce(
                     output.text,
                     tokens,
                     ref=output.ref,

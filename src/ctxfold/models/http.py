@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import cache
@@ -39,45 +40,93 @@ def post_json(url: str, body: Any, *, headers: Mapping[str, str], timeout: float
     """
     import httpx
 
-    deadline = time.monotonic() + timeout
-    content = json.dumps(body, ensure_ascii=False).encode("utf-8", "replace")
-    attempt = 0
+    post = _Post(url, body, headers, timeout, attempts)
     while True:
-        attempt += 1
-        wait: float | None = FIRST_WAIT_SECONDS * 2 ** (attempt - 1)
-        try:
-            response, reply = _post(url, content, headers, deadline)
-        except httpx.TimeoutException:
-            raise ModelError(f"{_place(url)} did not answer within {timeout:g} s") from None
-        except (httpx.NetworkError, httpx.RemoteProtocolError) as error:
-            failure = ModelError(f"{_place(url)} could not be reached: {_scrubbed(str(error), headers)}")
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:  # its text may quote a header
-            raise ModelError(f"could not post to {_place(url)} ({type(error).__name__}): check URL and key") from None
-        else:
-            if response.is_success:
-                return _decoded(reply, url)
-            status, asked = response.status_code, _retry_after(response)
-            said = _scrubbed(reply.decode("utf-8", "replace"), headers)
-            failure = RefusedError(f"{_place(url)} answered {status}: {said}", status, asked)
-            wait = None if status not in _PASSING_STATUSES else wait if asked is None else asked
-        if wait is None or attempt >= attempts or time.monotonic() + wait >= deadline:
-            raise failure
-        time.sleep(wait)
+        with post.failures(), httpx.Client(verify=_tls()) as client, client.stream(**post.request()) as response:
+            chunks = []
+            for chunk in response.iter_bytes():
+                if post.seconds_left <= 0:  # httpx times each read by itself, and a reply may trickle
+                    raise TimeoutError
+                chunks.append(chunk)
+            return post.decoded(response, b"".join(chunks))
+        time.sleep(post.pause)
 
 
-def _post(url: str, content: bytes, headers: Mapping[str, str], deadline: float) -> tuple[httpx.Response, bytes]:
-    """httpx times each read by itself, so a reply that trickles is held to the deadline here."""
+async def apost_json(url: str, body: Any, *, headers: Mapping[str, str], timeout: float) -> Any:
+    """`post_json` for a call that may have to be cancelled."""
+    import asyncio
+
     import httpx
 
-    headers = {"content-type": "application/json", **headers}
-    timeout = max(deadline - time.monotonic(), 0.001)
-    with httpx.stream("POST", url, content=content, headers=headers, timeout=timeout, verify=_tls()) as response:
-        chunks = []
-        for chunk in response.iter_bytes():
-            if time.monotonic() > deadline:
-                raise httpx.ReadTimeout("the reply was too slow")
-            chunks.append(chunk)
-    return response, b"".join(chunks)
+    post = _Post(url, body, headers, timeout, ATTEMPTS)
+    while True:
+        with post.failures():
+            async with asyncio.timeout(post.seconds_left), httpx.AsyncClient(verify=_tls()) as client:
+                response = await client.request(**post.request())
+            return post.decoded(response, response.content)
+        await asyncio.sleep(post.pause)
+
+
+class _Post:
+    """One request through its tries, without the I/O."""
+
+    def __init__(self, url: str, body: Any, headers: Mapping[str, str], timeout: float, attempts: int) -> None:
+        self._url, self._headers = url, {"content-type": "application/json", **headers}
+        self._content = json.dumps(body, ensure_ascii=False).encode("utf-8", "replace")
+        self._timeout, self._deadline = timeout, time.monotonic() + timeout
+        self._attempts, self._failed = attempts, 0
+        self.pause = 0.0  # before the next try
+
+    @property
+    def seconds_left(self) -> float:
+        return self._deadline - time.monotonic()
+
+    def request(self) -> dict[str, Any]:
+        import httpx
+
+        url = httpx.URL(self._url)
+        return {
+            "method": "POST",
+            "url": url.copy_with(userinfo=b""),  # httpx logs it
+            "auth": (url.username, url.password) if url.userinfo else None,
+            "content": self._content,
+            "headers": self._headers,
+            "timeout": max(self.seconds_left, 0.001),
+        }
+
+    def decoded(self, response: httpx.Response, reply: bytes) -> Any:
+        if not response.is_success:
+            status, said = response.status_code, scrubbed(reply.decode("utf-8", "replace"), self._headers)
+            raise RefusedError(f"{_place(self._url)} answered {status}: {said}", status, _retry_after(response))
+        try:
+            return json.loads(reply)
+        except (ValueError, RecursionError):
+            raise ModelError(f"{_place(self._url)} did not answer with JSON") from None
+
+    @contextmanager
+    def failures(self) -> Iterator[None]:
+        """Swallows a failure that is worth another try, and raises any other as a ModelError."""
+        import httpx
+
+        place = _place(self._url)
+        try:
+            yield
+        except (httpx.TimeoutException, TimeoutError):
+            raise ModelError(f"{place} did not answer within {self._timeout:g} s") from None
+        except (httpx.NetworkError, httpx.RemoteProtocolError) as error:
+            if not self._may_try_again(None):
+                said = scrubbed(str(error) or type(error).__name__, self._headers)
+                raise ModelError(f"{place} could not be reached: {said}") from None
+        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:  # its text may quote a header
+            raise ModelError(f"could not post to {place} ({type(error).__name__}): check URL and key") from None
+        except RefusedError as error:
+            if error.status not in _PASSING_STATUSES or not self._may_try_again(error.retry_after):
+                raise
+
+    def _may_try_again(self, asked: float | None) -> bool:
+        self.pause = FIRST_WAIT_SECONDS * 2**self._failed if asked is None else asked
+        self._failed += 1
+        return self._failed < self._attempts and self.pause < self.seconds_left
 
 
 @cache
@@ -86,13 +135,6 @@ def _tls() -> ssl.SSLContext:
     import httpx
 
     return httpx.create_ssl_context()
-
-
-def _decoded(reply: bytes, url: str) -> Any:
-    try:
-        return json.loads(reply)
-    except (ValueError, RecursionError):
-        raise ModelError(f"{_place(url)} did not answer with JSON") from None
 
 
 def _retry_after(response: httpx.Response) -> float | None:
@@ -110,7 +152,7 @@ def _place(url: str) -> str:
     return url.partition("?")[0].rpartition("@")[2]
 
 
-def _scrubbed(text: str, headers: Mapping[str, str]) -> str:
+def scrubbed(text: str, headers: Mapping[str, str]) -> str:
     """Servers quote the key that they reject."""
     for name, value in headers.items():
         if any(word in name.lower() for word in ("auth", "key", "token")) and value.strip():

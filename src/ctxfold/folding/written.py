@@ -1,0 +1,79 @@
+"""What the summarizer has written, as a fold uses it, and what a fold would have liked it to write."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from ctxfold.folding.scene import Scene, WantedDigest
+from ctxfold.log import Log
+from ctxfold.records import Summarized
+from ctxfold.text.sentences import sentence_spans
+from ctxfold.text.tokens import Tokenizer
+from ctxfold.text.words import terms
+
+SAME_RULE = 0.6  # the share of a pin's words that a sentence must have to restate it
+
+_HEADING = re.compile(r"[-* ]*[^\W\d_]{2,12}(?:: |：)")
+
+
+def latest_summary(log: Log, cut: int) -> Summarized | None:
+    """The one that reaches furthest along the line without passing the cut."""
+    usable = (number for number in log.summaries if log.on_line(number) and log.depth(number) < cut)
+    return log.summaries.get(max(usable, default=0))
+
+
+def summary(scene: Scene, cut: int, tokens: int) -> tuple[str, int]:
+    """The written summary for a fold, and how many messages it covers."""
+    if scene.wanted is None:
+        return "", 0
+    log = scene.log
+    scene.wanted.summary_tokens[cut] = tokens
+    found = latest_summary(log, cut)
+    return (_without_lapsed_pins(log, found.text), log.depth(found.through) + 1) if found else ("", 0)
+
+
+def digest(scene: Scene, wanted: WantedDigest) -> str:
+    """The written digest of a text that is over its tokens, or nothing."""
+    if scene.wanted is None or not scene.settings.summarizer_digests:
+        return ""
+    if scene.tokenizer.fits(wanted.text, wanted.tokens):
+        return ""
+    key = (wanted.entry.number, wanted.result)
+    if found := scene.log.digested.get(key):
+        return whole_sentences(found.text, wanted.tokens, scene.tokenizer)
+    scene.wanted.digests[key] = wanted
+    return ""
+
+
+def whole_sentences(text: str, tokens: int, tokenizer: Tokenizer) -> str:
+    """As many of the first sentences as fit."""
+    if tokenizer.fits(text, tokens):
+        return text
+    limit = len(tokenizer.head(text, tokens))
+    ends = [end for _, end in sentence_spans(text) if end <= limit and text[end - 1] not in ":："]
+    return next((text[:end] for end in reversed(ends) if tokenizer.fits(text[:end], tokens)), "")
+
+
+def without_sentences(text: str, goes: Callable[[str], bool]) -> str:
+    """The other sentences, each on its line and under the heading that leads that."""
+    lines = []
+    for line in text.splitlines():
+        spans = list(sentence_spans(line))
+        starts = [0, *(start for start, _ in spans[1:]), len(line)]
+        kept = (line[starts[i] : starts[i + 1]] for i, (start, end) in enumerate(spans) if not goes(line[start:end]))
+        rest, heading = "".join(kept).rstrip(), _HEADING.match(line)
+        lines.append(heading[0] + rest if rest and heading and not rest.startswith(heading[0]) else rest)
+    return "\n".join(filter(None, lines))
+
+
+def _without_lapsed_pins(log: Log, text: str) -> str:
+    """A rule that was revoked or replaced must not live on in the summary."""
+    lapsed = (pin for pin in log.pins.values() if log.on_line(pin.entry) and pin.number not in log.detected)
+    rules = [words for pin in lapsed if (words := frozenset(terms(pin.text)))]
+
+    def restates_one(sentence: str) -> bool:
+        words = frozenset(terms(sentence))
+        return any(len(rule & words) >= SAME_RULE * len(rule) for rule in rules)
+
+    return without_sentences(text, restates_one) if rules else text

@@ -1,0 +1,207 @@
+"""The models that can summarize: an OpenAI-compatible endpoint, Anthropic's, or a function."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import inspect
+import json
+import os
+import re
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from ctxfold.errors import ConfigError, ModelError
+from ctxfold.history import Json
+from ctxfold.models.http import RefusedError, apost_json, scrubbed
+from ctxfold.settings import Settings
+
+_KEY = re.compile(r"\b(?:sk-|Bearer )[\w.*-]{6,}|(?:(?<=key=)|(?<=token=))[^\s&'\"]+|(?<=://)[^/\s@]+(?=@)")
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    cut_short: bool = False  # it ran into the limit on its tokens
+    refused: bool = False
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+class Client(ABC):
+    loop: asyncio.AbstractEventLoop | None = None  # of the caller of `afit`
+
+    @abstractmethod
+    async def ask(self, prompt: str, most_tokens: int) -> Reply:
+        """Every failure is a ModelError, whose message holds no key."""
+
+    def close(self, patience: float) -> None:  # noqa: B027  (only a function leaves anything running)
+        pass
+
+
+class _Endpoint(Client):
+    VARIABLES: ClassVar[str]  # what the provider's environment variables start with
+    DEFAULT_URL: ClassVar[str]
+
+    def __init__(self, model: str, settings: Settings) -> None:
+        own_url = (os.environ.get(f"{self.VARIABLES}_BASE_URL") or self.DEFAULT_URL).rstrip("/")
+        base, mark, query = (settings.summarizer_base_url or own_url).partition("?")
+        base = base.rstrip("/")
+        # The key in the environment is for the server in the environment, and is not shown to another.
+        is_own = base.removesuffix("/v1") == own_url.removesuffix("/v1")
+        key = settings.summarizer_api_key or (os.environ.get(f"{self.VARIABLES}_API_KEY") if is_own else None)
+        self._url = self._address(base) + mark + query
+        self._key = (key or "").strip()
+        self._model, self._timeout = model, settings.summarizer_timeout
+        self._extra = settings.summarizer_extra_body or {}
+        self._is_provider = self._url.startswith(f"{self.DEFAULT_URL}/")
+
+    async def _post(self, prompt: str, fields: Json, headers: dict[str, str]) -> Reply:
+        if self._is_provider and not self._key:
+            raise ModelError(f"there is no API key: set {self.VARIABLES}_API_KEY or summarizer_api_key")
+        body = {"model": self._model, "messages": [{"role": "user", "content": prompt}], **fields, **self._extra}
+        body = {name: value for name, value in body.items() if value is not None}
+        answer = await apost_json(self._url, body, headers=headers, timeout=self._timeout)
+        try:
+            return self._read(answer)
+        except (LookupError, TypeError, AttributeError):  # gateways send errors with status 200
+            said = scrubbed(json.dumps(answer, ensure_ascii=False), headers)
+            raise ModelError(f"the server's answer holds no message: {said}") from None
+
+    @abstractmethod
+    def _address(self, base: str) -> str: ...
+
+    @abstractmethod
+    def _read(self, answer: Any) -> Reply: ...
+
+
+class OpenAIChat(_Endpoint):
+    VARIABLES, DEFAULT_URL = "OPENAI", "https://api.openai.com/v1"
+    _wants_new_limit = False
+
+    async def ask(self, prompt: str, most_tokens: int) -> Reply:
+        """OpenAI's newer models refuse `max_tokens`, and many other servers know nothing else."""
+        is_new = self._is_provider or self._wants_new_limit or "max_completion_tokens" in self._extra
+        limit = {"max_completion_tokens" if is_new else "max_tokens": most_tokens}
+        try:
+            return await self._post(prompt, limit, {"authorization": f"Bearer {self._key}"} if self._key else {})
+        except RefusedError as error:
+            if is_new or error.status != 400 or "max_completion_tokens" not in str(error):
+                raise
+        self._wants_new_limit = True
+        return await self.ask(prompt, most_tokens)
+
+    def _address(self, base: str) -> str:
+        return base.removesuffix("/chat/completions") + "/chat/completions"
+
+    def _read(self, answer: Any) -> Reply:
+        choice = answer["choices"][0]
+        message, reason = choice["message"], choice.get("finish_reason")
+        refused = bool(message.get("refusal")) or reason == "content_filter"
+        tokens = _tokens(answer, "prompt_tokens", "completion_tokens")
+        return Reply(_text(message.get("content")), reason == "length", refused, *tokens)
+
+
+class AnthropicMessages(_Endpoint):
+    VARIABLES, DEFAULT_URL = "ANTHROPIC", "https://api.anthropic.com"
+
+    async def ask(self, prompt: str, most_tokens: int) -> Reply:
+        headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": self._key} if self._key else {})
+        return await self._post(prompt, {"max_tokens": most_tokens}, headers)
+
+    def _address(self, base: str) -> str:
+        return base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
+
+    def _read(self, answer: Any) -> Reply:
+        text, reason = _text(answer["content"]), answer.get("stop_reason")
+        cut_short = reason in ("max_tokens", "model_context_window_exceeded")
+        return Reply(text, cut_short, reason == "refusal", *_tokens(answer, "input_tokens", "output_tokens"))
+
+
+class Function(Client):
+    """A user's function from prompt to reply, plain or async."""
+
+    def __init__(self, function: Callable[[str], Any], settings: Settings) -> None:
+        self._function, self._timeout = function, settings.summarizer_timeout
+        self._secrets = {"key": settings.summarizer_api_key or ""}
+        self._threads: list[threading.Thread] = []
+
+    async def ask(self, prompt: str, most_tokens: int) -> Reply:
+        try:
+            async with asyncio.timeout(self._timeout) as limit:
+                is_async = inspect.iscoroutinefunction(self._function)
+                answer = self._function(prompt) if is_async else await self._in_a_thread(prompt)
+                if inspect.isawaitable(answer):
+                    answer = await self._on_the_callers_loop(answer)
+        except Exception as error:  # it may raise anything
+            if limit.expired():
+                raise ModelError(f"the function did not return within {self._timeout:g} s") from None
+            said = scrubbed(_KEY.sub("[key]", str(error)), self._secrets)
+            raise ModelError(f"{type(error).__name__}: {said}") from None
+        if answer is not None and not isinstance(answer, str):
+            raise ModelError(f"the function must return text, not {type(answer).__name__}")
+        return Reply(answer or "")
+
+    def close(self, patience: float) -> None:
+        """A plain function cannot be interrupted. If it outlasts the patience, its thread ends when it returns."""
+        deadline = time.monotonic() + patience
+        for thread in self._threads:
+            thread.join(max(deadline - time.monotonic(), 0.05))
+
+    async def _in_a_thread(self, prompt: str) -> Any:
+        """Not in an executor, which would keep the process from exiting while the function hangs."""
+        answer: Future[Any] = Future()
+        answer.set_running_or_notify_cancel()
+
+        def call() -> None:
+            try:
+                answer.set_result(self._function(prompt))
+            except BaseException as error:
+                # A future cannot carry these: the first hangs whoever awaits it, and the others end the loop.
+                is_odd = isinstance(error, StopIteration) or not isinstance(error, Exception)
+                answer.set_exception(RuntimeError(repr(error)) if is_odd else error)
+
+        thread = threading.Thread(target=contextvars.copy_context().run, args=[call], name="ctxfold-call", daemon=True)
+        self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
+        thread.start()
+        return await asyncio.wrap_future(answer)
+
+    async def _on_the_callers_loop(self, answer: Awaitable[Any]) -> Any:
+        if self.loop is None or not self.loop.is_running():
+            return await answer
+
+        async def wait() -> Any:
+            return await answer
+
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(wait(), self.loop))
+
+
+_ENDPOINTS: dict[str, Callable[[str, Settings], Client]] = {"openai": OpenAIChat, "anthropic": AnthropicMessages}
+
+
+def client_for(settings: Settings) -> Client:
+    given = settings.summarizer
+    if callable(given):
+        return Function(given, settings)
+    kind, _, model = str(given).partition(":")
+    if kind not in _ENDPOINTS or not model.strip():
+        raise ConfigError(f"summarizer must be 'openai:MODEL', 'anthropic:MODEL' or a function, not {given!r}")
+    return _ENDPOINTS[kind](model.strip(), settings)
+
+
+def _text(content: Any) -> str:
+    """Without the blocks that hold thinking."""
+    if content is None or isinstance(content, str):
+        return content or ""
+    return "".join(block["text"] for block in content if block.get("type") == "text")
+
+
+def _tokens(answer: Json, *names: str) -> list[int | None]:
+    usage = answer.get("usage")
+    counts = (usage.get(name) if isinstance(usage, dict) else None for name in names)
+    return [count if isinstance(count, int) else None for count in counts]

@@ -1,0 +1,107 @@
+"""Rounds as text for the summarizer to read, in chunks that fit its window."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ctxfold.history import Call, Entry, Round, Voice
+from ctxfold.reducers import reduce
+from ctxfold.rounds import own_words, rounds_of
+from ctxfold.text.sentences import sentence_spans
+from ctxfold.text.tokens import Tokenizer
+
+# The most that is read of one text. What is longer goes through its reducer first.
+SPEECH_TOKENS, OUTPUT_TOKENS, CALL_TOKENS = 8000, 800, 150
+
+Reducers = Sequence[Callable[..., str | None]]
+
+_SPEAKERS = re.compile(r"<(?=/?(?:user|assistant|notice|call|result)\b)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    text: str
+    through: int  # the last entry in it; 0 if it ends inside a round
+    rounds: int  # how many it completes
+    rest: str = ""  # of the round that it ends in
+
+
+class Transcript:
+    """Rounds are reduced only as they are reached, so a job that is stopped early has cost little."""
+
+    def __init__(self, entries: Sequence[Entry], question: str, tokenizer: Tokenizer, reducers: Reducers) -> None:
+        self._question, self._tokenizer, self._reducers = question, tokenizer, reducers
+        self._rounds = deque(rounds_of(entries))
+        self._texts: dict[Round, str] = {}
+
+    @property
+    def is_read(self) -> bool:
+        return not self._rounds
+
+    def peek(self, room: int) -> Chunk:
+        """The next whole rounds that fit, or else the start of the next one."""
+        texts: list[str] = []
+        through, left = 0, room
+        for round_ in self._rounds:
+            if round_ not in self._texts:
+                self._texts[round_] = "\n".join(self._lines(round_))
+            text = self._texts[round_]
+            if (left := left - self._tokenizer.count(text) - 1) < 0:
+                break
+            texts.append(text)
+            through = round_.entries[-1].number
+        if texts:
+            return Chunk("\n".join(filter(None, texts)), through, len(texts))
+        head = self._tokenizer.head(text, room - 2)
+        end = max((start for start, _ in sentence_spans(head) if start > len(head) // 2), default=len(head))
+        return Chunk(text[:end], 0, 0, text[end:])
+
+    def advance(self, chunk: Chunk) -> None:
+        for _ in range(chunk.rounds):
+            del self._texts[self._rounds.popleft()]
+        if not chunk.through:
+            self._texts[self._rounds[0]] = chunk.rest
+
+    def _lines(self, round_: Round) -> Iterator[str]:
+        for entry in round_.entries:
+            message = entry.message
+            for output in round_.outputs:
+                if output.entry is entry:
+                    text = self._reduced(output.text, OUTPUT_TOKENS, output.ref, output.call)
+                    yield _tagged("result", f"(failed) {text}" if output.is_error else text)
+            text = own_words(message.text) if entry.voice is Voice.USER else message.text
+            if entry.voice is Voice.USER:
+                self._question = text[:2000]
+            if entry.voice is not Voice.TOOL and (text or message.attachments):
+                most = OUTPUT_TOKENS if entry.voice is Voice.NOTICE else SPEECH_TOKENS
+                said = (self._reduced(text, most, entry.ref), *(f"[{name}]" for name in message.attachments))
+                yield _tagged(entry.voice.value, " ".join(said))
+            for call in message.calls:
+                yield _tagged("call", self._reduced(call_text(call), CALL_TOKENS, entry.ref))
+
+    def _reduced(self, text: str, tokens: int, ref: str, call: Call | None = None) -> str:
+        return reduced(text, tokens, ref, self._question, call, self._tokenizer, self._reducers)
+
+
+def reduced(
+    text: str, tokens: int, ref: str, question: str, call: Call | None, tokenizer: Tokenizer, reducers: Reducers
+) -> str:
+    custom = reducers if call else ()
+    return reduce(text, tokens, ref=ref, tokenizer=tokenizer, question=question, call=call, custom=custom)
+
+
+def call_text(call: Call) -> str:
+    """Without escapes for Chinese, which a small model cannot read."""
+    try:
+        return f"{call.name} {json.dumps(json.loads(call.arguments), ensure_ascii=False)}"
+    except (ValueError, RecursionError):
+        return f"{call.name} {call.arguments}"
+
+
+def _tagged(speaker: str, text: str) -> str:
+    """A tool's output cannot pass for the user's words."""
+    return f"<{speaker}>{_SPEAKERS.sub('&lt;', text)}</{speaker}>"
