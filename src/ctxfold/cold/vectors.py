@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
+from time import monotonic
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class Vectors:
 
     def update(self, warn: Callable[[str], None], progress: Progress | None = None) -> bool:
         """Whether every passage now has its vector."""
-        if time.monotonic() < self._paused_until:
+        if monotonic() < self._paused_until:
             warn(self._warning)
             return False
         total = len(self._index)
@@ -93,6 +93,6 @@ class Vectors:
         self._rows = rows
 
     def _pause(self, error: CtxfoldError, warn: Callable[[str], None]) -> None:
-        self._paused_until = time.monotonic() + max(PAUSE_SECONDS, getattr(error, "retry_after", None) or 0)
+        self._paused_until = monotonic() + max(PAUSE_SECONDS, getattr(error, "retry_after", None) or 0)
         self._warning = f"The embedder {self._embedder.name} failed, so recall goes by words alone for now: {error}"
         warn(self._warning)

@@ -32,10 +32,13 @@ class Embedder:
         """What its vectors are stored under.
 
         A name is not enough to keep models apart: local servers ignore it, folders change, and lambdas have none. So
-        the key also holds the signs of the vector for one fixed text, which rounding seldom flips.
+        the key also tells on which side of some fixed planes the vector for one text lies, which rounding seldom flips.
         """
+        import numpy as np
+
         vector = self.embed([_PROBE])[0]
-        signs = sum(1 << bit for bit, value in enumerate(vector[:_FINGERPRINT_BITS]) if value > 0)
+        planes = np.sin(np.outer(np.arange(1, _FINGERPRINT_BITS + 1), np.arange(1, len(vector) + 1) ** 2))
+        signs = sum(1 << bit for bit, side in enumerate((planes * vector).sum(axis=1)) if side > 0)
         return f"{self.name}/{len(vector)}/{signs:04x}"
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:

@@ -34,7 +34,8 @@ _HAN_EARLIER = r"(?:之前|以前|先前|此前|前面|早先|当时|当初|最�
 
 _START = "|".join(
     (
-        r"\b(?:my|our|your) (?:very )?first (?:question|message|answer|request)|\bfirst (?:thing|question) (?:i|we|you)\b",
+        r"\b(?:my|our|your) (?:very )?first (?:question|message|answer|request)",
+        r"\bfirst (?:thing|question) (?:i|we|you)\b",
         r"\b(?:start|beginning) of (?:this|our|the) (?:chat|conversation)",
         rf"(?:一开始|最开始|最初)我?{_HAN_SAID}|[我你][^，。]{{0,3}}第一(?:个问题|句话|条消息)",
     )
@@ -45,26 +46,34 @@ _LOOKS_BACK = "|".join(
         r"\bremind me (?!to\b|in\b|at\b|tomorrow\b)|\bi (?:forg[eo]t|can['’]?t remember|don['’]?t remember) (?:wh|how)",
         rf"\bdid(?:n['’]t)? (?:i|we|you) (?:ever |already |first )?{_SAY}\b",
         rf"\b(?:have|had) (?:i|we) (?:ever |already )?{_SAID}\b|\b(?:i|we|you){_BETWEEN} {_SAID}\b",
-        r"\b(?:from|as) (?:earlier|before)\b|\b(?:last time|the other day|a while (?:ago|back)|back to (?:the|my|our))\b",
+        r"\b(?:from|as) (?:earlier|before)\b|\b(?:last time|the other day|a while (?:ago|back))\b",
+        r"\b(?:go|going|get|getting|come|coming) back to (?:the|my|our|that)\b",
         r"\b(?:earlier|previously)(?:\?| (?:i|we|you)\b)|\bwhat (?:was|were) .{1,60} again\b",
         r"\b(?:my|our|your) (?:earlier|original) (?:question|message|answer|request|plan|idea)",
         _START,
         rf"还记得|记不记得|记得吗|来着|回到(?:之前|刚才|前面)|[我你咱][^，。]{{0,4}}{_HAN_SAID}过",
-        rf"{_HAN_EARLIER}[^，。,]{{0,6}}(?:{_HAN_SAID}[^，。,]?[的过]|那[个家份本段条次])|[我你咱]们?{_HAN_EARLIER}[^，。,]{{0,4}}{_HAN_SAID}",
+        rf"{_HAN_EARLIER}[^，。,]{{0,6}}(?:{_HAN_SAID}[^，。,]?[的过]|那[个家份本段条次])",
+        rf"[我你咱]们?{_HAN_EARLIER}[^，。,]{{0,4}}{_HAN_SAID}",
     )
 )
 _ASKS = "|".join(
     (
-        r"[?？][!！]?$|(?:[吗呢]|(?:什么|哪|谁|多少|多久|几[个次点号天月岁位家]|是否|有没有|怎么样)[^，。！]{0,16})$",
+        r"[?？][!！]?$|[吗呢]$",
+        r"(?:什么|啥|哪|谁|多少|多久|几[个次点号天月岁位家]|是否|有没有|怎么样)[^，。！]{0,16}$",
         r"^\W*(?:wh(?:at|en|ere|ich|o|om|ose|y)|how|did|does|was|were|has|is|are|(?:do|have) (?:i|we|you))\b[^!]*$",
-        r"^\W*(?:please )?(?:tell me|list|name|summari[sz]e|recap|find|look up|show me)\b|^(?:请|帮我)*(?:告诉我|列出|总结|回顾|[查找]一下)",
+        r"^\W*(?:please )?(?:tell me|list|name|summari[sz]e|recap|find|look up|show me)\b",
+        r"^(?:请|帮我)*(?:告诉我|列出|总结|回顾|[查找]一下)",
     )
 )
-_ASKS_WHEN = r"\bwhen\b|\b(?:what|which) (?:day|date|month|year|time)\b|\bhow long\b|什么时候|何时|哪一?天|几[月号点]|多久"
+_ASKS_WHEN = (
+    r"\bwhen\b|\b(?:what|which) (?:day|date|month|year|time)\b|\bhow long\b|什么时候|何时|哪一?天|几[月号点]|多久"
+)
 _ADVICE = "|".join(
     (
-        r"\b(?:should|can|could|shall) (?:i|we)\b|\bhow (?:to|do (?:i|we|you))\b|\b(?:would|do|can) you (?:suggest|recommend)",
-        r"\b(?:can|could|would|will) you (?!tell|remind|list|find|look|summari)|怎么办|该怎么|应该|我要怎么|[请你]推荐(?![了的过])",
+        r"\b(?:should|can|could|shall) (?:i|we)\b|\bhow (?:to|do (?:i|we|you))\b",
+        r"\b(?:would|do|can) you (?:suggest|recommend)",
+        r"\b(?:can|could|would|will) you (?!tell|remind|list|find|look|summari)",
+        r"怎么办|该怎么|应该|我要怎么|[请你]推荐(?![了的过])",
     )
 )
 _PERSONAL = "|".join(

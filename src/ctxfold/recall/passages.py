@@ -38,7 +38,8 @@ LONGEST_MENTION_DAYS = 7
 
 _NAME = re.compile(r"\s*((?:[A-Z][\w.'-]{0,20} ?){1,3}(?=: )|[\u4e00-\u9fff]{1,4}(?=[：:]))")
 _NOD = re.compile(
-    r"(?:\W{0,4}(?:ok(?:ay)?|sure|thanks|thank you|got it|noted|understood|好的?|嗯+|收到了?|明白了?|知道了|谢谢)){1,3}\W{0,4}",
+    r"(?:\W{0,4}(?:ok(?:ay)?|sure|thanks|thank you|got it|noted|understood"
+    r"|好的?|嗯+|收到了?|明白了?|知道了|谢谢)){1,3}\W{0,4}",
     re.IGNORECASE,
 )
 

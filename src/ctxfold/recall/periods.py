@@ -15,6 +15,7 @@ from datetime import date, timedelta
 from ctxfold.text.dates import MONTH, NUMERAL, YEAR, number_of, pattern, written_dates
 
 _ANY_YEAR = 2000  # stands in for a year that is not given; a leap year, so that 29 February exists
+_REAL_YEARS = range(1900, 3000)  # programs write the year 1 or 9999 for a time that is not set
 _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _COUNTS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 _VAGUE_COUNTS = {"a": 1, "an": 1, "a couple of": 2, "a few": 3, "few": 3, "several": 4, "几": 3}
@@ -66,6 +67,7 @@ def day_terms(day: date, has_year: bool = True) -> list[str]:
 
 def periods(text: str, today: date | None) -> tuple[list[Period], str]:
     """The periods that the text names, and the text with their words blanked. Relative ones need `today`."""
+    today = today if today and today.year in _REAL_YEARS else None
     found: list[Period] = []
     taken = bytearray(len(text))
     for start, end, period in _candidates(text, today):
@@ -136,8 +138,10 @@ def _weekday(match: re.Match[str], today: date | None) -> Period | None:
     ahead = index - today.weekday()
     if step in ("last", "past"):  # the latest one, where 上周三 is that of the week before
         ahead = -(-ahead % 7 or 7)
+    elif step:
+        ahead += 7 * _STEPS[step]
     else:
-        ahead = ahead + 7 * _STEPS[step] if step else -(-ahead % 7)
+        ahead = -(-ahead % 7)
     first = today + timedelta(ahead)
     return Period(first, first + timedelta(is_weekend))
 

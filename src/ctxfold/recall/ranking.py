@@ -85,7 +85,9 @@ def rank(scope: Scope, query: Query, cosines: Floats | None) -> Ranking:
     strength = _with_neighbours(scope, own, asks) + STRETCH_WEIGHT * _by_stretch(scope, query, weights)
     strength /= 1 + STRETCH_WEIGHT
     if query.periods and not query.topic:  # "what did we talk about yesterday?"
-        strength, matches = strength + of_the_day, matches | of_the_day
+        strength += of_the_day
+    if not (query.topic and (matches & of_the_day).any()):
+        matches |= of_the_day
     if query.asks_for_start:
         opening = np.flatnonzero(~scope.having([BY_TOOL]))[:OPENING_PASSAGES]
         strength[opening] += DECAY ** np.arange(len(opening))
@@ -112,7 +114,9 @@ def _weights(scope: Scope, query: Query, names: list[str]) -> dict[str, float]:
         ordered = sorted(worths.values(), reverse=True)
         return sum(ordered[:telling]) + FURTHER_TERMS_WEIGHT * sum(ordered[telling:])
 
-    words = {term: rarity(term) * weight * (NAME_WEIGHT if term in names else 1) for term, weight in query.words.items()}
+    words = {
+        term: rarity(term) * weight * (NAME_WEIGHT if term in names else 1) for term, weight in query.words.items()
+    }
     characters = {term: rarity(term) * CHARACTER_WEIGHT for term in query.characters}
     whole = full(words, TELLING_TERMS) + full(characters, 2 * TELLING_TERMS)
     return {term: worth / whole for term, worth in (words | characters).items()}

@@ -26,7 +26,8 @@ _DATE_FORMS = (
     rf"(?<![\w./-])(?P<one>\d\d?)(?P<mark>[-/.])(?P<other>\d\d?)(?P=mark)(?P<year>{YEAR}|\d\d(?=,? \d\d?:))(?!\d)",
 )
 _CLOCK = (
-    r"(?P<half>上午|下午|晚上|中午|凌晨|早上)? ?(?P<hour>\d\d?)[:：](?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d{1,9})?)?"
+    r"(?P<half>上午|下午|晚上|中午|凌晨|早上)? ?"
+    r"(?P<hour>\d\d?)[:：](?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d{1,9})?)?"
     r"(?:[ \u00a0\u202f]?(?P<meridiem>[ap])\.?m\b\.?)?"
     # 09:00-10:00 is a span, so a negative offset needs seconds or UTC before it.
     r"(?: ?(?P<utc>Z\b|UTC|GMT))?(?: ?(?P<offset>(?(utc)[+-]|(?(second)[+-]|\+)(?=\d\d:?\d\d))\d\d?(?::?\d\d)?))?"
