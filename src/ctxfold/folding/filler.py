@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
 
+from ctxfold.text.patterns import lazy
+
 _LONGEST = 120  # characters; anything longer says something
 # How far from the end of a message, in characters, these still wait for an answer. A list may follow a question.
 _QUESTION_REACH = 4000
@@ -30,8 +32,8 @@ so much, very much, a lot, again, much, very, really, then, for that, for the he
 我, 你, 您, 已经, 已, 非常, 十分, 了, 啦, 啊, 呀, 哒, 的, 吧, 的帮助
 """
 
-_QUESTION = re.compile(r"\?(?!\w)|？|[吗么呢][。！!]?$", re.MULTILINE)
-_PROPOSAL = re.compile(
+_QUESTION = lazy(r"\?(?!\w)|？|[吗么呢][。！!]?$", re.MULTILINE)
+_PROPOSAL = lazy(
     r"\b(?:confirm|approv(?:e|al)|permission|go-ahead|shall i|should i|y/n|yes/no|say the word"
     r"|(?:want|like) me to|if you(?:'d| would)? (?:like|want|agree|prefer|wish)|unless you"
     r"|let me know (?:whether|which)"
@@ -40,7 +42,7 @@ _PROPOSAL = re.compile(
     r"|确认|是否|要不要|同意|批准|建议|我(?:将|会|可以|打算|准备|计划)|接下来|如果(?:你|您)?(?:需要|愿意)|的话",
     re.IGNORECASE,
 )
-_CLOSING_OFFER = re.compile(
+_CLOSING_OFFER = lazy(
     r"(?:let me know if you (?:have|need) any|is there anything else|anything else)[^.?!\n]{0,80}[.?!]?"
     r"|还有(?:什么|其他|别的)[^。？！\n]{0,30}[。？！]?",
     re.IGNORECASE,

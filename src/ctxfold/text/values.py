@@ -9,9 +9,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from enum import StrEnum
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
+from ctxfold.text.patterns import lazy
 from ctxfold.text.words import HAN, STOP_WORDS
 
 LONGEST_VALUE = 300  # anything longer is encoded data, which nobody quotes
@@ -86,15 +87,15 @@ _PLAIN = (
     rf"|\n|[^{_WORD}\n$€£¥￥~./#@+`−-]++)*+"
 )
 _QUOTED = r"`(?=(?P<command>[A-Za-z][\w ./:=@-]{2,80}+)`(?![A-Za-z`]))"
-_DOCUMENT = re.compile(r"\.(?:pdf|docx?|xlsx?|pptx?|csv|txt|md|png|jpe?g|zip)$")
-_CHINESE_STEM = re.compile(rf"[{HAN}]{{1,12}}$")
-_FILE = re.compile(r"[^.]\.(?:[cm]?[jt]sx?|py|exs?|go|rs|rb|java|cpp|[ch]|sh|sql|json[l5]?|ya?ml|toml|html|css|log)$")
-_SYSTEM_CODE = re.compile(
-    r"E(?:CONN|ADDR|NOENT|NOSPC|NOMEM|NOTF|TIMED|ACCES|PERM|PIPE|EXIST)|SIG(?:KILL|TERM|SEGV|INT)"
-)
-_UNPRONOUNCEABLE = re.compile(r"[^AEIOUY]{4}|Q[^U]")
-_NOT_AN_ID = re.compile(r"\d+(?:st|nd|rd|th|s)|\d\d?[-/]\d\d?|\d+(?:-[a-z]{3,})+")  # 2nd, 1990s, 3-4, 10-minute
-_ABBREVIATION = re.compile(r"[A-Za-z](?:[./][A-Za-z])+|[A-Z]{2,}s")  # e.g, N/A, IDs
+_NAMED_SHAPES = "|".join(f"(?P<{name}>{shape})" for name, shape in _SHAPES.items())
+_SCANNER = lazy(rf"{_PLAIN}(?:{_QUOTED}|{_NAMED_SHAPES}|.|\Z)", re.DOTALL)
+_DOCUMENT = lazy(r"\.(?:pdf|docx?|xlsx?|pptx?|csv|txt|md|png|jpe?g|zip)$")
+_CHINESE_STEM = lazy(rf"[{HAN}]{{1,12}}$")
+_FILE = lazy(r"[^.]\.(?:[cm]?[jt]sx?|py|exs?|go|rs|rb|java|cpp|[ch]|sh|sql|json[l5]?|ya?ml|toml|html|css|log)$")
+_SYSTEM_CODE = lazy(r"E(?:CONN|ADDR|NOENT|NOSPC|NOMEM|NOTF|TIMED|ACCES|PERM|PIPE|EXIST)|SIG(?:KILL|TERM|SEGV|INT)")
+_UNPRONOUNCEABLE = lazy(r"[^AEIOUY]{4}|Q[^U]")
+_NOT_AN_ID = lazy(r"\d+(?:st|nd|rd|th|s)|\d\d?[-/]\d\d?|\d+(?:-[a-z]{3,})+")  # 2nd, 1990s, 3-4, 10-minute
+_ABBREVIATION = lazy(r"[A-Za-z](?:[./][A-Za-z])+|[A-Z]{2,}s")  # e.g, N/A, IDs
 _SHAPE_KINDS = {kind.value: kind for kind in Kind} | {"link": Kind.PATH}
 
 
@@ -105,7 +106,7 @@ def exact_values(text: str) -> list[str]:
 
 def find_values(text: str) -> Iterator[Value]:
     """Every occurrence of a value, in order. Only a command overlaps others: the values inside it follow it."""
-    for match in _scanner().finditer(text):
+    for match in _SCANNER.finditer(text):
         if (shape := match.lastgroup) is None:
             continue
         found, start = match[shape], match.start(shape)
@@ -120,12 +121,6 @@ def find_values(text: str) -> Iterator[Value]:
             kind = None if _says_too_little(found, shape) else _SHAPE_KINDS[shape]
         if kind:
             yield Value(found, kind, start, start + len(found))
-
-
-@cache
-def _scanner() -> re.Pattern[str]:
-    shapes = "|".join(f"(?P<{name}>{shape})" for name, shape in _SHAPES.items())
-    return re.compile(rf"{_PLAIN}(?:{_QUOTED}|{shapes}|.|\Z)", re.DOTALL)
 
 
 def _says_too_little(found: str, shape: str) -> bool:

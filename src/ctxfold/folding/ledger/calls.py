@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ctxfold.folding.ledger.records import field_text, is_wordy, parsed
 from ctxfold.history import Call, Output
+from ctxfold.text.patterns import lazy
 from ctxfold.text.values import Kind, find_values
 
 LONGEST_COMMAND = 80  # characters
@@ -17,15 +18,15 @@ _PATH_KEYS = ("file_path", "path", "filePath", "filename", "file", "target_file"
 _COMMAND_KEYS = ("command", "cmd")
 _REMARK_KEYS = ("description", "explanation", "thought")
 _OPTION_KEYS = ("timeout", "limit", "offset", "output_mode")
-_ACTION = re.compile(
+_ACTION = lazy(
     r"(?:^|[_.-])(?:add|apply|book|cancel|close|create|delete|deploy|edit|exchange|issue|merge|modify|move|pay|place"
     r"|post|publish|refund|remove|replace|reserve|return|save|schedule|send|set|submit|transfer|update|upload|write)"
     r"(?![a-z])"
 )
-_LOOKUP = re.compile(r"(?:^|[_.-])(?:get|list|search|find|read|fetch|query|check|view|show)(?![a-z])")
-_HUMP = re.compile("(?<=[a-z])(?=[A-Z])")
-_VIEWER = re.compile(r"(?:cat|nl|head|tail|sed -n|grep|rg) [^\n>&;]*$")
-_REFUSAL = re.compile(
+_LOOKUP = lazy(r"(?:^|[_.-])(?:get|list|search|find|read|fetch|query|check|view|show)(?![a-z])")
+_HUMP = lazy("(?<=[a-z])(?=[A-Z])")
+_VIEWER = lazy(r"(?:cat|nl|head|tail|sed -n|grep|rg) [^\n>&;]*$")
+_REFUSAL = lazy(
     r"\s*(?:error\b|<tool_use_error>|traceback\b|错误|失败"
     r'|\{\s*"error"\s*:\s*["{]|\{\s*"(?:status|state|状态)"\s*:\s*"(?:error|failed|失败)"|\{\s*"(?:ok|success)"\s*:\s*false)',
     re.IGNORECASE,

@@ -7,24 +7,25 @@ from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ctxfold.text.patterns import lazy
 from ctxfold.text.values import Kind, Value
 from ctxfold.text.words import terms
 
 REMEMBERED = 200  # statements that a change is compared with
 LABEL_REACH = 40  # characters before a value that say what it is the value of
 
-_CHANGE = re.compile(
+_CHANGE = lazy(
     r"\b(?:is now|are now|instead|actually|correction|no longer|make (?:that|it)"
     r"|(?:chang|mov|updat|rais|reschedul|postpon|revis|renam|increas|reduc)(?:e|ed)"
     r"|(?:push|switch|lower|bump|correct)(?:ed)?)\b"
     r"|改[为成到在]|[换变]成|变更|更正|调整?[为到成]|推迟|提前到|延期|挪到|[增加减降涨提]到",
     re.IGNORECASE,
 )
-_UNSETTLED = re.compile(
+_UNSETTLED = lazy(
     r"[?？]\s*$|\b(?:if|could|might|would|not|never|cannot)\b|n['’]t\b|如果|要是|是否|不[要能用]|别", re.I
 )
-_CLAUSE_END = re.compile(r"[,;，；。]\s*(?!\d)")
-_DIGITS = re.compile(r"[\d,.\s]+")
+_CLAUSE_END = lazy(r"[,;，；。]\s*(?!\d)")
+_DIGITS = lazy(r"[\d,.\s]+")
 _CHANGEABLE = (Kind.DATE, Kind.TIME, Kind.MONEY, Kind.MEASURE, Kind.NUMBER, Kind.ID)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import heapq
-import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -12,6 +11,7 @@ from itertools import accumulate, islice
 from ctxfold.folding.ledger.interest import fading
 from ctxfold.folding.ledger.notes import CALLS, NAMES, Note, write
 from ctxfold.folding.view import View
+from ctxfold.text.patterns import lazy
 from ctxfold.text.values import exact_values
 from ctxfold.text.words import terms
 
@@ -24,7 +24,7 @@ ANCESTOR_SHARE = 0.08  # of its ancestors' cost that is held against a note, sin
 SURELY_ITSELF = 8  # a value this long that occurs in the text in view is no accident, as "$30" in "$300" would be
 MISSES = 30  # notes in a row that do not fit, after which the room counts as full
 
-_PARTS = re.compile(r"[./]")
+_PARTS = lazy(r"[./]")
 
 
 def rates(

@@ -9,9 +9,10 @@ from ctxfold.text.values import Kind
 # What one sighting adds to a value's weight, by where it was. A round counts once, with its best sighting.
 GIVEN = 8.0  # by the user, who will not expect to say it twice
 USED = 4.0  # as a call's argument
-WRITTEN = 2.5  # inside code or a command that the agent wrote
+WRITTEN = 4.0  # inside code or a command that the agent wrote
 SAID = 2.5  # by the assistant
 OFFERED = 3.0  # by a tool, as the id of a record
+FAULT = 3.0  # by a tool, as the name of an error
 RETURNED = 1.0  # by a tool, anywhere else
 
 # Factors on those.
@@ -19,7 +20,7 @@ FEW_FIGURES = 12  # an output with more, as a rule sizes or timestamps, shares t
 FIELD_FACTORS = {Kind.DATE: 2.0, Kind.ID: 2.0, Kind.NUMBER: 0.6, Kind.TIME: 0.6}  # the first two go into later calls
 REPETITION = 0.4  # the power of how often a name occurs in one text
 
-HALF_LIFE = 30  # rounds until a sighting counts half. It fades ever more slowly after that, and never to nothing.
+HALF_LIFE = 80  # rounds until a sighting counts half. It fades ever more slowly after that, and never to nothing.
 
 
 def fading(age: int) -> float:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from ctxfold.text.patterns import lazy
 from ctxfold.text.values import Value
 from ctxfold.text.words import HAN, STOP_WORDS
 
@@ -17,15 +18,15 @@ LONGEST_ROW = 90  # up to a value in a table
 _HAN_WIDTH = 3
 
 # A phrase never crosses one of these. Angle brackets are among them so that quoted text cannot open or close a tag.
-_BREAK = re.compile(r"[\n\r<>{};。！？；]|[.!?](?=\s|$)")
-_PAUSE = re.compile(r",\s|[，、—(（)）|]|\s-\s")
-_GAP = re.compile(r"\s\s|[\t\u3000]")  # between the columns of a table
-_CELL_END = re.compile(r"(?<=\S)(?: {2,}|\t| ?\| )\s*(?=\S)")
-_HAN = re.compile(f"[{HAN}]")
-_NEGATION = re.compile(r"\b(?:not|never|no|without|if|unless)\b|n['’]t\b|[不没未别]|如果", re.IGNORECASE)
+_BREAK = lazy(r"[\n\r<>{};。！？；]|[.!?](?=\s|$)")
+_PAUSE = lazy(r",\s|[，、—(（)）|]|\s-\s")
+_GAP = lazy(r"\s\s|[\t\u3000]")  # between the columns of a table
+_CELL_END = lazy(r"(?<=\S)(?: {2,}|\t| ?\| )\s*(?=\S)")
+_HAN = lazy(f"[{HAN}]")
+_NEGATION = lazy(r"\b(?:not|never|no|without|if|unless)\b|n['’]t\b|[不没未别]|如果", re.IGNORECASE)
 _TRIMMED = " \t*_#>-–—•,:，、：|=([（"
 _JOINTS = ("(", "（", ")", "）", "，")
-_SPACE = re.compile(r"\s+")
+_SPACE = lazy(r"\s+")
 
 
 class Phrase(NamedTuple):

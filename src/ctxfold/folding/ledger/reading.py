@@ -22,6 +22,7 @@ ACTION_WORTH = 4.0  # of knowing that something was done, so that it is not done
 UNLABELLED = 3.0  # factor on the cost of a phrase that is a value and nothing more, so that a better one wins
 
 SELF_EXPLAINING = (Kind.NAME, Kind.PATH, Kind.COMMAND)
+_FAULT_ENDINGS = ("Error", "Exception", "_ERROR", "_FAILED", "_EXCEEDED", "_DENIED", "_NOT_FOUND")
 
 
 class Reading:
@@ -128,7 +129,7 @@ class Reading:
         sightings = self.sightings
         for value in values:
             if weight > sightings.get(value, 0.0):
-                sightings[value] = weight
+                sightings[value] = max(weight, interest.FAULT) if value.endswith(_FAULT_ENDINGS) else weight
 
 
 def _is_position(text: str, value: Value) -> bool:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable
 from typing import Any
 
 from ctxfold.folding.ledger.notes import RECORD, Note
+from ctxfold.text.patterns import lazy
 from ctxfold.text.values import Kind, exact_values, find_values
 
 LONGEST_FIELD = 80  # characters; a longer string is read as text
@@ -16,13 +16,13 @@ MOST_NOTES = 600  # from one document
 DEEPEST = 8
 FIELD_WORTH = 0.1  # of a field with no exact value in it, such as "status shipped"
 IDENTITY_WORTH = 0.3
-STATE_WORTH = 1.0  # of a field that says where a record stands, on which the next step depends
+STATE_WORTH = 0.35  # of a field that says where a record stands, on which the next step depends
 
-_IDENTIFYING = re.compile(r"(?:^|[_ -])(?:id|number|no|code|key|sku|uuid)$|[a-z]I[dD]$|编号|单号|^ID$")
-_NAMING = re.compile(r"^(?:name|title|path|url)$|名称|姓名|标题")
-_PERSON = re.compile(r"^(?:first|full|last)_?[Nn]ame$")
-_STATE = re.compile(r"^(?:status|state|balance|reason|error)$|状态|余额|原因")
-_PLAIN = re.compile(r"[^\n\r<>]*")
+_IDENTIFYING = lazy(r"(?:^|[_ -])(?:id|number|no|code|key|sku|uuid)$|[a-z]I[dD]$|编号|单号|^ID$")
+_NAMING = lazy(r"^(?:name|title|path|url)$|名称|姓名|标题")
+_PERSON = lazy(r"^(?:first|full|last)_?[Nn]ame$")
+_STATE = lazy(r"^(?:status|state|balance|reason|error)$|状态|余额|原因")
+_PLAIN = lazy(r"[^\n\r<>]*")
 
 
 def parsed(text: str) -> dict[str, Any] | list[Any] | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 
-from ctxfold.folding.pins.grammar import Grammar, Kind, any_of, either
+from ctxfold.folding.pins.grammar import Cue, Grammar, Kind, any_of, either
+from ctxfold.text.patterns import lazy
 from ctxfold.text.words import HAN, terms
 
 _OPENER = any_of("""
@@ -82,7 +83,7 @@ _I = rf"(?:我们?|咱们?|本人|(?:我们?的?|我?家里?的?)?{_HOUSEHOLD})(
 _TOPIC = r"(?:(?![他她它]).){0,16}?"  # what a clause is about may stand before its verb
 
 _CUES = {
-    Kind.RETRACTION: either(
+    Kind.RETRACTION: Cue(
         # 忘掉我之前说的缩进
         r"(?:忘掉|忘了|忘记|忽略|不用管|别管|收回|取消|撤销).{0,4}(?:之前|刚才|前面|先前|上面).{0,3}[说提讲定]",
         # 取消字数限制
@@ -90,15 +91,15 @@ _CUES = {
         # 之前的要求作废
         r".{0,24}(?:作废|不算数|不再适用|(?:限制|要求|规则|规定|[这那]一?条)(?:取消|不要了|去掉))|当我没说",
     ),
-    Kind.WAIVER: either(
+    Kind.WAIVER: Cue(
         # 不用中文了
         rf"{_TOPIC}(?:不用|不必|无需|不需要|没必要)(?:再.+|.+了$)",
         # 我不再吃素
         rf"{_I}(?:已经)?(?:不再.+|不(?:是|吃素|对?.{{0,6}}过敏).*了$)|{_SETTING}(?:不限|没有?限制)",
     ),
     # 现在可以用表情了
-    Kind.PERMISSION: either(rf"{_TOPIC}(?<!不)(?:可以|允许|能).+了$"),
-    Kind.RULE: either(
+    Kind.PERMISSION: Cue(rf"{_TOPIC}(?<!不)(?:可以|允许|能).+了$"),
+    Kind.RULE: Cue(
         # 今后用中文
         rf"{_TOPIC}{_LASTING}",
         # 以后别加表情
@@ -118,7 +119,7 @@ _CUES = {
         # 统一用 pnpm
         rf"{_TOPIC}(?:统一|默认)(?:都|使)?(?:用|采用|按|以|写|放|保留)",
     ),
-    Kind.LIMIT: either(
+    Kind.LIMIT: Cue(
         # 我对花生过敏
         rf"{_I}(?:(?:对|有|患有|得了|在|正在|会|容易|坐|吃|喝).{{0,12}}?|.{{0,4}}?){_CONDITION}|对.{{1,12}}过敏",
         # 预算三万
@@ -130,7 +131,7 @@ _CUES = {
         # 周五前要交
         rf".{{0,10}}{_VALUE}.{{0,4}}前(?:必须|要|得|需要)?(?:完成|交|上线|做完|搞定)",
     ),
-    Kind.PREFERENCE: either(
+    Kind.PREFERENCE: Cue(
         # 我讨厌排队
         rf"(?:{_I}|{_EMPHASIS}{{0,4}}(?=不喜欢|不爱|更喜欢|讨厌|受不了|宁))更?{_TASTE}(?!{_POINTER})",
         # 我不吃辣
@@ -150,7 +151,7 @@ _CUES = {
         rf"(?![这那]).{{1,10}}{_I}(?:不吃|不喝|不喜欢|受不了|吃不了|不考虑)$"
         rf"|我(?:不)?希望(?:你|{_OUTPUT}).{{0,8}}(?:{_DO}|{_STYLE})",
     ),
-    Kind.FACT: either(
+    Kind.FACT: Cue(
         # 叫我老周
         r"(?:你|您)?(?:可以|直接|就)*(?:叫|称呼|喊)我(?!去|来|起|们|做|把|一声|干|怎)"
         r"|我(?:的名字[叫是]|叫(?![了你他她车外])|姓).",
@@ -166,8 +167,8 @@ _CUES = {
         rf"{_I}(?:住在|常住|定居|(?:个|一个|一名)?(?:新手|初学者|零基础|左撇子)|没有(?:车|驾照))",
     ),
     # 人数改成 136 人
-    Kind.UPDATE: either(rf"{_TOPIC}{_CHANGE}."),
-    Kind.DIRECTION: either(
+    Kind.UPDATE: Cue(rf"{_TOPIC}{_CHANGE}."),
+    Kind.DIRECTION: Cue(
         # 不要动测试
         rf"(?:你|您)?再?也?{_BAN}(?!再?太?{_COMFORT}|忘了?(?:吃|带|休息)|这样$|那样$|[啊呀吧嘛]).",
         # 标题不要加粗
@@ -194,11 +195,11 @@ _CUES = {
         rf"用.{{1,16}}(?:代替|替代|而不是|缩进)|改用.|{_NUMBER}.{{0,3}}(?:以内|之内|封顶)$",
     ),
     # 我喜欢爵士乐
-    Kind.LIKING: either(rf"{_I}(?:喜欢|爱{_CONSUME}|热爱|钟爱)(?!{_POINTER}|上)"),
+    Kind.LIKING: Cue(rf"{_I}(?:喜欢|爱{_CONSUME}|热爱|钟爱)(?!{_POINTER}|上)"),
 }
 
 # These make a clause an instruction and say nothing of its subject.
-_FRAME = re.compile(
+_FRAME = lazy(
     "|".join((_LASTING, _MUST, _CHANGE))
     + "|"
     + any_of("""
@@ -208,7 +209,7 @@ _FRAME = re.compile(
     [我你您请都也就再还又要别不勿用说管的了吧啊呀哦是为在把给对能加]
 """)
 )
-_RUN = re.compile(f"[{HAN}]+")
+_RUN = lazy(f"[{HAN}]+")
 # The traditional characters of the words above, each with its simplified form.
 _CHARACTER_PAIRS = """
 請请 記记 後后 別别 許许 準准 嚴严 須须 務务 應应 當当 遠远 從从 現现 開开 終终 無无 論论 時时 這这 們们 歡欢 愛爱
@@ -235,22 +236,20 @@ def _topic(clause: str) -> tuple[str, ...]:
 GRAMMAR = Grammar(
     plain=_plain,
     topic=_topic,
-    clause_break=re.compile(
-        rf"[，；：（;]|[,:](?!\d)|——|…+|(?<=[{HAN}]) +(?=[{HAN}])|(?=但是|而且|并且|另外|所以|因为)"
-    ),
-    opener=re.compile(f"{_OPENER}*"),
+    clause_break=lazy(rf"[，；：（;]|[,:](?!\d)|——|…+|(?<=[{HAN}]) +(?=[{HAN}])|(?=但是|而且|并且|另外|所以|因为)"),
+    opener=lazy(f"{_OPENER}*"),
     cues=_CUES,
     notice_rule=either(rf"{_TOPIC}(?:应该?|需要|需经|只读)|{_DO}(?!户).|你(?:现在)?是|用户(?:偏好|喜欢|要求|希望)"),
     idiom=either(
         r"我(?:以前|曾经|小时候|原来)", r".*(?:不得不|怪不得|舍不得|恨不得|巴不得|记不得|只能说|只能这样|我尽量|我会尽)"
     ),
-    momentary=re.compile(r"(?<!从)今天|这次|这一次|本次|这回|今晚|昨天|暂时|先别|先不"),
+    momentary=lazy(r"(?<!从)今天|这次|这一次|本次|这回|今晚|昨天|暂时|先别|先不"),
     question=either(
         r".*(?:[吗呢]$|(?<![什那这多])么$|为什么|为啥|(?<!不)怎[么样]|(?<!无论)如何|是否"
         r"|(?P<verb>[要能是会有可该用行好])[不没](?P=verb))",
         r"(?!.*(?:都|无论|不管)).*(?:(?<![没有])什么|有什么|哪[个些里家种儿]|多少)|请问",
     ),
-    request=re.compile(
+    request=lazy(
         r"(?:你|能|可以)?(?:帮我|帮忙|给我|替我|写一?[个篇封首段份]|生成|翻译|总结|推荐|介绍|解释|查一?下|看一?下"
         r"|看看|分析)"
     ),
@@ -258,37 +257,35 @@ GRAMMAR = Grammar(
         r"(?:[他她]们?|别人|有人|人家|朋友|同事|网上|文章|书上?|新闻)[^我]{0,4}(?:说(?![教话])|写[道着]|提到|告诉)",
         r"^(?:据说|听说|假设|假如|比如|例如)|(?:系统|页面|它|一直|总是)(?:提示|显示)|(?:提示|报错|写着|写道)$",
     ),
-    conclusion=re.compile(r"所以|因此|那就"),
-    condition=re.compile(r"如果|要是|若|遇到|.*(?:时|的时候|的话|之?前|之?后)$"),
-    reason=re.compile(r"因为|由于|否则|不然|免得|以免|谢谢|太|我在|看着"),
-    narration=re.compile(r"[他她它]"),
-    personal=re.compile(r"[我咱请]"),
-    shares_subject=re.compile(r"(?!我|咱|你|请|以后)"),
-    points_back=re.compile(r"它|.{0,8}(?:它们?|这样做?|这么做|那里)了?$"),
-    follows_on=re.compile(r"因为|否则|不然|除非|包括|也就是说|哪怕|没有例外"),
-    negation=re.compile(r"[不别勿没]|禁止|严禁|避免|讨厌|拒绝"),
-    change=re.compile(rf"{_CHANGE}|其实|现在|算了|还是|更正|新的|不再"),
-    addition=re.compile(r"也|另外|还有|还要|除了|有时"),
-    mention=re.compile(r"忘|忽略|取消|去掉|收回|作废|说的|说过"),
-    several=re.compile(r"[、和或及与跟]"),
-    rejected=re.compile(r"(?:而不是|代替|替代)(.+)"),
+    conclusion=lazy(r"所以|因此|那就"),
+    condition=lazy(r"如果|要是|若|遇到|.*(?:时|的时候|的话|之?前|之?后)$"),
+    reason=lazy(r"因为|由于|否则|不然|免得|以免|谢谢|太|我在|看着"),
+    narration=lazy(r"[他她它]"),
+    personal=lazy(r"[我咱请]"),
+    shares_subject=lazy(r"(?!我|咱|你|请|以后)"),
+    points_back=lazy(r"它|.{0,8}(?:它们?|这样做?|这么做|那里)了?$"),
+    follows_on=lazy(r"因为|否则|不然|除非|包括|也就是说|哪怕|没有例外"),
+    negation=lazy(r"[不别勿没]|禁止|严禁|避免|讨厌|拒绝"),
+    change=lazy(rf"{_CHANGE}|其实|现在|算了|还是|更正|新的|不再"),
+    addition=lazy(r"也|另外|还有|还要|除了|有时"),
+    mention=lazy(r"忘|忽略|取消|去掉|收回|作废|说的|说过"),
+    several=lazy(r"[、和或及与跟]"),
+    rejected=lazy(r"(?:而不是|代替|替代)(.+)"),
     settings={
-        "form of address": re.compile(r"(?:叫|称呼|喊)我.+"),
-        "user's name": re.compile(r"(?:我的名字[叫是]|^我叫).+"),
-        "name": re.compile(
-            rf"(?:(?:名字|名称|代号)(?:现在)?(?:叫做?|是|为|{_CHANGE})|改名[为叫成]?|改叫|命名为|叫做?).+"
-        ),
-        "language": re.compile(
+        "form of address": lazy(r"(?:叫|称呼|喊)我.+"),
+        "user's name": lazy(r"(?:我的名字[叫是]|^我叫).+"),
+        "name": lazy(rf"(?:(?:名字|名称|代号)(?:现在)?(?:叫做?|是|为|{_CHANGE})|改名[为叫成]?|改叫|命名为|叫做?).+"),
+        "language": lazy(
             rf"(?:回答|回复)?(?:我|时)?(?:都|请|一律|要)*(?:用|说|讲|{_CHANGE})(?:{_LANGUAGE})(?:[跟和与]我)?"
             rf"(?:回答|回复|交流|沟通|对话)?(?:问题)?"
         ),
-        "home": re.compile(r"我(?:现在)?住在.+"),
-        "budget": re.compile(
+        "home": lazy(r"我(?:现在)?住在.+"),
+        "budget": lazy(
             rf"总?(?:预算|经费)(?!.*(?:至少|最少|低于|以上))(?:.{{0,8}}?{_NUMBER}[元块钱]*(?:以内|之内|左右|以下)?)"
         ),
-        "deadline": re.compile(rf"(?:截止(?:日期|时间)?|最后期限|deadline|ddl)(?:.{{0,8}}?{_DAY})"),
-        "date": re.compile(rf"(?:日期|时间)也?(?:就?定[在为于]|是|为|{_CHANGE}){_DAY}"),
-        "headcount": re.compile(rf"人数也?(?:定为|是|为|{_CHANGE}){_NUMBER}.?"),
-        "ceiling": re.compile(rf"(?:{_CEILING}{_NUMBER})"),
+        "deadline": lazy(rf"(?:截止(?:日期|时间)?|最后期限|deadline|ddl)(?:.{{0,8}}?{_DAY})"),
+        "date": lazy(rf"(?:日期|时间)也?(?:就?定[在为于]|是|为|{_CHANGE}){_DAY}"),
+        "headcount": lazy(rf"人数也?(?:定为|是|为|{_CHANGE}){_NUMBER}.?"),
+        "ceiling": lazy(rf"(?:{_CEILING}{_NUMBER})"),
     },
 )

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 
 from ctxfold.folding.pins.grammar import Grammar, Kind
+from ctxfold.text.patterns import lazy
 from ctxfold.text.words import HAN
 
-_HAN = re.compile(f"[{HAN}]")
-_QUOTATION = re.compile(
-    r"""\"[^"]*"|“[^“”]*”|「[^「」]*」|『[^『』]*』|《[^《》]*》|`[^`]*`|(?<!\w)['‘][^'‘’]*['’](?!\w)"""
-)
+_HAN = lazy(f"[{HAN}]")
+_QUOTATION = lazy(r"""\"[^"]*"|“[^“”]*”|「[^「」]*」|『[^『』]*』|《[^《》]*》|`[^`]*`|(?<!\w)['‘][^'‘’]*['’](?!\w)""")
 _LONGEST_CLAUSE = 300  # characters read of a clause; its cue stands near the start, and this bounds the matching time
-_POLITE = re.compile(r"(?:can|could|would) you |.{0,6}(?:能不能|可不可以|可以|能否)")
+_POLITE = lazy(r"(?:can|could|would) you |.{0,6}(?:能不能|可不可以|可以|能否)")
+_ORDERS = (Kind.RULE, Kind.DIRECTION)  # these may be put as a polite question
 _LASTING = (Kind.RULE, Kind.LIMIT, Kind.FACT, Kind.UPDATE)
 
 
@@ -54,12 +53,13 @@ def read(sentence: str) -> Reading:
         core = _without_opener(whole, grammar)
         reported = reported and not grammar.conclusion.match(whole)
         reporting = grammar.reported.search(core)
-        kind = None if reported else _kind(core, whole, clauses, grammar)
-        if reporting and kind and not grammar.cues[kind].match(core[: reporting.start()].strip()):
+        asked = bool(grammar.question.match(core)) or (is_question and end == spans[-1][1])
+        only_asks = asked and not _POLITE.match(core)
+        kind = None if reported or only_asks else _kind(core, whole, clauses, grammar)
+        if reporting and kind and not grammar.cues[kind].matches(core[: reporting.start()].strip()):
             kind = None
         reported = reported or (reporting is not None and kind is None)
-        asked = bool(grammar.question.match(core)) or (is_question and end == spans[-1][1])
-        if (asked and not _is_polite_order(core, kind)) or (momentary and kind not in _LASTING):
+        if (asked and kind not in _ORDERS) or (momentary and kind not in _LASTING):
             kind = None
         if masked[start:end] != sentence[start:end]:
             whole = grammar.plain(sentence[start:end][:_LONGEST_CLAUSE])
@@ -99,11 +99,7 @@ def _kind(core: str, whole: str, earlier: list[Clause], grammar: Grammar) -> Kin
     subject = earlier and not earlier[-1].kind and grammar.narration.match(earlier[-1].core)
     if subject and grammar.shares_subject.match(whole):
         core = grammar.plain(f"{subject[0]} {core}")
-    kind = next((kind for kind, cue in grammar.cues.items() if cue.match(core)), None)
-    if not kind and whole != core and grammar.cues[Kind.PREFERENCE].match(whole):
+    kind = next((kind for kind, cue in grammar.cues.items() if cue.matches(core)), None)
+    if not kind and whole != core and grammar.cues[Kind.PREFERENCE].matches(whole):
         return Kind.PREFERENCE  # one of its cues takes in the opener
     return kind
-
-
-def _is_polite_order(core: str, kind: Kind | None) -> bool:
-    return kind in (Kind.RULE, Kind.DIRECTION) and _POLITE.match(core) is not None

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import re
-
 from ctxfold.folding.pins.grammar import any_of
+from ctxfold.text.patterns import lazy
 
 
 def _words(words: str) -> str:
@@ -169,6 +168,15 @@ DATE = _words("""
 """)
 
 # These make a clause an instruction and say nothing of its subject.
+# Pieces of the forms in `english_cues`.
+ANY = r"(?:\S+ )*?"  # any number of words
+FEW = r"(?:\S+ ){0,4}?"  # up to four words
+PRONOUN = r"(?:i|you|he|she|they|there|it|what|which|who|something|life|sometimes|that|this(?= is| was| must| has))\b"
+SUBJECT = rf"(?:(?!{PRONOUN})\S+ ){{1,6}}?(?<!\ba )"
+THING = rf"(?!{POINTER})\S"
+VALUE = rf"(?:{NUMBER}|{DATE})"
+CHOICE = r"the (?:first|second|third|last|other|former|latter)\b"  # among options just offered
+
 FRAME_WORDS = """
 actually always never ever not no now anymore longer more any please only just must need needs want wanted prefer
 rather use using used keep make sure remember forget ignore disregard scratch drop cancel said say told earlier
@@ -238,7 +246,7 @@ strictly severely
 highly extremely very quite deeply particularly especially seriously kinda greatly firmly utterly entirely actively
 vehemently intensely passionately thoroughly literally basically still somewhat super
 """
-_WORD = re.compile(r"[$€£¥]?\d+(?:[.,:]\d+)*[^\W_]*%?|\w+(?:'\w+)?")
+_WORD = lazy(r"[$€£¥]?\d+(?:[.,:]\d+)*[^\W_]*%?|\w+(?:'\w+)?")
 
 
 def _slips(word: str) -> list[str]:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from ctxfold.text.patterns import lazy
+
 
 class Kind(Enum):
     """What a clause does. The first kind that fits wins."""
@@ -29,6 +31,22 @@ DEPENDENT = (Kind.WAIVER, Kind.PERMISSION, Kind.UPDATE)
 FIRM = (Kind.RULE, Kind.LIMIT, Kind.DIRECTION)
 
 
+class Cue:
+    """The forms that one kind of clause takes, each matched at its start.
+
+    A form may come with signs, "never|always": pieces of text of which a clause must hold one to have that form. It
+    is then neither compiled nor tried for other clauses, so an ordinary message pays for few of the forms.
+    """
+
+    def __init__(self, *forms: str | tuple[str, str]) -> None:
+        signed = (("", form) if isinstance(form, str) else form for form in forms)
+        self._forms = [(signs.split("|"), lazy(form)) for signs, form in signed]
+
+    def matches(self, clause: str) -> bool:
+        holds = f" {clause} ".__contains__
+        return any(any(map(holds, signs)) and form.match(clause) for signs, form in self._forms)
+
+
 @dataclass(frozen=True)
 class Grammar:
     """Patterns read a clause after `plain` has spelt it out, except `clause_break`, which reads it as typed."""
@@ -37,7 +55,7 @@ class Grammar:
     topic: Callable[[str], tuple[str, ...]]  # what a clause is about, without the words that make it an instruction
     clause_break: re.Pattern[str]
     opener: re.Pattern[str]  # "ok so please", which is skipped
-    cues: Mapping[Kind, re.Pattern[str]]  # each is matched at the start of a clause
+    cues: Mapping[Kind, Cue]
     notice_rule: re.Pattern[str]  # a rule if a system notice says it, though a user would mean it only once
 
     idiom: re.Pattern[str]  # has the form of an instruction and is none
@@ -70,4 +88,4 @@ def any_of(words: str) -> str:
 
 
 def either(*patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(f"(?:{pattern})" for pattern in patterns))
+    return lazy("|".join(f"(?:{pattern})" for pattern in patterns))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ctxfold.folding.pins.grammar import any_of
+from ctxfold.text.patterns import lazy
 
 # People write at the start and the end of a huge message; its middle is pasted.
 _HEAD_CHARACTERS = 24_000
@@ -16,7 +17,7 @@ _MOST_UNCLOSED = 50  # tags; each costs a search to the end of the text
 _LONGEST_QUOTED_NAME = 30
 _LONGEST_LEAD_IN = 600
 
-_ENCLOSURE = re.compile(
+_ENCLOSURE = lazy(
     r"(?=[`~\"'<“「])(?:"
     r"(`{3,}|~{3,}|\"{3}|'{3})"  # a fence
     r"|<([A-Za-z][\w-]{0,40})(?: [^<>\n]{0,200})?>"  # a tag
@@ -24,7 +25,7 @@ _ENCLOSURE = re.compile(
     re.MULTILINE,
 )
 _CLOSING_QUOTE = {'"': '"', "“": "”", "「": "」"}
-_OWN_TAG = re.compile(r"instruction|rule|constraint|preference|requirement|guideline|task|user|important", re.I)
+_OWN_TAG = lazy(r"instruction|rule|constraint|preference|requirement|guideline|task|user|important", re.I)
 
 _MATERIAL = any_of("""
     e-?mails?, messages?, letter, text, article, page, post, review, comment, ticket, issue, report, logs?, output,
@@ -41,7 +42,8 @@ _MATERIAL_ZH = any_of("""
     邮件, 短信, 消息, 通知, 公告, 文章, 网页, 新闻, 帖子, 评论, 日志, 报错, 错误, 警告, 输出, 原文, 内容, 文本, 文档,
     合同, 条款, 记录, 笔记, 日程, 照片, 截图, 代码, 段话, 句话, 句子, 文字, 歌词, 题目, 来信, 留言, 工单, 摘要, 纪要
 """)
-_LEAD_IN = re.compile(
+_LEAD_IN_SIGN = lazy(r"[:：这下]|following|below|this", re.IGNORECASE)  # spares most lines the long pattern
+_LEAD_IN = lazy(
     "|".join(
         (
             rf"(?:^|(?<=[.!?] ))\W*(?:(?!for |in |about |re |on |each |every )[\w']+ ){{0,2}}{_MATERIAL}"
@@ -62,25 +64,25 @@ _LEAD_IN = re.compile(
     ),
     re.IGNORECASE,
 )
-_LETTER_OPENING = re.compile(
+_LETTER_OPENING = lazy(
     r"(?:from|to|subject|sent|cc|发件人|收件人|主题) ?[:：]|-+ ?(?:forwarded|original) message|on .{5,80} wrote:"
     r"|dear \w|(?:hi|hello|hey) (?:team|all|everyone|folks)\b|尊敬的|亲爱的|各位"
     r"|【[^】]{1,20}】(?<!【重要】)(?<!【注意】)(?<!【要求】)(?<!【规则】)"
     r"|this session is being continued|#+ (?:describe the bug|steps to reproduce|expected behaviou?r)",
     re.IGNORECASE,
 )
-_MACHINE_LINE = re.compile(
+_MACHINE_LINE = lazy(
     r"\s*(?:[>|$➜{}]|//|/\*|#!|@@|\+ |\d+[:|→]|at \S+\(|File \"|Traceback|npm |\w*(?:Error|Exception|Warning):"
     r"|(?:def|class|import|const|let|var|return) \w+.*[(=:;])"
     r"|.{0,40}\b(?:INFO|WARN|WARNING|ERROR|DEBUG|FATAL|TRACE)\b(?! (?:logs|level|lines|messages))"
     r"|.*(?:[{}]|\);|\t.*\t.*)$"
 )
-_MACHINE_OUTPUT = re.compile(r"error|exception|warning|\blog|output|traceback|code|报错|错误|日志|输出|代码", re.I)
-_STOP = re.compile(r"[\n。！？]|[.!?] ")
-_DIVIDER = re.compile(r"\s*(?:-{3,}|={3,}|\*{3,})\s*$")
-_BACK_TO_THE_USER = re.compile(r"anyway|by the way|btw|also,|oh,? and|separately|unrelated|另外|对了|顺便|话说", re.I)
-_TIMESTAMP = re.compile(r"\s*\[[^\]\n]{0,40}\d[^\]\n]{0,40}\]")
-_BULLET = re.compile(
+_MACHINE_OUTPUT = lazy(r"error|exception|warning|\blog|output|traceback|code|报错|错误|日志|输出|代码", re.I)
+_STOP = lazy(r"[\n。！？]|[.!?] ")
+_DIVIDER = lazy(r"\s*(?:-{3,}|={3,}|\*{3,})\s*$")
+_BACK_TO_THE_USER = lazy(r"anyway|by the way|btw|also,|oh,? and|separately|unrelated|另外|对了|顺便|话说", re.I)
+_TIMESTAMP = lazy(r"\s*\[[^\]\n]{0,40}\d[^\]\n]{0,40}\]")
+_BULLET = lazy(
     r"\s*(?:[-*•·] |\d{1,2}[.)] |\d{1,2}[、）]|\d{1,2}\.(?=[^\x00-\x7f])|[（(]\d{1,2}[)）]|[一二三四五六七八九十]、)\s*"
 )
 
@@ -138,18 +140,19 @@ def _written(text: str, start: int, end: int) -> Iterator[Line]:
         is_last = not text[last : min(end, last + 99)].strip()
         if pasted and opens and (one_paragraph or (is_last and _BACK_TO_THE_USER.match(line))):
             pasted = False
-        lead = _TIMESTAMP.match(line) or _BULLET.match(line)
+        stamp = _TIMESTAMP.match(line)
+        lead = stamp or _BULLET.match(line)
         first += lead.end() if lead else 0
         line = text[first:last].lstrip()
         first = last - len(line)
         pasted, announced = pasted or announced or bool(_LETTER_OPENING.match(line)), False
         if pasted:
             continue
-        if lead_in := _LEAD_IN.search(line[:_LONGEST_LEAD_IN]):
+        if _LEAD_IN_SIGN.search(line) and (lead_in := _LEAD_IN.search(line[:_LONGEST_LEAD_IN])):
             pasted = bool(line[lead_in.end() :].strip())
             announced, last = not pasted, first + lead_in.end()
             one_paragraph = _MACHINE_OUTPUT.search(lead_in[0]) is not None
-        yield Line(first, last, lead is not None and lead.re is _BULLET, opens)
+        yield Line(first, last, bool(lead and not stamp), opens)
 
 
 def _is_machine_made(line: str) -> bool:

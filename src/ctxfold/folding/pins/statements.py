@@ -10,6 +10,7 @@ from itertools import chain
 from ctxfold.folding.pins.clauses import Reading, read
 from ctxfold.folding.pins.grammar import FIRM, Kind, any_of
 from ctxfold.folding.pins.passages import Line, own_lines
+from ctxfold.text.patterns import lazy
 from ctxfold.text.sentences import sentence_spans
 
 _LONGEST_SENTENCE = 600  # characters; longer runs without a stop are data
@@ -28,21 +29,21 @@ _RULES = any_of("""
     boundaries, requirements, style guide, keep in mind, to remember, from now on, going forward
 """)
 _RULES_ZH = any_of("规则, 规矩, 要求, 约束, 规范, 约定, 偏好, 限制, 原则, 注意事项, 记住, 注意")
-_RULES_HEADING = re.compile(
+_RULES_HEADING = lazy(
     rf"(?:\b{_RULES}\b(?: (?:for|of|on|in|to) [^:]{{1,40}})?|{_RULES_ZH}(?:如下|以下几点|几点|条件)?)[\s*:：]*$", re.I
 )
 # Its items mean nothing without it.
-_GOVERNING_HEADING = re.compile(
+_GOVERNING_HEADING = lazy(
     r"(?:\b(?:never|always|avoid|don['’]?ts?|do not|allerg\w+|dislikes?|off.limits)\b|禁止|不要|忌口|过敏"
     r"|必须)[^.。]{0,30}[:：]\**$",
     re.I,
 )
-_SCOPE_HEADING = re.compile(r"\W*(?:when|while|for|in) |.{1,20}(?:时|的时候)[:：]", re.I)
-_SOFT_HEADING = re.compile(r"preference|requirements|like|偏好|要求", re.I)  # "requirements" are often for one task
-_SPEAKER = re.compile(
+_SCOPE_HEADING = lazy(r"\W*(?:when|while|for|in) |.{1,20}(?:时|的时候)[:：]", re.I)
+_SOFT_HEADING = lazy(r"preference|requirements|like|偏好|要求", re.I)  # "requirements" are often for one task
+_SPEAKER = lazy(
     r"(?!(?:Note|Important|Also|Reminder|Rule|Me|User|Context|Update|Btw|Remember|Preference)\b)[A-Z][a-z]+: "
 )
-_LABELLED = re.compile(
+_LABELLED = lazy(
     r"\W*(?:(?:new |one |house |ground |hard |standing )?"
     r"(?:rule|constraint|preference|restriction|allerg(?:y|ies)|budget|deadline|project name|codename)s?(?: #?\d+)?"
     r"|规则|规矩|约束|偏好|忌口|预算|截止日期|项目名称?|硬性要求|记住)\**\s?[:：]\**\s?[^\s*]",

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum
 
+from ctxfold.text.patterns import lazy
 from ctxfold.text.sentences import sentences
 from ctxfold.text.words import is_chinese
 
@@ -24,11 +25,11 @@ class Act(Enum):
 
 
 def _any_of(english: str, chinese: str, start: str = r"\b") -> re.Pattern[str]:
-    return re.compile(rf"{start}(?:{english})\b|{chinese}", re.IGNORECASE)
+    return lazy(rf"{start}(?:{english})\b|{chinese}", re.IGNORECASE)
 
 
 # Courtesy that opens a sentence. What follows it may still say something.
-_OPENER = re.compile(
+_OPENER = lazy(
     r"(?:(?:thought|ok(?:ay)?|sure|great|perfect|good|excellent|thanks|thank you|hi|hello|hey|wow|oh|ah|alright|right"
     r"|got it|understood|noted|of course|certainly|absolutely|well|so|also|morning"
     r"|好的?|好嘞|收到|明白了?|嗯+|谢谢你?|[你您]好|没问题|当然|对了|另外)\s*[,!:，！：—]\s*)+",
@@ -43,14 +44,14 @@ _COURTESY = _any_of(
     "谢谢|感谢|不客气|辛苦|抱歉|不好意思|很高兴|随时(?:告诉|找|联系|问|叫)"
     "|希望.{0,8}帮|还有(?:什么|其他|别的)|祝[你您]|好问题|知道了",
 )
-_NARRATION = re.compile(  # announces a step, whose outcome is what matters
+_NARRATION = lazy(  # announces a step, whose outcome is what matters
     r"(?:(?:now|next|first|then|finally),? )?"
     r"(?:let me|let['’]s|I(?:['’]ll| will| need to| should| am going to|['’]m going to))\b"
     r"|now,? (?:add|update|run|check|fix|create|write|read|remove|build|test)\b|I can (?:help|assist)\b|wait,"
     r"|here(?: is|['’]s| are)\b|我(?:先|来|再|去|这就|马上)|让我|稍等|下面是|以下是",
     re.IGNORECASE,
 )
-_REQUEST = re.compile(
+_REQUEST = lazy(
     r"[?？]$|\b(?:please|can you|could you|I(?: want| need| would like|['’]d like)|help me)\b"
     r"|请|帮我|麻烦|我想|我要|能不能"
     r"|^(?:add|book|build|cancel|change|check|create|draft|explain|find|fix|give|implement|look|make|read|remove|run"
@@ -63,14 +64,17 @@ _DECISION = _any_of(
 )
 _OPEN = _any_of(
     r"still (?:needs?|to|open|have to|fail\w*|missing|waiting)|not yet|to-?do|remains? (?:to|open)|pending|outstanding"
-    r"|waiting (?:for|on)|next steps?|blocked|unresolved|(?:has|have)(?:n['’]t| not) (?:been|yet)|left to do",
+    r"|(?:is|are|am|be) waiting (?:for|on)|next steps?|blocked|unresolved"
+    r"|(?:has|have)(?:n['’]t| not) (?:been|yet)|left to do",
     "还没有?(?:[订发办付做写定改]|联系|确认|完成|收到|处理|解决|开始)|尚未|待办|待定|待确认|还需要?|还差|下一步|仍需|未完成",
 )
-_DONE = re.compile(
+_DONE = lazy(
     r"\b(?:(?:has|have) been|I(?:['’]ve| have)|successfully|(?:is|are) now) (?:\w+ly |now |also )?"
     r"(?!located|noticed|looked|checked|reviewed|identified)(?:\w+ed|sent|written|made|set|done)\b"
-    r"|^(?:I )?(?:added|booked|cancell?ed|committed|created|deployed|done|fixed|implemented|merged|removed|sent|updated)\b"
-    r"|\b(?:is|are) (?:done|complete|finished|booked|fixed|merged|deployed)\b(?! by)|\btests (?:now )?pass(?:ed)?\b"
+    r"|^(?:I )?(?:added|booked|cancell?ed|committed|created|deployed|done|fixed"
+    r"|implemented|merged|removed|sent|updated)\b"
+    r"|\b(?:is|are) (?:done|complete|finished|booked|fixed|merged|deployed)\b(?! by)"
+    r"|\btests (?:now )?pass(?:ed)?\b"
     r"|已经?(?:为[你您]|帮[你您])?"
     r"(?:完成|提交|发[送出给]|预[订定]|取消|修[复改]|更新|创建|保存|部署|支付|下单|登记|锁定)|[订改写做发]好了",
     re.IGNORECASE,
@@ -81,20 +85,18 @@ _FINDING = _any_of(
     "因为|原因|由于|导致|发现|结果|结论|总的来说|主要|问题[在是出]",
 )
 _CONDITION = _any_of("if|once|when|until|unless", "如果|要是|一旦")
-_ASIDE = re.compile(r" (?:after|before|because|since|which|that|whether|who) ")  # "…after the tests have been run"
+_ASIDE = lazy(r" (?:after|before|because|since|which|that|whether|who) ")  # "…after the tests have been run"
 _DENIAL = _any_of("nothing|not|never|none", "没有|未能|失败")
-_POINTING = re.compile(
+_POINTING = lazy(
     r"(?:it|its|that|this|these|those|they|he|she|both|neither|but|and|or|then|otherwise|the (?:first|second|other))\b"
     r"|(?:yes|no|with that),|.{0,30}\b(?:both|it|them|that|those)\W*$|[是对不]的?，|.{0,6}同意了"
     r"|[它他她]|这[样也就是些个]|那[样也是些个]|但是?|不过|其中|其次|否则|而且",
     re.IGNORECASE,
 )
-_WANTS = re.compile(
-    r"[?？]|\bplease (?:provide|confirm|tell|send|let me know (?:which|what|how))|请(?:提供|确认|告诉)", re.I
-)
+_WANTS = lazy(r"[?？]|\bplease (?:provide|confirm|tell|send|let me know (?:which|what|how))|请(?:提供|确认|告诉)", re.I)
 _OFFER = _any_of("anything else|any other|further", "还有(?:什么|其他|别的)")
-_MARKUP = re.compile(r"^(?:[-*•>]|\d{1,2}[.)、])\s+")
-_NOT_PROSE = re.compile(r"^[#|<{}\[$]|</|[{};:：]$|\t|^\W*$| ==? |^\*\*[^*]*\*\*$")
+_MARKUP = lazy(r"^(?:[-*•>]|\d{1,2}[.)、])\s+")
+_NOT_PROSE = lazy(r"^[#|<{}\[$]|</|[{};:：]$|\t|^\W*$| ==? |^\*\*[^*]*\*\*$")
 
 
 def statements(text: str) -> Iterator[str]:
