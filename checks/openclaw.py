@@ -145,7 +145,7 @@ class Run:
     @staticmethod
     def is_ready(port):
         with suppress(httpx.TransportError):
-            path = "readyz" if port == GATEWAY_PORT else "ctxfold/health"
+            path = "readyz" if port == GATEWAY_PORT else "health"
             return httpx.get(f"http://127.0.0.1:{port}/{path}", trust_env=False).is_success
         return False
 

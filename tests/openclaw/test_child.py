@@ -86,4 +86,4 @@ def test_a_budget_below_openclaws_own_prompt_warns_and_keeps_the_rule(new_host):
     host = new_host(budget=3000)
     assert RULE in words(Session(host, "s").turn(long_history()))
     (line,) = host.call("log")
-    assert "leaves no room in a budget of 3,000" in line
+    assert "leave no room in a budget of 3,000" in line

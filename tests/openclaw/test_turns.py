@@ -139,6 +139,27 @@ def test_bound_thinking_goes_at_a_fold_and_forbids_one_within_a_turn(session, mo
     assert session.step(tool_round(50, 300)) == request
 
 
+def test_bound_thinking_always_follows_the_prefix_that_it_was_signed_for(session, monkeypatch):
+    session.model = "claude-opus-5-5"
+    monkeypatch.setattr(claw, "SYSTEM", "Be brief.")
+    history, prefixes, checked = [], {}, 0
+    for number in range(16):
+        asked, *rounds, done = reading(1, number)
+        note = claw.message("custom", "No subagents.", details={"runtimeContextCarrier": True})
+        request = session.turn(history, asked["content"])
+        for place, message in enumerate(request):
+            if message["role"] == "assistant" and (signature := message["content"][0].get("thinkingSignature")):
+                assert request[:place] == prefixes[signature]
+                checked += 1
+        prefixes[f"s{number}"] = [*request, asked, note, *rounds]
+        done["content"].insert(0, {"type": "thinking", "thinking": "Hm.", "thinkingSignature": f"s{number}"})
+        session.commit([asked, *rounds, done])
+        history += [asked, note, *rounds, done]
+        if number == 11:
+            assert session.compact("manual")["compacted"]
+    assert checked > 16
+
+
 def test_reported_usage_corrects_the_count(session):
     history = long_history(3)
     assert session.turn(history, "Well?") == history

@@ -74,10 +74,17 @@ class Translation:
                     yield _Source({"role": "user", "content": reply.results}, None)
             elif index == 0 and message["role"] == "compactionSummary":
                 self.summary = message.get("summary") or " "
-            elif message["role"] != "toolResult" and not message.get("excludeFromContext"):
+            elif message["role"] != "toolResult" and not (message.get("excludeFromContext") or self._rides(index)):
                 content = _user_blocks(message)
                 if index > 1 or content != [text_block(_STAND_IN)]:
                     yield _Source({"role": "user", "content": content}, index)
+
+    def _rides(self, index: int) -> bool:
+        """Whether this is OpenClaw's note on the user message before it. A turn is committed without that note."""
+        if not 0 < index < len(self._messages) or self._messages[index - 1]["role"] != "user":
+            return False
+        details = self._messages[index].get("details")
+        return isinstance(details, dict) and details.get("runtimeContextCarrier") is True
 
     def _paired(self) -> dict[int, _Reply]:
         """Calls are named by their time: OpenClaw rewrites ids for each provider, which would look like an edit."""
@@ -129,6 +136,8 @@ class Translation:
                 shown.popleft()
                 if source.index is not None:
                     yield self._own_back(source.index, blocks[:taken], is_whole=blocks[:taken] == source.raw["content"])
+                    if self._rides(source.index + 1):
+                        yield source.index + 1
             else:
                 taken = 1
                 # OpenClaw writes a message's time into its text, so it has to be the same in every request.
