@@ -20,6 +20,7 @@ PAST = said(VET, MOVE, PARSER)
         ("remind me what the vet was like", VET),
         ("How was my vet", VET),
         ("Who is Biscuit?", VET),
+        ("Could you check which vet we use for annual boosters?", VET),
         ("Write a thank-you note to the vet I mentioned.", VET),
         ("我之前说的搬家师傅姓什么", MOVE),
         ("搬家师傅叫啥来着", MOVE),

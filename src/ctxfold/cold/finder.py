@@ -76,7 +76,8 @@ class Finder:
         def ranked() -> Iterator[Excerpt]:
             return (self._index.excerpt(scope.ids[place]) for place in ranking.best_first(wanted))
 
-        return Recollection(ranked, hidden, self._settings.top_k, self._tokenizer, need.tokens(budget), cut)
+        top_k = self._settings.top_k
+        return Recollection(ranked, hidden, top_k, self._tokenizer, need.tokens(budget), need.worth_a_fold, cut)
 
     def _scope(self, query: Query, before: int | None) -> Scope:
         self._index.update()

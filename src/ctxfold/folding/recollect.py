@@ -23,7 +23,8 @@ RECENT_ENTRIES = 40
 
 class Recollection(Protocol):
     @property
-    def tokens(self) -> int: ...
+    def tokens(self) -> int:
+        """The room that is worth a fold."""
 
     def render(self, room: int, cut: int) -> tuple[str, tuple[str, ...]]: ...
 
@@ -55,7 +56,7 @@ def excerpts(scene: Scene, plan: Plan, request: Entry, found: Recollection | Non
     pins = _pins_that_bear(scene, plan, request, min(room, int(scene.limits.budget * COLD_PINS_SHARE)))
     pins_text = wording.pins_block(words, [scene.log.pins[number].text for number in pins])
     room -= scene.tokenizer.count(pins_text) + FRAME_TOKENS
-    text, refs = found.render(min(room, found.tokens), plan.fold.cut) if found and room > 0 else ("", ())
+    text, refs = found.render(room, plan.fold.cut) if found and room > 0 else ("", ())
     blocks = (pins_text, text and wording.block("recalled", words.recalled, text))
     return Recalled(entry=request.number, text="\n".join(filter(None, blocks)), refs=(*map(pin_ref, pins), *refs))
 

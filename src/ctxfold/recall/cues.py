@@ -42,11 +42,11 @@ _START = "|".join(
 )
 _LOOKS_BACK = "|".join(
     (
-        r"\b(?:you|u) (?:still )?(?:remember|recall)\b|\bremember (?:when|what|how|the|that time|my|our)\b",
+        r"\b(?:you|u) (?:still )?(?:remember|recall)\b|(?<!t )\bremember (?:when|what|how|the|that time|my|our)\b",
         r"\bremind me (?!to\b|in\b|at\b|tomorrow\b)|\bi (?:forg[eo]t|can['’]?t remember|don['’]?t remember) (?:wh|how)",
         rf"\bdid(?:n['’]t)? (?:i|we|you) (?:ever |already |first )?{_SAY}\b",
         rf"\b(?:have|had) (?:i|we) (?:ever |already )?{_SAID}\b|\b(?:i|we|you){_BETWEEN} {_SAID}\b",
-        r"\b(?:from|as) (?:earlier|before)\b|\b(?:last time|the other day|a while (?:ago|back))\b",
+        r"\bfrom (?:earlier|before)\b|\b(?:last time|the other day|a while (?:ago|back))\b",
         r"\b(?:go|going|get|getting|come|coming) back to (?:the|my|our|that)\b",
         r"\b(?:earlier|previously)(?:\?| (?:i|we|you)\b)|\bwhat (?:was|were) .{1,60} again\b",
         r"\b(?:my|our|your) (?:earlier|original) (?:question|message|answer|request|plan|idea)",
@@ -72,14 +72,15 @@ _ADVICE = "|".join(
     (
         r"\b(?:should|can|could|shall) (?:i|we)\b|\bhow (?:to|do (?:i|we|you))\b",
         r"\b(?:would|do|can) you (?:suggest|recommend)",
-        r"\b(?:can|could|would|will) you (?!tell|remind|list|find|look|summari)",
-        r"怎么办|该怎么|应该|我要怎么|[请你]推荐(?![了的过])",
+        r"\b(?:can|could|would|will) you (?!tell|remind|check|confirm|list|find|look|summari)",
+        r"\bwhat if\b|\bi(?:['’]d| would) like\b|怎么办|该怎么|应该|我要怎么|[请你]推荐(?![了的过])",
     )
 )
 _PERSONAL = "|".join(
     (
         r"\b(?:did|was|were|have|had|am) (?:i|we)\b|\b(?:my|our)\b",
         r"\b(?:wh(?:at|en|ere|ich|o)|how (?:many|much|often|long))\b[^.?]{0,30}\b(?:do|are) (?:i|we)\b",
+        r"\b(?:wh(?:at|ere|ich|o)|how (?:many|much))(?:['’]d)?(?: \w+){0,2} (?:i|we) (?!should|can|could|need|must|want)",
         r"(?<![帮给请教诉替让])(?:我|咱)(?!想|要|该|应该|需要|可以|能|怎么|如何)",
     )
 )

@@ -57,16 +57,20 @@ class Recollection:
     top_k: int | None
     tokenizer: Tokenizer
     most_tokens: int
+    worth_a_fold: bool
     cut: int  # as it was when the message came
 
     @cached_property
     def tokens(self) -> int:
-        """The room that it can use. A fold is made only for excerpts that exist."""
+        """The room that a fold should make for it, which is no more than its excerpts can fill."""
+        if not self.worth_a_fold:
+            return 0
         room = self._choose(self.most_tokens, self.cut)[1]
         return min(self.most_tokens - room + SPARE_TOKENS, self.most_tokens)
 
     def render(self, room: int, cut: int) -> tuple[str, tuple[str, ...]]:
         """The best excerpts of what is out of view, in at most `room` tokens, and their refs."""
+        room = min(room, self.most_tokens)
         chosen, _ = self._choose(room, cut)
         while chosen:
             ordered = sorted(chosen, key=lambda excerpt: excerpt.place)

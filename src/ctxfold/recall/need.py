@@ -18,14 +18,15 @@ class Need:
     share: float  # of the budget
     most_tokens: int  # more would bury the answer, however large the budget
     floor: float  # an excerpt must have this share of the best one's strength
+    worth_a_fold: bool = True
 
     def tokens(self, budget: int) -> int:
         return min(max(int(budget * self.share), LEAST_TOKENS), self.most_tokens)
 
 
-ANSWER = Need(share=0.9, most_tokens=12_000, floor=0.04)
+ANSWER = Need(share=0.9, most_tokens=12_000, floor=0.05)
 LOOK = Need(share=0.4, most_tokens=4000, floor=0.15)
-GLANCE = Need(share=0.1, most_tokens=1200, floor=0.4)
+GLANCE = Need(share=0.1, most_tokens=1200, floor=0.4, worth_a_fold=False)
 LEAST_TOKENS = 120
 
 # Lower bars find more answers, and pay for more excerpts that no one asked for.
@@ -39,7 +40,7 @@ DETAILED_WORDS = 2.0  # shared with a question. Fewer meet by chance.
 
 def need_of(query: Query, scope: Scope, ranking: Ranking, out_of_view: Flags) -> Need | None:
     past, seen = _best(ranking.strength, out_of_view & ranking.matches), _best(ranking.strength, ~out_of_view)
-    is_about_us = query.personal or (ranking.names_day and query.past_period)
+    is_about_us = query.personal or (ranking.names_day and query.past_period and not query.wants_work)
     if (query.asks and ranking.names_speaker) or (past >= LEAST_STRENGTH and (query.looks_back or is_about_us)):
         if past >= IN_VIEW * seen and (query.asks or query.looks_back):
             return ANSWER
