@@ -104,4 +104,4 @@ class Ledger:
 
 def _moves(name: Note, seen_under: Note) -> bool:
     """A name is noted once: where it was first seen, unless that is superseded or it turns up in a file."""
-    return not name.current or (name.root.style is not CALLS and seen_under.root.style is CALLS)
+    return not name.current or (seen_under.root.style is CALLS and name.root.style is not CALLS)

@@ -26,6 +26,7 @@ _HAN = lazy(f"[{HAN}]")
 _NEGATION = lazy(r"\b(?:not|never|no|without|if|unless)\b|n['’]t\b|[不没未别]|如果", re.IGNORECASE)
 _TRIMMED = " \t*_#>-–—•,:，、：|=([（"
 _JOINTS = ("(", "（", ")", "）", "，")
+_TWO_LETTERS = lazy(r"[^\W\d_][\W\d_]*[^\W\d_]")
 _SPACE = lazy(r"\s+")
 
 
@@ -116,7 +117,7 @@ def _end(text: str, value_end: int, labelled: bool) -> int:
 
 
 def _has_word(text: str) -> bool:
-    return sum(character.isalpha() for character in text) >= 2
+    return _TWO_LETTERS.search(text) is not None
 
 
 def _reach(text: str, width: int) -> int:

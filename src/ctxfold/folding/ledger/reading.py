@@ -13,6 +13,7 @@ from ctxfold.folding.ledger.phrases import phrases
 from ctxfold.folding.ledger.records import RecordReader, field_text, parsed
 from ctxfold.folding.ledger.wording import Wording
 from ctxfold.history import Call, Output
+from ctxfold.text.patterns import lazy
 from ctxfold.text.values import Kind, Value, exact_values, find_values
 
 MOST_CHARACTERS = 80_000  # read from one text: its start and its end. Search finds the rest.
@@ -22,6 +23,8 @@ ACTION_WORTH = 4.0  # of knowing that something was done, so that it is not done
 UNLABELLED = 3.0  # factor on the cost of a phrase that is a value and nothing more, so that a better one wins
 
 SELF_EXPLAINING = (Kind.NAME, Kind.PATH, Kind.COMMAND)
+# A traceback's step through installed code, with its source line. An agent acts on its own frames and the error.
+_LIBRARY_FRAME = lazy(r'File "[^"\n]{0,200}/(?:site-packages|dist-packages|lib/python[\d.]*)/.*(?:\n    .*)?')
 _FAULT_ENDINGS = ("Error", "Exception", "_ERROR", "_FAILED", "_EXCEEDED", "_DENIED", "_NOT_FOUND")
 
 
@@ -68,6 +71,8 @@ class Reading:
     def text(self, text: str, source: Note, weight: float = interest.RETURNED) -> None:
         """Code, a log or a page: names stand by themselves, and other values with the words around them."""
         text = clipped(text)
+        if 'File "' in text:
+            text = _LIBRARY_FRAME.sub("", text)
         names: list[str] = []
         others: dict[str, Value] = {}
         for value in find_values(text):

@@ -84,7 +84,8 @@ _RULE = Cue(
     # whenever I paste code, review it
     (
         "whenever|time",
-        rf"{_EACH_TIME} (?:you(?! (?:need|want|feel|are|like))|i (?:say|ask|send|type|give|paste|write|share|mention)) \S",
+        rf"{_EACH_TIME} (?:you(?! (?:need|want|feel|are|like))"
+        rf"|i (?:say|ask|send|type|give|paste|write|share|mention)) \S",
     ),
     # run it after every change
     (

@@ -25,14 +25,14 @@ MOST_VALUES = 3
 LEAD_WORTH = 0.9  # for opening its message, where the answer usually stands
 ANSWER_WORTH = 1.0  # for sharing all its words with what the user had just asked; less for fewer
 QUESTION_WORTH = 1.5  # the same, for the request now being worked on
-TOPIC_WORTH = 2.0  # the same, for the words that the conversation keeps coming back to
+ON_TOPIC = 0.4  # raises the worth by this share when all its words are ones that the conversation keeps coming back to
 TOPIC_WORDS = 25
 OPENING_WORTH = 1.0  # for standing in the first message, which says what it is all about
 ANSWERED = 0.65  # factor on a request that has had its reply, which says more
 LEANING = 0.45  # factor on a sentence that points back at another
 IN_PASSING = 0.6  # factor on what the assistant says between calls, as against its reply
 SAME_MESSAGE = 0.75  # factor for each sentence already taken from a message, which spreads the summary out
-HALF_LIFE = 60  # rounds until a sentence counts half
+HALF_LIFE = 150  # rounds until a sentence counts half
 LEAST_WORTH = 1.1  # below this a sentence is left out even when there is room
 FEWEST_TERMS = 3
 SAME_THING = 0.6  # share of a sentence's words that another must have to repeat it
@@ -160,7 +160,7 @@ class Summary:
         for sentence in self._sentences:
             if not sentence.retired:
                 score = self._faded(sentence) + QUESTION_WORTH * _share(sentence.terms, question)
-                score += TOPIC_WORTH * _share(sentence.terms, topic)
+                score *= 1 + ON_TOPIC * _share(sentence.terms, topic)
                 score *= ANSWERED if self._is_answered(sentence) and sentence.turn > 1 else 1
                 queue.append((-score / (len(sentence.terms) + 8) ** 0.3, -sentence.order, 0, sentence))
         heapq.heapify(queue)
