@@ -2,7 +2,7 @@ import copy
 import json
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxfold.inputs.agents import read_agent_log
@@ -55,7 +55,7 @@ def places(value):
         yield from places(value[key])
 
 
-@settings(derandomize=True, deadline=None)
+@pytest.mark.fuzz
 @given(st.sampled_from(LOGS), st.data())
 def test_any_value_in_any_place_gives_a_log_or_none(entries, data):
     entries = copy.deepcopy(entries)
@@ -68,7 +68,7 @@ def test_any_value_in_any_place_gives_a_log_or_none(entries, data):
         assert all(message.get("type") or message["content"] for message in log.messages)
 
 
-@settings(derandomize=True, deadline=None)
+@pytest.mark.fuzz
 @given(st.sampled_from(LOGS), st.data())
 def test_a_log_cut_anywhere_in_its_last_line_reads_as_its_whole_lines(entries, data):
     *whole, last = (json.dumps(entry, ensure_ascii=False) for entry in entries)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -19,13 +20,16 @@ from ctxfold.config.schema import all_settings, checked
 from ctxfold.config.syntax import EXAMPLES
 from ctxfold.errors import InputError
 from ctxfold.replay import figures, page, summary
+from ctxfold.replay.advice import STRATEGIES
 from ctxfold.replay.billing import Terms
-from ctxfold.replay.comparison import STRATEGIES, Comparison, compare
+from ctxfold.replay.comparison import Comparison, compare
 from ctxfold.replay.recording import LOG_SUFFIXES, from_file, from_shelf, logs_in
 from ctxfold.replay.script import Script, script_of
 from ctxfold.settings import Settings
 
 _QUIET_SECONDS = 1.0  # a shorter run shows no progress
+_USUAL_MOST_JOBS = 8  # each holds a tokenizer and a log in memory
+_MOST_SKIPPED_NAMED = 5
 _OWN_FLAGS = ("budget", "strategy", "enabled", "summarizer", "embedder")
 _SETTINGS = [name for name in all_settings() if not name.startswith(_OWN_FLAGS)]
 
@@ -75,6 +79,13 @@ _AMOUNT = _Amount(min=0)
     show_default=True,
     help="The shortest prefix that is cached.",
 )
+@click.option(
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=lambda: min(os.cpu_count() or 1, _USUAL_MOST_JOBS),
+    help=f"Most processes for a long replay. By default one for each core, up to {_USUAL_MOST_JOBS}.",
+)
 @options_for(*_SETTINGS)
 def command(
     logs: tuple[str, ...],
@@ -84,6 +95,7 @@ def command(
     strategies: tuple[Any, ...],
     page_file: str | None,
     wants_json: bool,
+    jobs: int,
     settings: dict[str, Any],
     **terms: Any,
 ) -> None:
@@ -111,9 +123,9 @@ def command(
         strategies=strategies or STRATEGIES,
         terms=Terms(**terms),
         with_views=page_file is not None,
+        processes=jobs,
         progress=_late_progress(),
     )
-    warnings += (warning for script in scripts for warning in script.recording.warnings)
     comparison = replace(comparison, warnings=[*warnings, *comparison.warnings])
     warn(comparison.warnings)
     if page_file is not None:
@@ -134,7 +146,8 @@ def _scripts(
         scripts.append(script_of(replace(recording, name=f"example {example}"), settings))
     if ids or not scripts:
         with existing_store(settings) as store:
-            for wanted in dict.fromkeys(ids or [None]):
+            named: Sequence[str | None] = [*dict.fromkeys(ids)]
+            for wanted in named or [None]:
                 found = find(store, settings.namespace, wanted).id
                 scripts.append(script_of(from_shelf(found, store.shelf(settings.namespace, found)), settings))
     return scripts
@@ -151,8 +164,10 @@ def _folder(folder: Path, settings: Settings, warn: Callable[[str], None]) -> li
     if not scripts:
         cause = problems[0] if problems else f"no file ends in {', '.join(LOG_SUFFIXES)}"
         raise InputError(f"{folder} holds no log to replay: {cause}")
-    for problem in problems:
+    for problem in problems[:_MOST_SKIPPED_NAMED]:
         warn(f"Skipped {problem}")
+    if more := len(problems[_MOST_SKIPPED_NAMED:]):
+        warn(f"Skipped {counted(more, 'more file')} in {folder}.")
     return scripts
 
 

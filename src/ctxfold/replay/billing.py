@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -96,9 +95,12 @@ def _listed_tiers(model: str) -> tuple[Rates, ...]:
         if not (price := listed.input_mtok):
             break
         read = price if listed.cache_read_mtok is None else listed.cache_read_mtok
-        columns: Sequence[Any] = (price, read, listed.cache_write_mtok or price)
-        starts = sorted({0, *(tier.start for column in columns for tier in getattr(column, "tiers", ()))})
-        tiers = tuple(Rates(*(_price_above(column, start) for column in columns), start) for start in starts)
+        write = listed.cache_write_mtok or price
+        starts = sorted({0, *(tier.start for column in (price, read, write) for tier in getattr(column, "tiers", ()))})
+        tiers = tuple(
+            Rates(_price_above(price, start), _price_above(read, start), _price_above(write, start), start)
+            for start in starts
+        )
         return tiers if tiers[0].input else ()
     return ()
 

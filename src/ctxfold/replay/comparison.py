@@ -2,48 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from itertools import islice, product
 
+from ctxfold.replay.advice import STRATEGIES, Advice, Outcome, advise
 from ctxfold.replay.billing import RELATIVE, Prices, Terms
-from ctxfold.replay.play import Run, play
+from ctxfold.replay.play import Job, Run, play_in_full
 from ctxfold.replay.script import Script
+from ctxfold.replay.workers import Progress, play_all
 from ctxfold.settings import Settings, Strategy
-
-STRATEGIES: tuple[Strategy, ...] = ("full", "window", "summary", "retrieval", "hybrid")
-
-# How much worse than the best an outcome may be, and still be recommended for being cheaper.
-MISS_TOLERANCE = 0.02  # a share of all requests
-RETENTION_TOLERANCE = 0.05
-# With fewer replies that reuse anything, no misses is no evidence, and retention decides.
-FEWEST_TELLING_REPLIES = 5
-
-Basis = Literal["misses", "retention"]
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """One strategy at one budget, over all the logs."""
-
-    strategy: Strategy
-    budget: int
-    runs: tuple[Run, ...]  # one for each log
-    peak_tokens: int
-    total_tokens: int
-    cached_tokens: int
-    over_budget: int
-    folds: int
-    cost: float
-    cost_share: float | None  # of the full history's
-    misses: int  # requests with at least one
-    retention: float | None  # at the last request; the mean over the logs
-
-
-@dataclass(frozen=True, slots=True)
-class Advice:
-    outcome: Outcome
-    basis: Basis
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +29,11 @@ class Comparison:
         return RELATIVE not in self.prices
 
     @property
+    def lacks_frame(self) -> bool:
+        """Whether the real requests were larger, by a system prompt or tool definitions that a log does not hold."""
+        return any(script.recording.by_agent for script in self.scripts)
+
+    @property
     def requests(self) -> int:
         return sum(len(script.steps) for script in self.scripts)
 
@@ -73,32 +46,28 @@ def compare(
     strategies: Sequence[Strategy] = STRATEGIES,
     terms: Terms | None = None,
     with_views: bool = False,
-    progress: Callable[[int, int], None] = lambda done, total: None,
+    processes: int = 1,
+    progress: Progress = lambda done, total: None,
 ) -> Comparison:
     """`full` is always played, once, as the reference. `with_views` keeps what the page shows of each request."""
     terms = terms or Terms()
     prices, warnings = _prices(scripts, terms)
     folding = [strategy for strategy in STRATEGIES[1:] if strategy in strategies]
     budgets = sorted(set(budgets))
-    done, total = 0, sum(len(script.steps) for script in scripts) * (1 + len(folding) * len(budgets))
-
-    def advance() -> None:
-        nonlocal done
-        done += 1
-        progress(done, total)
-
-    def runs(strategy: Strategy, budget: int) -> tuple[Run, ...]:
-        chosen = replace(settings, strategy=strategy, budget=budget)
-        pairs = zip(scripts, prices, strict=True)
-        return tuple(play(script, chosen, rates, terms, with_views, advance) for script, rates in pairs)
-
-    reference = runs("full", budgets[0])
+    logs = list(zip(scripts, prices, strict=True))
+    jobs = [
+        Job(script, replace(settings, strategy=strategy, budget=budget), rates, terms, with_views)
+        for budget, strategy, (script, rates) in product(budgets, folding, logs)
+    ]
+    runs = iter(play_all(jobs, processes, progress))
+    reference = tuple(play_in_full(script, rates, terms) for script, rates in logs)
     outcomes = []
     for budget in budgets:
         outcomes.append(_outcome("full", budget, reference, reference))
-        outcomes += [_outcome(strategy, budget, runs(strategy, budget), reference) for strategy in folding]
-    warnings += _run_warnings(scripts, outcomes)
-    advice = _advice(scripts, [outcome for outcome in outcomes if outcome.strategy in strategies])
+        outcomes += [_outcome(strategy, budget, tuple(islice(runs, len(logs))), reference) for strategy in folding]
+    warnings = [*(warning for script in scripts for warning in script.warnings), *warnings, *_refusals(outcomes)]
+    steps = [step for script in scripts for step in script.steps]
+    advice = advise([outcome for outcome in outcomes if outcome.strategy in strategies], steps)
     return Comparison(scripts, settings, terms, prices, outcomes, advice, warnings)
 
 
@@ -132,26 +101,8 @@ def _outcome(strategy: Strategy, budget: int, runs: tuple[Run, ...], reference: 
     )
 
 
-def _run_warnings(scripts: Sequence[Script], outcomes: Sequence[Outcome]) -> list[str]:
-    warnings = []
+def _refusals(outcomes: Sequence[Outcome]) -> Iterator[str]:
     for outcome in outcomes:
         if refusals := [request.refusal for run in outcome.runs for request in run.requests if request.refusal]:
             where = f"{outcome.strategy} at {outcome.budget:,}"
-            warnings.append(f"{where} could not build {len(refusals):,} of the requests. The first: {refusals[0]}")
-    for script, run in zip(scripts, outcomes[0].runs, strict=True):
-        warnings += [f"{script.name}: {warning}" for warning in run.warnings]
-    return warnings
-
-
-def _advice(scripts: Sequence[Script], outcomes: Sequence[Outcome]) -> Advice | None:
-    if not (fitting := [outcome for outcome in outcomes if not outcome.over_budget]):
-        return None
-    steps = [step for script in scripts for step in script.steps]
-    most_misses = min(outcome.misses for outcome in fitting) + MISS_TOLERANCE * len(steps)
-    good = [outcome for outcome in fitting if outcome.misses <= most_misses]
-    basis: Basis = "misses" if sum(bool(step.needs) for step in steps) >= FEWEST_TELLING_REPLIES else "retention"
-    if basis == "retention":
-        least = max(outcome.retention or 0 for outcome in good) - RETENTION_TOLERANCE
-        good = [outcome for outcome in good if (outcome.retention or 0) >= least]
-    # Among equals the default strategy wins, as it also copes with a longer run.
-    return Advice(min(good, key=lambda one: (one.cost, one.misses, -STRATEGIES.index(one.strategy))), basis)
+            yield f"{where} could not build {len(refusals):,} of the requests. The first: {refusals[0]}"

@@ -7,7 +7,8 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from ctxfold.history import Json
-from ctxfold.replay.comparison import Comparison, Outcome
+from ctxfold.replay.advice import Outcome
+from ctxfold.replay.comparison import Comparison
 from ctxfold.replay.play import Run
 from ctxfold.replay.script import Script
 
@@ -53,7 +54,7 @@ def totals(outcome: Outcome) -> Json:
 def recommended_settings(comparison: Comparison, outcome: Outcome) -> dict[str, Any]:
     """The keywords that make a Conversation build the requests of this outcome."""
     settings, models = comparison.settings, {script.model for script in comparison.scripts}
-    chosen = {"strategy": outcome.strategy, "budget": outcome.budget}
+    chosen: dict[str, Any] = {"strategy": outcome.strategy, "budget": outcome.budget}
     if len(models) == 1 and None not in models:
         chosen["model"] = models.pop()
     return chosen | {

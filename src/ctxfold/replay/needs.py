@@ -58,12 +58,11 @@ def _quotable(text: str) -> Iterator[tuple[str, Kind]]:
         yield value, "value"
 
 
-def out_of_view(needs: Sequence[Need], history: Sequence[Piece], sent: Sequence[Piece], frame: str) -> tuple[Need, ...]:
-    """`frame` is the text of the system prompt and the tools."""
+def out_of_view(needs: Sequence[Need], history: Sequence[Piece], sent: Sequence[Piece]) -> tuple[Need, ...]:
     whole = set(sent)
     if not (doubtful := [need for need in needs if history[need.source] not in whole]):
         return ()
-    view = "\n".join([frame, *(piece.words for piece in sent)])
+    view = "\n".join(piece.words for piece in sent)
     return tuple(need for need in doubtful if not _shows(view, need.text))
 
 

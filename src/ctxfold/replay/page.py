@@ -6,6 +6,7 @@ import base64
 import hashlib
 import json
 from collections.abc import Hashable
+from dataclasses import asdict
 from importlib.resources import files
 from string import Template
 from typing import Any
@@ -18,7 +19,7 @@ from ctxfold.replay.play import Fate, Request, Run
 from ctxfold.replay.script import Script
 
 _SCRIPTS = ("labels.js", "dom.js", "charts.js", "inspector.js", "main.js")
-_COST_PLACES = 8
+_COST_PLACES = 10
 
 
 def render(comparison: Comparison) -> bytes:
@@ -69,6 +70,8 @@ def _data(comparison: Comparison) -> Json:
         "requests": comparison.requests,
         "models": sorted({script.model for script in comparison.scripts if script.model}),
         "priced": comparison.priced,
+        "prices": asdict(comparison.prices[0].tiers[0]) if len(set(comparison.prices)) == 1 else None,
+        "lacksFrame": comparison.lacks_frame,
         "warnings": list(comparison.warnings),
         "advice": advice,
         "outcomes": outcomes,
@@ -90,6 +93,7 @@ class _Writer:
         return {
             "name": script.name,
             "refs": script.refs,
+            "frame": {name: self._piece(piece) for name, piece in script.frame._asdict().items() if piece.text},
             "pieces": [self._piece(piece) for piece in script.history],
             "ends": [step.end for step in script.steps],
             "replyEnds": [step.reply_end for step in script.steps],
@@ -128,7 +132,7 @@ class _Writer:
         """Messages that read the same are one, so a message that only lost its thinking is still found."""
         if piece not in self._written:
             lines = [self._line(line) for line in piece.text.split("\n")]
-            value = {"role": piece.role, "tokens": piece.tokens, "call": piece.call, "lines": lines}
+            value = {"role": piece.role, "tokens": round(piece.tokens), "call": piece.call, "lines": lines}
             key = (piece.role, piece.call, piece.text or piece.tokens)
             self._written[piece] = self.pieces.position(key, value)
         return self._written[piece]

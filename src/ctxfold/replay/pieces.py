@@ -3,45 +3,65 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
+from ctxfold.driver import meter_for
 from ctxfold.formats import FORMATS, digest
 from ctxfold.formats.catalog import model_facts
-from ctxfold.formats.meter import Meter
 from ctxfold.history import Json, Message, Role
-from ctxfold.text.tokens import tokenizer
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Piece:
     """One message. Equal messages are one Piece, so that requests can be compared by identity."""
 
+    key: str
     role: Role
-    tokens: int
+    tokens: float  # not rounded, so that they add up to the tokens of a request
     text: str  # as it is shown
     words: str  # as it is searched: JSON is reduced to its values, without their escapes
     call: str  # the id of the first call that it answers
 
 
+class Frame(NamedTuple):
+    """What every request holds beside its messages."""
+
+    system: Piece
+    tools: Piece
+
+
 class Pieces:
     """Reads each distinct message once, however many requests hold it."""
 
-    def __init__(self, format: str, model: str | None) -> None:
-        facts = model_facts(model, format)
+    def __init__(self, format: str, model: str | None, known: Iterable[Piece] = ()) -> None:
         self._format = FORMATS[format]
-        self._meter = Meter(tokenizer(facts.vocabulary), model)
-        self._margin = facts.margin
-        self._known: dict[str, Piece] = {}
+        self._meter = meter_for(model)
+        self._margin = model_facts(model, format).margin
+        self._known = {piece.key: piece for piece in known}
 
     def of(self, raw: Json) -> Piece:
         if (key := digest(raw)) not in self._known:
             message = self._format.read(raw, self._meter)
             call = message.results[0].call_id if message.results else ""
-            tokens = round(message.tokens * self._margin)
-            self._known[key] = Piece(message.role, tokens, _shown(message), _words(message), call)
+            tokens = message.tokens * self._margin
+            self._known[key] = Piece(key, message.role, tokens, _shown(message), _words(message), call)
         return self._known[key]
+
+    def frame(self, system: Any, tools: Sequence[Json] | None) -> Frame:
+        system_tokens, tool_tokens = self._format.count_frame(system, tools, self._meter)
+        prompt = system if isinstance(system, str) else "\n\n".join(map(_text_of_block, system or ()))
+        definitions = "\n\n".join(map(_written, tools or ()))
+        return Frame(
+            Piece("", Role.SYSTEM, system_tokens * self._margin, prompt, prompt, ""),
+            Piece("", Role.SYSTEM, tool_tokens * self._margin, definitions, "\n".join(values_in(tools)), ""),
+        )
+
+    def faults(self, raws: Iterable[Json]) -> list[str]:
+        """Why the provider would refuse these messages."""
+        problems = self._format.check([self._format.read(raw, self._meter) for raw in raws])
+        return list(dict.fromkeys(problem.reason for problem in problems))
 
 
 def values_in(value: Any) -> Iterator[str]:
@@ -68,6 +88,10 @@ def _shown(message: Message) -> str:
         parts.append("\n".join([f"→ {call.name}", *(named or [call.arguments])]))
     attachments = [*message.attachments, *(line for result in message.results for line in result.attachments)]
     return "\n\n".join(filter(None, [*parts, *(f"[{line}]" for line in attachments)]))
+
+
+def _text_of_block(block: Any) -> str:
+    return _written(block.get("text", block) if isinstance(block, dict) else block)
 
 
 def _written(value: Any) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -13,13 +14,11 @@ from ctxfold.history import Json
 from ctxfold.journal import Journal
 from ctxfold.replay.billing import Prices, Terms, Till
 from ctxfold.replay.needs import Need, out_of_view
-from ctxfold.replay.pieces import Piece
+from ctxfold.replay.pieces import Piece, Pieces
 from ctxfold.replay.script import Script, Step
 from ctxfold.report import Report, Result
 from ctxfold.settings import FormatName, Settings
 from ctxfold.stores import open_store
-
-NO_LIMIT = 10**12  # the budget of `full`, which is the reference even where it would not fit
 
 Fate = tuple[str, str]  # an action and its reason
 _KEPT: Fate = ("kept", "fits")
@@ -51,21 +50,27 @@ class Request:
 class Run:
     requests: Sequence[Request]
     retention: float | None  # at the last request that could be built
-    warnings: Sequence[str]
 
     @property
     def cost(self) -> float:
         return sum(request.cost for request in self.requests)
 
 
-def play(
-    script: Script, settings: Settings, prices: Prices, terms: Terms, with_views: bool, advance: Callable[[], None]
-) -> Run:
+@dataclass(frozen=True, slots=True)
+class Job:
+    script: Script
+    settings: Settings
+    prices: Prices
+    terms: Terms
+    with_views: bool  # keep what the page shows of each request
+
+
+def play(job: Job, advance: Callable[[], None]) -> Run:
     """The driver is used without its Conversation, which would take a store or a model from CTXFOLD_* variables."""
-    budget = NO_LIMIT if settings.strategy == "full" else settings.budget or 0
-    offline = replace(settings, summarizer=None, embedder=None, store=None, warnings=())
-    settings = replace(offline, budget=budget, model=script.model, format=cast(FormatName, script.format))
-    recording, audit = script.recording, _Audit(script, Till(prices, terms), with_views)
+    script = job.script
+    offline = replace(job.settings, summarizer=None, embedder=None, store=None, warnings=())
+    settings = replace(offline, model=script.model, format=cast(FormatName, script.format))
+    recording, audit = script.recording, _Audit(script, Till(job.prices, job.terms), job.with_views)
     requests, report, fed = [], None, 0
     with closing(open_store(None)) as store:
         shelf = store.shelf(settings.namespace, "replay")
@@ -77,7 +82,7 @@ def play(
                         _feed(driver, journal, script, index)
                     result = driver.fit(None, system=recording.system, tools=recording.tools)
                 except BudgetError as error:
-                    requests.append(audit.refused(step, budget + error.excess, str(error)))
+                    requests.append(audit.refused(step, (settings.budget or 0) + error.excess, str(error)))
                 except InputError as error:
                     raise InputError(f"{script.name}: {error}") from None
                 else:
@@ -85,7 +90,30 @@ def play(
                     report = result.report
                 fed = step.end
                 advance()
-            return Run(requests, report.information_retention if report else None, report.warnings if report else ())
+            return Run(requests, report.information_retention if report else None)
+
+
+def play_in_full(script: Script, prices: Prices, terms: Terms) -> Run:
+    """The reference, with no budget. Each request is the one before it and more, so it is added up and not built."""
+    till, (system, tools) = Till(prices, terms), script.frame
+    opening = [piece for piece, ref in zip(script.history, script.refs, strict=True) if not ref]
+    fixed = {"system": _whole(sum(piece.tokens for piece in (system, *opening))), "tools": _whole(tools.tokens)}
+    requests, size, start, before = [], system.tokens + tools.tokens, 0, 0
+    for step in script.steps:
+        added = script.history[start : step.end]
+        size += sum(piece.tokens for piece in added)
+        tokens = _whole(size)
+        cached, cost = till.bill(tokens, before, step.at)
+        view = View(start, added, [(index, _KEPT) for index in range(start, step.end)])
+        layers = fixed | {"hot": tokens - sum(fixed.values())}
+        requests.append(Request(tokens, cached, cost, history_tokens=tokens, layers=layers, view=view))
+        start, before = step.end, tokens
+    return Run(requests, retention=1.0)
+
+
+def _whole(tokens: float) -> int:
+    """Rounded as a report does it."""
+    return math.ceil(tokens - 1e-6)
 
 
 def _feed(driver: Driver, journal: Journal, script: Script, index: int) -> None:
@@ -102,6 +130,7 @@ class _Audit:
     def __init__(self, script: Script, till: Till, with_views: bool) -> None:
         self._script = script
         self._till = till
+        self._reader = Pieces(script.format, script.model, script.history)
         self._with_views = with_views
         self._messages: list[Json] = []
         self._pieces: list[Piece] = []
@@ -111,9 +140,9 @@ class _Audit:
     def sent(self, step: Step, result: Result) -> Request:
         script, report = self._script, result.report
         equal = _shared(self._messages, result.messages)  # far cheaper than looking each one up
-        pieces = self._pieces[:equal] + [script.pieces.of(message) for message in result.messages[equal:]]
+        pieces = self._pieces[:equal] + [self._reader.of(message) for message in result.messages[equal:]]
         shared = _shared(self._pieces, pieces)
-        unchanged = self._tokens - sum(piece.tokens for piece in self._pieces[shared:])
+        unchanged = self._tokens - round(sum(piece.tokens for piece in self._pieces[shared:]))
         cached, cost = self._till.bill(report.tokens_after, max(0, min(unchanged, report.tokens_after)), step.at)
         view = View(shared, pieces[shared:], self._new_fates(step, report, pieces)) if self._with_views else View()
         self._messages, self._pieces, self._tokens = result.messages, pieces, report.tokens_after
@@ -124,7 +153,7 @@ class _Audit:
             history_tokens=report.tokens_before,
             folded=report.folded,
             layers=report.layers,
-            missed=out_of_view(step.needs, script.history, pieces, script.frame),
+            missed=out_of_view(step.needs, script.history, [*script.frame, *pieces]),
             view=view,
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -10,10 +11,10 @@ from typing import Any
 
 from ctxfold.driver import meter_for
 from ctxfold.errors import InputError
-from ctxfold.files import UnreadableError, read_text
+from ctxfold.files import UnreadableError, read_file, read_text
 from ctxfold.history import Json
-from ctxfold.inputs import SIZE_LIMIT, read_input
-from ctxfold.inputs.agents import AgentLog, read_agent_log
+from ctxfold.inputs import SIZE_LIMIT, parse_input
+from ctxfold.inputs.agents import read_agent_log
 from ctxfold.journal import Journal
 from ctxfold.records import Attached, Logged, Moved, Pinned, Record, Unpinned, decode
 from ctxfold.stores.base import Shelf
@@ -31,7 +32,7 @@ class Recording:
     format: str | None = None
     times: Sequence[datetime | None] = ()  # one for each message, or none at all
     warnings: Sequence[str] = ()
-    ends_in_request: bool = True  # whether what follows the last reply was sent; in an agent's log it may be /exit
+    by_agent: bool = False  # a coding agent's own log
     # From a store, by the index of a message: the records that bring it, with its ref and the pins of its time.
     records: Mapping[int, Sequence[Record]] = field(default_factory=dict)
 
@@ -46,38 +47,29 @@ def logs_in(folder: Path) -> list[Path]:
 
 
 def from_file(path: str) -> Recording:
-    if log := _agent_log(path):
-        return Recording(
-            name=path,
-            messages=log.messages,
-            system=log.system,
-            model=log.model,
-            format=log.format,
-            times=log.times,
-            warnings=[f"{path}: {warning}" for warning in log.warnings],
-            ends_in_request=False,
-        )
-    read = read_input(path)
+    """A path of "-" is standard input."""
+    name = "standard input" if path == "-" else path
+    try:
+        text = read_text(sys.stdin.buffer, SIZE_LIMIT) if path == "-" else read_file(Path(path), SIZE_LIMIT)
+        read = parse_input(text)
+    except UnreadableError as error:
+        raise InputError(f"{name}: {error}") from None
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror or error}") from None
+    # An `Input` has no times, and they decide whether the cache has expired.
+    log = read_agent_log(text.split("\n"))
+    times = log.times if log and log.messages == read.messages else ()
     return Recording(
-        name=read.name,
+        name=name,
         messages=read.messages,
         system=read.system,
         tools=read.tools,
         model=read.model,
         format=read.format,
-        warnings=read.warnings,
+        times=times,
+        warnings=[f"{name}: {warning}" for warning in read.warnings],
+        by_agent=bool(times),
     )
-
-
-def _agent_log(path: str) -> AgentLog | None:
-    """`read_input` reads these too, but without the times, which decide whether the cache has expired."""
-    if path == "-" or not Path(path).is_file():  # a pipe can be read only once
-        return None
-    try:
-        with Path(path).open("rb") as stream:
-            return read_agent_log(read_text(stream, SIZE_LIMIT).split("\n"))
-    except (UnreadableError, OSError):
-        return None  # `read_input` says why
 
 
 def from_shelf(name: str, shelf: Shelf) -> Recording:

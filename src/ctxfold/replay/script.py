@@ -14,7 +14,7 @@ from ctxfold.intake import is_system
 from ctxfold.log import PLAIN_FORMAT
 from ctxfold.records import Moved
 from ctxfold.replay.needs import Need, Seen
-from ctxfold.replay.pieces import Piece, Pieces, values_in
+from ctxfold.replay.pieces import Frame, Piece, Pieces
 from ctxfold.replay.recording import Recording
 from ctxfold.settings import Settings
 
@@ -32,11 +32,11 @@ class Script:
     recording: Recording
     model: str | None
     format: str
-    pieces: Pieces
     history: Sequence[Piece]
     refs: Sequence[str]  # one for each message; empty for a system message at the front
-    frame: str  # the text of the system prompt and the tools
+    frame: Frame
     steps: Sequence[Step]
+    warnings: Sequence[str]
 
     @property
     def name(self) -> str:
@@ -58,13 +58,18 @@ def script_of(recording: Recording, settings: Settings) -> Script:
     seen = Seen(history)
     steps = [
         Step(end, reply_end, _sent_at(recording, end), seen.needs(end, reply_end))
-        for end, reply_end in _replies(history, recording.ends_in_request)
+        for end, reply_end in _replies(history, ends_in_request=not recording.by_agent)  # such a log may end in /exit
         if end > opening
     ]
     if not steps:
         raise InputError(f"{recording.name}: holds no request to replay")
-    frame = "\n".join(values_in([recording.system, recording.tools]))
-    return Script(recording, model, format, pieces, history, _refs(recording, opening), frame, steps)
+    try:
+        frame = pieces.frame(recording.system, recording.tools)
+    except InputError as error:
+        raise InputError(f"{recording.name}: {error}") from None
+    faults = pieces.faults(messages[: steps[-1].end])
+    warnings = [*recording.warnings, *(f"{recording.name}: the history is mended: {fault}" for fault in faults)]
+    return Script(recording, model, format, history, _refs(recording, opening), frame, steps, warnings)
 
 
 def _replies(history: Sequence[Piece], ends_in_request: bool) -> Iterator[tuple[int, int]]:

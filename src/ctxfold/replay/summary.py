@@ -4,16 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ctxfold.replay.advice import Outcome
 from ctxfold.replay.billing import MILLION
-from ctxfold.replay.comparison import Comparison, Outcome
+from ctxfold.replay.comparison import Comparison
 from ctxfold.replay.figures import as_code, recommended_settings
 
 _MOST_MISSES_SHOWN = 5
 _LONGEST_QUOTE = 60
 _HEADINGS = ("Strategy", "Budget", "Peak", "Total", "Over", "Folds", "Cost", "vs full", "Retention", "Misses")
 _REASONS = {
-    "misses": "It is the cheapest of those that fit and miss least.",
-    "retention": "The replies reuse too little for misses to decide; it is the cheapest of those that retain most.",
+    "misses": "It fits, its misses are at or near the fewest, and nothing as good is much cheaper.",
+    "retention": "Too few replies reuse anything to judge by misses. Nothing that retains as much is much cheaper.",
+    "fits": "Nothing had to be folded. A smaller --budget would tell the strategies apart.",
 }
 
 
@@ -32,6 +34,8 @@ def rows(comparison: Comparison) -> list[tuple[str, ...]]:
 def legend(comparison: Comparison) -> Iterator[str]:
     yield "Peak, Total: input tokens. Over: requests over the budget. Retention: at the last request."
     yield "Misses: requests whose reply used a value or a line that would have been out of view."
+    if comparison.lacks_frame:
+        yield "Not counted: the tool definitions and any system prompt that the agent did not log."
     if len(set(comparison.prices)) > 1:
         yield "Cost: at the prices of each log's model."
     elif comparison.priced:
@@ -60,7 +64,8 @@ def recommendation(comparison: Comparison) -> Iterator[str]:
         yield "No strategy fits every request. Try a larger --budget."
         return
     best = advice.outcome
-    yield f"Recommended: {best.strategy}, with a budget of {best.budget:,}. {_REASONS[advice.basis]}"
+    yield f"Recommended: {best.strategy}, with a budget of {best.budget:,}."
+    yield _REASONS[advice.basis]
     yield f"  {as_code(recommended_settings(comparison, best))}"
 
 

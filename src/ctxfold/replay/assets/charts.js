@@ -33,8 +33,11 @@ function drawChart(id, datasets, format, stacked) {
       elements: { point: { radius: count > 1 ? 0 : 4 } },
       onClick: (event, _, chart) => chooseRequest(Math.round(chart.scales.x.getValueForPixel(event.x)) - 1),
       scales: {
-        x: { ...axis, type: "linear", min: 1, max: Math.max(count, 2), grid: { display: false }, ticks: { ...ticks, precision: 0 } },
-        y: { ...axis, stacked, beginAtZero: true, ticks: { ...ticks, callback: format.axis } },
+        x: {
+          ...axis, type: "linear", min: 1, max: Math.max(count, 2), grid: { display: false },
+          ticks: { ...ticks, precision: 0 }, title: { display: true, text: say("request"), color: color("soft"), padding: 0 },
+        },
+        y: { ...axis, stacked, beginAtZero: true, grace: "3%", ticks: { ...ticks, callback: format.axis } },
       },
       plugins: {
         legend: { display: false },
@@ -60,7 +63,9 @@ function series(label, paint, data, more) {
 function drawTokens() {
   const run = currentRun();
   const areas = LAYERS.filter((layer) => run.layers[layer]?.some(Boolean)).map((layer, index) =>
-    series(say(layer), layer, points(run.layers[layer]), { stack: "layers", fill: index ? "-1" : "origin", borderWidth: 0, order: 2 }),
+    series(say(layer), layer, points(run.layers[layer]), {
+      stack: "layers", fill: index ? "-1" : "origin", borderWidth: 0, order: 2, backgroundColor: `${color(layer)}d9`,
+    }),
   );
   const level = points(run.tokens.map(() => currentOutcome().budget));
   const budget = series(say("budget"), "soft", level, { shape: "dash", borderDash: [5, 4], borderWidth: 1.5, order: 1 });

@@ -33,9 +33,10 @@ const swatch = (paint, shape = "") => painted(element("span", `swatch ${shape}`)
 const whole = (number) => Math.round(number).toLocaleString(state.language);
 const compact = (number) => number.toLocaleString(state.language, { notation: "compact" });
 const percent = (share) => (share === null ? "–" : `${Math.round(share * 100)}%`);
+const price = (dollars) => dollars.toLocaleString("en", { minimumFractionDigits: 2, maximumFractionDigits: 5 });
 
 // Without prices, a cost is in millions of input tokens at the full price.
 function money(cost, places = cost < 1 ? 4 : 2) {
-  if (!data.priced) return compact(Math.round(cost * 1e6));
+  if (!data.priced) return (places ? whole : compact)(Math.round(cost * 1e6));
   return `$${cost.toLocaleString("en", { minimumFractionDigits: places, maximumFractionDigits: places || 4 })}`;
 }

@@ -2,6 +2,9 @@
 
 const OPEN_AT_THE_END = 3; // unchanged messages that are shown without a click
 const LONGEST_OPEN_RUN = 2; // more messages with one fate are grouped
+const ORDINARY = ["fits", "system prompt"]; // reasons that go without saying
+// Inside its own blocks ctxfold escapes these tags, so the first closing tag is the real one.
+const BLOCK = /^<(standing_instructions|folded_history|working_set|recalled)>\n[^]*?\n<\/\1>$/gm;
 
 const textOf = (piece) => piece.lines.map((line) => data.lines[line]).join("\n");
 
@@ -69,36 +72,63 @@ function textBlock(text, wanted) {
   return block;
 }
 
+const badge = (action) => element("span", "badge", say(action === "recalled" ? "broughtBack" : action));
+const why = (reason) => reason && !ORDINARY.includes(reason) && element("span", "why", explain(reason));
+
+// A message that ctxfold wrote, with each of its blocks under its own title.
+function blocksOf(text) {
+  const blocks = [];
+  const add = (name, part) =>
+    part.trim() && blocks.push(element("section", `block ${name}`, element("h4", "", say(`block_${name}`)), textBlock(part)));
+  let end = 0;
+  for (const match of text.matchAll(BLOCK)) {
+    add("own", text.slice(end, match.index).trim());
+    add(match[1], match[0]);
+    end = match.index + match[0].length;
+  }
+  if (!end) return [textBlock(text)];
+  add("own", text.slice(end).trim());
+  return blocks;
+}
+
 function card(piece, { ref, action, reason, wanted }) {
   const heading = element(
     "h3",
     "",
     element("b", "", [ref, say(`role_${piece.role}`)].filter(Boolean).join(" · ")),
-    action && element("span", "badge", say(action === "recalled" ? "broughtBack" : action)),
+    badge(action),
     element("span", "size", say("tokenCount", whole(piece.tokens))),
-    reason && action !== "kept" && element("span", "why", explain(reason)),
+    why(reason),
   );
-  const node = element("article", `message ${action ?? ""}`, heading, textBlock(textOf(piece), wanted));
+  const body = action === "written" ? blocksOf(textOf(piece)) : [textBlock(textOf(piece), wanted)];
+  const node = fill(element("article", `message ${action}`), [heading, ...body]);
   if (ref) node.dataset.ref = ref;
   return node;
+}
+
+function frameRow([name, id]) {
+  const piece = data.pieces[id];
+  const size = element("span", "", say("tokenCount", whole(piece.tokens)));
+  const summary = element("summary", "", element("b", "", say(`frame_${name}`)), badge("kept"), size);
+  return element("details", "group kept", summary, textBlock(textOf(piece)));
 }
 
 const originalCard = (message) => card(message.piece, message);
 
 // Its content is built when it is first opened: a long run has thousands of messages.
-function group(messages, build) {
+function originalGroup(messages) {
   const [first, last] = [messages[0], messages.at(-1)];
   const tokens = messages.reduce((sum, message) => sum + message.piece.tokens, 0);
   const summary = element(
     "summary",
     "",
-    element("b", "", first === last ? first.ref : `${first.ref}–${last.ref}`),
-    element("span", "badge", say(first.action === "recalled" ? "broughtBack" : first.action)),
+    element("b", "", [...new Set([first.ref, last.ref].map((ref) => ref || say("role_system")))].join("–")),
+    badge(first.action),
     element("span", "", `${say("messageCount", messages.length)} · ${say("tokenCount", whole(tokens))}`),
-    first.reason && first.action !== "kept" && element("div", "", explain(first.reason)),
+    why(first.reason),
   );
   const node = element("details", `group ${first.action}`, summary);
-  const open = () => node.children.length > 1 || node.append(fill(element("div", "stack"), build()));
+  const open = () => node.children.length > 1 || node.append(fill(element("div", "stack"), messages.map(originalCard)));
   node.addEventListener("toggle", open);
   if (messages.some((message) => message.wanted)) {
     node.open = true;
@@ -115,7 +145,7 @@ function side(name, nodes) {
 
 function pair({ left, right }) {
   const originals = runsOf(left, (message) => `${message.action} ${message.reason}`).flatMap((run) =>
-    run.length > LONGEST_OPEN_RUN ? group(run, () => run.map(originalCard)) : run.map(originalCard),
+    run.length > LONGEST_OPEN_RUN || run[0].action === "folded" ? originalGroup(run) : run.map(originalCard),
   );
   const standIn = left.length === 1 && left[0].action === "reduced" && right.length === 1;
   const sent = right.map((piece) => card(piece, { action: standIn ? left[0].action : "written" }));
@@ -125,7 +155,7 @@ function pair({ left, right }) {
 function unchangedRows(rows, isLast) {
   const messages = rows.map((row) => row.left[0]);
   const shown = messages.splice(isLast ? -OPEN_AT_THE_END : messages.length > LONGEST_OPEN_RUN ? messages.length : 0);
-  const hidden = messages.length ? [group(messages, () => messages.map(originalCard))] : [];
+  const hidden = messages.length ? [originalGroup(messages)] : [];
   return [...hidden, ...shown.map(originalCard)];
 }
 
@@ -143,7 +173,7 @@ function drawRows(need) {
   const rows = runs.flatMap((run) => (run[0].unchanged ? unchangedRows(run, run === runs.at(-1)) : run.map(pair)));
   const reply = log.pieces.slice(end, log.replyEnds[state.request]).map((id) => data.pieces[id]);
   const said = reply.filter(textOf).map((piece) => card(piece, { action: "reply", wanted: need?.text }));
-  fill(byId("rows"), [...rows, ...said]);
+  fill(byId("rows"), [...Object.entries(log.frame).map(frameRow), ...rows, ...said]);
 }
 
 function drawFacts() {
@@ -192,6 +222,7 @@ function drawInspector(need) {
     input.value = state.request + 1;
   }
   byId("next-fold").disabled = !run.folds.length;
+  byId("next-miss").disabled = !run.misses.length;
   drawFacts();
   drawMissed();
   markNeed(need);

@@ -16,10 +16,17 @@ const LABELS = {
     "It costs {0} of the full history, and misses something in {1} of {2} requests.",
     "费用为完整历史的 {0}，{2} 次请求中有 {1} 次出现遗漏。",
   ],
-  by_misses: ["It is the cheapest of those that fit and miss least.", "在不超预算且遗漏最少的方案中，它最便宜。"],
+  by_misses: [
+    "Its misses are at or near the fewest, and nothing as good is much cheaper.",
+    "它的遗漏最少或接近最少，同样好的方案中也没有明显更便宜的。",
+  ],
   by_retention: [
-    "The replies reuse too little for misses to decide, so it is the cheapest of those that fit and retain most.",
-    "回复很少引用前文，无法凭遗漏判断；在不超预算且保留率最高的方案中，它最便宜。",
+    "Too few replies reuse anything to judge by misses. Nothing that retains as much is much cheaper.",
+    "回复很少引用前文，无法凭遗漏判断；保留率相当的方案中没有明显更便宜的。",
+  ],
+  by_fits: [
+    "Nothing had to be folded. A smaller budget would tell the strategies apart.",
+    "无需任何折叠。调小预算才能看出各策略的差别。",
   ],
   noAdvice: ["No strategy fits every request. Try a larger budget.", "没有一种策略能容纳所有请求，请加大预算。"],
   caveat: [
@@ -27,11 +34,20 @@ const LABELS = {
     "费用为模拟值，仅含输入。回复取自原始记录，真实的智能体可能会有不同的做法。",
   ],
   unpriced: ["No prices are known, so costs are in input tokens at the full price.", "价格未知，费用以全价输入 token 数表示。"],
+  prices: [
+    "Per million tokens: ${0} input, ${1} cache read, ${2} cache write.",
+    "每百万 token 输入 ${0}，读缓存 ${1}，写缓存 ${2}。",
+  ],
+  lacksFrame: [
+    "Tool definitions, and a system prompt that the agent did not log, are not counted.",
+    "工具定义和日志中没有的系统提示未计入。",
+  ],
 
   strategy: ["Strategy", "策略"],
   column_strategy: ["Strategy", "策略"],
   column_budget: ["Budget", "预算"],
   column_cost: ["Input cost", "输入费用"],
+  column_share: ["vs full", "对比 full"],
   column_misses: ["Misses", "遗漏"],
   column_retention: ["Retention", "保留率"],
   column_peak: ["Peak tokens", "峰值 token"],
@@ -72,6 +88,7 @@ const LABELS = {
   refused: ["It could not be built:", "无法生成请求："],
   previous: ["Previous request", "上一次请求"],
   next: ["Next request", "下一次请求"],
+  nextMiss: ["Next miss", "下一处遗漏"],
   nextFold: ["Next fold", "下一次折叠"],
   original: ["Original", "原始历史"],
   sent: ["Sent", "实际发送"],
@@ -91,11 +108,28 @@ const LABELS = {
   pinned: ["pinned", "已固定"],
   broughtBack: ["recalled", "已召回"],
   written: ["written by ctxfold", "由 ctxfold 生成"],
+  frame_system: ["System prompt", "系统提示"],
+  frame_tools: ["Tool definitions", "工具定义"],
+  block_standing_instructions: ["Pinned instructions", "固定的指令"],
+  block_folded_history: ["Summary and exact values", "摘要与准确值"],
+  block_working_set: ["Working set", "工作现状"],
+  block_recalled: ["Recalled excerpts", "召回的片段"],
+  block_own: ["The message itself", "消息原文"],
   reply: ["the recorded reply", "原始回复"],
 };
 
 // The library gives its reasons in English. One that is not listed here is shown as it is.
-const REASONS_IN_CHINESE = {};
+const REASONS_IN_CHINESE = {
+  "among the oldest rounds": "属于最早的几轮",
+  "its standing instructions are pinned": "其中长期有效的指令已固定",
+  "folded, and bears on the request": "已折叠，但与当前请求相关",
+  "carries nothing": "没有实际内容",
+  "needed for the work under way": "当前任务仍然需要",
+  "large tool result": "工具结果过大",
+  "older tool result": "较早的工具结果",
+  "long message": "消息过长",
+  "too large for the budget": "超出预算",
+};
 
 function say(key, ...values) {
   const label = LABELS[key]?.[state.language === "zh" ? 1 : 0] ?? key;
@@ -103,5 +137,9 @@ function say(key, ...values) {
 }
 
 function explain(reason) {
-  return state.language === "zh" ? (REASONS_IN_CHINESE[reason] ?? reason) : reason;
+  if (state.language !== "zh") return reason;
+  const translated = (part) => REASONS_IN_CHINESE[part] ?? part.replace(/^superseded by (.+)/, "已被 $1 取代");
+  return reason.split("; ").map(translated).join("；");
 }
+
+const sentences = (...parts) => parts.filter(Boolean).join(state.language === "zh" ? "" : " ");

@@ -25,13 +25,14 @@ function drawAdvice() {
   const best = data.outcomes[data.advice.outcome];
   const title = element("h2", "", say("advice", best.strategy, whole(best.budget)));
   const figures = say("adviceFigures", percent(best.cost_share), whole(best.misses), whole(data.requests));
-  const reason = element("p", "", `${figures} ${say(`by_${data.advice.basis}`)}`);
-  byId("advice").replaceChildren(element("div", "", title, reason), element("code", "", data.advice.code));
+  const reason = element("p", "", sentences(data.advice.basis !== "fits" && figures, say(`by_${data.advice.basis}`)));
+  byId("advice").replaceChildren(title, reason, element("code", "", data.advice.code));
 }
 
 function drawOutcomes() {
-  const columns = ["strategy", "budget", "cost", "misses", "retention", "peak", "total", "over", "folds"];
+  const columns = ["strategy", "cost", "share", "misses", "retention", "budget", "peak", "total", "over", "folds"];
   const dearest = Math.max(...data.outcomes.map((outcome) => outcome.cost));
+  const cells = (...texts) => texts.map((text) => element("td", "", text));
   const row = (outcome, index) => {
     const bar = painted(element("i"), outcome.strategy);
     bar.style.width = `${(100 * outcome.cost) / (dearest || 1)}%`;
@@ -41,11 +42,9 @@ function drawOutcomes() {
       "tr",
       "",
       element("th", "", button(() => chooseOutcome(index), swatch(outcome.strategy), outcome.strategy), star),
-      element("td", "", whole(outcome.budget)),
-      element("td", "", ...cost, element("small", "", percent(outcome.cost_share))),
-      ...[whole(outcome.misses), percent(outcome.retention), whole(outcome.peak_tokens), whole(outcome.total_tokens)].map(
-        (text) => element("td", "", text),
-      ),
+      element("td", "", ...cost),
+      ...cells(percent(outcome.cost_share), whole(outcome.misses), percent(outcome.retention)),
+      ...cells(...[outcome.budget, outcome.peak_tokens, outcome.total_tokens].map(whole)),
       element("td", outcome.over_budget ? "bad" : "", whole(outcome.over_budget)),
       element("td", "", whole(outcome.folds)),
     );
@@ -77,6 +76,25 @@ function chooseRequest(request, need) {
   state.request = Math.max(0, Math.min(Math.trunc(request) || 0, currentLog().ends.length - 1));
   drawInspector(need);
   moveCursors();
+  writeAddress();
+}
+
+// The address names what is shown, so that a reload keeps it and a colleague can be sent to it.
+let addressTimer;
+function writeAddress() {
+  const { strategy, budget } = currentOutcome();
+  const place = new URLSearchParams({ strategy, budget, log: state.log + 1, request: state.request + 1 });
+  clearTimeout(addressTimer); // Safari refuses to change it as often as a slider moves
+  addressTimer = setTimeout(() => history.replaceState(null, "", `#${place}`), 150);
+}
+
+function readAddress() {
+  const place = new URLSearchParams(location.hash.slice(1));
+  const agrees = (outcome) => ["strategy", "budget"].every((key) => !place.has(key) || place.get(key) === `${outcome[key]}`);
+  if (!agrees(currentOutcome()) && data.outcomes.some(agrees)) state.outcome = data.outcomes.findIndex(agrees);
+  openLog(data.logs[place.get("log") - 1] ? place.get("log") - 1 : 0);
+  if (place.has("request")) state.request = place.get("request") - 1;
+  drawPage();
 }
 
 function chooseOutcome(index) {
@@ -101,7 +119,9 @@ function drawPage() {
   byId("subject").textContent = [subject, say("requestCount", whole(data.requests)), ...data.models].join(" · ");
   byId("language").textContent = say("otherLanguage");
   byId("theme").textContent = say(state.dark ? "light" : "dark");
-  byId("caveat").textContent = [say("caveat"), data.priced ? "" : say("unpriced")].join(" ");
+  const rates = data.prices && ["input", "cache_read", "cache_write"].map((key) => price(data.prices[key]));
+  const prices = data.priced ? rates && say("prices", ...rates) : say("unpriced");
+  byId("caveat").textContent = sentences(say("caveat"), prices, data.lacksFrame && say("lacksFrame"));
   byId("warnings").hidden = !data.warnings.length;
   byId("warnings").firstChild.textContent = say("warningCount", data.warnings.length);
   fill(byId("warnings").lastChild, data.warnings.map((warning) => element("li", "", warning)));
@@ -113,6 +133,7 @@ function drawPage() {
 
 function openLog(index) {
   state.log = index;
+  byId("log").value = index;
   state.request = currentRun().folds[0] ?? currentLog().ends.length - 1;
 }
 
@@ -141,8 +162,13 @@ listen("next-fold", "click", () => {
   const { folds } = currentRun();
   chooseRequest(folds.find((request) => request > state.request) ?? folds[0]);
 });
+listen("next-miss", "click", () => {
+  const { misses } = currentRun();
+  const [request, missed] = misses.find(([request]) => request > state.request) ?? misses[0];
+  chooseRequest(request, needOf(missed[0]));
+});
+addEventListener("hashchange", readAddress);
 
 fill(byId("log"), data.logs.map((log, index) => new Option(log.name, index)));
 byId("log-choice").hidden = data.logs.length < 2;
-openLog(0);
-drawPage();
+readAddress();
