@@ -9,7 +9,7 @@ from datetime import UTC, datetime, timedelta
 
 import anyio
 import httpx
-from anyio.to_thread import run_sync
+from anyio.to_thread import current_default_thread_limiter, run_sync
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.requests import ClientDisconnect, Request
 from starlette.routing import Router
@@ -31,6 +31,7 @@ from ctxfold.stores import open_store
 
 IDLE_SECONDS = 3600  # after which a conversation leaves the memory
 SWEEP_SECONDS = 600
+THREADS_WITH_MODELS = 256  # a request holds one while it waits for a summary or for vectors
 MEMORY_RETENTION = timedelta(days=1)  # a store in memory must not grow for ever
 _JSON = [(b"content-type", b"application/json")]
 
@@ -64,11 +65,11 @@ class Proxy:
                 self._telemetry.record(client.line)
 
     async def _answer_own(self, request: Request, client: Downstream) -> None:
-        if request.scope["path"] == "/health":  # for probes, which carry no token and name any host
-            await client.whole(200, _JSON, b'{"status":"ok"}')
-            return
         headers = request.headers
         guard.refuse_browsers(headers, self._options)
+        if request.scope["path"] == "/health":  # a probe carries no token
+            await client.whole(200, _JSON, b'{"status":"ok"}')
+            return
         bearer = headers.get("authorization", "").removeprefix("Bearer ")
         guard.require_token(headers.get(guard.TOKEN_HEADER, bearer), self._options)
         kind = [(b"content-type", CONTENT_TYPE_LATEST.encode())]
@@ -91,7 +92,9 @@ class Proxy:
 
     @asynccontextmanager
     async def _running(self, _: object) -> AsyncIterator[None]:
-        services = self._services
+        services, settings = self._services, self._options.settings
+        if settings.summarizer or settings.embedder:
+            current_default_thread_limiter().total_tokens = THREADS_WITH_MODELS
         try:
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._sweep)
@@ -99,7 +102,7 @@ class Proxy:
                 tasks.cancel_scope.cancel()
         finally:
             await services.upstream.close()
-            services.chats.evict(unused_for=0)
+            await services.chats.evict(unused_for=0)
             services.store.close()
 
     async def _sweep(self) -> None:
@@ -107,7 +110,7 @@ class Proxy:
         retention = self._options.retention or (MEMORY_RETENTION if in_memory else None)
         seconds = retention.total_seconds() if retention else float("inf")
         while True:
-            self._services.chats.evict(unused_for=min(IDLE_SECONDS, seconds))
+            await self._services.chats.evict(unused_for=min(IDLE_SECONDS, seconds))
             try:
                 if retention:
                     await run_sync(self._services.store.prune, datetime.now(UTC) - retention)

@@ -10,6 +10,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 import anyio
+from anyio.to_thread import run_sync
 from msgspec import structs
 
 from ctxfold.calibration import learned_ratio
@@ -17,7 +18,7 @@ from ctxfold.driver import Driver
 from ctxfold.history import Json
 from ctxfold.proxy.apis.base import Api
 from ctxfold.proxy.detours import Detours
-from ctxfold.records import Calibrated
+from ctxfold.records import Calibrated, Moved
 from ctxfold.report import Report
 from ctxfold.settings import Settings
 from ctxfold.stores.base import Shelf, Store
@@ -60,6 +61,10 @@ class Chat(Driver):
         model = self.settings.model or ""
         return Measure(model, report._request.tokens, report._scene.log.ratios.get(model))
 
+    @staticmethod
+    def has_attachments(report: Report) -> bool:
+        return any(m.attachments or any(r.attachments for r in m.results) for m in report._request.messages)
+
     def calibrate(self, measure: Measure, reported: int) -> None:
         with self._lock:
             for log in self._attempts():
@@ -74,6 +79,13 @@ class Chat(Driver):
             for log in self._attempts():
                 if self._journal.write([structs.replace(fold, last=log.last)]):
                     return
+
+    def undo_graft(self, report: Report) -> bool:
+        """Whether the history was taken for the end of a longer one. If so, the next fit reads it from the root."""
+        if report._start:
+            with self._lock:
+                any(self._journal.write([Moved(last=0)]) for _ in self._attempts())
+        return bool(report._start)
 
     def is_at(self, report: Report) -> bool:
         """Whether the branch that was last read is this request's. Another replica may have moved it."""
@@ -122,9 +134,9 @@ class Chats:
                 yield seat
         finally:
             seat.users -= 1
-            self.evict()
+            await self.evict()
 
-    def evict(self, unused_for: float = float("inf")) -> None:
+    async def evict(self, unused_for: float = float("inf")) -> None:
         """Closes those that are over the bounds, and those unused for so many seconds."""
         limit, count, size, leaving = time.monotonic() - unused_for, len(self._seats), self._size, []
         for key, seat in self._seats.items():
@@ -134,6 +146,6 @@ class Chats:
                 leaving.append(key)
                 count, size = count - 1, size - seat.size
         self._size = size
-        for key in leaving:
-            if chat := self._seats.pop(key).chat:
-                chat.close()
+        with anyio.CancelScope(shield=True):
+            for chat in filter(None, [self._seats.pop(key).chat for key in leaving]):
+                await run_sync(chat.close)  # it may have a summary to store

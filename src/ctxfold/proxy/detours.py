@@ -69,7 +69,9 @@ class Detours:
 
     def _merit(self, way: _Way, following: Sequence[Json]) -> tuple[int, bool, int]:
         """The way that this history took before; for a new reply, that of the latest try."""
-        known = next((self._child(way.last, message) for message in (*way.rest, *following[:1])), None)
+        known: int | None = way.last
+        for message in (*way.rest, *following[:1]):
+            known = known and self._child(known, message)
         return known or 0, way.last == self.log.last, way.last
 
     def _child(self, parent: int, message: Json) -> int | None:

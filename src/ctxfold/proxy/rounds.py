@@ -35,18 +35,17 @@ class Rounds:
                 again = await self._take(response)
 
     async def _take(self, response: httpx.Response) -> bool:
-        kind = response.headers.get("content-type", "").lower()
         if self._turn.counts:
             await self._exchange.relay(response, self._report())
-        elif response.is_success and ("event-stream" in kind or (self._turn.streams and not kind)):
+            return False
+        kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        streamed = response.is_success and self._turn.streams
+        if (response.is_success and kind == "text/event-stream") or (streamed and not kind):
             return await self._take_stream(response)
-        elif response.is_success and self._turn.streams and kind.partition(";")[0] != "application/json":
-            if self._client.started:
-                return await self._take_body(response)
-            await self._exchange.relay(response, self._report())  # a stream of a kind that we cannot read
-        else:
-            return await self._take_body(response)
-        return False
+        if streamed and kind != "application/json" and not self._client.started:  # no stream that we can read
+            await self._exchange.relay(response, self._report())
+            return False
+        return await self._take_body(response)
 
     async def _take_body(self, response: httpx.Response) -> bool:
         turn, content = self._turn, await response.aread()
@@ -79,10 +78,12 @@ class Rounds:
             shown: list[bytes] = []
             for event in splitter.feed(chunk):
                 data = wire.load_object(text := wire.data_of(event))
-                if data and not splice.began and (error := _error_in(data)) and await self._mend(200, error):
-                    await self._client.write(b"".join(shown))
-                    splice.usage = {}
-                    return True
+                if data and not splice.began and (error := _error_in(data)):
+                    if await self._mend(200, error):
+                        await self._client.write(b"".join(shown))
+                        splice.usage = {}
+                        return True
+                    splice.began = True  # the client gets this error, and so no later one is mended
                 event = self._shown(event, text, data)
                 if splice.ended and again is None:  # first, since the client's next request may follow at once
                     await self._client.write(b"".join(shown))

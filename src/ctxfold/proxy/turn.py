@@ -88,13 +88,14 @@ class Turn:
             chat.calibrate(self.measure, overflow.input_tokens)
         if is_excessive(overflow.output_tokens, overflow.window):
             return
-        refused, size = self.content, self.result.report.tokens_after
+        refused, report = self.content, self.result.report
         if overflow.window or overflow.input_tokens:
             self._refit(chat)
         if self.content == refused:
-            guess = max(int(size * GUESSED_SHARE), 1)
+            guess = max(int(report.tokens_after * GUESSED_SHARE), 1)
             self._lessons = replace(self._lessons, most_input=guess)
-            self.guess = None if overflow.in_bytes else guess
+            # Our count of a file may be far off, and must not become the limit of every other conversation.
+            self.guess = None if overflow.in_bytes or chat.has_attachments(report) else guess
             self._refit(chat, forced=True)  # or the next request, under its usual budget, would undo the fold
 
     def unsign(self, chat: Chat) -> None:
@@ -156,7 +157,11 @@ class Turn:
         if forced:
             chat.fold()
         system = self._body.get(self.api.system_key) if self.api.system_key else None
-        return chat.fit(self._history, system=system, tools=self._tools, compacted=self.caller.compacts)
+        while True:
+            result = chat.fit(self._history, system=system, tools=self._tools, compacted=self.caller.compacts)
+            # Without an id, what the client did not send may be another chat's.
+            if self.caller.conversation or not chat.undo_graft(result.report):
+                return result
 
     def _refit(self, chat: Chat, *, forced: bool = False) -> None:
         result = self._fit(chat, forced=forced)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import urllib.request
 from collections.abc import Collection, Iterable
+from functools import cache
 
 import httpx
 from starlette.requests import Request
@@ -20,6 +21,7 @@ CONNECT_SECONDS = 15
 _POOL = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4)
 # What stands for /v1 in a base URL: /v1 itself, Zhipu's /v4, Gemini's /v1beta/openai.
 _VERSION = re.compile(rb"/v\d\w*(?:/openai)?$")
+_tls = cache(httpx.create_ssl_context)
 _HOP_BY_HOP = frozenset(
     (b"connection", b"keep-alive", b"proxy-authenticate", b"proxy-authorization", b"proxy-connection", b"te")
 ) | {b"trailer", b"transfer-encoding", b"upgrade", b"expect"}
@@ -57,7 +59,7 @@ class Upstream:
         direct = is_loopback(url.host) or urllib.request.proxy_bypass(url.host)
         # A bare transport adds no headers, keeps no cookies and follows no redirects.
         proxy = None if direct else urllib.request.getproxies().get(url.scheme)
-        self._transport = httpx.AsyncHTTPTransport(limits=_POOL, proxy=proxy)
+        self._transport = httpx.AsyncHTTPTransport(_tls(), limits=_POOL, proxy=proxy)
         self.name = f"{url.scheme}://{url.netloc.decode()}{self._root.decode()}"
 
     def url_for(self, request: Request, *, is_api: bool) -> httpx.URL:

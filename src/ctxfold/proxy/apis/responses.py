@@ -40,6 +40,7 @@ class ResponsesSplice(Splice):
         self._output: list[Json] = []  # what was shown in earlier rounds
         self._items: list[Json] = []
         self._sequence: int | None = None
+        self._id: Any = None
         super().__init__(hides=hides)
 
     def _reset(self) -> None:
@@ -62,10 +63,10 @@ class ResponsesSplice(Splice):
     def _shown_event(self, event: Json) -> Json | None:
         kind, response = event.get("type"), as_object(event.get("response"))
         if kind in _OPENING:
-            self.opened = True
             if self._continues:
                 return None
-            return changed(event, response=_without_tool(response)) if self.hides else event
+            self.opened, self._id = True, response.get("id")
+            return changed(event, response=_without_tool(response)) if self.hides and response else event
         if kind in _CLOSING:
             return self._ending(event, response)
         item = as_object(event.get("item"))
@@ -80,8 +81,10 @@ class ResponsesSplice(Splice):
         self._items = self._items or objects_in(response.get("output"))
         if self.goes_on:
             return None
+        if self._continues:  # the SDK refuses a stream whose id changes
+            response = {**response, "id": self._id}
         if not self.hides:
-            return event
+            return changed(event, response=response) if response else event
         output = objects_in(response.get("output")) or self._items
         response = _without_tool(response) | {"output": self._output + [i for i in output if not _is_recall(i)]}
         return {**event, "response": response | ({"usage": summed(self.spent, self.usage)} if self.spent else {})}
