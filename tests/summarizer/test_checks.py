@@ -42,7 +42,7 @@ def kept(reply, source="", tokens=200, **flags):
         ("on version 2.4.1", "It runs v2.4.1."),
         ("on v2.4.1", "It runs 2.4.1."),
         ("ticket inc-2291", "The ticket is INC-2291."),
-        ("postgres", "One PostgreSQL server does input/output."),
+        ("postgres", "One PostgreSQL server does read/write/delete."),
         ("", "1. It is first in a list."),
     ],
 )
@@ -62,6 +62,7 @@ def test_a_value_written_another_way_is_fine(source, sentence):
         ("ticket INC-2291 and 229 more", "The ticket is INC-229."),
         ("commit 9f3c2ab", "The commit is 9f3c2ac."),
         ("open src/app.py", "It edited src/main.py."),
+        ("open billing/app.py", "It edited billing/utils."),
         ("open src/myapp.py", "It edited app.py."),
         ("see https://example.com/a", "See https://example.com/b."),
         ("on 2.4.1, with 3 more", "It runs 2.4.3."),

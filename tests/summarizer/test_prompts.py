@@ -54,8 +54,8 @@ def test_a_digest_is_written_once_for_the_question_from_the_reduced_output():
     lines = [f"2024-05-01 10:00:{n % 60:02} INFO row {n} copied" for n in range(2000)]
     lines[1500] = "2024-05-01 10:25:00 ERROR import failed: ECONNRESET"
     messages = [user("Why did the import fail?"), call("c", "logs"), result("c", "\n".join(lines)), assistant("Seen.")]
-    with ctxfold.Conversation(budget=4000, summarizer=model, summarizer_digests=True) as chat:
-        for turns in (40, 80):
+    with ctxfold.Conversation(budget=10_000, summarizer=model, summarizer_digests=True) as chat:
+        for turns in (100, 200):
             fitted = chat.fit([*messages, *small_talk(turns)[:-1]])
             assert f"[m3] logs {{}}:\n{digest}" in text_of(fitted.messages)
     [prompt] = [prompt for prompt in model.prompts if "<question>" in prompt]

@@ -5,13 +5,16 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
+from ctxfold.folding import wording
 from ctxfold.folding.scene import Scene, WantedDigest
+from ctxfold.folding.shorten import Piece
 from ctxfold.log import Log
-from ctxfold.records import Summarized
+from ctxfold.records import Shortened, Summarized
 from ctxfold.text.sentences import sentence_spans
 from ctxfold.text.tokens import Tokenizer
 from ctxfold.text.words import terms
 
+LEAST_DIGEST_TOKENS = 30
 SAME_RULE = 0.6  # the share of a pin's words that a sentence must have to restate it
 
 _HEADING = re.compile(r"[-* ]*[^\W\d_]{2,12}(?:: |：)")
@@ -35,7 +38,7 @@ def summary(scene: Scene, cut: int, tokens: int) -> tuple[str, int]:
 
 def digest(scene: Scene, wanted: WantedDigest) -> str:
     """The written digest of a text that is over its tokens, or nothing."""
-    if scene.wanted is None or not scene.settings.summarizer_digests:
+    if scene.wanted is None or not scene.settings.summarizer_digests or wanted.tokens < LEAST_DIGEST_TOKENS:
         return ""
     if scene.tokenizer.fits(wanted.text, wanted.tokens):
         return ""
@@ -44,6 +47,18 @@ def digest(scene: Scene, wanted: WantedDigest) -> str:
         return whole_sentences(found.text, wanted.tokens, scene.tokenizer)
     scene.wanted.digests[key] = wanted
     return ""
+
+
+def shortened(scene: Scene, piece: Piece, tokens: int, reason: str) -> Shortened | None:
+    """The written digest in place of a long text, if there is one."""
+    if scene.wanted is None or piece.attachments:
+        return None
+    note = wording.left_out("A digest; the full text is", piece.ref)
+    room = tokens - scene.tokenizer.count(note) - 1
+    text = digest(scene, WantedDigest(piece.entry, piece.result, piece.text, piece.call, room))
+    if not text:
+        return None
+    return Shortened(entry=piece.entry.number, result=piece.result, text=f"{text}\n{note}", reason=reason)
 
 
 def whole_sentences(text: str, tokens: int, tokenizer: Tokenizer) -> str:

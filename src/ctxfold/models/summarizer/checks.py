@@ -66,7 +66,7 @@ _OFFER = re.compile(
 )
 _LIST_MARK = re.compile(r"\A\s*(?:\d\d?(?:[.)](?=\s)|、)|[(（]\d\d?[)）])")
 _QUANTITY = re.compile(r"\d[\d.,]*(?:-\d[\d.,]*)?-?[a-z]{0,7}")  # 250ms, 10-15
-_ALTERNATIVES = re.compile(r"[a-z]+/[a-z]+")  # input/output
+_ALTERNATIVES = re.compile(r"(?!(?:src|lib|tests?|docs|app|bin|etc|usr|var)/)([a-z]+/)[a-z/]+")  # read/write
 _GOES_ON = re.compile(r"[a-z0-9_]|[./-][0-9]")
 
 
@@ -144,9 +144,15 @@ class _Source:
         for name in (_plain(value.text) for value in find_values(sentence) if _is_literal(value)):
             if self._has(name.removeprefix("./").rstrip("/")) or self._has(re.sub(r"\A[#v](?=\d)", "", name)):
                 rest = rest.replace(name, " ")
-            elif not (_QUANTITY.fullmatch(name) and name.count(".") < 2) and not _ALTERNATIVES.fullmatch(name):
+            elif not self._is_prose(name):
                 return False
         return all(not values.isdisjoint(self._numbers) for values in numbers.stated(rest))
+
+    def _is_prose(self, name: str) -> bool:
+        """Whether it only looks like an id or a path."""
+        if words := _ALTERNATIVES.fullmatch(name):
+            return words[1] not in self._text  # else the source knows its first word as a folder
+        return _QUANTITY.fullmatch(name) is not None and name.count(".") < 2
 
     def _has(self, name: str) -> bool:
         """INC-229 is not in INC-2291."""

@@ -15,6 +15,7 @@ from ctxfold.folding.task import question_of
 from ctxfold.folding.written import latest_summary
 from ctxfold.log import Log
 from ctxfold.models.summarizer.clients import client_for
+from ctxfold.models.summarizer.transcript import size_of
 from ctxfold.models.summarizer.worker import Worker
 from ctxfold.models.summarizer.writer import DigestOrder, SummaryOrder, Writer
 from ctxfold.records import Record
@@ -26,6 +27,7 @@ from ctxfold.settings import Settings
 LEAD_REQUESTS, LEAD_SHARE = 2, 0.1
 GROWTH_MEMORY = 0.7  # how slowly one large turn is forgotten
 LEAST_NEW_SHARE = 0.1  # of the budget: less than this is not worth a call, and joins the next summary
+MOST_UNREAD_SHARE = 0.4  # of the budget: up to this much, a fold does not wait for the summary to catch up
 MOST_DIGESTS = 16  # for one fold, the newest first
 
 
@@ -122,7 +124,7 @@ class Summarizer:
             with suppress(BudgetError):
                 outcome = try_fold(scene)
         summary, digests = _orders(scene, outcome)
-        if summary and summary.previous and summary.size < limits.budget * LEAST_NEW_SHARE:
+        if summary and summary.previous and size_of(summary.entries) < limits.budget * LEAST_NEW_SHARE:
             summary = None
         self._prepared |= self._start(summary, digests)
 
@@ -161,11 +163,10 @@ def _orders(scene: Scene, outcome: Outcome) -> tuple[SummaryOrder | None, list[D
 
 
 def _is_much(scene: Scene, order: SummaryOrder) -> bool:
-    """Whether more of what this fold takes is unread than was read ahead."""
+    """Whether more is unread than was read ahead, and too much to leave to extracts."""
     if not order.previous:
         return True
     log = scene.log
     last_cut = next((fold.cut for fold in reversed(log.folds) if log.on_line(fold.anchor)), 0)
-    ahead = sum(entry.message.tokens for entry in log.entries(last_cut, order.entries[0].depth))
-    unread = sum(entry.message.tokens for entry in order.entries if entry.depth >= last_cut)
-    return unread > max(ahead, scene.limits.budget * LEAST_NEW_SHARE) and not scene.limits.slides
+    ahead = size_of(log.entries(last_cut, order.entries[0].depth))
+    return size_of(order.entries) > max(ahead, scene.limits.budget * MOST_UNREAD_SHARE)

@@ -87,6 +87,11 @@ class Transcript:
         return reduced(text, tokens, ref, self._question, call, self._tokenizer, self._reducers)
 
 
+def size_of(entries: Sequence[Entry]) -> int:
+    """About as many tokens as the summarizer would read of them."""
+    return sum(min(e.message.tokens, OUTPUT_TOKENS if e.voice is Voice.TOOL else SPEECH_TOKENS) for e in entries)
+
+
 def reduced(
     text: str, tokens: int, ref: str, question: str, call: Call | None, tokenizer: Tokenizer, reducers: Reducers
 ) -> str:

@@ -49,10 +49,6 @@ class SummaryOrder:
     question: str  # the request that was being worked on when they began
     tokens: int
 
-    @property
-    def size(self) -> int:
-        return sum(entry.message.tokens for entry in self.entries)
-
 
 @dataclass(frozen=True, slots=True)
 class DigestOrder:
