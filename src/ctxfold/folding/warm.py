@@ -17,7 +17,7 @@ from ctxfold.reducers import reduce
 from ctxfold.rounds import rounds_of
 
 # Shares of the room left after the pins. The ledger takes all that the others leave.
-SUMMARY_SHARE, DIGEST_SHARE = 0.3, 0.2
+SUMMARY_SHARE, DIGEST_SHARE = 0.25, 0.15
 CHOSEN_SUMMARY_SHARE = 0.6  # when `summary_tokens` asks for more
 MOST_SUMMARY_TOKENS = 2000
 WRITTEN_SHARE = 0.75  # of the summary, when the summarizer has yet to read the last of what is folded

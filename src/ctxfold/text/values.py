@@ -115,6 +115,8 @@ def find_values(text: str) -> Iterator[Value]:
         if shape == "run":
             if found[0] in "._" and _DOCUMENT.search(found) and (stem := _CHINESE_STEM.search(text, start - 12, start)):
                 found, start = stem[0] + found, stem.start()
+            elif found[0] == "." and text.endswith((")", "]"), 0, start):  # the method in load().get_doc
+                found, start = found[1:], start + 1
             kind = _kind_of(found)
         else:
             found = found.rstrip(".,;:!?*") if shape == "link" else found

@@ -57,6 +57,8 @@ def describe(call: Call) -> Description:
         shown = command.partition(" ")[0]
     else:
         shown = _opening(command)
+    if command is not None and (shown == command or (file and _VIEWER.match(command))):
+        rest = {key: value for key, value in rest.items() if key not in _COMMAND_KEYS}
     return Description(f"{name}({shown})" if shown else name, shown, file, rest, acts)
 
 

@@ -78,7 +78,7 @@ class Reading:
         for value in find_values(text):
             if value.kind in SELF_EXPLAINING:
                 names.append(value.text)
-            elif value.text not in others and value.text not in source.values and not _is_position(text, value):
+            elif value.text not in others and value.text not in source.values and not is_position(text, value):
                 others[value.text] = value
         ids_first = sorted(others.values(), key=lambda value: value.kind is not Kind.ID)[:MOST_PHRASES]
         self.phrases(text, sorted(ids_first, key=lambda value: value.start), source, 0.0)
@@ -137,9 +137,9 @@ class Reading:
                 sightings[value] = max(weight, interest.FAULT) if value.endswith(_FAULT_ENDINGS) else weight
 
 
-def _is_position(text: str, value: Value) -> bool:
-    """A line number in a traceback or an editing command, which the next edit makes wrong."""
-    return value.kind is Kind.NUMBER and text.endswith(("line ", "-n '"), 0, value.start)
+def is_position(text: str, value: Value) -> bool:
+    """A line number in a traceback, a command or a remark, which the next edit makes wrong."""
+    return value.kind is Kind.NUMBER and text.endswith(("line ", "Line ", "lines ", "-n '"), 0, value.start)
 
 
 def clipped(text: str) -> str:

@@ -8,7 +8,7 @@ from ctxfold.folding.ledger import interest
 from ctxfold.folding.ledger.changes import Changes
 from ctxfold.folding.ledger.notes import RECORD, Note
 from ctxfold.folding.ledger.phrases import lead_in
-from ctxfold.folding.ledger.reading import SELF_EXPLAINING, Reading, clipped
+from ctxfold.folding.ledger.reading import SELF_EXPLAINING, Reading, clipped, is_position
 from ctxfold.folding.ledger.unpinned import Unpinned
 from ctxfold.history import Round, Voice
 from ctxfold.rounds import own_words
@@ -59,6 +59,7 @@ class Speech:
                 names = (value.text for value in values if value.kind in SELF_EXPLAINING and value.text not in banned)
                 reading.list_names(names, source, weight)
                 values = [value for value in values if value.kind not in SELF_EXPLAINING]
+            values = [value for value in values if by_user or not is_position(sentence, value)]
             bare = len(values) == 1 and len(sentence) - len(values[0].text) <= LIST_ITEM_SLACK
             for note in reading.phrases(sentence, values, heading if heading and bare else source, weight, banned):
                 self._notes.setdefault(note.values[0], []).append(note)
