@@ -64,7 +64,8 @@ class Handler(BaseHTTPRequestHandler):
     def _shaped(self, text):
         if self.path.endswith("/messages"):
             blocks = [{"type": "thinking", "thinking": "Hmm."}, {"type": "text", "text": text}]
-            return {"content": blocks, "stop_reason": "end_turn", "usage": {"input_tokens": 700, "output_tokens": 20}}
+            usage = {"input_tokens": 100, "cache_read_input_tokens": 600, "output_tokens": 20}
+            return {"content": blocks, "stop_reason": "end_turn", "usage": usage}
         choice = {"message": {"role": "assistant", "content": text}, "finish_reason": "stop"}
         return {"choices": [choice], "usage": {"prompt_tokens": 700, "completion_tokens": 20}}
 

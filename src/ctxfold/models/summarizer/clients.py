@@ -29,8 +29,8 @@ class Reply:
     text: str
     cut_short: bool = False  # it ran into the limit on its tokens
     refused: bool = False
-    input_tokens: int | None = None
-    output_tokens: int | None = None
+    input_tokens: int = 0  # 0 if they were not reported
+    output_tokens: int = 0
 
 
 class Client(ABC):
@@ -103,7 +103,7 @@ class OpenAIChat(_Endpoint):
         choice = answer["choices"][0]
         message, reason = choice["message"], choice.get("finish_reason")
         refused = bool(message.get("refusal")) or reason == "content_filter"
-        tokens = _tokens(answer, "prompt_tokens", "completion_tokens")
+        tokens = _tokens(answer, "prompt_tokens"), _tokens(answer, "completion_tokens")
         return Reply(_text(message.get("content")), reason == "length", refused, *tokens)
 
 
@@ -120,7 +120,8 @@ class AnthropicMessages(_Endpoint):
     def _read(self, answer: Any) -> Reply:
         text, reason = _text(answer["content"]), answer.get("stop_reason")
         cut_short = reason in ("max_tokens", "model_context_window_exceeded")
-        return Reply(text, cut_short, reason == "refusal", *_tokens(answer, "input_tokens", "output_tokens"))
+        read = _tokens(answer, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+        return Reply(text, cut_short, reason == "refusal", read, _tokens(answer, "output_tokens"))
 
 
 class Function(Client):
@@ -201,7 +202,7 @@ def _text(content: Any) -> str:
     return "".join(block["text"] for block in content if block.get("type") == "text")
 
 
-def _tokens(answer: Json, *names: str) -> list[int | None]:
+def _tokens(answer: Json, *names: str) -> int:
     usage = answer.get("usage")
     counts = (usage.get(name) if isinstance(usage, dict) else None for name in names)
-    return [count if isinstance(count, int) else None for count in counts]
+    return sum(count for count in counts if isinstance(count, int))
