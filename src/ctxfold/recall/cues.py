@@ -80,7 +80,7 @@ _PERSONAL = "|".join(
     (
         r"\b(?:did|was|were|have|had|am) (?:i|we)\b|\b(?:my|our)\b",
         r"\b(?:wh(?:at|en|ere|ich|o)|how (?:many|much|often|long))\b[^.?]{0,30}\b(?:do|are) (?:i|we)\b",
-        r"\b(?:wh(?:at|ere|ich|o)|how (?:many|much))(?:['’]d)?(?: \w+){0,2} (?:i|we) (?!should|can|could|need|must|want)",
+        r"\b(?:wh(?:at|ere|ich|o)|how (?:many|much))(?:['’]d)?(?: \w+){0,2} (?:i|we) (?!should|can|could|need|want)",
         r"(?<![帮给请教诉替让])(?:我|咱)(?!想|要|该|应该|需要|可以|能|怎么|如何)",
     )
 )
