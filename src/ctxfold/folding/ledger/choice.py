@@ -127,9 +127,10 @@ def _asked_for(notes: Sequence[Note], question: str) -> set[Note]:
     wanted = (term for term in dict.fromkeys(terms(question[:2000])) if len(term) > (3 if term.isascii() else 1))
     texts = [note.text.lower() for note in notes]
     joined, ends = "\n".join(texts), list(accumulate(len(text) + 1 for text in texts))
-    asked = set()
+    asked: set[Note] = set()
     for term in islice(wanted, MOST_TERMS):
-        places, place = [], joined.find(term)
+        places: list[int] = []
+        place = joined.find(term)
         while place >= 0 and len(places) <= RARE:
             places.append(place)
             place = joined.find(term, place + 1)
