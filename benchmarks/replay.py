@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-REQUESTS, REQUESTS_A_TURN, FILES, BUDGET = 430, 5, 24, 32_000
+REQUESTS, REQUESTS_A_TURN, FILES, BUDGET = 430, 5, 38, 32_000
 NOUNS = "order payment cache worker queue invoice ledger session theme cursor border token window parser route"
 
 

@@ -58,6 +58,11 @@ def test_a_short_line_may_be_written_afresh():
     assert misses(after_a_lookup("return None", call("c2", "edit", new="return None"))) == []
 
 
+def test_the_header_of_a_patch_is_no_line_but_its_path_is_a_value():
+    header = "*** Update File: web/styles.css"
+    assert misses(after_a_lookup(header, call("c2", "patch", input=header))) == [(6, "value", "web/styles.css", "m3")]
+
+
 def test_chinese_values_are_misses_too():
     assert misses(after_a_lookup("场租是26000元。", assistant("那就付26000元吧。"))) == [(6, "value", "26000元", "m3")]
 

@@ -158,7 +158,7 @@ def test_markup_in_a_log_stays_text(show):
     page.locator("#misses button").first.click()
     open_all(page)
     assert page.locator("[data-ref=m3] pre").text_content() == MARKUP
-    assert page.locator("#log option").first.text_content() == logs[0]
+    assert page.locator("#log option").first.text_content() == f"{logs[0]} · misses: 1"
     assert MARKUP in page.locator("#subject").text_content()
     assert page.evaluate("window.ran") is None
     assert page.locator("body :is(img, svg, iframe, style, a)").count() == 0
@@ -190,7 +190,7 @@ def test_it_works_by_keyboard(show):
 
 def test_a_reload_keeps_the_log_the_strategy_and_the_request(show):
     page = show(saved(HISTORY), saved(small_talk(3), "b.json"), *TWO_TURNS, place="#log=9&request=x&strategy=none")
-    page.select_option("#log", label="b.json")
+    page.select_option("#log", label="b.json · misses: 0")
     page.select_option("#run", label="full · 50,000")
     go_to(page, 2)
     expect(page).to_have_url(re.compile("#strategy=full&budget=50000&log=2&request=2$"))

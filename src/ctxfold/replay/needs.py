@@ -15,6 +15,7 @@ from ctxfold.text.values import exact_values
 SHORTEST_LINE_BYTES = 24
 # What tools put in front of a line of a file: its number, grep's `path:12:`, or the sign of a diff.
 _LINE_PREFIX = re.compile(r"\s*+(?:[\w./-]{1,200}+:(?=\d))?+(?:\d++[\t→|:-])?+[+-]?+\s*+")
+_PATCH_HEADER = "*** "  # "*** Update File: a.py" is the tool's syntax; the path in it is a value
 _LETTER = re.compile(r"[^\W\d_]")
 _WORD_CHARACTER = re.compile(r"[A-Za-z0-9_]")
 
@@ -52,6 +53,8 @@ class Seen:
 def _quotable(text: str) -> Iterator[tuple[str, Kind]]:
     for line in text.split("\n"):
         line = _LINE_PREFIX.sub("", line, count=1).rstrip()
+        if line.startswith(_PATCH_HEADER):
+            continue
         if len(line.encode(errors="replace")) >= SHORTEST_LINE_BYTES and _LETTER.search(line):
             yield line, "line"
     for value in exact_values(text):

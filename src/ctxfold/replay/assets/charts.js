@@ -35,7 +35,8 @@ function drawChart(id, datasets, format, stacked) {
       scales: {
         x: {
           ...axis, type: "linear", min: 1, max: Math.max(count, 2), grid: { display: false },
-          ticks: { ...ticks, precision: 0 }, title: { display: true, text: say("request"), color: color("soft"), padding: 0 },
+          ticks: { ...ticks, precision: 0, includeBounds: count < 10 },
+          title: { display: true, text: say("request"), color: color("soft"), padding: 0 },
         },
         y: { ...axis, stacked, beginAtZero: true, grace: "3%", ticks: { ...ticks, callback: format.axis } },
       },
@@ -89,7 +90,7 @@ function drawCost() {
     const reference = outcome.strategy === "full" ? { shape: "dash", borderDash: [5, 4] } : {};
     return series(outcome.strategy, outcome.strategy, costs, { borderWidth: index === state.outcome ? 3 : 1.5, ...reference });
   });
-  drawChart("cost", datasets, { axis: (cost) => money(cost, 0), exact: (cost) => money(cost) }, false);
+  drawChart("cost", datasets, { axis: roughMoney, exact: (cost) => money(cost) }, false);
 }
 
 function moveCursors() {

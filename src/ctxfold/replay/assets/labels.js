@@ -5,6 +5,7 @@ const LABELS = {
   light: ["Light", "浅色"],
   dark: ["Dark", "深色"],
   log: ["Log", "日志"],
+  logWithMisses: ["{0} · misses: {1}", "{0} · 遗漏 {1} 次"],
   logCount: ["{0} logs", "{0} 份日志"],
   requestCount: ["{0} request(s)", "{0} 次请求"],
   messageCount: ["{0} message(s)", "{0} 条消息"],

@@ -15,6 +15,11 @@ const currentOutcome = () => data.outcomes[state.outcome];
 const runOf = (outcome) => currentLog().runs[data.outcomes[outcome].run];
 const currentRun = () => runOf(state.outcome);
 const nameOf = (outcome) => `${outcome.strategy} · ${whole(outcome.budget)}`;
+// Left out of the list of logs, where it would push their names off a small screen.
+const sharedFolder = data.logs.reduce((folder, { name }) => {
+  while (!name.startsWith(folder)) folder = folder.replace(/[^/\\]*[/\\]$/, "");
+  return folder;
+}, data.logs[0].name.replace(/[^/\\]*$/, ""));
 
 function needOf([line, source]) {
   return { text: data.lines[line], source, ref: currentLog().refs[source] };
@@ -104,6 +109,8 @@ function chooseOutcome(index) {
     row.classList.toggle("chosen", position === index);
     row.querySelector("button").setAttribute("aria-pressed", position === index);
   }
+  const logName = (log) => say("logWithMisses", log.name.slice(sharedFolder.length), whole(log.runs[currentOutcome().run].misses.length));
+  fill(byId("log"), data.logs.map((log, position) => new Option(logName(log), position))).value = state.log;
   drawTokens();
   drawCost();
   drawMisses();
@@ -133,7 +140,6 @@ function drawPage() {
 
 function openLog(index) {
   state.log = index;
-  byId("log").value = index;
   state.request = currentRun().folds[0] ?? currentLog().ends.length - 1;
 }
 
@@ -169,6 +175,5 @@ listen("next-miss", "click", () => {
 });
 addEventListener("hashchange", readAddress);
 
-fill(byId("log"), data.logs.map((log, index) => new Option(log.name, index)));
 byId("log-choice").hidden = data.logs.length < 2;
 readAddress();
