@@ -103,7 +103,7 @@ class Conversation:
     @property
     def recall_tool(self) -> RecallTool:
         """A tool by which the model searches this conversation and reads originals."""
-        return RecallTool(self.search, self.expand, self._driver.settings)
+        return self._driver.recall_tool()
 
     def pin(self, text: str) -> Pin:
         """Add a standing instruction, which every request then carries word for word."""

@@ -29,10 +29,11 @@ from ctxfold.history import Entry
 from ctxfold.intake import Intake, Mirror
 from ctxfold.journal import Journal
 from ctxfold.log import PLAIN_FORMAT, Log
-from ctxfold.records import Calibrated, Pinned, Unpinned
+from ctxfold.recall_tool import RecallTool
+from ctxfold.records import Calibrated, Fold, Pinned, Unpinned
 from ctxfold.report import Report, Result
 from ctxfold.settings import Settings
-from ctxfold.stores.base import Shelf
+from ctxfold.stores.base import DeletedError, Shelf
 from ctxfold.text.tokens import tokenizer
 
 if TYPE_CHECKING:
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 
 # Each lost race means that another writer has finished, so only a store that is broken gets this far.
 MOST_ATTEMPTS = 1000
+SPARE_HITS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,7 +109,11 @@ class Driver:
                     continue
                 warnings = list(self.settings.warnings)
                 scene = self._scene(log, attached, messages is not None, warnings.append)
-                outcome = self._plan(scene)
+                try:
+                    outcome = self._plan(scene)
+                except DeletedError:  # by another writer, while recall read the index
+                    self._journal.forget()
+                    continue
                 if summarizer and summarizer.wait_for(scene, outcome):
                     continue
                 if not self.settings.enabled or self._journal.write(new_decisions(scene, outcome)):
@@ -147,8 +153,24 @@ class Driver:
     def search(self, query: str, limit: int, progress: Callable[[int, int], None] | None = None) -> list[Hit]:
         with self._lock:
             self._catch_up()
-            self._cold.index(self._warn, progress)
-            return self._cold.search(query, limit, self._warn)
+            try:
+                self._cold.index(self._warn, progress)
+                return self._cold.search(query, limit, self._warn)
+            except DeletedError:
+                self._journal.forget()
+                return []
+
+    def recall_tool(self) -> RecallTool:
+        return RecallTool(self._search_past, self.expand, self.settings)
+
+    def _search_past(self, query: str, limit: int) -> list[Hit]:
+        """What the model sees already comes last. The question that it is answering would often be the best match."""
+        with self._lock:
+            hits, log = self.search(query, limit + SPARE_HITS), self._journal.log
+            fold = next((fold for fold in reversed(log.folds) if not fold.anchor or log.on_line(fold.anchor)), Fold())
+            reduced = {short.entry for short in (*log.fresh.values(), *fold.shortened)}
+            whole = {log.entry(number).ref for number in {*fold.kept, *log.line[fold.cut :]} - reduced}
+            return sorted(hits, key=lambda hit: hit.ref.partition(".")[0] in whole)[:limit]
 
     def expand(self, ref: str) -> str:
         with self._lock:
@@ -198,7 +220,6 @@ class Driver:
                 with suppress(StoreError):  # it only saves a call later
                     any(summarizer.store(self._journal.write) for _ in self._attempts())
                 self._summarizer = None
-            self._cold.close()
 
     def _start_caches(self) -> None:
         """All of these derive from one log, counted by one meter."""
@@ -213,7 +234,6 @@ class Driver:
             self._summarizer.forget()
         if log is not self._cached_log or log.meter is not meter:
             log.measure_with(meter)
-            self._cold.close()
             self._start_caches()
         return log
 

@@ -78,7 +78,7 @@ class RecallTool:
             return "Nothing in the earlier conversation matches. Try other words."
         lines, room = [], self._room
         for hit in hits:
-            label = " ".join(filter(None, (hit.ref, hit.speaker, hit.at and f"{hit.at:%Y-%m-%d}")))
+            label = " ".join(filter(None, (hit.ref, hit.speaker, f"{hit.at:%Y-%m-%d}" if hit.at else "")))
             line = f"[{label}] {hit.text}"
             if room < LEAST_HIT_TOKENS // 2:
                 break

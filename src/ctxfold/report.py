@@ -15,6 +15,7 @@ from ctxfold.folding.planner import Outcome
 from ctxfold.folding.recollect import cold_pins
 from ctxfold.folding.scene import Scene
 from ctxfold.history import Entry, Json
+from ctxfold.models.usage import SummarizerUsage
 from ctxfold.retention import Missing, measure_retention
 
 
@@ -28,20 +29,6 @@ class Fate:
     reason: str
     tokens_before: int
     tokens_after: int
-
-
-@dataclass(slots=True)
-class SummarizerUsage:
-    """What the summarizer did since the request before, in the background too."""
-
-    calls: int = 0
-    failed: int = 0  # calls that brought no reply
-    rejected: int = 0  # replies that were of no use
-    trimmed: int = 0  # replies that lost sentences to the checks or the cap
-    input_tokens: int = 0
-    output_tokens: int = 0
-    seconds: float = 0.0  # in calls
-    waited: float = 0.0  # seconds by which this request was held up
 
 
 class Report:

@@ -63,8 +63,8 @@ class Settings:
     summary_tokens: int | None = _setting(None, "Cap on the summary.", least=0)
 
     fresh_result_tokens: int | None = _setting(None, "Cap on a new tool result, before it is first sent.", least=1)
-    max_tool_results: int = _setting(3, "How many folded tool results keep a digest.", least=0)
-    tool_result_tokens: int = _setting(200, "Cap on each digest of a folded tool result.", least=1)
+    max_tool_results: int | None = _setting(None, "How many folded tool results keep a digest.", least=0)
+    tool_result_tokens: int | None = _setting(None, "Cap on each digest of a folded tool result.", least=1)
     exempt_tools: Sequence[str] = _setting((), "Names of tools whose results are not reduced.")
     reducers: Sequence[Callable[..., str | None]] = _setting((), "Your own reducers, tried before the built-in ones.")
 
@@ -88,7 +88,7 @@ class Settings:
     summarizer_wait: float = _setting(10.0, "Seconds that a request waits for a summary.", least=0, most=_DAY)
     summarizer_window: int = _setting(32_000, "The summarizer's context window, in tokens.", least=1)
     summarizer_extra_body: dict[str, Any] | None = _setting(None, "More fields for each request to the summarizer.")
-    summarizer_digests: bool = _setting(False, "Let the summarizer write the digests of tool results too.")
+    summarizer_digests: bool = _setting(False, "Let the summarizer digest tool results and long messages too.")
     summarizer_prompts: str | None = _setting(None, "A folder with your own prompts for the summarizer.", path=True)
 
     store: str | None = _setting(None, "A SQLite file or a postgresql:// URL that keeps conversations.", path=True)

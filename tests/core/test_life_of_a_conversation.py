@@ -95,7 +95,7 @@ class Life(RuleBasedStateMachine):
     def pin(self):
         self.pins.append(self.chat.pin(f"Rule {random.Random(self.told + len(self.pins)).random()} holds."))
         self.pins = list({pin.ref: pin for pin in self.pins}.values())
-        self.send(grown=True)
+        self.send(grown=self.messages[-1].get("role") != "system")  # on Anthropic that has to stay last
 
     @precondition(lambda self: self.pins)
     @rule()

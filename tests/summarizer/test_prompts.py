@@ -62,6 +62,15 @@ def test_a_digest_is_written_once_for_the_question_from_the_reduced_output():
     assert "Why did the import fail?" in prompt and "ECONNRESET" in prompt
 
 
+def test_a_long_message_that_stays_gets_a_written_digest_with_its_ref():
+    digest = "The violin stands beside the harbour."
+    model = Model(lambda prompt: digest if "<question>" in prompt else GOOD)
+    messages = [user("Describe it all."), assistant(prose(1, 400)), *small_talk(4)[:-1]]
+    fitted = ctxfold.fit(messages, budget=3600, summarizer=model, summarizer_digests=True, strategy="summary")
+    assert fitted.messages[1]["content"].startswith(digest)
+    assert "ref m2" in fitted.messages[1]["content"]
+
+
 def test_digests_are_not_written_unless_asked_for():
     model = Model()
     ctxfold.fit([user(prose(1, 1)), *tool_rounds(60)], budget=4000, summarizer=model)

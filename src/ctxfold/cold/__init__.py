@@ -60,6 +60,3 @@ class ColdLayer:
     def index(self, warn: Warn, progress: Callable[[int, int], None] | None = None) -> None:
         """Bring the stored index up to date. `progress` is told how much is done, and of how much."""
         self._finder.update(warn, progress)
-
-    def close(self) -> None:
-        pass

@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from ctxfold.folding import needless, standing, wording
+from ctxfold.folding import needless, standing, wording, written
 from ctxfold.folding.essentials import Essentials
 from ctxfold.folding.layout import Layout, text_in_view
+from ctxfold.folding.limits import RESULT_TOKENS
 from ctxfold.folding.scene import Plan, Scene
 from ctxfold.folding.shorten import LEAST_TOKENS, Piece, is_exempt, shorten
 from ctxfold.folding.view import View
@@ -25,7 +26,8 @@ WARM_SHARE, MOST_WARM_TOKENS = 0.5, 8000
 HEADER_TOKENS = 40
 # Of the same room, for an agent that has files and commands in use. They say most of what its old rounds would, so
 # the notes keep a share of their own.
-WORKING_SHARE, LEAST_WARM_SHARE = 0.6, 0.3
+WORKING_SHARE, LEAST_WARM_SHARE = 0.6, 0.4
+NOTES_TOKENS = 1500  # under a cap on the warm layer, the notes are served this much first
 # Of the room for rounds, when the recent turns do not fit whole: this much stays word for word, the rest is reduced.
 VERBATIM_SHARE = 0.6
 
@@ -90,7 +92,7 @@ class Folder:
         if not scene.limits.preset.notes or scene.settings.summary_only:
             return 0
         if scene.settings.warm_tokens is not None:
-            room = min(room, self._warm_cap())
+            room = min(room, max(self._warm_cap() - NOTES_TOKENS, 0))
         return min(self._working.wanted(scene.log, self._start), int(room * WORKING_SHARE))
 
     def _size(self, round_: Round) -> int:
@@ -170,7 +172,7 @@ class Folder:
             if is_exempt(self._scene, piece):
                 continue
             later = superseded.get((piece.entry.number, piece.result)) if piece.is_output else None
-            long = settings.tool_result_tokens if piece.is_output else settings.long_message_tokens
+            long = (settings.tool_result_tokens or RESULT_TOKENS) if piece.is_output else settings.long_message_tokens
             cap = max(long if piece.is_output else long // 2, LEAST_TOKENS)
             if later and piece.tokens > LEAST_TOKENS:
                 steps.append(_Step(piece.tokens - LEAST_TOKENS, piece, superseded_by=later))
@@ -185,7 +187,8 @@ class Folder:
             short = Shortened(entry=piece.entry.number, result=piece.result, text=text, reason=reason)
         else:
             reason = "older tool result" if piece.is_output else "long message"
-            short = shorten(self._scene, piece, step.cap, self._essentials.question, reason)
+            digest = written.shortened(self._scene, piece, step.cap, reason)
+            short = digest or shorten(self._scene, piece, step.cap, self._essentials.question, reason)
         self._shortened[short.entry, short.result] = short
         return piece.tokens - self._scene.tokenizer.count(short.text)
 

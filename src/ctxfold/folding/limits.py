@@ -13,6 +13,7 @@ REPLY_SHARE, MOST_REPLY_TOKENS = 0.25, 32_000
 # A new result may fill most of a small budget, and a quarter of a large one. In between, a file read is spared.
 FRESH_MOST_SHARE, FRESH_LEAST_SHARE, FILE_READ_TOKENS = 0.78, 0.25, 8000
 PIN_SHARE = 0.2
+RESULT_TOKENS = 200  # what a fold leaves of an older tool result
 # Of what can be folded: a large system prompt would leave no room under a share of the whole. An agent with a working
 # set gains more from what is kept than a chat does.
 DEFAULT_TARGET, WORKING_TARGET = 0.38, 0.44

@@ -76,13 +76,13 @@ class Planner:
         # Excerpts are gone with the next user message, so they bring on no fold while they fit.
         size = now.tokens - (now.request.recalled_tokens if _has_only_live_excerpts(scene, now.plan) else 0)
         needed = now.tokens > limits.budget
+        if limits.slides and not (forced or needed or stale) and not _would_slide(scene, now.plan):
+            return now
         if forced or needed or size > limits.trigger or limits.slides:
             goal = self._goal(scene, now.plan.fold, size if forced else max(size, limits.trigger))
         elif stale:
             goal = Goal(limits.trigger, limits.trigger)
         else:
-            return now
-        if limits.slides and not (forced or needed or stale) and not _would_slide(scene, now.plan):
             return now
         after = self._fold(scene, now.plan, goal, forced=forced)
         if needed or stale or (limits.slides and after.plan.fold.cut > now.plan.fold.cut):
@@ -90,15 +90,17 @@ class Planner:
         return after if size - after.tokens > (0 if forced else limits.budget * LEAST_PROGRESS) else now
 
     def _goal(self, scene: Scene, fold: Fold, size: int) -> Goal:
-        limits, target, fixed = scene.limits, scene.settings.target, 0
+        limits, target = scene.limits, scene.settings.target
+        requests = sum(request.message.tokens for request in open_requests(scene, fold))
+        fixed = min(scene.system_tokens + scene.tool_tokens + requests, limits.trigger)
         if target is None:
-            requests = sum(request.message.tokens for request in open_requests(scene, fold))
-            fixed = min(scene.system_tokens + scene.tool_tokens + requests, limits.budget * 3 // 4)
             working = self._working.wanted(scene.log, max(fold.cut, scene.log.dropped))
             target = min(DEFAULT_TARGET + working / limits.budget, WORKING_TARGET)
-        tokens = fixed + int(max(min(size, limits.budget) - fixed, 0) * target)
+            tokens = fixed + int(max(min(size, limits.budget) - fixed, 0) * target)
+        else:
+            tokens = int(min(size, limits.budget) * target)
         # Halfway to the next fold: recent turns are worth a shallower fold, but not one that is due again at once.
-        ceiling = limits.trigger if limits.slides else (tokens + min(size, limits.trigger)) // 2
+        ceiling = limits.trigger if limits.slides else (max(tokens, fixed) + min(size, limits.trigger)) // 2
         return Goal(tokens, max(ceiling, tokens), sweeps=limits.slides, least_share=target)
 
     def _fold(self, scene: Scene, plan: Plan, goal: Goal, *, forced: bool = False) -> Outcome:
@@ -122,21 +124,14 @@ class Planner:
         hidden = recollect.hidden_entries(scene, plan, request)
         if not (plan.fold.cut and request.depth) and not hidden:
             return now
-        if chosen and (again := self._with_excerpts(scene, now, chosen)).tokens <= max(
-            now.tokens, scene.limits.trigger
-        ):
+        most = max(now.tokens, scene.limits.trigger)
+        if chosen and (again := self._with_excerpts(scene, now, chosen)).tokens <= most:
             return again
         found = recall(request, min(plan.fold.cut, request.depth), hidden)
-        largest, at_work = recollect.largest_request(scene), is_at_work(scene)
-        if found and not answered and not at_work and largest - now.tokens < found.tokens * recollect.ENOUGH_SHARE:
-            rest = max(largest - found.tokens - recollect.FRAME_TOKENS, 0)
-            deeper = self._fold(scene, plan, Goal(rest, rest), forced=plan.fold.forced)
-            if now.tokens - deeper.tokens > (0 if now.folded else scene.limits.budget * LEAST_PROGRESS):
-                now = deeper
-        room = largest - now.tokens
-        if found and not answered:  # a little is recalled even when the agent's own room is in use
-            room = max(room, (scene.limits.budget - now.tokens) // 2)
-        if at_work:
+        room = recollect.largest_request(scene) - now.tokens
+        if found and not answered:
+            now, room = self._make_room(scene, now, found.tokens)
+        if is_at_work(scene):
             room = min(room, int(scene.limits.budget * WORKING_RECALL_SHARE))
         for _ in range(ATTEMPTS):
             outcome = self._with_excerpts(scene, now, recollect.excerpts(scene, now.plan, request, found, room))
@@ -144,6 +139,17 @@ class Planner:
                 return outcome
             room -= 2 * (outcome.tokens - scene.limits.budget) + 8
         return self._with_excerpts(scene, now, Recalled(entry=request.number))
+
+    def _make_room(self, scene: Scene, now: Outcome, wanted: int) -> tuple[Outcome, int]:
+        """Folds for excerpts that are worth it, and returns the room that they have."""
+        largest, budget = recollect.largest_request(scene), scene.limits.budget
+        if wanted and largest - now.tokens < wanted * recollect.ENOUGH_SHARE and not is_at_work(scene):
+            rest = max(largest - wanted - recollect.FRAME_TOKENS, 0)
+            deeper = self._fold(scene, now.plan, Goal(rest, rest), forced=now.plan.fold.forced)
+            if now.tokens - deeper.tokens > (0 if now.folded else budget * LEAST_PROGRESS):
+                now = deeper
+        # A little is recalled even when an agent's own room is in use.
+        return now, max(largest - now.tokens, (budget - now.tokens) // 2)
 
     def _with_excerpts(self, scene: Scene, now: Outcome, recalled: Recalled) -> Outcome:
         plan = replace(now.plan, recalled={**now.plan.recalled, recalled.entry: recalled})

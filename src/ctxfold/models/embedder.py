@@ -56,7 +56,8 @@ class Embedder:
         if vectors.ndim != 2 or len(vectors) != len(texts) or not vectors.size or not np.isfinite(vectors).all():
             raise ModelError(f"expected {len(texts)} vectors of finite numbers, and got the shape {vectors.shape}")
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-        return np.divide(vectors, lengths, out=vectors, where=lengths > 0)
+        np.divide(vectors, lengths, out=vectors, where=lengths > 0)
+        return vectors
 
 
 def embedder_for(settings: Settings) -> Embedder | None:

@@ -36,6 +36,9 @@ CHINESE_PASSAGE_CHARACTERS = 240
 PAUSE_SECONDS = 3 * 3600
 LONGEST_MENTION_DAYS = 7
 
+_CLAUSE_ENDS = ("}", "；", "，", ",", " ")
+_BLOCK_ENDS = ("\n", "。", "}", ". ", *_CLAUSE_ENDS)
+_NOT_SPACE = re.compile(r"\S")
 _NAME = re.compile(r"\s*((?:[A-Z][\w.'-]{0,20} ?){1,3}(?=: )|[\u4e00-\u9fff]{1,4}(?=[：:]))")
 _NOD = re.compile(
     r"(?:\W{0,4}(?:ok(?:ay)?|sure|thanks|thank you|got it|noted|understood"
@@ -90,7 +93,7 @@ def cuttings(entry: Entry, previous: Entry | None) -> Iterator[Cutting]:
         text = text_of(entry, part)
         is_speech = part == OWN_TEXT and entry.voice in (Voice.USER, Voice.ASSISTANT)
         marks = _marks(entry, part, speaker_name(text) if is_speech else None)
-        for start, end in spans(text, body_start(text) if is_speech else 0):
+        for start, end in spans(text, body_start(text)) if is_speech else _blocks(text):
             piece = text[start:end]
             words = search_terms(piece)
             spoken = _spoken_marks(piece, entry) if is_speech else []
@@ -103,6 +106,9 @@ def spans(text: str, offset: int = 0) -> Iterator[tuple[int, int]]:
     """Runs of whole sentences or lines, of even length."""
     body = text[offset:]
     longest = CHINESE_PASSAGE_CHARACTERS if is_chinese(body) else PASSAGE_CHARACTERS
+    if 0 < len(body) < longest and body == body.strip():
+        yield offset, len(text)
+        return
     even = len(body) // (len(body) // longest + 1)
     first, last = -1, 0
     for start, end in _pieces(body, longest):
@@ -114,12 +120,27 @@ def spans(text: str, offset: int = 0) -> Iterator[tuple[int, int]]:
         yield offset + first, offset + last
 
 
+def _blocks(text: str) -> Iterator[tuple[int, int]]:
+    """Like `spans`, for a tool's text. There is far more of that, so each end is searched for and not read up to."""
+    longest = CHINESE_PASSAGE_CHARACTERS if is_chinese(text) else PASSAGE_CHARACTERS
+    start = 0
+    while found := _NOT_SPACE.search(text, start):
+        start = found.start()
+        end = _cut(text, start, longest, _BLOCK_ENDS) if len(text) - start > longest else len(text)
+        yield start, start + len(text[start:end].rstrip())
+        start = end
+
+
+def _cut(text: str, start: int, longest: int, marks: tuple[str, ...]) -> int:
+    places = (text.rfind(mark, start + longest // 2, start + longest) for mark in marks)
+    return next((place + 1 for place in places if place >= 0), start + longest)
+
+
 def _pieces(text: str, longest: int) -> Iterator[tuple[int, int]]:
     """Sentences. One that is too long, such as a line of JSON, is cut where that harms least."""
     for start, end in sentence_spans(text):
         while end - start > longest:
-            places = (text.rfind(mark, start + longest // 2, start + longest) for mark in ("}", "；", "，", ",", " "))
-            cut = next((place + 1 for place in places if place >= 0), start + longest)
+            cut = _cut(text, start, longest, _CLAUSE_ENDS)
             yield start, cut
             start = cut
         yield start, end

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from itertools import chain
 
 import Stemmer
 
@@ -13,6 +14,7 @@ HAN = "\u3400-\u4dbf\u4e00-\u9fff"
 _RUN = re.compile(rf"([{HAN}]+)|([^\W{HAN}]+(?:[./-][^\W{HAN}]+)*)")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _LONGEST_TERM = 80
+_LONGEST_KNOWN, _MOST_KNOWN = 32, 50_000
 
 _STOP_WORDS = """
 a about after all also am an and any are as at be been being but by can could d did do does for from had has have he
@@ -42,12 +44,31 @@ _HAN_CHARACTER = re.compile(f"[{HAN}]")
 CHARACTER = "~"  # marks a term that is one Chinese character of a word
 
 
+class _Known(dict[str, tuple[str, ...]]):
+    """The terms of what stands between two spaces. Looking these up is several times faster than scanning a text."""
+
+    def __init__(self, bases: Mapping[str, str]) -> None:
+        self._bases = bases
+
+    def __missing__(self, chunk: str) -> tuple[str, ...]:
+        runs = (_segmented(han) if han else _word_terms(word) for han, word in _RUN.findall(chunk))
+        found = tuple([self._bases.get(term, term) for run in runs for term in run])
+        if len(chunk) <= _LONGEST_KNOWN:
+            if len(self) > _MOST_KNOWN:
+                self.clear()
+            self[chunk] = found
+        return found
+
+    def terms(self, text: str) -> list[str]:
+        return list(chain.from_iterable(map(self.__getitem__, text.split())))
+
+
+_AS_WRITTEN, _FORGIVING = _Known({}), _Known(_BASES)
+
+
 def terms(text: str) -> list[str]:
     """The text's terms in order, repeats included, without stop words."""
-    found: list[str] = []
-    for han, word in _RUN.findall(text):
-        found += _segmented(han) if han else _word_terms(word)
-    return found
+    return _AS_WRITTEN.terms(text)
 
 
 def search_terms(text: str) -> list[str]:
@@ -62,19 +83,20 @@ def search_terms(text: str) -> list[str]:
         text = _UNSPACED.sub(" ", text)
     if "n't" in text or "n’t" in text:
         text = _NEGATED.sub("", text)
-    return [_BASES.get(term, term) for term in terms(text)] + pairs
+    return _FORGIVING.terms(text) + pairs
 
 
 def character_terms(words: Iterable[str]) -> list[str]:
     """The Chinese characters in these words. They match 买 to 购买, and words that were segmented in two ways."""
-    found = dict.fromkeys(_HAN_CHARACTER.findall("".join(words)))
+    joined = "".join(words)
+    found = dict.fromkeys(() if joined.isascii() else _HAN_CHARACTER.findall(joined))
     return [CHARACTER + character for character in found if character not in STOP_WORDS]
 
 
 def is_chinese(text: str) -> bool:
     """Whether the text is written in Chinese, even with English names and code among it."""
     sample = text[:2000]
-    return 6 * len(re.findall(f"[{HAN}]", sample)) > len(re.findall("[A-Za-z]", sample))
+    return not sample.isascii() and 6 * len(re.findall(f"[{HAN}]", sample)) > len(re.findall("[A-Za-z]", sample))
 
 
 def _segmented(run: str) -> list[str]:
@@ -83,10 +105,12 @@ def _segmented(run: str) -> list[str]:
     return [word for word in rjieba.cut_for_search(run) if word not in STOP_WORDS]
 
 
-@lru_cache(maxsize=100_000)
+@lru_cache(maxsize=50_000)
 def _word_terms(word: str) -> tuple[str, ...]:
     if len(word) > _LONGEST_TERM:
         return ()
+    if word.isdigit():
+        return (word,)
     parts = [part.lower() for part in _PART.findall(word)]
     stems = Stemmer.Stemmer("english", 0).stemWords([part for part in parts if part not in STOP_WORDS])
     return (word.lower(), *stems) if len(parts) > 1 else tuple(stems)

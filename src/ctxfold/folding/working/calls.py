@@ -57,6 +57,10 @@ def events_of(output: Output) -> list[Event]:
     return list(patches) or list(_plan(arguments))
 
 
+def concerns_a_file(output: Output) -> bool:
+    return any(isinstance(event, Seen | Edited) for event in events_of(output))
+
+
 def _arguments(text: str) -> dict[str, Any]:
     try:
         parsed = json.loads(text)

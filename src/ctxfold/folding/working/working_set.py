@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ctxfold.folding import wording
+from ctxfold.folding.progress import Progress, horizon
 from ctxfold.folding.scene import Scene
 from ctxfold.folding.view import View
-from ctxfold.folding.warm import Progress
 from ctxfold.folding.working.calls import events_of
 from ctxfold.folding.working.choice import chosen_text
 from ctxfold.folding.working.events import Event, Ran
@@ -48,7 +48,7 @@ class WorkingSet:
         state, sections = self._latest[1], []
         if (room := room - FRAME_TOKENS) < LEAST_TOKENS - FRAME_TOKENS:
             return ""
-        if state.plan and state.plan[2] < noted and not _is_shown(state.plan[2], view):
+        if state.plan and state.plan[2] < view.cut:
             text, ref, _ = state.plan
             cap = min(int(room * PLAN_SHARE), MOST_PLAN_TOKENS)
             sections.append(f"{words.plan.format(ref)}\n{reduce(text, cap, ref=ref, tokenizer=view.tokenizer)}")
@@ -61,8 +61,9 @@ class WorkingSet:
 
     def _current(self, log: Log, settled: int) -> State:
         if self._latest[0] != log.last:
-            if not self._progress.leads_to(log, settled):
-                self._settled, self._progress = State(), Progress()
+            start = horizon(log, len(log.line))
+            if not self._progress.leads_to(log, start, settled := max(settled, start)):
+                self._settled, self._progress, self._events = State(), Progress(start), {}
             for round_, _ in self._progress.advance(log, settled):
                 self._settled.absorb(round_, list(self._events_in(round_, keep=False)))
             state = self._settled.copy()
@@ -78,11 +79,6 @@ class WorkingSet:
             if keep:
                 self._events[key] = events
             yield from ((output, event) for event in events)
-
-
-def _is_shown(depth: int, view: View) -> bool:
-    """A plan stands in a call, which is never shortened."""
-    return depth >= view.cut
 
 
 def _failure(scene: Scene, view: View, run: Ran, room: int, words: wording.Wording) -> str:

@@ -12,7 +12,6 @@ from ctxfold.history import Json
 from ctxfold.integrations.openclaw.chat import Chat
 from ctxfold.integrations.openclaw.messages import Translation
 from ctxfold.integrations.openclaw.turn import Turn
-from ctxfold.recall_tool import RecallTool
 from ctxfold.report import Report, Result
 from ctxfold.text.tokens import Tokenizer, tokenizer
 
@@ -86,7 +85,7 @@ class Engine:
         return {"ok": True, "compacted": True}
 
     def recall(self, arguments: Any) -> str:
-        return RecallTool(self._chat.search, self._chat.expand, self._chat.settings)(arguments)
+        return self._chat.recall_tool()(arguments)
 
     def close(self) -> None:
         self._chat.close()

@@ -18,8 +18,8 @@ from ctxfold.models.summarizer.clients import client_for
 from ctxfold.models.summarizer.transcript import size_of
 from ctxfold.models.summarizer.worker import Worker
 from ctxfold.models.summarizer.writer import DigestOrder, SummaryOrder, Writer
+from ctxfold.models.usage import SummarizerUsage
 from ctxfold.records import Record
-from ctxfold.report import SummarizerUsage
 from ctxfold.settings import Settings
 
 # Writing starts so many requests before the trigger, or this share of it. Earlier is more often in time; later

@@ -19,8 +19,8 @@ from ctxfold.models.summarizer.clients import Client
 from ctxfold.models.summarizer.health import Health
 from ctxfold.models.summarizer.prompts import Prompt, Prompts
 from ctxfold.models.summarizer.transcript import Transcript, call_text, reduced
+from ctxfold.models.usage import SummarizerUsage
 from ctxfold.records import Digested, Record, Summarized
-from ctxfold.report import SummarizerUsage
 from ctxfold.rounds import own_words
 from ctxfold.settings import Settings
 from ctxfold.text.tokens import encodable, tokenizer
