@@ -9,7 +9,7 @@ from ctxfold.cold.vectors import Vectors
 from ctxfold.history import Entry, Past
 from ctxfold.models.embedder import Embedder
 from ctxfold.recall.excerpts import Excerpt, Recollection
-from ctxfold.recall.need import ANSWER, need_of
+from ctxfold.recall.need import ANSWER, need_of, reach_of
 from ctxfold.recall.query import Query, query_of, read_query
 from ctxfold.recall.ranking import Ranking, rank
 from ctxfold.recall.scope import Scope
@@ -58,7 +58,7 @@ class Finder:
         query = query_of(request, [self._past.entry(number) for number in lead_up])
         if self._settings.top_k == 0 or not (query.words or query.looks_back):
             return None
-        scope = self._scope(query, request.depth)
+        scope = self._scope(query, request.depth, 0 if always else reach_of(query, cut))
         out_of_view = self._index.out_of_view(scope, cut, hidden)
         if not out_of_view.any():
             return None
@@ -79,9 +79,9 @@ class Finder:
         top_k = self._settings.top_k
         return Recollection(ranked, hidden, top_k, self._tokenizer, need.tokens(budget), need.worth_a_fold, cut)
 
-    def _scope(self, query: Query, before: int | None) -> Scope:
+    def _scope(self, query: Query, before: int | None, since: int = 0) -> Scope:
         self._index.update()
-        return self._index.scope(query.terms, before)
+        return self._index.scope(query.terms, before, since)
 
     def _rank(self, scope: Scope, query: Query, warn: Warn) -> Ranking:
         cosines = self._vectors.similarities(query.text, warn) if self._vectors else None

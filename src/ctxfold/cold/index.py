@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
@@ -21,7 +22,8 @@ PASSAGES_PER_WRITE = 2000
 class Index:
     def __init__(self, shelf: Shelf, past: Past) -> None:
         self._shelf, self._past = shelf, past
-        self._table: NDArray[np.int32] = np.empty((0, len(Passage._fields)), np.int32)  # a row for each passage
+        self._rows: NDArray[np.int32] = np.empty((0, len(Passage._fields)), np.int32)  # with room to grow
+        self._table = self._rows  # a row for each passage
         self._read_to = 0  # the last entry that needs no more indexing
         self._line: Sequence[int] | None = None
         self._numbers: NDArray[np.int32] = np.empty(0, np.int32)
@@ -48,29 +50,29 @@ class Index:
         number, part, start, end, _ = self._table[passage].tolist()
         return Excerpt(self._past.entry(number), part, start, end)
 
-    def scope(self, terms: Collection[str], before: int | None = None) -> Scope:
-        """The documents and the current branch up to a depth, with the places of these terms in them."""
-        entries = self._table[:, 0]
-        size = max(self._read_to, self._past.count) + 1
-        kinds = np.zeros(size, np.int8)
-        kinds[list(self._past.documents)] = 1
-        kinds[self._line_numbers()[:before]] = 2
-        kind = kinds[entries]
+    def scope(self, terms: Collection[str], before: int | None = None, since: int = 0) -> Scope:
+        """The documents and the current branch between two depths, with the places of these terms in them."""
+        first = self._past.line[since] if since else 0
+        skipped = bisect_left(self._table[:, 0], first)
+        entries, lengths = self._table[skipped:, 0], self._table[skipped:, 4]
+        kinds = np.zeros(max(self._read_to, self._past.count) + 1 - first, np.int8)
+        kinds[[number - first for number in self._past.documents if number >= first]] = 1
+        kinds[self._line_numbers()[since:before] - first] = 2
+        kind = kinds[entries - first]
         ids = np.concatenate([np.flatnonzero(kind == 1), np.flatnonzero(kind == 2)])
         position = np.full(len(entries), -1, np.int32)
         position[ids] = np.arange(len(ids))
         postings = {}
-        for term, (passages, counts) in self._shelf.postings(terms, 0).items():
-            places = position[passages[: np.searchsorted(passages, len(entries))]]
+        for term, (passages, counts) in self._shelf.postings(terms, skipped).items():
+            places = position[passages[: np.searchsorted(passages, len(self._table))] - skipped]
             if (inside := places >= 0).any():
                 postings[term] = places[inside], counts[: len(places)][inside]
-        return Scope(ids, entries[ids], self._table[:, 4][ids], postings)
+        return Scope(ids + skipped, entries[ids], lengths[ids], postings)
 
     def out_of_view(self, scope: Scope, cut: int, hidden: Collection[int]) -> NDArray[np.bool_]:
-        flags = np.zeros(self._past.count + 1, np.bool_)
-        flags[self._line_numbers()[:cut]] = True
-        flags[list(hidden)] = True
-        return flags[scope.entries]
+        last_folded = self._past.line[cut - 1] if cut else 0
+        folded = (scope.entries <= last_folded) & ~np.isin(scope.entries, self._past.documents)
+        return folded | np.isin(scope.entries, list(hidden))
 
     def _line_numbers(self) -> NDArray[np.int32]:
         line = self._past.line
@@ -98,5 +100,9 @@ class Index:
 
     def _extend(self, passages: list[Passage]) -> None:
         if passages:
-            self._table = np.concatenate([self._table, np.array(passages, np.int32)])
+            start, end = len(self._table), len(self._table) + len(passages)
+            if end > len(self._rows):
+                self._rows = np.resize(self._rows, (2 * end, len(Passage._fields)))
+            self._rows[start:end] = passages
+            self._table = self._rows[:end]
             self._read_to = max(self._read_to, passages[-1].entry)

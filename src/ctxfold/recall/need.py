@@ -28,6 +28,7 @@ ANSWER = Need(share=0.9, most_tokens=12_000, floor=0.05)
 LOOK = Need(share=0.4, most_tokens=4000, floor=0.15)
 GLANCE = Need(share=0.1, most_tokens=1200, floor=0.4, worth_a_fold=False)
 LEAST_TOKENS = 120
+GLANCED_MESSAGES = 2000
 
 # Lower bars find more answers, and pay for more excerpts that no one asked for.
 IN_VIEW = 0.4  # a folded match with less than this of the strength of one in view adds little
@@ -36,6 +37,12 @@ LEAST_STRENGTH = 0.08
 DETAILED_SHARE, QUESTION_SHARE, STATEMENT_SHARE = 0.24, 0.5, 0.65
 CLEAR_LEAD = 1.6  # and so many times as much as any passage in view.
 DETAILED_WORDS = 2.0  # shared with a question. Fewer meet by chance.
+
+
+def reach_of(query: Query, cut: int) -> int:
+    """The depth from which the past is looked at. An ordinary turn must not cost more as the history grows."""
+    could_ask_for_it = query.looks_back or query.identifiers or query.periods or (query.asks and not query.wants_work)
+    return 0 if could_ask_for_it else max(cut - GLANCED_MESSAGES, 0)
 
 
 def need_of(query: Query, scope: Scope, ranking: Ranking, out_of_view: Flags) -> Need | None:
