@@ -29,4 +29,5 @@ def test_a_long_tool_conversation_is_never_refused_and_keeps_its_prefix(proxy, p
     appended = sum(new.messages[: len(old.messages)] == old.messages for old, new in pairwise(provider.seen))
     assert appended > 0.7 * len(provider.seen)
     assert {line["action"] for line in lines()} == {"kept", "folded"}
+    assert {line["status"] for line in lines()} == {200}
     assert len({line["conversation"] for line in lines()}) == 1

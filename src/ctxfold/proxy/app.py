@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from asyncio import CancelledError
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
@@ -58,6 +59,8 @@ class Proxy:
             await (self._answer_own(request, client) if own else self._forward(request, route, client))
         except ClientDisconnect:
             pass
+        except CancelledError:  # by the server, whose patience in stopping has run out
+            await _refuse(RefusalError(503, "the proxy is stopping"), route, client)
         except Exception as error:
             await _refuse(error, route, client)
         finally:
@@ -126,7 +129,7 @@ async def _while_connected(request: Request, client: Downstream) -> AsyncIterato
     async def watch() -> None:
         await request.receive()  # with the body read, all that can come is the end
         if not client.finished:
-            client.line.status = HUNG_UP
+            client.line.status = client.line.status if client.answered else HUNG_UP
             tasks.cancel_scope.cancel()
 
     try:

@@ -42,6 +42,7 @@ class Downstream:
     def __init__(self, send: Send, line: Line) -> None:
         self._send, self.line = send, line
         self.started = self.finished = False
+        self.answered = False  # a stream's last event is out, after which many clients hang up
         self.in_events = False  # the body is a stream that is written one whole event at a time
 
     async def start(self, status: int, headers: RawHeaders) -> None:

@@ -18,7 +18,8 @@ import hashlib
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import dropwhile, islice
+from typing import NamedTuple
 
 from ctxfold.formats import digest
 from ctxfold.formats.blocks import as_blocks
@@ -45,8 +46,7 @@ def quick_digest(message: Json) -> bytes:
     return known
 
 
-@dataclass(frozen=True, slots=True)
-class _Place:
+class _Place(NamedTuple):
     """Where a request ended, or may have."""
 
     through_reply: str | None
@@ -60,23 +60,24 @@ def _is_notice(message: Json) -> bool:
 
 def _places(namespace: str, api: Api, history: Sequence[Json]) -> list[_Place]:
     """The system prompt is left out: it often holds the time."""
-    chain = hashlib.sha256(dump([namespace, api.format]))
-    places: list[_Place] = []
-    through_reply, replying = None, False
     messages = list(dropwhile(is_system, history))
     opening = next((index for index, message in enumerate(messages) if api.is_reply(message)), len(messages))
     if opening > 1 and _is_notice(messages[opening - 1]):  # a first request has no reply to stand at
         del messages[opening - 1]
-    for message in messages:
-        if api.is_reply(message) is not replying:
-            here = chain.hexdigest()[:32]
-            if replying := not replying:
-                places.append(_Place(through_reply, here))
-            else:
-                through_reply = f"{here}+"
-        chain.update(quick_digest(message))
-    # A reply at the very end is one for the model to continue, and is not sent again as it is.
-    return [*places, _Place(through_reply, chain.hexdigest()[:32])]
+    digests = list(map(quick_digest, messages))
+    # Where each of the latest replies begins and ends. One at the very end is for the model to continue: it has no end.
+    edges = (i for i in range(len(messages) - 1, 0, -1) if api.is_reply(messages[i]) != api.is_reply(messages[i - 1]))
+    chain, done = hashlib.sha256(dump([namespace, api.format])), 0
+    places: list[_Place] = []
+    through_reply = None
+    for edge in (*reversed(list(islice(edges, 2 * MOST_STEPS_BACK + 1))), len(messages)):
+        chain.update(b"".join(digests[done:edge]))
+        here, done = chain.hexdigest()[:32], edge
+        if edge == len(messages) or api.is_reply(messages[edge]):
+            places.append(_Place(through_reply, here))
+        else:
+            through_reply = f"{here}+"
+    return places
 
 
 @dataclass(frozen=True, slots=True)
@@ -149,7 +150,7 @@ class Trail:
         return conversation
 
     def _latest(self) -> _Signpost | None:
-        return next(filter(None, map(self._at, reversed(self._earlier[-MOST_STEPS_BACK:]))), None)
+        return next(filter(None, map(self._at, reversed(self._earlier))), None)
 
     def _at(self, place: _Place) -> _Signpost | None:
         """The signpost of the request that ended here, or else of one that differed only after the last reply."""

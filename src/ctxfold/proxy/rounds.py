@@ -90,6 +90,7 @@ class Rounds:
                     shown, again = [], await self._settle(splice.reply(), cut_short=splice.cut_short)
                 shown.append(b"" if again else event)
             await self._client.write(b"".join(shown))
+            self._client.answered = again is False
         if again is None:  # some servers send no last event
             again = await self._settle(splice.reply(), cut_short=splice.cut_short)
         if not again:

@@ -42,6 +42,7 @@ def serve(options: Options, host: str, port: int, stop_seconds: int) -> None:
         config = uvicorn.Config(
             proxy,
             interface="asgi3",
+            http="h11",
             ws="none",
             log_config=None,
             access_log=False,
