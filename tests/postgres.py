@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-INSTALLED = Path(__file__).parent.parent / ".tools" / "postgres" / "bin"
+INSTALLED = [tools / "postgres/bin" for tools in (Path(__file__).parent.parent / ".tools", Path("/opt/ctxfold-tools"))]
 PASSWORD = "correct-horse-battery"
 
 
@@ -22,7 +22,7 @@ def find_programs():
     """The folder of the server's programs: ours, else one on the PATH, else Debian's."""
     on_path = [Path(found).resolve().parent] if (found := shutil.which("initdb")) else []
     reason = "PostgreSQL is not installed: run .ci/install-postgres"
-    for folder in [INSTALLED, *on_path, *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)]:
+    for folder in [*INSTALLED, *on_path, *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)]:
         if (folder / "initdb").exists():
             if os.geteuid() or all(parent.stat().st_mode & stat.S_IXOTH for parent in folder.parents):
                 return folder

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import accumulate
 
 from msgspec import structs
 
@@ -24,6 +25,7 @@ from ctxfold.rounds import rounds_of
 # Of the room that the target leaves: more keeps more exact values, less keeps more rounds.
 WARM_SHARE, MOST_WARM_TOKENS = 0.5, 8000
 HEADER_TOKENS = 40
+FEW_ROUNDS = 100
 # Of the same room, for an agent that has files and commands in use. They say most of what its old rounds would, so
 # the notes keep a share of their own.
 WORKING_SHARE, LEAST_WARM_SHARE = 0.6, 0.4
@@ -132,7 +134,10 @@ class Folder:
 
     def _thin_out(self, recent: int, room: int, warm: int) -> int:
         """Drops and reduces among the rounds before the recent ones, and returns the first that is not folded."""
-        earliest, sizes = self._earliest(), self._sizes
+        sizes = self._sizes
+        least_sizes = accumulate(min(size, LEAST_TOKENS) for size in reversed(sizes[:recent]))
+        within_reach = sum(total <= 3 * room for total in least_sizes)  # even if most of them carry nothing
+        earliest = max(self._earliest(), min(recent - within_reach, max(recent - FEW_ROUNDS, 0)))
         filler = needless.filler(self._scene, self._rounds[earliest:recent]) - self._essentials.held.keys()
         superseded = needless.superseded(self._rounds[earliest:])
         steps: dict[int, list[_Step]] = {}

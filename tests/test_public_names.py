@@ -1,0 +1,72 @@
+"""What programs may rely on. A release may add lines to public_names.txt, and never remove or change one."""
+
+import dataclasses
+import inspect
+import os
+from pathlib import Path
+
+import click
+
+import ctxfold
+from ctxfold.cli import main
+from ctxfold.integrations import langchain, openai_agents, pydantic_ai
+from ctxfold.proxy.apis import _ROUTES
+from ctxfold.recall_tool import RecallTool
+from ctxfold.settings import Settings
+
+SNAPSHOT = Path(__file__).with_name("public_names.txt")
+
+
+def arguments(name, function):
+    """One line each, so that adding an argument changes no line."""
+    yield f"{name}()"
+    for place, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.name not in ("self", "cls", "_"):
+            position = f" at {place}" if parameter.kind is parameter.POSITIONAL_OR_KEYWORD else ""
+            optional = parameter.default is not parameter.empty or "VAR" in parameter.kind.name
+            yield f"{name}({parameter.name}{'=' * optional}){position}"
+
+
+def members(name, value, *, constructed=False):
+    if inspect.isfunction(value):
+        yield from arguments(name, value)
+        return
+    yield from arguments(name, value) if constructed else [name]
+    for cls in (cls for cls in value.__mro__ if cls.__module__.startswith("ctxfold")):
+        for member in {*vars(cls), *vars(cls).get("__annotations__", ())}:
+            if not member.startswith("_"):
+                found = getattr(value, member, None)
+                yield from arguments(f"{name}.{member}", found) if callable(found) else [f"{name}.{member}"]
+
+
+def flags(name, command):
+    yield name
+    yield from (f"{name} {flag}" for option in command.params for flag in (*option.opts, *option.secondary_opts))
+    if isinstance(command, click.Group):
+        context = click.Context(command)
+        for child in command.list_commands(context):
+            yield from flags(f"{name} {child}", command.get_command(context, child))
+
+
+def public_names():
+    for name in ctxfold.__all__:
+        yield from members(f"ctxfold.{name}", getattr(ctxfold, name), constructed=name == "Conversation")
+    yield from members("Conversation.recall_tool", RecallTool)
+    for module in (langchain, openai_agents, pydantic_ai):
+        for name in module.__all__:
+            yield from members(f"{module.__name__}.{name}", getattr(module, name), constructed=True)
+    report = ctxfold.fit([{"role": "user", "content": "Hello."}], budget=1000).report.to_dict()
+    yield from (f"report {key}" for key in (*report, *(f"messages.{key}" for key in report["messages"][0])))
+    yield from (f"setting {field.name}" for field in dataclasses.fields(Settings) if field.metadata)
+    yield from flags("command ctxfold", main)
+    yield from (f"route POST /v1{route}" for route in _ROUTES)  # tests/proxy calls these, /health and /metrics
+
+
+def test_no_public_name_has_gone_and_none_has_come_unnoticed():
+    now = set(public_names())
+    released = set(SNAPSHOT.read_text().splitlines())
+    assert sorted(released - now) == []
+    if os.environ.get("ADD_PUBLIC_NAMES"):
+        SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(now)))
+    else:
+        assert sorted(now - released) == [], "if these are to stay for ever, run this test with ADD_PUBLIC_NAMES=1"
