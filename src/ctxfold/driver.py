@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 # Each lost race means that another writer has finished, so only a store that is broken gets this far.
 MOST_ATTEMPTS = 1000
-SPARE_HITS = 8
+SPARE_HITS, IN_VIEW_WEIGHT = 8, 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,13 +164,16 @@ class Driver:
         return RecallTool(self._search_past, self.expand, self.settings)
 
     def _search_past(self, query: str, limit: int) -> list[Hit]:
-        """What the model sees already comes last. The question that it is answering would often be the best match."""
+        """What the model sees already counts for less. The question that it is answering would often come first."""
         with self._lock:
             hits, log = self.search(query, limit + SPARE_HITS), self._journal.log
             fold = next((fold for fold in reversed(log.folds) if not fold.anchor or log.on_line(fold.anchor)), Fold())
             reduced = {short.entry for short in (*log.fresh.values(), *fold.shortened)}
             whole = {log.entry(number).ref for number in {*fold.kept, *log.line[fold.cut :]} - reduced}
-            return sorted(hits, key=lambda hit: hit.ref.partition(".")[0] in whole)[:limit]
+            weights = dict.fromkeys(whole, IN_VIEW_WEIGHT)
+            if request := log.request_at(log.last):
+                weights[request.ref] = 0
+            return sorted(hits, key=lambda hit: -hit.score * weights.get(hit.ref.partition(".")[0], 1))[:limit]
 
     def expand(self, ref: str) -> str:
         with self._lock:

@@ -127,7 +127,7 @@ class Turn:
     def _look_up(self, chat: Chat, calls: Sequence[Call]) -> list[str]:
         for _ in range(_LOOKUP_ATTEMPTS):
             report = self._fit(chat).report  # other requests may have moved the conversation to their branch
-            tool = RecallTool(chat.search, chat.expand, chat.settings)
+            tool = chat.recall_tool()
             answers = [(tool(call.arguments), chat.is_at(report)) for call in calls]
             if all(in_place for _, in_place in answers):
                 return [text for text, _ in answers]
