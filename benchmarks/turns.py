@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
@@ -100,7 +101,7 @@ def turns(length: int) -> tuple[float, float]:
     chat.fit(messages)
     for _ in range(TURNS):
         messages += islice(source, 2)
-        passed.append(seconds(lambda: chat.fit(messages)))
+        passed.append(seconds(partial(chat.fit, messages)))
     return statistics.median(appended), statistics.median(passed)
 
 
