@@ -25,7 +25,7 @@ from ctxfold.formats import FORMATS, detect, plain, plain_value
 from ctxfold.formats.catalog import input_tokens, model_facts
 from ctxfold.formats.meter import Meter
 from ctxfold.frame import Frame
-from ctxfold.history import Entry
+from ctxfold.history import Entry, Json
 from ctxfold.intake import Intake, Mirror
 from ctxfold.journal import Journal
 from ctxfold.log import PLAIN_FORMAT, Log
@@ -66,11 +66,18 @@ def _summarizer_for(settings: Settings) -> Summarizer | None:
     return Summarizer(settings)
 
 
+def _about_usage(usage: Any) -> list[str]:
+    if usage is None or input_tokens(usage) is not None:
+        return []
+    return ["usage was ignored: it has no count in prompt_tokens or input_tokens; pass the reply's usage field"]
+
+
 class Driver:
     """One conversation on a shelf. Safe to share between threads."""
 
     def __init__(self, shelf: Shelf, settings: Settings, warn: Callable[[str], None]) -> None:
         self.settings = settings
+        self.progress: Callable[[int, int], None] | None = None  # follows the indexing that a fit needs
         self._warn = warn
         self._lock = threading.RLock()
         self._journal = Journal(shelf, meter_for(settings.model))
@@ -95,6 +102,7 @@ class Driver:
             summarizer = self._summarizer
             if summarizer:
                 summarizer.begin(loop)
+            mirror = None if messages is None else self._mirror
             if messages is not None:
                 self._mirror.reflect(messages)
             self._frame.take(system, tools)
@@ -102,13 +110,16 @@ class Driver:
                 self.learn(usage)
             for log in self._attempts():
                 intake = Intake(log, self.settings.format, datetime.now(UTC))
-                if messages is not None:
-                    intake.history(self._mirror, compacted=compacted)
+                if mirror:
+                    intake.history(mirror, compacted=compacted)
                 attached = intake.documents(documents) if documents is not None else []
+                if mirror and intake.leaves_the_line and (whole := self._whole_history(log, mirror, attached)):
+                    mirror = whole
+                    continue
                 if not self._store(intake) or (summarizer and not summarizer.store(self._journal.write)):
                     continue
-                warnings = list(self.settings.warnings)
-                scene = self._scene(log, attached, messages is not None, warnings.append)
+                warnings = [*self.settings.warnings, *_about_usage(usage)]
+                scene = self._scene(log, attached, mirror.raws if mirror else (), warnings.append)
                 try:
                     outcome = self._plan(scene)
                 except DeletedError:  # by another writer, while recall read the index
@@ -252,7 +263,13 @@ class Driver:
             intake.log.remember(number, message)
         return True
 
-    def _scene(self, log: Log, attached: Sequence[int], mirrored: bool, warn: Callable[[str], None]) -> Scene:
+    def _whole_history(self, log: Log, mirror: Mirror, attached: Sequence[int]) -> Mirror | None:
+        """A caller may keep the last request as its history. Taken for an edit, that would lose what was folded."""
+        known = [number for number in attached if number <= log.count]
+        request = self._planner.last_request(self._scene(log, known, (), lambda warning: None))
+        return mirror.after([message.raw for message in request.messages], log)
+
+    def _scene(self, log: Log, attached: Sequence[int], wire: Sequence[Json], warn: Callable[[str], None]) -> Scene:
         settings, frame = self.settings, self._frame
         logged = log.record(log.last).format if log.line else None
         name = settings.format or logged or detect(log.opening, frame.system, frame.tools) or PLAIN_FORMAT
@@ -270,7 +287,7 @@ class Driver:
             documents=[log.entry(number) for number in attached],
             system_tokens=system_tokens,
             tool_tokens=tool_tokens,
-            wire=self._mirror.raws if mirrored else (),
+            wire=wire,
             warn=warn,
             wanted=Wanted() if self._summarizer else None,
         )
@@ -284,6 +301,8 @@ class Driver:
             return self._planner.pass_through(scene)
 
         def recall(request: Entry, cut: int, hidden: Collection[int]) -> Recollection | None:
+            if self.progress:
+                self._cold.index(scene.warn, self.progress)
             always = self.settings.strategy == "retrieval"
             return self._cold.recall(request, cut, hidden, scene.limits.budget, scene.warn, always=always)
 

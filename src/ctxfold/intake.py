@@ -6,6 +6,8 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import dropwhile
+from operator import ne
 from typing import Any
 
 from ctxfold.alignment import align, differences
@@ -52,6 +54,17 @@ class Mirror:
                 self.raws[index : index + 1] = [raw]
                 self.digests[index : index + 1] = [digest(raw)]
 
+    def after(self, sent: Sequence[Json], log: Log) -> Mirror | None:
+        """The whole history, if this one is the last request with new messages added."""
+        sent = list(dropwhile(is_system, sent))
+        if not sent or len(sent) > len(self.raws) or any(map(ne, map(digest, sent), self.digests)):
+            return None
+        whole = Mirror()
+        whole.opening = self.opening
+        whole.raws = [*(log.record(number).raw for number in log.line[log.dropped :]), *self.raws[len(sent) :]]
+        whole.digests = [*log.digests[log.dropped :], *self.digests[len(sent) :]]
+        return whole
+
 
 def _plain(message: Any, index: int) -> Json:
     try:
@@ -71,6 +84,10 @@ class Intake:
     readings: dict[int, Message] = field(default_factory=dict)
     _numbered: int = 0
     _pinned: int = 0
+
+    @property
+    def leaves_the_line(self) -> bool:
+        return any(isinstance(record, Moved) for record in self.records)
 
     def history(self, mirror: Mirror, *, compacted: bool) -> None:
         log = self.log
@@ -146,7 +163,7 @@ class Intake:
         at: datetime | None = None,
     ) -> None:
         before = self.log.record(parent) if parent else None
-        format_name = self.format or detect(raws) or (before.format if before else None)
+        format_name = self.format or self._format_after(before, detect(raws))
         previous = self.log.entry(parent) if parent else None
         entries = []
         for offset, raw in enumerate(raws):
@@ -175,6 +192,16 @@ class Intake:
             )
             standing = self._pin(entry, standing)
             parent = entry.number
+
+    def _format_after(self, before: Logged | None, detected: str | None) -> str | None:
+        """The first sign on a branch decides, as it does when the whole history comes at once."""
+        settled = before.format if before else None
+        if not (before and settled and detected and detected != settled):
+            return detected or settled
+        raws = [before.raw]
+        while before.parent:
+            raws.append((before := self.log.record(before.parent)).raw)
+        return settled if detect(raws[::-1]) == settled else detected
 
     def _pin(self, entry: Entry, standing: dict[int, str]) -> dict[int, str]:
         """Records the entry's pins, and returns those in force after it."""

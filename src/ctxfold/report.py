@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -17,6 +18,8 @@ from ctxfold.folding.scene import Scene
 from ctxfold.history import Entry, Json
 from ctxfold.models.usage import SummarizerUsage
 from ctxfold.retention import Missing, measure_retention
+
+MOST_LISTED = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,19 +105,13 @@ class Report:
     @cached_property
     def warnings(self) -> list[str]:
         found = [*self._warnings, *(f"the history was mended: {reason}" for reason in self._request.mended)]
-        for short in self._plan.fold.shortened:
-            if short.reason == TOO_LARGE:
-                entry = self._scene.log.entry(short.entry)
-                what = "the request" if entry is self._scene.request and short.result is None else "a message"
-                found.append(
-                    f"{'a document' if entry.depth < 0 else what} ({entry.ref}) was reduced: it is {TOO_LARGE}"
-                )
-        if self._plan.fold.cut == self._end > 0:
+        found += self._too_large()
+        if self._plan.fold.cut == self._end > self._start and self._line[self._end - 1] not in self._plan.fold.kept:
             found.append(f"the latest round was folded: it is {TOO_LARGE}, and its calls cannot be shortened")
         if cold := [number for number in cold_pins(self._scene, self._plan) if number in self._pins]:
             found.append(
                 f"{len(cold)} standing instructions are past their share of the budget, and are sent only when they "
-                f"bear on the request: {', '.join(map(refs.pin_ref, cold[:10]))}{', …' * (len(cold) > 10)}"
+                f"bear on the request: {_listed([*map(refs.pin_ref, cold)])}"
             )
         return list(dict.fromkeys(found))
 
@@ -158,6 +155,22 @@ class Report:
         pins = [scene.log.pins[number] for number in self._pins]
         return measure_retention(scene.log, [*scene.documents, *self._history()], pins, shown)
 
+    def _too_large(self) -> Iterator[str]:
+        scene, reduced = self._scene, defaultdict[str, dict[str, None]](dict)
+        for short in self._plan.fold.shortened:
+            entry = scene.log.entry(short.entry)
+            if short.reason != TOO_LARGE or (entry.depth < 0 and entry not in scene.documents):
+                continue
+            if entry is scene.request and short.result is None:
+                yield f"the request ({entry.ref}) was reduced: it is {TOO_LARGE}"
+            else:
+                reduced["document" if entry.depth < 0 else "message"][entry.ref] = None
+        for noun, names in reduced.items():
+            if len(names) == 1:
+                yield f"a {noun} ({_listed([*names])}) was reduced: it is {TOO_LARGE}"
+            else:
+                yield f"{len(names)} {noun}s ({_listed([*names])}) were reduced: together they are {TOO_LARGE}"
+
     def _history(self) -> Iterator[Entry]:
         return map(self._scene.log.entry, self._line[self._start : self._end])
 
@@ -184,6 +197,10 @@ class Report:
 
     def _scaled(self, tokens: int) -> int:
         return math.ceil(tokens * self._scene.limits.ratio - 1e-6)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(names[:MOST_LISTED]) + ", …" * (len(names) > MOST_LISTED)
 
 
 @dataclass(frozen=True)

@@ -119,6 +119,11 @@ def test_long_indexing_shows_progress_apart_from_the_result():
     assert run("search", "4321", *STORE).stderr == ""
 
 
+def test_a_fit_that_indexes_a_long_history_shows_progress_too():
+    history = json.dumps([*((assistant if n % 2 else user)(f"Note {n}") for n in range(5000)), user("Note 4321?")])
+    assert "Indexing: 5,001 of 5,001\n" in run("fit", "-", "--budget", "1000", input=history).stderr
+
+
 def test_progress_in_a_log_is_a_line_for_each_tenth(capsys):
     progress = Progress("Indexing")
     for done in range(1, 1001):

@@ -165,6 +165,7 @@ def test_an_unknown_key_suggests_the_nearest(text, meant):
         ("c.json", "{\\U99999999: 1}", "an escape names no character"),
         ("c.json", '{"budget": ?}', "Expected value, found '?'"),
         ("c.yaml", "budget: 1\nbudget: 2\n", "line 2, column 1: not valid YAML: this key is given twice"),
+        ("c.json5", "{budget: 1, /* } */ a: {budget: '{'},\n 'budget': 2}", "line 2, column 2: this key is given"),
         ("c.yaml", "session:\n\tlayers: {}\n", "indent with spaces"),
         ("c.yaml", "budget：8000\n", "full-width punctuation"),
         ("c.toml", "budget =\u00a08000\n", "no-break"),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ctxfold.cli.options import settings_options
-from ctxfold.cli.terminal import as_json, note, one_line, say, table, unlogged, warn
+from ctxfold.cli.terminal import Progress, as_json, note, one_line, say, table, unlogged, warn
 from ctxfold.config import load_settings
 from ctxfold.config.syntax import EXAMPLES
 from ctxfold.errors import BudgetError, InputError
@@ -31,7 +31,7 @@ _MOST_CHARACTERS_SHOWN = 30
 @click.option("--force", is_flag=True, help="Fold now, whatever the trigger says.")
 @click.option("--report", "report_file", metavar="FILE", help="Write the whole report here, as JSON.")
 @click.option("--id", "conversation_id", metavar="ID", help="The conversation in the store; a new one if left out.")
-@click.option("-q", "--quiet", is_flag=True, help="Leave out the table. Warnings are still shown.")
+@click.option("-q", "--quiet", is_flag=True, help="Leave out the table and progress. Warnings are still shown.")
 @settings_options
 def command(
     file: str | None,
@@ -59,6 +59,7 @@ def command(
     history = read_input(source)
     inferred = {"model": loaded.model or history.model, "format": loaded.format or history.format}
     with unlogged(), Conversation(conversation_id, **settings | inferred) as chat:
+        chat._driver.progress = None if quiet else Progress("Indexing")
         if force:
             chat.fold()
         try:

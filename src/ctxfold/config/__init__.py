@@ -19,6 +19,7 @@ __all__ = ["load_settings"]
 _PREFIX = "CTXFOLD_"
 _CONFIG_VARIABLE = "CTXFOLD_CONFIG"
 _MOST_KEYS_NAMED = 5
+_OF_A_REQUEST = ("messages", "system", "tools", "documents", "usage", "compacted")
 
 
 def load_settings(config: str | os.PathLike[str] | Mapping[str, Any] | None = None, /, **keywords: Any) -> Settings:
@@ -74,6 +75,8 @@ def _from_variables() -> Iterator[tuple[str, Any]]:
 def _from_keywords(keywords: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     settings = all_settings()
     for name, value in keywords.items():
+        if name in _OF_A_REQUEST:
+            raise ConfigError(f"{name} is not a setting; pass it to a Conversation's fit()")
         if name not in settings:
             raise unknown(name, nearest(name, [*settings, "config"], WORTH_SUGGESTING))
         if value is not None:

@@ -6,6 +6,7 @@ import contextlib
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,9 @@ SIZE_LIMIT = MEGABYTE
 EXAMPLES = Path(__file__).parent.parent / "examples"
 _DEEPEST = 64  # levels of nesting
 _FENCED = re.compile(r"(\s*)```[^\n`]*(\n.*\n)```\s*", re.DOTALL)  # copied from Markdown, fence and all
+_JSON5_TOKEN = (
+    r"""(?s)//[^\n\u2028\u2029]*|/\*.*?\*/|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[{}:]|[^\s\ufeff{}:,\[\]/]+"""
+)
 # What web pages, word processors and Chinese keyboards put in place of a plain character.
 _LOOKALIKES = {
     "[\u00a0\u202f\u3000]": "a no-break or full-width space",
@@ -97,7 +101,7 @@ def _json5(text: str) -> Any:
     import pyjson5
 
     try:
-        return pyjson5.decode(text, maxdepth=_DEEPEST)
+        tree = pyjson5.decode(text, maxdepth=_DEEPEST)
     except pyjson5.Json5NestingTooDeep:
         raise UnreadableError("nested too deeply") from None
     except pyjson5.Json5Exception as error:
@@ -110,6 +114,24 @@ def _json5(text: str) -> Any:
         raise UnreadableError(f"{where}not valid JSON5: {cause}") from None
     except (ValueError, OverflowError):  # pyjson5 fails to word this error
         raise UnreadableError("not valid JSON5: an escape names no character") from None
+    _refuse_repeated_keys(text, pyjson5.decode)
+    return tree
+
+
+def _refuse_repeated_keys(text: str, decode: Callable[[str], Any]) -> None:
+    """In valid JSON5. Its parser would silently take the last value."""
+    objects: list[set[str]] = []
+    tokens = (token for token in re.finditer(_JSON5_TOKEN, text) if not token[0].startswith("/"))
+    for token, following in pairwise(tokens):
+        if token[0] == "{":
+            objects.append(set())
+        elif token[0] == "}":
+            objects.pop()
+        elif following[0] == ":":
+            (key,) = decode(f"{{{token[0]}:0}}")
+            if key in objects[-1]:
+                raise UnreadableError(f"{place(text, token.start())}: this key is given twice")
+            objects[-1].add(key)
 
 
 def _yaml(text: str) -> Any:

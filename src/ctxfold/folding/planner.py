@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
+from ctxfold.errors import BudgetError
 from ctxfold.folding import recollect
 from ctxfold.folding.essentials import over_budget
 from ctxfold.folding.fold import Folder, Goal
@@ -52,6 +53,8 @@ class Planner:
         self._layout.next_turn()
         plan = stored_plan(scene)
         if not scene.limits.preset.folds:
+            if forced:
+                scene.warn("nothing was folded: the strategy is full")
             return self._everything(scene, plan)
         outcome = self._build(scene, with_fresh_results_reduced(scene, plan))
         outcome = self._fold_if_due(scene, outcome, forced=forced)
@@ -62,6 +65,12 @@ class Planner:
     def pass_through(self, scene: Scene) -> Outcome:
         plan = Plan(Fold(cut=scene.log.dropped))
         return Outcome(plan, self._layout.build(scene, plan, mend=False))
+
+    def last_request(self, scene: Scene) -> Request:
+        """What the stored decisions make of the log as it stands. After a fit, that is what the fit returned."""
+        plan = stored_plan(scene)
+        placed = [place for place in plan.placed if scene.log.placed.get(place.pin) == place]
+        return self._layout.build(scene, replace(plan, placed=placed))
 
     def _everything(self, scene: Scene, plan: Plan) -> Outcome:
         outcome = self._build(scene, plan)
@@ -85,9 +94,24 @@ class Planner:
         else:
             return now
         after = self._fold(scene, now.plan, goal, forced=forced)
-        if needed or stale or (limits.slides and after.plan.fold.cut > now.plan.fold.cut):
+        outweighs = limits.preset.notes and not now.plan.fold.cut and after.tokens >= size  # the notes, all of it
+        if needed or stale or (limits.slides and after.plan.fold.cut > now.plan.fold.cut and not outweighs):
             return after
-        return after if size - after.tokens > (0 if forced else limits.budget * LEAST_PROGRESS) else now
+        if size - after.tokens > (0 if forced else limits.budget * LEAST_PROGRESS):
+            return after
+        return self._fold_short_history(scene, now, size) if forced else now
+
+    def _fold_short_history(self, scene: Scene, now: Outcome, size: int) -> Outcome:
+        """For a forced fold whose notes took all that it saved: fold the recent turns too, or only drop filler."""
+        if not (now.plan.fold.cut or now.plan.fold.warm):
+            after = self._fold(scene, now.plan, Goal(0, 0, yields_to_notes=True), forced=True)
+            if after.tokens >= size:
+                folder = Folder(scene, now.plan, self._layout, self._notes, self._working, scene.limits.budget)
+                after = self._under(scene, now.plan, folder.drop_filler(), forced=True)
+            if after.tokens < size:
+                return after
+        scene.warn("nothing was folded: a fold would not make this request any smaller")
+        return now
 
     def _goal(self, scene: Scene, fold: Fold, size: int) -> Goal:
         limits, target = scene.limits, scene.settings.target
@@ -101,19 +125,29 @@ class Planner:
             tokens = int(min(size, limits.budget) * target)
         # Halfway to the next fold: recent turns are worth a shallower fold, but not one that is due again at once.
         ceiling = limits.trigger if limits.slides else (max(tokens, fixed) + min(size, limits.trigger)) // 2
-        return Goal(tokens, max(ceiling, tokens), sweeps=limits.slides, least_share=target)
+        return Goal(tokens, max(ceiling, tokens), sweeps=limits.slides, least_share=target, yields_to_notes=True)
 
     def _fold(self, scene: Scene, plan: Plan, goal: Goal, *, forced: bool = False) -> Outcome:
         """The outcome has no excerpts: they are fitted into the room that it leaves."""
         budget = scene.limits.budget
+        outcome: Outcome | None = None
         for attempt in range(ATTEMPTS):
-            fold = Folder(scene, plan, self._layout, self._notes, self._working, budget).fold(goal)
-            folded = replace(under_fold(scene, plan, structs.replace(fold, forced=forced)), recalled={})
-            outcome = replace(self._build(scene, folded), folded=True)
+            try:
+                fold = Folder(scene, plan, self._layout, self._notes, self._working, budget).fold(goal)
+            except BudgetError:
+                if outcome is None:
+                    raise
+                break  # its figures are against the lowered budget; the last attempt has the true ones
+            outcome = self._under(scene, plan, fold, forced=forced)
             if outcome.tokens <= scene.limits.budget:
                 return outcome
             budget -= (outcome.tokens - scene.limits.budget + 4) * 2**attempt
+        assert outcome
         raise _too_large(scene, outcome.request, "latest messages")
+
+    def _under(self, scene: Scene, plan: Plan, fold: Fold, *, forced: bool) -> Outcome:
+        folded = replace(under_fold(scene, plan, structs.replace(fold, forced=forced)), recalled={})
+        return replace(self._build(scene, folded), folded=True)
 
     def _recall(self, scene: Scene, now: Outcome, request: Entry, recall: Recall) -> Outcome:
         log, plan = scene.log, now.plan

@@ -10,6 +10,7 @@ from ctxfold.folding.ledger import Ledger
 from ctxfold.folding.progress import Progress, horizon
 from ctxfold.folding.scene import Scene
 from ctxfold.folding.summary import Summary
+from ctxfold.folding.task import is_at_work
 from ctxfold.folding.view import View
 from ctxfold.log import Log
 
@@ -17,6 +18,8 @@ from ctxfold.log import Log
 SUMMARY_SHARE = 0.25
 CHOSEN_SUMMARY_SHARE = 0.6  # when `summary_tokens` asks for more
 MOST_SUMMARY_TOKENS = 2000
+# A chat's values stand in its sentences, so in a small room these come before the ledger.
+FEW_SENTENCES_TOKENS = 80
 WRITTEN_SHARE = 0.75  # of the summary, when the summarizer has yet to read the last of what is folded
 LEAST_SECTION_TOKENS = 30
 HEADING_TOKENS = 6
@@ -55,9 +58,10 @@ class Notes:
         return self._ledger.render(room, view) if room >= LEAST_SECTION_TOKENS else ""
 
     def _write_summary(self, scene: Scene, view: View, room: int) -> str:
+        least = 0 if is_at_work(scene) else min(FEW_SENTENCES_TOKENS, room - HEADING_TOKENS)
         if (cap := scene.settings.summary_tokens) is None:
-            cap = min(int(room * SUMMARY_SHARE), MOST_SUMMARY_TOKENS)
-        cap = min(cap, int(room * CHOSEN_SUMMARY_SHARE))
+            cap = max(min(int(room * SUMMARY_SHARE), MOST_SUMMARY_TOKENS), least)
+        cap = min(cap, max(int(room * CHOSEN_SUMMARY_SHARE), least))
         if not view.cut or cap < LEAST_SECTION_TOKENS:
             return ""
         text, covered = written.summary(scene, view.cut, cap)

@@ -16,6 +16,8 @@ from ctxfold.history import Json, Message, Role
 
 MESSAGE_TOKENS = 4  # a start, the role, a separator and an end
 CALL_TOKENS = 4
+# Where other libraries keep a message's text. Taken for an empty message, it would be dropped.
+_FOREIGN_CONTENT = ("parts", "text", "message", "value", "contents")
 
 # How Claude Code, Codex and pi open the message that stands in for a history that they compacted.
 _COMPACTION_OPENINGS = (
@@ -98,6 +100,10 @@ class CommonFormat(ABC):
         role = blocks.string(raw, "role")
         if role not in self.roles:
             raise InputError(f"'role' is {role[:40]!r}, but the {self.name} format has only {', '.join(self.roles)}")
+        if "content" not in raw and (field := next(filter(raw.get, _FOREIGN_CONTENT), None)):
+            raise InputError(
+                f"the message has {field!r} and no 'content', which is where the {self.name} format has it"
+            )
         return self.roles[role]
 
     def _count_tool(self, tool: Json, meter: Meter) -> int:
