@@ -9,35 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ctxfold
-from tests.chats import assistant, call, prose, result, system, text_of, user
-
-SOURCE = "\n".join(f"def price_{n}(order):\n    return order.total * {n}.25  # rate {n}\n" for n in range(12))
-OLD, NEW = "    return order.total * 3.25  # rate 3", "    total = order.total\n    return round(total * 3.25, 2)"
-ids = itertools.count()
-
-
-def step(name, output="ok", **arguments):
-    call_id = f"w{next(ids)}"
-    return [call(call_id, name, **arguments), result(call_id, output)]
-
-
-def numbered(text, first=1, mark="→"):
-    return "\n".join(f"{number:6}{mark}{line}" for number, line in enumerate(text.split("\n"), first))
-
-
-def history(*steps):
-    research = (step("web_search", prose(n, 60), query=f"scene {n}") for n in range(20))
-    return [system(), user("Round the prices."), *itertools.chain(*steps, *research)]
-
-
-def request(*steps, **settings):
-    return text_of(ctxfold.fit(history(*steps), budget=8000, **settings).messages)
-
-
-def working_set(*steps):
-    found = re.search(r"<working_set>.*</working_set>", request(*steps), re.DOTALL)
-    return found[0] if found else ""
-
+from tests.chats import assistant, prose, system, text_of, user
+from tests.working.work import NEW, OLD, SOURCE, history, numbered, request, step, working_set
 
 READS = [
     step("Read", numbered(SOURCE) + "\n\n<system-reminder>Be careful.</system-reminder>", file_path="shop/price.py"),
@@ -51,6 +24,7 @@ READS = [
 HUNK = f"@@\n def price_3(order):\n-{OLD}\n+" + NEW.replace("\n", "\n+") + "\n"
 EDITS = [
     step("Edit", file_path="shop/price.py", old_string=OLD, new_string=NEW),
+    step("Edit", file_path="/repo/shop/price.py", old_string=OLD, new_string=NEW),
     step("swap", filename="./shop/price.py", search=OLD, replace=NEW),
     step("edit", path="shop/price.py", edits=[{"oldText": OLD, "newText": NEW}]),
     step("apply_patch", input=f"*** Begin Patch\n*** Update File: shop/price.py\n{HUNK}*** End Patch"),
@@ -104,7 +78,6 @@ def test_an_edit_that_is_still_hot_takes_the_old_lines_out_of_the_view():
         step("bash", command="git checkout main"),
         step("bash", command="echo '# end' >> /repo/shop/price.py"),
         step("editor", command="insert", path="shop/price.py", insert_line=2, new_str="import math"),
-        step("Edit", file_path="/repo/shop/price.py", old_string=OLD, new_string=NEW),
         step("put", path="fix.py", content="open('shop/price.py', 'w').write('')")
         + step("bash", command="python fix.py"),
     ],
@@ -212,6 +185,7 @@ def test_whatever_is_shown_as_current_is_in_the_file(file, data):
 
 
 WORDS = ["cat ", "a.py", " <<'EOF'", "\n", "EOF", " > ", "sed -n 1,2p ", "rm ", "@@\n", "-", "+", "1\t", "2\t", "```"]
+WORDS += ["'", '"', "\\", " | ", " && ", "cd ", "mv ", "*", "grep -n -A2 x ", "\r\n", "git checkout ", "python "]
 texts = st.lists(st.sampled_from([*WORDS, "*** Update File: ", '{"output":']) | st.text(max_size=5), max_size=12).map(
     "".join
 )

@@ -10,7 +10,7 @@ from ctxfold.folding.limits import RESULT_TOKENS
 from ctxfold.folding.progress import horizon
 from ctxfold.folding.scene import Scene, WantedDigest
 from ctxfold.folding.view import View
-from ctxfold.folding.working import concerns_a_file
+from ctxfold.folding.working import leftovers, shows_failure
 from ctxfold.history import Output, Voice
 from ctxfold.reducers import reduce
 from ctxfold.rounds import rounds_of
@@ -48,12 +48,12 @@ def _latest(scene: Scene, view: View) -> Iterator[Output]:
     folded = scene.log.entries(horizon(scene.log, view.cut), view.cut)
     while folded and folded[-1].voice is not Voice.TOOL and not folded[-1].message.results:
         folded.pop()
-    for round_ in reversed(rounds_of(folded[-RECENT_ENTRIES:])):
-        for output in reversed(round_.outputs):
-            key = (output.call.name, output.call.arguments) if output.call else ("", output.text)
-            if key not in seen and output.text.strip() and not concerns_a_file(output):
-                yield output
-            seen.add(key)
+    rounds = (*rounds_of(folded[-RECENT_ENTRIES:]), *view.hot)
+    for output in leftovers(output for round_ in reversed(rounds) for output in reversed(round_.outputs)):
+        key = (output.call.name, output.call.arguments) if output.call else ("", output.text)
+        if output.entry.depth < view.cut and key not in seen and not shows_failure(view.shown, output.ref):
+            yield output
+        seen.add(key)
 
 
 def _digest(scene: Scene, view: View, output: Output, tokens: int) -> str:

@@ -6,59 +6,79 @@ import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
-from ctxfold.folding.working import shell
-from ctxfold.folding.working.events import Changed, Edited, Event, Planned, Ran, Removed, Seen
-from ctxfold.folding.working.listing import MOST_CHARACTERS, numbered_views, views
-from ctxfold.folding.working.patches import patch_events
+from ctxfold.folding.working import outcome, shell
+from ctxfold.folding.working.events import Changed, Edited, Event, Ran, Removed, Seen
+from ctxfold.folding.working.listing import MOST_CHARACTERS, looks_like_code, numbered_views, views
+from ctxfold.folding.working.patches import hunk_events, patch_events
+from ctxfold.folding.working.paths import path_in
+from ctxfold.folding.working.plans import plan_in
+from ctxfold.folding.working.steps import steps_of
 from ctxfold.history import Output
 
-_PATH_KEY = re.compile(r"(?:\w*path|\w*file|file_?name)", re.IGNORECASE)
-_OLD_KEY = re.compile(r"old|(?:search|find|before|original|from)(?![a-z])")
-_NEW_KEY = re.compile(r"new|(?:replace|replacement|after|updated|to)(?![a-z])")
-_CONTENT_KEYS = ("content", "contents", "file_text", "text", "code", "data", "body")
-_COMMAND_KEYS = ("command", "cmd", "script")
-_REMARK_KEYS = ("description", "explanation", "justification")
-_START_KEY = re.compile(r"offset|start|from_?line|range", re.IGNORECASE)
+MOST_EVENTS = 200  # from one call; each costs a pass over a file
+
+# Keys and names are matched in snake case.
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|[\W_]+")
-_REMOVING = {"delete", "remove", "rm", "unlink", "move", "rename"}
-_CHANGING = {"append", "insert", "undo", "format", "edit", "patch", "replace", "update", "modify"}
-_NOT_READING = {"run", "test", "tests", "lint", "check", "exec", "execute", "list", "ls", "stat", "diff", "upload"}
-_REFUSED = re.compile(
-    r"\s*(?:<tool_use_error>|error\b|failed\b|could not\b|cannot\b|no replacement|错误|失败|\{\s*\"error\""
-    r"|[^\n]{0,100}(?:verification failed|tool use was rejected|permission denied|no such file))",
-    re.IGNORECASE,
+_PATH_KEY = re.compile(r"(?:\w+_)?(?:(?:file)?path|file|file_?name)|(?:文件)?路径|文件名?")
+_OLD_KEY = re.compile(r"old|(?:search|find|before|original|from)(?![a-z])|target_(?:content|text)|旧|原")
+_NEW_KEY = re.compile(r"new|(?:replace|replacement|after|updated|to)(?![a-z])|新")
+_CONTENT_KEY = re.compile(r"(?:(?:file|code|new)_)?(?:contents?|text|code|data|body)|(?:文件)?内容")
+_START_KEY = re.compile(r"offset|start|from|range|begin|tail|line(?!s)|page")
+_COMMAND_KEYS = ("command", "cmd", "script", "commands", "command_line", "命令")
+_FOLDER_KEYS = ("workdir", "cwd", "working_directory", "working_dir", "directory")
+_REMARK_KEYS = ("description", "explanation", "justification")
+_REMOVING = re.compile(r"\b(?:delete|remove|rm|unlink|move|rename)\b(?! (?:line|text))|删除文件")
+_CHANGING = re.compile(
+    r"\b(?:append|insert|undo|format|fix|edit|patch|apply|replace|modify|delete|remove|a)\b|修改|追加"
 )
-_EXIT_CODE = re.compile(r"(?:<returncode>|exit[ _]?code\"?:? *|exited with (?:code|status) )(-?\d+)", re.IGNORECASE)
-_FAILURE = re.compile(
-    r"^(?:Traceback \(most recent|FAILED |FAIL\b|npm (?:ERR!|error)|error(?:\[\w+\])?:|\*\* \(\w*Error\)|panic:)"
-    r"|\b[1-9]\d* (?:failed|failures?)\b|: error\b|\berror TS\d",
-    re.MULTILINE,
+_WRITING = re.compile(r"\b(?:write|create|save|put|update|overwrite|set)\b|写|保存|创建")
+_READING = re.compile(r"\b(?:read|view|cat|contents?|get file)\b|读|查看")
+_NOT_READING = re.compile(
+    r"\b(?:run|tests?|lint\w*|check|exec|execute|build|compile|list|ls|stat|info|metadata|diff|blame|log|upload|send"
+    r"|search|grep|outline|symbols|diagnostics|summar\w+|analy[sz]e|review|validate)\b"
 )
-_STATUS_KEYS = ("status", "state", "done", "completed")
-_STEP_KEYS = ("content", "step", "title", "task", "text", "subject", "description", "name")
 
 
 def events_of(output: Output) -> list[Event]:
-    if output.call is None or len(output.call.arguments) > MOST_CHARACTERS:
+    if output.call is None or outcome.was_declined(output):
         return []
-    arguments = _arguments(output.call.arguments)
-    refused = output.is_error or _REFUSED.match(output.text) is not None
+    events = list(_events(output, _snake(output.call.name), _arguments(output.call.arguments)))
+    if len(events) > MOST_EVENTS:
+        return [Changed()]
+    return list(map(_unfollowed, events)) if len(output.call.arguments) > MOST_CHARACTERS else events
+
+
+def _unfollowed(event: Event) -> Event:
+    return Changed((event.path,)) if isinstance(event, Seen | Edited) else event
+
+
+def _events(output: Output, name: str, arguments: Mapping[str, Any]) -> Iterator[Event]:
     path = next((value for key, value in arguments.items() if _PATH_KEY.fullmatch(key) and _is_path(value)), None)
-    if path is None and (command := _command(arguments)):
-        return _command_events(command, arguments, output, refused)
-    if refused:
-        return []
-    if path is not None:
-        rest = {key: value for key, value in arguments.items() if value != path and value not in (None, "")}
-        return list(_file_events(posixpath.normpath(path), rest, output.call.name, output.text))
-    patches = (event for value in arguments.values() if isinstance(value, str) for event in patch_events(value))
-    return list(patches) or list(_plan(arguments))
+    # Beside a path, a command of one word is an editor's verb.
+    if (command := _command(arguments)) and (path is None or " " in command):
+        yield from _command_events(command, arguments, output)
+        return
+    if path is None:
+        events = list(_pathless_events(name, arguments))
+    else:
+        rest = {key: value for key, value in arguments.items() if value != path and value is not None}
+        events = list(_file_events(path_in("", path), rest, name, output.text))
+    only_reads = all(isinstance(event, Seen) and not event.written for event in events)
+    if not outcome.was_refused(output, only_reads=only_reads) and not arguments.get("dry_run"):
+        yield from events
+    elif outcome.found_it_different(output):
+        yield from (replace(event, missed=True) for event in events if isinstance(event, Edited))
 
 
-def concerns_a_file(output: Output) -> bool:
-    return any(isinstance(event, Seen | Edited) for event in events_of(output))
+def _snake(name: str) -> str:
+    return "_".join(filter(None, _HUMP.split(name))).lower()
+
+
+def _fields(value: Mapping[str, Any]) -> dict[str, Any]:
+    return {_snake(key): field for key, field in value.items()}
 
 
 def _arguments(text: str) -> dict[str, Any]:
@@ -66,82 +86,94 @@ def _arguments(text: str) -> dict[str, Any]:
         parsed = json.loads(text)
     except (ValueError, RecursionError):
         parsed = None
-    return parsed if isinstance(parsed, dict) else {"input": text}
+    return _fields(parsed) if isinstance(parsed, dict) else {"input": text}
 
 
 def _is_path(value: object) -> bool:
-    return isinstance(value, str) and 0 < len(value) < 400 and value.isprintable() and "://" not in value
+    is_line = isinstance(value, str) and value.isprintable() and "://" not in value
+    return is_line and 0 < len(str(value).strip()) < shell.MOST_PATH_CHARACTERS
 
 
 def _command(arguments: Mapping[str, Any]) -> str:
-    value = next((arguments[key] for key in _COMMAND_KEYS if key in arguments), None)
+    key = next((key for key in _COMMAND_KEYS if key in arguments), "")
+    value = arguments.get(key)
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
-        value = value[2] if len(value) == 3 and value[1] in ("-c", "-lc") else " ".join(value)
+        if len(value) > 2 and value[-2] in ("-c", "-lc", "-Command", "/c") and "python" not in value[0]:
+            value = value[-1]
+        else:
+            value = ("\n" if key == "commands" else " ").join(value)
     return value.strip() if isinstance(value, str) else ""
 
 
-def _command_events(command: str, arguments: Mapping[str, Any], output: Output, refused: bool) -> list[Event]:
-    ends = f"{output.text[:300]}\n{output.text[-1500:]}"
-    looks, code = shell.only_looks(command), _EXIT_CODE.search(f"{ends[:300]}\n{ends[-100:]}")
-    # A pipe into tail hides the exit code of what failed.
-    failed = refused or bool(code and code[1] != "0") or bool(not looks and _FAILURE.search(ends))
+def _command_events(command: str, arguments: Mapping[str, Any], output: Output) -> Iterator[Event]:
+    folder = path_in("", next((arguments[key] for key in _FOLDER_KEYS if _is_path(arguments.get(key))), ""))
     if command.startswith("apply_patch *** "):
-        return [] if failed else list(patch_events(command))
-    events, shown = shell.shell_events(command, output.text, failed=failed)
-    remark = next((arguments[key] for key in _REMARK_KEYS if isinstance(arguments.get(key), str)), "")
-    return [*events, Ran(shown, " ".join(remark.split()), output, failed, looks, shown != command)]
+        if not outcome.has_failed(output, only_looks=False):
+            yield from patch_events(command, folder)
+        return
+    steps = steps_of(command[:MOST_CHARACTERS])
+    looks = shell.only_looks(steps)
+    failed = outcome.has_failed(output, only_looks=looks)
+    events, shown = shell.shell_events(command, steps, folder, output.text, failed=failed)
+    yield from events
+    remark = " ".join(next((arguments[key] for key in _REMARK_KEYS if isinstance(arguments.get(key), str)), "").split())
+    yield Ran(shown, remark, output, failed, looks, shown != command, shell.gists(steps), shell.scripts(steps))
+
+
+def _pathless_events(name: str, arguments: Mapping[str, Any]) -> Iterator[Event]:
+    verbs = name.replace("_", " ")
+    for key, value in arguments.items():
+        if isinstance(value, str) and (value.startswith("*** Begin Patch\n") or _CHANGING.search(verbs)):
+            yield from patch_events(value)
+        elif isinstance(value, str) and key in ("code", "input", "source"):
+            yield from shell.changes_by(value[:MOST_CHARACTERS])
+        elif isinstance(value, list) and (_CHANGING.search(verbs) or _WRITING.search(verbs)):
+            for item in (_fields(item) for item in value if isinstance(item, dict)):
+                if path := next((v for k, v in item.items() if _PATH_KEY.fullmatch(k) and _is_path(v)), None):
+                    yield from _file_events(path_in("", path), {k: v for k, v in item.items() if v != path}, name, "")
+    yield from plan_in(arguments)
 
 
 def _file_events(path: str, rest: Mapping[str, Any], name: str, output: str) -> Iterator[Event]:
     texts = {key: value for key, value in rest.items() if isinstance(value, str) and key not in _REMARK_KEYS}
-    verbs = {word.lower() for word in _HUMP.split(f"{name} {texts.pop('command', '')} {texts.pop('mode', '')}")}
-    listed = (item for value in rest.values() if isinstance(value, list) for item in value if isinstance(item, dict))
-    edits = [edit for fields in (rest, *listed) if (edit := _edit(path, fields))]
-    content = next((texts[key] for key in _CONTENT_KEYS if key in texts), None)
-    has_place = any(type(value) is int for value in rest.values())
-    if edits:
+    verbs = " ".join((name, *(texts.pop(key, "") for key in ("command", "mode", "type", "action", "operation"))))
+    verbs = verbs.replace("_", " ")
+    listed = [item for value in rest.values() if isinstance(value, list) for item in value if isinstance(item, dict)]
+    edits = [edit for fields in (rest, *map(_fields, listed)) if (edit := _edit(path, fields))]
+    content = next((value for key, value in texts.items() if _CONTENT_KEY.fullmatch(key)), None)
+    has_place = any(type(value) is int and "count" not in key for key, value in rest.items())
+    changes = _CHANGING.search(verbs) or rest.get("append")
+    if edits and not any(value is True and "regex" in key for key, value in rest.items()):
         yield from edits
         yield from numbered_views(path, output[:MOST_CHARACTERS].split("\n"))
-    elif verbs & _REMOVING:
+    elif _REMOVING.search(verbs) and not has_place and content is None:
         yield Removed(path)
-    elif content is not None and not has_place and not verbs & _CHANGING and not rest.get("append"):
+    elif texts.get("diff", "").startswith("@@") and changes:
+        yield from hunk_events(path, texts["diff"])
+    elif _NOT_READING.search(verbs) and not changes and not _WRITING.search(verbs):
+        return
+    elif content is not None and not has_place and not changes:
         yield Seen(path, 1, tuple(content.removesuffix("\n").split("\n")), whole=True, written=True)
-    elif content is not None or verbs & _CHANGING:
+    elif content is not None or changes or listed or _WRITING.search(verbs) or any("\n" in t for t in texts.values()):
         yield Changed((path,))
-    elif not verbs & _NOT_READING and not texts.keys() - {"encoding"} and not output.startswith(('{"', "[{")):
-        yield from _read(path, rest, output)
+    elif not any(value for key, value in texts.items() if key != "encoding" and not value.isdigit()):
+        yield from _read(path, rest, output, is_certain=_READING.search(verbs) is not None)
 
 
 def _edit(path: str, fields: Mapping[str, Any]) -> Edited | None:
-    texts = {key: value for key, value in fields.items() if isinstance(value, str)}
+    texts = {key: value for key, value in fields.items() if isinstance(value, str) and "path" not in key}
     old = next((value for key, value in texts.items() if _OLD_KEY.match(key)), "")
     new = next((value for key, value in texts.items() if _NEW_KEY.match(key)), None)
-    everywhere = any(value is True and "all" in key.lower() for key, value in fields.items())
-    # An empty replacement is a deletion, and only a key that says "old" makes that certain.
+    everywhere = any(value is True and re.search("all|multiple", key) for key, value in fields.items())
+    # A missing replacement is a deletion, and only a key that says "old" makes that certain.
     is_edit = old and (new is not None or any(key.startswith("old") for key in texts))
     return Edited(path, old, new or "", everywhere) if is_edit else None
 
 
-def _read(path: str, rest: Mapping[str, Any], output: str) -> Iterator[Event]:
-    places = {key: value for key, value in rest.items() if type(value) in (int, list)}
+def _read(path: str, rest: Mapping[str, Any], output: str, *, is_certain: bool) -> Iterator[Event]:
+    places = [key for key, value in rest.items() if type(value) in (int, list) or str(value).isdigit()]
     # Whether an offset counts from 0 or from 1 differs between tools, so only numbered lines are given numbers.
     first = None if any(map(_START_KEY.search, places)) else 1
-    if "." in posixpath.basename(path) or numbered_views(path, output[:2000].split("\n")):
+    is_numbered = numbered_views(path, output[:2000].split("\n"))
+    if is_numbered or ("." in posixpath.basename(path) and (is_certain or looks_like_code(output))):
         yield from views(path, output, first, whole=not places)
-
-
-def _plan(arguments: Mapping[str, Any]) -> Iterator[Planned]:
-    for key, value in arguments.items():
-        if isinstance(value, list) and value and all(steps := [_step(item) for item in value]):
-            yield Planned("\n".join(steps))
-        elif key in ("plan", "todos", "todo") and isinstance(value, str) and "\n" in value:
-            yield Planned(value)
-
-
-def _step(item: object) -> str:
-    if not isinstance(item, dict):
-        return ""
-    status = next((item[key] for key in _STATUS_KEYS if isinstance(item.get(key), str | bool)), None)
-    text = next((item[key] for key in _STEP_KEYS if isinstance(item.get(key), str)), "")
-    status = {True: "done", False: "open"}[status] if isinstance(status, bool) else status
-    return f"[{status}] {text}" if status and text else ""

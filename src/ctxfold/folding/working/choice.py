@@ -106,7 +106,8 @@ def _stretches(
         for start, end in _bounds(fragment, noted, splits=not file.written or len(fragment.lines) > SMALL_FILE):
             texts = [line.text for line in fragment.lines[start:end]]
             text, own = _numbered(fragment.part(start, end)), telling(texts)
-            if not any(texts) or (own and own <= shown):
+            is_scrap = fragment.doubted_by and not fragment.first and len(fragment.lines) < LEAST_LINES
+            if not any(texts) or is_scrap or (own and own <= shown):
                 continue
             here = sum(weight * len(own & lines) / max(len(lines), LEAST_LINES) for weight, lines in weights if lines)
             worth = (everywhere + here / (len(text) + 200)) * (DOUBTED if fragment.doubted_by or file.removed_by else 1)

@@ -25,6 +25,7 @@ class Edited:
     old: str
     new: str
     everywhere: bool = False
+    missed: bool = False  # it was refused, because the file did not hold the old text
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,11 +48,13 @@ class Ran:
     failed: bool
     only_looks: bool  # such as grep or ls, whose exit code says nothing about the work
     abridged: bool  # the bodies of the files that it wrote are left out
+    gists: frozenset[tuple[str, ...]]  # what it has in common with commands that do the same
+    scripts: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Planned:
-    text: str
+    text: str  # empty once no step is left to do
 
 
 Event = Seen | Edited | Changed | Removed | Ran | Planned

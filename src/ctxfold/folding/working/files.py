@@ -31,6 +31,16 @@ class Fragment:
     def text(self) -> str:
         return "\n".join(line.text for line in self.lines)
 
+    @property
+    def framed(self) -> str:
+        """With the line ends before and after it, which an edit may take in."""
+        return f"\n{self.text}\n"
+
+    def confirms(self, text: str, first: int | None) -> bool:
+        if self.doubted_by or not self.first or (first and first < self.first):
+            return False
+        return self.part(first - self.first).framed.startswith(f"\n{text}\n") if first else text in self.text
+
     def part(self, start: int, end: int | None = None) -> Fragment:
         return replace(self, first=self.first and self.first + start, lines=self.lines[start:end])
 
@@ -44,29 +54,39 @@ class File:
 
     def seen(self, view: Seen, ref: str, depth: int) -> File:
         new = Fragment(view.first, tuple(Line(text, depth) for text in view.lines), ref, by_number=view.by_number)
+        if not view.lines:
+            return File()
         if view.whole:
             return File((new,), whole=True, written=view.written)
         if self.removed_by:
             return File((new,))
         text = "\n".join(view.lines)
-        if not view.by_number and any(
-            not old.doubted_by and text.strip("\n") in old.text for old in self.fragments if old.first
-        ):
+        if not view.by_number and any(old.confirms(text, view.first) for old in self.fragments):
             return self
-        kept = [part for old in self.fragments for part in _outside(old, new) if part.lines]
+        # Where the file has changed in one place unseen, it may have in others.
+        known = self.doubted(ref) if any(_differ(old, new) for old in self.fragments if not old.doubted_by) else self
+        kept = [part for old in known.fragments for part in _outside(old, new) if part.lines]
         return File(_in_order([*kept[-MOST_FRAGMENTS:], new]))
 
+    def holds(self, edit: Edited) -> bool:
+        return any(self._as_stored(edit).old in fragment.framed for fragment in self.fragments)
+
     def edited(self, edit: Edited, ref: str, depth: int) -> File:
-        holders = [fragment for fragment in self.fragments if edit.old in fragment.text]
-        if not holders or (not edit.everywhere and sum(f.text.count(edit.old) for f in holders) > 1):
+        edit = self._as_stored(edit)
+        holders = [fragment for fragment in self.fragments if edit.old in fragment.framed]
+        if not holders or (not edit.everywhere and sum(f.framed.count(edit.old) for f in holders) > 1):
             return self._edited_unseen(edit, ref, depth)
+        if not edit.new and not edit.everywhere and f"\n{edit.old}\n" in holders[0].framed and edit.old[-1] != "\n":
+            return self._cut_out(holders[0], edit.old)
         fragments, shift = [], 0
         for fragment in self.fragments:
             moved = replace(fragment, first=fragment.first and fragment.first + shift)
             if fragment in holders:
-                fragments.append(_replaced(moved, edit, depth))
-                shift += len(fragments[-1].lines) - len(fragment.lines)
-            elif (rest := moved if fragment.first and holders[0].first else _trimmed(moved, edit)).lines:
+                rest = _replaced(moved, edit, depth, ends_file=self.whole)
+                shift += (edit.new.count("\n") - edit.old.count("\n")) * fragment.framed.count(edit.old)
+            else:
+                rest = moved if fragment.first and holders[0].first else _trimmed(moved, edit)
+            if rest.lines:
                 fragments.append(rest)
         # An edit in a place whose number is not known, or in places not seen, may have moved any other line.
         lost = shift and not self.whole and (edit.everywhere or not holders[0].first)
@@ -75,6 +95,22 @@ class File:
     def doubted(self, ref: str) -> File:
         fragments = tuple(replace(f, doubted_by=f.doubted_by or ref) for f in self.fragments)
         return replace(self, fragments=fragments, whole=False)
+
+    def _cut_out(self, holder: Fragment, lines: str) -> File:
+        """Some editors leave an empty line where whole lines were deleted, and some do not."""
+        start = holder.framed.partition(f"\n{lines}\n")[0].count("\n")
+        place = self.fragments.index(holder)
+        before = (*self.fragments[:place], holder.part(0, start))
+        after = (holder.part(start + lines.count("\n") + 1), *self.fragments[place + 1 :])
+        parts = (replace(f, first=f.first if holder.first and f in before else None) for f in (*before, *after))
+        return File(tuple(part for part in parts if part.lines), written=self.written)
+
+    def _as_stored(self, edit: Edited) -> Edited:
+        """Editors take line feeds for the line ends of a Windows file."""
+        if "\r" in edit.old or not any(fragment.lines[0].text.endswith("\r") for fragment in self.fragments):
+            return edit
+        old, new = (text[:1] + text[1:].replace("\n", "\r\n") for text in (edit.old, edit.new))
+        return replace(edit, old=old, new=new)
 
     def _edited_unseen(self, edit: Edited, ref: str, depth: int) -> File:
         gone = telling(edit.old.split("\n"))
@@ -85,9 +121,9 @@ class File:
             for part in _without(old, gone)
         )
         kept = [
-            replace(part, first=None) if moves else part for part in parts if part.lines and edit.old not in part.text
+            replace(part, first=None) if moves else part for part in parts if part.lines and edit.old not in part.framed
         ]
-        new = Fragment(None, tuple(Line(text, depth) for text in edit.new.split("\n")), ref)
+        new = Fragment(None, tuple(Line(text, depth) for text in edit.new.strip("\n").split("\n")), ref)
         return File((*kept[-MOST_FRAGMENTS:], new) if telling(edit.new.split("\n")) else tuple(kept))
 
 
@@ -99,13 +135,17 @@ def _in_order(fragments: list[Fragment]) -> tuple[Fragment, ...]:
     return tuple(sorted(fragments, key=lambda fragment: (fragment.first is None, fragment.first)))
 
 
+def _differ(old: Fragment, new: Fragment) -> bool:
+    if not old.first or not new.first:
+        return False
+    shared = zip(old.lines[max(new.first - old.first, 0) :], new.lines[max(old.first - new.first, 0) :], strict=False)
+    return any(before.text.rstrip() != after.text.rstrip() for before, after in shared)
+
+
 def _outside(old: Fragment, new: Fragment) -> Iterator[Fragment]:
     """What a new view leaves standing of an old one."""
     if old.first and new.first:
         start, end = new.first - old.first, new.first + len(new.lines) - old.first
-        shared = zip(old.lines[max(start, 0) : max(end, 0)], new.lines[max(-start, 0) :], strict=False)
-        if any(before.text != after.text for before, after in shared):
-            old = replace(old, doubted_by=old.doubted_by or new.ref)
         parts = [old.part(0, max(start, 0)), old.part(max(end, 0))]
         if not old.doubted_by:
             return iter(parts)
@@ -138,7 +178,9 @@ def _trimmed(fragment: Fragment, edit: Edited) -> Fragment:
     return fragment.part(start, end)
 
 
-def _replaced(fragment: Fragment, edit: Edited, depth: int) -> Fragment:
+def _replaced(fragment: Fragment, edit: Edited, depth: int, *, ends_file: bool) -> Fragment:
     known = {line.text: line for line in fragment.lines}
-    texts = fragment.text.replace(edit.old, edit.new).split("\n")
+    # What the edit leaves outside the frame is joined to lines that were not seen.
+    *texts, last = fragment.framed.replace(edit.old, edit.new).split("\n")
+    texts = [*texts[1:], last] if last and ends_file else texts[1:]
     return replace(fragment, lines=tuple(known.get(text) or Line(text, depth) for text in texts))

@@ -10,8 +10,8 @@ from ctxfold.folding.scene import Scene
 from ctxfold.folding.view import View
 from ctxfold.folding.working.calls import events_of
 from ctxfold.folding.working.choice import chosen_text
-from ctxfold.folding.working.events import Event, Ran
-from ctxfold.folding.working.state import State
+from ctxfold.folding.working.events import Event
+from ctxfold.folding.working.state import Failure, State
 from ctxfold.history import Output, Round
 from ctxfold.log import Log
 from ctxfold.reducers import reduce
@@ -38,7 +38,7 @@ class WorkingSet:
         state = self._current(log, settled)
         lines = (line.text for file in state.files.values() for part in file.fragments for line in part.lines)
         characters = sum(map(len, (*lines, *state.commands, *(draft.code for draft in state.drafts)))) + (
-            len(state.plan[0]) if state.plan else 0
+            len(state.plan.text) if state.plan else 0
         )
         failure = MOST_FAILURE_TOKENS if state.failure else 0
         return characters and characters // FEWEST_CHARACTERS_PER_TOKEN + failure + LEAST_TOKENS
@@ -48,12 +48,13 @@ class WorkingSet:
         state, sections = self._latest[1], []
         if (room := room - FRAME_TOKENS) < LEAST_TOKENS - FRAME_TOKENS:
             return ""
-        if state.plan and state.plan[2] < view.cut:
-            text, ref, _ = state.plan
+        if state.plan and state.plan.depth < view.cut:
+            text, ref = state.plan.text, state.plan.ref
             cap = min(int(room * PLAN_SHARE), MOST_PLAN_TOKENS)
             sections.append(f"{words.plan.format(ref)}\n{reduce(text, cap, ref=ref, tokenizer=view.tokenizer)}")
-        if state.failure and state.failure.depth < noted and state.failure.run.output.text not in view.shown:
-            sections.append(_failure(scene, view, state.failure.run, room, words))
+        failure = state.failure
+        if failure and failure.command.depth < noted and failure.command.run.output.text not in view.shown:
+            sections.append(_failure(scene, view, failure, room, words))
         room -= view.tokenizer.count("\n".join(sections))
         if not (text := "\n".join(filter(None, (*sections, chosen_text(state, view, noted, room, words))))):
             return ""
@@ -81,7 +82,13 @@ class WorkingSet:
             yield from ((output, event) for event in events)
 
 
-def _failure(scene: Scene, view: View, run: Ran, room: int, words: wording.Wording) -> str:
+def shows_failure(text: str, ref: str) -> bool:
+    headings = (words.failure.format(f"{ref}\0").split("\0") for words in (wording.ENGLISH, wording.CHINESE))
+    return any(f"{start}{end}" in text or f"{start}, " in text for start, end in headings)
+
+
+def _failure(scene: Scene, view: View, failure: Failure, room: int, words: wording.Wording) -> str:
+    run = failure.command.run
     output, tokenizer = run.output, view.tokenizer
     command = tokenizer.head(run.command, FAILED_COMMAND_TOKENS)
     cap = max(min(int(room * FAILURE_SHARE), MOST_FAILURE_TOKENS), FAILED_COMMAND_TOKENS)
@@ -95,4 +102,5 @@ def _failure(scene: Scene, view: View, run: Ran, room: int, words: wording.Wordi
         custom=scene.settings.reducers,
         warn=scene.warn,
     )
-    return f"{words.failure.format(output.ref)}\n$ {command}{'…' * (command != run.command)}\n{error}"
+    refs = f"{output.ref}, {words.doubted.format(failure.changed_by)}" if failure.changed_by else output.ref
+    return f"{words.failure.format(refs)}\n$ {command}{'…' * (command != run.command)}\n{error}"
