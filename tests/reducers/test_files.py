@@ -104,3 +104,9 @@ def test_a_hit_is_shown_before_the_context_around_it():
     result = reduced(text, 150)
     assert "8:charge()" in result
     assert result.count("8:charge()") == result.count("(3):")
+
+
+def test_of_many_hits_the_definition_stays():
+    hits = lines(lambda n: f"src/unit{n % 30}.py:{n}:    parse_total(order_{n})", 300)
+    text = f"{hits}src/util.py:9:def parse_total(order):\n{hits}"
+    assert "9:def parse_total(order):" in reduced(text, 150, pattern="parse_total")

@@ -97,3 +97,23 @@ def test_a_record_of_several_lines_is_kept_whole(kind, record):
     result = reduced(SAMPLES[kind], 150, "order 1137")
     assert record in result
     assert "; 150 " in result
+
+
+@pytest.mark.parametrize(
+    ("question", "wanted"),
+    [("Which is the most expensive?", 1077), ("哪个最便宜？", 1123), ("What is the highest price in Oslo?", 1150)],
+)
+@pytest.mark.parametrize("as_json", [True, False])
+def test_a_superlative_keeps_the_records_at_the_extremes(question, wanted, as_json):
+    prices = {77: 1250.5, 123: 0.25, 150: 900}
+    rows = [(1000 + n, "Lima" if n % 3 else "Oslo", prices.get(n, 10 + n % 7)) for n in range(300)]
+    if as_json:
+        text = json.dumps([dict(zip(("id", "city", "price"), row, strict=True)) for row in rows])
+    else:
+        text = "id,city,price\n" + lines(lambda n: ",".join(map(str, rows[n])), 300)
+    assert f"{wanted}," in reduced(text, 130, question)
+
+
+def test_the_extremes_do_not_crowd_out_a_record_that_was_named():
+    rows = [{"id": 1000 + n} | {key: n * step % 199 for step, key in enumerate("abcd", 3)} for n in range(200)]
+    assert '"id":1137' in reduced(json.dumps(rows), 110, "What is the latest on order 1137?")

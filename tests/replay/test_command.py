@@ -44,6 +44,13 @@ def test_it_says_when_the_budget_is_too_large_to_tell_anything():
     assert replay(saved(history), "--budget", "50000", "--strategy", "hybrid")["recommendation"]["basis"] == "fits"
 
 
+def test_a_recommendation_with_many_misses_says_so():
+    log = saved([*after_a_lookup(f"ORD-48213 {prose(0, 30)}", assistant("Cancelling ORD-48213."), 6)])
+    shown = run("replay", log, "--strategy", "window", "--keep-recent", "1", "--budget", "300").stdout
+    assert "Still, 1 of 9 requests miss something" in shown
+    assert "Still," not in run("replay", log, "--budget", "50000").stdout
+
+
 def test_a_budget_that_nothing_fits_is_a_result():
     log = saved([system(prose(0, 40)), *small_talk(2)])
     figures = replay(log, "--budget", "100")

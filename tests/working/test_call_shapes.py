@@ -36,6 +36,8 @@ def is_current(shown, text=SOURCE):
         step("exec_command", f"Chunk ID: 1\nProcess exited with code 0\nOutput:\n{SOURCE}", cmd=f"cat {PATH}"),
         step("read_file", json.dumps({"path": PATH, "content": SOURCE}), path=PATH),
         step("read", f"{SOURCE}\n... (702 more lines not shown. Use offset=37 to continue reading)", path=PATH),
+        step("str_replace_based_edit_tool", numbered(SOURCE, mark="\t"), command="view", path=PATH),
+        step("str_replace_editor", command="create", path=PATH, file_text=SOURCE),
         step("读取文件", SOURCE, 路径=PATH),
         step("write_to_file", TargetFile=PATH, CodeContent=SOURCE),
         step("write_files", files=[{"path": PATH, "content": SOURCE}]),
@@ -64,6 +66,7 @@ def test_a_search_with_context_is_a_view_with_its_numbers():
         bash(f"cp {PATH} /tmp/backup.py"),
         bash(f"sed -i 's/a/b/' other.py && python {PATH}"),
         bash("git checkout other.py"),
+        bash("cp $(npm root -g)/a.json b.json", "Exit code 1"),
         bash("git commit -m 'Explain git checkout; rm shop/price.py'"),
         bash(f"git apply --check <<'EOF'\n{DIFF}EOF"),
         bash(f"rm {PATH}", "The user doesn't want to proceed with this tool use."),
@@ -127,6 +130,7 @@ def test_a_here_document_that_could_not_be_written_is_no_file():
         bash("grep -rl total . | xargs sed -i 's/total/sum/'"),
         bash("for f in $(ls); do sed -i 's/a/b/' \"$f\"; done"),
         bash("cp /tmp/price.py shop/"),
+        bash("sed -i s/a/b/ $(git ls-files)"),
         bash("true; " * 400),
         bash(f"git apply -R <<'EOF'\n{DIFF}EOF"),
         bash(f"python - <<'EOF'\nopen('{PATH}', 'w').write('')\nEOF"),
@@ -201,6 +205,21 @@ def test_lines_found_at_another_number_move_the_view():
     assert "@@ lines 13-14, m5 @@" in shown
 
 
+def test_the_built_in_tools_of_the_responses_format_are_followed():
+    printed = [{"stdout": SOURCE, "stderr": "", "outcome": {"type": "exit", "exit_code": 0}}]
+    operation = {"type": "update_file", "path": PATH, "diff": HUNK}
+    items = [
+        user("Go."),
+        {"type": "shell_call", "call_id": "s", "action": {"commands": [f"cat {PATH}"]}},
+        {"type": "shell_call_output", "call_id": "s", "output": printed},
+        {"type": "apply_patch_call", "call_id": "p", "status": "completed", "operation": operation},
+        {"type": "apply_patch_call_output", "call_id": "p", "status": "completed", "output": "Done"},
+    ]
+    for filler in history()[3::2]:
+        items += [{"role": "assistant", "content": filler["content"]}, user("Go on.")]
+    assert is_current(text_of(ctxfold.fit(items, budget=8000).messages), f"@@\n{EDITED.rstrip()}")
+
+
 def test_parallel_anthropic_calls_follow_the_error_flag():
     def use(number, name, **arguments):
         return {"type": "tool_use", "id": f"t{number}", "name": name, "input": {"file_path": PATH, **arguments}}
@@ -234,6 +253,10 @@ def test_a_failure_from_before_an_edit_says_so():
 )
 def test_a_failure_that_the_work_has_left_behind_goes(later):
     assert "Last failure" not in working_set(FAILING, *later)
+
+
+def test_a_command_that_has_since_passed_is_not_listed_as_failed():
+    assert "failed" not in working_set(bash("npm run check | head", "Exit code 1"), bash("npm run check | tail"))
 
 
 def test_another_script_of_the_same_runner_does_not_mend_a_failure():

@@ -9,6 +9,7 @@ from itertools import chain, islice
 from typing import Any
 
 from ctxfold.reducers import plain
+from ctxfold.reducers.extremes import with_extremes
 from ctxfold.reducers.job import Job
 from ctxfold.reducers.json_text import dump, load, load_each, load_python, with_note
 from ctxfold.reducers.query import Index, best_first
@@ -120,6 +121,7 @@ class _Shrinker:
         texts = [dump(item) for item in items]
         scores = Index(texts).scores(self._terms)
         matches = best_first(scores, GOOD_MATCH)
+        matches = with_extremes(self._job.query.question, len(items), lambda i: _scalars(items[i]), matches)
         kept: dict[int, Any] = {}
         text_share = max(room // min(len(items), TEXTS_SHOWN), 2 * SMALLEST_TEXT)
 
@@ -180,6 +182,11 @@ class _Shrinker:
 
     def _size(self, value: Any, most: int) -> int:
         return size(dump(value), most, self._job.tokenizer)
+
+
+def _scalars(item: Any) -> dict[str, str]:
+    fields = item.items() if isinstance(item, dict) else [("", item)]
+    return {key: dump(value).strip('"') for key, value in fields if not isinstance(value, list | dict)}
 
 
 def _is_mostly_text(item: Any) -> bool:

@@ -9,12 +9,13 @@ from itertools import chain, islice
 
 from ctxfold.reducers.folders import BRANCH, FOLDER_TITLE, Entry, titled_entries, tree_entries
 from ctxfold.reducers.job import Job
-from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.query import NAME_WEIGHT, Index, best_first
 from ctxfold.reducers.selection import GAP, PATIENCE, clip
 
 MATCH_SHARE = 0.4
 GOOD_MATCH = 0.6
 LONGEST_HIT = 60
+MOST_DEFINITIONS = 3
 # A folder that holds everything is named only once, if it has this many characters.
 SHORTEST_ROOT = 12
 # Groups that get no line of their own are counted by the folders above them, in this much room.
@@ -22,6 +23,7 @@ REST_SHARE = 0.15
 
 _PATH = re.compile(r"[^\s:\"'<>=,;()，。！？；：]+$|[\w.~-]*/[^\t:\"<>=,;]+\.\w{1,8}$|[A-Z]:\\[^:]+$")
 _HIT = re.compile(r"((?:[A-Z]:)?[^\s:]*[./][^\s:]*[^\s:\d]\d?)::?(?!//)|([^\s:]+?\.[A-Za-z]\w{0,7})-(?=\d+-)")
+_DEFINED = re.compile(r"\b(?:defp?|class|function|func|fn|interface|struct|enum|type|const) (\w++)")
 _SIGN_OF_A_PATH = re.compile(r"[/\\]|\.[A-Za-z]\w{0,7}$")
 _CONTEXT_LINE = re.compile(r"[^\s:]+-\d+-")  # what `grep -C` adds to a hit
 _LONG_FORM = re.compile(r"[-dl][-rwxsStT]{9}|total \d")
@@ -72,6 +74,13 @@ def _is_hit(line: str) -> bool:
     return line == "--" or bool((hit := _HIT.match(line)) and line[hit.end() :])
 
 
+def _definitions(hits: list[Entry], terms: dict[str, float]) -> Iterator[int]:
+    """Every hit has the name that was searched for, so no score finds the one that defines it."""
+    for index, (_, line) in enumerate(hits):
+        if (defined := _DEFINED.search(line, 0, 200)) and terms.get(defined[1].lower(), 0) >= NAME_WEIGHT:
+            yield index
+
+
 class _Listing:
     def __init__(self, job: Job, entries: list[Entry], unit: str, group_unit: str) -> None:
         self._job, self._unit = job, unit
@@ -86,6 +95,8 @@ class _Listing:
         self._root = root if len(root) >= SHORTEST_ROOT else ""
         scores = Index([f"{group[len(self._root) :]} {name}\n" for group, name in entries]).scores(job.query.terms)
         self._matches = best_first(scores, GOOD_MATCH)
+        if unit == "lines":
+            self._matches[:0] = islice(_definitions(entries, job.query.terms), MOST_DEFINITIONS)
         self._ranked = self._spread()
         self._separator = ", " if unit == "paths" and not job.share(_LONG_FORM.match) else "\n "
         self._remark = f"in {named:,} {group_unit}" if (named := sum(map(bool, self._groups))) > 1 else ""

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 
 from ctxfold.reducers import trouble
+from ctxfold.reducers.extremes import with_extremes
 from ctxfold.reducers.job import Job
 from ctxfold.reducers.query import Index, best_first
 from ctxfold.reducers.selection import Selection, excerpt
@@ -33,6 +34,12 @@ def reduce(job: Job) -> str | None:
     scores = index.scores(job.query.terms)
     scores.pop(0, None)
     matches, errors = best_first(scores, GOOD_MATCH), trouble.errors(rows, index)
+    names = [name.strip() for name in _cells(job.lines[above], delimiter)]
+
+    def record(row: int) -> dict[str, str]:
+        return dict(zip(names, _cells(rows[row], delimiter), strict=False)) if row else {}
+
+    matches = with_extremes(job.query.question, len(rows), record, matches)
 
     def choose(selection: Selection) -> None:
         selection.take_start_of(0)
@@ -41,6 +48,13 @@ def reduce(job: Job) -> str | None:
         selection.fill_from_both_ends(0.75)
 
     return excerpt(job, rows, choose, unit="rows", total=len(rows) - 1, uncounted=1)
+
+
+def _cells(row: str, delimiter: str) -> list[str]:
+    try:
+        return next(csv.reader([row], delimiter=delimiter), [])
+    except csv.Error:
+        return []
 
 
 def _is_table(lines: list[str], delimiter: str) -> bool:

@@ -11,6 +11,7 @@ from ctxfold.replay.figures import as_code, recommended_settings
 
 _MOST_MISSES_SHOWN = 5
 _LONGEST_QUOTE = 60
+_MANY_MISSES = 0.1  # a share of all requests
 _HEADINGS = ("Strategy", "Budget", "Peak", "Total", "Over", "Folds", "Cost", "vs full", "Retention", "Misses")
 _REASONS = {
     "misses": "It fits, its misses are at or near the fewest, and nothing as good is much cheaper.",
@@ -66,6 +67,8 @@ def recommendation(comparison: Comparison) -> Iterator[str]:
     best = advice.outcome
     yield f"Recommended: {best.strategy}, with a budget of {best.budget:,}."
     yield _REASONS[advice.basis]
+    if best.misses > _MANY_MISSES * comparison.requests:
+        yield f"Still, {best.misses:,} of {comparison.requests:,} requests miss something. Try a larger --budget."
     yield f"  {as_code(recommended_settings(comparison, best))}"
 
 

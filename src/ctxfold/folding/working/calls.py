@@ -136,8 +136,9 @@ def _pathless_events(name: str, arguments: Mapping[str, Any]) -> Iterator[Event]
 
 def _file_events(path: str, rest: Mapping[str, Any], name: str, output: str) -> Iterator[Event]:
     texts = {key: value for key, value in rest.items() if isinstance(value, str) and key not in _REMARK_KEYS}
-    verbs = " ".join((name, *(texts.pop(key, "") for key in ("command", "mode", "type", "action", "operation"))))
-    verbs = verbs.replace("_", " ")
+    # A tool that does several things may be named for just one of them.
+    action = " ".join(texts.pop(key, "") for key in ("command", "action", "operation")).strip()
+    verbs = _snake(" ".join((action or name, texts.pop("mode", ""), texts.pop("type", "")))).replace("_", " ")
     listed = [item for value in rest.values() if isinstance(value, list) for item in value if isinstance(item, dict)]
     edits = [edit for fields in (rest, *map(_fields, listed)) if (edit := _edit(path, fields))]
     content = next((value for key, value in texts.items() if _CONTENT_KEY.fullmatch(key)), None)

@@ -179,7 +179,7 @@ def _changes(step: Step, folder: str, *, failed: bool) -> Iterator[Event]:
     removed = [*removed, *(f"{name}/*" for name in removed)]
     if failed:
         changed, removed = [*changed, *removed], []
-    if any(re.fullmatch(r"\*|\$\{?\w+\}?|\$", name) for name in changed):
+    if any(re.fullmatch(r"\*|\$(?:\{?\w*\}?|\(.*\))", name) for name in changed):
         yield Changed()
     elif changed:
         yield Changed(tuple(path_in(folder, name) for name in changed if len(name) < MOST_PATH_CHARACTERS))

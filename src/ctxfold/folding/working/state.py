@@ -177,8 +177,11 @@ class State:
                 self.files[path] = script
         if run.failed:
             self.failure = Failure(command)
-        elif self.failure and run.gists and not changes:
-            self.failure = _after_success(self.failure, run)
+        elif run.gists and not changes:
+            self.failure = self.failure and _after_success(self.failure, run)
+            # Listed without the run that went well, it would look like a failure that stands.
+            for old in [old.run for old in self.commands.values() if old.run.failed and old.run.gists == run.gists]:
+                del self.commands[old.command]
 
     def _names_of(self, name: str) -> list[str]:
         return [path for path in self.files if path == name or is_alias(name, path)]

@@ -10,7 +10,7 @@ MOST_STEPS = 300  # the rest of a longer command is not read
 _QUOTED = r"""'([^']*+)'?|"((?:[^"\\]|\\.)*+)"?"""
 _TOKEN = re.compile(
     r"#[^\n]*|\\\n|(?P<sign><<<|<<-?|<|[\d&]?>>?&?)|(?P<end>&&|\|\||[;&|\n()])"
-    rf"""|(?P<word>(?:[^\s'"\\;&|<>()]++|\\[^\n]|{_QUOTED})++)""",
+    rf"""|(?P<word>(?:\$\([^()\n]*+\)|[^\s'"\\;&|<>()$]++|\$|\\[^\n]|{_QUOTED})++)""",
     re.DOTALL,
 )
 _QUOTING = re.compile(rf"{_QUOTED}|\\( )", re.DOTALL)
