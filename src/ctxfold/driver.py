@@ -272,7 +272,8 @@ class Driver:
     def _scene(self, log: Log, attached: Sequence[int], wire: Sequence[Json], warn: Callable[[str], None]) -> Scene:
         settings, frame = self.settings, self._frame
         logged = log.record(log.last).format if log.line else None
-        name = settings.format or logged or detect(log.opening, frame.system, frame.tools) or PLAIN_FORMAT
+        name = settings.format or logged or detect(log.opening, frame.system, frame.tools, settings.model)
+        name = name or PLAIN_FORMAT
         facts = model_facts(settings.model, name)
         if stated_budget(settings, facts) is None:
             known = f"the window of {settings.model} is not known" if settings.model else "no model is named"

@@ -160,3 +160,9 @@ def test_any_file_gives_messages_or_an_input_error(content):
 def test_any_text_in_json_is_read_exactly(texts, indent):
     messages = [user(text) for text in texts]
     assert read(json.dumps(messages, indent=indent)).messages == json.loads(json.dumps(messages))
+
+
+def test_a_closed_standard_input_is_named(monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    with pytest.raises(InputError, match="standard input: is closed"):
+        read_input("-")

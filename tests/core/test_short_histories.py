@@ -56,6 +56,12 @@ def test_a_forced_fold_keeps_the_findings_and_not_the_courtesies(messages, findi
     assert fitted.report.tokens_after < fitted.report.tokens_before
 
 
+def test_where_all_the_notes_would_not_pay_the_best_of_them_stay():
+    fitted = forced([*CHINESE[2:4], *turns("最快的是哪个？", "云业务增长了55%，是所有业务中最快的。"), *CHINESE[6:9]])
+    assert "营收增长15%" in text_of(fitted.messages) and "帮我分析" not in text_of(fitted.messages)
+    assert fitted.report.tokens_after < fitted.report.tokens_before
+
+
 def test_a_tiny_budget_still_has_a_sentence_of_summary():
     fitted = ctxfold.fit(ENGLISH, budget=100)
     assert fitted.report.tokens_after <= 100 and "revenue grew 15%" in text_of(fitted.messages)

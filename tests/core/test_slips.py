@@ -27,6 +27,11 @@ def test_keeping_the_last_request_as_the_history_gives_the_same_requests(tmp_pat
     assert folds > 1 and fitted.expand("m1") == whole[1]["content"]
 
 
+def test_a_retry_is_not_folded_again_where_a_fold_cannot_get_below_the_trigger():
+    chat, messages = ctxfold.Conversation(budget=3000, trigger=0.1, target=1), [*small_talk(40), user(prose(1, 5))]
+    assert chat.fit(messages).messages == chat.fit(messages).messages
+
+
 def test_a_block_of_another_format_does_not_change_the_format_midway():
     start = [user("Look."), call("c1"), result("c1", "Found."), assistant("Done.")]
     odd = user([{"type": "text", "text": "And this?"}, {"type": "document", "title": "notes"}])
@@ -43,6 +48,11 @@ def test_a_history_that_is_rewritten_in_another_format_is_read_in_that_one():
     use = {"type": "tool_use", "id": "c1", "name": "lookup", "input": {}}
     rewritten = [user("Look."), assistant([use]), user([{"type": "tool_result", "tool_use_id": "c1", "content": "Ok"}])]
     assert chat.fit(rewritten).expand("m5") == "Ok"
+
+
+def test_instructions_for_a_gpt_model_do_not_bring_on_the_rules_of_anthropic():
+    messages = [assistant("Welcome."), user("Hi"), system("The sandbox was restarted."), user("Go on.")]
+    assert ctxfold.fit(messages, system="Be brief.", model="gpt-5").messages == messages
 
 
 @pytest.mark.parametrize("field", [{"parts": [{"text": "Hello"}]}, {"text": "Hello"}])

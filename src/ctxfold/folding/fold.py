@@ -25,8 +25,7 @@ from ctxfold.rounds import rounds_of
 # Of the room that the target leaves: more keeps more exact values, less keeps more rounds.
 WARM_SHARE, MOST_WARM_TOKENS = 0.5, 8000
 HEADER_TOKENS = 40
-# A share of a short history holds no sentence, so notes may pass the target, up to this size and share of the budget.
-LEAST_NOTES_TOKENS, LEAST_NOTES_REACH = 150, 0.85
+LEAST_NOTES_REACH = 0.85  # the share of the budget up to which notes may pass the target
 FEW_ROUNDS = 100
 # Of the same room, for an agent that has files and commands in use. They say most of what its old rounds would, so
 # the notes keep a share of their own.
@@ -42,7 +41,7 @@ class Goal:
     ceiling: int  # the recent turns stay whole if the request is then no larger than this
     sweeps: bool = False  # fold all but the recent turns, even if more would fit
     least_share: float = 0.0  # of the room below the ceiling, for when the fixed parts alone are near the target
-    yields_to_notes: bool = False  # a few lines of notes matter more than the target
+    least_notes: int = 0  # the notes get this much even if it passes the target
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,9 +86,8 @@ class Folder:
         room -= essentials.newest_tokens
         first = recent if goal.sweeps else self._thin_out(recent, room, warm)
         hot = sum(self._sizes[first:])
-        if goal.yields_to_notes:
-            unused = spare - hot - int(self._scene.limits.budget * (1 - LEAST_NOTES_REACH))
-            warm = max(warm, min(LEAST_NOTES_TOKENS, unused))
+        unused = spare - hot - int(self._scene.limits.budget * (1 - LEAST_NOTES_REACH))
+        warm = max(warm, min(goal.least_notes, unused))
         warm_room = min(max(room - hot, warm), self._warm_cap() + working, spare - hot)
         if self._scene.settings.warm_tokens is not None:
             warm_room = min(warm_room, self._warm_cap())

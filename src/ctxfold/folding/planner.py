@@ -24,6 +24,8 @@ from ctxfold.records import Fold, Recalled, Record, Sent
 
 # A fold breaks the cache. One that is not needed to fit must free this share of the budget, or it does not happen.
 LEAST_PROGRESS = 0.1
+# A share of a short history holds no sentence, so its notes get these tokens. Below the second they are empty.
+LEAST_NOTES, SHORTEST_NOTES = 150, 70
 # Joining and mending change a size by a few tokens, so a plan is measured, and made again with less if it is over.
 ATTEMPTS = 6
 # An agent in the midst of work needs its latest results more than the past, which it can ask for or look up again.
@@ -85,7 +87,7 @@ class Planner:
         # Excerpts are gone with the next user message, so they bring on no fold while they fit.
         size = now.tokens - (now.request.recalled_tokens if _has_only_live_excerpts(scene, now.plan) else 0)
         needed = now.tokens > limits.budget
-        if limits.slides and not (forced or needed or stale) and not _would_slide(scene, now.plan):
+        if not (forced or needed or stale) and _is_settled(scene, now.plan):
             return now
         if forced or needed or size > limits.trigger or limits.slides:
             goal = self._goal(scene, now.plan.fold, size if forced else max(size, limits.trigger))
@@ -104,8 +106,10 @@ class Planner:
     def _fold_short_history(self, scene: Scene, now: Outcome, size: int) -> Outcome:
         """For a forced fold whose notes took all that it saved: fold the recent turns too, or only drop filler."""
         if not (now.plan.fold.cut or now.plan.fold.warm):
-            after = self._fold(scene, now.plan, Goal(0, 0, yields_to_notes=True), forced=True)
-            if after.tokens >= size:
+            bare = self._fold(scene, now.plan, Goal(0, 0), forced=True)
+            notes = min(size - bare.tokens + bare.request.warm_tokens, LEAST_NOTES)
+            after = self._fold(scene, now.plan, Goal(0, 0, least_notes=notes), forced=True)
+            if notes < SHORTEST_NOTES or after.tokens >= size:
                 folder = Folder(scene, now.plan, self._layout, self._notes, self._working, scene.limits.budget)
                 after = self._under(scene, now.plan, folder.drop_filler(), forced=True)
             if after.tokens < size:
@@ -125,7 +129,7 @@ class Planner:
             tokens = int(min(size, limits.budget) * target)
         # Halfway to the next fold: recent turns are worth a shallower fold, but not one that is due again at once.
         ceiling = limits.trigger if limits.slides else (max(tokens, fixed) + min(size, limits.trigger)) // 2
-        return Goal(tokens, max(ceiling, tokens), sweeps=limits.slides, least_share=target, yields_to_notes=True)
+        return Goal(tokens, max(ceiling, tokens), sweeps=limits.slides, least_share=target, least_notes=LEAST_NOTES)
 
     def _fold(self, scene: Scene, plan: Plan, goal: Goal, *, forced: bool = False) -> Outcome:
         """The outcome has no excerpts: they are fitted into the room that it leaves."""
@@ -217,14 +221,20 @@ def _has_only_live_excerpts(scene: Scene, plan: Plan) -> bool:
     return scene.request is not None and plan.recalled.keys() <= {scene.request.number}
 
 
+def _is_settled(scene: Scene, plan: Plan) -> bool:
+    """A history that was folded as it is stays as it is, so that a retry sends the same request."""
+    if plan.fold.last == scene.log.last and plan.fold.budget == scene.limits.stated_budget:
+        return True
+    return scene.limits.slides and not _would_slide(scene, plan)
+
+
 def _would_slide(scene: Scene, plan: Plan) -> bool:
-    """Whether more is hot than the recent turns. A history that was folded as it is stays as it is."""
+    """Whether more is hot than the recent turns."""
     hot = scene.log.entries(plan.fold.cut)
     turns = sum(entry.voice is Voice.USER for entry in hot)
     most = scene.settings.max_hot_messages
     in_part = bool(hot) and hot[0].voice is not Voice.USER and turns == scene.limits.keep_recent
-    too_many = turns > scene.limits.keep_recent or in_part or (most is not None and len(hot) > most)
-    return too_many and plan.fold.last != scene.log.last
+    return turns > scene.limits.keep_recent or in_part or (most is not None and len(hot) > most)
 
 
 def _too_large(scene: Scene, request: Request, name: str) -> Exception:

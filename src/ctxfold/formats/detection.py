@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ctxfold.formats.blocks import blocks_in
+from ctxfold.formats.catalog import gpt_version
 from ctxfold.formats.openai_chat import THINKING_FIELDS
 from ctxfold.history import Json
 
@@ -21,11 +22,13 @@ _FORMAT_OF_BLOCK = {kind: name for name, kinds in _BLOCK_TYPES.items() for kind 
 _CHAT_FIELDS = ("tool_calls", "tool_call_id", "function_call", *THINKING_FIELDS)
 
 
-def detect(messages: Sequence[Json], system: Any = None, tools: Sequence[Json] | None = None) -> str | None:
+def detect(
+    messages: Sequence[Json], system: Any = None, tools: Sequence[Json] | None = None, model: str | None = None
+) -> str | None:
     """None while the request reads the same in every format.
 
-    `system` is the weakest sign, since it may hold the Responses API's `instructions`. A cache marker is none: gateways
-    accept it in the chat format too.
+    `system` is the weakest sign, since it may hold the Responses API's `instructions`, and for a GPT model it is none.
+    Nor is a cache marker: gateways accept it in the chat format too.
     """
     for message in messages:
         if isinstance(message, dict) and (name := _of_message(message)):
@@ -33,7 +36,7 @@ def detect(messages: Sequence[Json], system: Any = None, tools: Sequence[Json] |
     for tool in blocks_in(list(tools) if isinstance(tools, list | tuple) else None):
         if name := _of_tool(tool):
             return name
-    return "anthropic" if system else None
+    return "anthropic" if system and gpt_version((model or "").lower()) is None else None
 
 
 def _of_message(message: Json) -> str | None:

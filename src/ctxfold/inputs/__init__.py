@@ -35,6 +35,8 @@ def read_input(path: str | os.PathLike[str]) -> Input:
 
 
 def _text(path: str | os.PathLike[str]) -> str:
+    if path == "-" and sys.stdin is None:
+        raise UnreadableError("is closed")
     return read_text(sys.stdin.buffer, SIZE_LIMIT) if path == "-" else read_file(Path(path), SIZE_LIMIT)
 
 

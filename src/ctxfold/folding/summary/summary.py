@@ -32,6 +32,7 @@ ANSWERED = 0.65  # factor on a request that has had its reply, which says more
 LEANING = 0.45  # factor on a sentence that points back at another
 IN_PASSING = 0.6  # factor on what the assistant says between calls, as against its reply
 SAME_MESSAGE = 0.75  # factor for each sentence already taken from a message, which spreads the summary out
+SMALL_ROOM, NO_VALUE = 64, 0.5  # in so few tokens, with none left for a ledger: the factor on a sentence with no value
 HALF_LIFE = 150  # rounds until a sentence counts half
 LEAST_WORTH = 1.1  # below this a sentence is left out even when there is room
 FEWEST_TERMS = 3
@@ -162,6 +163,7 @@ class Summary:
                 score = self._faded(sentence) + QUESTION_WORTH * _share(sentence.terms, question)
                 score *= 1 + ON_TOPIC * _share(sentence.terms, topic)
                 score *= ANSWERED if self._is_answered(sentence) and sentence.turn > 1 else 1
+                score *= NO_VALUE if room < SMALL_ROOM and not sentence.values else 1
                 queue.append((-score / (len(sentence.terms) + 8) ** 0.3, -sentence.order, 0, sentence))
         heapq.heapify(queue)
         chosen: list[_Sentence] = []
