@@ -129,10 +129,13 @@ class Driver:
                     continue
                 if not self.settings.enabled or self._journal.write(new_decisions(scene, outcome)):
                     break
-            self._forced = False
+            declined, self._forced = self._forced and not outcome.folded, False
             spent = summarizer.end(scene, outcome, self._try_fold) if summarizer else None
             for warning in warnings:
                 self._warn(warning)
+            if declined:  # an answer to the caller, and nothing for the log
+                may_fold = self.settings.enabled and scene.limits.preset.folds
+                warnings.append(f"nothing was folded: {'it would save nothing' if may_fold else 'folding is off'}")
             frame = self._frame
             sent = [plain(message.raw) for message in outcome.request.messages]
             report = Report(scene, outcome, frame.system, warnings, spent)

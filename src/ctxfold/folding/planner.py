@@ -55,8 +55,6 @@ class Planner:
         self._layout.next_turn()
         plan = stored_plan(scene)
         if not scene.limits.preset.folds:
-            if forced:
-                scene.warn("nothing was folded: the strategy is full")
             return self._everything(scene, plan)
         outcome = self._build(scene, with_fresh_results_reduced(scene, plan))
         outcome = self._fold_if_due(scene, outcome, forced=forced)
@@ -114,7 +112,6 @@ class Planner:
                 after = self._under(scene, now.plan, folder.drop_filler(), forced=True)
             if after.tokens < size:
                 return after
-        scene.warn("nothing was folded: a fold would not make this request any smaller")
         return now
 
     def _goal(self, scene: Scene, fold: Fold, size: int) -> Goal:
