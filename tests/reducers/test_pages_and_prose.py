@@ -69,3 +69,13 @@ def test_a_line_is_never_shown_under_another_outputs_title(filler):
     text = text.replace(f"three\n{lines(filler, 40)}", f"three\n{lines(filler, 40)}The owner is Marguerite.\n")
     result = reduced(text, 100, "Who is the owner?")
     assert result.index("Ticket three") < result.index("Marguerite")
+
+
+def test_the_last_search_result_gets_no_room_for_being_last():
+    def hit(n):
+        answer = "博物馆门票为九十六元。" * (n == 17)
+        return f"[{n}] 游记{n}\nhttps://example.com/{n}\n{answer}{'这里的夜景很有名，适合慢慢逛。' * 6}\n"
+
+    result = reduced(lines(hit, 30), 90, "博物馆门票多少钱？", query="博物馆")
+    assert "https://example.com/17\n博物馆门票为九十六元。" in result
+    assert result.count("left out") == 1

@@ -115,6 +115,8 @@ def reduce_pasted(job: Job) -> str | None:
         return None
     start = _own_words(text[:FRAME_CHARACTERS].splitlines(keepends=True)[:-1])
     end = len(text) - _own_words(text[-FRAME_CHARACTERS:].splitlines(keepends=True)[:0:-1])
+    if job.query.call and not text[:end].rstrip().endswith((">", "}", "]")):
+        end = len(text)  # the last of several passages is no remark on the others
     if end - start < len(text) // 2 or end - start == len(text):
         return None
     before, paste, after = text[:start], text[start:end], text[end:]
