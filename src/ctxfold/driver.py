@@ -72,6 +72,14 @@ def _about_usage(usage: Any) -> list[str]:
     return ["usage was ignored: it has no count in prompt_tokens or input_tokens; pass the reply's usage field"]
 
 
+def _about_forced_fold(scene: Scene, outcome: Outcome) -> list[str]:
+    """An answer to the caller, and nothing for the log."""
+    if outcome.folded:
+        return []
+    may_fold = scene.settings.enabled and scene.limits.preset.folds
+    return [f"nothing was folded: {'it would save nothing' if may_fold else 'folding is off'}"]
+
+
 class Driver:
     """One conversation on a shelf. Safe to share between threads."""
 
@@ -129,13 +137,11 @@ class Driver:
                     continue
                 if not self.settings.enabled or self._journal.write(new_decisions(scene, outcome)):
                     break
-            declined, self._forced = self._forced and not outcome.folded, False
+            forced, self._forced = self._forced, False
             spent = summarizer.end(scene, outcome, self._try_fold) if summarizer else None
             for warning in warnings:
                 self._warn(warning)
-            if declined:  # an answer to the caller, and nothing for the log
-                may_fold = self.settings.enabled and scene.limits.preset.folds
-                warnings.append(f"nothing was folded: {'it would save nothing' if may_fold else 'folding is off'}")
+            warnings += _about_forced_fold(scene, outcome) if forced else ()
             frame = self._frame
             sent = [plain(message.raw) for message in outcome.request.messages]
             report = Report(scene, outcome, frame.system, warnings, spent)
