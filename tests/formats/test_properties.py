@@ -91,6 +91,7 @@ MESSAGES = {"openai": chat_messages(), "anthropic": anthropic_messages(), "respo
 
 
 @every_format
+@pytest.mark.fuzz
 @given(data=st.data())
 def test_any_order_of_messages_is_mended_to_a_valid_request(name, data):
     mend(name, data.draw(st.lists(MESSAGES[name], max_size=10)))
@@ -120,6 +121,7 @@ def altered(data, value):
 
 
 @every_format
+@pytest.mark.fuzz
 @given(data=st.data())
 def test_any_json_gives_a_message_that_can_be_edited_or_an_input_error(name, data):
     format_, value = FORMATS[name], altered(data, data.draw(MESSAGES[name]))
