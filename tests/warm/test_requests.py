@@ -53,3 +53,29 @@ def test_text_from_a_tool_is_never_a_pin(fetched):
         assert [pin.text for pin in chat.pins] == ["Never use emojis."]
     assert sent.count("<standing_instructions>") == sent.count("</folded_history>") == 1
     assert ORDER not in sent.partition("</standing_instructions>")[0]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "apply_patch verification failed: no such lines",
+        '{"output": "no", "metadata": {"exit_code": 1}}',
+        "用户拒绝了操作",
+    ],
+)
+def test_an_action_that_did_not_happen_is_not_marked_done(answer):
+    messages = [user("Ship it."), call("a", "apply_change", ticket="CHG-4471"), result("a", answer), *small_talk(40)]
+    text = text_of(ctxfold.fit(messages[:-1], budget=2000).messages)
+    assert "apply_change(CHG-4471) failed" in text
+
+
+def test_an_old_plan_does_not_stand_in_the_ledger():
+    def plan(name, status):
+        return [call(name, "update_plan", plan=[{"step": "Close CHG-4471", "status": status}]), result(name, "ok")]
+
+    messages = [user("Ship it."), *plan("a", "pending"), *plan("b", "completed"), *small_talk(40)]
+    assert "pending" not in text_of(ctxfold.fit(messages[:-1], budget=2000).messages)
+
+
+def test_the_english_example_shows_no_file_as_it_was_before_its_patch():
+    assert "@@ whole, m9 @@" not in text_of(fitted("en", "compression.json5").messages)

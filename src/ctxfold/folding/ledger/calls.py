@@ -6,6 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from ctxfold.folding.ledger.records import field_text, is_wordy, parsed
+from ctxfold.folding.working import outcome
 from ctxfold.history import Call, Output
 from ctxfold.text.patterns import lazy
 from ctxfold.text.values import Kind, find_values
@@ -62,8 +63,14 @@ def describe(call: Call) -> Description:
     return Description(f"{name}({shown})" if shown else name, shown, file, rest, acts)
 
 
-def has_failed(output: Output) -> bool:
-    return output.is_error or _REFUSAL.match(output.text) is not None
+def has_failed(output: Output, *, acts: bool) -> bool:
+    """An action is doubted more readily: to call it done when it was not is the worse mistake."""
+    if output.is_error or _REFUSAL.match(output.text) or outcome.was_declined(output):
+        return True
+    is_prose = not output.text.startswith(("{", "["))  # a record may have any word among its values
+    return acts and (
+        outcome.has_failed(output, only_looks=True) or outcome.was_refused(output, only_reads=not is_prose)
+    )
 
 
 def _is_path(value: object) -> bool:

@@ -12,6 +12,8 @@ from ctxfold.folding.ledger.notes import CALLS, CLAUSES, NAMES, RECORD, RETURNED
 from ctxfold.folding.ledger.phrases import phrases
 from ctxfold.folding.ledger.records import RecordReader, field_text, parsed
 from ctxfold.folding.ledger.wording import Wording
+from ctxfold.folding.working.listing import unwrapped
+from ctxfold.folding.working.plans import plan_in
 from ctxfold.history import Call, Output
 from ctxfold.text.patterns import lazy
 from ctxfold.text.values import Kind, Value, exact_values, find_values
@@ -90,13 +92,15 @@ class Reading:
     def call(self, call: Call | None, ref: str, output: Output | None) -> None:
         """A call on a file is noted under the file's path, which is then written once for all such calls."""
         about = describe(call or Call("", self.wording.tool, "{}"))
-        failed = output is not None and has_failed(output)
+        failed = output is not None and has_failed(output, acts=about.acts)
         state = self.wording.failed if failed else self.wording.done if about.acts and output else ""
         file = self.add(Note(about.file, None, (about.file,), style=CALLS), interest.USED) if about.file else None
         values = (*exact_values(about.arguments), *(file.values if file else ()))
         source = Note(f"{ref} {about.label} {state}".rstrip(), file, values, style=RETURNED)
         source.worth = ACTION_WORTH if about.acts else 0.0
         self.add(source, interest.USED)
+        if any(plan_in(about.rest)):  # the working set has the latest plan, and an older one would contradict it
+            return
         self._arguments(about.rest, source)
         if output:
             self._output(output.text, source)
@@ -118,7 +122,7 @@ class Reading:
 
     def _output(self, text: str, source: Note) -> None:
         if (document := parsed(text)) is None:
-            self.text(text, source)
+            self.text(unwrapped(text), source)
         else:
             self.latest += self._record(document, source, interest.RETURNED).fields
 

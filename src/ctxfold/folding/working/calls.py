@@ -63,6 +63,7 @@ def _events(output: Output, name: str, arguments: Mapping[str, Any]) -> Iterator
         return
     if path is None:
         events = list(_pathless_events(name, arguments))
+        events = events or [Changed()] * ("patch" in name.split("_"))
     else:
         rest = {key: value for key, value in arguments.items() if value != path and value is not None}
         events = list(_file_events(path_in("", path), rest, name, output.text))
