@@ -1,5 +1,6 @@
 import signal
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -35,6 +36,14 @@ def converse(urls_at):
         urls = urls_at(turn)
         agent.client = agent.client.with_options(base_url=urls[turn % len(urls)])
         agent.ask(f"Question {turn}: what does the page say?" if turn % 5 < 4 else "Remind me of the third page.")
+
+
+def failed_start(provider, *flags):
+    """On the provider's port, so that no start can succeed."""
+    port = httpx.URL(provider.url).port
+    result = CliRunner().invoke(main, ["serve", "--upstream", provider.url, "--port", port, *flags])
+    assert result.exit_code
+    return result.output
 
 
 def test_two_replicas_with_one_killed_midway_send_what_a_single_one_sends(proxy, provider, postgres_url):  # noqa: F811
@@ -93,15 +102,38 @@ def test_a_stop_lets_a_stream_end_and_takes_no_new_request(provider, tmp_path):
         (["--max-body", "lots"], "such as 500KB"),
         (["--owner-header", "x tenant"], "name of a header"),
         (["--access-token-file", "no-such-file"], "no-such-file"),
-        ([], "in use"),
+        ([], "own address"),
+        (["--upstream", "http://provider.invalid"], "in use"),
     ],
 )
 def test_a_start_that_cannot_work_says_why(provider, flags, cause):
-    result = CliRunner().invoke(
-        main, ["serve", "--upstream", provider.url, "--port", httpx.URL(provider.url).port, *flags]
-    )
-    assert result.exit_code
-    assert cause in result.output
+    assert cause in failed_start(provider, *flags)
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "cause"),
+    [
+        ("https_proxy", "socks://me:sesame@proxy.invalid", "HTTPS_PROXY must be a URL"),
+        ("https_proxy", "socks5://me:sesame@proxy.invalid", "httpx[socks]"),
+        ("https_proxy", "proxy.invalid:7890", "in use"),  # it is taken, and the start gets as far as the port
+        ("SSL_CERT_FILE", "no-such-file", "SSL_CERT_FILE"),
+    ],
+)
+def test_a_variable_that_cannot_work_is_named_without_its_value(provider, monkeypatch, variable, value, cause):
+    monkeypatch.setenv(variable, value)
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    monkeypatch.setattr("ctxfold.proxy.upstream._tls", httpx.create_ssl_context)
+    said = failed_start(provider, "--upstream", "https://provider.invalid")
+    assert cause in said
+    assert value not in said
+
+
+@pytest.mark.parametrize(("package", "extra"), [("uvicorn", "proxy"), ("onnxruntime", "onnx")])
+def test_a_missing_extra_stops_the_start_and_names_its_install_command(provider, monkeypatch, package, extra):
+    monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.delitem(sys.modules, "ctxfold.proxy.server", raising=False)
+    said = failed_start(provider, "--upstream", "http://provider.invalid", "--embedder", "onnx:folder")
+    assert f"pip install '.[{extra}]'" in said
 
 
 def test_metrics_count_requests_and_tokens(proxy, provider, lines):

@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from ctxfold.errors import ConfigError
 from ctxfold.proxy.chats import Chat
 from ctxfold.proxy.upstream import parse_upstream
-from tests.chats import small_talk, user
+from tests.chats import prose, small_talk, user
 from tests.proxy.clients import APIS, http, post
 from tests.proxy.provider import PATHS, slow_stream
 from tests.proxy.servers import eventually
@@ -201,6 +201,7 @@ def test_an_upstream_that_is_down_or_silent_gets_an_error_in_the_apis_own_form(p
         silent = post(url, [user("Hi")])
 
     assert (down.status_code, down.json()["type"]) == (502, "error")
+    assert "refused" in down.json()["error"]["message"]
     assert (silent.status_code, silent.json()["error"]["type"]) == (504, "api_error")
 
 
@@ -208,3 +209,24 @@ def test_a_reply_that_is_compressed_all_the_same_is_read(proxy, provider):
     body = JSONResponse({"choices": []}).body
     provider.script = lambda seen: Response(gzip.compress(body), headers={"content-encoding": "gzip"})
     assert post(proxy(budget=500), [user("Hi")]).content == body
+
+
+def test_an_upstream_that_speaks_no_tls_is_told_from_one_that_is_down(proxy, provider):
+    reply = post(proxy(upstream=provider.url.replace("http:", "https:"), budget=500), [user("Hi")])
+    assert "SSL" in reply.json()["error"]["message"]
+
+
+@pytest.mark.parametrize(
+    ("api", "outer", "inner"),
+    [
+        ("openai", "response_format", "json_schema"),
+        ("anthropic", "output_config", "format"),
+        ("responses", "text", "format"),
+    ],
+)
+def test_the_schema_of_a_structured_reply_counts_and_is_sent_as_it_came(proxy, provider, api, outer, inner):
+    url, asked = proxy(budget=5000), {inner: {"schema": {"type": "object", "description": prose(1, 60)}}}
+    plain, structured = (post(url, [user("Hi")], api, **fields) for fields in ({}, {outer: asked}))
+
+    assert int(structured.headers["x-ctxfold-tokens-after"]) > int(plain.headers["x-ctxfold-tokens-after"]) + 500
+    assert provider.seen[1].body == provider.seen[0].body | {outer: asked}

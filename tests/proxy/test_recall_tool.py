@@ -131,3 +131,20 @@ def test_a_client_that_brings_the_tool_answers_it_itself(proxy, provider):
 
     assert RECALL_TOOL in reply.text
     assert [seen.body["tools"] for seen in provider.seen] == [tools]
+
+
+@pytest.mark.parametrize(("api", "choice"), [("openai", "required"), ("anthropic", {"type": "any"})])
+def test_a_client_that_demands_a_call_gets_one_after_the_last_lookup(proxy, provider, api, choice):
+    provider.script = lambda seen: Say(calls=[LOOK if RECALL_TOOL in str(seen.body["tools"]) else ("read", {})])
+    reply = post(
+        proxy(budget=3000, recall_tool=True), [user("Go on.")], api, tools=[{"name": "read"}], tool_choice=choice
+    )
+
+    assert len(provider.seen) == MOST_RECALL_ROUNDS + 1
+    assert provider.seen[-1].body["tool_choice"] == choice
+    assert '"read"' in reply.text
+
+
+def test_tools_that_are_no_list_of_objects_reach_the_upstream_as_they_came(proxy, provider):
+    post(proxy(budget=3000, recall_tool=True), [user("Hello")], tools={"name": "read"})
+    assert provider.seen[0].body["tools"] == {"name": "read"}

@@ -3,11 +3,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+from click.testing import CliRunner
 
+from ctxfold.cli import main
 from ctxfold.settings import RECALL_TOOL
 from ctxfold.stores import open_store
 from tests.chats import assistant, prose, small_talk, system, user
-from tests.proxy.clients import post
+from tests.proxy.clients import APIS, post
 from tests.proxy.provider import Say
 
 QUESTION = user("Earlier we talked about the heron. Where did it nest?")
@@ -44,6 +46,9 @@ def sent_since(provider, start):
         ({"authorization": "Bearer a"}, {"authorization": "Bearer b"}, False),
         ({"authorization": "Bearer a"}, {}, False),
         ({"api-key": "a"}, {"api-key": "b"}, False),
+        ({"x-api-key": "gateway", "x-auth-token": "a"}, {"x-api-key": "gateway", "x-auth-token": "b"}, False),
+        ({"x-portkey-virtual-key": "a"}, {"x-portkey-virtual-key": "b"}, False),
+        ({"x-api-key": "a", "idempotency-key": "1"}, {"x-api-key": "a", "idempotency-key": "2"}, True),
         ({"authorization": "Bearer a"}, {"x-api-key": "a"}, True),
         ({"x-api-key": "a", "x-ctxfold-user": "安".encode()}, {"x-api-key": "a", "x-ctxfold-user": "bo"}, False),
         ({"x-api-key": "a", "x-ctxfold-user": "bo"}, {"x-api-key": "b", "x-ctxfold-user": "bo"}, False),
@@ -176,3 +181,39 @@ def test_the_proxys_own_records_hold_no_text_and_nothing_holds_the_key(proxy, tm
     assert "scene" not in json.dumps(own) + caplog.text
     assert not any(b"sk-hidden" in path.read_bytes() for path in tmp_path.iterdir())
     assert "sk-hidden" not in json.dumps(lines())
+
+
+@pytest.mark.parametrize("name", ["user:42", "预算 1", "100%", "%00"])
+def test_the_id_in_a_response_names_the_same_conversation(proxy, name):
+    url = proxy(budget=500)
+    given = conversation(url, [user("Hi")], headers={"x-ctxfold-id": name.encode()})
+    assert conversation(url, [user("Hi")], headers={"x-ctxfold-id": given}) == given
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("goes_on", ["Millrace", "Oxbow"])
+def test_a_lookup_does_not_reach_a_chat_that_differs_only_in_its_system_prompt(proxy, provider, api, goes_on):
+    def send(prompt, messages):
+        key = {"anthropic": "system", "responses": "instructions"}.get(api)
+        post(url, messages if key else [system(prompt), *messages], api, **({key: prompt} if key else {}))
+        return provider.seen[-1].content
+
+    url, opening = proxy(budget=2000, recall_tool=True), [user("Where is my order?")]
+    replies = iter([Say("Sent."), Say(calls=[(RECALL_TOOL, {"query": "parcel for Oxbow"})])])
+    provider.script = lambda seen: next(replies, Say("Sent."))
+    for place in ("Millrace", "Oxbow"):
+        send(f"The customer lives in {place}.", opening)
+    sent = send(f"The customer lives in {goes_on}.", [*opening, assistant("Sent."), user("When?")])
+
+    assert (b"parcel for Oxbow" in sent) is (goes_on == "Oxbow")
+    assert provider.refused == []
+
+
+def test_the_proxys_own_records_are_listed_only_if_named(proxy, tmp_path):
+    def namespaces(*flags):
+        listed = CliRunner().invoke(main, ["list", "--store", str(tmp_path / "memory.db"), "--json", *flags])
+        return [row["namespace"].partition("/")[0] for row in json.loads(listed.stdout)]
+
+    post(proxy(budget=500, store=tmp_path / "memory.db"), [user("Hi")])
+    assert namespaces() == ["default"]
+    assert namespaces("--namespace", "ctxfold-proxy") == ["ctxfold-proxy"]

@@ -138,7 +138,8 @@ async def _while_connected(request: Request, client: Downstream) -> AsyncIterato
             yield
             tasks.cancel_scope.cancel()
     except ExceptionGroup as group:
-        raise group.exceptions[0] from None
+        error = group.exceptions[0]
+        raise error from error.__cause__
 
 
 async def _refuse(error: Exception, route: Route | None, client: Downstream) -> None:

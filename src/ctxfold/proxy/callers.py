@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from dataclasses import dataclass
+from urllib.parse import unquote
 
 from starlette.datastructures import Headers
 from starlette.requests import Request
@@ -13,8 +15,10 @@ from ctxfold.proxy.options import Options
 from ctxfold.proxy.wire import dump, load_object
 
 LONGEST_ID = 256
-_CREDENTIAL_ENDINGS = ("authorization", "api-key", "apikey", "api_key", "subscription-key")
-_CREDENTIAL_PARAMETERS = ("key", "api-key", "api_key")
+# Not every key or token: an idempotency key or a CSRF token changes while the owner stays.
+_CREDENTIAL = re.compile(
+    r"(?:authorization|(?:api|access|auth|functions|secret|subscription|virtual)[-_]?(?:key|token)|^key|^token)$"
+)
 # The narrowest first: Codex's subagents share a session, and each has its own thread.
 _CONVERSATION_HEADERS = ("thread-id", "thread_id", "conversation_id", "session-id", "session_id", "x-session-id")
 
@@ -36,7 +40,8 @@ def caller_of(request: Request, options: Options, *, has_tools: bool) -> Caller:
     named = options.owner_header and _text(headers, options.owner_header)
     account = short_hash("owner", named) if named else short_hash("credential", _credentials(request))
     owner = short_hash(account, user) if (user := _text(headers, "x-ctxfold-user")) else account
-    conversation = _text(headers, "x-ctxfold-id") or _clients_conversation(headers, has_tools)
+    given = unquote(_text(headers, "x-ctxfold-id"), errors="backslashreplace")  # as a response has it
+    conversation = given or _clients_conversation(headers, has_tools)
     if conversation and len(conversation) > LONGEST_ID:
         raise RefusalError(400, f"a conversation's id may have at most {LONGEST_ID} characters")
     turn = load_object(headers.get("x-codex-turn-metadata", "{}").encode("latin-1")) or {}
@@ -53,10 +58,9 @@ def _credentials(request: Request) -> list[str]:
     """One key is one owner, whichever header the API wants it in."""
     found = {
         value.removeprefix("Bearer ").removeprefix("bearer ").strip()
-        for name, value in request.headers.items()
-        if name.endswith(_CREDENTIAL_ENDINGS) and name != "proxy-authorization"
+        for name, value in (*request.headers.items(), *request.query_params.multi_items())
+        if _CREDENTIAL.search(name.lower()) and name != "proxy-authorization"
     }
-    found.update(value for name in _CREDENTIAL_PARAMETERS for value in request.query_params.getlist(name))
     return sorted(filter(None, found))
 
 

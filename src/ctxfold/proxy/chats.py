@@ -50,12 +50,12 @@ class Chat(Driver):
         self._warned: set[str] = set()
         self._detours: Detours | None = None
 
-    def with_detours(self, api: Api, history: Sequence[Json]) -> list[Json]:
+    def with_detours(self, api: Api, history: Sequence[Json], stamp: str) -> list[Json]:
         with self._lock:
             log = self._catch_up()
             if self._detours is None or self._detours.log is not log:
                 self._detours = Detours(log)
-            return self._detours.restore(api, history)
+            return self._detours.restore(api, history, stamp)
 
     def measure(self, report: Report) -> Measure:
         model = self.settings.model or ""

@@ -16,12 +16,14 @@ from ctxfold.formats.catalog import model_facts
 from ctxfold.proxy.app import Proxy
 from ctxfold.proxy.guard import is_loopback
 from ctxfold.proxy.options import Options
+from ctxfold.proxy.upstream import parse_upstream
 from ctxfold.settings import Settings
 from ctxfold.stores import open_store
 
 KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep theirs
 # A request hands over the interpreter's lock dozens of times. Beside a large fold it waits this long each time.
 SWITCH_SECONDS = 0.0002
+_LOCAL = ("localhost", "0.0.0.0")  # hosts that take the requests for 127.0.0.1
 
 logger = logging.getLogger("ctxfold.proxy")
 
@@ -32,6 +34,11 @@ def serve(options: Options, host: str, port: int, stop_seconds: int) -> None:
         raise ConfigError(
             f"listening on {host} needs an access token: set CTXFOLD_ACCESS_TOKEN, or give --access-token-file"
         )
+    upstream = parse_upstream(options.upstream)
+    if port and upstream.port == port and upstream.host in ("localhost", "127.0.0.1" if host in _LOCAL else host):
+        raise ConfigError("--upstream is this proxy's own address: give the provider's, or another --port")
+    # A setting that no conversation can start with would otherwise let every request through unfolded.
+    Driver(open_store(None).shelf("", ""), options.settings, logger.warning).close()
     proxy = Proxy(options)
     with _bound(host, port) as listener:
         _log_to_stderr()

@@ -12,6 +12,7 @@ from ctxfold.proxy import markers
 from ctxfold.proxy.apis import Route
 from ctxfold.proxy.callers import Caller, short_hash
 from ctxfold.proxy.chats import Chat, Measure
+from ctxfold.proxy.detours import stamp_for
 from ctxfold.proxy.lessons import Lessons, is_excessive, read_lessons, store_lesson
 from ctxfold.proxy.options import NAMESPACE, Options
 from ctxfold.proxy.overflow import Overflow
@@ -45,8 +46,10 @@ class Turn:
         self._body, self._options = body, options
         self._history = self._given = route.api.history(body)
         self._output_tokens = route.api.output_tokens(body)
+        self._system = body.get(route.api.system_key) if route.api.system_key else None
+        self._stamp = ""
         self._tools = body.get("tools")
-        self.hides = options.recall_tool and route.api.takes_recall_tool(body) and not _has_recall_tool(self._tools)
+        self.hides = options.recall_tool and route.api.takes_recall_tool(body) and _has_room_for_ours(self._tools)
         if self.hides:
             self._tools = [*objects_in(self._tools), RecallTool.definition(route.api.format)]
         named = body.get("model")
@@ -76,7 +79,8 @@ class Turn:
     def prepare(self, chat: Chat) -> None:
         if self.hides:
             chat.settings = self._settings()
-            self._history = chat.with_detours(self.api, self._given)
+            self._stamp = "" if self.caller.conversation else stamp_for(self._system, self._given)
+            self._history = chat.with_detours(self.api, self._given, self._stamp)
         self._refit(chat)
 
     def deepen(self, chat: Chat, overflow: Overflow) -> None:
@@ -121,7 +125,7 @@ class Turn:
         """For when the conversation cannot be read: the request that was last sent, and a round that says so."""
         calls, sent = self.api.recall_calls(reply), load_object(self.content) or {}
         added = self._round(reply, calls, ["Error: the earlier conversation cannot be read just now."] * len(calls))
-        self.content = dump({**sent, self.api.history_key: [*self.api.history(sent), *added], **self._choice()})
+        self.content = dump({**sent, self.api.history_key: [*self.api.history(sent), *added], **self._offer()})
         self.measure = None
 
     def _look_up(self, chat: Chat, calls: Sequence[Call]) -> list[str]:
@@ -135,7 +139,7 @@ class Turn:
 
     def _round(self, reply: Json, calls: Sequence[Call], texts: Sequence[str]) -> list[Json]:
         note = _ENOUGH if self.rounds >= MOST_RECALL_ROUNDS - 1 else ""
-        results = [(call.id, text + note) for call, text in zip(calls, texts, strict=True)]
+        results = [(call.id, text + note + self._stamp) for call, text in zip(calls, texts, strict=True)]
         return [*self.api.messages(reply), *FORMATS[self.api.format].answer(results)]
 
     def _learn(self, **learned: int) -> None:
@@ -156,18 +160,17 @@ class Turn:
         chat.settings = self._settings()
         if forced:
             chat.fold()
-        system = self._body.get(self.api.system_key) if self.api.system_key else None
+        schema = self.api.reply_schema(self._body)  # it costs as much as a tool
+        tools = [*(self._tools or ()), schema] if schema else self._tools
         while True:
-            result = chat.fit(self._history, system=system, tools=self._tools, compacted=self.caller.compacts)
+            result = chat.fit(self._history, system=self._system, tools=tools, compacted=self.caller.compacts)
             # Without an id, what the client did not send may be another chat's.
             if self.caller.conversation or not chat.undo_graft(result.report):
                 return result
 
     def _refit(self, chat: Chat, *, forced: bool = False) -> None:
         result = self._fit(chat, forced=forced)
-        body = {**self._body, **self._choice()}
-        if self.hides:
-            body["tools"] = self._tools
+        body = {**self._body, **self._offer()}
         if result.messages != self._given:
             body[self.api.history_key] = result.messages
         if self._options.cache_markers and self.api.format == "anthropic" and not markers.has_markers(self.original):
@@ -178,10 +181,20 @@ class Turn:
         self.result, self.measure = result, chat.measure(result.report)
         self.folded |= result.report.folded
 
-    def _choice(self) -> Json:
-        return {"tool_choice": self.api.no_tool} if self.rounds >= MOST_RECALL_ROUNDS else {}
+    def _offer(self) -> Json:
+        """The fields by which the model may look things up, or may no longer."""
+        if not self.hides:
+            return {}
+        if self.rounds < MOST_RECALL_ROUNDS:
+            return {"tools": self._tools}
+        choice, own = self._body.get("tool_choice"), self._body.get("tools")
+        if own and (choice == "required" or as_object(choice).get("type") == "any"):  # the client counts on a call
+            return {"tools": own}
+        return {"tools": self._tools, "tool_choice": self.api.no_tool}  # signed thinking needs the same tools
 
 
-def _has_recall_tool(tools: object) -> bool:
-    """A client that brings a tool of this name answers it too."""
-    return any(RECALL_TOOL in (t.get("name"), as_object(t.get("function")).get("name")) for t in objects_in(tools))
+def _has_room_for_ours(tools: object) -> bool:
+    """A client that brings a tool of this name answers it too. What is no list of tools is the upstream's to judge."""
+    listed = objects_in(tools)
+    taken = any(RECALL_TOOL in (tool.get("name"), as_object(tool.get("function")).get("name")) for tool in listed)
+    return tools in (None, listed) and not taken

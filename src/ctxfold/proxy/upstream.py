@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import re
+import socket
+import ssl
 import urllib.request
 from collections.abc import Collection, Iterable
 from functools import cache
@@ -48,6 +51,23 @@ def parse_upstream(text: str) -> httpx.URL:
     return url
 
 
+def _transport_to(url: httpx.URL) -> httpx.AsyncHTTPTransport:
+    """A bare transport adds no headers, keeps no cookies and follows no redirects."""
+    direct = is_loopback(url.host) or urllib.request.proxy_bypass(url.host)
+    proxy = None if direct else urllib.request.getproxies().get(url.scheme)
+    if proxy and "://" not in proxy:  # as curl and the SDKs read it
+        proxy = f"http://{proxy}"
+    variable = f"{url.scheme.upper()}_PROXY"  # its value may hold a password
+    try:
+        return httpx.AsyncHTTPTransport(_tls(), limits=_POOL, proxy=proxy)
+    except OSError as error:
+        raise ConfigError(f"SSL_CERT_FILE cannot be read: {error.strerror}") from None
+    except ImportError:
+        raise ConfigError(f"{variable} names a SOCKS proxy, which needs: pip install 'httpx[socks]'") from None
+    except (httpx.InvalidURL, ValueError):
+        raise ConfigError(f"{variable} must be a URL that starts with http://, https:// or socks5://") from None
+
+
 class Upstream:
     def __init__(self, options: Options) -> None:
         self._url = url = parse_upstream(options.upstream)
@@ -56,10 +76,7 @@ class Upstream:
         self._version = base[len(self._root) :]
         self._timeouts = httpx.Timeout(options.timeout, connect=min(CONNECT_SECONDS, options.timeout)).as_dict()
         self._private = {b"host", b"content-length", (options.owner_header or "").lower().encode()}
-        direct = is_loopback(url.host) or urllib.request.proxy_bypass(url.host)
-        # A bare transport adds no headers, keeps no cookies and follows no redirects.
-        proxy = None if direct else urllib.request.getproxies().get(url.scheme)
-        self._transport = httpx.AsyncHTTPTransport(_tls(), limits=_POOL, proxy=proxy)
+        self._transport = _transport_to(url)
         self.name = f"{url.scheme}://{url.netloc.decode()}{self._root.decode()}"
 
     def url_for(self, request: Request, *, is_api: bool) -> httpx.URL:
@@ -95,5 +112,20 @@ def as_refusal(error: httpx.HTTPError) -> RefusalError:
     """The error's own text is left out: it may quote a header."""
     if isinstance(error, httpx.TimeoutException):
         return RefusalError(504, f"the upstream did not answer in time ({type(error).__name__})")
-    what = "could not be reached" if isinstance(error, httpx.ConnectError) else "failed"
-    return RefusalError(502, f"the upstream {what} ({type(error).__name__})")
+    if isinstance(error, httpx.ConnectError):
+        return RefusalError(502, f"the upstream could not be reached ({_system_cause(error) or 'ConnectError'})")
+    return RefusalError(502, f"the upstream failed ({type(error).__name__})")
+
+
+def _system_cause(error: object) -> str | None:
+    """Tells a wrong port from a wrong name, scheme or certificate."""
+    match error:
+        case ssl.SSLError() | socket.gaierror():
+            return error.strerror
+        case OSError(errno=int(number)):
+            return os.strerror(number)
+        case BaseExceptionGroup():  # one for each address
+            return _system_cause(error.exceptions[0])
+        case Exception():  # httpcore keeps the cause as its argument
+            return _system_cause(error.__cause__ or next(iter(error.args), None))
+    return None

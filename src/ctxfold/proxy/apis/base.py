@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from ctxfold.history import Call, Json
+from ctxfold.proxy.wire import as_object
 from ctxfold.settings import FormatName
 
 
@@ -55,6 +56,7 @@ class Api(ABC):
     history_key: ClassVar[str] = "messages"
     system_key: ClassVar[str | None] = None
     output_keys: ClassVar[tuple[str, ...]]
+    schema_keys: ClassVar[tuple[str, str]]  # the way to the schema of a structured reply
     no_tool: ClassVar[Any] = "none"  # the tool_choice that forbids calls
     splice: ClassVar[type[Splice]]
 
@@ -65,6 +67,10 @@ class Api(ABC):
     def output_tokens(self, body: Json) -> int | None:
         asked = (body.get(key) for key in self.output_keys)
         return next((tokens for tokens in asked if type(tokens) is int and tokens > 0), None)
+
+    def reply_schema(self, body: Json) -> Json:
+        outer, inner = self.schema_keys
+        return as_object(as_object(as_object(body.get(outer)).get(inner)).get("schema"))
 
     def takes_recall_tool(self, body: Json) -> bool:
         return True

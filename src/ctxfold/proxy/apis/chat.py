@@ -115,6 +115,7 @@ class ChatSplice(Splice):
 class ChatCompletions(Api):
     format = "openai"
     output_keys = ("max_completion_tokens", "max_tokens")
+    schema_keys = ("response_format", "json_schema")
     splice = ChatSplice
 
     def takes_recall_tool(self, body: Json) -> bool:

@@ -96,6 +96,7 @@ class Messages(Api):
     format = "anthropic"
     system_key = "system"
     output_keys = ("max_tokens",)
+    schema_keys = ("output_config", "format")
     no_tool: ClassVar[Json] = {"type": "none"}
     splice = MessagesSplice
 

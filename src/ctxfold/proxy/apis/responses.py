@@ -109,6 +109,7 @@ class Responses(Api):
     history_key = "input"
     system_key = "instructions"
     output_keys = ("max_output_tokens",)
+    schema_keys = ("text", "format")
     splice = ResponsesSplice
 
     def history(self, body: Json) -> Any:
