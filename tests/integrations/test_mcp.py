@@ -1,4 +1,5 @@
 import sqlite3
+import sys
 from contextlib import asynccontextmanager, closing
 
 import pytest
@@ -121,3 +122,13 @@ def test_it_does_not_start_without_something_to_serve(store, name, flags, cause)
     result = CliRunner().invoke(main, ["mcp", "--store", str(store.with_name(name)), *flags])
     assert result.exit_code and cause in result.stderr
     assert not store.with_name("typo.db").exists()
+
+
+@pytest.mark.parametrize(("package", "extra"), [("mcp.server", "mcp"), ("onnxruntime", "onnx")])
+def test_a_missing_extra_stops_the_start_and_names_its_install_command(store, monkeypatch, package, extra):
+    monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.delitem(sys.modules, "ctxfold.integrations._mcp_server")
+    result = CliRunner().invoke(
+        main, ["mcp", "--store", str(store), "--namespace", "acme", "--embedder", "onnx:folder"]
+    )
+    assert f"pip install '.[{extra}]'" in result.stderr

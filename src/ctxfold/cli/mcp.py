@@ -21,6 +21,8 @@ def command(conversation_id: str | None, allow_pin: bool, settings: dict[str, An
 
     It serves one conversation (--id) or those of one namespace (--namespace), and changes nothing without --allow-pin.
     """
+    from ctxfold.integrations._mcp_server import build_server
+
     loaded = load_settings(**settings)
     if conversation_id is None and "namespace" not in settings and loaded.namespace == Settings.namespace:
         raise click.UsageError(
@@ -29,6 +31,4 @@ def command(conversation_id: str | None, allow_pin: bool, settings: dict[str, An
     with existing_store(loaded) as store:
         if conversation_id is not None:
             find(store, loaded.namespace, conversation_id)
-        from ctxfold.integrations._mcp_server import build_server
-
         build_server(store, loaded, conversation_id, allow_pin=allow_pin).run()

@@ -21,6 +21,7 @@ except ImportError as error:
     raise missing_extra("mcp", "ctxfold mcp") from error
 
 from ctxfold.integrations._conversations import OpenConversation
+from ctxfold.models.embedder import embedder_for
 from ctxfold.recall_tool import ANSWER_SHARE, MOST_ANSWER_TOKENS
 from ctxfold.settings import Settings
 from ctxfold.stores.base import DeletedError, Record, Shelf, Store
@@ -138,6 +139,7 @@ class _OneConversation:
 
 def build_server(store: Store, settings: Settings, id: str | None, *, allow_pin: bool) -> MCPServer[Any]:
     """With no `id`, it serves every conversation of the namespace."""
+    embedder_for(settings)  # names a missing extra to the user now, and not to the model later
     server: MCPServer[Any] = MCPServer("ctxfold", version=version("ctxfold"), log_level="WARNING")
     memory = _Memory(store, settings)
     tools = memory if id is None else _OneConversation(memory, id)
