@@ -104,7 +104,7 @@ class Folder:
             return 0
         if scene.settings.warm_tokens is not None:
             room = min(room, max(self._warm_cap() - NOTES_TOKENS, 0))
-        return min(self._working.wanted(scene.log, self._start), int(room * WORKING_SHARE))
+        return min(self._working.wanted(scene.log), int(room * WORKING_SHARE))
 
     def _size(self, round_: Round) -> int:
         return 0 if round_.entries[0].number in self._dropped else self._essentials.round_size(round_)

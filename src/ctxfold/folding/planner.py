@@ -119,7 +119,7 @@ class Planner:
         requests = sum(request.message.tokens for request in open_requests(scene, fold))
         fixed = min(scene.system_tokens + scene.tool_tokens + requests, limits.trigger)
         if target is None:
-            working = self._working.wanted(scene.log, max(fold.cut, scene.log.dropped))
+            working = self._working.wanted(scene.log)
             target = min(DEFAULT_TARGET + working / limits.budget, WORKING_TARGET)
             tokens = fixed + int(max(min(size, limits.budget) - fixed, 0) * target)
         else:

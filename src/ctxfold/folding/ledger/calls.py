@@ -67,10 +67,8 @@ def has_failed(output: Output, *, acts: bool) -> bool:
     """An action is doubted more readily: to call it done when it was not is the worse mistake."""
     if output.is_error or _REFUSAL.match(output.text) or outcome.was_declined(output):
         return True
-    is_prose = not output.text.startswith(("{", "["))  # a record may have any word among its values
-    return acts and (
-        outcome.has_failed(output, only_looks=True) or outcome.was_refused(output, only_reads=not is_prose)
-    )
+    is_record = output.text.startswith(("{", "["))  # a record may have any word among its values
+    return acts and (outcome.has_failed(output, only_looks=True) or outcome.was_refused(output, only_reads=is_record))
 
 
 def _is_path(value: object) -> bool:

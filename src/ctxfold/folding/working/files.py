@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from ctxfold.folding.working.events import Edited, Seen
@@ -17,7 +18,7 @@ class Line(NamedTuple):
     depth: int  # of the message that brought it
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Fragment:
     """Lines that follow one another in the file."""
 
@@ -27,7 +28,7 @@ class Fragment:
     doubted_by: str = ""  # the ref of a command that may have changed them since
     by_number: bool = False
 
-    @property
+    @cached_property
     def text(self) -> str:
         return "\n".join(line.text for line in self.lines)
 
@@ -39,7 +40,9 @@ class Fragment:
     def confirms(self, text: str, first: int | None) -> bool:
         if self.doubted_by or not self.first or (first and first < self.first):
             return False
-        return self.part(first - self.first).framed.startswith(f"\n{text}\n") if first else text in self.text
+        if text not in self.text:
+            return False
+        return not first or self.part(first - self.first).framed.startswith(f"\n{text}\n")
 
     def part(self, start: int, end: int | None = None) -> Fragment:
         return replace(self, first=self.first and self.first + start, lines=self.lines[start:end])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from itertools import dropwhile
 
 from ctxfold.folding import wording
 from ctxfold.folding.progress import Progress, horizon
@@ -10,9 +10,8 @@ from ctxfold.folding.scene import Scene
 from ctxfold.folding.view import View
 from ctxfold.folding.working.calls import events_of
 from ctxfold.folding.working.choice import chosen_text
-from ctxfold.folding.working.events import Event
 from ctxfold.folding.working.state import Failure, State
-from ctxfold.history import Output, Round
+from ctxfold.history import Round, Voice
 from ctxfold.log import Log
 from ctxfold.reducers import reduce
 from ctxfold.rounds import rounds_of
@@ -30,12 +29,11 @@ class WorkingSet:
 
     def __init__(self) -> None:
         self._settled, self._progress = State(), Progress()
-        self._events: dict[tuple[int, int | None], list[Event]] = {}
         self._latest: tuple[int, State] = (0, State())
 
-    def wanted(self, log: Log, settled: int) -> int:
-        """About how many tokens all of it would take. The rounds before depth `settled` will not be read again."""
-        state = self._current(log, settled)
+    def wanted(self, log: Log) -> int:
+        """About how many tokens all of it would take."""
+        state = self._current(log)
         lines = (line.text for file in state.files.values() for part in file.fragments for line in part.lines)
         characters = sum(map(len, (*lines, *state.commands, *(draft.code for draft in state.drafts)))) + (
             len(state.plan.text) if state.plan else 0
@@ -60,26 +58,30 @@ class WorkingSet:
             return ""
         return wording.block("working_set", words.working, text)
 
-    def _current(self, log: Log, settled: int) -> State:
+    def _current(self, log: Log) -> State:
         if self._latest[0] != log.last:
             start = horizon(log, len(log.line))
-            if not self._progress.leads_to(log, start, settled := max(settled, start)):
-                self._settled, self._progress, self._events = State(), Progress(start), {}
+            settled = max(_start_of_last_reply(log), start)
+            if not self._progress.leads_to(log, start, settled):
+                self._settled, self._progress = State(), Progress(start)
             for round_, _ in self._progress.advance(log, settled):
-                self._settled.absorb(round_, list(self._events_in(round_, keep=False)))
+                _absorb(self._settled, round_)
             state = self._settled.copy()
             for round_ in rounds_of(log.entries(settled)):
-                state.absorb(round_, list(self._events_in(round_, keep=True)))
+                _absorb(state, round_)
             self._latest = (log.last, state)
         return self._latest[1]
 
-    def _events_in(self, round_: Round, *, keep: bool) -> Iterator[tuple[Output, Event]]:
-        for output in round_.outputs:
-            key = (output.entry.number, output.index)
-            events = self._events.pop(key) if key in self._events else events_of(output)
-            if keep:
-                self._events[key] = events
-            yield from ((output, event) for event in events)
+
+def _start_of_last_reply(log: Log) -> int:
+    """From there on, results may still come and a retry may replace what has."""
+    voices = ((depth, log.entry(log.line[depth]).voice) for depth in reversed(range(len(log.line))))
+    replies = dropwhile(lambda found: found[1] is not Voice.ASSISTANT, voices)
+    return next((depth + 1 for depth, voice in replies if voice is not Voice.ASSISTANT), 0)
+
+
+def _absorb(state: State, round_: Round) -> None:
+    state.absorb(round_, [(output, event) for output in round_.outputs for event in events_of(output)])
 
 
 def shows_failure(text: str, ref: str) -> bool:
