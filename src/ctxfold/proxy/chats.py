@@ -8,6 +8,7 @@ from collections import OrderedDict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache, partial
 
 import anyio
 from anyio.to_thread import run_sync
@@ -25,7 +26,7 @@ from ctxfold.stores.base import Shelf, Store
 
 MOST_CHATS = 1024
 MOST_BYTES = 128 << 20  # of their requests; in memory they take several times as much
-MOST_WARNINGS = 100  # for each conversation
+MOST_WARNINGS = 100  # that a conversation remembers, so as not to repeat them
 
 logger = logging.getLogger("ctxfold.proxy")
 
@@ -46,8 +47,7 @@ class Chat(Driver):
     """A driver with what only the proxy needs. All that reaches into the driver or its report is here."""
 
     def __init__(self, shelf: Shelf, settings: Settings) -> None:
-        super().__init__(shelf, settings, self._warn_once)
-        self._warned: set[str] = set()
+        super().__init__(shelf, settings, lru_cache(MOST_WARNINGS)(partial(logger.warning, "%s")))
         self._detours: Detours | None = None
 
     def with_detours(self, api: Api, history: Sequence[Json], stamp: str) -> list[Json]:
@@ -91,11 +91,6 @@ class Chat(Driver):
         """Whether the branch that was last read is this request's. Another replica may have moved it."""
         log = self._journal.log
         return log is report._scene.log and log.line == report._line[: report._end]
-
-    def _warn_once(self, warning: str) -> None:
-        if warning not in self._warned and len(self._warned) < MOST_WARNINGS:
-            self._warned.add(warning)
-            logger.warning("%s", warning)
 
 
 @dataclass(slots=True)

@@ -23,6 +23,8 @@ from ctxfold.stores import open_store
 KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep theirs
 # A request hands over the interpreter's lock dozens of times. Beside a large fold it waits this long each time.
 SWITCH_SECONDS = 0.0002
+# A long history is thousands of objects that die with the request. By default the collector walks them several times.
+OBJECTS_PER_COLLECTION = 20_000
 _LOCAL = ("localhost", "0.0.0.0")  # hosts that take the requests for 127.0.0.1
 
 logger = logging.getLogger("ctxfold.proxy")
@@ -46,6 +48,7 @@ def serve(options: Options, host: str, port: int, stop_seconds: int) -> None:
             logger.warning("%s", warning)
         _warm_up()
         sys.setswitchinterval(SWITCH_SECONDS)
+        gc.set_threshold(OBJECTS_PER_COLLECTION)
         config = uvicorn.Config(
             proxy,
             interface="asgi3",
