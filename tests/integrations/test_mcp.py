@@ -132,3 +132,13 @@ def test_a_missing_extra_stops_the_start_and_names_its_install_command(store, mo
         main, ["mcp", "--store", str(store), "--namespace", "acme", "--embedder", "onnx:folder"]
     )
     assert f"pip install '.[{extra}]'" in result.stderr
+
+
+async def test_a_pin_that_could_fail_every_later_request_is_refused(store):
+    settings = load_settings(store=store, namespace="acme")
+    with closing(open_store(store)) as opened:
+        async with Client(build_server(opened, settings, "desk", allow_pin=True)) as client:
+            answer = await client.call_tool("pin", {"text": "word " * 10_000})
+    assert answer.is_error and "1000 characters" in answer.content[0].text
+    with Conversation("desk", store=store, namespace="acme") as chat:
+        assert not any(pin.given for pin in chat.pins)

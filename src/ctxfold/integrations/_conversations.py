@@ -102,9 +102,7 @@ class OpenConversation(Conversation):
 
     def recall(self, request: Request, arguments: str | Mapping[str, Any], *, resend: bool) -> str:
         with self._turn:
-            if (
-                resend and self.last_request is not request
-            ):  # it was let go, or another run has moved it to its own branch
+            if resend and self.last_request is not request:  # it was let go, or another run moved it to its branch
                 self.send(request)
             return self.recall_tool(arguments)
 

@@ -33,12 +33,13 @@ if TYPE_CHECKING:
 
 MOST_OPEN = 16
 LISTED_PER_PAGE = 50
+LONGEST_PIN = 1000  # characters. A pin is never shortened, so one past the budget would fail every later request.
 _ERROR = "Error: "  # how the recall tool begins an answer that failed
 
 Query = Annotated[str, Field(description="Words to search for.", pattern=r"\S")]
 Ref = Annotated[str, Field(description="A ref from a search or a folded request, such as m12.", pattern=r"\S")]
 Page = Annotated[int, Field(description="Which page, from 1.", ge=1)]
-Rule = Annotated[str, Field(description="The instruction, in the user's words.")]
+Rule = Annotated[str, Field(description="The instruction, in the user's words.", max_length=LONGEST_PIN)]
 Id = Annotated[str, Field(description="An id from list_conversations.")]
 
 logger = logging.getLogger("ctxfold")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import cache, partial
 
 from ctxfold.driver import Driver
 from ctxfold.formats.catalog import model_facts
@@ -18,7 +19,7 @@ logger = logging.getLogger("ctxfold")
 
 class Chat(Driver):
     def __init__(self, conversation_id: str, settings: Settings) -> None:
-        self._warned: set[str] = set()
+        self.warn_once = cache(partial(logger.warning, "%s"))
         self._opened = open_store(settings.store)
         try:
             super().__init__(self._opened.shelf(settings.namespace, conversation_id), settings, self.warn_once)
@@ -44,11 +45,6 @@ class Chat(Driver):
             intake.history(self._mirror, compacted=False)
             if self._store(intake):
                 return
-
-    def warn_once(self, warning: str) -> None:
-        if warning not in self._warned:
-            self._warned.add(warning)
-            logger.warning("%s", warning)
 
     def close(self) -> None:
         super().close()
