@@ -40,7 +40,7 @@ def _chat_content(messages):
                 b["type"] in ("image_url", "file", "input_audio") for b in _blocks(message)
             ):
                 yield f"{index}: a tool message needs text content"
-        elif role in ("user", "assistant") and not _says_something(message):
+        elif role in ("user", "assistant") and not _says_something(message) and not _is_blank_request(messages, index):
             if role == "user" or not any(message.get(k) for k in ("tool_calls", "function_call", "refusal", "audio")):
                 yield f"{index}: empty message"
         elif role in ("system", "developer") and content in (None, []):
@@ -177,11 +177,16 @@ def _from_the_model(item):
     return not kind.endswith(("_output", "_response")) and not kind.startswith(("compaction", "additional_tools"))
 
 
+def _is_blank_request(messages, index):
+    return index == len(messages) - 1 and (messages[index].get("role"), messages[index].get("content")) == ("user", "")
+
+
 def _items(items):
     for index, item in enumerate(items):
         kind, following = item.get("type"), items[index + 1 : index + 2]
+        blank = _is_blank_request(items, index)
         led_to = index and items[index - 1].get("type") == "reasoning" and item.get("id")
-        if item.get("role") in ("user", "assistant") and not _says_something(item) and not led_to:
+        if item.get("role") in ("user", "assistant") and not (_says_something(item) or led_to or blank):
             yield f"{index}: empty message"
         if "role" in item and item["role"] not in ("system", "developer", "user", "assistant"):
             yield f"{index}: unknown role {item['role']!r}"

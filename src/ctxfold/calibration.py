@@ -12,7 +12,7 @@ SAFETY = 1.02
 
 def learned_ratio(current: float | None, reported: int, counted: int) -> float | None:
     """None if there is nothing to learn. It rises at once and falls by halves, since too low a count overflows."""
-    if counted < LEAST_TOKENS or not LEAST_RATIO <= reported / counted <= MOST_RATIO:
+    if counted < LEAST_TOKENS or not LEAST_RATIO * counted <= reported <= MOST_RATIO * counted:
         return None
     measured = reported / counted * SAFETY
     if current is None or measured > current * SAFETY:

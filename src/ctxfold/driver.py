@@ -86,6 +86,7 @@ class Driver:
     def __init__(self, shelf: Shelf, settings: Settings, warn: Callable[[str], None]) -> None:
         self.settings = settings
         self.progress: Callable[[int, int], None] | None = None  # follows the indexing that a fit needs
+        self.copies = True  # a caller that changes no message of a result may spare the copying
         self._warn = warn
         self._lock = threading.RLock()
         self._journal = Journal(shelf, meter_for(settings.model))
@@ -143,7 +144,7 @@ class Driver:
                 self._warn(warning)
             warnings += _about_forced_fold(scene, outcome) if forced else ()
             frame = self._frame
-            sent = [plain(message.raw) for message in outcome.request.messages]
+            sent = [plain(message.raw) if self.copies else message.raw for message in outcome.request.messages]
             report = Report(scene, outcome, frame.system, warnings, spent)
             return Result(sent, plain_value(frame.system), plain_value(frame.tools), report)
 

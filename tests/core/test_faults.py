@@ -59,6 +59,12 @@ def test_a_history_that_arrives_broken_is_mended_and_reported(format_name, lost)
     assert any("mended" in warning for warning in fitted.report.warnings)
 
 
+@pytest.mark.parametrize("format_name", ["openai", "responses"])
+def test_a_blank_request_is_not_mended_away(format_name):
+    messages = [system(), user("Hello."), assistant("Hello!"), user("")]
+    assert ctxfold.fit(messages, budget=1000, format=format_name).messages == messages
+
+
 def test_the_warm_layer_is_user_text_and_no_reply_is_invented():
     messages = [system(), *small_talk(40), user("And now?")]
     sent = ctxfold.fit(messages, budget=1500).messages

@@ -40,7 +40,9 @@ def _drop_empty(drafts: list[Draft], report: Report) -> list[Draft]:
                 report(index, "the result has no content")
                 raw = {**raw, "content": ""}
         elif blocks.is_empty(content):
-            is_blank_prompt = content == "" and _ROLES[role] is Role.SYSTEM
+            # Without a blank last user message there would be nothing to answer.
+            is_last_request = role == "user" and draft is drafts[-1]
+            is_blank_prompt = content == "" and (_ROLES[role] is Role.SYSTEM or is_last_request)
             if not is_blank_prompt and not (role == "assistant" and any(map(raw.get, _OTHER_SUBSTANCE))):
                 report(index, "the message is empty")
                 continue

@@ -79,7 +79,8 @@ def _mend_items(drafts: list[Draft], report: Report) -> list[Draft]:
         index, raw = draft
         kind = _type_of(raw)
         if kind == "message":
-            if _is_needless(raw, kept[-1].raw if kept else {}):
+            is_blank_request = draft is drafts[-1] and (raw["role"], raw.get("content")) == ("user", "")
+            if not is_blank_request and _is_needless(raw, kept[-1].raw if kept else {}):
                 report(index, "the message is empty")
             else:
                 kept.append(_with_text_types(draft, report))

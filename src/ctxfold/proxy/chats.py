@@ -48,6 +48,7 @@ class Chat(Driver):
 
     def __init__(self, shelf: Shelf, settings: Settings) -> None:
         super().__init__(shelf, settings, lru_cache(MOST_WARNINGS)(partial(logger.warning, "%s")))
+        self.copies = False
         self._detours: Detours | None = None
 
     def with_detours(self, api: Api, history: Sequence[Json], stamp: str) -> list[Json]:

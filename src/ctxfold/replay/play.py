@@ -76,6 +76,7 @@ def play(job: Job, advance: Callable[[], None]) -> Run:
         shelf = store.shelf(settings.namespace, "replay")
         journal = Journal(shelf, meter_for(script.model))
         with closing(Driver(shelf, settings, warn=lambda warning: None)) as driver:
+            driver.copies = False
             for step in script.steps:
                 try:
                     for index in range(fed, step.end):
