@@ -9,9 +9,9 @@ import click
 
 import ctxfold
 from ctxfold.cli import main
+from ctxfold.core.recall_tool import RecallTool
 from ctxfold.integrations import langchain, openai_agents, pydantic_ai
 from ctxfold.proxy.apis import _ROUTES
-from ctxfold.recall_tool import RecallTool
 from ctxfold.settings import Settings
 
 SNAPSHOT = Path(__file__).with_name("public_names.txt")

@@ -8,8 +8,8 @@ from ctxfold.errors import BudgetError, ConfigError, CtxfoldError, InputError, R
 # Loaded when first used, so that the command line starts quickly.
 _HOMES = {
     "Conversation": "conversation",
-    "Hit": "cold",
-    "Pin": "driver",
+    "Hit": "core.search",
+    "Pin": "core.driver",
     "Report": "report",
     "Result": "report",
     "ToolOutput": "reducers.output",
@@ -17,9 +17,9 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
-    from ctxfold.cold import Hit
     from ctxfold.conversation import Conversation, fit
-    from ctxfold.driver import Pin
+    from ctxfold.core.driver import Pin
+    from ctxfold.core.search import Hit
     from ctxfold.reducers.output import ToolOutput
     from ctxfold.report import Report, Result
 else:

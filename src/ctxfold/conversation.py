@@ -10,12 +10,12 @@ from datetime import datetime
 from functools import partial
 from typing import Any, Self
 
-from ctxfold.cold import Hit
-from ctxfold.config import load_settings
-from ctxfold.driver import Driver, Pin
+from ctxfold.core.driver import Driver, Pin
+from ctxfold.core.recall_tool import RecallTool
+from ctxfold.core.search import Hit
 from ctxfold.errors import ConfigError, InputError, StoreError
-from ctxfold.recall_tool import RecallTool
 from ctxfold.report import Result
+from ctxfold.settings.loading import load_settings
 from ctxfold.stores import open_store
 
 Config = str | os.PathLike[str] | Mapping[str, Any]

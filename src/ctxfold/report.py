@@ -9,15 +9,14 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from ctxfold import refs
 from ctxfold.folding.essentials import TOO_LARGE
 from ctxfold.folding.layout import text_in_view
 from ctxfold.folding.planner import Outcome
 from ctxfold.folding.recollect import cold_pins
+from ctxfold.folding.retention import Missing, measure_retention
 from ctxfold.folding.scene import Scene
-from ctxfold.history import Entry, Json
+from ctxfold.history import Entry, Json, refs
 from ctxfold.models.usage import SummarizerUsage
-from ctxfold.retention import Missing, measure_retention
 
 MOST_LISTED = 10
 

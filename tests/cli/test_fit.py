@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import ctxfold
 from ctxfold.cli import main
-from ctxfold.config.schema import all_settings
+from ctxfold.settings.schema import all_settings
 from tests.chats import assistant, call, result, small_talk, system, user
 from tests.cli.running import invoke, misuse, output, process, refusal, run
 

@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from ctxfold.cli import main
-from ctxfold.config.schema import all_settings
+from ctxfold.settings.schema import all_settings
 from tests.cli.running import output, run
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")

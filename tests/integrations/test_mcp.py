@@ -8,8 +8,8 @@ from mcp import Client, StdioServerParameters
 
 from ctxfold import Conversation
 from ctxfold.cli import main
-from ctxfold.config import load_settings
 from ctxfold.integrations._mcp_server import build_server
+from ctxfold.settings.loading import load_settings
 from ctxfold.stores import open_store
 from tests.integrations.mcp_process import mcp_command
 

@@ -4,9 +4,9 @@ import weakref
 import pytest
 
 import ctxfold
-from ctxfold.config import load_settings
 from ctxfold.integrations._conversations import Conversations, Request
 from ctxfold.integrations._transcript import NewText, Transcript, text_piece
+from ctxfold.settings.loading import load_settings
 
 
 def request(id, *texts):

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from ctxfold.config import load_settings
 from ctxfold.proxy.app import Proxy
 from ctxfold.proxy.options import Options
+from ctxfold.settings.loading import load_settings
 from tests.proxy.provider import Provider
 from tests.proxy.servers import running
 

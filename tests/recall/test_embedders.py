@@ -4,7 +4,7 @@ import huggingface_hub
 import pytest
 
 import ctxfold
-from ctxfold.cold import vectors
+from ctxfold.core.search import vectors
 from tests.chats import assistant, small_talk, user
 from tests.recall.aids import BUDGET, Embedder, chat_of, excerpts, found, recalled, said, serving, vector
 

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 import ctxfold
-from ctxfold.cold import index
+from ctxfold.core.search import index
 from tests.chats import assistant, small_talk, text_of, user
 from tests.recall.aids import BUDGET, Embedder, chat_of, excerpts, found, said
 

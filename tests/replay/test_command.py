@@ -6,8 +6,8 @@ import pytest
 
 import ctxfold
 from ctxfold.cli import main
-from ctxfold.config.schema import all_settings
 from ctxfold.replay import workers
+from ctxfold.settings.schema import all_settings
 from tests.chats import assistant, prose, small_talk, system
 from tests.cli.running import misuse, refusal, run
 from tests.replay.replaying import TWO_TURNS, after_a_lookup, outcome, replay, requests, saved

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from ctxfold import Conversation
-from ctxfold.records import Record
+from ctxfold.history.records import Record
 from ctxfold.stores.sqlite_schema import MIGRATIONS
 from tests.chats import user
 from tests.postgres import query

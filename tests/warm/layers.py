@@ -5,7 +5,7 @@ from ctxfold.folding.pins import instructions_in
 from ctxfold.folding.summary import Summary
 from ctxfold.folding.view import View
 from ctxfold.history import Call, Entry, Message, Result, Role, Voice
-from ctxfold.rounds import rounds_of, voice_of
+from ctxfold.reading.rounds import rounds_of, voice_of
 from ctxfold.text.tokens import tokenizer
 
 

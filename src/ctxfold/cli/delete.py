@@ -9,7 +9,7 @@ import click
 from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store, find
 from ctxfold.cli.terminal import as_json, counted, say
-from ctxfold.config import load_settings
+from ctxfold.settings.loading import load_settings
 
 
 @click.command("delete")

@@ -12,11 +12,11 @@ import click
 
 from ctxfold.cli.options import settings_options
 from ctxfold.cli.terminal import Progress, as_json, note, one_line, say, table, unlogged, warn
-from ctxfold.config import load_settings
-from ctxfold.config.syntax import EXAMPLES
 from ctxfold.errors import BudgetError, InputError
 from ctxfold.inputs import read_input
 from ctxfold.settings import Settings
+from ctxfold.settings.loading import load_settings
+from ctxfold.settings.syntax import EXAMPLES
 
 if TYPE_CHECKING:
     from ctxfold.report import Report

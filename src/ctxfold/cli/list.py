@@ -9,9 +9,9 @@ import click
 from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store
 from ctxfold.cli.terminal import as_json, note, say, table
-from ctxfold.config import load_settings
 from ctxfold.proxy.options import NAMESPACE as PROXY_RECORDS
 from ctxfold.settings import Settings
+from ctxfold.settings.loading import load_settings
 
 if TYPE_CHECKING:
     from ctxfold.stores.base import Listing

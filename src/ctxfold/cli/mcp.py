@@ -8,8 +8,8 @@ import click
 
 from ctxfold.cli.options import options_for
 from ctxfold.cli.stored import existing_store, find
-from ctxfold.config import load_settings
 from ctxfold.settings import Settings
+from ctxfold.settings.loading import load_settings
 
 
 @click.command("mcp")

@@ -8,9 +8,9 @@ from typing import Any
 
 import click
 
-from ctxfold.config.kinds import Functions, Switch, Texts
-from ctxfold.config.schema import Setting, all_settings, checked
-from ctxfold.config.syntax import ConfigFile
+from ctxfold.settings.kinds import Functions, Switch, Texts
+from ctxfold.settings.schema import Setting, all_settings, checked
+from ctxfold.settings.syntax import ConfigFile
 
 Command = Callable[..., Any]
 

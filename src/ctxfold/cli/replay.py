@@ -15,9 +15,6 @@ import click
 from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store, find
 from ctxfold.cli.terminal import Progress, as_json, counted, note, one_line, printable, say, table, warn
-from ctxfold.config import load_settings
-from ctxfold.config.schema import all_settings, checked
-from ctxfold.config.syntax import EXAMPLES
 from ctxfold.errors import InputError
 from ctxfold.replay import figures, page, summary
 from ctxfold.replay.advice import STRATEGIES
@@ -26,6 +23,9 @@ from ctxfold.replay.comparison import Comparison, compare
 from ctxfold.replay.recording import LOG_SUFFIXES, from_file, from_shelf, logs_in
 from ctxfold.replay.script import Script, script_of
 from ctxfold.settings import Settings
+from ctxfold.settings.loading import load_settings
+from ctxfold.settings.schema import all_settings, checked
+from ctxfold.settings.syntax import EXAMPLES
 
 _QUIET_SECONDS = 1.0  # a shorter run shows no progress
 _USUAL_MOST_JOBS = 8  # each holds a tokenizer and a log in memory

@@ -12,9 +12,9 @@ from typing import Any
 import click
 
 from ctxfold.cli.options import options_for
-from ctxfold.config import load_settings
-from ctxfold.config.schema import all_settings
 from ctxfold.errors import ConfigError, missing_extra
+from ctxfold.settings.loading import load_settings
+from ctxfold.settings.schema import all_settings
 
 TOKEN_VARIABLE = "CTXFOLD_ACCESS_TOKEN"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}

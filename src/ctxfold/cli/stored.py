@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from ctxfold.config import load_settings
-from ctxfold.config.schema import WORTH_SUGGESTING, nearest
 from ctxfold.errors import ConfigError, StoreError
 from ctxfold.settings import Settings
+from ctxfold.settings.loading import load_settings
+from ctxfold.settings.schema import WORTH_SUGGESTING, nearest
 
 if TYPE_CHECKING:
     from ctxfold.conversation import Conversation

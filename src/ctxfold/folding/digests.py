@@ -12,8 +12,8 @@ from ctxfold.folding.scene import Scene, WantedDigest
 from ctxfold.folding.view import View
 from ctxfold.folding.working import leftovers, shows_failure
 from ctxfold.history import Output, Voice
+from ctxfold.reading.rounds import rounds_of
 from ctxfold.reducers import reduce
-from ctxfold.rounds import rounds_of
 
 DIGESTS = 3
 SHARE, CHOSEN_SHARE = 0.15, 0.5  # of the room; the second when the settings ask for a number or a size

@@ -16,8 +16,8 @@ from ctxfold.folding.scene import Plan, Scene
 from ctxfold.folding.shorten import LEAST_TOKENS, Piece, fair_cap, own_text, pieces_of, shorten
 from ctxfold.folding.task import open_requests, question_of
 from ctxfold.history import Entry, Role, Round, Voice, entries_of
-from ctxfold.records import Shortened
-from ctxfold.rounds import rounds_of
+from ctxfold.history.records import Shortened
+from ctxfold.reading.rounds import rounds_of
 
 TOO_LARGE = "too large for the budget"
 # Shares of the room that is left when each is served.

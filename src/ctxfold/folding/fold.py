@@ -18,9 +18,9 @@ from ctxfold.folding.view import View
 from ctxfold.folding.warm import Notes
 from ctxfold.folding.working import WorkingSet
 from ctxfold.history import Round, Voice
-from ctxfold.log import TextKey
-from ctxfold.records import Fold, Shortened
-from ctxfold.rounds import rounds_of
+from ctxfold.history.log import TextKey
+from ctxfold.history.records import Fold, Shortened
+from ctxfold.reading.rounds import rounds_of
 
 # Of the room that the target leaves: more keeps more exact values, less keeps more rounds.
 WARM_SHARE, MOST_WARM_TOKENS = 0.5, 8000

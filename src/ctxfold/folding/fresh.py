@@ -10,7 +10,7 @@ from ctxfold.folding.scene import Plan, Scene
 from ctxfold.folding.shorten import Piece, is_exempt, pieces_of, shorten
 from ctxfold.folding.task import open_requests, question_of
 from ctxfold.history import Entry, Voice
-from ctxfold.rounds import rounds_of
+from ctxfold.reading.rounds import rounds_of
 from ctxfold.settings import RECALL_TOOL
 
 

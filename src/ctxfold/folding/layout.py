@@ -40,7 +40,7 @@ class Layout:
         if preface := "\n\n".join(filter(None, (documents, plan.fold.warm))):
             self._put_preface(scene, plan, preface, body)
         drafted = [*scene.opening, *body]
-        messages = scene.format.mend(drafted, scene.log.meter) if mend else drafted
+        messages = scene.format.mend(drafted, scene.meter) if mend else drafted
         sound = len(messages) == len(drafted) and all(map(is_, messages, drafted))
         opening_tokens = sum(message.tokens for message in scene.opening)
         placed = (wording.given_pin(scene.log.pins[place.pin].text) for place in plan.placed)
@@ -152,7 +152,7 @@ class Layout:
         known = self._current.get(key) or self._earlier.get(key)
         if known is None or known[0] != source:
             raw = rewrite()
-            known = (source, None if raw is None else scene.format.read(raw, scene.log.meter))
+            known = (source, None if raw is None else scene.format.read(raw, scene.meter))
         self._current[key] = known
         return known[1]
 

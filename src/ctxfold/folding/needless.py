@@ -8,7 +8,7 @@ from itertools import groupby
 from ctxfold.folding.filler import carries_nothing
 from ctxfold.folding.scene import Scene
 from ctxfold.history import Round, Voice
-from ctxfold.log import TextKey
+from ctxfold.history.log import TextKey
 
 
 def filler(scene: Scene, rounds: Sequence[Round]) -> set[int]:

@@ -20,7 +20,7 @@ from ctxfold.folding.task import is_at_work, open_requests
 from ctxfold.folding.warm import Notes
 from ctxfold.folding.working import WorkingSet
 from ctxfold.history import Entry, Voice
-from ctxfold.records import Fold, Recalled, Record, Sent
+from ctxfold.history.records import Fold, Recalled, Record, Sent
 
 # A fold breaks the cache. One that is not needed to fit must free this share of the budget, or it does not happen.
 LEAST_PROGRESS = 0.1

@@ -6,8 +6,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from ctxfold.history import Round
-from ctxfold.log import Log
-from ctxfold.rounds import rounds_of
+from ctxfold.history.log import Log
+from ctxfold.reading.rounds import rounds_of
 
 # The warm layer holds a few thousand tokens, and recent things win them. So only the last stretch of a very long line
 # is read for it, which bounds a first fold and one after a restart. The rest is left to recall.

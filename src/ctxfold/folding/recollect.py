@@ -8,8 +8,8 @@ from typing import Protocol
 from ctxfold.folding import standing, wording
 from ctxfold.folding.scene import Plan, Scene
 from ctxfold.history import Entry
-from ctxfold.records import Recalled
-from ctxfold.refs import pin_ref
+from ctxfold.history.records import Recalled
+from ctxfold.history.refs import pin_ref
 from ctxfold.text.words import terms
 
 # The share of the budget that a request with excerpts may fill. An agent needs room for the tool loop that follows.

@@ -8,9 +8,10 @@ from functools import cached_property
 
 from ctxfold.folding.limits import Limits
 from ctxfold.formats.base import Format
+from ctxfold.formats.meter import Meter
 from ctxfold.history import Call, Entry, Json, Message
-from ctxfold.log import Log, TextKey
-from ctxfold.records import Fold, Placed, Recalled, Shortened
+from ctxfold.history.log import Log, TextKey
+from ctxfold.history.records import Fold, Placed, Recalled, Shortened
 from ctxfold.settings import Settings
 from ctxfold.text.tokens import Tokenizer
 
@@ -38,6 +39,7 @@ class Scene:
     settings: Settings
     limits: Limits
     format: Format
+    meter: Meter
     opening: Sequence[Message]
     documents: Sequence[Entry]
     system_tokens: int  # the opening messages and a top-level system prompt
@@ -49,7 +51,7 @@ class Scene:
 
     @property
     def tokenizer(self) -> Tokenizer:
-        return self.log.meter.tokenizer
+        return self.meter.tokenizer
 
     @cached_property
     def request(self) -> Entry | None:

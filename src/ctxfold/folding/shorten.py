@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ctxfold.folding import wording
 from ctxfold.folding.scene import Plan, Scene
 from ctxfold.history import Call, Entry, Role, Round, Voice
-from ctxfold.records import Shortened
+from ctxfold.history.records import Shortened
 from ctxfold.reducers import reduce
 
 LEAST_TOKENS = 24  # a note of what is left out, with its ref

@@ -9,7 +9,7 @@ from itertools import accumulate
 from ctxfold.folding.limits import DEFAULT_TARGET
 from ctxfold.folding.scene import Plan, Scene
 from ctxfold.history import Role
-from ctxfold.records import Fold, Placed, Recalled, Shortened
+from ctxfold.history.records import Fold, Placed, Recalled, Shortened
 
 NO_FOLD = Fold()
 

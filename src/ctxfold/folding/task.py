@@ -6,9 +6,9 @@ import re
 
 from ctxfold.folding.scene import Scene
 from ctxfold.history import Entry, Voice
-from ctxfold.log import Log
-from ctxfold.records import Fold
-from ctxfold.rounds import own_words
+from ctxfold.history.log import Log
+from ctxfold.history.records import Fold
+from ctxfold.reading.rounds import own_words
 
 _GO_ON = re.compile(
     r"(?:\W|ok(?:ay)?|yes|yep|yeah|sure|please|now|and|continue|go (?:on|ahead)|keep going|carry on|proceed|resume"

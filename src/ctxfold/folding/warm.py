@@ -12,7 +12,7 @@ from ctxfold.folding.scene import Scene
 from ctxfold.folding.summary import Summary
 from ctxfold.folding.task import is_at_work
 from ctxfold.folding.view import View
-from ctxfold.log import Log
+from ctxfold.history.log import Log
 
 # Of the room left after the pins. The ledger takes all that the others leave.
 SUMMARY_SHARE = 0.25

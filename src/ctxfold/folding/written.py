@@ -8,8 +8,8 @@ from collections.abc import Callable
 from ctxfold.folding import wording
 from ctxfold.folding.scene import Scene, WantedDigest
 from ctxfold.folding.shorten import Piece
-from ctxfold.log import Log
-from ctxfold.records import Shortened, Summarized
+from ctxfold.history.log import Log
+from ctxfold.history.records import Shortened, Summarized
 from ctxfold.text.sentences import sentence_spans
 from ctxfold.text.tokens import Tokenizer
 from ctxfold.text.words import terms

@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from ctxfold.errors import InputError
-from ctxfold.files import MEGABYTE, UnreadableError, read_file, read_text
 from ctxfold.inputs.source import Input
 from ctxfold.inputs.structured import read_structured
 from ctxfold.inputs.transcript import read_transcript, starts_a_message
+from ctxfold.text.files import MEGABYTE, UnreadableError, read_file, read_text
 
 __all__ = ["Input", "read_input"]
 

@@ -7,9 +7,9 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from ctxfold.files import UnreadableError, place
 from ctxfold.history import Json
 from ctxfold.inputs.source import Input
+from ctxfold.text.files import UnreadableError, place
 
 _HISTORY_KEYS = ("messages", "input")
 _BODY_KEYS = (*_HISTORY_KEYS, "system", "instructions", "tools", "model")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from ctxfold.config import load_settings
 from ctxfold.conversation import Config, Conversation
 from ctxfold.integrations._conversations import MAX_OPEN, Conversations
+from ctxfold.settings.loading import load_settings
 
 
 class Adapter:

@@ -16,7 +16,7 @@ from functools import cached_property, lru_cache
 from typing import Any
 
 from ctxfold.conversation import Conversation
-from ctxfold.driver import Driver, Pin
+from ctxfold.core.driver import Driver, Pin
 from ctxfold.errors import ConfigError, StoreError
 from ctxfold.formats import digest
 from ctxfold.formats.catalog import model_facts

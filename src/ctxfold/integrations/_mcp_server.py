@@ -20,9 +20,9 @@ try:
 except ImportError as error:
     raise missing_extra("mcp", "ctxfold mcp") from error
 
+from ctxfold.core.recall_tool import ANSWER_SHARE, MOST_ANSWER_TOKENS
 from ctxfold.integrations._conversations import OpenConversation
 from ctxfold.models.embedder import embedder_for
-from ctxfold.recall_tool import ANSWER_SHARE, MOST_ANSWER_TOKENS
 from ctxfold.settings import Settings
 from ctxfold.stores.base import DeletedError, Record, Shelf, Store
 from ctxfold.stores.memory import MemoryShelf, MemoryStore

@@ -20,12 +20,12 @@ except ImportError as error:
     raise missing_extra("langchain", "FoldMiddleware") from error
 
 from ctxfold.conversation import Config
+from ctxfold.core.recall_tool import RecallTool
 from ctxfold.history import Json
 from ctxfold.integrations._adapter import Adapter
 from ctxfold.integrations._conversations import MAX_OPEN, Request
 from ctxfold.integrations._langchain_messages import content_pieces, restore, transcribe
 from ctxfold.integrations._transcript import as_json
-from ctxfold.recall_tool import RecallTool
 
 __all__ = ["FoldMiddleware"]
 

@@ -34,12 +34,12 @@ try:
 except ImportError as error:
     raise missing_extra("openai-agents", "FoldFilter") from error
 
+from ctxfold.core.recall_tool import RecallTool
 from ctxfold.formats import plain
 from ctxfold.history import Json
 from ctxfold.integrations._adapter import Adapter
 from ctxfold.integrations._conversations import Conversations, OpenConversation, Request
 from ctxfold.integrations._transcript import as_json
-from ctxfold.recall_tool import RecallTool
 
 __all__ = ["FoldFilter"]
 

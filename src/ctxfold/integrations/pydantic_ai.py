@@ -18,13 +18,13 @@ except ImportError as error:
     raise missing_extra("pydantic-ai", "FoldCapability") from error
 
 from ctxfold.conversation import Config
+from ctxfold.core.recall_tool import RecallTool
 from ctxfold.formats import FORMATS
 from ctxfold.history import Json
 from ctxfold.integrations._adapter import Adapter
 from ctxfold.integrations._conversations import MAX_OPEN, OpenConversation, Request
 from ctxfold.integrations._pydantic_ai_messages import History
 from ctxfold.integrations._transcript import as_json
-from ctxfold.recall_tool import RecallTool
 
 __all__ = ["FoldCapability"]
 

@@ -14,12 +14,12 @@ import anyio
 from anyio.to_thread import run_sync
 from msgspec import structs
 
-from ctxfold.calibration import learned_ratio
-from ctxfold.driver import Driver
+from ctxfold.core.calibration import learned_ratio
+from ctxfold.core.driver import Driver
 from ctxfold.history import Json
+from ctxfold.history.records import Calibrated, Moved
 from ctxfold.proxy.apis.base import Api
 from ctxfold.proxy.detours import Detours
-from ctxfold.records import Calibrated, Moved
 from ctxfold.report import Report
 from ctxfold.settings import Settings
 from ctxfold.stores.base import Shelf, Store

@@ -13,9 +13,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from ctxfold.core.intake import is_system
 from ctxfold.history import Json, Role
-from ctxfold.intake import is_system
-from ctxfold.log import Log
+from ctxfold.history.log import Log
 from ctxfold.proxy.apis.base import Api
 from ctxfold.proxy.callers import short_hash
 from ctxfold.proxy.prefixes import quick_digest

@@ -21,14 +21,14 @@ from dataclasses import dataclass
 from itertools import dropwhile, islice
 from typing import NamedTuple
 
+from ctxfold.core.intake import is_system
 from ctxfold.formats import digest
 from ctxfold.formats.blocks import as_blocks
 from ctxfold.history import Json, Message, Role, Voice
-from ctxfold.intake import is_system
 from ctxfold.proxy.apis.base import Api
 from ctxfold.proxy.options import NAMESPACE
 from ctxfold.proxy.wire import dump
-from ctxfold.rounds import voice_of
+from ctxfold.reading.rounds import voice_of
 from ctxfold.stores.base import Record, Shelf, Store
 
 MOST_STEPS_BACK = 64  # replies; each costs a read of the store

@@ -10,7 +10,7 @@ import sys
 
 import uvicorn
 
-from ctxfold.driver import Driver
+from ctxfold.core.driver import Driver
 from ctxfold.errors import ConfigError
 from ctxfold.formats.catalog import model_facts
 from ctxfold.proxy.app import Proxy

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ctxfold.core.recall_tool import RecallTool
 from ctxfold.errors import InputError
 from ctxfold.formats import FORMATS
 from ctxfold.history import Call, Json
@@ -18,7 +19,6 @@ from ctxfold.proxy.options import NAMESPACE, Options
 from ctxfold.proxy.overflow import Overflow
 from ctxfold.proxy.prefixes import Trail
 from ctxfold.proxy.wire import as_object, dump, load_object, objects_in
-from ctxfold.recall_tool import RecallTool
 from ctxfold.report import Result
 from ctxfold.settings import RECALL_TOOL, Settings
 from ctxfold.stores.base import Store

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ctxfold.driver import meter_for
 from ctxfold.formats import FORMATS, digest
 from ctxfold.formats.catalog import model_facts
+from ctxfold.formats.reader import reader_for
 from ctxfold.history import Json, Message, Role
 
 
@@ -37,7 +37,7 @@ class Pieces:
 
     def __init__(self, format: str, model: str | None, known: Iterable[Piece] = ()) -> None:
         self._format = FORMATS[format]
-        self._meter = meter_for(model)
+        self._meter = reader_for(model).meter
         self._margin = model_facts(model, format).margin
         self._known = {piece.key: piece for piece in known}
 

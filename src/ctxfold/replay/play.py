@@ -8,10 +8,11 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-from ctxfold.driver import Driver, meter_for
+from ctxfold.core.driver import Driver
+from ctxfold.core.journal import Journal
 from ctxfold.errors import BudgetError, InputError
+from ctxfold.formats.reader import reader_for
 from ctxfold.history import Json
-from ctxfold.journal import Journal
 from ctxfold.replay.billing import Prices, Terms, Till
 from ctxfold.replay.needs import Need, out_of_view
 from ctxfold.replay.pieces import Piece, Pieces
@@ -74,7 +75,7 @@ def play(job: Job, advance: Callable[[], None]) -> Run:
     requests, report, fed = [], None, 0
     with closing(open_store(None)) as store:
         shelf = store.shelf(settings.namespace, "replay")
-        journal = Journal(shelf, meter_for(script.model))
+        journal = Journal(shelf, reader_for(script.model))
         with closing(Driver(shelf, settings, warn=lambda warning: None)) as driver:
             driver.copies = False
             for step in script.steps:

@@ -9,15 +9,15 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ctxfold.driver import meter_for
+from ctxfold.core.journal import Journal
 from ctxfold.errors import InputError
-from ctxfold.files import UnreadableError, read_file, read_text
+from ctxfold.formats.reader import reader_for
 from ctxfold.history import Json
+from ctxfold.history.records import Attached, Logged, Moved, Pinned, Record, Unpinned, decode
 from ctxfold.inputs import SIZE_LIMIT, parse_input
 from ctxfold.inputs.agents import read_agent_log
-from ctxfold.journal import Journal
-from ctxfold.records import Attached, Logged, Moved, Pinned, Record, Unpinned, decode
 from ctxfold.stores.base import Shelf
+from ctxfold.text.files import UnreadableError, read_file, read_text
 
 LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".txt", ".md")
 
@@ -74,7 +74,7 @@ def from_file(path: str) -> Recording:
 
 def from_shelf(name: str, shelf: Shelf) -> Recording:
     """The current branch, from its very start, without the folds that were made of it. The shelf is only read."""
-    log = Journal(shelf, meter_for(None)).catch_up()
+    log = Journal(shelf, reader_for(None)).catch_up()
     if not log.line:
         raise InputError(f"{name}: holds no messages")
     indexes = {number: len(log.opening) + depth for depth, number in enumerate(log.line)}

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby, takewhile
 
+from ctxfold.core.intake import is_system
 from ctxfold.errors import InputError
 from ctxfold.formats import detect, plain
+from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Role
-from ctxfold.intake import is_system
-from ctxfold.log import PLAIN_FORMAT
-from ctxfold.records import Moved
+from ctxfold.history.records import Moved
 from ctxfold.replay.needs import Need, Seen
 from ctxfold.replay.pieces import Frame, Piece, Pieces
 from ctxfold.replay.recording import Recording

@@ -12,7 +12,7 @@ from ctxfold.folding.ledger.speech import Speech
 from ctxfold.folding.ledger.wording import Language
 from ctxfold.folding.view import View
 from ctxfold.history import Round, Voice
-from ctxfold.rounds import own_words
+from ctxfold.reading.rounds import own_words
 
 # Past MOST_NOTES the best KEPT_NOTES stay. That is more than the largest room holds, and bounds the cost of a render.
 MOST_NOTES = 6500

@@ -11,7 +11,7 @@ from ctxfold.folding.ledger.phrases import lead_in
 from ctxfold.folding.ledger.reading import SELF_EXPLAINING, Reading, clipped, is_position
 from ctxfold.folding.ledger.unpinned import Unpinned
 from ctxfold.history import Round, Voice
-from ctxfold.rounds import own_words
+from ctxfold.reading.rounds import own_words
 from ctxfold.text.sentences import sentences
 from ctxfold.text.values import find_values
 

@@ -14,7 +14,7 @@ from ctxfold.folding.ledger.wording import Language, Wording
 from ctxfold.folding.summary.statements import Act, act_of, asks_back, leans_on_another, statements
 from ctxfold.folding.view import View
 from ctxfold.history import Entry, Round, Voice
-from ctxfold.rounds import own_words
+from ctxfold.reading.rounds import own_words
 from ctxfold.text.values import find_values
 from ctxfold.text.words import terms
 

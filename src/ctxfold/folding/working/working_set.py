@@ -12,9 +12,9 @@ from ctxfold.folding.working.calls import events_of
 from ctxfold.folding.working.choice import chosen_text
 from ctxfold.folding.working.state import Failure, State
 from ctxfold.history import Round, Voice
-from ctxfold.log import Log
+from ctxfold.history.log import Log
+from ctxfold.reading.rounds import rounds_of
 from ctxfold.reducers import reduce
-from ctxfold.rounds import rounds_of
 
 PLAN_SHARE, MOST_PLAN_TOKENS = 0.2, 1000
 FAILURE_SHARE, MOST_FAILURE_TOKENS = 0.2, 400

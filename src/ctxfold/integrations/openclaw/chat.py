@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache, partial
 
-from ctxfold.driver import Driver
+from ctxfold.core.driver import Driver
+from ctxfold.core.intake import Intake
 from ctxfold.formats.catalog import model_facts
 from ctxfold.history import Json
-from ctxfold.intake import Intake
 from ctxfold.settings import Settings
 from ctxfold.stores import open_store
 

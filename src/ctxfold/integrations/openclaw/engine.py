@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from ctxfold.config import load_settings
 from ctxfold.folding.limits import DEFAULT_BUDGET
 from ctxfold.formats.catalog import claude_version, model_facts
 from ctxfold.history import Json
@@ -13,6 +12,7 @@ from ctxfold.integrations.openclaw.chat import Chat
 from ctxfold.integrations.openclaw.messages import Translation
 from ctxfold.integrations.openclaw.turn import Turn
 from ctxfold.report import Report, Result
+from ctxfold.settings.loading import load_settings
 from ctxfold.text.tokens import Tokenizer, tokenizer
 
 DEFAULT_STORE = "conversations.db"

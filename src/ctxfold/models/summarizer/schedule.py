@@ -13,13 +13,13 @@ from ctxfold.folding.planner import Outcome
 from ctxfold.folding.scene import Scene, Wanted
 from ctxfold.folding.task import question_of
 from ctxfold.folding.written import latest_summary
-from ctxfold.log import Log
+from ctxfold.history.log import Log
+from ctxfold.history.records import Record
 from ctxfold.models.summarizer.clients import client_for
 from ctxfold.models.summarizer.transcript import size_of
 from ctxfold.models.summarizer.worker import Worker
 from ctxfold.models.summarizer.writer import DigestOrder, SummaryOrder, Writer
 from ctxfold.models.usage import SummarizerUsage
-from ctxfold.records import Record
 from ctxfold.settings import Settings
 
 # Writing starts so many requests before the trigger, or this share of it. Earlier is more often in time; later

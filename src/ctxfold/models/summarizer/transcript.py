@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ctxfold.history import Call, Entry, Round, Voice
+from ctxfold.reading.rounds import own_words, rounds_of
 from ctxfold.reducers import reduce
-from ctxfold.rounds import own_words, rounds_of
 from ctxfold.text.sentences import sentence_spans
 from ctxfold.text.tokens import Tokenizer
 

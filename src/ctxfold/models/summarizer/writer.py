@@ -13,6 +13,7 @@ from functools import partial
 from ctxfold.errors import ModelError
 from ctxfold.folding.scene import WantedDigest
 from ctxfold.history import Entry, Voice
+from ctxfold.history.records import Digested, Record, Summarized
 from ctxfold.models.http import RefusedError
 from ctxfold.models.summarizer.checks import RejectedError, checked
 from ctxfold.models.summarizer.clients import Client
@@ -20,8 +21,7 @@ from ctxfold.models.summarizer.health import Health
 from ctxfold.models.summarizer.prompts import Prompt, Prompts
 from ctxfold.models.summarizer.transcript import Transcript, call_text, reduced
 from ctxfold.models.usage import SummarizerUsage
-from ctxfold.records import Digested, Record, Summarized
-from ctxfold.rounds import own_words
+from ctxfold.reading.rounds import own_words
 from ctxfold.settings import Settings
 from ctxfold.text.tokens import encodable, tokenizer
 from ctxfold.text.words import is_chinese

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctxfold.errors import ConfigError
-from ctxfold.files import MEGABYTE, UnreadableError, read_text
+from ctxfold.text.files import MEGABYTE, UnreadableError, read_text
 
 # The fields of each prompt. It must use all that are not optional.
 FIELDS = {"summary": ("previous", "transcript", "length"), "digest": ("text", "question", "origin", "length")}

@@ -9,9 +9,9 @@ from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
-from ctxfold.config.kinds import Choice, Functions, Kind, Number, Switch, Table, Text, Texts, plain
 from ctxfold.errors import ConfigError
 from ctxfold.settings import About, Settings
+from ctxfold.settings.kinds import Choice, Functions, Kind, Number, Switch, Table, Text, Texts, plain
 
 # How alike two names must be, from 0 to 1.
 WORTH_SUGGESTING = 0.5

@@ -16,7 +16,7 @@ from ctxfold.stores.base import Shelf
 from ctxfold.text.tokens import Tokenizer
 
 if TYPE_CHECKING:
-    from ctxfold.cold.finder import Finder
+    from ctxfold.core.search.finder import Finder
 
 __all__ = ["ColdLayer", "Hit", "Recollection"]
 Warn = Callable[[str], None]
@@ -42,7 +42,7 @@ class ColdLayer:
 
     @cached_property
     def _finder(self) -> Finder:
-        from ctxfold.cold.finder import Finder  # needs numpy
+        from ctxfold.core.search.finder import Finder  # needs numpy
 
         return Finder(self._shelf, self._past, self._settings, self._tokenizer, self._embedder)
 

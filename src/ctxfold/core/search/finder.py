@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
 
-from ctxfold.cold.index import Index, Progress
-from ctxfold.cold.vectors import Vectors
+from ctxfold.core.search.index import Index, Progress
+from ctxfold.core.search.vectors import Vectors
 from ctxfold.history import Entry, Past
 from ctxfold.models.embedder import Embedder
 from ctxfold.recall.excerpts import Excerpt, Recollection

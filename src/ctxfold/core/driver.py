@@ -10,12 +10,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from ctxfold import refs
-from ctxfold.calibration import learned_ratio
-from ctxfold.cold import ColdLayer, Hit
+from ctxfold.core.calibration import learned_ratio
+from ctxfold.core.frame import Frame
+from ctxfold.core.intake import Intake, Mirror
+from ctxfold.core.journal import Journal
+from ctxfold.core.recall_tool import RecallTool
+from ctxfold.core.search import ColdLayer, Hit
 from ctxfold.errors import InputError, RefError, StoreError
 from ctxfold.folding.limits import DEFAULT_BUDGET, limits_of, stated_budget
 from ctxfold.folding.planner import Outcome, Planner, new_decisions
@@ -23,18 +25,13 @@ from ctxfold.folding.recollect import Recollection
 from ctxfold.folding.scene import Scene, Wanted
 from ctxfold.formats import FORMATS, detect, plain, plain_value
 from ctxfold.formats.catalog import input_tokens, model_facts
-from ctxfold.formats.meter import Meter
-from ctxfold.frame import Frame
-from ctxfold.history import Entry, Json
-from ctxfold.intake import Intake, Mirror
-from ctxfold.journal import Journal
-from ctxfold.log import PLAIN_FORMAT, Log
-from ctxfold.recall_tool import RecallTool
-from ctxfold.records import Calibrated, Fold, Pinned, Unpinned
+from ctxfold.formats.reader import PLAIN_FORMAT, reader_for
+from ctxfold.history import Entry, Json, refs
+from ctxfold.history.log import Log
+from ctxfold.history.records import Calibrated, Fold, Pinned, Unpinned
 from ctxfold.report import Report, Result
 from ctxfold.settings import Settings
 from ctxfold.stores.base import DeletedError, Shelf
-from ctxfold.text.tokens import tokenizer
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -51,11 +48,6 @@ class Pin:
     ref: str
     text: str
     given: bool  # with `pin()`; otherwise it was detected in a message
-
-
-@lru_cache(maxsize=64)
-def meter_for(model: str | None) -> Meter:
-    return Meter(tokenizer(model_facts(model, None).vocabulary), model)
 
 
 def _summarizer_for(settings: Settings) -> Summarizer | None:
@@ -89,7 +81,7 @@ class Driver:
         self.copies = True  # a caller that changes no message of a result may spare the copying
         self._warn = warn
         self._lock = threading.RLock()
-        self._journal = Journal(shelf, meter_for(settings.model))
+        self._journal = Journal(shelf, reader_for(settings.model))
         self._mirror, self._frame = Mirror(), Frame()
         self._forced = False
         self._summarizer = _summarizer_for(settings)
@@ -249,15 +241,15 @@ class Driver:
         """All of these derive from one log, counted by one meter."""
         log = self._cached_log = self._journal.log
         self._planner = Planner()
-        self._cold = ColdLayer(self._journal.shelf, log, self.settings, log.meter.tokenizer)
+        self._cold = ColdLayer(self._journal.shelf, log, self.settings, log.reader.tokenizer)
 
     def _catch_up(self) -> Log:
         log = self._journal.catch_up()
-        meter = meter_for(self.settings.model)
+        reader = reader_for(self.settings.model)
         if log is not self._cached_log and self._summarizer:
             self._summarizer.forget()
-        if log is not self._cached_log or log.meter is not meter:
-            log.measure_with(meter)
+        if log is not self._cached_log or log.reader is not reader:
+            log.measure_with(reader)
             self._start_caches()
         return log
 
@@ -288,12 +280,14 @@ class Driver:
         if stated_budget(settings, facts) is None:
             known = f"the window of {settings.model} is not known" if settings.model else "no model is named"
             warn(f"no budget is set and {known}, so the budget is {DEFAULT_BUDGET:,} tokens")
-        opening, system_tokens, tool_tokens = frame.measure(log.opening, FORMATS[name], log.meter)
+        meter = reader_for(settings.model).meter
+        opening, system_tokens, tool_tokens = frame.measure(log.opening, FORMATS[name], meter)
         return Scene(
             log=log,
             settings=settings,
             limits=limits_of(settings, facts, name, log.ratios.get(settings.model or "")),
             format=FORMATS[name],
+            meter=meter,
             opening=opening,
             documents=[log.entry(number) for number in attached],
             system_tokens=system_tokens,

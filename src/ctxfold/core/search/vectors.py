@@ -7,7 +7,7 @@ from time import monotonic
 
 import numpy as np
 
-from ctxfold.cold.index import Index, Progress
+from ctxfold.core.search.index import Index, Progress
 from ctxfold.errors import CtxfoldError, ModelError, StoreError
 from ctxfold.models.embedder import Embedder
 from ctxfold.recall.scope import Floats

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxfold import ConfigError
-from ctxfold.config import load_settings
-from ctxfold.config.schema import all_settings
-from ctxfold.config.vocabulary import SESSION_KEYS
+from ctxfold.settings.loading import load_settings
+from ctxfold.settings.schema import all_settings
+from ctxfold.settings.vocabulary import SESSION_KEYS
 
 pytestmark = pytest.mark.fuzz
 

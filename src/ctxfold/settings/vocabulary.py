@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from ctxfold.config.kinds import Choice, Kind, Table, plain
-from ctxfold.config.schema import SURELY_A_TYPO, WORTH_SUGGESTING, all_settings, checked, nearest, unknown
 from ctxfold.errors import ConfigError
+from ctxfold.settings.kinds import Choice, Kind, Table, plain
+from ctxfold.settings.schema import SURELY_A_TYPO, WORTH_SUGGESTING, all_settings, checked, nearest, unknown
 
 _PRIORITY = Choice("highest", "high", "medium", "normal", "low", "lowest")
 

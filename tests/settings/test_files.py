@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from ctxfold import ConfigError
-from ctxfold.config import load_settings
 from ctxfold.settings import Settings
+from ctxfold.settings.loading import load_settings
 
 KEYWORDS = {
     "toml": '# 配置\nbudget = 9_000\ntrigger = 0.8\nsummary_only = true\nacknowledgements = ["no", "好的"]\n',

@@ -10,14 +10,15 @@ from itertools import dropwhile
 from operator import ne
 from typing import Any
 
-from ctxfold.alignment import align, differences
+from ctxfold.core.alignment import align, differences
 from ctxfold.errors import InputError
 from ctxfold.folding.pins import instructions_in
 from ctxfold.formats import FORMATS, detect, digest, plain
+from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Entry, Json, Message, Role, Voice
-from ctxfold.log import PLAIN_FORMAT, Log
-from ctxfold.records import Attached, Compacting, Logged, Moved, Opened, Pinned, Record
-from ctxfold.rounds import own_words, voice_of
+from ctxfold.history.log import Log
+from ctxfold.history.records import Attached, Compacting, Logged, Moved, Opened, Pinned, Record
+from ctxfold.reading.rounds import own_words, voice_of
 from ctxfold.text.dates import leading_time
 
 # More new requests than this in one call are an imported history, whose times are unknown.
@@ -221,7 +222,7 @@ class Intake:
 
     def _read(self, raw: Json, format_name: str | None, index: int | None) -> Message:
         try:
-            return FORMATS[format_name or PLAIN_FORMAT].read(raw, self.log.meter)
+            return self.log.reader.read(raw, format_name)
         except InputError as error:
             raise InputError(str(error) if index is None else f"messages[{index}]: {error}") from None
 

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
-from ctxfold.config.schema import SURELY_A_TYPO, WORTH_SUGGESTING, all_settings, checked, nearest, unknown
-from ctxfold.config.syntax import ConfigFile
-from ctxfold.config.vocabulary import Reading, read_configuration
 from ctxfold.errors import ConfigError
-from ctxfold.files import UnreadableError
 from ctxfold.settings import Settings
+from ctxfold.settings.schema import SURELY_A_TYPO, WORTH_SUGGESTING, all_settings, checked, nearest, unknown
+from ctxfold.settings.syntax import ConfigFile
+from ctxfold.settings.vocabulary import Reading, read_configuration
+from ctxfold.text.files import UnreadableError
 
 __all__ = ["load_settings"]
 

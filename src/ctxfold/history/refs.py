@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from ctxfold.errors import RefError
 from ctxfold.history import Message
-from ctxfold.log import Log
+from ctxfold.history.log import Log
 
 # People and models copy a ref with its brackets or quotes.
 _REF = re.compile(r"[\s\[(\"'`]*(?:p(\d{1,12})|m(\d{1,12})(?:\.(\d{1,6}))?)[\s\])\"'`]*", re.IGNORECASE)

@@ -6,8 +6,8 @@ import pytest
 
 import ctxfold
 from ctxfold import ConfigError
-from ctxfold.config import load_settings
 from ctxfold.settings import Settings
+from ctxfold.settings.loading import load_settings
 from tests.chats import small_talk
 
 

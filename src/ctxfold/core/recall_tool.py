@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from ctxfold.cold import Hit
+from ctxfold.core.search import Hit
 from ctxfold.errors import ConfigError, CtxfoldError, InputError
 from ctxfold.folding import wording
 from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget

@@ -10,7 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from ctxfold.files import MEGABYTE, UnreadableError, place, read_file
+from ctxfold.text.files import MEGABYTE, UnreadableError, place, read_file
 
 SIZE_LIMIT = MEGABYTE
 EXAMPLES = Path(__file__).parent.parent / "examples"
@@ -135,7 +135,7 @@ def _refuse_repeated_keys(text: str, decode: Callable[[str], Any]) -> None:
 
 
 def _yaml(text: str) -> Any:
-    from ctxfold.config.yaml_syntax import parse_yaml
+    from ctxfold.settings.yaml_syntax import parse_yaml
 
     return parse_yaml(text)
 

@@ -7,16 +7,15 @@ from collections.abc import Sequence
 import msgspec
 
 from ctxfold.errors import StoreError
-from ctxfold.formats.meter import Meter
-from ctxfold.log import Log
-from ctxfold.records import Record, decode, encode
+from ctxfold.history.log import Log, MessageReader
+from ctxfold.history.records import Record, decode, encode
 from ctxfold.stores.base import DeletedError, Shelf
 
 
 class Journal:
-    def __init__(self, shelf: Shelf, meter: Meter) -> None:
+    def __init__(self, shelf: Shelf, reader: MessageReader) -> None:
         self.shelf = shelf
-        self.log = Log(meter)
+        self.log = Log(reader)
         self._seen = 0
 
     def catch_up(self) -> Log:
@@ -50,4 +49,4 @@ class Journal:
         return True
 
     def forget(self) -> None:
-        self.log, self._seen = Log(self.log.meter), 0
+        self.log, self._seen = Log(self.log.reader), 0

@@ -8,16 +8,19 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Protocol
 
-from ctxfold import records
-from ctxfold.formats import FORMATS
-from ctxfold.formats.meter import Meter
-from ctxfold.history import Entry, Json, Message, Role, Voice
-from ctxfold.records import Attached, Fold, Logged, Pinned, Placed, Recalled, Record, Sent, Shortened
-
-PLAIN_FORMAT = "openai"  # reads the messages that are the same in every format
+from ctxfold.history import Entry, Json, Message, Role, Voice, records
+from ctxfold.history.records import Attached, Fold, Logged, Pinned, Placed, Recalled, Record, Sent, Shortened
+from ctxfold.text.tokens import Tokenizer
 
 TextKey = tuple[int, int | None]  # an entry, and one of its results or None for its own text
+
+
+class MessageReader(Protocol):
+    tokenizer: Tokenizer
+
+    def read(self, raw: Json, format_name: str | None) -> Message: ...
 
 
 @dataclass(slots=True)
@@ -30,8 +33,8 @@ class _Node:
 
 
 class Log:
-    def __init__(self, meter: Meter) -> None:
-        self.meter = meter
+    def __init__(self, reader: MessageReader) -> None:
+        self.reader = reader
         self.count = 0
         self.line: list[int] = []
         self.digests: list[str] = []  # of the line
@@ -69,9 +72,9 @@ class Log:
             else:
                 self._apply_decision(record)
 
-    def measure_with(self, meter: Meter) -> None:
+    def measure_with(self, reader: MessageReader) -> None:
         """Count for another model from here on."""
-        self.meter = meter
+        self.reader = reader
         self._read_documents = {}
         for node in self._nodes.values():
             node.entry = node.total = None
@@ -81,7 +84,7 @@ class Log:
         if node is None:
             return self._document(number)
         if node.entry is None:
-            self.remember(number, FORMATS[node.record.format or PLAIN_FORMAT].read(node.record.raw, self.meter))
+            self.remember(number, self.reader.read(node.record.raw, node.record.format))
         assert node.entry
         return node.entry
 
@@ -152,7 +155,7 @@ class Log:
     def _document(self, number: int) -> Entry:
         if number not in self._read_documents:
             text = self._attached[number].text
-            message = Message({"role": "user", "content": text}, Role.USER, self.meter.tokenizer.count(text), text)
+            message = Message({"role": "user", "content": text}, Role.USER, self.reader.tokenizer.count(text), text)
             self._read_documents[number] = Entry(number, -1, message, Voice.TOOL)
         return self._read_documents[number]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from ctxfold.files import UnreadableError, place
+from ctxfold.text.files import UnreadableError, place
 
 
 class _Loader(yaml.SafeLoader):

@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from ctxfold.config import load_settings
-from ctxfold.config.schema import all_settings
-from ctxfold.config.vocabulary import SESSION_KEYS
+from ctxfold.settings.loading import load_settings
+from ctxfold.settings.schema import all_settings
+from ctxfold.settings.vocabulary import SESSION_KEYS
 
 PAGE = (Path(__file__).parents[2] / "docs" / "settings.md").read_text(encoding="utf-8")
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ctxfold.history import Entry
-from ctxfold.log import Log
-from ctxfold.records import Pinned
-from ctxfold.refs import pin_ref
+from ctxfold.history.log import Log
+from ctxfold.history.records import Pinned
+from ctxfold.history.refs import pin_ref
 from ctxfold.text.values import exact_values
 
 

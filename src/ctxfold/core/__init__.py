@@ -1,0 +1,1 @@
+"""The one place where store, models and planner meet."""
