@@ -13,6 +13,7 @@ from ctxfold.folding.summary import Summary
 from ctxfold.folding.task import is_at_work
 from ctxfold.folding.view import View
 from ctxfold.history.log import Log
+from ctxfold.text.sentences import whole_sentences
 
 # Of the room left after the pins. The ledger takes all that the others leave.
 SUMMARY_SHARE = 0.25
@@ -65,7 +66,7 @@ class Notes:
         if not view.cut or cap < LEAST_SECTION_TOKENS:
             return ""
         text, covered = written.summary(scene, view.cut, cap)
-        text = written.whole_sentences(text, cap if covered == view.cut else int(cap * WRITTEN_SHARE), view.tokenizer)
+        text = whole_sentences(text, cap if covered == view.cut else int(cap * WRITTEN_SHARE), view.tokenizer)
         if not text:
             return self._extract(scene.log, 0, cap, view)
         rest = self._extract(scene.log, covered, cap - view.tokenizer.count(text) - 1, view)

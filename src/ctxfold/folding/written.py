@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
-
 from ctxfold.folding import wording
 from ctxfold.folding.scene import Scene, WantedDigest
 from ctxfold.folding.shorten import Piece
 from ctxfold.history.log import Log
 from ctxfold.history.records import Shortened, Summarized
-from ctxfold.text.sentences import sentence_spans
-from ctxfold.text.tokens import Tokenizer
+from ctxfold.text.sentences import whole_sentences, without_sentences
 from ctxfold.text.words import terms
 
 LEAST_DIGEST_TOKENS = 30
 SAME_RULE = 0.6  # the share of a pin's words that a sentence must have to restate it
-
-_HEADING = re.compile(r"[-* ]*[^\W\d_]{2,12}(?:: |：)")
 
 
 def latest_summary(log: Log, cut: int) -> Summarized | None:
@@ -59,27 +53,6 @@ def shortened(scene: Scene, piece: Piece, tokens: int, reason: str) -> Shortened
     if not text:
         return None
     return Shortened(entry=piece.entry.number, result=piece.result, text=f"{text}\n{note}", reason=reason)
-
-
-def whole_sentences(text: str, tokens: int, tokenizer: Tokenizer) -> str:
-    """As many of the first sentences as fit."""
-    if tokenizer.fits(text, tokens):
-        return text
-    limit = len(tokenizer.head(text, tokens))
-    ends = [end for _, end in sentence_spans(text) if end <= limit and text[end - 1] not in ":："]
-    return next((text[:end] for end in reversed(ends) if tokenizer.fits(text[:end], tokens)), "")
-
-
-def without_sentences(text: str, goes: Callable[[str], bool]) -> str:
-    """The other sentences, each on its line and under the heading that leads that."""
-    lines = []
-    for line in text.splitlines():
-        spans = list(sentence_spans(line))
-        starts = [0, *(start for start, _ in spans[1:]), len(line)]
-        kept = (line[starts[i] : starts[i + 1]] for i, (start, end) in enumerate(spans) if not goes(line[start:end]))
-        rest, heading = "".join(kept).rstrip(), _HEADING.match(line)
-        lines.append(heading[0] + rest if rest and heading and not rest.startswith(heading[0]) else rest)
-    return "\n".join(filter(None, lines))
 
 
 def _without_lapsed_pins(log: Log, text: str) -> str:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+from ctxfold.text.tokens import Tokenizer
 
 _ABBREVIATIONS = "".join(
     rf"(?<!\b{re.escape(word)})" for word in ("Mr", "Mrs", "Ms", "Dr", "Prof", "St", "vs", "e.g", "i.e", "No", "approx")
@@ -14,6 +16,7 @@ _END = re.compile(
     rf"|{_ABBREVIATIONS}(?<!\b[A-Z])(?<!^\d)(?<!^\d\d)\.[\"'”’)]?(?=\s))",
     re.MULTILINE,
 )
+_HEADING = re.compile(r"[-* ]*[^\W\d_]{2,12}(?:: |：)")
 
 
 def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -29,3 +32,24 @@ def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
 
 def sentences(text: str) -> list[str]:
     return [text[start:end] for start, end in sentence_spans(text)]
+
+
+def whole_sentences(text: str, tokens: int, tokenizer: Tokenizer) -> str:
+    """As many of the first sentences as fit."""
+    if tokenizer.fits(text, tokens):
+        return text
+    limit = len(tokenizer.head(text, tokens))
+    ends = [end for _, end in sentence_spans(text) if end <= limit and text[end - 1] not in ":："]
+    return next((text[:end] for end in reversed(ends) if tokenizer.fits(text[:end], tokens)), "")
+
+
+def without_sentences(text: str, goes: Callable[[str], bool]) -> str:
+    """The text without the sentences that `goes` accepts. A line keeps its heading, such as "Found: "."""
+    lines = []
+    for line in text.splitlines():
+        spans = list(sentence_spans(line))
+        starts = [0, *(start for start, _ in spans[1:]), len(line)]
+        kept = (line[starts[i] : starts[i + 1]] for i, (start, end) in enumerate(spans) if not goes(line[start:end]))
+        rest, heading = "".join(kept).rstrip(), _HEADING.match(line)
+        lines.append(heading[0] + rest if rest and heading and not rest.startswith(heading[0]) else rest)
+    return "\n".join(filter(None, lines))

@@ -10,10 +10,9 @@ import re
 import unicodedata
 
 from ctxfold.errors import ModelError
-from ctxfold.folding.written import whole_sentences, without_sentences
 from ctxfold.models.summarizer import numbers
 from ctxfold.models.summarizer.clients import Reply
-from ctxfold.text.sentences import sentence_spans, sentences
+from ctxfold.text.sentences import sentence_spans, sentences, whole_sentences, without_sentences
 from ctxfold.text.tokens import MOST_CHARACTERS_PER_TOKEN, Tokenizer, encodable
 from ctxfold.text.values import Kind, Value, find_values
 from ctxfold.text.words import terms
