@@ -53,8 +53,18 @@ class Anthropic(CommonFormat):
             role = Role.TOOL
         elif _is_state(raw):
             role = Role.STATE
-        text, attachments = content.text, content.attachments
-        return Message(raw, role, tokens, text, tuple(calls), tuple(results), attachments, thinking, opaque)
+        return Message(
+            raw,
+            role,
+            tokens,
+            content.text,
+            tuple(calls),
+            tuple(results),
+            content.attachments,
+            thinking,
+            opaque,
+            blocks=content.texts,
+        )
 
     def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
         content = blocks.blocks_in(raw.get("content"))

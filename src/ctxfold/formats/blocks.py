@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ctxfold.errors import InputError
-from ctxfold.formats.meter import Attachment, Meter
+from ctxfold.formats.meter import Attachment, Meter, label
 from ctxfold.history import Json, Result
 
 TEXT_TYPES = ("text", "input_text", "output_text")
@@ -30,6 +30,7 @@ class Content:
     tokens: int = 0  # of the text and the attachments
     attachments: tuple[str, ...] = ()
     others: list[Json] = field(default_factory=list)  # blocks that are neither, and are not counted
+    texts: tuple[str, ...] = ()  # the text blocks, if there are several
 
 
 def wrong(where: str, wanted: str, value: Any) -> InputError:
@@ -70,7 +71,8 @@ def read_content(content: Any, meter: Meter, where: str = "content") -> Content:
             others.append(block)
     text = "\n".join(texts)
     tokens = meter.text(text) + sum(item.tokens for item in attachments)
-    return Content(text, tokens, tuple(item.description for item in attachments), others)
+    described = tuple(item.description for item in attachments)
+    return Content(text, tokens, described, others, tuple(texts) if len(texts) > 1 else ())
 
 
 def refuse_anthropic_blocks(content: Content, format_name: str) -> None:
@@ -98,14 +100,15 @@ def attachment(block: Json, meter: Meter) -> Attachment:
     holder = next((block[key] for key in _HOLDER_KEYS if isinstance(block.get(key), dict)), block)
     source = next((holder[key] for key in _SOURCE_KEYS if isinstance(holder.get(key), str)), "")
     kind = block["type"]
+    name = str(block.get("title") or holder.get("filename") or holder.get("file_id") or "")
     if kind in IMAGE_TYPES:
-        return meter.image(source, detail=holder.get("detail"), for_claude=kind == "image")
+        return meter.image(source, name, detail=holder.get("detail"), for_claude=kind == "image")
     if kind in AUDIO_TYPES:
-        return meter.audio(source)
-    name = " ".join(str(block.get("title") or holder.get("filename") or "")[:200].split())
+        return meter.audio(source, name)
     if kind == "search_result" or holder.get("type") in ("text", "content"):
-        return Attachment(f"document {name}".strip(), meter.unknown(block))
-    return meter.file(source, name)
+        link = block["source"] if isinstance(block.get("source"), str) else ""
+        return Attachment(label("document", name, link), meter.unknown(block))
+    return meter.file(source, name, kind="video" if kind == "video_url" else "file")
 
 
 def _text_inside(block: Any) -> str:

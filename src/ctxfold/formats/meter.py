@@ -18,7 +18,9 @@ SEALED_BYTES_PER_TOKEN = 4
 _LOW_DETAIL_TOKENS = 85
 _GEMINI_IMAGE_TOKENS = 1120
 _MOST_FILE_BYTES = 2_000_000  # a larger text file is counted by its length
+_MOST_NAME_CHARACTERS = 200
 
+_LINK = re.compile(r"[a-z][a-z0-9+]{1,15}://")
 _BASE64 = re.compile(r"(?:data:[^,]{0,100},)?[A-Za-z0-9+/_=\r\n-]{200,}")
 
 
@@ -37,35 +39,35 @@ class Meter:
     def text(self, text: str) -> int:
         return self.tokenizer.count(text) if text else 0
 
-    def image(self, source: str, *, detail: Any = None, for_claude: bool = False) -> Attachment:
+    def image(self, source: str, name: str = "", *, detail: Any = None, for_claude: bool = False) -> Attachment:
         """`source` is a link, a data URL or base64. `for_claude` decides the price when the model's name does not."""
         found = media.image(media.payload(source))
         width, height = (found.width, found.height) if found else UNSEEN_IMAGE
-        description = f"{found.media_type} {width}x{height}" if found else _named("image", source)
+        description = label(f"{found.media_type} {width}x{height}" if found else "image", name, source)
         if self._claude or (for_claude and not self._gpt):
             return Attachment(description, self._claude_image(width, height))
         return Attachment(description, self._other_image(width, height, detail))
 
-    def file(self, source: str, name: str = "") -> Attachment:
+    def file(self, source: str, name: str = "", *, kind: str = "file") -> Attachment:
         data = media.payload(source)
-        label = f"file {_one_line(name)}" if name else _named("file", source)
+        named = label(kind, name, source)
         if not data:
-            return Attachment(label, UNSEEN_FILE_TOKENS)
+            return Attachment(named, UNSEEN_FILE_TOKENS)
         if pages := media.pdf_pages(data):
-            return Attachment(f"{label}, PDF, {pages} page{'s' * (pages > 1)}", pages * PDF_PAGE_TOKENS)
+            return Attachment(f"{named}, PDF, {pages} page{'s' * (pages > 1)}", pages * PDF_PAGE_TOKENS)
         if media.image(data):
-            return self.image(data)
+            return self.image(data, name)
         size = media.decoded_length(data)
         content = media.decoded(data) if size <= _MOST_FILE_BYTES else b""
         is_text = content and b"\0" not in content
         tokens = self.text(content.decode(errors="replace")) if is_text else self.sealed(data)
-        return Attachment(f"{label}, {size} bytes", tokens)
+        return Attachment(f"{named}, {size} bytes", tokens)
 
-    def audio(self, source: str) -> Attachment:
+    def audio(self, source: str, name: str = "") -> Attachment:
         if not (data := media.payload(source)):
-            return Attachment(_named("audio", source), UNSEEN_FILE_TOKENS)
+            return Attachment(label("audio", name, source), UNSEEN_FILE_TOKENS)
         seconds = media.seconds(data)
-        return Attachment(f"audio {seconds} s", seconds * AUDIO_TOKENS_PER_SECOND)
+        return Attachment(label(f"audio {seconds} s", name), seconds * AUDIO_TOKENS_PER_SECOND)
 
     def sealed(self, data: Any) -> int:
         """Encrypted text, such as reasoning, which the provider opens and shows to the model."""
@@ -116,9 +118,7 @@ def _patches(width: int, height: int, side: int, scale: float) -> int:
     return ceil(max(1, round(width * scale)) / side) * ceil(max(1, round(height * scale)) / side)
 
 
-def _named(kind: str, source: str) -> str:
-    return f"{kind} {_one_line(source)}" if source.startswith(("http://", "https://")) else kind
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text[:200].split())
+def label(kind: str, name: str, source: str = "") -> str:
+    """One line for an attachment: its kind, its name, and its source if that is a link and not data."""
+    link = source if _LINK.match(source) else ""
+    return " ".join(f"{kind} {name[:_MOST_NAME_CHARACTERS]} {link[:_MOST_NAME_CHARACTERS]}".split())

@@ -151,7 +151,18 @@ class OpenAIChat(CommonFormat):
         tokens += content.tokens + max(map(meter.unknown, thoughts), default=0)
         tokens += sum(meter.unknown(part) for part in (*content.others, raw.get("refusal")) if part)
         opaque = opaque or bool(content.others)
-        return Message(raw, role, tokens, content.text, calls, (), content.attachments, bool(thoughts), opaque)
+        return Message(
+            raw,
+            role,
+            tokens,
+            content.text,
+            calls,
+            attachments=content.attachments,
+            thinking=bool(thoughts),
+            opaque=opaque,
+            speaker=name,
+            blocks=content.texts,
+        )
 
     def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
         if 0 not in texts or self.roles[raw["role"]] is not Role.TOOL:

@@ -206,7 +206,9 @@ class Responses(CommonFormat):
         blocks.refuse_anthropic_blocks(content, self.name)
         tokens = MESSAGE_TOKENS + content.tokens + meter.unknown(content.others)
         opaque = bool(content.others) or not _MESSAGE_FIELDS.issuperset(raw)
-        return Message(raw, role, tokens, content.text, attachments=content.attachments, opaque=opaque)
+        return Message(
+            raw, role, tokens, content.text, attachments=content.attachments, opaque=opaque, blocks=content.texts
+        )
 
     def with_text(self, raw: Json, text: str, *, keep_attachments: bool = False) -> Json:
         if _type_of(raw) != "message":

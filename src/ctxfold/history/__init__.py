@@ -46,7 +46,7 @@ class Result:
     text: str
     tokens: int  # of the text and the attachments
     is_error: bool = False
-    attachments: tuple[str, ...] = ()  # one line for each image or file: "image/png 1024x768"
+    attachments: tuple[str, ...] = ()  # a line for each: its kind, then its name or link. "file q3.pdf, PDF, 7 pages"
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +60,8 @@ class Message:
     attachments: tuple[str, ...] = ()
     thinking: bool = False  # holds reasoning that the provider wants back unaltered
     opaque: bool = False  # holds blocks or fields that are passed through unread
+    speaker: str = ""  # the `name` of a chat message's author
+    blocks: tuple[str, ...] = ()  # its own text blocks, if there are several. `text` is their join with "\n".
 
 
 @dataclass(frozen=True, slots=True, eq=False)
