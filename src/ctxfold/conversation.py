@@ -38,7 +38,7 @@ class Conversation:
         self._store = open_store(loaded.store)
         self._open: Driver | None = None
         try:
-            self._open = Driver(self._store.shelf(loaded.namespace, self.id), loaded, self._warn)
+            self._open = Driver(self._store.conversation(loaded.namespace, self.id), loaded, self._warn)
         except BaseException:
             self._store.close()
             raise

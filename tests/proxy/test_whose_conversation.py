@@ -175,7 +175,10 @@ def test_the_proxys_own_records_hold_no_text_and_nothing_holds_the_key(proxy, tm
         post(url, small_talk(21)[:end], headers={"authorization": "Bearer sk-hidden"}, path="?key=sk-hidden")
 
     with closing(open_store(tmp_path / "memory.db")) as store:
-        own = [store.shelf(listing.namespace, listing.id).read(0) for listing in store.conversations("ctxfold-proxy")]
+        own = [
+            store.conversation(listing.namespace, listing.id).read(0)
+            for listing in store.conversations("ctxfold-proxy")
+        ]
         assert len([listing for listing in store.conversations() if listing.messages]) == 1
     assert own
     assert "scene" not in json.dumps(own) + caplog.text

@@ -17,9 +17,9 @@ def indexed(counts, entry=1):
 
 
 def started(store, namespace="acme", conversation="chat"):
-    shelf = store.shelf(namespace, conversation)
-    assert shelf.append(0, [message("hello")])
-    return shelf
+    stored = store.conversation(namespace, conversation)
+    assert stored.append(0, [message("hello")])
+    return stored
 
 
 def as_lists(postings):

@@ -20,26 +20,33 @@ AWKWARD = [
 
 
 def test_a_conversation_exists_from_its_first_record(store):
-    shelf = store.shelf("acme", "chat")
-    assert (shelf.read(0), shelf.passages(0), shelf.postings(["a"], 0), len(shelf.vectors("m", 0))) == ([], [], {}, 0)
-    assert shelf.append(0, [])
-    assert not shelf.append(1, [message("too late")])
-    assert not shelf.add_passages(0, [indexed({"a": 1})])
-    assert not shelf.add_vectors("m", 0, np.ones((1, 2), np.float32))
-    assert not shelf.delete()
+    stored = store.conversation("acme", "chat")
+    assert (stored.read(0), stored.passages(0), stored.postings(["a"], 0), len(stored.vectors("m", 0))) == (
+        [],
+        [],
+        {},
+        0,
+    )
+    assert stored.append(0, [])
+    assert not stored.append(1, [message("too late")])
+    assert not stored.add_passages(0, [indexed({"a": 1})])
+    assert not stored.add_vectors("m", 0, np.ones((1, 2), np.float32))
+    assert not stored.delete()
     assert store.conversations() == []
 
 
 def test_records_are_read_from_any_point(store):
-    shelf = store.shelf("acme", "chat")
+    stored = store.conversation("acme", "chat")
     records = [message(str(n), n) for n in range(1, 6)]
-    assert shelf.append(0, records[:2])
-    assert shelf.append(2, records[2:])
-    assert [store.shelf("acme", "chat").read(after) for after in range(7)] == [records[after:] for after in range(7)]
+    assert stored.append(0, records[:2])
+    assert stored.append(2, records[2:])
+    assert [store.conversation("acme", "chat").read(after) for after in range(7)] == [
+        records[after:] for after in range(7)
+    ]
 
 
 def test_the_first_writer_wins(store):
-    first, second = started(store), store.shelf("acme", "chat")
+    first, second = started(store), store.conversation("acme", "chat")
     vector = np.ones((1, 2), np.float32)
     assert first.add_passages(0, [indexed({"first": 1})])
     assert first.add_vectors("m", 0, vector)
@@ -55,23 +62,23 @@ def test_the_first_writer_wins(store):
 def test_any_json_comes_back_exactly(store):
     numbers = [10**400, -(2**63) - 1, 1.0, -0.0, 0.1, 1e308, float("inf"), float("nan"), True, None]
     records = [message({"z": numbers, "a": {text: text for text in AWKWARD}, "m": [[], {}]})]
-    assert store.shelf("acme", "chat").append(0, records)
-    assert ascii(store.shelf("acme", "chat").read(0)) == ascii(records)
-    assert list(store.shelf("acme", "chat").read(0)[0]["raw"]["content"]["a"].values()) == AWKWARD
+    assert store.conversation("acme", "chat").append(0, records)
+    assert ascii(store.conversation("acme", "chat").read(0)) == ascii(records)
+    assert list(store.conversation("acme", "chat").read(0)[0]["raw"]["content"]["a"].values()) == AWKWARD
 
 
 def test_any_text_names_a_conversation_of_its_own(store):
     names = [(text, "chat") for text in AWKWARD] + [("acme", text) for text in AWKWARD] + [("a\0", "b"), ("a", "\0b")]
     for number, name in enumerate(names):
-        shelf = store.shelf(*name)
-        assert shelf.append(0, [message(number)])
-        assert shelf.add_passages(0, [indexed({"shared": number + 1})])
-        assert shelf.add_vectors("m", 0, np.array([[number]], np.float32))
+        stored = store.conversation(*name)
+        assert stored.append(0, [message(number)])
+        assert stored.add_passages(0, [indexed({"shared": number + 1})])
+        assert stored.add_vectors("m", 0, np.array([[number]], np.float32))
     for number, name in enumerate(names):
-        shelf = store.shelf(*name)
-        assert shelf.read(0) == [message(number)]
-        assert as_lists(shelf.postings(["shared"], 0)) == {"shared": [(0, number + 1)]}
-        assert shelf.vectors("m", 0).tolist() == [[number]]
+        stored = store.conversation(*name)
+        assert stored.read(0) == [message(number)]
+        assert as_lists(stored.postings(["shared"], 0)) == {"shared": [(0, number + 1)]}
+        assert stored.vectors("m", 0).tolist() == [[number]]
     assert sorted((found.namespace, found.id) for found in store.conversations()) == sorted(names)
     for text in AWKWARD:
         assert {found.namespace for found in store.conversations(text)} == {text}
@@ -79,60 +86,60 @@ def test_any_text_names_a_conversation_of_its_own(store):
 
 @pytest.mark.parametrize("padding", [0, 1100], ids=["loose", "packed"])
 def test_any_text_is_a_term(store, padding):
-    shelf = started(store)
-    assert shelf.add_passages(0, [indexed({term: 70_000}) for term in AWKWARD] + [indexed({})] * padding)
+    stored = started(store)
+    assert stored.add_passages(0, [indexed({term: 70_000}) for term in AWKWARD] + [indexed({})] * padding)
     expected = {term: [(position, 70_000)] for position, term in enumerate(AWKWARD)}
-    assert as_lists(shelf.postings([*AWKWARD, *map(str, range(1000))], 0)) == expected
-    assert shelf.postings([], 0) == {}
+    assert as_lists(stored.postings([*AWKWARD, *map(str, range(1000))], 0)) == expected
+    assert stored.postings([], 0) == {}
 
 
 def test_postings_are_the_same_however_the_passages_arrived(store):
     chance = random.Random(1)
     vocabulary = [f"w{n}" for n in range(40)]
-    shelf, passages = started(store), []
+    stored, passages = started(store), []
     for batch in [1, 254, 1, 1, 800, 3038, 1, 1, 4400]:  # up to, onto and across the edges of blocks
         new = [indexed({term: chance.randint(1, 9) for term in chance.sample(vocabulary, 3)}) for _ in range(batch)]
-        assert shelf.add_passages(len(passages), new)
+        assert stored.add_passages(len(passages), new)
         passages += new
         for after in (0, chance.randrange(len(passages)), len(passages) - 1, len(passages)):
             expected = {}
             for position, (_, counts) in enumerate(passages[after:], after):
                 for term in counts.keys() & vocabulary[:12]:
                     expected.setdefault(term, []).append((position, counts[term]))
-            found = shelf.postings([*vocabulary[:12], "absent"], after)
+            found = stored.postings([*vocabulary[:12], "absent"], after)
             assert as_lists(found) == expected
             assert list(found) == sorted(found)  # scores are summed in this order
             assert all(column.dtype == np.int32 for columns in found.values() for column in columns)
-            assert shelf.passages(after) == [passage for passage, _ in passages[after:]]
+            assert stored.passages(after) == [passage for passage, _ in passages[after:]]
 
 
 def test_vectors_are_exact_and_models_never_mix(store):
-    shelf = started(store)
+    stored = started(store)
     vectors = np.random.default_rng(0).standard_normal((5, 384), np.float32)
-    assert shelf.add_vectors("one", 0, vectors[:2])
-    assert shelf.add_vectors("one", 2, vectors[2:])
-    assert shelf.add_vectors("one", 5, vectors[:0])
+    assert stored.add_vectors("one", 0, vectors[:2])
+    assert stored.add_vectors("one", 2, vectors[2:])
+    assert stored.add_vectors("one", 5, vectors[:0])
     for number, model in enumerate(AWKWARD):
-        assert shelf.add_vectors(model, 0, np.array([[number, 0]], np.float32))
+        assert stored.add_vectors(model, 0, np.array([[number, 0]], np.float32))
     for after in (0, 3, 5, 9):
-        np.testing.assert_array_equal(shelf.vectors("one", after), vectors[after:], strict=True)
-    assert [shelf.vectors(model, 0).tolist() for model in AWKWARD] == [[[n, 0]] for n in range(len(AWKWARD))]
+        np.testing.assert_array_equal(stored.vectors("one", after), vectors[after:], strict=True)
+    assert [stored.vectors(model, 0).tolist() for model in AWKWARD] == [[[n, 0]] for n in range(len(AWKWARD))]
 
 
 @pytest.mark.parametrize(("row", "cause"), [([1, 2, 3], "3 numbers"), ([1, float("nan")], "finite")])
 def test_vectors_that_do_not_match_are_refused(store, row, cause):
-    shelf = started(store)
-    assert shelf.add_vectors("m", 0, np.ones((1, 2), np.float32))
+    stored = started(store)
+    assert stored.add_vectors("m", 0, np.ones((1, 2), np.float32))
     with pytest.raises(StoreError, match=cause):
-        shelf.add_vectors("m", 1, np.array([row], np.float32))
-    assert len(shelf.vectors("m", 0)) == 1
+        stored.add_vectors("m", 1, np.array([row], np.float32))
+    assert len(stored.vectors("m", 0)) == 1
 
 
 def test_delete_removes_all_of_one_conversation(store):
     doomed, spared = started(store), started(store, "other")
-    for shelf in (doomed, spared):
-        assert shelf.add_passages(0, [indexed({"word": 1})] * 1100)
-        assert shelf.add_vectors("m", 0, np.ones((1, 2), np.float32))
+    for stored in (doomed, spared):
+        assert stored.add_passages(0, [indexed({"word": 1})] * 1100)
+        assert stored.add_vectors("m", 0, np.ones((1, 2), np.float32))
     assert doomed.delete()
     assert doomed.append(0, [message("anew")])
     assert doomed.read(0) == [message("anew")]
@@ -142,11 +149,11 @@ def test_delete_removes_all_of_one_conversation(store):
 
 @pytest.mark.parametrize("remade", [False, True])
 def test_whoever_saw_a_deleted_conversation_is_told_once(store, remade):
-    writer, reader = started(store), store.shelf("acme", "chat")
+    writer, reader = started(store), store.conversation("acme", "chat")
     assert reader.read(0)
-    assert store.shelf("acme", "chat").delete()
+    assert store.conversation("acme", "chat").delete()
     new = [message("new")] if remade else []
-    assert store.shelf("acme", "chat").append(0, new)
+    assert store.conversation("acme", "chat").append(0, new)
     with pytest.raises(DeletedError):
         writer.append(1, [message("meant for the old one")])
     with pytest.raises(DeletedError):
@@ -169,14 +176,14 @@ def test_listing_and_pruning_go_by_the_last_write(store):
 
 
 def test_threads_that_race_lose_nothing(store):
-    shared = store.shelf("acme", "chat")
+    shared = store.conversation("acme", "chat")
 
     def write(worker):
-        shelf = shared if worker % 2 else store.shelf("acme", "chat")
+        stored = shared if worker % 2 else store.conversation("acme", "chat")
         seen = 0
         for turn in range(10):
-            while not shelf.append(seen, [message([worker, turn])]):
-                seen += len(shelf.read(seen))
+            while not stored.append(seen, [message([worker, turn])]):
+                seen += len(stored.read(seen))
             seen += 1
 
     with ThreadPoolExecutor(12) as pool:

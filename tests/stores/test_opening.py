@@ -17,13 +17,13 @@ def test_a_store_that_must_exist_is_not_created(location):
     with closing(open_store(location)) as store:
         started(store)
     with closing(open_store(location, create=False)) as store:
-        assert store.shelf("acme", "chat").read(0) == [message("hello")]
+        assert store.conversation("acme", "chat").read(0) == [message("hello")]
 
 
 def _create_and_write(worker, location):
     with closing(open_store(location)) as store:
         started(store, conversation=str(worker))
-        return store.shelf("acme", "contested").append(0, [message(worker)])
+        return store.conversation("acme", "contested").append(0, [message(worker)])
 
 
 def test_eight_processes_create_one_store_at_once(location):
@@ -31,13 +31,13 @@ def test_eight_processes_create_one_store_at_once(location):
     assert won.count(True) == 1
     with closing(open_store(location)) as store:
         assert len(store.conversations()) == 9
-        assert store.shelf("acme", "contested").read(0) == [message(won.index(True))]
+        assert store.conversation("acme", "contested").read(0) == [message(won.index(True))]
 
 
 def test_a_store_opened_before_a_fork_serves_both_sides(location):
     def write(name):
         for turn in range(50):
-            assert store.shelf("acme", name).append(turn, [message(name)])
+            assert store.conversation("acme", name).append(turn, [message(name)])
 
     with closing(open_store(location)) as store:
         started(store)
@@ -50,10 +50,10 @@ def test_a_store_opened_before_a_fork_serves_both_sides(location):
 
 def test_a_record_that_is_not_json_is_refused_with_its_whole_batch(location):
     with closing(open_store(location)) as store:
-        shelf = started(store)
+        stored = started(store)
         with pytest.raises(StoreError, match="not JSON"):
-            shelf.append(1, [message("fine"), message(object())])
-        assert shelf.read(1) == []
+            stored.append(1, [message("fine"), message(object())])
+        assert stored.read(1) == []
 
 
 def test_a_closed_store_says_so(location):
@@ -82,8 +82,8 @@ def test_the_memory_store_imports_no_heavy_library():
     script = """
 import sys
 from ctxfold.stores import open_store
-shelf = open_store(None).shelf("acme", "chat")
-assert shelf.append(0, [{"kind": "pin"}]) and shelf.read(0)
+stored = open_store(None).conversation("acme", "chat")
+assert stored.append(0, [{"kind": "pin"}]) and stored.read(0)
 print(sorted({"numpy", "sqlite3", "psycopg"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -13,9 +13,9 @@ from tests.stores.helpers import indexed, message, started
 
 def test_terms_and_vectors_can_be_queried_with_postgres_own_operators(postgres_url):
     with closing(open_store(postgres_url)) as store:
-        shelf = started(store)
-        assert shelf.add_passages(0, [indexed({"budget": 1}), indexed({"预算": 2, "src/app.py": 1})])
-        assert shelf.add_vectors("m", 0, np.array([[1, 0], [0, 0.5]], np.float32))
+        stored = started(store)
+        assert stored.add_passages(0, [indexed({"budget": 1}), indexed({"预算": 2, "src/app.py": 1})])
+        assert stored.add_vectors("m", 0, np.array([[1, 0], [0, 0.5]], np.float32))
     assert query(postgres_url, "SELECT position FROM ctxfold.passages WHERE terms @@ '预算 & src/app.py'") == [(1,)]
     nearest = "SELECT embedding::text FROM ctxfold.vectors ORDER BY embedding <=> '[0,1]' LIMIT 1"
     assert query(postgres_url, nearest) == [("[0,0.5]",)]
@@ -25,18 +25,18 @@ def test_terms_and_vectors_can_be_queried_with_postgres_own_operators(postgres_u
 def test_it_carries_on_after_the_server_restarts(postgres_url):
     server = shared_server()
     with closing(open_store(postgres_url)) as store:
-        shelf = started(store)
+        stored = started(store)
         with ThreadPoolExecutor(4) as pool:  # so that several connections lie idle
             list(pool.map(lambda _: store.conversations(), range(40)))
         server.restart()
-        assert shelf.append(1, [message("after a restart")])
+        assert stored.append(1, [message("after a restart")])
         server.stop()
         try:
             with pytest.raises(StoreError, match="refused"):
-                shelf.append(2, [message("while it is down")])
+                stored.append(2, [message("while it is down")])
         finally:
             server.restart()
-        assert shelf.read(1) == [message("after a restart")]
+        assert stored.read(1) == [message("after a restart")]
 
 
 def test_words_work_without_pgvector_and_vectors_once_it_is_there(postgres_url):
@@ -45,14 +45,14 @@ def test_words_work_without_pgvector_and_vectors_once_it_is_there(postgres_url):
     url = postgres_url.replace("//postgres:", "//modest:")
     vector = np.ones((1, 2), np.float32)
     with closing(open_store(url)) as store:
-        shelf = started(store)
-        assert shelf.add_passages(0, [indexed({"hello": 1})])
-        assert list(shelf.postings(["hello"], 0)) == ["hello"]
+        stored = started(store)
+        assert stored.add_passages(0, [indexed({"hello": 1})])
+        assert list(stored.postings(["hello"], 0)) == ["hello"]
         with pytest.raises(StoreError, match="CREATE EXTENSION vector"):
-            shelf.add_vectors("m", 0, vector)
+            stored.add_vectors("m", 0, vector)
         query(postgres_url, "CREATE EXTENSION vector")
         open_store(url).close()
-        assert shelf.add_vectors("m", 0, vector)
+        assert stored.add_vectors("m", 0, vector)
 
 
 def test_a_newer_store_is_refused(postgres_url):

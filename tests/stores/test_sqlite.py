@@ -26,7 +26,7 @@ def on_disk(path):
 
 def fill(path):
     with closing(open_store(path)) as store:
-        assert store.shelf("acme", "chat").append(0, [message("words " * 100, n) for n in range(1, 200)])
+        assert store.conversation("acme", "chat").append(0, [message("words " * 100, n) for n in range(1, 200)])
 
 
 @pytest.mark.parametrize("touched", [False, True])
@@ -116,7 +116,7 @@ def test_a_spoilt_record_is_an_error_and_not_a_gap(path, edit):
     fill(path)
     query_file(path, edit)
     with closing(open_store(path)) as store, pytest.raises(StoreError, match="damaged"):
-        store.shelf("acme", "chat").read(0)
+        store.conversation("acme", "chat").read(0)
 
 
 def test_migrations_run_in_order_once_and_all_or_nothing(path, monkeypatch):
@@ -146,7 +146,7 @@ def test_a_person_can_query_it(path):
         message(float("nan"), 3),
     ]
     with closing(open_store(path)) as store:
-        assert store.shelf("acme", "chat").append(0, records)
+        assert store.conversation("acme", "chat").append(0, records)
     assert query_file(path, "SELECT conversation, number, role, text FROM messages WHERE number") == [
         ("chat", 1, "user", "预算不超过 5000 元"),
         ("chat", 2, "user", "one\ntwo"),
@@ -164,12 +164,12 @@ def test_deleting_leaves_no_trace_in_the_file_or_its_log(path):
         assert other.conversations() == []
         for turn in range(270):
             for secret in chance.sample(secrets, len(secrets)):
-                shelf = store.shelf("acme", secret)
-                assert shelf.append(turn, [message(f"{secret} " * chance.randrange(1, 60))])
-                assert shelf.add_passages(turn, [indexed({f"{secret}{chance.randrange(500)}": 1})])
+                stored = store.conversation("acme", secret)
+                assert stored.append(turn, [message(f"{secret} " * chance.randrange(1, 60))])
+                assert stored.add_passages(turn, [indexed({f"{secret}{chance.randrange(500)}": 1})])
         for secret in secrets[:-1]:
             assert secret.encode() in on_disk(path)
-            assert store.shelf("acme", secret).delete()
+            assert store.conversation("acme", secret).delete()
             assert secret.encode() not in on_disk(path)
         assert store.prune(datetime.now(UTC)) == 1
         assert b"secret" not in on_disk(path)
@@ -178,8 +178,8 @@ def test_deleting_leaves_no_trace_in_the_file_or_its_log(path):
 def test_a_deletion_that_cannot_clear_its_traces_warns(path, monkeypatch, caplog):
     monkeypatch.setattr(sqlite, "_SCRUB_PATIENCE", 0)
     with closing(open_store(path)) as store, closing(sqlite3.connect(path)) as reader:
-        shelf = started(store)
+        stored = started(store)
         reader.executescript("BEGIN; SELECT * FROM records")
-        assert shelf.delete()
+        assert stored.delete()
         assert store.conversations() == []
     assert "another program is reading it" in caplog.text

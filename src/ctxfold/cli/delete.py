@@ -21,7 +21,7 @@ def command(conversation_id: str, wants_json: bool, settings: dict[str, Any]) ->
     loaded = load_settings(**settings)
     with existing_store(loaded) as store:
         listing = find(store, loaded.namespace, conversation_id)
-        store.shelf(listing.namespace, listing.id).delete()
+        store.conversation(listing.namespace, listing.id).delete()
     if wants_json:
         say(as_json({"namespace": listing.namespace, "id": listing.id, "messages": listing.messages, "deleted": True}))
     else:

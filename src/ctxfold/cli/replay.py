@@ -20,7 +20,7 @@ from ctxfold.replay import figures, page, summary
 from ctxfold.replay.advice import STRATEGIES
 from ctxfold.replay.billing import Terms
 from ctxfold.replay.comparison import Comparison, compare
-from ctxfold.replay.recording import LOG_SUFFIXES, from_file, from_shelf, logs_in
+from ctxfold.replay.recording import LOG_SUFFIXES, from_file, from_stored, logs_in
 from ctxfold.replay.script import Script, script_of
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
@@ -149,7 +149,7 @@ def _scripts(
             named: Sequence[str | None] = [*dict.fromkeys(ids)]
             for wanted in named or [None]:
                 found = find(store, settings.namespace, wanted).id
-                scripts.append(script_of(from_shelf(found, store.shelf(settings.namespace, found)), settings))
+                scripts.append(script_of(from_stored(found, store.conversation(settings.namespace, found)), settings))
     return scripts
 
 

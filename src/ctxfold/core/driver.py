@@ -31,7 +31,7 @@ from ctxfold.history.log import Log
 from ctxfold.history.records import Calibrated, Fold, Pinned, Unpinned
 from ctxfold.report import Report, Result
 from ctxfold.settings import Settings
-from ctxfold.stores.base import DeletedError, Shelf
+from ctxfold.stores.base import DeletedError, StoredConversation
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
@@ -73,15 +73,15 @@ def _about_forced_fold(scene: Scene, outcome: Outcome) -> list[str]:
 
 
 class Driver:
-    """One conversation on a shelf. Safe to share between threads."""
+    """One conversation in a store. Safe to share between threads."""
 
-    def __init__(self, shelf: Shelf, settings: Settings, warn: Callable[[str], None]) -> None:
+    def __init__(self, stored: StoredConversation, settings: Settings, warn: Callable[[str], None]) -> None:
         self.settings = settings
         self.progress: Callable[[int, int], None] | None = None  # follows the indexing that a fit needs
         self.copies = True  # a caller that changes no message of a result may spare the copying
         self._warn = warn
         self._lock = threading.RLock()
-        self._journal = Journal(shelf, reader_for(settings.model))
+        self._journal = Journal(stored, reader_for(settings.model))
         self._mirror, self._frame = Mirror(), Frame()
         self._forced = False
         self._summarizer = _summarizer_for(settings)
@@ -221,7 +221,7 @@ class Driver:
 
     def delete(self) -> bool:
         with self._lock:
-            existed = self._journal.shelf.delete()
+            existed = self._journal.stored.delete()
             self._journal.forget()
             self._mirror = Mirror()
             self._catch_up()
@@ -241,7 +241,7 @@ class Driver:
         """All of these derive from one log, counted by one meter."""
         log = self._cached_log = self._journal.log
         self._planner = Planner()
-        self._cold = ColdLayer(self._journal.shelf, log, self.settings, log.reader.tokenizer)
+        self._cold = ColdLayer(self._journal.stored, log, self.settings, log.reader.tokenizer)
 
     def _catch_up(self) -> Log:
         log = self._journal.catch_up()

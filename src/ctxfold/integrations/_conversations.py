@@ -23,7 +23,7 @@ from ctxfold.formats.catalog import model_facts
 from ctxfold.history import Json
 from ctxfold.settings import FormatName, Settings
 from ctxfold.stores import open_store
-from ctxfold.stores.base import Shelf
+from ctxfold.stores.base import StoredConversation
 
 MAX_OPEN = 256
 _MOST_WARNINGS = 256  # that are remembered, so as not to be repeated
@@ -53,18 +53,18 @@ class Request:
 
 
 class OpenConversation(Conversation):
-    """A conversation on a shelf that it does not own. It closes once nothing refers to it."""
+    """A conversation in a store that it does not own. It closes once nothing refers to it."""
 
     def __init__(
         self,
         id: str,
-        shelf: Shelf,
+        stored: StoredConversation,
         settings: Settings,
         warn: Callable[[str], None],
         pinned: set[Conversation] | None = None,
     ) -> None:
         self.id = id
-        self._open = Driver(shelf, settings, warn)
+        self._open = Driver(stored, settings, warn)
         self._settings = settings
         self._turn = threading.RLock()
         self.last_request: Request | None = None
@@ -110,7 +110,7 @@ class OpenConversation(Conversation):
 @dataclass(eq=False)
 class _Unnamed:
     conversation: OpenConversation
-    shelf: Shelf
+    stored: StoredConversation
     records: dict[bytes, int] = field(default_factory=dict)  # how many there were after each request
     idle_at: bytes | None = None
 
@@ -135,9 +135,9 @@ class Conversations:
             raise ConfigError(f"a conversation's id must be text that is not empty, not {id!r}")
         with self._guard():
             if (conversation := self._named.get(id)) is None:
-                shelf = (self._store or open_store(None)).shelf(self._settings.namespace, id)
+                stored = (self._store or open_store(None)).conversation(self._settings.namespace, id)
                 pinned = None if self._store else self._pinned
-                conversation = self._named[id] = OpenConversation(id, shelf, self._settings, self.warn, pinned)
+                conversation = self._named[id] = OpenConversation(id, stored, self._settings, self.warn, pinned)
             self._touch(conversation)
             return conversation
 
@@ -177,7 +177,7 @@ class Conversations:
             return
         unnamed = self._claim(request)
         yield unnamed.conversation
-        records = len(unnamed.shelf.read(0))
+        records = len(unnamed.stored.read(0))
         with self._lock:
             unnamed.records[request.points[-1]] = records
             unnamed.idle_at = request.points[-1]
@@ -198,10 +198,10 @@ class Conversations:
             best, point = max(found, key=lambda at: (depths[at[1]], at[0].idle_at == at[1]), default=(None, b""))
             if best is None or best.idle_at != point:
                 id = uuid.uuid4().hex
-                shelf = open_store(None).shelf(self._settings.namespace, id)
+                stored = open_store(None).conversation(self._settings.namespace, id)
                 if best:
-                    shelf.append(0, best.shelf.read(0)[: best.records[point]])
-                best = _Unnamed(OpenConversation(id, shelf, self._settings, self.warn), shelf)
+                    stored.append(0, best.stored.read(0)[: best.records[point]])
+                best = _Unnamed(OpenConversation(id, stored, self._settings, self.warn), stored)
             best.idle_at = None
             self._touch(best)
             return best

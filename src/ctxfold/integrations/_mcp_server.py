@@ -24,8 +24,8 @@ from ctxfold.core.recall_tool import ANSWER_SHARE, MOST_ANSWER_TOKENS
 from ctxfold.integrations._conversations import OpenConversation
 from ctxfold.models.embedder import embedder_for
 from ctxfold.settings import Settings
-from ctxfold.stores.base import DeletedError, Record, Shelf, Store
-from ctxfold.stores.memory import MemoryShelf, MemoryStore
+from ctxfold.stores.base import DeletedError, Record, Store, StoredConversation
+from ctxfold.stores.memory import MemoryConversation, MemoryStore
 
 if TYPE_CHECKING:
     import numpy as np
@@ -45,10 +45,10 @@ Id = Annotated[str, Field(description="An id from list_conversations.")]
 logger = logging.getLogger("ctxfold")
 
 
-class _ReadOnlyShelf(MemoryShelf):
+class _ReadOnlyConversation(MemoryConversation):
     """A copy in memory that follows a stored conversation. Searching writes an index, and that stays in the copy."""
 
-    def __init__(self, stored: Shelf) -> None:
+    def __init__(self, stored: StoredConversation) -> None:
         super().__init__(MemoryStore(), ("", ""))
         self._stored, self._copied = stored, 0
 
@@ -117,9 +117,9 @@ class _Memory:
             raise StoreError(f"there is no conversation {id[:100]!r}")
 
     def _open(self, id: str, *, writable: bool) -> OpenConversation:
-        shelf = self._store.shelf(self._settings.namespace, id)
+        stored = self._store.conversation(self._settings.namespace, id)
         warn = partial(logger.warning, "%s")
-        return OpenConversation(id, shelf if writable else _ReadOnlyShelf(shelf), self._settings, warn)
+        return OpenConversation(id, stored if writable else _ReadOnlyConversation(stored), self._settings, warn)
 
 
 class _OneConversation:

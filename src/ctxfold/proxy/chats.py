@@ -22,7 +22,7 @@ from ctxfold.proxy.apis.base import Api
 from ctxfold.proxy.detours import Detours
 from ctxfold.report import Report
 from ctxfold.settings import Settings
-from ctxfold.stores.base import Shelf, Store
+from ctxfold.stores.base import Store, StoredConversation
 
 MOST_CHATS = 1024
 MOST_BYTES = 128 << 20  # of their requests; in memory they take several times as much
@@ -46,8 +46,8 @@ class Measure:
 class Chat(Driver):
     """A driver with what only the proxy needs. All that reaches into the driver or its report is here."""
 
-    def __init__(self, shelf: Shelf, settings: Settings) -> None:
-        super().__init__(shelf, settings, lru_cache(MOST_WARNINGS)(partial(logger.warning, "%s")))
+    def __init__(self, stored: StoredConversation, settings: Settings) -> None:
+        super().__init__(stored, settings, lru_cache(MOST_WARNINGS)(partial(logger.warning, "%s")))
         self.copies = False
         self._detours: Detours | None = None
 
@@ -98,7 +98,7 @@ class Chat(Driver):
 class Seat:
     """A conversation's place in the cache. Its requests queue here, where waiting takes no thread."""
 
-    shelf: Shelf
+    stored: StoredConversation
     chat: Chat | None = None  # made in a thread, since it may load a tokenizer
     lock: anyio.Lock = field(default_factory=anyio.Lock)
     users: int = 0
@@ -120,7 +120,7 @@ class Chats:
     @asynccontextmanager
     async def seat(self, namespace: str, conversation: str, size: int) -> AsyncIterator[Seat]:
         key = (namespace, conversation)
-        seat = self._seats[key] = self._seats.get(key) or Seat(self._store.shelf(*key))
+        seat = self._seats[key] = self._seats.get(key) or Seat(self._store.conversation(*key))
         self._seats.move_to_end(key)
         self._size += max(size - seat.size, 0)
         seat.size, seat.used = max(size, seat.size), time.monotonic()

@@ -19,7 +19,7 @@ from ctxfold.proxy.callers import caller_of
 from ctxfold.proxy.chats import Chat, Chats, Seat
 from ctxfold.proxy.guard import decompressed
 from ctxfold.proxy.options import Options
-from ctxfold.proxy.scratch import ScratchShelf
+from ctxfold.proxy.scratch import ScratchConversation
 from ctxfold.proxy.telemetry import Line, describe
 from ctxfold.proxy.turn import Turn
 from ctxfold.proxy.upstream import RawHeaders, Upstream, end_to_end
@@ -115,11 +115,11 @@ class Exchange:
         services, key, started = self._services, (turn.caller.namespace, turn.conversation), time.monotonic()
 
         def on_scratch() -> None:
-            with closing(Chat(ScratchShelf(services.store.shelf(*key)), turn.settings)) as chat:
+            with closing(Chat(ScratchConversation(services.store.conversation(*key)), turn.settings)) as chat:
                 step(chat)
 
         def in_seat(seat: Seat) -> None:
-            seat.chat = seat.chat or Chat(seat.shelf, turn.settings)
+            seat.chat = seat.chat or Chat(seat.stored, turn.settings)
             step(seat.chat)
 
         try:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from ctxfold.folding.limits import stated_budget
 from ctxfold.formats.catalog import model_facts
 from ctxfold.settings import Settings
-from ctxfold.stores.base import Shelf
+from ctxfold.stores.base import StoredConversation
 
 # A server may be restarted with a larger window, and no error would ever say so.
 LESSON_SECONDS = 24 * 3600
@@ -38,15 +38,15 @@ def is_excessive(output_tokens: int | None, window: int | None) -> bool:
     return bool(output_tokens and window and output_tokens > window * MOST_OUTPUT_SHARE)
 
 
-def read_lessons(shelf: Shelf) -> Lessons:
+def read_lessons(stored: StoredConversation) -> Lessons:
     lessons, oldest = Lessons(), time.time() - LESSON_SECONDS
-    for record in shelf.read(0):
+    for record in stored.read(0):
         if record["at"] > oldest:
             lessons = replace(lessons, **record["learned"])
     return lessons
 
 
-def store_lesson(shelf: Shelf, **learned: int) -> None:
+def store_lesson(stored: StoredConversation, **learned: int) -> None:
     record = {"kind": "lesson", "at": int(time.time()), "learned": learned}
-    while not shelf.append(len(shelf.read(0)), [record]):
+    while not stored.append(len(stored.read(0)), [record]):
         pass  # someone else has just learned something too

@@ -29,7 +29,7 @@ from ctxfold.proxy.apis.base import Api
 from ctxfold.proxy.options import NAMESPACE
 from ctxfold.proxy.wire import dump
 from ctxfold.reading.rounds import voice_of
-from ctxfold.stores.base import Record, Shelf, Store
+from ctxfold.stores.base import Record, Store, StoredConversation
 
 MOST_STEPS_BACK = 64  # replies; each costs a read of the store
 _MOST_DIGESTS = 100_000
@@ -82,7 +82,7 @@ def _places(namespace: str, api: Api, history: Sequence[Json]) -> list[_Place]:
 
 @dataclass(frozen=True, slots=True)
 class _Signpost:
-    shelf: Shelf
+    stored: StoredConversation
     records: list[Record]
 
     @property
@@ -107,7 +107,7 @@ class Trail:
     def __init__(self, store: Store, namespace: str, api: Api, history: Sequence[Json]) -> None:
         self._store = store
         *self._earlier, self._here = _places(namespace, api, history)
-        self._unshared: Shelf | None = None  # our signpost, if a fold should make it a shared one
+        self._unshared: StoredConversation | None = None  # our signpost, if a fold should make it a shared one
 
     def peek(self) -> str | None:
         """The conversation, if there is one, found without writing."""
@@ -137,16 +137,16 @@ class Trail:
         return signpost.shared or signpost.taken_by in (None, self._here.whole)
 
     def _take(self, signpost: _Signpost) -> bool:
-        return signpost.shelf.append(len(signpost.records), [{"kind": "taken", "by": self._here.whole}])
+        return signpost.stored.append(len(signpost.records), [{"kind": "taken", "by": self._here.whole}])
 
     def _leave_signpost(self, before: _Signpost | None, *, crowded: bool) -> str | None:
         conversation = before.conversation if before else f"chat-{uuid.uuid4().hex[:16]}"
         shared = bool(before and before.shared)
-        shelf = self._shelf((not crowded and self._here.through_reply) or self._here.whole)
+        stored = self._stored((not crowded and self._here.through_reply) or self._here.whole)
         record = {"kind": "signpost", "conversation": conversation, "request": self._here.whole, "shared": shared}
-        if not shelf.append(0, [record]):
+        if not stored.append(0, [record]):
             return None
-        self._unshared = shelf if before and not shared else None  # a first request may be all template
+        self._unshared = stored if before and not shared else None  # a first request may be all template
         return conversation
 
     def _latest(self) -> _Signpost | None:
@@ -158,8 +158,8 @@ class Trail:
         return near if near and near.is_of(place) else self._read(place.whole) or near
 
     def _read(self, key: str) -> _Signpost | None:
-        shelf = self._shelf(key)
-        return _Signpost(shelf, records) if (records := shelf.read(0)) else None
+        stored = self._stored(key)
+        return _Signpost(stored, records) if (records := stored.read(0)) else None
 
-    def _shelf(self, key: str) -> Shelf:
-        return self._store.shelf(NAMESPACE, f"prefix:{key}")
+    def _stored(self, key: str) -> StoredConversation:
+        return self._store.conversation(NAMESPACE, f"prefix:{key}")

@@ -1,22 +1,22 @@
-"""A shelf that reads through to a stored conversation, and keeps what is written to itself."""
+"""A conversation that reads through to a stored one, and keeps what is written to itself."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ctxfold.stores.base import Passage, Postings, Shelf
-from ctxfold.stores.memory import MemoryShelf, MemoryStore
+from ctxfold.stores.base import Passage, Postings, StoredConversation
+from ctxfold.stores.memory import MemoryConversation, MemoryStore
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
 
-class ScratchShelf(MemoryShelf):
+class ScratchConversation(MemoryConversation):
     """The records are copied at once. The index is large and seldom needed, so ours holds only what follows it."""
 
-    def __init__(self, stored: Shelf) -> None:
+    def __init__(self, stored: StoredConversation) -> None:
         super().__init__(MemoryStore(), ("", ""))
         self._stored = stored
         self._passages = stored.passages(0)  # first, so that none is of a message that we lack

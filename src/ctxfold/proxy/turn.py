@@ -67,8 +67,8 @@ class Turn:
             raise InputError(f"'{self.api.history_key}' must be a list of objects")
         # A limit may depend on the account, and one caller's errors must not shorten the requests of another.
         subject = short_hash(upstream, self.caller.account, self._body.get("model"), "context-1m" in betas)
-        self._lesson_shelf = store.shelf(NAMESPACE, f"limit:{subject}")
-        self._lessons = read_lessons(self._lesson_shelf)
+        self._stored_lessons = store.conversation(NAMESPACE, f"limit:{subject}")
+        self._lessons = read_lessons(self._stored_lessons)
         if self.caller.conversation:
             self.conversation = self.caller.conversation
             return
@@ -111,7 +111,7 @@ class Turn:
 
     def confirm_guess(self) -> None:
         if self.guess:
-            store_lesson(self._lesson_shelf, most_input=self.guess)
+            store_lesson(self._stored_lessons, most_input=self.guess)
             self.guess = None
 
     def answer(self, chat: Chat, reply: Json) -> None:
@@ -143,8 +143,8 @@ class Turn:
         return [*self.api.messages(reply), *FORMATS[self.api.format].answer(results)]
 
     def _learn(self, **learned: int) -> None:
-        store_lesson(self._lesson_shelf, **learned)
-        self._lessons = replace(read_lessons(self._lesson_shelf), most_input=self._lessons.most_input)
+        store_lesson(self._stored_lessons, **learned)
+        self._lessons = replace(read_lessons(self._stored_lessons), most_input=self._lessons.most_input)
 
     def _settings(self) -> Settings:
         lessons = self._lessons

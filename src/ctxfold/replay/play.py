@@ -74,9 +74,9 @@ def play(job: Job, advance: Callable[[], None]) -> Run:
     recording, audit = script.recording, _Audit(script, Till(job.prices, job.terms), job.with_views)
     requests, report, fed = [], None, 0
     with closing(open_store(None)) as store:
-        shelf = store.shelf(settings.namespace, "replay")
-        journal = Journal(shelf, reader_for(script.model))
-        with closing(Driver(shelf, settings, warn=lambda warning: None)) as driver:
+        stored = store.conversation(settings.namespace, "replay")
+        journal = Journal(stored, reader_for(script.model))
+        with closing(Driver(stored, settings, warn=lambda warning: None)) as driver:
             driver.copies = False
             for step in script.steps:
                 try:

@@ -16,7 +16,7 @@ from ctxfold.history import Json
 from ctxfold.history.records import Attached, Logged, Moved, Pinned, Record, Unpinned, decode
 from ctxfold.inputs import SIZE_LIMIT, parse_input
 from ctxfold.inputs.agents import read_agent_log
-from ctxfold.stores.base import Shelf
+from ctxfold.stores.base import StoredConversation
 from ctxfold.text.files import UnreadableError, read_file, read_text
 
 LOG_SUFFIXES = (".json", ".jsonl", ".ndjson", ".txt", ".md")
@@ -72,15 +72,15 @@ def from_file(path: str) -> Recording:
     )
 
 
-def from_shelf(name: str, shelf: Shelf) -> Recording:
-    """The current branch, from its very start, without the folds that were made of it. The shelf is only read."""
-    log = Journal(shelf, reader_for(None)).catch_up()
+def from_stored(name: str, stored: StoredConversation) -> Recording:
+    """The current branch, from its very start, without the folds that were made of it. The store is only read."""
+    log = Journal(stored, reader_for(None)).catch_up()
     if not log.line:
         raise InputError(f"{name}: holds no messages")
     indexes = {number: len(log.opening) + depth for depth, number in enumerate(log.line)}
     records: dict[int, list[Record]] = {index: [] for index in indexes.values()}
     index = len(log.opening)
-    for record in decode(shelf.read(0)):
+    for record in decode(stored.read(0)):
         if isinstance(record, Logged):
             index = indexes.get(record.number, index)
         if isinstance(record, Logged | Attached | Pinned | Unpinned):

@@ -21,7 +21,7 @@ Record = dict[str, Any]  # JSON, with its kind under "kind"
 
 
 class DeletedError(StoreError):
-    """The conversation was deleted after this shelf first saw it. From here on the shelf shows the new one, if any."""
+    """The conversation was deleted after this object first saw it. From here on it shows the new one, if any."""
 
 
 class Passage(NamedTuple):
@@ -48,7 +48,7 @@ class Listing:
     updated: datetime
 
 
-class Shelf(Protocol):
+class StoredConversation(Protocol):
     """One conversation. It comes to exist with its first record.
 
     Each write says how much its writer has seen, and is all or nothing. If someone else has written since, it returns
@@ -80,7 +80,7 @@ class Shelf(Protocol):
 class Store(Protocol):
     """Safe to share between threads. Every failure is a StoreError."""
 
-    def shelf(self, namespace: str, conversation: str) -> Shelf: ...
+    def conversation(self, namespace: str, conversation: str) -> StoredConversation: ...
 
     def conversations(self, namespace: str | None = None) -> list[Listing]:
         """Those of one namespace, or of all; the latest updated first."""

@@ -35,8 +35,8 @@ class MemoryStore:
         self.kept: dict[tuple[str, str], _Kept] = {}
         self.serials = count(1)
 
-    def shelf(self, namespace: str, conversation: str) -> MemoryShelf:
-        return MemoryShelf(self, (namespace, conversation))
+    def conversation(self, namespace: str, conversation: str) -> MemoryConversation:
+        return MemoryConversation(self, (namespace, conversation))
 
     def conversations(self, namespace: str | None = None) -> list[Listing]:
         with self.lock:
@@ -59,7 +59,7 @@ class MemoryStore:
         """There is nothing to release."""
 
 
-class MemoryShelf:
+class MemoryConversation:
     def __init__(self, store: MemoryStore, name: tuple[str, str]) -> None:
         self._store = store
         self._name = name

@@ -77,8 +77,8 @@ class SqlStore(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def shelf(self, namespace: str, conversation: str) -> SqlShelf:
-        return SqlShelf(self, namespace, conversation)
+    def conversation(self, namespace: str, conversation: str) -> SqlConversation:
+        return SqlConversation(self, namespace, conversation)
 
     def conversations(self, namespace: str | None = None) -> list[Listing]:
         select = "SELECT namespace, id, messages, created, updated FROM conversations"
@@ -127,7 +127,7 @@ class _Head(NamedTuple):
     passages: int = 0
 
 
-class SqlShelf:
+class SqlConversation:
     def __init__(self, store: SqlStore, namespace: str, conversation: str) -> None:
         self._store = store
         self._namespace = namespace

@@ -14,7 +14,7 @@ from ctxfold.recall.query import Query, query_of, read_query
 from ctxfold.recall.ranking import Ranking, rank
 from ctxfold.recall.scope import Scope
 from ctxfold.settings import Settings
-from ctxfold.stores.base import Shelf
+from ctxfold.stores.base import StoredConversation
 from ctxfold.text.tokens import Tokenizer
 
 Warn = Callable[[str], None]
@@ -24,11 +24,16 @@ LEAD_UP_ENTRIES = 40  # how far back a follow-up looks for its question, through
 
 class Finder:
     def __init__(
-        self, shelf: Shelf, past: Past, settings: Settings, tokenizer: Tokenizer, embedder: Embedder | None
+        self,
+        stored: StoredConversation,
+        past: Past,
+        settings: Settings,
+        tokenizer: Tokenizer,
+        embedder: Embedder | None,
     ) -> None:
         self._past, self._settings, self._tokenizer = past, settings, tokenizer
-        self._index = Index(shelf, past)
-        self._vectors = Vectors(shelf, self._index, embedder) if embedder else None
+        self._index = Index(stored, past)
+        self._vectors = Vectors(stored, self._index, embedder) if embedder else None
 
     def update(self, warn: Warn, progress: Progress | None) -> None:
         self._index.update(progress)

@@ -13,15 +13,15 @@ from ctxfold.history import Past
 from ctxfold.recall.excerpts import Excerpt
 from ctxfold.recall.passages import cuttings
 from ctxfold.recall.scope import Scope
-from ctxfold.stores.base import Passage, Shelf
+from ctxfold.stores.base import Passage, StoredConversation
 
 Progress = Callable[[int, int], None]
 PASSAGES_PER_WRITE = 2000
 
 
 class Index:
-    def __init__(self, shelf: Shelf, past: Past) -> None:
-        self._shelf, self._past = shelf, past
+    def __init__(self, stored: StoredConversation, past: Past) -> None:
+        self._stored, self._past = stored, past
         self._rows: NDArray[np.int32] = np.empty((0, len(Passage._fields)), np.int32)  # with room to grow
         self._table = self._rows  # a row for each passage
         self._read_to = 0  # the last entry that needs no more indexing
@@ -38,7 +38,7 @@ class Index:
             self._catch_up()
         while self._read_to < count:
             batch, number = self._next_batch(count)
-            if not batch or self._shelf.add_passages(len(self._table), batch):
+            if not batch or self._stored.add_passages(len(self._table), batch):
                 self._extend([passage for passage, _ in batch])
                 self._read_to = number
             elif not self._catch_up():
@@ -63,7 +63,7 @@ class Index:
         position = np.full(len(entries), -1, np.int32)
         position[ids] = np.arange(len(ids))
         postings = {}
-        for term, (passages, counts) in self._shelf.postings(terms, skipped).items():
+        for term, (passages, counts) in self._stored.postings(terms, skipped).items():
             places = position[passages[: np.searchsorted(passages, len(self._table))] - skipped]
             if (inside := places >= 0).any():
                 postings[term] = places[inside], counts[: len(places)][inside]
@@ -95,8 +95,8 @@ class Index:
         return batch, number
 
     def _catch_up(self) -> bool:
-        self._extend(stored := self._shelf.passages(len(self._table)))
-        return bool(stored)
+        self._extend(added := self._stored.passages(len(self._table)))
+        return bool(added)
 
     def _extend(self, passages: list[Passage]) -> None:
         if passages:

@@ -11,7 +11,7 @@ from ctxfold.core.search.index import Index, Progress
 from ctxfold.errors import CtxfoldError, ModelError, StoreError
 from ctxfold.models.embedder import Embedder
 from ctxfold.recall.scope import Floats
-from ctxfold.stores.base import DeletedError, Shelf
+from ctxfold.stores.base import DeletedError, StoredConversation
 
 TEXTS_PER_CALL = 64
 PAUSE_SECONDS = 60.0  # after a failure, so that not every request waits for a server that is down
@@ -20,8 +20,8 @@ SPARE_ROWS = 1.25  # the matrix grows by this factor, so that a new passage seld
 
 
 class Vectors:
-    def __init__(self, shelf: Shelf, index: Index, embedder: Embedder) -> None:
-        self._shelf, self._index, self._embedder = shelf, index, embedder
+    def __init__(self, stored: StoredConversation, index: Index, embedder: Embedder) -> None:
+        self._stored, self._index, self._embedder = stored, index, embedder
         self._matrix: Floats = np.empty((0, 0), np.float32)
         self._rows = 0
         self._known: dict[int, int] = {}  # a text's hash, to the row that holds its vector
@@ -36,7 +36,7 @@ class Vectors:
         total = len(self._index)
         try:
             while self._rows < total:
-                self._extend(self._shelf.vectors(self._embedder.key, self._rows))
+                self._extend(self._stored.vectors(self._embedder.key, self._rows))
                 if self._rows < total:
                     self._embed_next(min(self._rows + TEXTS_PER_CALL, total))
                 if progress:
@@ -64,10 +64,10 @@ class Vectors:
         start = self._rows
         texts = [self._index.excerpt(passage).text for passage in range(start, end)]
         vectors = self._vectors_of(texts)
-        if self._shelf.add_vectors(self._embedder.key, start, vectors):
+        if self._stored.add_vectors(self._embedder.key, start, vectors):
             self._extend(vectors)
             self._known.update((hash(text), row) for row, text in enumerate(texts, start))
-        elif not len(self._shelf.vectors(self._embedder.key, start)):
+        elif not len(self._stored.vectors(self._embedder.key, start)):
             raise ModelError("the store did not take the vectors")
 
     def _vectors_of(self, texts: list[str]) -> Floats:

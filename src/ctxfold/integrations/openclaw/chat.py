@@ -22,7 +22,7 @@ class Chat(Driver):
         self.warn_once = cache(partial(logger.warning, "%s"))
         self._opened = open_store(settings.store)
         try:
-            super().__init__(self._opened.shelf(settings.namespace, conversation_id), settings, self.warn_once)
+            super().__init__(self._opened.conversation(settings.namespace, conversation_id), settings, self.warn_once)
         except BaseException:
             self._opened.close()
             raise
