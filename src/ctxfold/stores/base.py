@@ -88,6 +88,9 @@ class Store(Protocol):
     def prune(self, before: datetime) -> int:
         """Delete the conversations last written to before this time, and count them."""
 
+    def ping(self) -> None:
+        """Raise StoreError unless the store answers a read."""
+
     def close(self) -> None: ...
 
 

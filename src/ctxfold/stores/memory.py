@@ -55,6 +55,9 @@ class MemoryStore:
                 del self.kept[name]
         return len(old)
 
+    def ping(self) -> None:
+        """Memory always answers."""
+
     def close(self) -> None:
         """There is nothing to release."""
 

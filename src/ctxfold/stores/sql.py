@@ -103,6 +103,10 @@ class SqlStore(ABC):
             self.scrub(routine=True)
         return deleted
 
+    def ping(self) -> None:
+        with self.transaction(write=False) as db:
+            db.run("SELECT 1 FROM conversations LIMIT 1")
+
     def remove(self, condition: str, *parameters: object) -> bool:
         with self.transaction(write=True) as db:
             found = db.run(f"SELECT serial FROM conversations WHERE {condition} {db.row_lock}", *parameters)
