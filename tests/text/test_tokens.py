@@ -1,3 +1,5 @@
+import random
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -36,3 +38,49 @@ def test_a_cut_keeps_whole_symbols_and_as_many_as_fit(symbol):
         for cut in (TOKENIZER.head(symbol * 40, tokens), TOKENIZER.tail(symbol * 40, tokens)):
             assert cut == symbol * (len(cut) // len(symbol))
             assert TOKENIZER.count(cut + symbol) > tokens
+
+
+VOCABULARIES = ["o200k_base", "cl100k_base", "qwen3", "deepseek_v3", "gemma3"]
+
+
+def whole_count(text, vocabulary):
+    return len(tokenizer(vocabulary)._library.encode_ordinary(text))
+
+
+@pytest.mark.parametrize("vocabulary", VOCABULARIES)
+def test_a_text_read_in_chunks_has_the_count_of_the_whole(vocabulary):
+    words = [
+        "it's",
+        "Order",
+        "12345",
+        "预算",
+        "，",
+        "。",
+        "\n\n",
+        " ",
+        "  ",
+        '"id":',
+        "a/b",
+        ",",
+        "<think>",
+        "<|im_end|>",
+    ]
+    text = "".join(random.Random(0).choices(words, k=20_000))
+    assert tokenizer(vocabulary).count(text) == whole_count(text, vocabulary)
+
+
+@pytest.mark.parametrize("vocabulary", VOCABULARIES)
+@pytest.mark.parametrize("unit", ["A", "ab", "仓库的钥匙在前台", "7", "-", "thereafter"])
+def test_an_endless_word_never_counts_less_than_it_has(vocabulary, unit):
+    text = unit * (30_001 // len(unit))
+    exact = whole_count(text, vocabulary)
+    assert exact <= tokenizer(vocabulary).count(text) <= exact + 15
+
+
+@pytest.mark.parametrize("vocabulary", VOCABULARIES)
+@pytest.mark.parametrize("unit", ["The cat sat. ", "仓库𠀀", "A"])
+@pytest.mark.parametrize("tokens", [7, 9000])
+def test_a_cut_uses_nearly_all_its_tokens(vocabulary, unit, tokens):
+    counter, text = tokenizer(vocabulary), unit * 200_000
+    for cut in (counter.head(text, tokens), counter.tail(text, tokens)):
+        assert tokens - 4 <= counter.count(cut) <= tokens

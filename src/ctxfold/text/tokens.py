@@ -2,14 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import re
+import sys
+from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import chain
 
 import splintr
 
 DEFAULT_VOCABULARY = "o200k_base"
 # Bounds the text that a cut has to look at. Only runs of one character beat it, and they are then cut shorter.
 MOST_CHARACTERS_PER_TOKEN = 16
+_USUAL_CHARACTERS_PER_TOKEN = 5  # how much a cut reads first; more wastes work, and less has to read again
+_CHUNK = 8192  # characters; no chunk keeps other threads waiting for more than a few milliseconds
+_MARGIN = 2  # tokens added for a cut inside a word, whose halves may merge better than the whole does
+_BYTES_PER_ID = 4
+# No vocabulary joins a letter or a digit to one of these marks after it, so a cut there changes no token.
+_WORD_END = re.compile(r'[^\W_](?=[ \n,;:"/，。])')
 _FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))  # each pair of these is one flag
 
 
@@ -19,42 +28,97 @@ def encodable(text: str) -> str:
 
 
 class Tokenizer:
+    """Reads a long text in chunks, since the library holds the GIL and needs 100 times a word's size in memory."""
+
     def __init__(self, vocabulary: str) -> None:
         self.vocabulary = vocabulary
-        self._encode = splintr.Tokenizer.from_pretrained(vocabulary).encode_ordinary
+        self._library = splintr.Tokenizer.from_pretrained(vocabulary)
+        self._special = re.compile("|".join(map(re.escape, self._library.special_tokens())))
 
     def count(self, text: str) -> int:
-        try:
-            return len(self._encode(text))
-        except UnicodeEncodeError:
-            return len(self._encode(encodable(text)))
+        """Exact, but for a run of thousands of characters with no end of a word, which may count a little more."""
+        return self._count_chunk(text) if len(text) <= _CHUNK else self.count_up_to(text, sys.maxsize)
+
+    def count_up_to(self, text: str, most: int) -> int:
+        """The count if it is at most `most`, else some larger number. It stops reading as soon as that is known."""
+        if len(text) > most * MOST_CHARACTERS_PER_TOKEN:
+            return most + 1
+        if len(text) <= _CHUNK:
+            return self._count_chunk(text)
+        total = 0
+        for chunk, margin in _chunks(text):
+            if (total := total + self._count_chunk(chunk) + margin) > most:
+                break
+        return total
 
     def fits(self, text: str, tokens: int) -> bool:
-        """Whether the text has at most so many tokens. A huge text is refused without being counted."""
-        return len(text) <= tokens * MOST_CHARACTERS_PER_TOKEN and self.count(text) <= tokens
+        """Whether the text has at most so many tokens."""
+        return self.count_up_to(text, tokens) <= tokens
 
     def head(self, text: str, tokens: int) -> str:
         """A start of the text, as long as the tokens allow, that does not end inside a character or an emoji."""
-        end = self._longest(lambda length: text[:length], len(text), tokens)
-        while 0 < end < len(text) and _joined_at(text, end):
-            end -= 1
-        return text[:end]
+
+        def start_of(length: int) -> str:
+            while 0 < length < len(text) and _joined_at(text, length):
+                length -= 1
+            return text[:length]
+
+        return self._cut(start_of, len(text), tokens, lambda ids, count: ids[:count])
 
     def tail(self, text: str, tokens: int) -> str:
         """Like `head`, from the other end."""
-        start = len(text) - self._longest(lambda length: text[len(text) - length :], len(text), tokens)
-        while 0 < start < len(text) and _joined_at(text, start):
-            start += 1
-        return text[start:]
 
-    def _longest(self, piece: Callable[[int], str], length: int, tokens: int) -> int:
-        low, high = 0, min(length, max(tokens, 0) * MOST_CHARACTERS_PER_TOKEN)
-        if self.count(piece(high)) <= tokens:
-            return high
-        while high - low > 1:
-            middle = (low + high) // 2
-            low, high = (middle, high) if self.count(piece(middle)) <= tokens else (low, middle)
-        return low
+        def end_of(length: int) -> str:
+            while 0 < length < len(text) and _joined_at(text, len(text) - length):
+                length -= 1
+            return text[len(text) - length :]
+
+        return self._cut(end_of, len(text), tokens, lambda ids, count: ids[-count:])
+
+    def _count_chunk(self, text: str) -> int:
+        try:
+            # The flat form builds no list and is a third faster, but takes "<|endoftext|>" for one special token.
+            if self._special.search(text):
+                return len(self._library.encode_ordinary(text))
+            return len(self._library.encode_flat(text)) // _BYTES_PER_ID
+        except UnicodeEncodeError:
+            return self._count_chunk(encodable(text))
+
+    def _cut(
+        self, piece: Callable[[int], str], length: int, tokens: int, some: Callable[[list[int], int], list[int]]
+    ) -> str:
+        """Encodes a little more than is wanted, and measures the text that the wanted tokens stand for."""
+        if tokens <= 0:
+            return ""
+        longest, read = min(length, tokens * MOST_CHARACTERS_PER_TOKEN), tokens * _USUAL_CHARACTERS_PER_TOKEN
+        while len(ids := self._ids(piece(min(read, longest)))) <= tokens and read < longest:
+            read *= 2
+        wanted = min(tokens, len(ids))
+        while wanted > 0:
+            try:
+                cut = piece(min(len(self._library.decode(some(ids, wanted))), longest))
+            except ValueError:  # these tokens hold only a part of some character
+                wanted -= 1
+                continue
+            # A text that is cut inside a word may be tokenized differently.
+            if (excess := self.count(cut) - tokens) <= 0:
+                return cut
+            wanted -= excess
+        return ""
+
+    def _ids(self, text: str) -> list[int]:
+        return list(chain.from_iterable(self._library.encode_ordinary(encodable(chunk)) for chunk, _ in _chunks(text)))
+
+
+def _chunks(text: str) -> Iterator[tuple[str, int]]:
+    """The text in chunks, each with the tokens to add for the way it was cut off."""
+    start = 0
+    while len(text) - start > _CHUNK:
+        found = _WORD_END.search(text, start + _CHUNK // 2, start + _CHUNK)
+        end = found.end() if found else start + _CHUNK
+        yield text[start:end], 0 if found else _MARGIN
+        start = end
+    yield text[start:], 0
 
 
 def _joined_at(text: str, index: int) -> bool:
