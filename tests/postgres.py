@@ -8,8 +8,9 @@ import socket
 import stat
 import subprocess
 import tempfile
+import threading
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -96,3 +97,43 @@ def query(url, statement):
 def postgres_url():
     with shared_server().database() as url:
         yield url
+
+
+class Relay:
+    """Stands between a client and the test server, and can stop passing bytes while its sockets stay open."""
+
+    def __init__(self, url):
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._sockets = [self._listener]
+        self._port = shared_server().port
+        self.url = url.replace(f":{self._port}/", f":{self._listener.getsockname()[1]}/")
+        self.silent_from = None  # the bytes from the client at which to fall silent; b"" for at once
+        self.fell_silent = threading.Event()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self):
+        for each in self._sockets:
+            with suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)
+            each.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client = self._listener.accept()[0]
+                server = socket.create_connection(("127.0.0.1", self._port))
+                self._sockets += [client, server]
+                for ends in ((client, server, True), (server, client, False)):
+                    threading.Thread(target=self._forward, args=ends, daemon=True).start()
+
+    def _forward(self, source, target, from_client):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                if from_client and self.silent_from is not None and self.silent_from in data:
+                    self.fell_silent.set()
+                    while source.recv(1 << 16):
+                        pass
+                    break
+                target.sendall(data)
+        with suppress(OSError):
+            target.shutdown(socket.SHUT_RDWR)

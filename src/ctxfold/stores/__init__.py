@@ -7,6 +7,7 @@ import re
 
 from ctxfold.errors import StoreError, missing_extra
 from ctxfold.stores.base import Store
+from ctxfold.stores.memory import MemoryStore
 
 _SCHEME = re.compile(r"([A-Za-z][\w+]+):/")  # a drive has one letter; a URL that went through pathlib has one slash
 
@@ -14,11 +15,10 @@ _SCHEME = re.compile(r"([A-Za-z][\w+]+):/")  # a drive has one letter; a URL tha
 def open_store(location: str | os.PathLike[str] | None, *, create: bool = True) -> Store:
     """Open a `postgresql://` URL, a SQLite file, or for None a store in memory.
 
+    Stores of one location share their connections, and the last to be closed releases them.
     With `create=False`, a store that does not exist yet is an error.
     """
     if location is None or location == ":memory:":
-        from ctxfold.stores.memory import MemoryStore
-
         return MemoryStore()
     text = os.fspath(location)
     if text.strip().startswith(("postgresql://", "postgres://")):

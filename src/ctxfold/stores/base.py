@@ -78,7 +78,7 @@ class StoredConversation(Protocol):
 
 
 class Store(Protocol):
-    """Safe to share between threads. Every failure is a StoreError."""
+    """Safe to share between threads. Every failure is a StoreError, and so is a wait past the limit in deadline.py."""
 
     def conversation(self, namespace: str, conversation: str) -> StoredConversation: ...
 
@@ -89,7 +89,7 @@ class Store(Protocol):
         """Delete the conversations last written to before this time, and count them."""
 
     def ping(self) -> None:
-        """Raise StoreError unless the store answers a read."""
+        """Raise StoreError unless the store could take a write within PING_SECONDS. Nothing is written."""
 
     def close(self) -> None: ...
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from array import array
 from bisect import bisect_left
 from collections.abc import Collection, Mapping, Sequence
@@ -12,6 +11,7 @@ from itertools import count
 from typing import TYPE_CHECKING
 
 from ctxfold.stores.base import DeletedError, Listing, Passage, Postings, Record, check_vectors, count_messages
+from ctxfold.stores.pool import process_lock
 
 if TYPE_CHECKING:
     import numpy as np
@@ -31,7 +31,6 @@ class _Kept:
 
 class MemoryStore:
     def __init__(self) -> None:
-        self.lock = threading.Lock()
         self.kept: dict[tuple[str, str], _Kept] = {}
         self.serials = count(1)
 
@@ -39,7 +38,7 @@ class MemoryStore:
         return MemoryConversation(self, (namespace, conversation))
 
     def conversations(self, namespace: str | None = None) -> list[Listing]:
-        with self.lock:
+        with process_lock:
             found = [
                 Listing(*name, count_messages(kept.records), kept.created, kept.updated)
                 for name, kept in reversed(self.kept.items())
@@ -49,7 +48,7 @@ class MemoryStore:
 
     def prune(self, before: datetime) -> int:
         before = before.astimezone(UTC)
-        with self.lock:
+        with process_lock:
             old = [name for name, kept in self.kept.items() if kept.updated < before]
             for name in old:
                 del self.kept[name]
@@ -69,12 +68,12 @@ class MemoryConversation:
         self._seen: int | None = None
 
     def read(self, after: int) -> list[Record]:
-        with self._store.lock:
+        with process_lock:
             kept = self._find()
             return kept.records[after:] if kept else []
 
     def append(self, after: int, records: Sequence[Record]) -> bool:
-        with self._store.lock:
+        with process_lock:
             kept = self._find()
             if after != (len(kept.records) if kept else 0):
                 return False
@@ -88,12 +87,12 @@ class MemoryConversation:
             return True
 
     def passages(self, after: int) -> list[Passage]:
-        with self._store.lock:
+        with process_lock:
             kept = self._find()
             return kept.passages[after:] if kept else []
 
     def add_passages(self, after: int, passages: Sequence[tuple[Passage, Mapping[str, int]]]) -> bool:
-        with self._store.lock:
+        with process_lock:
             kept = self._find()
             if kept is None or after != len(kept.passages):
                 return False
@@ -110,7 +109,7 @@ class MemoryConversation:
         import numpy as np
 
         found = {}
-        with self._store.lock:
+        with process_lock:
             kept = self._find()
             for term in sorted(terms):
                 if kept and (lists := kept.postings.get(term)) and lists[0][-1] >= after:
@@ -121,7 +120,7 @@ class MemoryConversation:
     def vectors(self, model: str, after: int) -> NDArray[np.float32]:
         import numpy as np
 
-        with self._store.lock:
+        with process_lock:
             kept = self._find()
             rows = kept.vectors.get(model, []) if kept else []
             width = len(rows[0]) if rows else 0
@@ -129,7 +128,7 @@ class MemoryConversation:
         return np.array(wanted, np.float32).reshape(len(wanted), width)
 
     def add_vectors(self, model: str, after: int, vectors: NDArray[np.float32]) -> bool:
-        with self._store.lock:
+        with process_lock:
             kept = self._find()
             if kept is None or after != len(rows := kept.vectors.setdefault(model, [])):
                 return False
@@ -138,7 +137,7 @@ class MemoryConversation:
             return True
 
     def delete(self) -> bool:
-        with self._store.lock:
+        with process_lock:
             self._seen = None
             return self._store.kept.pop(self._name, None) is not None
 

@@ -14,31 +14,26 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.pq import TransactionStatus
 from psycopg.sql import SQL, Identifier
 
 from ctxfold.errors import StoreError
-from ctxfold.stores import blocks
+from ctxfold.stores import blocks, deadline
 from ctxfold.stores.base import Passage
 from ctxfold.stores.pool import Pool
+from ctxfold.stores.postgres_connection import Connection, connect, is_idle
 from ctxfold.stores.postgres_schema import MIGRATION_LOCK, MIGRATIONS, VECTORS
-from ctxfold.stores.sql import PATIENCE, SqlStore, Transaction
+from ctxfold.stores.sql import SqlStore, Transaction
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-_Connection = psycopg.Connection[Any]
-
-# The URL overrides these. Without the timeouts, a server that has vanished would be waited for during minutes.
-_DEFAULTS = {"fallback_application_name": "ctxfold", "keepalives_idle": "30", "tcp_user_timeout": "60000"}
-_CONNECT_TIMEOUT = "10"
 # Set for each transaction, not for the session, so that a pooler such as PgBouncer may stand in between.
 _SETTINGS = f"""
     SET LOCAL search_path = ctxfold;
     SET LOCAL jit = off;
-    SET LOCAL lock_timeout = '{PATIENCE}s';
-    SET LOCAL idle_in_transaction_session_timeout = '{PATIENCE}s';
+    SET LOCAL lock_timeout = '{deadline.WAIT_SECONDS:g}s';
+    SET LOCAL idle_in_transaction_session_timeout = '{deadline.WAIT_SECONDS:g}s';
 """
 _BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED;" + _SETTINGS
 _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" + _SETTINGS
@@ -49,25 +44,21 @@ class PostgresStore(SqlStore):
         options = _parse(url)
         address = ":".join(options[part] for part in ("host", "port") if part in options)
         self.name = f"The store 'postgresql://{address}/{options.get('dbname', '')}'"
-        self._pool = Pool(partial(_connect, options), _is_idle)
+        environment = {name: value for name, value in os.environ.items() if name.startswith("PG")}  # libpq reads these
+        identity = frozenset((environment | options).items())
+        self._pool = Pool(partial(connect, options), is_idle, delays_forks=False).join(identity, self)
         try:
-            self._prepare(create)
+            with deadline.shared_deadline():
+                self._prepare(create)
         except BaseException:
             self.close()
             raise
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[_PostgresTransaction]:
-        try:
-            for may_retry in (True, False):
-                with self._pool.connection() as connection:
-                    try:
-                        connection.execute(_BEGIN_WRITE if write else _BEGIN_READ)
-                    except psycopg.Error:
-                        if not (may_retry and connection.broken):
-                            raise
-                        self._pool.close_idle()  # the server has restarted, so the others are dead too
-                        continue
+        with deadline.shared_deadline():
+            try:
+                with self._begun(write) as connection:
                     try:
                         yield _PostgresTransaction(connection, self.name)
                     except BaseException:
@@ -75,17 +66,37 @@ class PostgresStore(SqlStore):
                             connection.rollback()
                         raise
                     connection.commit()
-                    return
-        except psycopg.Error as error:
-            # Only the first line: the details may quote a row. The cause is left out, as it holds the password.
-            cause = error.diag.message_primary or str(error).partition("\n")[0]
-            raise StoreError(f"{self.name} cannot be used: {cause}") from None
+            except (psycopg.Error, TimeoutError) as error:
+                raise self._explain(error) from None  # the cause holds the password
 
     def scrub(self, *, routine: bool) -> None:
         """The server's own vacuum does this."""
 
     def close(self) -> None:
-        self._pool.close()
+        self._pool.leave(self)
+
+    @contextmanager
+    def _begun(self, write: bool) -> Iterator[Connection]:
+        """A connection in a transaction. If the server has restarted, it is a new one."""
+        for may_retry in (True, False):
+            with self._pool.connection(self) as connection:
+                try:
+                    connection.execute(_BEGIN_WRITE if write else _BEGIN_READ)
+                except psycopg.Error:
+                    if not connection.broken:
+                        raise
+                    self._pool.close_idle()  # the others are likely dead too
+                    if not may_retry or deadline.expired():
+                        raise
+                else:
+                    yield connection
+                    return
+
+    def _explain(self, error: psycopg.Error | TimeoutError) -> StoreError:
+        if isinstance(error, TimeoutError) or deadline.expired():
+            return StoreError(f"{self.name} did not answer within {deadline.limit():g} seconds.")
+        cause = error.diag.message_primary or str(error).partition("\n")[0]  # further lines may quote a row
+        return StoreError(f"{self.name} cannot be used: {cause}")
 
     def _prepare(self, create: bool) -> None:
         with self.transaction(write=False) as db:
@@ -118,7 +129,7 @@ class _PostgresTransaction(Transaction):
     row_lock = "FOR UPDATE"
     block_sizes = (4096, 1024)
 
-    def __init__(self, connection: _Connection, name: str) -> None:
+    def __init__(self, connection: Connection, name: str) -> None:
         self._connection = connection
         self._name = name
 
@@ -214,16 +225,6 @@ def _parse(url: str) -> dict[str, str]:
         "The store's URL cannot be read. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
         "with any @, /, % or space in the password percent-encoded."
     )
-
-
-def _connect(options: dict[str, str]) -> _Connection:
-    timeout = os.environ.get("PGCONNECT_TIMEOUT", _CONNECT_TIMEOUT)
-    chosen: dict[str, Any] = {**_DEFAULTS, "connect_timeout": timeout, **options, "client_encoding": "utf8"}
-    return psycopg.connect(autocommit=True, prepare_threshold=None, **chosen)
-
-
-def _is_idle(connection: _Connection) -> bool:
-    return connection.info.transaction_status == TransactionStatus.IDLE
 
 
 def _lexeme(term: str) -> str:

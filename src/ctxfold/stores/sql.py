@@ -5,7 +5,6 @@ A conversation's row says how many records and passages it has. Every write lock
 
 from __future__ import annotations
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from ctxfold.errors import StoreError
-from ctxfold.stores import blocks
+from ctxfold.stores import blocks, deadline
 from ctxfold.stores.base import DeletedError, Listing, Passage, Postings, Record, check_vectors, count_messages
 from ctxfold.stores.encoding import digest, dump_record, escape, index_key, load_records, unescape
 
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-PATIENCE = 60  # seconds that a writer waits for another
 _TERMS_A_QUERY = 400  # databases limit the parameters of a statement
 
 load_counts = msgspec.json.Decoder(dict[str, int]).decode
@@ -104,7 +102,7 @@ class SqlStore(ABC):
         return deleted
 
     def ping(self) -> None:
-        with self.transaction(write=False) as db:
+        with deadline.shared_deadline(deadline.PING_SECONDS), self.transaction(write=True) as db:
             db.run("SELECT 1 FROM conversations LIMIT 1")
 
     def remove(self, condition: str, *parameters: object) -> bool:
@@ -137,8 +135,7 @@ class SqlConversation:
         self._namespace = namespace
         self._id = conversation
         self._key = digest(namespace, conversation)
-        self._seen = 0
-        self._lock = threading.RLock()  # or a thread with an older snapshot would take a new conversation for deleted
+        self._seen = 0  # the serial that this object last saw
 
     def read(self, after: int) -> list[Record]:
         with self._open(write=False) as (db, head):
@@ -150,19 +147,18 @@ class SqlConversation:
 
     def append(self, after: int, records: Sequence[Record]) -> bool:
         bodies = [(record["kind"], dump_record(record)) for record in records]
-        with self._lock:
-            with self._open(write=True) as (db, head):
-                if after != head.records or not records:
-                    return after == head.records
-                now = _dump_time(datetime.now(UTC))
-                if not head.serial and (head := self._create(db, now)).records:
-                    return False
-                db.insert("records", [(head.serial, position, *body) for position, body in enumerate(bodies, after)])
-                db.run(
-                    "UPDATE conversations SET records = ?, messages = messages + ?, updated = ? WHERE serial = ?",
-                    *(after + len(records), count_messages(records), now, head.serial),
-                )
-            self._seen = head.serial  # only now is it committed
+        with self._open(write=True) as (db, head):
+            if after != head.records or not records:
+                return after == head.records
+            now = _dump_time(datetime.now(UTC))
+            if not head.serial and (head := self._create(db, now)).records:
+                return False
+            db.insert("records", [(head.serial, position, *body) for position, body in enumerate(bodies, after)])
+            db.run(
+                "UPDATE conversations SET records = ?, messages = messages + ?, updated = ? WHERE serial = ?",
+                *(after + len(records), count_messages(records), now, head.serial),
+            )
+        self._seen = head.serial  # only now is it committed
         return True
 
     def passages(self, after: int) -> list[Passage]:
@@ -226,20 +222,22 @@ class SqlConversation:
         return True
 
     def delete(self) -> bool:
-        with self._lock:
+        with deadline.shared_deadline():
             deleted = self._store.remove("key = ?", self._key)
             self._seen = 0
-        if deleted:
-            self._store.scrub(routine=False)
+            if deleted:
+                self._store.scrub(routine=False)
         return deleted
 
     @contextmanager
     def _open(self, *, write: bool) -> Iterator[tuple[Transaction, _Head]]:
-        with self._lock, self._store.transaction(write=write) as db:
+        seen = self._seen  # read first, or another thread might see a conversation that is newer than our snapshot
+        with self._store.transaction(write=write) as db:
             head = self._head(db, write=write)
-            seen, self._seen = self._seen, head.serial
-            if seen not in (0, head.serial):
-                raise DeletedError(f"The conversation {self._id!r} was deleted.")
+            if head.serial != seen:
+                self._seen = head.serial
+                if seen:
+                    raise DeletedError(f"The conversation {self._id!r} was deleted.")
             try:
                 yield db, head
             except (DamageError, msgspec.DecodeError) as error:

@@ -5,21 +5,20 @@ from __future__ import annotations
 import logging
 import os
 import sqlite3
-import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
 from ctxfold.errors import StoreError
-from ctxfold.stores import blocks
+from ctxfold.stores import blocks, deadline
 from ctxfold.stores.base import Passage
-from ctxfold.stores.pool import Pool
-from ctxfold.stores.sql import PATIENCE, SqlStore, Transaction, load_counts
+from ctxfold.stores.pool import Pool, process_lock
+from ctxfold.stores.sql import SqlStore, Transaction, load_counts
 from ctxfold.stores.sqlite_schema import APPLICATION_ID, MIGRATIONS
 
 if TYPE_CHECKING:
@@ -28,15 +27,17 @@ if TYPE_CHECKING:
 
 _OWNER_ONLY = 0o600  # SQLite gives its side files the mode of the main one
 _CHECKED_WHOLE = 8 << 20  # bytes; in a larger file, damage is found when it is read, so that opening stays quick
-# Bytes. Other writers wait while the file is rewritten: briefly for a routine pruning, and well within their PATIENCE.
+# Bytes. Other writers wait while the file is rewritten: briefly for a routine pruning, and well within their deadline.
 _REWRITTEN_ROUTINELY = 64 << 20
 _REWRITTEN_AT_MOST = 1 << 30
 _SCRUB_PATIENCE = 5  # seconds that a deletion waits for readers to leave the write-ahead log
-_RETRY_PAUSE = 0.005
+# SQLite itself waits this long for a lock, and we then try again. Between tries the connection is free for a reader,
+# and a fork or Ctrl-C can go ahead.
+_TRY_SECONDS = 0.05
+_RETRY_PAUSE = 0.002
 
+T = TypeVar("T")
 _log = logging.getLogger("ctxfold")
-# Closing a file drops every lock that the process has on it, so no thread may connect while another is creating it.
-_creating = threading.Lock()
 
 
 class SqliteStore(SqlStore):
@@ -45,11 +46,12 @@ class SqliteStore(SqlStore):
         try:
             self._path = Path(location).expanduser().resolve()
             self._find_file(create)
+            identity = (self._path, self._path.stat().st_ino)  # a file that was replaced needs new connections
         except (OSError, ValueError, RuntimeError) as error:
             raise StoreError(f"{self.name} cannot be opened: {getattr(error, 'strerror', error)}.") from error
-        self._pool = Pool(partial(_connect, self._path, "rw"), lambda connection: not connection.in_transaction)
+        self._pool = Pool(partial(_connect, self._path, "rw"), _is_idle, delays_forks=True).join(identity, self)
         try:
-            with self._explained():
+            with self._call():
                 self._prepare(create)
         except BaseException:
             self.close()
@@ -57,37 +59,57 @@ class SqliteStore(SqlStore):
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Transaction]:
-        # Threads queue for a lock of our own: waiting for SQLite's means polling, and would tie up the connections.
-        turn = self._pool.sole_writer if write else nullcontext()
-        with self._explained(), turn, self._pool.connection() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield _SqliteTransaction(connection)
+        # Threads queue for a lock of our own, because waiting for SQLite's means polling.
+        with self._call(), self._pool.sole_writer() if write else nullcontext():
+            connection, ending = _when_unlocked(partial(self._begin, write))
+            with ending:
+                yield _SqliteTransaction(connection)
 
     def scrub(self, *, routine: bool) -> None:
         """Deleted rows are zeroed already. But rows that once moved between pages have left copies behind, which only
         a rewrite removes, and the write-ahead log has the pages as they were.
         """
-        with self._explained(), self._pool.sole_writer, closing(_connect(self._path, "rw")) as connection:
+        with self._call():
             try:
                 if self._path.stat().st_size <= (_REWRITTEN_ROUTINELY if routine else _REWRITTEN_AT_MOST):
-                    connection.execute("VACUUM")
+                    with self._pool.sole_writer():
+                        _when_unlocked(partial(self._execute, "VACUUM"))
                 elif not routine:
                     self._warn_of_traces("it is too large to rewrite while in use")
-            except sqlite3.OperationalError as error:  # on a full disk, deleting must still work
+            except (sqlite3.OperationalError, TimeoutError) as error:  # on a full disk, deleting must still work
                 self._warn_of_traces(error)
-            connection.execute(f"PRAGMA busy_timeout = {_SCRUB_PATIENCE * 1000}")
-            deadline = time.monotonic() + _SCRUB_PATIENCE
-            while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                if time.monotonic() > deadline:
-                    self._warn_of_traces("another program is reading it")
-                    break
-                time.sleep(_RETRY_PAUSE)
+            try:
+                with deadline.shared_deadline(_SCRUB_PATIENCE), self._pool.sole_writer():
+                    _when_unlocked(self._empty_log)
+            except TimeoutError:
+                self._warn_of_traces("another program is reading it")
 
     def close(self) -> None:
-        self._pool.close()
+        self._pool.leave(self)
+
+    def _begin(self, write: bool) -> tuple[sqlite3.Connection, AbstractContextManager[object]]:
+        """A connection in a transaction, and the context that ends the transaction and returns the connection."""
+        with ExitStack() as stack:
+            connection = stack.enter_context(self._pool.connection(self))
+            stack.enter_context(connection)
+            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            if not write:  # take the snapshot now, so that no later statement can meet a lock
+                connection.execute("PRAGMA schema_version").fetchall()
+            return connection, stack.pop_all()
+
+    def _execute(self, statement: str) -> list[Any]:
+        """Run a statement that cannot be part of a transaction."""
+        with self._pool.connection(self) as connection:
+            return connection.execute(statement).fetchall()
+
+    def _empty_log(self) -> None:
+        [(is_busy, _, _)] = self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        if is_busy:
+            raise TimeoutError
 
     def _find_file(self, create: bool) -> None:
-        with _creating:
+        # Closing a file drops every lock that the process has on it, so no thread may connect while another creates it.
+        with process_lock:
             if create and not self._path.exists():
                 if not self._path.parent.is_dir():
                     raise StoreError(f"{self.name} cannot be created: its folder does not exist.")
@@ -99,13 +121,16 @@ class SqliteStore(SqlStore):
             raise StoreError(f"{self.name} is not a file.")
 
     def _prepare(self, create: bool) -> None:
-        version = self._inspect()
+        if self._pool.is_connected:  # the file was checked when it was first opened
+            with self.transaction(write=False) as db:
+                if self._version(db) == len(MIGRATIONS):
+                    return
+        version = _when_unlocked(self._inspect)
         if not version:
             if not create:
                 raise StoreError(f"{self.name} is empty: nothing has been stored in it.")
             self._path.chmod(_OWNER_ONLY)  # someone else may have made the empty file
-        with self._pool.connection() as connection:
-            _use_write_ahead_log(connection)
+        _when_unlocked(partial(self._execute, "PRAGMA journal_mode = WAL"))
         if version < len(MIGRATIONS):
             with self.transaction(write=True) as db:
                 for migration in MIGRATIONS[self._version(db) :]:  # another process may have been first
@@ -117,7 +142,7 @@ class SqliteStore(SqlStore):
         """The file's version, found without changing it."""
         # On closing, a writable connection would merge a log that it found; a read-only one would leave a new log.
         has_log = Path(f"{self._path}-wal").exists()
-        with closing(_connect(self._path, "ro" if has_log else "rw")) as connection:
+        with self._pool.slot(self), closing(_connect(self._path, "ro" if has_log else "rw")) as connection:
             connection.execute("BEGIN")
             db = _SqliteTransaction(connection)
             version = self._version(db)
@@ -143,11 +168,13 @@ class SqliteStore(SqlStore):
         return StoreError(f"{self.name} is not a ctxfold store. It was left as it is.")
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError, OverflowError) as error:
-            raise self._explain(error) from error
+    def _call(self) -> Iterator[None]:
+        """Give the block one deadline, and turn its failures into StoreError."""
+        with deadline.shared_deadline():
+            try:
+                yield
+            except (sqlite3.Error, OSError, OverflowError) as error:
+                raise self._explain(error) from error
 
     def _explain(self, error: Exception) -> StoreError:
         match _code(error):
@@ -159,8 +186,8 @@ class SqliteStore(SqlStore):
                 cause = "cannot be written: the disk is full. What was stored before is intact"
             case sqlite3.SQLITE_IOERR:
                 cause = f"cannot be used ({error}): the disk may be full, over a quota or failing"
-            case sqlite3.SQLITE_BUSY:
-                cause = f"has been locked by another program for {PATIENCE} seconds"
+            case _ if isinstance(error, TimeoutError):
+                cause = f"has been locked by another program or thread for {deadline.limit():g} seconds"
             case sqlite3.SQLITE_READONLY | sqlite3.SQLITE_CANTOPEN:
                 cause = f"cannot be used ({error}): this user must be able to write to it and to its folder"
             case _ if "decode to UTF-8" in str(error):  # the rest of this message quotes the stored text
@@ -221,7 +248,7 @@ class _SqliteTransaction(Transaction):
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        f"{path.as_uri()}?mode={mode}", uri=True, timeout=PATIENCE, isolation_level=None, check_same_thread=False
+        f"{path.as_uri()}?mode={mode}", uri=True, timeout=_TRY_SECONDS, isolation_level=None, check_same_thread=False
     )
     try:
         # NORMAL survives any crash of the process. A power cut may lose the last commits, but not the file.
@@ -232,17 +259,22 @@ def _connect(path: Path, mode: str) -> sqlite3.Connection:
     return connection
 
 
-def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """When several processes switch at once, SQLite fails all but one at once, where elsewhere it would wait."""
-    deadline = time.monotonic() + PATIENCE
+def _is_idle(connection: sqlite3.Connection) -> bool:
+    return not connection.in_transaction
+
+
+def _when_unlocked(attempt: Callable[[], T]) -> T:
+    """Repeat an attempt while it meets a lock. Raises TimeoutError at the deadline."""
     while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(_RETRY_PAUSE)
+        with deadline.waiting():
+            try:
+                return attempt()
+            except (sqlite3.OperationalError, TimeoutError) as error:
+                if not isinstance(error, TimeoutError) and _code(error) != sqlite3.SQLITE_BUSY:
+                    raise
+            time.sleep(_RETRY_PAUSE)  # some statements fail at once, without SQLite's own wait
+        if deadline.expired():
+            raise TimeoutError
 
 
 def _code(error: Exception) -> int:
