@@ -9,7 +9,7 @@ import click
 
 import ctxfold
 from ctxfold.cli import main
-from ctxfold.core.recall_tool import RecallTool
+from ctxfold.core import RecallTool
 from ctxfold.integrations import langchain, openai_agents, pydantic_ai
 from ctxfold.proxy.apis import _ROUTES
 from ctxfold.settings import Settings

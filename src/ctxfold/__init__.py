@@ -8,8 +8,8 @@ from ctxfold.errors import BudgetError, ConfigError, CtxfoldError, InputError, R
 # Loaded when first used, so that the command line starts quickly.
 _HOMES = {
     "Conversation": "conversation",
-    "Hit": "core.search",
-    "Pin": "core.driver",
+    "Hit": "core",
+    "Pin": "core",
     "Report": "report",
     "Result": "report",
     "ToolOutput": "reducers.output",
@@ -18,8 +18,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from ctxfold.conversation import Conversation, fit
-    from ctxfold.core.driver import Pin
-    from ctxfold.core.search import Hit
+    from ctxfold.core import Hit, Pin
     from ctxfold.reducers.output import ToolOutput
     from ctxfold.report import Report, Result
 else:

@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from functools import partial
 from typing import Any, Self
 
-from ctxfold.core.driver import Driver, Pin
-from ctxfold.core.recall_tool import RecallTool
-from ctxfold.core.search import Hit
+from ctxfold.core import FitRequest, Hit, OpenConversation, Pin, RecallTool
 from ctxfold.errors import ConfigError, InputError, StoreError
 from ctxfold.report import Result
 from ctxfold.settings.loading import load_settings
 from ctxfold.stores import open_store
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
-
-logger = logging.getLogger("ctxfold")
 
 
 class Conversation:
@@ -30,15 +24,12 @@ class Conversation:
     """
 
     def __init__(self, id: str | None = None, *, config: Config | None = None, **settings: Any) -> None:
-        if id is not None and (not isinstance(id, str) or not id):
-            raise ConfigError(f"a conversation's id must be text that is not empty, not {id!r}")
-        self.id: str = id or uuid.uuid4().hex
+        self.id: str = uuid.uuid4().hex if id is None else checked_id(id)
         loaded = load_settings(config, **settings)
-        self._warned: set[str] = set()
         self._store = open_store(loaded.store)
-        self._open: Driver | None = None
+        self._open: OpenConversation | None = None
         try:
-            self._open = Driver(self._store.conversation(loaded.namespace, self.id), loaded, self._warn)
+            self._open = OpenConversation(self._store, self.id, loaded)
         except BaseException:
             self._store.close()
             raise
@@ -58,9 +49,7 @@ class Conversation:
         `usage` is that of the last reply, and corrects the token estimate. `compacted` says that the caller has
         replaced earlier messages by its own summary, so that they stay recallable and do not count as edited away.
         """
-        return self._driver.fit(
-            messages, system=system, tools=tools, documents=documents, usage=usage, compacted=compacted
-        )
+        return self._core.fit(FitRequest(messages, system, tools, documents, usage, compacted)).result
 
     async def afit(
         self,
@@ -75,18 +64,16 @@ class Conversation:
         """`fit`, without blocking the event loop."""
         import asyncio  # a tenth of the time of importing ctxfold, and loaded already wherever this runs
 
-        fit = partial(self._driver.fit, loop=asyncio.get_running_loop())
-        return await asyncio.to_thread(
-            fit, messages, system=system, tools=tools, documents=documents, usage=usage, compacted=compacted
-        )
+        request = FitRequest(messages, system, tools, documents, usage, compacted, loop=asyncio.get_running_loop())
+        return (await asyncio.to_thread(self._core.fit, request)).result
 
     def append(self, message: Any, *, at: datetime | str | None = None) -> None:
         """Add a message, for callers who keep no history of their own. `at` is when it was said."""
-        self._driver.append(message, _time(at))
+        self._core.append(message, _time(at))
 
     def fold(self) -> None:
         """Fold at the next fit, whatever the trigger says."""
-        self._driver.fold()
+        self._core.fold_at_next_fit()
 
     def search(self, query: str, limit: int = 5, *, progress: Callable[[int, int], None] | None = None) -> list[Hit]:
         """The passages that best match, from all of the history. `progress(done, total)` follows long indexing."""
@@ -94,32 +81,33 @@ class Conversation:
             raise InputError(f"a query must be text, not {type(query).__name__}")
         if not isinstance(limit, int) or limit < 0:
             raise InputError(f"limit must be a whole number, 0 or more, not {limit!r}")
-        return self._driver.search(query, limit, progress)
+        return self._core.search(query, limit, progress)
 
     def expand(self, ref: str) -> str:
         """The original that a ref names."""
-        return self._driver.expand(ref)
+        return self._core.expand(ref)
 
     @property
     def recall_tool(self) -> RecallTool:
         """A tool by which the model searches this conversation and reads originals."""
-        return self._driver.recall_tool()
+        return self._core.recall_tool()
 
     def pin(self, text: str) -> Pin:
         """Add a standing instruction, which every request then carries word for word."""
-        return self._driver.pin(text)
+        return self._core.pin(text)
 
     @property
     def pins(self) -> list[Pin]:
         """The standing instructions in force, given or detected, oldest first."""
-        return self._driver.pins()
+        return self._core.pins()
 
     def unpin(self, ref: str) -> None:
-        self._driver.unpin(ref)
+        """Take back a standing instruction, given or detected."""
+        self._core.unpin(ref)
 
     def delete(self) -> bool:
         """Remove the conversation from its store, index and vectors included. False if there was none."""
-        return self._driver.delete()
+        return self._core.delete()
 
     def close(self) -> None:
         if self._open:
@@ -134,16 +122,20 @@ class Conversation:
         self.close()
 
     @property
-    def _driver(self) -> Driver:
+    def _core(self) -> OpenConversation:
         if self._open is None:
             raise StoreError(f"conversation {self.id!r} is closed")
         return self._open
 
-    def _warn(self, warning: str) -> None:
-        """Each report has its own warnings; the log gets each one once."""
-        if warning not in self._warned:
-            self._warned.add(warning)
-            logger.warning("%s", warning)
+
+class BorrowedConversation(Conversation):
+    """The public interface to a conversation that something else has opened, and will close."""
+
+    def __init__(self, id: str, core: OpenConversation) -> None:
+        self.id, self._open = id, core
+
+    def close(self) -> None:
+        """Does nothing, since others may still be using the conversation."""
 
 
 def fit(
@@ -160,6 +152,12 @@ def fit(
         raise InputError("messages must be a list of messages, not None")
     with Conversation(config=config, **settings) as conversation:
         return conversation.fit(messages, system=system, tools=tools, documents=documents)
+
+
+def checked_id(id: object) -> str:
+    if not isinstance(id, str) or not id:
+        raise ConfigError(f"a conversation's id must be text that is not empty, not {id!r}")
+    return id
 
 
 def _time(at: datetime | str | None) -> datetime | None:

@@ -3,7 +3,7 @@ from itertools import pairwise
 import pytest
 
 from ctxfold import Conversation
-from ctxfold.core.recall_tool import RecallTool
+from ctxfold.core import RecallTool
 from tests.chats import prose
 from tests.openclaw import claw
 from tests.openclaw.claw import (

@@ -12,8 +12,8 @@ import pytest
 from click.testing import CliRunner
 
 from ctxfold.cli import main
-from ctxfold.proxy import chats
-from ctxfold.proxy.chats import Chat
+from ctxfold.core import OpenConversation
+from ctxfold.proxy import app
 from ctxfold.stores import open_store
 from tests.chats import assistant, small_talk, user
 from tests.postgres import postgres_url  # noqa: F401
@@ -162,7 +162,7 @@ def test_retention_removes_conversations_and_the_proxys_own_records(proxy, provi
 
 
 def test_a_conversation_that_left_the_memory_goes_on_as_before(proxy, provider, monkeypatch):
-    monkeypatch.setattr(chats, "MOST_CHATS", 2)
+    monkeypatch.setattr(app, "MOST_OPEN", 2)
     url = proxy(budget=1500)
     for name in "abcd":
         post(url, LONG, headers={"x-ctxfold-id": name})
@@ -173,13 +173,13 @@ def test_a_conversation_that_left_the_memory_goes_on_as_before(proxy, provider, 
 
 
 def test_a_slow_fold_and_its_queue_hold_up_no_other_conversation(proxy, monkeypatch):
-    url, release, fit = proxy(budget=1000), threading.Event(), Chat.fit
+    url, release, fit = proxy(budget=1000), threading.Event(), OpenConversation.fit
 
-    def slow_fit(self, messages, **keywords):
-        assert messages[0] != user("Slow") or release.wait(120)
-        return fit(self, messages, **keywords)
+    def slow_fit(self, request):
+        assert request.messages[0] != user("Slow") or release.wait(120)
+        return fit(self, request)
 
-    monkeypatch.setattr(Chat, "fit", slow_fit)
+    monkeypatch.setattr(OpenConversation, "fit", slow_fit)
     with ThreadPoolExecutor(45) as pool:  # more than the proxy has threads
         waiting = [pool.submit(post, url, [user("Slow")], headers={"x-ctxfold-id": "slow"}) for _ in range(45)]
         eventually(lambda: "ctxfold_requests_in_flight 45.0" in http.get(f"{url}/metrics").text)

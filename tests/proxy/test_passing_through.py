@@ -8,8 +8,8 @@ import httpx
 import pytest
 from starlette.responses import JSONResponse, Response
 
+from ctxfold.core import OpenConversation
 from ctxfold.errors import ConfigError
-from ctxfold.proxy.chats import Chat
 from ctxfold.proxy.upstream import parse_upstream
 from tests.chats import prose, small_talk, user
 from tests.proxy.clients import APIS, http, post
@@ -121,7 +121,7 @@ def test_when_folding_fails_the_request_goes_on_unchanged_and_the_log_has_no_tex
     url = proxy(budget=200)
     too_large = [{"role": "system", "content": "private " * 500}, user("Hi")]
     assert post(url, too_large).is_success
-    monkeypatch.setattr(Chat, "fit", lambda *arguments, **keywords: {}["private"])
+    monkeypatch.setattr(OpenConversation, "fit", lambda *arguments, **keywords: {}["private"])
     assert post(url, LONG).is_success
 
     assert [seen.messages for seen in provider.seen] == [too_large, LONG]

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from starlette.responses import JSONResponse
 
-from ctxfold.proxy import lessons
+from ctxfold.proxy import learned_limits
 from ctxfold.proxy.overflow import Overflow, read_overflow
 from ctxfold.stores import open_store
 from tests.chats import assistant, prose, small_talk, user
@@ -96,7 +96,7 @@ def test_a_limit_is_learned_for_one_model_and_one_key_and_for_a_while(proxy, pro
     provider.window = 50_000
     post(url, LONG, model="larger")
     post(url, LONG, headers={"x-api-key": "another"})
-    monkeypatch.setattr(lessons, "LESSON_SECONDS", -1)
+    monkeypatch.setattr(learned_limits, "VALID_SECONDS", -1)
     post(url, LONG)
     assert [seen.messages == LONG for seen in provider.seen] == [True, False, True, True, True]
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from ctxfold.core import OpenConversation
 from ctxfold.errors import StoreError
-from ctxfold.proxy.chats import Chat
 from ctxfold.proxy.turn import MOST_RECALL_ROUNDS
 from ctxfold.settings import RECALL_TOOL
 from tests.chats import assistant, prose, small_talk, user
@@ -117,7 +117,7 @@ def test_a_lookup_that_fails_does_not_fail_the_request(proxy, provider, monkeypa
         raise StoreError("the disk is full")
 
     def script(seen):
-        monkeypatch.setattr(Chat, "fit", fail)
+        monkeypatch.setattr(OpenConversation, "fit", fail)
         return Say("Sorry.") if "cannot be read" in seen.last else Say(calls=[LOOK])
 
     provider.script = script

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 import shlex
+import uuid
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +50,9 @@ def command(
     and Assistant:. The result goes to standard output as JSON, in the shape that came in, and a table of what was
     saved and kept goes to standard error.
     """
-    from ctxfold.conversation import Conversation
+    from ctxfold.conversation import checked_id
+    from ctxfold.core import FitRequest, OpenConversation
+    from ctxfold.stores import open_store
 
     if (file is None) == (example is None):
         raise click.UsageError("Give one history: a FILE, - for standard input, or --example en.")
@@ -58,12 +62,17 @@ def command(
         _check_report_file(Path(report_file), [source, settings.get("config"), loaded.store])
     history = read_input(source)
     inferred = {"model": loaded.model or history.model, "format": loaded.format or history.format}
-    with unlogged(), Conversation(conversation_id, **settings | inferred) as chat:
-        chat._driver.progress = None if quiet else Progress("Indexing")
-        if force:
-            chat.fold()
+    id = uuid.uuid4().hex if conversation_id is None else checked_id(conversation_id)
+    request = FitRequest(
+        history.messages, history.system, history.tools, progress=None if quiet else Progress("Indexing")
+    )
+    with (
+        unlogged(),
+        closing(open_store(loaded.store)) as store,
+        closing(OpenConversation(store, id, load_settings(**settings | inferred))) as chat,
+    ):
         try:
-            result = chat.fit(history.messages, system=history.system, tools=history.tools)
+            result = (chat.fold_deeper if force else chat.fit)(request).result
         except (InputError, BudgetError) as error:
             raise InputError(f"{history.name if example is None else f'example {example}'}: {error}") from None
         warnings = [*history.warnings, *result.report.warnings]
@@ -75,7 +84,7 @@ def command(
         fitted = history.reshape(result.messages, system=result.system, tools=result.tools)
         say("\n".join(as_json(line, indent=None) for line in fitted) if history.is_lines else as_json(fitted))
         if not quiet:
-            note(table(_rows(result.report, chat.id, loaded)))
+            note(table(_rows(result.report, id, loaded)))
     warn(warnings)
 
 

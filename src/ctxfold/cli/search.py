@@ -13,7 +13,7 @@ from ctxfold.cli.terminal import Progress, as_json, note, one_line, printable, s
 from ctxfold.errors import InputError
 
 if TYPE_CHECKING:
-    from ctxfold.core.search import Hit
+    from ctxfold.core import Hit
 
 
 @click.command("search")

@@ -1,1 +1,30 @@
-"""The one place where store, models and planner meet."""
+"""The one place where store, models and planner meet.
+
+Every way in uses the names below, and imports no module of this package. Start reading at `OpenConversation.fit`.
+"""
+
+from ctxfold.core.cache import ConversationCache
+from ctxfold.core.fit_request import FitRequest, Fitted
+from ctxfold.core.intake import is_system
+from ctxfold.core.journal import read_log
+from ctxfold.core.open_conversation import OpenConversation, log_once
+from ctxfold.core.pins import Pin
+from ctxfold.core.recall_tool import FULL_ANSWER_BUDGET, RecallTool
+from ctxfold.core.search import Hit
+from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget
+
+__all__ = [
+    "DEFAULT_BUDGET",
+    "FULL_ANSWER_BUDGET",
+    "ConversationCache",
+    "FitRequest",
+    "Fitted",
+    "Hit",
+    "OpenConversation",
+    "Pin",
+    "RecallTool",
+    "is_system",
+    "log_once",
+    "read_log",
+    "stated_budget",
+]

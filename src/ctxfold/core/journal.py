@@ -7,9 +7,14 @@ from collections.abc import Sequence
 import msgspec
 
 from ctxfold.errors import StoreError
+from ctxfold.formats.reader import reader_for
 from ctxfold.history.log import Log, MessageReader
 from ctxfold.history.records import Record, decode, encode
 from ctxfold.stores.base import DeletedError, StoredConversation
+
+
+class WriteConflictError(Exception):
+    """Someone else wrote first, and nothing was stored. Catch up and decide again."""
 
 
 class Journal:
@@ -34,8 +39,12 @@ class Journal:
             self._seen += len(unread)
         return self.log
 
-    def write(self, records: Sequence[Record]) -> bool:
-        """False if someone else wrote first. Then nothing is stored: catch up and decide again."""
+    def write(self, records: Sequence[Record]) -> None:
+        if not self.try_write(records):
+            raise WriteConflictError
+
+    def try_write(self, records: Sequence[Record]) -> bool:
+        """Stores the records and applies them to the log. False if someone else wrote first."""
         if not records:
             return True
         try:
@@ -49,4 +58,10 @@ class Journal:
         return True
 
     def forget(self) -> None:
+        """Empties the log, so that the next `catch_up` reads everything."""
         self.log, self._seen = Log(self.log.reader), 0
+
+
+def read_log(stored: StoredConversation) -> Log:
+    """The log of a stored conversation as it is now."""
+    return Journal(stored, reader_for(None)).catch_up()

@@ -14,13 +14,18 @@ from ctxfold.folding import wording
 from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget
 from ctxfold.formats.catalog import model_facts
 from ctxfold.history import Json
+from ctxfold.history.log import Log
+from ctxfold.history.records import Fold
 from ctxfold.settings import RECALL_TOOL, Settings
 from ctxfold.text.tokens import MOST_CHARACTERS_PER_TOKEN, tokenizer
 
 # An answer is sent at the full price and must not bring on a fold by itself.
 ANSWER_SHARE, LEAST_ANSWER_TOKENS, MOST_ANSWER_TOKENS = 0.12, 150, 4000
-FRAME_TOKENS = 50
+FULL_ANSWER_BUDGET = int(MOST_ANSWER_TOKENS / ANSWER_SHARE)  # the least budget at which answers are their longest
+WRAPPER_TOKENS = 50  # the tags and the line that introduce an answer
 LEAST_HIT_TOKENS, MOST_HITS = 60, 8
+# A hit that the model sees already counts for less. Spare hits are fetched, to take the place of those that sink.
+IN_VIEW_WEIGHT, SPARE_HITS = 0.8, 8
 
 _DESCRIPTION = (
     "Look up earlier parts of this conversation that are shortened or no longer shown. "
@@ -49,7 +54,7 @@ class RecallTool:
         facts = model_facts(settings.model, settings.format)
         self._tokenizer = tokenizer(facts.vocabulary)
         share = int((stated_budget(settings, facts) or DEFAULT_BUDGET) * ANSWER_SHARE)
-        self._room = min(max(share, LEAST_ANSWER_TOKENS), MOST_ANSWER_TOKENS) - FRAME_TOKENS
+        self._room = min(max(share, LEAST_ANSWER_TOKENS), MOST_ANSWER_TOKENS) - WRAPPER_TOKENS
 
     @classmethod
     def definition(cls, format: str) -> Json:
@@ -112,6 +117,17 @@ class RecallTool:
             yield start, end
             if (start := end) == len(text):
                 return
+
+
+def folded_first(hits: Sequence[Hit], log: Log) -> list[Hit]:
+    """The hits ranked for the model. The question that it is answering often matches best, and goes last."""
+    fold = next((fold for fold in reversed(log.folds) if not fold.anchor or log.on_line(fold.anchor)), Fold())
+    reduced = {short.entry for short in (*log.fresh.values(), *fold.shortened)}
+    whole = {log.entry(number).ref for number in {*fold.kept, *log.line[fold.cut :]} - reduced}
+    weights = dict.fromkeys(whole, IN_VIEW_WEIGHT)
+    if request := log.request_at(log.last):
+        weights[request.ref] = 0
+    return sorted(hits, key=lambda hit: -hit.score * weights.get(hit.ref.partition(".")[0], 1))
 
 
 def _read(arguments: str | Mapping[str, Any]) -> tuple[str, str, int]:

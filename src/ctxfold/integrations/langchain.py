@@ -20,7 +20,7 @@ except ImportError as error:
     raise missing_extra("langchain", "FoldMiddleware") from error
 
 from ctxfold.conversation import Config
-from ctxfold.core.recall_tool import RecallTool
+from ctxfold.core import RecallTool
 from ctxfold.history import Json
 from ctxfold.integrations._adapter import Adapter
 from ctxfold.integrations._conversations import MAX_OPEN, Request

@@ -34,11 +34,11 @@ try:
 except ImportError as error:
     raise missing_extra("openai-agents", "FoldFilter") from error
 
-from ctxfold.core.recall_tool import RecallTool
+from ctxfold.core import RecallTool
 from ctxfold.formats import plain
 from ctxfold.history import Json
 from ctxfold.integrations._adapter import Adapter
-from ctxfold.integrations._conversations import Conversations, OpenConversation, Request
+from ctxfold.integrations._conversations import AgentConversation, Conversations, Request
 from ctxfold.integrations._transcript import as_json
 
 __all__ = ["FoldFilter"]
@@ -66,7 +66,7 @@ class _Unbilled:
 
 _current_call: ContextVar[_Call | None] = ContextVar("ctxfold_call", default=None)
 _run_of_span: weakref.WeakKeyDictionary[object, RunContextWrapper[Any]] = weakref.WeakKeyDictionary()
-_last_call: weakref.WeakKeyDictionary[OpenConversation, _Unbilled] = weakref.WeakKeyDictionary()
+_last_call: weakref.WeakKeyDictionary[AgentConversation, _Unbilled] = weakref.WeakKeyDictionary()
 
 
 class FoldFilter(Adapter):
@@ -129,7 +129,7 @@ async def _recall(context: ToolContext[Any], arguments: str) -> str:
     return await asyncio.to_thread(call.conversations.recall, call.request, arguments)
 
 
-def _learn(request: Request, conversation: OpenConversation) -> None:
+def _learn(request: Request, conversation: AgentConversation) -> None:
     """From the call before this one, whose usage has come in since."""
     if (last := _last_call.get(conversation)) is None:
         return

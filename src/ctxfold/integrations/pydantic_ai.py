@@ -18,11 +18,11 @@ except ImportError as error:
     raise missing_extra("pydantic-ai", "FoldCapability") from error
 
 from ctxfold.conversation import Config
-from ctxfold.core.recall_tool import RecallTool
+from ctxfold.core import RecallTool
 from ctxfold.formats import FORMATS
 from ctxfold.history import Json
 from ctxfold.integrations._adapter import Adapter
-from ctxfold.integrations._conversations import MAX_OPEN, OpenConversation, Request
+from ctxfold.integrations._conversations import MAX_OPEN, AgentConversation, Request
 from ctxfold.integrations._pydantic_ai_messages import History
 from ctxfold.integrations._transcript import as_json
 
@@ -40,7 +40,7 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
     ) -> None:
         super().__init__(max_open=max_open, config=config, **settings)
         self._offers_recall = recall_tool
-        self._last: tuple[OpenConversation, Request] | None = None  # set only on the copy that each run has
+        self._last: tuple[AgentConversation, Request] | None = None  # set only on the copy that each run has
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         return copy.copy(self)

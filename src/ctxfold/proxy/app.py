@@ -16,11 +16,11 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.routing import Router
 from starlette.types import Receive, Scope, Send
 
+from ctxfold.core import ConversationCache
 from ctxfold.errors import StoreError
 from ctxfold.proxy import guard
 from ctxfold.proxy.apis import Route, route_of
 from ctxfold.proxy.apis.chat import ChatCompletions
-from ctxfold.proxy.chats import Chats
 from ctxfold.proxy.exchange import Downstream, Exchange, Services
 from ctxfold.proxy.guard import RefusalError
 from ctxfold.proxy.options import Options
@@ -30,6 +30,8 @@ from ctxfold.proxy.upstream import Upstream, as_refusal
 from ctxfold.proxy.wire import as_event, dump
 from ctxfold.stores import open_store
 
+MOST_OPEN = 1024  # conversations in memory; one that has left it is read from the store again
+MOST_OPEN_BYTES = 128 << 20  # of their requests; in memory they take several times as much
 IDLE_SECONDS = 3600  # after which a conversation leaves the memory
 SWEEP_SECONDS = 600
 THREADS_WITH_MODELS = 256  # a request holds one while it waits for a summary or for vectors
@@ -43,8 +45,8 @@ class Proxy:
     def __init__(self, options: Options) -> None:
         upstream, store = Upstream(options), open_store(options.settings.store)
         self._options = options
-        self._services = Services(options, store, Chats(store), upstream)
-        self._telemetry = Telemetry(self._services.chats.__len__)
+        self._services = Services(options, store, ConversationCache(MOST_OPEN, MOST_OPEN_BYTES), upstream)
+        self._telemetry = Telemetry(self._services.conversations.__len__)
         self._lifespan = Router(lifespan=self._running).lifespan
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -105,7 +107,7 @@ class Proxy:
                 tasks.cancel_scope.cancel()
         finally:
             await services.upstream.close()
-            await services.chats.evict(unused_for=0)
+            await run_sync(services.conversations.close)
             services.store.close()
 
     async def _sweep(self) -> None:
@@ -113,7 +115,7 @@ class Proxy:
         retention = self._options.retention or (MEMORY_RETENTION if in_memory else None)
         seconds = retention.total_seconds() if retention else float("inf")
         while True:
-            await self._services.chats.evict(unused_for=min(IDLE_SECONDS, seconds))
+            await run_sync(self._services.conversations.evict, min(IDLE_SECONDS, seconds))
             try:
                 if retention:
                     await run_sync(self._services.store.prune, datetime.now(UTC) - retention)

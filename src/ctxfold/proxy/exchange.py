@@ -1,11 +1,12 @@
-"""One request's means: its client, its call to the upstream, and its conversation."""
+"""Connects one request with its client, the upstream and its conversation."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, closing
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, field
+from weakref import WeakValueDictionary
 
 import anyio
 import httpx
@@ -13,27 +14,29 @@ from anyio.to_thread import run_sync
 from starlette.requests import Request
 from starlette.types import Send
 
+from ctxfold.core import ConversationCache, OpenConversation, log_once
 from ctxfold.proxy import wire
 from ctxfold.proxy.apis import Route
 from ctxfold.proxy.callers import caller_of
-from ctxfold.proxy.chats import Chat, Chats, Seat
 from ctxfold.proxy.guard import decompressed
 from ctxfold.proxy.options import Options
-from ctxfold.proxy.scratch import ScratchConversation
 from ctxfold.proxy.telemetry import Line, describe
 from ctxfold.proxy.turn import Turn
 from ctxfold.proxy.upstream import RawHeaders, Upstream, end_to_end
 from ctxfold.stores.base import Store
 
-OF_THE_BYTES = (b"content-length", b"content-encoding", b"content-md5", b"content-digest")
+# They describe the bytes of a body, and are wrong once it has been decoded or changed.
+BODY_HEADERS = (b"content-length", b"content-encoding", b"content-md5", b"content-digest")
 
 
 @dataclass(frozen=True, slots=True)
 class Services:
     options: Options
     store: Store
-    chats: Chats
+    conversations: ConversationCache[OpenConversation]
     upstream: Upstream
+    # A conversation's requests wait here for each other, where waiting takes no thread.
+    queues: WeakValueDictionary[tuple[str, str], anyio.Lock] = field(default_factory=WeakValueDictionary)
 
 
 class Downstream:
@@ -81,7 +84,7 @@ class Exchange:
 
     def send(self, turn: Turn) -> AbstractAsyncContextManager[httpx.Response]:
         """The body goes uncompressed, and so should the reply, to be read as it comes."""
-        dropped = (*OF_THE_BYTES, b"accept-encoding")
+        dropped = (*BODY_HEADERS, b"accept-encoding")
         headers = [*self._services.upstream.headers_for(self._request, dropped), (b"accept-encoding", b"identity")]
         if self.line.retries or turn.rounds:  # a different request must not get the stored reply to the first
             headers = [(name, value) for name, value in headers if name != b"idempotency-key"]
@@ -110,31 +113,27 @@ class Exchange:
         self.line.namespace, self.line.conversation = turn.caller.namespace, turn.conversation
         return turn
 
-    async def work(self, turn: Turn, step: Callable[[Chat], None]) -> bool:
+    async def work(self, turn: Turn, step: Callable[[OpenConversation], None]) -> bool:
         """Runs a step on the turn's conversation. A failure is noted, and never fails the request."""
         services, key, started = self._services, (turn.caller.namespace, turn.conversation), time.monotonic()
 
-        def on_scratch() -> None:
-            with closing(Chat(ScratchConversation(services.store.conversation(*key)), turn.settings)) as chat:
+        def open() -> OpenConversation:
+            return OpenConversation(services.store, turn.conversation, turn.settings, warn=log_once("ctxfold.proxy"))
+
+        def run() -> None:
+            with services.conversations.use(key, open, size=len(turn.original)) as chat:
                 step(chat)
 
-        def in_seat(seat: Seat) -> None:
-            seat.chat = seat.chat or Chat(seat.stored, turn.settings)
-            step(seat.chat)
-
         try:
-            if turn.counts:
-                await run_sync(on_scratch)
-            else:
-                async with services.chats.seat(*key, len(turn.original)) as seat:
-                    await run_sync(in_seat, seat)
+            async with services.queues.setdefault(key, anyio.Lock()):
+                await run_sync(run)
         except Exception as error:
             self._failed(error)
             return False
         finally:
             self.line.fit_seconds += time.monotonic() - started
-        if turn.result and not turn.counts:
-            report, line = turn.result.report, self.line
+        if turn.fitted and not turn.counts:
+            report, line = turn.fitted.result.report, self.line
             line.tokens_before, line.tokens_after = report.tokens_before, report.tokens_after
             line.action = "failed" if line.error else "folded" if turn.folded else "kept"
         return True

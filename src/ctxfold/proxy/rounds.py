@@ -9,7 +9,7 @@ import httpx
 from ctxfold.formats.catalog import input_tokens
 from ctxfold.history import Json
 from ctxfold.proxy import wire
-from ctxfold.proxy.exchange import OF_THE_BYTES, Exchange
+from ctxfold.proxy.exchange import BODY_HEADERS, Exchange
 from ctxfold.proxy.overflow import read_overflow, rejects_thinking
 from ctxfold.proxy.turn import MOST_RECALL_ROUNDS, Turn
 from ctxfold.proxy.upstream import RawHeaders, end_to_end
@@ -26,7 +26,7 @@ class Rounds:
         self._splice = turn.api.splice(hides=turn.hides)
         self._replies: list[Json] = []
         self._overflows = 0
-        self._unsigned = False
+        self._dropped_thinking = False
 
     async def run(self) -> None:
         again = True
@@ -36,14 +36,14 @@ class Rounds:
 
     async def _take(self, response: httpx.Response) -> bool:
         if self._turn.counts:
-            await self._exchange.relay(response, self._report())
+            await self._exchange.relay(response, self._own_headers())
             return False
         kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         streamed = response.is_success and self._turn.streams
         if (response.is_success and kind == "text/event-stream") or (streamed and not kind):
             return await self._take_stream(response)
         if streamed and kind != "application/json" and not self._client.started:  # no stream that we can read
-            await self._exchange.relay(response, self._report())
+            await self._exchange.relay(response, self._own_headers())
             return False
         return await self._take_body(response)
 
@@ -51,11 +51,11 @@ class Rounds:
         turn, content = self._turn, await response.aread()
         reply = wire.load_object(content) or {}
         if not response.is_success or reply.get("error"):
-            if await self._mend(response.status_code, _error_in(reply) or content):
+            if await self._prepare_retry(response.status_code, _error_in(reply) or content):
                 return True
         elif reply and not self._client.started:
             self._replies.append(reply)
-            if await self._settle(reply, cut_short=turn.api.is_cut_short(reply)):
+            if await self._act_on_reply(reply, cut_short=turn.api.is_cut_short(reply)):
                 return True
             if turn.hides and (joined := turn.api.joined(self._replies)) != reply:
                 content = wire.dump(joined)
@@ -79,20 +79,20 @@ class Rounds:
             for event in splitter.feed(chunk):
                 data = wire.load_object(text := wire.data_of(event))
                 if data and not splice.began and (error := _error_in(data)):
-                    if await self._mend(200, error):
+                    if await self._prepare_retry(200, error):
                         await self._client.write(b"".join(shown))
                         splice.usage = {}
                         return True
-                    splice.began = True  # the client gets this error, and so no later one is mended
+                    splice.began = True  # the client gets this error, and so no later one is retried
                 event = self._shown(event, text, data)
                 if splice.ended and again is None:  # first, since the client's next request may follow at once
                     await self._client.write(b"".join(shown))
-                    shown, again = [], await self._settle(splice.reply(), cut_short=splice.cut_short)
+                    shown, again = [], await self._act_on_reply(splice.reply(), cut_short=splice.cut_short)
                 shown.append(b"" if again else event)
             await self._client.write(b"".join(shown))
             self._client.answered = again is False
         if again is None:  # some servers send no last event
-            again = await self._settle(splice.reply(), cut_short=splice.cut_short)
+            again = await self._act_on_reply(splice.reply(), cut_short=splice.cut_short)
         if not again:
             await self._client.finish(bytes(splitter.rest))
         return again
@@ -104,27 +104,27 @@ class Rounds:
         shown = self._splice.take(data)
         return event if shown is data else b"" if shown is None else wire.as_event(shown)
 
-    async def _mend(self, status: int, error: bytes) -> bool:
-        """Whether there is now a different request, which may not get this error."""
+    async def _prepare_retry(self, status: int, error: bytes) -> bool:
+        """Changes the request so that it may not get this error again. False if nothing changed."""
         turn, refused = self._turn, self._turn.content
-        if rejects_thinking(status, error) and not self._unsigned:
-            self._unsigned = True
-            await self._exchange.work(turn, turn.unsign)
+        if rejects_thinking(status, error) and not self._dropped_thinking:
+            self._dropped_thinking = True
+            await self._exchange.work(turn, turn.drop_thinking)
         elif (overflow := read_overflow(status, error)) and self._overflows < MOST_OVERFLOW_RETRIES:
             self._overflows += 1
-            await self._exchange.work(turn, lambda chat: turn.deepen(chat, overflow))
+            await self._exchange.work(turn, lambda chat: turn.shorten(chat, overflow))
         if turn.content == refused:
             turn.guess = None
             return False
         self._exchange.line.retries += 1
         return True
 
-    async def _settle(self, reply: Json, *, cut_short: bool) -> bool:
+    async def _act_on_reply(self, reply: Json, *, cut_short: bool) -> bool:
         """Learns from a reply, and answers its recall calls."""
-        turn, measure = self._turn, self._turn.measure
+        turn, fitted = self._turn, self._turn.fitted
         reported = input_tokens(turn.api.usage_of_request(reply))
-        if reported and measure and measure.teaches(reported):
-            await self._exchange.work(turn, lambda chat: chat.calibrate(measure, reported))
+        if reported and fitted and turn.is_as_fitted and fitted.is_corrected_by(reported):
+            await self._exchange.work(turn, lambda chat: chat.learn(reported, fitted))
         if turn.guess:
             await self._exchange.work(turn, lambda chat: turn.confirm_guess())
         if not turn.hides or cut_short or not turn.api.recall_calls(reply):
@@ -138,11 +138,11 @@ class Rounds:
         return not calls_client  # if so, the answers wait in the log for the client's own
 
     def _headers(self, response: httpx.Response) -> RawHeaders:
-        return end_to_end(response.headers.raw, OF_THE_BYTES) + self._report()
+        return end_to_end(response.headers.raw, BODY_HEADERS) + self._own_headers()
 
-    def _report(self) -> RawHeaders:
-        assert self._turn.result
-        report, conversation = self._turn.result.report, self._turn.conversation
+    def _own_headers(self) -> RawHeaders:
+        assert self._turn.fitted
+        report, conversation = self._turn.fitted.result.report, self._turn.conversation
         fields = {"tokens-before": report.tokens_before, "tokens-after": report.tokens_after, "id": conversation}
         return [(f"x-ctxfold-{name}".encode(), quote(str(value)).encode()) for name, value in fields.items() if value]
 

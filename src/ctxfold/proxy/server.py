@@ -10,7 +10,7 @@ import sys
 
 import uvicorn
 
-from ctxfold.core.driver import Driver
+from ctxfold.core import FitRequest, OpenConversation
 from ctxfold.errors import ConfigError
 from ctxfold.formats.catalog import model_facts
 from ctxfold.proxy.app import Proxy
@@ -40,7 +40,7 @@ def serve(options: Options, host: str, port: int, stop_seconds: int) -> None:
     if port and upstream.port == port and upstream.host in ("localhost", "127.0.0.1" if host in _LOCAL else host):
         raise ConfigError("--upstream is this proxy's own address: give the provider's, or another --port")
     # A setting that no conversation can start with would otherwise let every request through unfolded.
-    Driver(open_store(None).conversation("", ""), options.settings, logger.warning).close()
+    OpenConversation(open_store(None), "check", options.settings).close()
     proxy = Proxy(options)
     with _bound(host, port) as listener:
         _log_to_stderr()
@@ -94,8 +94,8 @@ def _log_to_stderr() -> None:
 def _warm_up() -> None:
     """Loads what the first request would wait for. The collector then need not look at it again."""
     model_facts("gpt-4o", None)
-    driver = Driver(open_store(None).conversation("", ""), Settings(budget=1000), logger.warning)
-    driver.fit([{"role": "user", "content": "Always answer briefly. 请简短回答。"}])
-    driver.search("answer 回答", 1)
-    driver.close()
+    chat = OpenConversation(open_store(None), "warm-up", Settings(budget=1000))
+    chat.fit(FitRequest([{"role": "user", "content": "Always answer briefly. 请简短回答。"}]))
+    chat.search("answer 回答", 1)
+    chat.close()
     gc.freeze()

@@ -8,10 +8,8 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-from ctxfold.core.driver import Driver
-from ctxfold.core.journal import Journal
+from ctxfold.core import FitRequest, OpenConversation
 from ctxfold.errors import BudgetError, InputError
-from ctxfold.formats.reader import reader_for
 from ctxfold.history import Json
 from ctxfold.replay.billing import Prices, Terms, Till
 from ctxfold.replay.needs import Need, out_of_view
@@ -67,32 +65,29 @@ class Job:
 
 
 def play(job: Job, advance: Callable[[], None]) -> Run:
-    """The driver is used without its Conversation, which would take a store or a model from CTXFOLD_* variables."""
+    """Fits each step, offline. A `Conversation` would take a store or a summarizer from CTXFOLD_* variables."""
     script = job.script
     offline = replace(job.settings, summarizer=None, embedder=None, store=None, warnings=())
     settings = replace(offline, model=script.model, format=cast(FormatName, script.format))
     recording, audit = script.recording, _Audit(script, Till(job.prices, job.terms), job.with_views)
-    requests, report, fed = [], None, 0
-    with closing(open_store(None)) as store:
-        stored = store.conversation(settings.namespace, "replay")
-        journal = Journal(stored, reader_for(script.model))
-        with closing(Driver(stored, settings, warn=lambda warning: None)) as driver:
-            driver.copies = False
-            for step in script.steps:
-                try:
-                    for index in range(fed, step.end):
-                        _feed(driver, journal, script, index)
-                    result = driver.fit(None, system=recording.system, tools=recording.tools)
-                except BudgetError as error:
-                    requests.append(audit.refused(step, (settings.budget or 0) + error.excess, str(error)))
-                except InputError as error:
-                    raise InputError(f"{script.name}: {error}") from None
-                else:
-                    requests.append(audit.sent(step, result))
-                    report = result.report
-                fed = step.end
-                advance()
-            return Run(requests, report.information_retention if report else None)
+    requests, report, added = [], None, 0
+    request = FitRequest(None, recording.system, recording.tools, copy_messages=False)
+    with closing(OpenConversation(open_store(None), "replay", settings, warn=lambda warning: None)) as chat:
+        for step in script.steps:
+            try:
+                for index in range(added, step.end):
+                    _add_message(chat, script, index)
+                result = chat.fit(request).result
+            except BudgetError as error:
+                requests.append(audit.refused(step, (settings.budget or 0) + error.excess, str(error)))
+            except InputError as error:
+                raise InputError(f"{script.name}: {error}") from None
+            else:
+                requests.append(audit.sent(step, result))
+                report = result.report
+            added = step.end
+            advance()
+        return Run(requests, report.information_retention if report else None)
 
 
 def play_in_full(script: Script, prices: Prices, terms: Terms) -> Run:
@@ -118,12 +113,11 @@ def _whole(tokens: float) -> int:
     return math.ceil(tokens - 1e-6)
 
 
-def _feed(driver: Driver, journal: Journal, script: Script, index: int) -> None:
+def _add_message(chat: OpenConversation, script: Script, index: int) -> None:
     if records := script.recording.records.get(index):
-        journal.catch_up()
-        journal.write(records)
+        chat.append_records(records)
     else:
-        driver.append(script.recording.messages[index], script.recording.time(index))
+        chat.append(script.recording.messages[index], script.recording.time(index))
 
 
 class _Audit:

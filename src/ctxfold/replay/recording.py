@@ -9,9 +9,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from ctxfold.core.journal import Journal
+from ctxfold.core import read_log
 from ctxfold.errors import InputError
-from ctxfold.formats.reader import reader_for
 from ctxfold.history import Json
 from ctxfold.history.records import Attached, Logged, Moved, Pinned, Record, Unpinned, decode
 from ctxfold.inputs import SIZE_LIMIT, parse_input
@@ -74,7 +73,7 @@ def from_file(path: str) -> Recording:
 
 def from_stored(name: str, stored: StoredConversation) -> Recording:
     """The current branch, from its very start, without the folds that were made of it. The store is only read."""
-    log = Journal(stored, reader_for(None)).catch_up()
+    log = read_log(stored)
     if not log.line:
         raise InputError(f"{name}: holds no messages")
     indexes = {number: len(log.opening) + depth for depth, number in enumerate(log.line)}

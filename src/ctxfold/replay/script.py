@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby, takewhile
 
-from ctxfold.core.intake import is_system
+from ctxfold.core import is_system
 from ctxfold.errors import InputError
 from ctxfold.formats import detect, plain
 from ctxfold.formats.reader import PLAIN_FORMAT

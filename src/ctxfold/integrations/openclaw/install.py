@@ -7,7 +7,7 @@ import sys
 from importlib import resources
 from pathlib import Path
 
-from ctxfold.core.recall_tool import RecallTool
+from ctxfold.core import RecallTool
 
 
 def install(folder: Path) -> None:

@@ -32,7 +32,7 @@ MOST_DIGESTS = 16  # for one fold, the newest first
 
 
 class Summarizer:
-    """One for each conversation. All but `interrupt` is called under the driver's lock."""
+    """One for each conversation. All but `interrupt` is called under the conversation's lock."""
 
     def __init__(self, settings: Settings) -> None:
         self._wait = settings.summarizer_wait

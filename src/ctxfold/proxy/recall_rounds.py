@@ -9,16 +9,17 @@ may quote its prompt in a lookup. So their answers end with a *stamp* of the pro
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from ctxfold.core.intake import is_system
+from ctxfold.core import is_system
 from ctxfold.history import Json, Role
 from ctxfold.history.log import Log
 from ctxfold.proxy.apis.base import Api
 from ctxfold.proxy.callers import short_hash
-from ctxfold.proxy.prefixes import quick_digest
+from ctxfold.proxy.history_links import quick_digest
 from ctxfold.settings import RECALL_TOOL
 
 
@@ -28,16 +29,16 @@ def stamp_for(system: object, history: Sequence[Json]) -> str:
 
 
 @dataclass(frozen=True, slots=True)
-class _Detour:
+class _HiddenRound:
     reply: list[Json]
     results: list[Json]
     last: int  # the entry with which it ends
     calls_client: bool  # the same reply also called the client's tools, whose results follow ours
-    answer: str  # the last, with any stamp
+    answer: str  # the text of its last result, with any stamp
 
 
 @dataclass(frozen=True, slots=True)
-class _Way:
+class _Reading:
     """One reading of a client's reply: the messages that it stands for."""
 
     last: int
@@ -45,51 +46,56 @@ class _Way:
     rest: list[Json]
 
 
-class Detours:
+class _RecallRounds:
+    """Finds the hidden rounds in one log."""
+
     def __init__(self, log: Log) -> None:
-        self.log = log
-        self._after: dict[int, list[_Detour]] = {}  # by the entry that they follow
+        self._log: Log = weakref.proxy(log)  # `_by_log` must not keep the log alive
+        self._after: dict[int, list[_HiddenRound]] = {}  # by the entry that they follow
         self._scanned = 0
 
     def restore(self, api: Api, history: Sequence[Json], stamp: str) -> list[Json]:
         self._scan()
         if not self._after:
             return list(history)
-        log = self.log
+        log = self._log
         restored = list(takewhile(is_system, history))
         at: int | None = log.line[log.dropped - 1] if log.dropped else 0
         while at is not None and (index := len(restored)) < len(history):
             if at in self._after and (shown := list(takewhile(api.is_reply, history[index:]))):
                 following = history[index + len(shown) :]
-                way = max(self._ways(api, _Way(at, [], shown), stamp), key=lambda way: self._merit(way, following))
-                restored += way.hidden
-                history, at = [*restored, *way.rest, *following], way.last
+                reading = max(
+                    self._readings(api, _Reading(at, [], shown), stamp),
+                    key=lambda reading: self._preference(reading, following),
+                )
+                restored += reading.hidden
+                history, at = [*restored, *reading.rest, *following], reading.last
             if len(restored) < len(history):
                 restored.append(history[len(restored)])
                 at = self._child(at, restored[-1])
         return [*restored, *history[len(restored) :]]
 
-    def _ways(self, api: Api, way: _Way, stamp: str) -> Iterator[_Way]:
-        """Each try of a request may have had rounds of its own."""
-        yield way
-        for detour in self._after.get(way.last, ()) if way.rest else ():
-            rest = api.after(way.rest, detour.reply)
-            if detour.calls_client is not bool(rest) and detour.answer.endswith(stamp):
-                hidden = [*way.hidden, *detour.reply, *detour.results]
-                yield from self._ways(api, _Way(detour.last, hidden, rest), stamp)
+    def _readings(self, api: Api, reading: _Reading, stamp: str) -> Iterator[_Reading]:
+        """This reading and all that continue it. Each try of a request may have had rounds of its own."""
+        yield reading
+        for hidden_round in self._after.get(reading.last, ()) if reading.rest else ():
+            rest = api.after(reading.rest, hidden_round.reply)
+            if hidden_round.calls_client is not bool(rest) and hidden_round.answer.endswith(stamp):
+                hidden = [*reading.hidden, *hidden_round.reply, *hidden_round.results]
+                yield from self._readings(api, _Reading(hidden_round.last, hidden, rest), stamp)
 
-    def _merit(self, way: _Way, following: Sequence[Json]) -> tuple[int, bool, int]:
-        """The way that this history took before; for a new reply, that of the latest try."""
-        known: int | None = way.last
-        for message in (*way.rest, *following[:1]):
+    def _preference(self, reading: _Reading, following: Sequence[Json]) -> tuple[int, bool, int]:
+        """Ranks first the reading that this history had before, and for a new reply that of the latest try."""
+        known: int | None = reading.last
+        for message in (*reading.rest, *following[:1]):
             known = known and self._child(known, message)
-        return known or 0, way.last == self.log.last, way.last
+        return known or 0, reading.last == self._log.last, reading.last
 
     def _child(self, parent: int, message: Json) -> int | None:
-        return self.log.children.get((parent, quick_digest(message).decode()))
+        return self._log.children.get((parent, quick_digest(message).decode()))
 
     def _scan(self) -> None:
-        log = self.log
+        log = self._log
         for number in range(self._scanned + 1, log.count + 1):
             if log.depth(number) > 0 and log.record(number).role == Role.TOOL:
                 self._note_if_hidden(number)
@@ -97,7 +103,7 @@ class Detours:
 
     def _note_if_hidden(self, last: int) -> None:
         """Notes the round if this is the last of its recall results."""
-        log, number = self.log, last
+        log, number = self._log, last
         runs: dict[Role, list[int]] = {Role.TOOL: [], Role.ASSISTANT: []}
         for role, run in runs.items():
             while number and (record := log.record(number)).role == role:
@@ -108,5 +114,15 @@ class Detours:
         ours = [call.id for call in calls if call.name == RECALL_TOOL]
         if ours and ours == [result.call_id for message in results for result in message.results]:
             answer = results[-1].results[-1].text
-            detour = _Detour([m.raw for m in reply], [m.raw for m in results], last, len(ours) < len(calls), answer)
-            self._after.setdefault(number, []).append(detour)
+            hidden_round = _HiddenRound(
+                [m.raw for m in reply], [m.raw for m in results], last, len(ours) < len(calls), answer
+            )
+            self._after.setdefault(number, []).append(hidden_round)
+
+
+_by_log: weakref.WeakKeyDictionary[Log, _RecallRounds] = weakref.WeakKeyDictionary()  # so a log is scanned once
+
+
+def with_recall_rounds(log: Log, api: Api, history: Sequence[Json], stamp: str) -> list[Json]:
+    """The history with the rounds put back that the log has for it, under this stamp."""
+    return _by_log.setdefault(log, _RecallRounds(log)).restore(api, history, stamp)

@@ -1,11 +1,12 @@
-"""A conversation that reads through to a stored one, and keeps what is written to itself."""
+"""Copies in memory of a stored conversation, for callers who must leave it unchanged."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from ctxfold.stores.base import Passage, Postings, StoredConversation
+from ctxfold.errors import StoreError
+from ctxfold.stores.base import DeletedError, Passage, Postings, Record, StoredConversation
 from ctxfold.stores.memory import MemoryConversation, MemoryStore
 
 if TYPE_CHECKING:
@@ -13,8 +14,11 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-class ScratchConversation(MemoryConversation):
-    """The records are copied at once. The index is large and seldom needed, so ours holds only what follows it."""
+class TrialCopy(MemoryConversation):
+    """Starts as the stored conversation is now, and keeps what is written to it.
+
+    The stored index is large and seldom needed, so it is read through and not copied.
+    """
 
     def __init__(self, stored: StoredConversation) -> None:
         super().__init__(MemoryStore(), ("", ""))
@@ -46,4 +50,32 @@ class ScratchConversation(MemoryConversation):
         if model not in self._copied_models:
             self._copied_models.add(model)
             self.add_vectors(model, 0, self._stored.vectors(model, 0)[: self._base])
+        return super().vectors(model, after)
+
+
+class ReadOnlyCopy(MemoryConversation):
+    """Follows the stored conversation as it grows. Searching writes an index, and that stays in the copy."""
+
+    def __init__(self, stored: StoredConversation) -> None:
+        super().__init__(MemoryStore(), ("", ""))
+        self._stored, self._copied = stored, 0
+
+    def read(self, after: int) -> list[Record]:
+        try:
+            records = self._stored.read(self._copied)
+        except DeletedError:
+            self.delete()
+            self._copied = 0
+            raise
+        super().append(self._copied, records)
+        self._copied += len(records)
+        return super().read(after)
+
+    def append(self, after: int, records: Sequence[Record]) -> bool:
+        raise StoreError("The conversation is open for reading only.")
+
+    def vectors(self, model: str, after: int) -> NDArray[np.float32]:
+        """Takes over the vectors that are stored already, so that they are not paid for again."""
+        if not len(super().vectors(model, after)):
+            self.add_vectors(model, after, self._stored.vectors(model, after)[: len(self.passages(after))])
         return super().vectors(model, after)

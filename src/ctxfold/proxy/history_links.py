@@ -1,14 +1,14 @@
 """Finding the conversation of a request that names none, by its history.
 
-Each request leaves a *signpost* in the store, which names its conversation and stands at a hash of its history. The
+Each request leaves a *link* in the store, which names its conversation and stands at a hash of its history. The
 next request looks for one at each place where an earlier request could have ended, the latest first.
 
-- A signpost stands at the history *through its last reply*, because many clients rewrite what follows that: they
+- A link stands at the history *through its last reply*, because many clients rewrite what follows that: they
   append a reminder, or wrap the question in search results, and send neither again. If there is no reply yet, or
   another chat has that place, it stands at the whole history.
-- Only one request may go on from a signpost. A second one is another chat that opened alike, and gets a conversation
+- Only one request may go on from a link. A second one is another chat that opened alike, and gets a conversation
   of its own. So a greeting or a few-shot template never gathers strangers in one log.
-- Once a conversation has been folded its signposts are *shared*: a second request from there is an edit or a fork,
+- Once a conversation has been folded its links are *shared*: a second request from there is an edit or a fork,
   and should keep the folds. It becomes a branch, and recall never leaves its branch.
 """
 
@@ -21,7 +21,7 @@ from dataclasses import dataclass
 from itertools import dropwhile, islice
 from typing import NamedTuple
 
-from ctxfold.core.intake import is_system
+from ctxfold.core import is_system
 from ctxfold.formats import digest
 from ctxfold.formats.blocks import as_blocks
 from ctxfold.history import Json, Message, Role, Voice
@@ -37,7 +37,7 @@ _digests: dict[int, bytes] = {}
 
 
 def quick_digest(message: Json) -> bytes:
-    """A whole history comes on every turn, and writing a message out is ten times as fast as its digest."""
+    """A message's digest, cached by its JSON, which is ten times as fast to write. Every turn needs them all."""
     key = hash(dump(message))
     if (known := _digests.get(key)) is None:
         if len(_digests) >= _MOST_DIGESTS:
@@ -47,7 +47,7 @@ def quick_digest(message: Json) -> bytes:
 
 
 class _Place(NamedTuple):
-    """Where a request ended, or may have."""
+    """A point of a history at which a request may have ended, as the two keys that its link could have."""
 
     through_reply: str | None
     whole: str
@@ -59,7 +59,7 @@ def _is_notice(message: Json) -> bool:
 
 
 def _places(namespace: str, api: Api, history: Sequence[Json]) -> list[_Place]:
-    """The system prompt is left out: it often holds the time."""
+    """The latest places, oldest first. The system prompt is not hashed, since it often holds the time."""
     messages = list(dropwhile(is_system, history))
     opening = next((index for index, message in enumerate(messages) if api.is_reply(message)), len(messages))
     if opening > 1 and _is_notice(messages[opening - 1]):  # a first request has no reply to stand at
@@ -81,7 +81,7 @@ def _places(namespace: str, api: Api, history: Sequence[Json]) -> list[_Place]:
 
 
 @dataclass(frozen=True, slots=True)
-class _Signpost:
+class _Link:
     stored: StoredConversation
     records: list[Record]
 
@@ -101,20 +101,21 @@ class _Signpost:
         return bool(self.records) and self.records[0]["request"] == place.whole
 
 
-class Trail:
-    """The way from one request to its conversation."""
+class ConversationFinder:
+    """Finds or starts the conversation of one request."""
 
     def __init__(self, store: Store, namespace: str, api: Api, history: Sequence[Json]) -> None:
         self._store = store
         *self._earlier, self._here = _places(namespace, api, history)
-        self._unshared: StoredConversation | None = None  # our signpost, if a fold should make it a shared one
+        self._unshared: StoredConversation | None = None  # our link, if a fold should make it a shared one
 
     def peek(self) -> str | None:
         """The conversation, if there is one, found without writing."""
-        signpost = self._at(self._here) or self._latest()
-        return signpost.conversation if signpost and (signpost.is_of(self._here) or self._admits(signpost)) else None
+        link = self._at(self._here) or self._latest()
+        return link.conversation if link and (link.is_of(self._here) or self._admits(link)) else None
 
-    def follow(self) -> str:
+    def find_or_start(self) -> str:
+        """The conversation, with a link to it stored for the next request."""
         while True:  # a write fails only after someone else's, which the next pass reads
             own = self._at(self._here)
             if own and (own.shared or own.is_of(self._here)):
@@ -125,41 +126,42 @@ class Trail:
                 before = None
             if before and not (before.shared or before.taken_by or self._take(before)):
                 continue
-            if conversation := self._leave_signpost(before, crowded=own is not None):
+            if conversation := self._store_link(before, key_in_use=own is not None):
                 return conversation
 
-    def folded(self) -> None:
+    def share(self) -> None:
+        """Lets any request go on from this one. Called once the conversation has been folded."""
         if self._unshared:
             self._unshared.append(1, [{"kind": "shared", "shared": True}])
             self._unshared = None
 
-    def _admits(self, signpost: _Signpost) -> bool:
-        return signpost.shared or signpost.taken_by in (None, self._here.whole)
+    def _admits(self, link: _Link) -> bool:
+        return link.shared or link.taken_by in (None, self._here.whole)
 
-    def _take(self, signpost: _Signpost) -> bool:
-        return signpost.stored.append(len(signpost.records), [{"kind": "taken", "by": self._here.whole}])
+    def _take(self, link: _Link) -> bool:
+        return link.stored.append(len(link.records), [{"kind": "taken", "by": self._here.whole}])
 
-    def _leave_signpost(self, before: _Signpost | None, *, crowded: bool) -> str | None:
+    def _store_link(self, before: _Link | None, *, key_in_use: bool) -> str | None:
         conversation = before.conversation if before else f"chat-{uuid.uuid4().hex[:16]}"
         shared = bool(before and before.shared)
-        stored = self._stored((not crowded and self._here.through_reply) or self._here.whole)
+        stored = self._stored((not key_in_use and self._here.through_reply) or self._here.whole)
         record = {"kind": "signpost", "conversation": conversation, "request": self._here.whole, "shared": shared}
         if not stored.append(0, [record]):
             return None
         self._unshared = stored if before and not shared else None  # a first request may be all template
         return conversation
 
-    def _latest(self) -> _Signpost | None:
+    def _latest(self) -> _Link | None:
         return next(filter(None, map(self._at, reversed(self._earlier))), None)
 
-    def _at(self, place: _Place) -> _Signpost | None:
-        """The signpost of the request that ended here, or else of one that differed only after the last reply."""
+    def _at(self, place: _Place) -> _Link | None:
+        """The link of the request that ended here, or else of one that differed only after the last reply."""
         near = self._read(place.through_reply) if place.through_reply else None
         return near if near and near.is_of(place) else self._read(place.whole) or near
 
-    def _read(self, key: str) -> _Signpost | None:
+    def _read(self, key: str) -> _Link | None:
         stored = self._stored(key)
-        return _Signpost(stored, records) if (records := stored.read(0)) else None
+        return _Link(stored, records) if (records := stored.read(0)) else None
 
     def _stored(self, key: str) -> StoredConversation:
         return self._store.conversation(NAMESPACE, f"prefix:{key}")

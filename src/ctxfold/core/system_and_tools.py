@@ -12,8 +12,8 @@ from ctxfold.formats.meter import Meter
 from ctxfold.history import Json, Message
 
 
-class Frame:
-    """They are large and seldom change, so they are copied and counted only when they do."""
+class SystemAndTools:
+    """Caches a copy and the counts of both, which are large and seldom change."""
 
     def __init__(self) -> None:
         self.system: Any = None
@@ -21,7 +21,7 @@ class Frame:
         self._measured_for: object = None
         self._measures: tuple[list[Message], int, int] = ([], 0, 0)
 
-    def take(self, system: Any, tools: Sequence[Any] | None) -> None:
+    def update(self, system: Any, tools: Sequence[Any] | None) -> None:
         if not isinstance(system, str | list | tuple | None):
             raise InputError(f"system must be text or a list of text blocks, not {type(system).__name__}")
         if not isinstance(tools, list | tuple | None):

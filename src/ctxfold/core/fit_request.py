@@ -1,0 +1,55 @@
+"""What a fit is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from ctxfold.core.calibration import learned_ratio
+from ctxfold.history import Message
+from ctxfold.report import Result
+from ctxfold.settings import Settings
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+
+@dataclass(frozen=True, slots=True)
+class FitRequest:
+    """One request to a model as the caller would send it, and how to fit it."""
+
+    messages: Sequence[Any] | None = None  # None for the history as it is stored
+    system: Any = None
+    tools: Sequence[Any] | None = None
+    documents: Sequence[str] | None = None
+    usage: Any = None  # of the reply to the request before
+    compacted: bool = False  # the caller has replaced earlier messages by a summary of its own
+    # For this request alone. The store, summarizer and search stay those that the conversation was opened with.
+    settings: Settings | None = None
+    # Draw only on these messages, never on stored ones before them. For a conversation that may be another chat's.
+    self_contained: bool = False
+    copy_messages: bool = True  # a caller that changes no message of the result may spare the copying
+    loop: AbstractEventLoop | None = None  # of a caller who awaits the fit; an async summarizer runs on it
+    progress: Callable[[int, int], None] | None = None  # is told how much has been indexed, and of how much
+
+
+@dataclass(frozen=True, slots=True)
+class Fitted:
+    """A fit's result, with what is needed to act on the provider's answer to it."""
+
+    result: Result
+    model: str
+    counted_tokens: int  # by our tokenizer, before any margin
+    ratio: float | None  # the model's tokens for each of ours, as learned until this fit
+    dropped: int  # stored messages that come before the first one that the caller sent
+    sent: Sequence[Message]  # the result's messages, as they were read and counted
+
+    @property
+    def has_attachments(self) -> bool:
+        """Whether files or images were sent, whose count is a rough one."""
+        return any(m.attachments or any(result.attachments for result in m.results) for m in self.sent)
+
+    def is_corrected_by(self, input_tokens: int) -> bool:
+        """Whether `learn` would change anything. It needs no store, so a caller can ask before it waits for one."""
+        return learned_ratio(self.ratio, input_tokens, self.counted_tokens) is not None

@@ -1,0 +1,51 @@
+"""Gathering what the planner plans one request from."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from ctxfold.core.system_and_tools import SystemAndTools
+from ctxfold.folding.limits import DEFAULT_BUDGET, limits_of, stated_budget
+from ctxfold.folding.scene import Scene, Wanted
+from ctxfold.formats import FORMATS, detect
+from ctxfold.formats.catalog import model_facts
+from ctxfold.formats.reader import PLAIN_FORMAT, reader_for
+from ctxfold.history import Json
+from ctxfold.history.log import Log
+from ctxfold.settings import Settings
+
+
+def plan_input(
+    log: Log,
+    settings: Settings,
+    prompt: SystemAndTools,
+    *,
+    documents: Sequence[int],
+    wire: Sequence[Json] = (),
+    warn: Callable[[str], None] = lambda warning: None,
+    has_summarizer: bool = False,
+) -> Scene:
+    """`documents` are numbers in the log. `wire` is the history as the caller passed it, with its cache markers."""
+    logged = log.record(log.last).format if log.line else None
+    name = settings.format or logged or detect(log.opening, prompt.system, prompt.tools, settings.model)
+    name = name or PLAIN_FORMAT
+    facts = model_facts(settings.model, name)
+    if stated_budget(settings, facts) is None:
+        known = f"the window of {settings.model} is not known" if settings.model else "no model is named"
+        warn(f"no budget is set and {known}, so the budget is {DEFAULT_BUDGET:,} tokens")
+    meter = reader_for(settings.model).meter
+    opening, system_tokens, tool_tokens = prompt.measure(log.opening, FORMATS[name], meter)
+    return Scene(
+        log=log,
+        settings=settings,
+        limits=limits_of(settings, facts, name, log.ratios.get(settings.model or "")),
+        format=FORMATS[name],
+        meter=meter,
+        opening=opening,
+        documents=[log.entry(number) for number in documents],
+        system_tokens=system_tokens,
+        tool_tokens=tool_tokens,
+        wire=wire,
+        warn=warn,
+        wanted=Wanted() if has_summarizer else None,
+    )
