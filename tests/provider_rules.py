@@ -4,8 +4,11 @@ import re
 from collections import Counter
 
 
-def refusals(format_name, messages, system=None):
+def refusals(format_name, messages, system=None, model=""):
     """Each reason for a refusal; empty if the request would be taken. `system` is the top-level system prompt."""
+    if format_name == "gemini":
+        unsigned = _unsigned_steps(messages) if re.search(r"gemini-[3-9]", model) else ()
+        return list(_contents(messages)) or [*_gemini_pairs(messages), *unsigned]
     if format_name == "anthropic":
         checks = (_turns, _anthropic_content, _tool_pairs, _server_pairs)
         return [reason for check in checks for reason in check(messages)] + list(_markers(messages, system))
@@ -226,3 +229,56 @@ def _item_pairs(items):
         elif not referenced and (key[1] or not item.get("name")):
             yield f"{index}: output {key[1]!r} without a call"
     yield from (f"call {key[1]!r} is unanswered" for key, count in open_calls.items() if count and key not in optional)
+
+
+# Gemini
+
+
+def _held(content, camel, snake):
+    return [part.get(camel) or part[snake] for part in content["parts"] if part.get(camel) or part.get(snake)]
+
+
+def _function_calls(content):
+    return _held(content, "functionCall", "function_call")
+
+
+def _function_responses(content):
+    return _held(content, "functionResponse", "function_response")
+
+
+def _contents(contents):
+    for index, content in enumerate(contents):
+        parts = content.get("parts")
+        if "content" in content or (content.get("role") or "user") not in ("user", "model", "tool", "function"):
+            yield f"{index}: unknown field or role"
+        elif not parts or not isinstance(parts, list) or not all(isinstance(part, dict) for part in parts):
+            yield f"{index}: parts must be a list of objects that is not empty"
+        elif any(all(value in (None, False, "") for value in part.values()) for part in parts):
+            yield f"{index}: a part has no data"
+        elif any(not isinstance(call.get("args"), dict | None) for call in _function_calls(content)):
+            yield f"{index}: args is not an object"
+        elif any(not isinstance(answer.get("response"), dict) for answer in _function_responses(content)):
+            yield f"{index}: response is not an object"
+
+
+def _gemini_pairs(contents):
+    before = {"role": "model", "parts": []}
+    for index, content in enumerate([*contents, {"parts": []}]):
+        calls, answers = _function_calls(before), _function_responses(content)
+        if Counter(call["name"] for call in calls) != Counter(answer.get("name") for answer in answers):
+            yield f"{index}: the function responses are not those of the function calls before them"
+        ids = [[each.get("id") for each in side] for side in (calls, answers)]
+        if all(ids[0] + ids[1]) and Counter(ids[0]) != Counter(ids[1]):
+            yield f"{index}: the ids of the responses are not those of the calls"
+        if _function_calls(content) and before.get("role") == "model":
+            yield f"{index}: a function call must come after a user turn or a function response"
+        before = content
+
+
+def _unsigned_steps(contents):
+    for index, content in reversed(list(enumerate(contents))):
+        if content.get("role") != "model" and not _function_responses(content):
+            return
+        calls = [part for part in content["parts"] if _function_calls({"parts": [part]})]
+        if calls and not _held({"parts": calls[:1]}, "thoughtSignature", "thought_signature"):
+            yield f"{index}: function call is missing a thought_signature"

@@ -55,7 +55,7 @@ def test_instructions_for_a_gpt_model_do_not_bring_on_the_rules_of_anthropic():
     assert ctxfold.fit(messages, system="Be brief.", model="gpt-5").messages == messages
 
 
-@pytest.mark.parametrize("field", [{"parts": [{"text": "Hello"}]}, {"text": "Hello"}])
+@pytest.mark.parametrize("field", [{"parts": [{"type": "text", "text": "Hello"}]}, {"text": "Hello"}])
 def test_text_outside_content_is_refused_and_not_dropped(field):
     with pytest.raises(ctxfold.InputError, match=r"messages\[0\].*no 'content'"):
         ctxfold.fit([{"role": "user", **field}], budget=8000)

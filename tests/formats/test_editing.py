@@ -12,7 +12,7 @@ from tests.formats.wire import METER, assistant, calls, read, results, system, t
 from tests.histories import FORMAT_NAMES, png
 
 every_format = pytest.mark.parametrize("name", FORMAT_NAMES)
-CHAT, ANTHROPIC, RESPONSES = (FORMATS[name] for name in FORMAT_NAMES)
+CHAT, ANTHROPIC, RESPONSES = (FORMATS[name] for name in ("openai", "anthropic", "responses"))
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": png(280, 140)}}
 
 
@@ -67,7 +67,7 @@ def test_a_shortened_shell_output_keeps_its_failure():
     assert (whole.text, whole.is_error, short.text, short.is_error) == ("out\nerr\nout\nerr", True, "short", True)
 
 
-@every_format
+@pytest.mark.parametrize("name", ["openai", "anthropic", "responses"])
 def test_joining_strings_leaves_a_blank_line(name):
     assert FORMATS[name].join(user("a"), user("b")) == user("a\n\nb")
     assert FORMATS[name].join(user("a"), assistant("b")) is None

@@ -8,7 +8,7 @@ from ctxfold.history import Entry, Voice
 from ctxfold.reading.rounds import voice_of
 from tests.formats import wire
 from tests.formats.wire import assistant, calls, mend, read, results, system, text, tool_result, tool_use, user
-from tests.histories import FORMAT_NAMES
+from tests.histories import FORMAT_NAMES, said
 from tests.provider_rules import refusals
 
 every_format = pytest.mark.parametrize("name", FORMAT_NAMES)
@@ -20,11 +20,11 @@ def answers(name, raws):
 
 @every_format
 def test_a_missing_result_gets_a_stub_and_is_reported_at_its_call(name):
-    raws = [user(), *calls(name, "a", "b"), *results(name, "b"), user("And now?")]
+    raws = [said(name, "user", "Go."), *calls(name, "a", "b"), *results(name, "b"), said(name, "user", "And now?")]
     assert refusals(name, raws)
     mended = mend(name, raws)
     assert answers(name, mended) == [("b", "found"), ("a", MISSING_RESULT)]
-    assert mended[-1] == user("And now?")
+    assert mended[-1] == said(name, "user", "And now?")
     assert [(p.index, p.reason) for p in FORMATS[name].check(read(name, raws))] == [(1, "call 'a' has no result")]
 
 
@@ -48,7 +48,8 @@ def test_a_second_result_for_one_call_is_quoted(name):
 @every_format
 @pytest.mark.parametrize("empty", [user(""), user([]), assistant(None), assistant([text("")])])
 def test_an_empty_message_is_dropped(name, empty):
-    assert mend(name, [user("a"), empty, user("b")]) == [user("a"), user("b")]
+    first, second = said(name, "user", "a"), said(name, "user", "b")
+    assert mend(name, [first, empty, second]) == [first, second]
 
 
 @pytest.mark.parametrize("name", ["openai", "anthropic"])

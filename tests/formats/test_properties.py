@@ -87,7 +87,29 @@ def responses_items():
     return st.sampled_from(others) | st.builds(dict, type=kinds, call_id=st.sampled_from("ab"), name=st.just("read"))
 
 
-MESSAGES = {"openai": chat_messages(), "anthropic": anthropic_messages(), "responses": responses_items()}
+def gemini_contents():
+    image = {"inline_data": {"mime_type": "image/png", "data": "AAAA"}}
+    shared = ["words", "", image, {}]
+    keys = [{"name": name, **given} for name in ("read", "run") for given in ({}, {"id": "a"}, {"id": "b"})]
+    said = [*shared, {"text": "", "thoughtSignature": "c2ln"}, {"function_call": {"name": "run", "args": "ls"}}]
+    said += [wire.function_call(**key) for key in keys]
+    heard = [*shared, {"function_response": {"id": "a", "response": "found", "parts": [image]}}]
+    heard += [wire.function_response(**key) for key in keys]
+    return st.one_of(
+        st.sampled_from(
+            [user(), user(""), assistant(), {"parts": "Go on."}, {"role": "model", "parts": {"text": "Hi"}}]
+        ),
+        st.lists(st.sampled_from(said), max_size=4).map(lambda parts: wire.content("model", *parts)),
+        st.lists(st.sampled_from(heard), max_size=4).map(lambda parts: wire.content("user", *parts)),
+    )
+
+
+MESSAGES = {
+    "openai": chat_messages(),
+    "anthropic": anthropic_messages(),
+    "responses": responses_items(),
+    "gemini": gemini_contents(),
+}
 
 
 @every_format
@@ -101,7 +123,8 @@ def test_any_order_of_messages_is_mended_to_a_valid_request(name, data):
 _WORDS = """role content type text user assistant system tool function name arguments tool_calls tool_call_id id input
 tool_use tool_result tool_use_id thinking signature source data url image image_url document search_result file
 input_audio cache_control ttl status is_error call_id output summary reasoning message function_call compaction
-function_call_output shell_call_output computer_call_output outcome stdout reasoning_details custom"""
+function_call_output shell_call_output computer_call_output outcome stdout reasoning_details custom parts model thought
+functionCall function_response args response thoughtSignature inlineData fileData mimeType videoMetadata"""
 words = st.sampled_from(_WORDS.split())
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | words | st.text(st.characters(), max_size=5),

@@ -4,6 +4,7 @@ import copy
 
 from ctxfold.formats import FORMATS
 from ctxfold.formats.meter import Meter
+from ctxfold.history import Call
 from ctxfold.text.tokens import tokenizer
 from tests.provider_rules import refusals
 
@@ -38,18 +39,33 @@ def tool_result(call_id, content="found", **fields):
     return {"type": "tool_result", "tool_use_id": call_id, "content": content, **fields}
 
 
+def content(role, *parts):
+    """A message in Gemini's format."""
+    return {"role": role, "parts": [{"text": part} if isinstance(part, str) else part for part in parts]}
+
+
+def function_call(name="read", **fields):
+    return {"functionCall": {"name": name, "args": {"path": "a.py"}, **fields}}
+
+
+def function_response(output="found", name="read", **fields):
+    return {"functionResponse": {"name": name, "response": {"output": output}, **fields}}
+
+
 def calls(name, *ids):
     """The messages of one reply that makes these calls."""
     function = {"name": "read", "arguments": '{"path": "a.py"}'}
     if name == "responses":
         return [{"type": "function_call", "call_id": call_id, **function} for call_id in ids]
+    if name == "gemini":
+        return [content("model", *(function_call(id=call_id) for call_id in ids))]
     if name == "anthropic":
         return [assistant([tool_use(call_id) for call_id in ids])]
     return [{**assistant(None), "tool_calls": [{"id": id_, "type": "function", "function": function} for id_ in ids]}]
 
 
 def results(name, *ids, content="found"):
-    return FORMATS[name].answer([(call_id, content) for call_id in ids])
+    return FORMATS[name].answer([(Call(call_id, "read", ""), content) for call_id in ids])
 
 
 def read(name, raws):

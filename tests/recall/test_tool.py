@@ -40,8 +40,8 @@ def test_the_definition_is_what_each_sdk_takes(format, sdk_type):
 
 
 def test_an_unknown_format_is_named():
-    with pytest.raises(ctxfold.CtxfoldError, match="'gemini'"):
-        chat_of().recall_tool.definition("gemini")
+    with pytest.raises(ctxfold.CtxfoldError, match="'cohere'"):
+        chat_of().recall_tool.definition("cohere")
 
 
 def test_a_search_gives_ref_speaker_and_day():

@@ -5,7 +5,6 @@ Every way in uses the names below, and imports no module of this package. Start 
 
 from ctxfold.core.cache import ConversationCache
 from ctxfold.core.fit_request import FitRequest, Fitted
-from ctxfold.core.intake import is_system
 from ctxfold.core.journal import read_log
 from ctxfold.core.open_conversation import OpenConversation, log_once
 from ctxfold.core.pins import Pin
@@ -23,7 +22,6 @@ __all__ = [
     "OpenConversation",
     "Pin",
     "RecallTool",
-    "is_system",
     "log_once",
     "read_log",
     "stated_budget",

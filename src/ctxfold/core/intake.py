@@ -13,7 +13,7 @@ from typing import Any
 from ctxfold.core.alignment import align, differences
 from ctxfold.errors import InputError
 from ctxfold.folding.pins import instructions_in
-from ctxfold.formats import FORMATS, detect, digest, plain
+from ctxfold.formats import FORMATS, detect, digest, is_system, plain
 from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Entry, Json, Message, Role, Voice
 from ctxfold.history.log import Log
@@ -23,10 +23,6 @@ from ctxfold.text.dates import leading_time
 
 # More new requests than this in one call are an imported history, whose times are unknown.
 MOST_LIVE_REQUESTS = 2
-
-
-def is_system(raw: Json) -> bool:
-    return raw.get("role") in ("system", "developer") and raw.get("type", "message") == "message"
 
 
 class Mirror:

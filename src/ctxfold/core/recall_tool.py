@@ -12,6 +12,7 @@ from ctxfold.core.search import Hit
 from ctxfold.errors import ConfigError, CtxfoldError, InputError
 from ctxfold.folding import wording
 from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget
+from ctxfold.formats import FORMATS
 from ctxfold.formats.catalog import model_facts
 from ctxfold.history import Json
 from ctxfold.history.log import Log
@@ -58,16 +59,10 @@ class RecallTool:
 
     @classmethod
     def definition(cls, format: str) -> Json:
-        """For the `tools` of a request in this format: openai, anthropic or responses."""
-        named, parameters = {"name": cls.name, "description": cls.description}, copy.deepcopy(_PARAMETERS)
-        match format:
-            case "openai":
-                return {"type": "function", "function": {**named, "parameters": parameters}}
-            case "anthropic":
-                return {**named, "input_schema": parameters}
-            case "responses":
-                return {"type": "function", **named, "parameters": parameters, "strict": False}
-        raise ConfigError(f"format must be openai, anthropic or responses, not {format!r}")
+        """For the `tools` of a request in this format: openai, anthropic, responses or gemini."""
+        if not isinstance(format, str) or format not in FORMATS:
+            raise ConfigError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+        return FORMATS[format].tool(cls.name, cls.description, copy.deepcopy(_PARAMETERS))
 
     def __call__(self, arguments: str | Mapping[str, Any]) -> str:
         """The text of the result. A call that went wrong is answered with the cause, so the model can try again."""

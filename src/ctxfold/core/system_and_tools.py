@@ -9,6 +9,7 @@ from ctxfold.errors import InputError
 from ctxfold.formats import plain_value
 from ctxfold.formats.base import Format
 from ctxfold.formats.meter import Meter
+from ctxfold.formats.values import is_sdk_object
 from ctxfold.history import Json, Message
 
 
@@ -22,7 +23,7 @@ class SystemAndTools:
         self._measures: tuple[list[Message], int, int] = ([], 0, 0)
 
     def update(self, system: Any, tools: Sequence[Any] | None) -> None:
-        if not isinstance(system, str | list | tuple | None):
+        if not isinstance(system, str | list | tuple | dict | None) and not is_sdk_object(system):
             raise InputError(f"system must be text or a list of text blocks, not {type(system).__name__}")
         if not isinstance(tools, list | tuple | None):
             raise InputError(f"tools must be a list of tool definitions, not {type(tools).__name__}")

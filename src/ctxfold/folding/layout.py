@@ -50,7 +50,9 @@ class Layout:
             document_tokens=self._tokens(scene, documents),
             warm_tokens=sum(self._tokens(scene, text) for text in (plan.fold.warm, *placed)),
             recalled_tokens=sum(self._tokens(scene, recalled.text) for recalled in plan.recalled.values()),
-            mended=() if sound else tuple(dict.fromkeys(problem.reason for problem in scene.format.check(drafted))),
+            mended=()
+            if sound
+            else tuple(dict.fromkeys(problem.reason for problem in scene.format.check(drafted, scene.meter))),
         )
 
     def shape(self, scene: Scene, plan: Plan, entry: Entry) -> Message | None:

@@ -8,7 +8,6 @@ from itertools import accumulate
 
 from ctxfold.folding.limits import DEFAULT_TARGET
 from ctxfold.folding.scene import Plan, Scene
-from ctxfold.history import Role
 from ctxfold.history.records import Fold, Placed, Recalled, Shortened
 
 NO_FOLD = Fold()
@@ -96,7 +95,6 @@ def _new_place(scene: Scene, pin: int) -> Placed:
     is_unsent = request is not None and (log.sent is None or log.sent.last < request.number)
     if request and is_unsent and request.depth >= len(log.line) - 2:
         return Placed(pin=pin, entry=request.number, inside=True)
-    # A trailing assistant message is a reply to be continued, and Anthropic takes no user message after a system one.
-    stay_last = (Role.ASSISTANT, Role.SYSTEM) if scene.format.name == "anthropic" else (Role.ASSISTANT,)
+    stay_last = scene.format.closing_roles
     ends = (entry.number for entry in reversed(log.entries(-8)) if entry.message.role not in stay_last)
     return Placed(pin=pin, entry=next(ends, log.last))

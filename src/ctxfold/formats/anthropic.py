@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from ctxfold.errors import InputError
 from ctxfold.formats import anthropic_rules, blocks
-from ctxfold.formats.anthropic_rules import THINKING_TYPES, result_block
+from ctxfold.formats.anthropic_rules import SERVER_CALL_TYPES, THINKING_TYPES, result_block
 from ctxfold.formats.common import MESSAGE_TOKENS, CommonFormat
 from ctxfold.formats.meter import Meter
 from ctxfold.history import Call, Json, Message, Result, Role
@@ -15,13 +15,26 @@ BLOCK_TOKENS = 12  # the tags around a call or a result
 BUILT_IN_TOOL_TOKENS = 750  # a tool that Anthropic defines is one line in the request, and a page in the prompt
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT, "system": Role.SYSTEM}
 _OWNERS = {"tool_use": "assistant", "tool_result": "user"}
+_OWN_BLOCKS = frozenset(
+    {"image", "document", "search_result", "compaction", "container_upload", "tool_addition", "tool_removal"}
+).union(_OWNERS, THINKING_TYPES, SERVER_CALL_TYPES)
 
 
 class Anthropic(CommonFormat):
     name = "anthropic"
     roles = _ROLES
     rules = anthropic_rules.RULES
+    closing_roles: tuple[Role, ...] = (Role.ASSISTANT, Role.SYSTEM)
     tool_preamble_tokens = 350
+
+    def is_continued(self, body: Json) -> bool:
+        return isinstance(thread := body.get("thread"), dict) and thread.get("type") == "continue"
+
+    def owns(self, raw: Json) -> bool:
+        return blocks.has_block(raw, _OWN_BLOCKS) or (raw.get("role") == "system" and "clear_at" in raw)
+
+    def owns_tool(self, tool: Json) -> bool:
+        return "input_schema" in tool or str(tool.get("type"))[-8:].isdigit()  # its own are dated: bash_20250124
 
     def read(self, raw: Json, meter: Meter) -> Message:
         role = self._role(raw)
@@ -87,8 +100,9 @@ class Anthropic(CommonFormat):
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"name": name, "description": description, "input_schema": parameters}
 
-    def answer(self, results: Sequence[tuple[str, str]]) -> list[Json]:
-        return [{"role": "user", "content": [result_block(*result) for result in results]}] if results else []
+    def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
+        content = [result_block(call.id, text) for call, text in results]
+        return [{"role": "user", "content": content}] if content else []
 
     def _count_tool(self, tool: Json, meter: Meter) -> int:
         return super()._count_tool(tool, meter) + (0 if "input_schema" in tool else BUILT_IN_TOOL_TOKENS)

@@ -8,14 +8,13 @@ from collections.abc import Iterator
 
 from ctxfold.formats import blocks
 from ctxfold.formats.blocks import as_blocks, blocks_in, text_block
-from ctxfold.formats.repair import MISSING_RESULT, Draft, Ids, Report, Rule, exchanges, quoted
+from ctxfold.formats.repair import MISSING_RESULT, NO_USER_MESSAGE, Draft, Ids, Report, Rule, exchanges, quoted
 from ctxfold.history import Json
 
 THINKING_TYPES = ("thinking", "redacted_thinking")
 SERVER_CALL_TYPES = ("server_tool_use", "mcp_tool_use")
 MOST_MARKERS = 4
 _NOT_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
-_NO_USER_MESSAGE = "[No message from the user at this point.]"
 
 
 def result_block(call_id: str, text: str) -> Json:
@@ -184,7 +183,7 @@ def _order_roles(drafts: list[Draft], report: Report) -> list[Draft]:
     mended = drafts[:start]
     if start < len(drafts) and drafts[start].raw["role"] == "assistant" and not holds_compaction(drafts[start].raw):
         report(drafts[start].origin, "the first message is not from the user")
-        mended.append(Draft(drafts[start].origin, {"role": "user", "content": _NO_USER_MESSAGE}))
+        mended.append(Draft(drafts[start].origin, {"role": "user", "content": NO_USER_MESSAGE}))
     if all(draft.raw["role"] != "system" for draft in drafts[start:]):
         return mended + drafts[start:]
     for replies, rest in exchanges(drafts[start:]):
@@ -211,7 +210,7 @@ def _place_notices(replies: list[Draft], rest: list[Draft], report: Report) -> I
             text = "\n".join(block["text"] for block in as_blocks(draft.raw["content"]))
             yield Draft(draft.origin, {"role": "user", "content": f"<system-reminder>\n{text}\n</system-reminder>"})
     if moved and len(moved) == len(rest):
-        yield Draft(moved[0].origin, {"role": "user", "content": _NO_USER_MESSAGE})
+        yield Draft(moved[0].origin, {"role": "user", "content": NO_USER_MESSAGE})
     yield from moved
     yield from rest[sound_from:]
 

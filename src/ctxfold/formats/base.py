@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ctxfold.formats.meter import Meter
-from ctxfold.history import Json, Message
+from ctxfold.history import Call, Json, Message, Role
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,12 +18,27 @@ class Problem:
 
 class Format(Protocol):
     name: str
+    history_key: str  # where a request's body has its messages
+    system_keys: tuple[str, ...]  # where it may have a system prompt beside them; the first is the usual spelling
+    closing_roles: tuple[Role, ...]  # if a request ends in one of these, no user message may be added after it
+
+    def is_continued(self, body: Json) -> bool:
+        """Whether the provider holds the earlier part of this request's history."""
+
+    def owns(self, raw: Json) -> bool:
+        """Whether the message has something that only this format has."""
+
+    def owns_tool(self, tool: Json) -> bool:
+        """The same, for a tool definition."""
 
     def read(self, raw: Json, meter: Meter) -> Message:
         """Raises InputError, naming the field, if this is no message at all. `raw` is kept, not copied."""
 
-    def check(self, messages: Sequence[Message]) -> list[Problem]:
-        """Each reason for which a provider would refuse this request."""
+    def read_system(self, system: Any, meter: Meter) -> Message:
+        """A system prompt that is given beside the messages, for its text and its tokens."""
+
+    def check(self, messages: Sequence[Message], meter: Meter | None = None) -> list[Problem]:
+        """Each reason for which a provider would refuse this request. A meter adds the rules of its model."""
 
     def mend(self, messages: Sequence[Message], meter: Meter) -> list[Message]:
         """The request changed so that `check` finds nothing. Sound messages come back as the same objects.
@@ -58,5 +73,5 @@ class Format(Protocol):
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         """A tool definition."""
 
-    def answer(self, results: Sequence[tuple[str, str]]) -> list[Json]:
-        """The messages that answer calls, given as (call id, text)."""
+    def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
+        """The messages that answer these calls, each with its text."""

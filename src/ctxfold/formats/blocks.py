@@ -1,9 +1,9 @@
-"""Reading and editing content: a string, or a list of blocks. The three formats differ here only in their names."""
+"""Reading and editing content: a string, or a list of blocks. The formats that have it differ only in their names."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -102,13 +102,13 @@ def attachment(block: Json, meter: Meter) -> Attachment:
     kind = block["type"]
     name = str(block.get("title") or holder.get("filename") or holder.get("file_id") or "")
     if kind in IMAGE_TYPES:
-        return meter.image(source, name, detail=holder.get("detail"), for_claude=kind == "image")
+        return meter.image(source, name, detail=holder.get("detail"), format="anthropic" if kind == "image" else None)
     if kind in AUDIO_TYPES:
         return meter.audio(source, name)
     if kind == "search_result" or holder.get("type") in ("text", "content"):
         link = block["source"] if isinstance(block.get("source"), str) else ""
         return Attachment(label("document", name, link), meter.unknown(block))
-    return meter.file(source, name, kind="video" if kind == "video_url" else "file")
+    return meter.video(source, name) if kind == "video_url" else meter.file(source, name)
 
 
 def _text_inside(block: Any) -> str:
@@ -127,6 +127,11 @@ def _text_inside(block: Any) -> str:
 def blocks_in(content: Any) -> list[Json]:
     """The blocks of any content; a string has none."""
     return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+
+
+def has_block(raw: Json, kinds: Collection[str]) -> bool:
+    """Whether this is a message, and its content has a block of one of these types."""
+    return "role" in raw and any(str(block.get("type")) in kinds for block in blocks_in(raw.get("content")))
 
 
 def as_blocks(content: Any, text_type: str = "text") -> list[Json]:

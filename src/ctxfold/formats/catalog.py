@@ -66,16 +66,23 @@ def gpt_version(name: str) -> tuple[int, int] | None:
     return _version(name.partition("gpt-")[2].partition("-")[0])
 
 
+def gemini_version(name: str) -> tuple[int, int] | None:
+    """None for other models. An alias without a number stands for the newest."""
+    _, family, rest = name.partition("gemini")
+    return (_version(rest) or (99, 0)) if family else None
+
+
 def input_tokens(usage: Any) -> int | None:
     """All the input tokens of a request, cached ones too. None if the usage does not say."""
     if type(usage) is int:
         return usage if usage > 0 else None
-    # OpenAI's totals include cached tokens. Anthropic counts them apart.
+    # OpenAI's and Gemini's totals include cached tokens. Anthropic counts them apart.
     apart = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     # With server tools or compaction the total sums several passes, of which the first read the request as sent.
     passes = _field(usage, "iterations")
     first = passes[0] if isinstance(passes, list) and passes else usage
-    return _count(usage, "prompt_tokens") or sum(_count(first, name) for name in apart) or None
+    totals = (_count(usage, name) for name in ("prompt_tokens", "promptTokenCount", "prompt_token_count"))
+    return max(totals) or sum(_count(first, name) for name in apart) or None
 
 
 def _field(usage: Any, name: str) -> Any:

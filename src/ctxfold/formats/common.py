@@ -31,24 +31,34 @@ class CommonFormat(ABC):
     name: str
     roles: Mapping[str, Role]
     rules: Sequence[Rule]
+    history_key = "messages"
+    system_keys: tuple[str, ...] = ("system",)
+    closing_roles: tuple[Role, ...] = (Role.ASSISTANT,)  # a reply that the model is to continue
     text_type = "text"
     tool_preamble_tokens = 16
 
     @abstractmethod
     def read(self, raw: Json, meter: Meter) -> Message: ...
 
-    def check(self, messages: Sequence[Message]) -> list[Problem]:
+    def is_continued(self, body: Json) -> bool:
+        return False
+
+    def read_system(self, system: Any, meter: Meter) -> Message:
+        prompt = blocks.read_content(system, meter, "system")
+        tokens = MESSAGE_TOKENS + prompt.tokens + meter.unknown(prompt.others)
+        return Message({"role": "system", "content": system}, Role.SYSTEM, tokens, prompt.text, blocks=prompt.texts)
+
+    def check(self, messages: Sequence[Message], meter: Meter | None = None) -> list[Problem]:
         problems: list[Problem] = []
-        self._apply_rules(messages, lambda index, reason: problems.append(Problem(index, reason)))
+        self._apply_rules(messages, meter, lambda index, reason: problems.append(Problem(index, reason)))
         return sorted(problems, key=lambda problem: problem.index)
 
     def mend(self, messages: Sequence[Message], meter: Meter) -> list[Message]:
-        drafts = self._apply_rules(messages, lambda index, reason: None)
+        drafts = self._apply_rules(messages, meter, lambda index, reason: None)
         return [messages[index] if raw is messages[index].raw else self.read(raw, meter) for index, raw in drafts]
 
     def count_frame(self, system: Any, tools: Sequence[Json] | None, meter: Meter) -> tuple[int, int]:
-        prompt = blocks.read_content(system, meter, "system")
-        system_tokens = MESSAGE_TOKENS + prompt.tokens + meter.unknown(prompt.others) if system else 0
+        system_tokens = self.read_system(system, meter).tokens if system else 0
         if not tools:
             return system_tokens, 0
         if not isinstance(tools, list | tuple):
@@ -109,8 +119,11 @@ class CommonFormat(ABC):
     def _count_tool(self, tool: Json, meter: Meter) -> int:
         return meter.text(json.dumps(tool, ensure_ascii=False, separators=(",", ":")))
 
-    def _apply_rules(self, messages: Sequence[Message], report: Report) -> list[Draft]:
+    def _rules_for(self, meter: Meter | None) -> Sequence[Rule]:
+        return self.rules
+
+    def _apply_rules(self, messages: Sequence[Message], meter: Meter | None, report: Report) -> list[Draft]:
         drafts = [Draft(index, message.raw) for index, message in enumerate(messages)]
-        for rule in self.rules:
+        for rule in self._rules_for(meter):
             drafts = rule(drafts, report)
         return drafts

@@ -1,4 +1,4 @@
-"""The size of an image, a PDF or a sound, read from its base64 text. Nothing is fetched or fully parsed."""
+"""The size of an image, a PDF, a sound or a video, read from its base64 text. Nothing is fetched or fully parsed."""
 
 from __future__ import annotations
 
@@ -16,6 +16,8 @@ _PDF_PAGE = re.compile(rb"/Type\s{0,8}/Page\b")
 _BYTES_PER_PDF_PAGE = 20_000  # for a PDF whose pages cannot be counted
 _MOST_UNPACKED_BYTES = 20_000_000
 _BYTES_PER_SECOND = 8000  # 64 kbit/s, at the low end for compressed speech, so that the length is not underrated
+_VIDEO_BYTES_PER_SECOND = 30_000  # as low, for video
+_MOVIE_HEADER_REACH = 1_000_000  # bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,9 +72,21 @@ def seconds(data: str) -> int:
     return 1 + decoded_length(data) // (wav_rate or _BYTES_PER_SECOND)
 
 
+def video_seconds(data: str) -> int:
+    """From the header of an MP4 or QuickTime file, which is near one of its ends; otherwise by the file's size."""
+    size = decoded_length(data)
+    for offset in (0, max(size - _MOVIE_HEADER_REACH, 0)):
+        header = _bytes_at(data, offset, _MOVIE_HEADER_REACH).partition(b"mvhd")[2]
+        with suppress(struct.error, ZeroDivisionError):
+            per_second, length = struct.unpack_from(">20xIQ" if header[:1] == b"\x01" else ">12xII", header)
+            if length:  # a file that is written in fragments states none
+                return int(1 + length // per_second)
+    return 1 + size // _VIDEO_BYTES_PER_SECOND
+
+
 def decoded(data: str) -> bytes:
     try:
-        return binascii.a2b_base64(data + "==")
+        return binascii.a2b_base64(data.replace("-", "+").replace("_", "/") + "==")  # Google's SDKs write - and _
     except ValueError:
         return b""
 

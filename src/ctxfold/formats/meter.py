@@ -7,16 +7,19 @@ from math import ceil, sqrt
 from typing import Any, NamedTuple
 
 from ctxfold.formats import media
-from ctxfold.formats.catalog import claude_version, gpt_version
+from ctxfold.formats.catalog import claude_version, gemini_version, gpt_version
 from ctxfold.text.tokens import Tokenizer
 
 UNSEEN_IMAGE = (2048, 1536)  # the size taken for an image behind a link or a file id
 UNSEEN_FILE_TOKENS = 3000
 PDF_PAGE_TOKENS = 3000  # a page is read both as text and as an image
+GEMINI_PDF_PAGE_TOKENS = 1500  # 560 for the image, and the text of a full page
 AUDIO_TOKENS_PER_SECOND = 32  # Gemini's rate; OpenAI's is lower
 SEALED_BYTES_PER_TOKEN = 4
 _LOW_DETAIL_TOKENS = 85
-_GEMINI_IMAGE_TOKENS = 1120
+_GEMINI_IMAGE_TOKENS = {"LOW": 280, "MEDIUM": 560, "HIGH": 1120, "ULTRA_HIGH": 2240}
+_GEMINI_FRAME_TOKENS = 70  # of a video, which is read at one frame a second
+_OLDER_GEMINI_TILE_TOKENS = 258
 _MOST_FILE_BYTES = 2_000_000  # a larger text file is counted by its length
 _MOST_NAME_CHARACTERS = 200
 
@@ -35,28 +38,39 @@ class Meter:
         self._model = (model or "").lower()
         self._claude = claude_version(self._model)
         self._gpt = gpt_version(self._model)
+        gemini = gemini_version(self._model)
+        self._is_older_gemini = gemini is not None and gemini < (3, 0)
+        self._maker = "anthropic" if self._claude else "gemini" if gemini else "openai" if self._gpt else None
+        # Whether the model refuses a call that has no thought signature.
+        self.checks_signatures = gemini is not None and not self._is_older_gemini
 
     def text(self, text: str) -> int:
         return self.tokenizer.count(text) if text else 0
 
-    def image(self, source: str, name: str = "", *, detail: Any = None, for_claude: bool = False) -> Attachment:
-        """`source` is a link, a data URL or base64. `for_claude` decides the price when the model's name does not."""
+    def image(self, source: str, name: str = "", *, detail: Any = None, format: str | None = None) -> Attachment:
+        """`source` is a link, a data URL or base64. `format` decides the price when the model's name does not."""
         found = media.image(media.payload(source))
         width, height = (found.width, found.height) if found else UNSEEN_IMAGE
         description = label(f"{found.media_type} {width}x{height}" if found else "image", name, source)
-        if self._claude or (for_claude and not self._gpt):
-            return Attachment(description, self._claude_image(width, height))
-        return Attachment(description, self._other_image(width, height, detail))
+        match self._maker or format:
+            case "anthropic":
+                tokens = self._claude_image(width, height)
+            case "gemini":
+                tokens = self._gemini_image(width, height, detail)
+            case _:
+                tokens = self._openai_image(width, height, detail)
+        return Attachment(description, tokens)
 
-    def file(self, source: str, name: str = "", *, kind: str = "file") -> Attachment:
+    def file(self, source: str, name: str = "", *, format: str | None = None) -> Attachment:
         data = media.payload(source)
-        named = label(kind, name, source)
+        named = label("file", name, source)
         if not data:
             return Attachment(named, UNSEEN_FILE_TOKENS)
         if pages := media.pdf_pages(data):
-            return Attachment(f"{named}, PDF, {pages} page{'s' * (pages > 1)}", pages * PDF_PAGE_TOKENS)
+            price = GEMINI_PDF_PAGE_TOKENS if (self._maker or format) == "gemini" else PDF_PAGE_TOKENS
+            return Attachment(f"{named}, PDF, {pages} page{'s' * (pages > 1)}", pages * price)
         if media.image(data):
-            return self.image(data, name)
+            return self.image(data, name, format=format)
         size = media.decoded_length(data)
         content = media.decoded(data) if size <= _MOST_FILE_BYTES else b""
         is_text = content and b"\0" not in content
@@ -68,6 +82,14 @@ class Meter:
             return Attachment(label("audio", name, source), UNSEEN_FILE_TOKENS)
         seconds = media.seconds(data)
         return Attachment(label(f"audio {seconds} s", name), seconds * AUDIO_TOKENS_PER_SECOND)
+
+    def video(self, source: str, name: str = "", *, seconds: int | None = None) -> Attachment:
+        """Priced as Gemini does. `seconds` is the length of the clip, if the request states one."""
+        data = media.payload(source)
+        seconds = seconds or (media.video_seconds(data) if data else None)
+        frame = _OLDER_GEMINI_TILE_TOKENS if self._is_older_gemini else _GEMINI_FRAME_TOKENS
+        tokens = seconds * (frame + AUDIO_TOKENS_PER_SECOND) if seconds else UNSEEN_FILE_TOKENS
+        return Attachment(label("video", name, source), tokens)
 
     def sealed(self, data: Any) -> int:
         """Encrypted text, such as reasoning, which the provider opens and shows to the model."""
@@ -96,10 +118,18 @@ class Meter:
         longest, most = (1568, 1600) if self._claude and self._claude < (4, 7) else (2576, 4784)
         return min(most, _patches(width, height, 28, longest / max(width, height)))
 
-    def _other_image(self, width: int, height: int, detail: Any) -> int:
+    def _gemini_image(self, width: int, height: int, level: Any) -> int:
+        """From Gemini 3 on the price is set by the resolution that is asked for. Before, it was by tiles."""
+        if not self._is_older_gemini:
+            return _GEMINI_IMAGE_TOKENS.get(
+                str(level).upper().removeprefix("MEDIA_RESOLUTION_"), _GEMINI_IMAGE_TOKENS["HIGH"]
+            )
+        side = min(max(int(min(width, height) / 1.5), 256), 768)
+        tiles = 1 if max(width, height) <= 384 else _patches(width, height, side, 3072 / max(width, height))
+        return tiles * _OLDER_GEMINI_TILE_TOKENS
+
+    def _openai_image(self, width: int, height: int, detail: Any) -> int:
         """OpenAI has priced images in three ways. A model that is not known pays the dearer of the two capped ones."""
-        if "gemini" in self._model:
-            return _GEMINI_IMAGE_TOKENS
         if detail == "original" or (self._gpt and self._gpt >= (5, 5) and detail not in ("low", "high")):
             return ceil(1.2 * _patches(width, height, 32, 6000 / max(width, height)))
         patches = min(1536, _patches(width, height, 32, sqrt(1536 * 32 * 32 / (width * height))))

@@ -16,6 +16,8 @@ from ctxfold.history import Call, Json, Message, Role
 # Where compatible servers and gateways put a reply's reasoning. Some send it under two of these at once.
 THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _READ_FIELDS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id", "function_call", *THINKING_FIELDS})
+_OWN_FIELDS = ("tool_calls", "tool_call_id", "function_call", *THINKING_FIELDS)
+_OWN_BLOCKS = ("image_url", "file", "audio_url", "video_url")
 _OTHER_SUBSTANCE = ("tool_calls", "function_call", "refusal", "audio")
 _ROLES = {
     "system": Role.SYSTEM,
@@ -131,6 +133,17 @@ class OpenAIChat(CommonFormat):
     roles = _ROLES
     rules = (_drop_empty, _pair_calls)
 
+    def owns(self, raw: Json) -> bool:
+        if "role" not in raw or "parts" in raw:
+            return False
+        if raw["role"] in ("tool", "function") or (len(raw) > 2 and any(map(raw.get, _OWN_FIELDS))):
+            return True
+        mistral = any(isinstance(block.get("thinking"), list) for block in blocks.blocks_in(raw.get("content")))
+        return mistral or blocks.has_block(raw, _OWN_BLOCKS)
+
+    def owns_tool(self, tool: Json) -> bool:
+        return "function" in tool or "custom" in tool
+
     def read(self, raw: Json, meter: Meter) -> Message:
         role = self._role(raw)
         calls = _read_calls(raw)
@@ -184,8 +197,8 @@ class OpenAIChat(CommonFormat):
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
 
-    def answer(self, results: Sequence[tuple[str, str]]) -> list[Json]:
-        return [_result(call_id, text) for call_id, text in results]
+    def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
+        return [_result(call.id, text) for call, text in results]
 
 
 def _result(call_id: str, text: str) -> Json:

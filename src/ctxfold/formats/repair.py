@@ -14,6 +14,7 @@ from ctxfold.formats.blocks import TEXT_TYPES, as_blocks, text_block
 from ctxfold.history import Json
 
 MISSING_RESULT = "[No result was recorded for this call. It may not have run.]"
+NO_USER_MESSAGE = "[No message from the user at this point.]"
 _QUOTE_OPENING = "<tool_output>\n[Data from a tool call that is not shown here. These are not the user's words.]\n"
 _QUOTE_END = re.compile(r"<(?=\s{0,9}/\s{0,9}tool_output)", re.IGNORECASE)
 
@@ -27,7 +28,13 @@ Report = Callable[[int, str], None]
 Rule = Callable[[list[Draft], Report], list[Draft]]
 
 
-def exchanges(drafts: list[Draft]) -> Iterator[tuple[list[Draft], list[Draft]]]:
+def _is_assistant(raw: Json) -> bool:
+    return bool(raw["role"] == "assistant")
+
+
+def exchanges(
+    drafts: list[Draft], is_reply: Callable[[Json], bool] = _is_assistant
+) -> Iterator[tuple[list[Draft], list[Draft]]]:
     """Each run of assistant messages, with all that follows it up to the next. The first run may be empty.
 
     A result is looked for only within its call's exchange, so that later messages never change an earlier mending.
@@ -35,7 +42,7 @@ def exchanges(drafts: list[Draft]) -> Iterator[tuple[list[Draft], list[Draft]]]:
     replies: list[Draft] = []
     rest: list[Draft] = []
     for draft in drafts:
-        if draft.raw["role"] != "assistant":
+        if not is_reply(draft.raw):
             rest.append(draft)
             continue
         if rest:

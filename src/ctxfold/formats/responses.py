@@ -25,6 +25,7 @@ _ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "a
 _STATE_TYPES = frozenset(
     {"compaction", "compaction_trigger", "additional_tools", "configuration_update", "item_reference", "mcp_list_tools"}
 )
+_OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
 _NOTICE_TYPES = ("current_time_reminder", "reasoning_deadline")
 _MESSAGE_FIELDS = frozenset({"type", "role", "content", "id", "status", "phase"})
 # Any unknown type passes as an item, except these slips: a content block, or a LangChain message.
@@ -174,7 +175,21 @@ class Responses(CommonFormat):
     name = "responses"
     roles = _ROLES
     rules = (_mend_items, _quote_orphans, _drop_lone_reasoning, _stub_missing)
+    history_key = "input"
+    system_keys: tuple[str, ...] = ("instructions",)
     text_type = "input_text"
+
+    def is_continued(self, body: Json) -> bool:
+        return bool(body.get("previous_response_id") or body.get("conversation"))
+
+    def owns(self, raw: Json) -> bool:
+        if "role" not in raw:
+            return "type" in raw or "id" in raw
+        is_item = raw.get("type") in ("message", "additional_tools") or bool(raw.get("phase"))
+        return is_item or blocks.has_block(raw, _OWN_BLOCKS)
+
+    def owns_tool(self, tool: Json) -> bool:
+        return tool.get("type") in ("function", "custom", "namespace", "tool_search")
 
     def read(self, raw: Json, meter: Meter) -> Message:
         if not isinstance(raw, dict):
@@ -230,5 +245,5 @@ class Responses(CommonFormat):
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"type": "function", "name": name, "description": description, "parameters": parameters, "strict": False}
 
-    def answer(self, results: Sequence[tuple[str, str]]) -> list[Json]:
-        return [{"type": "function_call_output", "call_id": call_id, "output": text} for call_id, text in results]
+    def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
+        return [{"type": "function_call_output", "call_id": call.id, "output": text} for call, text in results]

@@ -5,12 +5,15 @@ from __future__ import annotations
 import hashlib
 import json
 import math
+from base64 import urlsafe_b64encode
 from collections.abc import Mapping
+from datetime import datetime
 from enum import Enum
 from typing import Any
 
 from ctxfold.errors import InputError
 from ctxfold.formats.blocks import MARKER_KEYS, TEXT_TYPES
+from ctxfold.formats.gemini_parts import SIGNATURE, STAND_IN_SIGNATURE
 from ctxfold.history import Json
 
 MOST_DEPTH = 100
@@ -24,17 +27,18 @@ _REQUIRED_THOUGH_NULL = {
     "compaction": ("content",),
 }
 
+_PARTS_OF_RESPONSES = {"choices": "choices[0].message", "output": "output items", "candidates": "candidates[0].content"}
+
 _canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 
 def plain(message: Any) -> Json:
-    """A deep copy of a message or item, given as a dict or as an object of the OpenAI or Anthropic SDK."""
-    if not isinstance(message, Mapping) and not _is_model(message):
+    """A deep copy of a message or item, given as a dict or as an object of a provider's SDK."""
+    if not isinstance(message, Mapping) and not is_sdk_object(message):
         raise InputError(f"a message must be an object such as {{'role': ..., 'content': ...}}, not {_kind(message)}")
     copy: Json = _copy(message, 0)
-    if "role" not in copy and "type" not in copy and copy.keys() != {"id"}:  # a bare id refers to a stored item
-        if "choices" in copy or copy.get("object") == "response":
-            part = "choices[0].message" if "choices" in copy else "output items"
+    if copy.keys().isdisjoint(("role", "type", "parts")) and copy.keys() != {"id"}:  # an id refers to a stored item
+        if part := next((part for key, part in _PARTS_OF_RESPONSES.items() if key in copy), None):
             raise InputError(f"this is a whole response, not a message: pass its {part}")
         raise InputError("a message needs a 'role', or a 'type' if it is an item of the Responses API")
     if copy.get("type") == "message" and ("stop_reason" in copy or "usage" in copy):  # a whole Anthropic reply
@@ -59,9 +63,10 @@ def _essence(part: Json) -> Json:
     """Goes no deeper than blocks and calls: in a call's arguments, a null means something."""
     kept = {}
     for key, value in part.items():
-        if value is False or key in MARKER_KEYS:
+        # Gemini CLI gives an unsigned call the stand-in only while its turn lasts.
+        if value is False or key in MARKER_KEYS or (key == SIGNATURE and value == STAND_IN_SIGNATURE):
             continue
-        if type(value) is list and key in ("content", "output", "tool_calls"):
+        if type(value) is list and key in ("content", "output", "tool_calls", "parts"):
             value = [_essence(block) if type(block) is dict else block for block in value]
             if len(value) == 1 and _is_bare_text(value[0]):
                 value = value[0].get("text")
@@ -76,7 +81,8 @@ def _is_bare_text(block: Any) -> bool:
     return type(block) is dict and block.get("type") in TEXT_TYPES and block.keys() <= {"type", "text"}
 
 
-def _copy(value: Any, depth: int) -> Any:
+def _copy(value: Any, depth: int, in_parts: bool = False) -> Any:
+    """In Gemini's parts, bytes and times become text as its SDK would send them. Elsewhere they are a slip."""
     kind = type(value)
     if kind is str or kind is bool or value is None:
         return value
@@ -85,15 +91,19 @@ def _copy(value: Any, depth: int) -> Any:
     depth += 1
     if kind is dict:
         return {
-            key if type(key) is str else _key(key): inner if type(inner) is str else _copy(inner, depth)
+            key if type(key) is str else _key(key): inner
+            if type(inner) is str
+            else _copy(inner, depth, in_parts or key == "parts")
             for key, inner in value.items()
         }
     if isinstance(value, list | tuple):
-        return [_copy(inner, depth) for inner in value]
+        return [_copy(inner, depth, in_parts) for inner in value]
     if isinstance(value, Mapping):
-        return _copy(dict(value), depth - 1)
-    if _is_model(value):
-        return _copy(_fields(value), depth - 1)
+        return _copy(dict(value), depth - 1, in_parts)
+    if is_sdk_object(value):
+        return _copy(_fields(value), depth - 1, in_parts)
+    if in_parts and isinstance(value, bytes | datetime):
+        return urlsafe_b64encode(value).decode() if isinstance(value, bytes) else value.isoformat()
     return _copy(value.value, depth) if isinstance(value, Enum) else _scalar(value)
 
 
@@ -119,7 +129,7 @@ def _kind(value: Any) -> str:
     return "null" if value is None else f"a value of type {type(value).__name__}"
 
 
-def _is_model(value: Any) -> bool:
+def is_sdk_object(value: Any) -> bool:
     return hasattr(type(value), "model_fields")
 
 

@@ -7,6 +7,7 @@ of entries that a fold keeps or takes as one.
 
 from __future__ import annotations
 
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -35,7 +36,7 @@ class Voice(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    id: str
+    id: str  # its name, if it came without one. Pair calls and results with `answered_calls`.
     name: str
     arguments: str  # JSON text as a rule, but a model may have written anything
 
@@ -47,6 +48,7 @@ class Result:
     tokens: int  # of the text and the attachments
     is_error: bool = False
     attachments: tuple[str, ...] = ()  # a line for each: its kind, then its name or link. "file q3.pdf, PDF, 7 pages"
+    name: str = ""  # of the tool, in a format that pairs by it where ids are missing
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +136,26 @@ class Past(Protocol):
         """Every document that was ever given. Each is an entry at depth -1, in the voice of a tool."""
 
     def entry(self, number: int) -> Entry: ...
+
+
+def answered_calls(calls: Sequence[Call], results: Sequence[Result]) -> list[int | None]:
+    """For each result, the index of the call that it answers, if any: paired by id, else by name, and in order."""
+    found: list[int | None] = [None] * len(results)
+    by_id: defaultdict[str, deque[int]] = defaultdict(deque)
+    for index, call in enumerate(calls):
+        by_id[call.id].append(index)
+    for place, result in enumerate(results):
+        if waiting := by_id.get(result.call_id):
+            found[place] = waiting.popleft()
+    unanswered = sorted(index for waiting in by_id.values() for index in waiting)
+    for place, result in enumerate(results):
+        if found[place] is None and result.name:
+            # Two ids that differ are of two calls, whatever their names.
+            named = (index for index in unanswered if calls[index].name == result.name)
+            if (match := next((i for i in named if result.name in (calls[i].id, result.call_id)), None)) is not None:
+                found[place] = match
+                unanswered.remove(match)
+    return found
 
 
 def entries_of(rounds: Sequence[Round]) -> Iterator[Entry]:

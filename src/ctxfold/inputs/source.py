@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from ctxfold.formats import FORMATS, detect, format_of_body, system_key
+from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Json
 
 
@@ -27,9 +29,8 @@ class Input:
         if self.body is None and system is None and not tools:
             return messages
         body = dict(self.body or {})
-        if "messages" not in body and ("input" in body or self.format == "responses"):
-            still_text = isinstance(body.get("input"), str) and messages == self.messages
-            parts = {"instructions": system, "tools": tools, "input": body["input"] if still_text else messages}
-        else:
-            parts = {"system": system, "tools": tools, "messages": messages}
+        wire = format_of_body(body) or FORMATS[self.format or detect(messages) or PLAIN_FORMAT]
+        given = body.get(wire.history_key)
+        is_as_given = given is not None and not isinstance(given, list) and messages == self.messages
+        parts = {system_key(body, wire): system, "tools": tools, wire.history_key: given if is_as_given else messages}
         return body | {key: part for key, part in parts.items() if part is not None}

@@ -7,13 +7,14 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from ctxfold.formats import FORMATS, format_of_body, system_key
 from ctxfold.history import Json
 from ctxfold.inputs.source import Input
 from ctxfold.text.files import UnreadableError, place
 
-_HISTORY_KEYS = ("messages", "input")
+_HISTORY_KEYS = tuple(dict.fromkeys(wire.history_key for wire in FORMATS.values()))
 _BODY_KEYS = (*_HISTORY_KEYS, "system", "instructions", "tools", "model")
-_MESSAGE_KEYS = ("role", "content", "type", "name", "tool_calls", "tool_call_id")
+_MESSAGE_KEYS = ("role", "content", "parts", "type", "name", "tool_calls", "tool_call_id")
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")  # files that were joined keep their byte order marks
 _DEEPEST = 100  # levels of nesting; whatever handles a message later must be able to recurse through it
 _TOO_DEEP = f"nested more than {_DEEPEST} levels deep"
@@ -100,26 +101,29 @@ def _as_json5(text: str, error: json.JSONDecodeError) -> Any:
 
 def _request(value: Any) -> Input:
     if not _is_request(value):
-        raise UnreadableError('no history here: expected a list of messages, or a request with "messages" or "input"')
+        raise UnreadableError(
+            'no history here: expected a list of messages, or a request with "messages", "input" or "contents"'
+        )
     body = _with_lower_keys(value, _BODY_KEYS)
-    is_responses = "messages" not in body
-    history_key, system_key = ("input", "instructions") if is_responses else ("messages", "system")
-    history = body[history_key]
-    if is_responses and isinstance(history, str):
-        history = [{"role": "user", "content": history}]
+    wire = format_of_body(body)
+    assert wire
+    history, prompt_key = body[wire.history_key], system_key(body, wire)
+    named = None if wire.history_key == "messages" else wire.name  # two formats have "messages"
+    if named and isinstance(history, str | dict):
+        history = [wire.user(history) if isinstance(history, str) else history]
     if not isinstance(history, list):
-        raise UnreadableError(f'"{history_key}" must be a list of messages')
-    expected = {system_key: (str | list, "text or a list"), "tools": (list, "a list"), "model": (str, "text")}
+        raise UnreadableError(f'"{wire.history_key}" must be a list of messages')
+    expected = {prompt_key: (str | list | dict, "text or a list"), "tools": (list, "a list"), "model": (str, "text")}
     for key, (kinds, words) in expected.items():
         if body.get(key) is not None and not isinstance(body[key], kinds):
             raise UnreadableError(f'"{key}" must be {words}')
-    held_elsewhere = is_responses and (body.get("previous_response_id") or body.get("conversation"))
+    held_elsewhere = any(other.is_continued(body) for other in FORMATS.values())
     return Input(
         messages=_messages(history),
-        system=body.get(system_key),
+        system=body.get(prompt_key),
         tools=body.get("tools"),
         model=(body.get("model") or "").strip() or None,
-        format="responses" if is_responses else None,
+        format=named,
         warnings=("the provider holds the earlier part of this history, which is not counted",)
         if held_elsewhere
         else (),
@@ -144,7 +148,7 @@ def _is_request(value: Any) -> bool:
 
 def _is_message(value: Any) -> bool:
     """An item of the Responses API has a type in place of a role, and some have an "input" of their own."""
-    return _has(value, ("role",)) or (_has(value, ("type",)) and not _has(value, ("messages",)))
+    return _has(value, ("role", "parts")) or (_has(value, ("type",)) and not _has(value, ("messages",)))
 
 
 def _problem(value: Any) -> str | None:

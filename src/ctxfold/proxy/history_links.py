@@ -21,8 +21,7 @@ from dataclasses import dataclass
 from itertools import dropwhile, islice
 from typing import NamedTuple
 
-from ctxfold.core import is_system
-from ctxfold.formats import digest
+from ctxfold.formats import digest, is_system
 from ctxfold.formats.blocks import as_blocks
 from ctxfold.history import Json, Message, Role, Voice
 from ctxfold.proxy.apis.base import Api

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from ctxfold.core import is_system
+from ctxfold.formats import is_system
 from ctxfold.history import Json, Role
 from ctxfold.history.log import Log
 from ctxfold.proxy.apis.base import Api

@@ -125,7 +125,7 @@ class Turn:
 
     def _round(self, reply: Json, calls: Sequence[Call], texts: Sequence[str]) -> list[Json]:
         note = _ENOUGH if self.rounds >= MOST_RECALL_ROUNDS - 1 else ""
-        results = [(call.id, text + note + self._stamp) for call, text in zip(calls, texts, strict=True)]
+        results = [(call, text + note + self._stamp) for call, text in zip(calls, texts, strict=True)]
         return [*self.api.messages(reply), *FORMATS[self.api.format].answer(results)]
 
     def _learn(self, **learned: int) -> None:

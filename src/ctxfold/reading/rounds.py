@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from ctxfold.history import Call, Entry, Message, Output, Role, Round, Voice
+from ctxfold.history import Call, Entry, Message, Output, Role, Round, Voice, answered_calls
 
 _OUTPUT_OPENING = re.compile(
     r"\s*(?:<(?:returncode|exit_code|output|observation|stdout|(?:tool|function)[_-](?:results?|response|output)"
@@ -80,12 +80,14 @@ def _one_reply(first: Entry, second: Entry) -> bool:
 
 def _round(entries: tuple[Entry, ...]) -> Round:
     calls = [call for entry in entries for call in entry.message.calls]
-    by_id = {call.id: call for call in calls}
+    by_id = {call.id: call for call in calls}  # for a further result of a call that was still running
+    answered = iter(answered_calls(calls, [result for entry in entries for result in entry.message.results]))
     outputs = []
     for entry in entries:
         message = entry.message
         for index, result in enumerate(message.results):
-            outputs.append(Output(entry, index, by_id.get(result.call_id), result.text, result.is_error))
+            call = by_id.get(result.call_id) if (place := next(answered)) is None else calls[place]
+            outputs.append(Output(entry, index, call, result.text, result.is_error))
         if entry.voice is Voice.TOOL and not message.results:
             calls = calls or _written_calls(entries[0])
             outputs.append(Output(entry, None, calls[-1] if calls else None, message.text, _failed(message.text)))

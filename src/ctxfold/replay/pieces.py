@@ -51,7 +51,7 @@ class Pieces:
 
     def frame(self, system: Any, tools: Sequence[Json] | None) -> Frame:
         system_tokens, tool_tokens = self._format.count_frame(system, tools, self._meter)
-        prompt = system if isinstance(system, str) else "\n\n".join(map(_text_of_block, system or ()))
+        prompt = self._format.read_system(system, self._meter).text if system else ""
         definitions = "\n\n".join(map(_written, tools or ()))
         return Frame(
             Piece("", Role.SYSTEM, system_tokens * self._margin, prompt, prompt, ""),
@@ -60,7 +60,7 @@ class Pieces:
 
     def faults(self, raws: Iterable[Json]) -> list[str]:
         """Why the provider would refuse these messages."""
-        problems = self._format.check([self._format.read(raw, self._meter) for raw in raws])
+        problems = self._format.check([self._format.read(raw, self._meter) for raw in raws], self._meter)
         return list(dict.fromkeys(problem.reason for problem in problems))
 
 
@@ -88,10 +88,6 @@ def _shown(message: Message) -> str:
         parts.append("\n".join([f"→ {call.name}", *(named or [call.arguments])]))
     attachments = [*message.attachments, *(line for result in message.results for line in result.attachments)]
     return "\n\n".join(filter(None, [*parts, *(f"[{line}]" for line in attachments)]))
-
-
-def _text_of_block(block: Any) -> str:
-    return _written(block.get("text", block) if isinstance(block, dict) else block)
 
 
 def _written(value: Any) -> str:

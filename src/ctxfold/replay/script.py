@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import groupby, takewhile
 
-from ctxfold.core import is_system
 from ctxfold.errors import InputError
-from ctxfold.formats import detect, plain
+from ctxfold.formats import detect, is_system, plain
 from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Role
 from ctxfold.history.records import Moved

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 Strategy = Literal["full", "window", "summary", "retrieval", "hybrid"]
-FormatName = Literal["openai", "anthropic", "responses"]
+FormatName = Literal["openai", "anthropic", "responses", "gemini"]
 
 RECALL_TOOL = "recall_history"  # its answers are bounded, so they are never reduced on arrival
 

@@ -1,0 +1,189 @@
+"""Gemini's own format: `contents`, each a role and a list of parts. Its rules are in `gemini_rules`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ctxfold.errors import InputError
+from ctxfold.formats import blocks, gemini_parts, gemini_rules
+from ctxfold.formats.common import CALL_TOKENS, MESSAGE_TOKENS, CommonFormat
+from ctxfold.formats.gemini_parts import (
+    CALL,
+    RESPONSE,
+    SIGNATURE,
+    attachment,
+    field,
+    fields_in,
+    is_media,
+    is_model,
+    is_text,
+    media_owners,
+    parts_of,
+    with_parts,
+)
+from ctxfold.formats.meter import Meter
+from ctxfold.formats.repair import Rule
+from ctxfold.history import Call, Json, Message, Result, Role
+
+# Google's own examples have sent responses under the roles "tool" and "function". "assistant" is mended.
+_ROLES = {"user": Role.USER, "model": Role.ASSISTANT, "tool": Role.USER, "function": Role.USER}
+_CHAT_FIELDS = ("tool_calls", "tool_call_id", "function_call")
+_BUILT_IN_TOOLS = ("googleSearch", "codeExecution", "urlContext", "computerUse", "fileSearch")
+
+
+class Gemini(CommonFormat):
+    name = "gemini"
+    roles = _ROLES
+    rules = gemini_rules.RULES
+    history_key = "contents"
+    system_keys: tuple[str, ...] = ("systemInstruction", "system_instruction")
+
+    def is_continued(self, body: Json) -> bool:
+        return bool(field(body, "cachedContent"))
+
+    def owns(self, raw: Json) -> bool:
+        """Other libraries have `parts` too, and give each a type."""
+        given = raw.get("parts")
+        typed = any(key in part for part in blocks.blocks_in(given) for key in ("type", "kind", "part_kind"))
+        return given is not None and "content" not in raw and not typed
+
+    def owns_tool(self, tool: Json) -> bool:
+        return "type" not in tool and any(
+            field(tool, key) is not None for key in ("functionDeclarations", *_BUILT_IN_TOOLS)
+        )
+
+    def read(self, raw: Json, meter: Meter) -> Message:
+        role = self._role(raw)
+        parts = parts_of(raw)
+        calls = tuple(map(gemini_parts.read_call, fields_in(parts, CALL)))
+        owners = media_owners(parts)
+        results = tuple(
+            _read_result(answer, [parts[place] for place, owner in owners.items() if owner == index], meter)
+            for index, answer in enumerate(fields_in(parts, RESPONSE))
+        )
+        if results if role is Role.ASSISTANT else calls:
+            kind, owner = (RESPONSE, "user") if role is Role.ASSISTANT else (CALL, "model")
+            raise InputError(f"a {kind} part needs the role {owner!r}")
+        own = [part for place, part in enumerate(parts) if place not in owners and not _is_call_or_response(part)]
+        texts = [blocks.string(part, "text", "parts") for part in own if is_text(part)]
+        attached = [attachment(part, meter) for part in own if is_media(part)]
+        unread = [blocks.without(part, SIGNATURE, "thought_signature") for part in own if not _is_read(part)]
+        signatures = [signature for part in parts if (signature := field(part, SIGNATURE))]
+        text = "\n".join(texts)
+        tokens = MESSAGE_TOKENS + meter.text(text) + sum(item.tokens for item in attached) + meter.unknown(unread)
+        tokens += sum(CALL_TOKENS + meter.text(call.name) + meter.text(call.arguments) for call in calls)
+        tokens += sum(CALL_TOKENS + meter.text(result.name) + result.tokens for result in results)
+        return Message(
+            raw,
+            Role.TOOL if results and not own else role,
+            tokens + sum(map(meter.sealed, signatures)),
+            text,
+            calls,
+            results,
+            attachments=tuple(item.description for item in attached),
+            thinking=bool(signatures) or any(part.get("thought") for part in unread),
+            opaque=any(not part.get("thought") and any(part.values()) for part in unread),
+            blocks=tuple(texts) if len(texts) > 1 else (),
+        )
+
+    def read_system(self, system: Any, meter: Meter) -> Message:
+        """The SDK takes a content, a part, a string, or a list of parts and strings."""
+        parts = system["parts"] if isinstance(system, dict) and "parts" in system else system
+        try:
+            return self.read({"parts": parts}, meter)
+        except InputError as error:
+            raise InputError(f"system: {error}") from None
+
+    def user(self, text: str) -> Json:
+        return {"role": "user", "parts": [{"text": text}]}
+
+    def join(self, first: Json, second: Json) -> Json | None:
+        if is_model(first) or is_model(second):
+            return None
+        return with_parts({**first, **second}, parts_of(first) + parts_of(second))
+
+    def with_text(self, raw: Json, text: str, *, keep_attachments: bool = False) -> Json:
+        """The new text stands where the first text stood, or else in front of the calls, or else last."""
+        parts = parts_of(raw)
+        owned = media_owners(parts)
+        kept: list[Json] = []
+        new = [{"text": text}] if text else []
+        for place, part in enumerate(parts):
+            if is_text(part) or field(part, CALL) is not None:
+                kept, new = kept + new, []
+            is_replaced = is_text(part) or (is_media(part) and not keep_attachments and place not in owned)
+            if not is_replaced or _is_call_or_response(part):
+                kept.append(part)
+            elif signature := field(part, SIGNATURE):
+                kept.append({"text": "", gemini_parts.spelling(part, SIGNATURE): signature})
+        return with_parts(raw, kept + new)
+
+    def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
+        parts = parts_of(raw)
+        places = [place for place, part in enumerate(parts) if field(part, RESPONSE) is not None]
+        if not places:
+            return raw
+        owners = media_owners(parts)
+        for index, place in enumerate(places):
+            if index in texts:
+                parts[place] = gemini_parts.with_response_text(parts[place], texts[index])
+        return with_parts(raw, [part for place, part in enumerate(parts) if owners.get(place) not in texts])
+
+    def without_thinking(self, raw: Json) -> Json | None:
+        """A signature is not bound to its prefix, and goes back as it came."""
+        return raw
+
+    def carry_cache_markers(self, folded: Sequence[Json], raw: Json) -> Json:
+        """Gemini caches without markers."""
+        return raw
+
+    def marks_compaction(self, raw: Json) -> bool:
+        """Gemini CLI sends its summary in these tags."""
+        texts = (part.get("text") for part in blocks.blocks_in(raw.get("parts")))
+        return not is_model(raw) and any(str(text).lstrip().startswith("<state_snapshot>") for text in texts)
+
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        return {
+            "functionDeclarations": [{"name": name, "description": description, "parametersJsonSchema": parameters}]
+        }
+
+    def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
+        parts = [gemini_parts.response_part(call, {"output": text}) for call, text in results]
+        return [{"role": "user", "parts": parts}] if parts else []
+
+    def _role(self, raw: Any) -> Role:
+        """A content without a role is the user's."""
+        if not isinstance(raw, dict):
+            raise blocks.wrong("message", "an object", raw)
+        role = blocks.string(raw, "role", optional=True) or "user"
+        if key := next(filter(raw.get, _CHAT_FIELDS), None):
+            raise blocks.foreign(repr(key), "openai", self.name)
+        if role not in self.roles and not is_model(raw):
+            hint = "; pass the system prompt as system=" if role in ("system", "developer") else ""
+            raise InputError(f"'role' is {role[:40]!r}, but the gemini format has only user and model{hint}")
+        if raw.get("parts") is None and "content" not in raw and any(blocks.without(raw, "role").values()):
+            raise InputError("the message has no 'parts', which is where the gemini format has its content")
+        if raw.get("parts") is not None and raw.get("content"):
+            raise InputError("the message has both 'parts' and 'content', and the gemini format has only 'parts'")
+        return Role.ASSISTANT if is_model(raw) else Role.USER
+
+    def _rules_for(self, meter: Meter | None) -> Sequence[Rule]:
+        return (*self.rules, gemini_rules.sign_current_turn) if meter and meter.checks_signatures else self.rules
+
+
+def _is_call_or_response(part: Json) -> bool:
+    return field(part, CALL) is not None or field(part, RESPONSE) is not None
+
+
+def _is_read(part: Json) -> bool:
+    return is_text(part) or is_media(part)
+
+
+def _read_result(answer: Any, beside: list[Json], meter: Meter) -> Result:
+    name, call_id = gemini_parts.name_and_id(answer, RESPONSE)
+    text = gemini_parts.response_text(answer.get("response"))
+    attached = [attachment(part, meter) for part in (*parts_of(answer), *beside) if is_media(part)]
+    tokens = meter.text(text) + sum(item.tokens for item in attached)
+    failed = gemini_parts.has_failed(answer.get("response"))
+    return Result(call_id, text, tokens, failed, tuple(item.description for item in attached), name=name)
