@@ -95,9 +95,9 @@ def test_colours_and_progress_bars_go():
     assert result.split("\n", 1)[1] == "Fetching\nSaved model.bin\n"
 
 
-def test_a_repeated_error_hides_no_other_and_is_said_to_repeat():
+def test_a_repeated_error_hides_no_other_and_is_counted():
     causes = ["KeyError: 'id'"] * 40 + ["ValueError: no price"]
     text = lines(lambda n: f"____ test_{n} ____\n>   run()\nE   {causes[n]}", 41) + "41 failed in 1s\n"
     result = reduced(text, 150)
     assert "____ test_40 ____\n>   run()\nE   ValueError: no price" in result
-    assert "some errors repeat" in result
+    assert f"; {40 - result.count('KeyError')} of them repeat a line below" in result

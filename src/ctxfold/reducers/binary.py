@@ -1,27 +1,33 @@
-"""Base64 and raw bytes, of which a model can read nothing: one line says what they are."""
+"""Base64 and raw bytes, of which a model can read nothing: one line gives their size and stated type."""
 
 from __future__ import annotations
 
 import base64
 import re
+import string
 
 from ctxfold.reducers.job import Job
+from ctxfold.reducers.selection import GAP
+
+UNREADABLE_SHARE = 0.1  # of the characters of raw bytes that were decoded as text; no real text comes near it
+CHARACTERS_READ = 2000
+QUOTED_CHARACTERS = 12  # of base64 that does not say what it holds
 
 _BASE64 = re.compile(
-    r"""(?<![\w+/-]) (?: [\w+/-]{256,}+                                        # in one line
-                       | (?:[A-Za-z0-9+/]{60,76}+\n){4,}+ (?:[A-Za-z0-9+/]++(?==|$))?  # or wrapped
-                     ) ={0,2}""",
+    r"""(?: [\w+/-]{256,}+                                        # in one line
+          | (?:[A-Za-z0-9+/]{60,76}+\n){4,}+ (?:[A-Za-z0-9+/]++(?==|$))?  # or wrapped
+        ) ={0,2}""",
     re.VERBOSE | re.ASCII | re.MULTILINE,
 )
+_ALPHABET = (string.ascii_letters + string.digits + "+/-_").encode()
+_IN_ALPHABET = bytes(byte in _ALPHABET for byte in range(256))
+_SHORTEST_LINE = b"\1" * 60
 _UNREADABLE = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f\ufffd\udc80-\udcff]")
-UNREADABLE_SHARE = 0.1
-SHORTEST_RUN = 240
-_CHARACTERS_READ = 2000
 _SIGNATURES = {
     b"\x89PNG": "PNG image",
     b"\xff\xd8\xff": "JPEG image",
     b"GIF8": "GIF image",
-    b"RIFF": "WebP, WAV or AVI file",
+    b"RIFF": "RIFF file",
     b"%PDF": "PDF file",
     b"PK\x03\x04": "ZIP archive",
     b"\x1f\x8b": "gzip file",
@@ -32,29 +38,37 @@ _SIGNATURES = {
 
 def reduce(job: Job) -> str | None:
     middle = len(job.text) // 2
-    sample = job.text[:_CHARACTERS_READ] + job.text[middle : middle + _CHARACTERS_READ]
+    sample = job.text[:CHARACTERS_READ] + job.text[middle : middle + CHARACTERS_READ]
     # NUL alone is no sign: it separates the names that `find -print0` writes.
     if len(_UNREADABLE.findall(sample)) <= UNREADABLE_SHARE * len(sample):
         return None
     start = job.text[:8].replace("\ufffdPNG", "\x89PNG").encode("latin-1", "replace")
-    return job.within(lambda _: f"[{_kind(start)}, {len(job.text):,} characters, left out; ref {job.ref}]")
+    what = _stated_type(start) or "unprintable text"
+    return job.within(lambda _: f"[{what}, {len(job.text):,} characters, left out; ref {job.ref}]")
 
 
 def without_base64(text: str, ref: str) -> str:
-    """The text with a description in place of each run of base64."""
-
-    def describe(match: re.Match[str]) -> str:
-        run = match[0]
-        start = run[:200]
+    """The text with a note in place of each run of base64."""
+    # Searching a map of the alphabet's places is ten times as fast as searching the text with the pattern.
+    places = text.encode("ascii", "replace").translate(_IN_ALPHABET) + b"\0"
+    parts: list[str] = []
+    copied = position = 0
+    while (start := places.find(_SHORTEST_LINE, position)) >= 0:
+        run = _BASE64.match(text, start)
+        position = run.end() if run else places.find(b"\0", start)
         # Hex, DNA and rules of dashes use the same alphabet, but not all of it.
-        if not all(re.search(kind, start) for kind in ("[G-Z]", "[g-z]", "[0-9]")):
-            return run
-        kind = _kind(base64.urlsafe_b64decode(start[:12]))
+        if run and all(re.search(kind, text[start : start + 200]) for kind in ("[G-Z]", "[g-z]", "[0-9]")):
+            parts += [text[copied:start], _note(run[0], ref), "\n" * run[0].endswith("\n")]
+            copied = position
+    return "".join([*parts, text[copied:]]) if parts else text
+
+
+def _note(run: str, ref: str) -> str:
+    if what := _stated_type(base64.urlsafe_b64decode(run[:12])):
         size = (len(run.rstrip("=")) - run.count("\n")) * 3 // 4
-        return f"[{kind} in base64, {size:,} bytes, left out; ref {ref}]" + ("\n" if run.endswith("\n") else "")
+        return f"[{what} in base64, {size:,} bytes, left out; ref {ref}]"
+    return f"{run[:QUOTED_CHARACTERS]}{GAP}[{len(run.rstrip()) - QUOTED_CHARACTERS:,} characters left out; ref {ref}]"
 
-    return _BASE64.sub(describe, text) if max(map(len, text.split(" "))) >= SHORTEST_RUN else text
 
-
-def _kind(start: bytes) -> str:
-    return next((name for signature, name in _SIGNATURES.items() if start.startswith(signature)), "binary data")
+def _stated_type(start: bytes) -> str:
+    return next((name for signature, name in _SIGNATURES.items() if start.startswith(signature)), "")

@@ -68,4 +68,4 @@ def _reduce(job: Job, starts: list[int], unit: str) -> str | None:
         selection.fill(records)
         selection.fill(range(len(lines)), patience=1)
 
-    return excerpt(job, lines, choose, remark=f"{len(records):,} {unit} in all", longest=max(job.tokens // 8, 60))
+    return excerpt(job, lines, choose, remark=f"{len(records):,} {unit}", longest=max(job.tokens // 8, 60))

@@ -113,7 +113,12 @@ def _reduce(job: Job) -> str | None:
         selection.fill(news, 0.1, patience=1)
         selection.fill(n for n in reversed(news) if not _STEP.match(read[n]) and not _is_library(n, read))
 
-    remark = "some errors repeat" if repeats else ""
+    def remark(selection: Selection) -> str:
+        """Without it, one failure that is shown would seem to be the only one of its kind."""
+        shown = {trouble.without_numbers(read[n]) for n in causes if n in selection.kept}
+        alike = sum(n not in selection.kept and trouble.without_numbers(read[n]) in shown for n in repeats)
+        return f"{alike:,}{'+' * (len(read) < len(lines))} of them repeat a line below but for numbers" if alike else ""
+
     return excerpt(job, lines, choose, remark=remark, longest=max(job.tokens // 8, 60))
 
 

@@ -1,23 +1,25 @@
-"""JSON and JSON Lines: the shape, the true counts and the records that match, whole. The result is JSON too."""
+"""JSON and JSON Lines: the shape, the true counts and the records that match or stand out. The result is JSON."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from itertools import chain, islice
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 from ctxfold.reducers import plain
-from ctxfold.reducers.extremes import with_extremes
+from ctxfold.reducers.columns import asks_for_extremes, could_be_odd, odd_rows, with_extremes
 from ctxfold.reducers.job import Job
-from ctxfold.reducers.json_text import dump, load, load_each, load_python, with_note
+from ctxfold.reducers.json_columns import columns_of_records
+from ctxfold.reducers.json_text import dump, dump_each, load, load_each, load_python, with_note
 from ctxfold.reducers.query import Index, best_first
 from ctxfold.reducers.selection import GAP, PATIENCE, clip, shares, size
+from ctxfold.text.chunks import batches, chunks
 
-GOOD_MATCH = 0.6
-# Of the room that the matches leave, this much names the other records, so that they can be asked for.
-LABEL_SHARE = 0.5
+GOOD_MATCH = 0.6  # of the best match's score
+MATCH_SHARE = 0.7  # of the room goes to matches before any goes to odd records
+ODD_SHARE = 0.7  # of what is left; the rest shows ordinary records, without which no record looks odd
 # Records that are mostly text, such as search results, share the room instead of the first taking it all.
 LONG_TEXT = 600
 TEXTS_SHOWN = 5
@@ -31,11 +33,9 @@ MARKER_TOKENS = 14
 DEEPEST = 24
 # An agent that quoted this text in an edit of the file would miss.
 REMARK = "reformatted"
-# A record with such a value stands out as if it had been asked for.
-_TROUBLE = dict.fromkeys((':"error', ':"fail', ':"fatal', ':"critical', '"error":"', '"error":{', '失败"'), 0.7)
+
 _START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
 _ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})++")
-_LABEL = re.compile(r"name|title|subject|名|标题", re.IGNORECASE)
 
 
 def reduce(job: Job) -> str | None:
@@ -58,7 +58,7 @@ def reduce(job: Job) -> str | None:
 
 def reduce_lines(job: Job) -> str | None:
     records = load_each(job.text)
-    if not records and job.share(lambda line: line.startswith('{"')) >= 0.7:
+    if not records and job.mostly(lambda line: line.startswith('{"'), 0.7) and not job.has_too_many_lines:
         # A line that is not JSON, such as a last one that was cut off, is kept as a string.
         records = [value if (value := load(line)) is not None else line[:-1] for line in job.lines if line.strip()]
     if len(records) < 2 or 2 * sum(isinstance(record, dict) for record in records) < len(records):
@@ -75,9 +75,10 @@ def reduce_lines(job: Job) -> str | None:
 
 def reduce_broken(job: Job) -> str | None:
     """JSON that its tool cut off has no shape to keep, but its escapes must not hide the words in it."""
-    if not _START.match(job.text) or (text := _ESCAPES.sub(_unescaped, job.text)) == job.text:
+    if not _START.match(job.text):
         return None
-    return plain.reduce(replace(job, text=text))
+    text = "".join(_ESCAPES.sub(_unescaped, chunk) for chunk in chunks(job.text, after='"'))
+    return None if text == job.text else plain.reduce(replace(job, text=text))
 
 
 def _unescaped(match: re.Match[str]) -> str:
@@ -88,10 +89,16 @@ def _note_only(job: Job) -> str | None:
     return job.within(lambda _: with_note({}, job.note(len(job.text), len(job.text), "characters")))
 
 
+class _Ranking(NamedTuple):
+    matches: list[int]
+    odd: list[int]
+    weaker: list[int]  # every item that has some term of the question
+
+
 class _Shrinker:
     def __init__(self, job: Job) -> None:
         self._job = job
-        self._terms = _TROUBLE | job.query.terms
+        self._rankings: dict[int, tuple[object, _Ranking]] = {}
 
     def shrink(self, value: Any, room: int, depth: int = 0) -> Any:
         """The value itself if it fits, else a part of it, else a string that says what it was."""
@@ -116,54 +123,60 @@ class _Shrinker:
                 return kept
             allowed = min(allowed, self._job.tokenizer.count(kept)) * room // cost * 19 // 20
 
-    def records(self, items: list[Any], room: int, depth: int, rest_share: float = 1.0) -> dict[int, Any]:
-        """Some of the items, by index: those that match, then others in `rest_share` of the room that is left."""
-        texts = [dump(item) for item in items]
-        scores = Index(texts).scores(self._terms)
-        matches = best_first(scores, GOOD_MATCH)
-        matches = with_extremes(self._job.query.question, len(items), lambda i: _scalars(items[i]), matches)
+    def records(self, items: list[Any], room: int, depth: int, keyed: dict[str, Any] | None = None) -> dict[int, Any]:
+        """Some of the items, by index: those that match, those that stand out, then the first and the last.
+
+        `keyed` is the object whose members the items are, if they are not an array's.
+        """
+        matches, odd, weaker = self._ranked(items, keyed)
         kept: dict[int, Any] = {}
+        left = room
         text_share = max(room // min(len(items), TEXTS_SHOWN), 2 * SMALLEST_TEXT)
 
-        def fill(order: Iterable[int], room: int) -> int:
-            refused = 0
+        def fill(order: Iterable[int], share: float = 1.0) -> None:
+            nonlocal left
+            room, refused = int(left * share), 0
             for index in (index for index in order if index not in kept):
-                item, cost = items[index], size(texts[index], room, self._job.tokenizer) + 1
+                item, cost = items[index], self._size(items[index], room) + 1
                 limit = min(room, text_share * (1 if kept else 2)) if _is_mostly_text(item) else room
                 if cost > limit and (not kept or (limit >= 2 * SMALLEST_TEXT and _is_mostly_text(item))):
                     item = self.shrink(item, limit - 1, depth + 1)
                     cost = self._size(item, room) + 1
-                if cost <= room:
-                    kept[index], room = item, room - cost
+                is_only_a_count = isinstance(item, str) and not isinstance(items[index], str)
+                if cost <= room and not is_only_a_count:
+                    kept[index], room, left = item, room - cost, left - cost
                 elif (refused := refused + 1) >= PATIENCE:
                     break
-            return room
 
-        left = fill(matches or [0], room)
-        fill(chain(best_first(scores), [0, len(items) - 1], range(len(items))), int(left * rest_share))
+        fill((matches or odd or [0])[:1])
+        fill(odd[:1], 1 - MATCH_SHARE)
+        fill(matches, MATCH_SHARE if odd else 1.0)
+        fill(odd, ODD_SHARE)
+        fill(chain(matches, weaker, [0, len(items) - 1], range(len(items))))
         return kept
 
+    def _ranked(self, items: list[Any], keyed: dict[str, Any] | None) -> _Ranking:
+        """Kept by the identity of the parsed value, which is shrunk again if the first attempt is too long."""
+        if (key := id(keyed or items)) not in self._rankings:
+            texts = chain.from_iterable(map(dump_each, batches(items)))
+            scores, question = Index(texts).scores(self._job.query.terms), self._job.query.short_question
+            is_table = could_be_odd(len(items)) or asks_for_extremes(question)
+            columns = columns_of_records(list(keyed.values()) if keyed else items) if is_table else []
+            matches = with_extremes(question, columns, best_first(scores, GOOD_MATCH))
+            # The value is kept with its ranking, so that its id is not given to another.
+            self._rankings[key] = keyed or items, _Ranking(matches, odd_rows(columns), best_first(scores))
+        return self._rankings[key][1]
+
     def _array(self, items: list[Any], room: int, depth: int) -> list[Any]:
-        label = _label(items)
-        kept = self.records(items, room - MARKER_TOKENS, depth, 1 - LABEL_SHARE if label else 1.0)
-        shown = [kept[index] for index in sorted(kept)]
-        if len(kept) == len(items):
-            return shown
-        marker = f"{GAP} {len(items) - len(kept):,} of {len(items):,} items left out"
-        spare = room - self._size([*shown, marker], room)
-        if label and spare >= 2 * SMALLEST_PART:
-            others = (item for index, item in enumerate(items) if index not in kept and isinstance(item, dict))
-            labels = " | ".join(
-                str(item[label]) for item in islice(others, spare) if isinstance(item.get(label), str | int)
-            )
-            marker += clip(f"; their {label}: {labels}", spare - 2, self._job.tokenizer)
-        return [*shown, marker]
+        kept = self.records(items, room - MARKER_TOKENS, depth)
+        shown, left_out = [kept[index] for index in sorted(kept)], len(items) - len(kept)
+        return [*shown, f"{GAP} {left_out:,} of {len(items):,} items left out"] if left_out else shown
 
     def _fields(self, record: dict[str, Any], room: int, depth: int) -> dict[str, Any] | None:
         """Every field, the large ones shrunk. None if there is no room for them all."""
         texts = [dump(value) for value in record.values()]
         needs = [size(text, room, self._job.tokenizer) for text in texts]
-        scores = Index([key + text for key, text in zip(record, texts, strict=True)]).scores(self._job.query.terms)
+        scores = Index(key + text for key, text in zip(record, texts, strict=True)).scores(self._job.query.terms)
         top = max(scores.values(), default=1.0)
         weights = [1 + 3 * scores.get(index, 0.0) / top for index in range(len(needs))]
         least = [min(need, SMALLEST_PART) for need in needs]
@@ -175,7 +188,7 @@ class _Shrinker:
 
     def _keyed(self, record: dict[str, Any], room: int, depth: int) -> dict[str, Any]:
         pairs = [{key: value} for key, value in record.items()]
-        kept = self.records(pairs, room - MARKER_TOKENS, depth) if len(pairs) > 1 else {}
+        kept = self.records(pairs, room - MARKER_TOKENS, depth, record) if len(pairs) > 1 else {}
         shown = {key: value for i in sorted(kept) if isinstance(kept[i], dict) for key, value in kept[i].items()}
         shown.pop(GAP, None)
         return shown | {GAP: f"{len(record) - len(shown):,} of {len(record):,} keys left out"}
@@ -184,25 +197,6 @@ class _Shrinker:
         return size(dump(value), most, self._job.tokenizer)
 
 
-def _scalars(item: Any) -> dict[str, str]:
-    fields = item.items() if isinstance(item, dict) else [("", item)]
-    return {key: dump(value).strip('"') for key, value in fields if not isinstance(value, list | dict)}
-
-
 def _is_mostly_text(item: Any) -> bool:
     values = item.values() if isinstance(item, dict) else [item]
     return any(isinstance(value, str) and len(value) > LONG_TEXT for value in values)
-
-
-def _label(items: list[Any]) -> str | None:
-    """The field that tells the records apart, a name rather than an id."""
-    records = [item for item in items[:20] if isinstance(item, dict)]
-    if len(records) < 2:
-        return None
-    distinct = [
-        key
-        for key in islice(records[0], MOST_FIELDS)
-        if all(isinstance(record.get(key), str | int) and len(str(record[key])) <= 100 for record in records)
-        and len({record[key] for record in records}) >= 0.9 * len(records)
-    ]
-    return next(chain(filter(_LABEL.search, distinct), distinct), None)

@@ -35,6 +35,7 @@ KINDS = (
     "listing.reduce_hits",
     "listing.reduce_paths",
     "source_code.reduce",
+    "table.reduce_headless",
     "log.reduce_repetitive",
     "prose.reduce",
 )
@@ -48,8 +49,9 @@ def reduce_by_kind(job: Job) -> str:
         if cleaned != job.text and cleaned.strip():
             if whole := _whole(job, cleaned):
                 return whole
-            job = replace(job, text=cleaned, is_whole=job.is_whole and cleaned.count("\n") == job.text.count("\n"))
-        if reduced := _first(KINDS, job):
+            removed = max(job.text.count("\n") - cleaned.count("\n"), 0)
+            job = replace(job, text=cleaned, is_whole=job.is_whole and not removed, removed_lines=removed)
+        if not job.has_too_many_lines and (reduced := _first(KINDS, job)):
             return reduced
     except Exception as error:  # a fault in one reducer must not fail the request
         job.warn(f"{job.ref} was reduced as plain text, because its reducer failed: {type(error).__name__}: {error}")
@@ -73,5 +75,6 @@ def _whole(job: Job, cleaned: str) -> str | None:
         return None
     if f"left out; ref {job.ref}]" in cleaned:
         return cleaned
-    note = job.note(len(job.text) - len(cleaned), len(job.text), "characters", "only control codes and progress bars")
+    remark = "only control codes, overwritten text and lines with a bar"
+    note = job.note(len(job.text) - len(cleaned), len(job.text), "characters", remark)
     return whole if job.tokenizer.fits(whole := f"{note}\n{cleaned}", job.tokens) else None

@@ -35,9 +35,9 @@ _VENDORED = re.compile(
 def reduce_tree(job: Job) -> str | None:
     # A list with dashes is a tree only if some of its items are marked as folders.
     if job.share(BRANCH.match) > 0.85 and job.share(lambda line: line[-1] == "/" or "── " in line or "-- " in line):
-        return _Listing(job, tree_entries(job.lines), "paths", "folders").reduce()
+        return _Listing(job, tree_entries(job.lines), are_hits=False).reduce()
     if job.sample and FOLDER_TITLE.match(job.sample[0]) and _is_ls(job):
-        return _Listing(job, titled_entries(job.lines), "paths", "folders").reduce()
+        return _Listing(job, titled_entries(job.lines), are_hits=False).reduce()
     return None
 
 
@@ -56,7 +56,7 @@ def reduce_paths(job: Job) -> str | None:
         cut = max(line.rfind("/", 0, -2), line.rfind("\\", 0, -2)) + 1
         is_remark = " " in line and not _PATH.match(line, 0, 300)
         entries.append(("", line[:-1]) if is_remark else (line[:cut] or "./", line[cut:-1]))
-    return _Listing(job, entries, "paths", "folders").reduce()
+    return _Listing(job, entries, are_hits=False).reduce()
 
 
 def reduce_hits(job: Job) -> str | None:
@@ -67,7 +67,7 @@ def reduce_hits(job: Job) -> str | None:
         for line in job.lines
         if line != "--\n"
     ]
-    return _Listing(job, entries, "lines", "files").reduce()
+    return _Listing(job, entries, are_hits=True).reduce()
 
 
 def _is_hit(line: str) -> bool:
@@ -82,8 +82,8 @@ def _definitions(hits: list[Entry], terms: dict[str, float]) -> Iterator[int]:
 
 
 class _Listing:
-    def __init__(self, job: Job, entries: list[Entry], unit: str, group_unit: str) -> None:
-        self._job, self._unit = job, unit
+    def __init__(self, job: Job, entries: list[Entry], *, are_hits: bool) -> None:
+        self._job, self._unit = job, "lines" if are_hits else "entries"
         self._entries = entries = [entry for entry in entries if entry[1]]
         self._groups: defaultdict[str, list[int]] = defaultdict(list)
         for index, (group, _) in enumerate(entries):
@@ -93,13 +93,13 @@ class _Listing:
                 indexes.sort(key=lambda index: entries[index][1].lstrip("0123456789").startswith("-"))
         root = _common_folder([group for group in self._groups if group])
         self._root = root if len(root) >= SHORTEST_ROOT else ""
-        scores = Index([f"{group[len(self._root) :]} {name}\n" for group, name in entries]).scores(job.query.terms)
+        scores = Index(f"{group[len(self._root) :]} {name}\n" for group, name in entries).scores(job.query.terms)
         self._matches = best_first(scores, GOOD_MATCH)
-        if unit == "lines":
+        if are_hits:
             self._matches[:0] = islice(_definitions(entries, job.query.terms), MOST_DEFINITIONS)
         self._ranked = self._spread()
-        self._separator = ", " if unit == "paths" and not job.share(_LONG_FORM.match) else "\n "
-        self._remark = f"in {named:,} {group_unit}" if (named := sum(map(bool, self._groups))) > 1 else ""
+        self._separator = ", " if not (are_hits or any(map(_LONG_FORM.match, job.sample))) else "\n "
+        self._remark = f"in {named:,} groups" if (named := sum(map(bool, self._groups))) > 1 else ""
 
     def reduce(self) -> str | None:
         total = len(self._entries)
@@ -129,7 +129,7 @@ class _Listing:
         fill(self._matches[:1], 0)
         fill(self._matches, room * (1 - MATCH_SHARE))
         fill((self._groups[group][0] for group in self._ranked), room * REST_SHARE)
-        rest = self._rest([group for group in self._groups if group not in kept], left)
+        rest = self._rest([group for group in self._groups if group and group not in kept], left)
         left -= count(rest)
         fill(chain(self._matches, self._in_turns(list(kept))) if not rest else self._in_turns(list(kept)), 0)
         if not kept:
@@ -150,11 +150,12 @@ class _Listing:
         return sorted(keys, key=keys.__getitem__)
 
     def _title(self, group: str) -> str:
-        name = group[len(self._root) :] or ("./" if group else "other")
-        return f"{name} ({len(self._groups[group]):,}):"
+        return f"{group[len(self._root) :] or './'} ({len(self._groups[group]):,}):" if group else ""
 
     def _group(self, group: str, kept: dict[int, str]) -> str:
         names = [kept[index] for index in sorted(kept)] + [GAP] * (len(kept) < len(self._groups[group]))
+        if not group:  # lines that name no place, such as the tool's own remarks
+            return "\n".join(names)
         return self._title(group) + self._separator.lstrip(",") + self._separator.join(names)
 
     def _in_turns(self, groups: list[str]) -> Iterator[int]:
@@ -170,7 +171,7 @@ class _Listing:
         shared = max(len(_common_folder(groups)), len(self._root))
         for group in groups:
             top = group[len(self._root) : group.find("/", shared) + 1 or None]
-            tops[top or ("./" if group else "other")] += len(self._groups[group])
+            tops[top or "./"] += len(self._groups[group])
         counts = ", ".join(f"{top} ({count:,})" for top, count in islice(tops.most_common(), room))
         rest = clip(f"More under: {counts}", room, self._job.tokenizer) if tops and room > 8 else ""
         # Half a name or half a count would be a wrong one.

@@ -64,8 +64,7 @@ class _Log:
         self._named = best_first(Index(lines).scores(job.query.names), 0.7) if job.query.names else []
 
     def reduce(self) -> str | None:
-        total = len(self._lines)
-        return self._job.within(self._write, self._job.note(total, total, "lines", self._remark(self._total, True)))
+        return self._job.within(self._write, self._note(len(self._lines), self._total, is_cut=True))
 
     def _level(self, index: int) -> int:
         line = self._lines[index]
@@ -107,12 +106,13 @@ class _Log:
             sheet.add([pattern.last for pattern in self._patterns], self._whole)
         if not sheet.kept:
             return None
-        total = len(self._lines)
-        note = self._job.note(total - len(sheet.kept), total, "lines", self._remark(shown, is_cut))
+        note = self._note(len(self._lines) - len(sheet.kept), shown, is_cut=is_cut)
         return "".join([note, "\n", *(sheet.kept[index] for index in sorted(sheet.kept))]).rstrip()
 
-    def _remark(self, shown: int, is_cut: bool) -> str:
-        return f"{shown:,} of {self._total:,} patterns shown{', times and ids cut' * is_cut}, ×N counts similar lines"
+    def _note(self, left_out: int, shown: int, *, is_cut: bool) -> str:
+        remark = f"{shown:,} of {self._total:,} patterns shown{', times and ids cut' * is_cut}, ×N counts similar lines"
+        # Unexplained, ×9 would say that one and the same line came nine times.
+        return self._job.note(left_out, len(self._lines), "lines", remark, short_remark="×N similar")
 
     def _trace(self, index: int) -> list[int]:
         """The first and last lines of the stack trace under a line."""

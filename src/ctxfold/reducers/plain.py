@@ -19,18 +19,16 @@ CONTEXT_SHARE = 0.15
 GOOD_MATCH = 0.4
 # A longer line is chosen from in stretches, so that a match deep inside it can be shown.
 LONG_LINE = 400
+NARROWEST_STRETCH = 60
+
+_LINE_END = re.compile("\n")
 _DIVIDER = re.compile(r"(?:={3,5}|-{3}|={3,5} .{1,200} =+|--- .{1,200} ---|==> .{1,200} <==)\n")
 _BREAK = re.compile(r"[\s,;>，。；]")
 
 
 def reduce(job: Job) -> str:
-    pieces = job.lines
-    in_lines = max(map(len, pieces)) <= LONG_LINE
-    if not in_lines:
-        width = min(max(job.tokens // 2, 60), LONG_LINE // 2)
-        pieces = [
-            stretch for line in pieces for stretch in stretches(line, width if len(line) > LONG_LINE else LONG_LINE)
-        ]
+    in_lines = not job.has_too_many_lines and max(map(len, job.lines)) <= LONG_LINE
+    pieces = job.lines if in_lines else _stretches_of(job)
     index = Index(pieces)
     matches = _unrepeated(best_first(index.scores(job.query.terms), GOOD_MATCH), pieces)
     errors = trouble.errors(pieces, index)
@@ -47,6 +45,13 @@ def reduce(job: Job) -> str:
         selection.fill_from_both_ends()
 
     return excerpt(job, pieces, choose, unit="lines" if in_lines else "characters") or start_only(job)
+
+
+def _stretches_of(job: Job) -> list[str]:
+    width = min(max(job.tokens // 2, NARROWEST_STRETCH), LONG_LINE // 2)
+    if job.has_too_many_lines:
+        return list(stretches(job.text, width, _LINE_END))
+    return [part for line in job.lines for part in stretches(line, width if len(line) > LONG_LINE else LONG_LINE)]
 
 
 class Sections:

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate, chain, pairwise
 
+from ctxfold.reducers import table
+from ctxfold.reducers.columns import columns_of, odd_rows
 from ctxfold.reducers.job import Job
 from ctxfold.reducers.plain import Sections, stretches
 from ctxfold.reducers.query import Index, best_first
@@ -21,6 +23,8 @@ GOOD_MATCH = 0.3
 MATCH_SHARE = 0.6
 OUTLINE_SHARE = 0.25
 LEAD_SHARE = 0.25
+ODD_SHARE = 0.45
+FEWEST_ROWS = 20  # in a smaller table of a document, a row that differs is seldom what the reader is after
 # Sentences are split only in the most promising stretches of a text larger than this.
 MOST_CHARACTERS = 300_000
 STRETCH = 3000
@@ -88,6 +92,8 @@ def sentences_of(job: Job, text: str, *, heading_lines: int = 0, remark: str = "
     headings = [] if is_search else [i for i, s in enumerate(sentences) if _HEADING.match(s)]
     outline = sorted((i for i in headings if i in passage_of[i].sources), key=lambda i: sentences[i].index(" "))
 
+    odd = list(_odd_rows(sentences, passages))
+
     def sourced(order: Iterable[int]) -> Iterator[list[int]]:
         return ([*sections.title(sentence), *passage_of[sentence].sources, sentence] for sentence in order)
 
@@ -99,6 +105,7 @@ def sentences_of(job: Job, text: str, *, heading_lines: int = 0, remark: str = "
         selection.fill(sourced([] if is_search else [0]), LEAD_SHARE)
         selection.fill(outline, OUTLINE_SHARE)
         selection.fill(sourced(matches), 1.0 if is_search else MATCH_SHARE)
+        selection.fill(sourced(odd), ODD_SHARE)
         if not heading:
             # A message says what it is about first, and what it wants last.
             selection.fill(sourced([0] if is_list else [0, len(sentences) - 1]), 0.5)
@@ -108,7 +115,14 @@ def sentences_of(job: Job, text: str, *, heading_lines: int = 0, remark: str = "
         if not selection.kept:
             selection.take_start_of(0)
 
-    return excerpt(job, sentences, choose, unit="characters", remark=remark, total=len(text))
+    return excerpt(job, sentences, choose, unit="characters", remark=remark, short_remark=remark, total=len(text))
+
+
+def _odd_rows(sentences: list[str], passages: list[_Passage]) -> Iterator[int]:
+    for passage in passages:
+        rows = [i for i in passage.body if sentences[i].startswith("|") and not table.is_rule(sentences[i])]
+        if len(rows) >= FEWEST_ROWS:
+            yield from (rows[odd] for odd in odd_rows(columns_of(sentences[i].split("|") for i in rows)))
 
 
 def _promising(job: Job, text: str) -> str:

@@ -8,13 +8,15 @@ from __future__ import annotations
 import json
 import math
 import re
+from array import array
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
 from ctxfold.history import Call
+from ctxfold.text.chunks import batches, chunks
 from ctxfold.text.words import HAN, STOP_WORDS, terms
 
 # Each term costs one pass over the text.
@@ -71,16 +73,19 @@ class Query:
         return _PATH.findall(_URL.sub(" ", self.argument_text))
 
     @cached_property
+    def short_question(self) -> str:
+        """Of a long question, its end and then its start. The middle is likely a paste."""
+        question, half = self.question, QUESTION_CHARACTERS // 2
+        return f"{question[-half:]}\n{question[:half]}" if len(question) > QUESTION_CHARACTERS else question
+
+    @cached_property
     def terms(self) -> dict[str, float]:
         # Where a text came from says nothing about which part of it matters.
         arguments = _PATH.sub(" ", _URL.sub(" ", self.argument_text[:QUESTION_CHARACTERS]))
         if self.is_command:
             arguments = _PROGRAM.sub(" ", _SYNTAX.sub(" ", arguments))
         asked = _weighted_terms(arguments)
-        question, half = self.question, QUESTION_CHARACTERS // 2
-        if len(question) > QUESTION_CHARACTERS:
-            question = f"{question[-half:]}\n{question[:half]}"
-        wanted = _weighted_terms(_URL.sub(" ", question))
+        wanted = _weighted_terms(_URL.sub(" ", self.short_question))
         return dict([*asked[: MOST_TERMS // 2], *wanted][:MOST_TERMS])
 
     @cached_property
@@ -119,12 +124,16 @@ def _weighted_terms(text: str) -> tuple[tuple[str, float], ...]:
 class Index:
     """Finds terms in a sequence of pieces: lines, sentences or records."""
 
-    def __init__(self, pieces: Sequence[str]) -> None:
-        self._size = len(pieces)
-        self._text = "".join(pieces)
+    def __init__(self, pieces: Iterable[str]) -> None:
+        texts, self._ends = [], array("q")
+        for batch in batches(pieces):
+            texts.append("".join(batch))
+            # The last end so far is taken off, and comes back as the first of the sums.
+            self._ends.extend(accumulate(map(len, batch), initial=self._ends.pop() if self._ends else None))
+        self._size, self._text = len(self._ends), "".join(texts)
+        del texts
         # The dotted capital I is the one letter that grows in lower case, which would shift every offset after it.
-        self._lowered = self._text.replace("İ", "I").lower()
-        self._ends = list(accumulate(map(len, pieces)))
+        self._lowered = "".join(chunk.replace("İ", "I").lower() for chunk in chunks(self._text))
 
     def containing(self, term: str, *, anywhere: bool = False) -> Iterator[int]:
         """The pieces in which a word starts with the term, or that have it anywhere. Gives up after `MOST_HITS`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ctxfold.reducers.job import Job
-from ctxfold.text.tokens import MOST_CHARACTERS_PER_TOKEN, Tokenizer
+from ctxfold.text.tokens import Tokenizer
 
 GAP = "…"
 GAP_TOKENS = 1
@@ -79,7 +79,9 @@ class Selection:
         previous = -1
         for index in (*sorted(i for i, piece in self.kept.items() if piece.strip()), len(self.pieces)):
             skipped = range(previous + 1, index)
-            if all(not self.pieces[i].strip() for i in skipped) and sum(i not in self.kept for i in skipped) <= 1:
+            if not skipped:
+                pass
+            elif all(not self.pieces[i].strip() for i in skipped) and sum(i not in self.kept for i in skipped) <= 1:
                 written += [self.pieces[i] for i in skipped if written]
             elif index == len(self.pieces) or self.pieces[index - 1].endswith("\n"):
                 written.append(GAP + "\n")
@@ -93,7 +95,7 @@ class Selection:
         """The piece as it would be kept, and its tokens."""
         if index not in self._sized:
             piece = self.pieces[index]
-            if (tokens := size(piece, self._longest, self._tokenizer)) > self._longest:
+            if (tokens := self._tokenizer.count_up_to(piece, self._longest)) > self._longest:
                 piece = clip(piece, self._longest, self._tokenizer)
                 tokens = self._tokenizer.count(piece)
             self._sized[index] = piece, tokens
@@ -112,25 +114,32 @@ def excerpt(
     choose: Callable[[Selection], None],
     *,
     unit: str = "lines",
-    remark: str = "",
+    remark: str | Callable[[Selection], str] = "",
+    short_remark: str = "",
     longest: int | None = None,
     total: int = 0,
     uncounted: int = 0,
 ) -> str | None:
-    """The note, then the pieces that `choose` keeps. None if there is no room for any."""
-    total = total or (sum(map(len, pieces)) if unit == "characters" else len(pieces))
+    """The note, then the pieces that `choose` keeps. None if there is no room for any.
+
+    The note does not count the first `uncounted` pieces, such as a table's header.
+    """
+    total = total or (sum(map(len, pieces)) if unit == "characters" else len(pieces) - uncounted)
 
     def write(room: int) -> str | None:
         selection = Selection(pieces, room, job.tokenizer, longest)
         choose(selection)
         if not any(piece.strip() for piece in selection.kept.values()):
             return None
-        kept = sum(map(len, selection.kept.values())) if unit == "characters" else len(selection.kept) - uncounted
+        counted = [piece for index, piece in selection.kept.items() if index >= uncounted]
+        kept = sum(map(len, counted)) if unit == "characters" else len(counted)
         clipped = sum(piece != pieces[index] for index, piece in selection.kept.items())
-        remarks = "; ".join(filter(None, (f"{clipped} cut short" if clipped and unit != "characters" else "", remark)))
-        return f"{job.note(max(total - kept, 0), total, unit, remarks)}\n{selection.write()}"
+        cut_short = f"{clipped} cut short" if clipped and unit != "characters" else ""
+        remarks = "; ".join(filter(None, (remark(selection) if callable(remark) else remark, cut_short)))
+        return f"{job.note(max(total - kept, 0), total, unit, remarks, short_remark=short_remark)}\n{selection.write()}"
 
-    return job.within(write, job.note(total, total, unit, remark))
+    reserve = job.note(total, total, unit, "" if callable(remark) else remark, short_remark=short_remark)
+    return job.within(write, reserve)
 
 
 def around(centres: Sequence[int], reach: int) -> Iterator[int]:
@@ -154,4 +163,4 @@ def shares(needs: Sequence[int], room: int, weights: Sequence[float] | None = No
 
 def size(text: str, most: int, tokenizer: Tokenizer) -> int:
     """The text's tokens, or `most + 1` for anything larger."""
-    return min(tokenizer.count(text), most + 1) if len(text) <= most * MOST_CHARACTERS_PER_TOKEN else most + 1
+    return min(tokenizer.count_up_to(text, most), most + 1)

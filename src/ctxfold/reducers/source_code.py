@@ -7,7 +7,7 @@ from bisect import bisect_right
 from dataclasses import replace
 from itertools import pairwise
 
-from ctxfold.reducers import json_data
+from ctxfold.reducers import json_data, table
 from ctxfold.reducers.job import Job
 from ctxfold.reducers.log_patterns import TIME
 from ctxfold.reducers.query import Index, best_first
@@ -53,23 +53,23 @@ _CUT_BY_THE_TOOL = re.compile(r"\n[\[<.…][^\n]{0,60}(?:truncated|omitted|elide
 def reduce_file(job: Job) -> str | None:
     """Text that is known to be a file: a reader has numbered its lines, or the call asked for a source file."""
     if _is_numbered(job.sample):
-        if job.share(lambda line: TIME.search(line, 0, 60)) > 0.5 and not job.share(_RECORD.match):
-            return None  # a log
-        return _reduce_records(job) or _reduce(job, numbered=True)
-    is_source = _first_line(job) and _SOURCE_FILE.search(job.query.paths[0]) and not job.share(_is_traceback)
-    return _reduce(job, numbered=False) if is_source and job.share(_is_code) + job.share(_is_indented) > 0.3 else None
+        bare = [line[match.end() :] if (match := LINE_NUMBER.match(line)) else line for line in job.lines]
+        if job.mostly(_RECORD.match, 0.7) and (records := json_data.reduce_lines(replace(job, text="".join(bare)))):
+            return records
+        if not _names_a_source_file(job) and (rows := table.reduce_lines(job, bare, has_header=True)):
+            return rows
+        is_log = job.mostly(lambda line: ":" in line and TIME.search(line, 0, 60), 0.5)
+        return None if is_log else _reduce(job, bare)
+    is_source = _names_a_source_file(job) and _first_line(job) and not any(map(_is_traceback, job.sample))
+    return _reduce(job) if is_source and job.mostly(lambda line: _is_indented(line) or _is_code(line), 0.3) else None
 
 
-def _reduce_records(job: Job) -> str | None:
-    """JSON Lines that a reader has numbered."""
-    if job.share(_RECORD.match) < 0.7:
-        return None
-    records = "".join(line[match.end() :] if (match := LINE_NUMBER.match(line)) else line for line in job.lines)
-    return json_data.reduce_lines(replace(job, text=records))
+def _names_a_source_file(job: Job) -> bool:
+    return any(map(_SOURCE_FILE.search, job.query.paths))
 
 
 def reduce(job: Job) -> str | None:
-    return _reduce(job, numbered=False) if job.share(_is_code) > 0.3 else None
+    return _reduce(job) if job.mostly(_is_code, 0.3) else None
 
 
 def _is_code(line: str) -> bool:
@@ -105,13 +105,12 @@ def _first_line(job: Job) -> int | None:
     return 1 if set(others) <= {"limit"} else None
 
 
-def _reduce(job: Job, *, numbered: bool) -> str | None:
-    lines = code = job.lines
+def _reduce(job: Job, bare: list[str] | None = None) -> str | None:
+    """`bare` holds the lines without their numbers, if they have any."""
+    lines, code = job.lines, bare or job.lines
     if max(map(len, lines)) > len(job.text) // 2:  # minified
         return None
-    if numbered:
-        code = [line[match.end() :] if (match := LINE_NUMBER.match(line)) else line for line in lines]
-    elif first := _first_line(job):
+    if not bare and (first := _first_line(job)):
         lines = [f"{number}\t{line}" for number, line in enumerate(lines, first)]
     outline = _Outline(code)
     index = Index(code)

@@ -1,80 +1,168 @@
-"""CSV, TSV and tables drawn with bars: the header, the true number of rows and the rows that match, whole."""
+"""CSV, TSV, and tables drawn with bars or spaces: the header, the rows that match, and the rows that stand out."""
 
 from __future__ import annotations
 
 import csv
 import re
 from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import islice, pairwise
+from typing import NamedTuple
 
-from ctxfold.reducers import trouble
-from ctxfold.reducers.extremes import with_extremes
+from ctxfold.reducers.columns import columns_of, odd_rows, with_extremes
 from ctxfold.reducers.job import Job
 from ctxfold.reducers.query import Index, best_first
 from ctxfold.reducers.selection import Selection, excerpt
 
-ROWS_READ = 20
-GOOD_MATCH = 0.5
-MATCH_SHARE = 0.8
-ERROR_SHARE = 0.2
+# Telling a table. Looser limits take more code and logs for tables.
+LINES_READ = 60
+FEWEST_ROWS = 4
+REGULAR_SHARE = 0.85  # of the rows have the usual columns
+MOST_TITLE_LINES = 8
 LONGEST_COLUMN_NAME = 60
-_RULE = re.compile(r"[-+|:= ]{3,}$")
+MOST_REPEATED_HEADERS = 4  # some tools print theirs again on each page
+LONGEST_ROW = 2000  # characters that are read of a line, to tell its columns
+
+# Shares of the room.
+GOOD_MATCH = 0.5  # of the best match's score
+TITLE_SHARE = 0.15
+MATCH_SHARE = 0.65
+ODD_SHARE = 0.6  # the rest shows ordinary rows, without which no row looks odd
+START_SHARE = 0.75  # of what is left goes to the first rows, and the rest to the last
+
+_DELIMITERS = ",\t|│;"
+_RULE = re.compile(r"[-+|:= \u2500-\u257f]{3,}$")
 _NOT_A_NAME = re.compile(r"\s*(?:-?\d[\d.:/ -]*$|\d+[-/:]\d+[-/:]\d)|.*[;={}]|[^(]*\([^)]*$|\S+:\s\s|\S+:\d+:")
+_GUTTER = re.compile(r" {2,}")
+_WORD = re.compile(r"\S+")
+
+
+class _Layout(NamedTuple):
+    first: int  # the line of the header or, without one, of the first row
+    cells: Callable[[str], list[str]]
+    delimiter: str = ""
 
 
 def reduce(job: Job) -> str | None:
-    start = job.text[: csv.field_size_limit() // 8].split("\n")[: 3 * ROWS_READ][:-1]
-    start = [line + "\n" for line in start if not _RULE.match(line)]
-    if not (delimiter := next((d for d in ",\t|;" if _is_table(start, d)), None)):
+    """A table under a header."""
+    return reduce_lines(job, job.lines, has_header=True)
+
+
+def reduce_headless(job: Job) -> str | None:
+    """Rows with no header. Logs and code can look like this, so their reducers are tried first."""
+    return reduce_lines(job, job.lines, has_header=False)
+
+
+def reduce_lines(job: Job, bare: list[str], *, has_header: bool) -> str | None:
+    """`bare` holds the text's lines without the numbers that a file reader put before them."""
+    if not (layout := _layout(job, [line[:LONGEST_ROW] for line in bare[:LINES_READ]], has_header)):
         return None
-    rows = _rows(job.lines, delimiter) if delimiter in ",;" and '"' in job.text else job.lines
-    above = 1 if _RULE.match(rows[0]) else 0
-    body = above + (2 if len(rows) > above + 1 and _RULE.match(rows[above + 1]) else 1)
-    rows = ["".join(rows[:body]), *rows[body:]]
-    index = Index(rows)
-    scores = index.scores(job.query.terms)
-    scores.pop(0, None)
-    matches, errors = best_first(scores, GOOD_MATCH), trouble.errors(rows, index)
-    names = [name.strip() for name in _cells(job.lines[above], delimiter)]
-
-    def record(row: int) -> dict[str, str]:
-        return dict(zip(names, _cells(rows[row], delimiter), strict=False)) if row else {}
-
-    matches = with_extremes(job.query.question, len(rows), record, matches)
+    pieces, texts = job.lines, bare
+    if layout.delimiter in (",", ";") and '"' in job.text:
+        spans = list(pairwise([*range(layout.first), *_row_starts(bare, layout), len(bare)]))
+        pieces, texts = (["".join(lines[start:end]) for start, end in spans] for lines in (pieces, texts))
+    # Rules and blank lines are no rows.
+    rows = [n for n in range(layout.first + has_header, len(texts)) if not is_rule(texts[n])]
+    if not rows:
+        return None
+    names = [name.strip() for name in layout.cells(texts[layout.first])] if has_header else []
+    columns = columns_of((layout.cells(texts[n]) for n in rows), names)
+    matches = best_first(Index(texts[n] for n in rows).scores(job.query.terms), GOOD_MATCH)
+    matches, odd = with_extremes(job.query.short_question, columns, matches), odd_rows(columns)
+    header = layout.first if has_header else rows[0]
+    above = [*pieces[:header], "".join(pieces[header : rows[0]])] if has_header else pieces[:header]
+    body = len(above)
 
     def choose(selection: Selection) -> None:
-        selection.take_start_of(0)
-        selection.fill(matches, MATCH_SHARE)
-        selection.fill(errors, ERROR_SHARE)
-        selection.fill_from_both_ends(0.75)
+        if has_header:
+            selection.take_start_of(body - 1)
+        selection.fill((body + row for row in matches), MATCH_SHARE)
+        selection.fill((body + row for row in odd), ODD_SHARE)
+        selection.fill(range(body), TITLE_SHARE)
+        selection.fill(body + row for row in matches)
+        selection.fill_from_both_ends(START_SHARE)
 
-    return excerpt(job, rows, choose, unit="rows", total=len(rows) - 1, uncounted=1)
-
-
-def _cells(row: str, delimiter: str) -> list[str]:
-    try:
-        return next(csv.reader([row], delimiter=delimiter), [])
-    except csv.Error:
-        return []
+    return excerpt(job, [*above, *(pieces[n] for n in rows)], choose, unit="rows", uncounted=body)
 
 
-def _is_table(lines: list[str], delimiter: str) -> bool:
+def is_rule(line: str) -> bool:
+    return bool(_RULE.match(line)) or line.isspace()
+
+
+def _layout(job: Job, lines: list[str], has_header: bool) -> _Layout | None:
+    written = [n for n, line in enumerate(lines) if not is_rule(line)]
+    if len(written) < FEWEST_ROWS:
+        return None
+    for delimiter in _DELIMITERS:
+        # Only a text that is nearly all rows may have a title above them. Any other is a document with a table in it.
+        is_all_rows = job.mostly(lambda line, mark=delimiter: mark in line or is_rule(line), REGULAR_SHARE)  # type: ignore[misc]
+        for first in range(MOST_TITLE_LINES if is_all_rows else has_header):
+            if _is_delimited([lines[n] for n in written[first:]], delimiter, has_header):
+                return _Layout(written[first], _splitter(delimiter), delimiter)
+    if job.mostly(lambda line: "  " in line.strip() or is_rule(line), REGULAR_SHARE):
+        for first in range(MOST_TITLE_LINES):
+            if cells := _aligned([lines[n] for n in written[first:]], has_header):
+                return _Layout(written[first], cells)
+    return None
+
+
+def _splitter(delimiter: str) -> Callable[[str], list[str]]:
+    def cells(row: str) -> list[str]:
+        if '"' not in row or delimiter not in ",;":
+            return row.split(delimiter)
+        try:
+            return next(csv.reader([row], delimiter=delimiter), [])
+        except csv.Error:
+            return []
+
+    return cells
+
+
+def _is_delimited(lines: list[str], delimiter: str, has_header: bool) -> bool:
     if not lines or delimiter not in lines[0]:
         return False
     try:
-        rows = [row for row in csv.reader(lines, delimiter=delimiter) if row][:ROWS_READ]
+        rows = list(csv.reader(lines, delimiter=delimiter))
     except csv.Error:
         return False
-    if len(rows) < 4 or Counter(map(len, rows))[len(rows[0])] < 0.85 * len(rows):
+    if len(rows) < FEWEST_ROWS or Counter(map(len, rows))[len(rows[0])] < REGULAR_SHARE * len(rows):
         return False
+    # Sentences have commas too, but a space follows theirs.
+    return _is_header(rows) if has_header else len(rows[0]) > 2 and (delimiter != "," or ", " not in lines[0])
+
+
+def _aligned(lines: list[str], has_header: bool) -> Callable[[str], list[str]] | None:
+    """How to split a row, if the lines stand in columns: wide gaps part them, or their words start or end in line."""
+    if len(lines) < FEWEST_ROWS or lines[0].split()[0].endswith(":"):  # a key, or a file that grep names
+        return None
+    if has_header and not _is_header([line.split() for line in lines]):
+        return None
+    regular = REGULAR_SHARE * len(lines)
+    widths = Counter(len(_GUTTER.split(line.strip())) for line in lines)
+    width = len(_GUTTER.split(lines[0].strip()))
+    if width > 2 - has_header and widths[width] >= regular:
+        # A wide cell may leave only one space before the next, so words are the safer cells where they are regular.
+        is_regular = Counter(len(line.split()) for line in lines).most_common(1)[0][1] >= regular
+        return str.split if is_regular else lambda row: _GUTTER.split(row.strip())
+    edges = Counter(edge for line in lines for word in _WORD.finditer(line) for edge in (word.start(), -word.end()))
+    words = [w for w in _WORD.finditer(lines[0]) if max(edges[w.start()], edges[-w.end()]) >= regular]
+    width = len(lines[0].split())
+    return (lambda row: row.split(None, width - 1)) if len(words) >= max(3, width / 2) else None
+
+
+def _is_header(rows: list[list[str]]) -> bool:
+    """Whether the first row is names: words, of which none comes again in its own column."""
     named = [name for name in rows[0] if name.strip()]
-    return len(named) > 1 and not any(len(name) > LONGEST_COLUMN_NAME or _NOT_A_NAME.match(name) for name in named[:2])
+    if len(named) < 2 or any(len(name) > LONGEST_COLUMN_NAME or _NOT_A_NAME.match(name) for name in named[:2]):
+        return False
+    names = {(column, name) for column, name in enumerate(rows[0]) if name.strip()}
+    return sum(not names.isdisjoint(enumerate(row)) for row in rows[1:]) < MOST_REPEATED_HEADERS
 
 
-def _rows(lines: list[str], delimiter: str) -> list[str]:
-    """The rows as they were written. A quoted field may hold line breaks."""
-    reader = csv.reader(lines, delimiter=delimiter)
+def _row_starts(lines: list[str], layout: _Layout) -> Sequence[int]:
+    """The line on which each row starts. A quoted field may hold line breaks."""
+    reader = csv.reader(islice(lines, layout.first, None), delimiter=layout.delimiter)
     try:
-        ends = [reader.line_num for _ in reader]
+        return [layout.first, *(layout.first + reader.line_num for _ in reader)][:-1]
     except csv.Error:  # a quote that is never closed
-        return lines
-    return ["".join(lines[start:end]) for start, end in zip([0, *ends], ends, strict=False)]
+        return range(layout.first, len(lines))

@@ -9,10 +9,12 @@ from functools import partial
 
 from ctxfold.reducers import prose
 from ctxfold.reducers.job import Job
+from ctxfold.text.chunks import CHUNK_CHARACTERS, chunks
 from ctxfold.text.tokens import encodable
 
-# Extraction takes time by the square of the depth. Past this, tags are simply removed.
+# Past either of these, tags are simply removed. Extraction holds the GIL, and takes time by the square of the depth.
 DEEPEST = 120
+LARGEST_EXTRACTED = 1_500_000  # characters, without scripts and styles
 # A main text this short beside the whole page's is a wrong guess at where the content is.
 SHORTEST_MAIN_TEXT = 200
 # A table with a longer cell lays out the page.
@@ -20,6 +22,8 @@ LONGEST_CELL = 400
 DATE_CHARACTERS = 1_000_000
 # In a small file from disk, or a snippet that was pasted or printed, the markup itself is the subject.
 LARGEST_SOURCE_FILE = 40_000
+# Not "the main text": the extractor may have missed some.
+REMARK = "text extracted from HTML"
 
 _PAGE_TAG = re.compile(r"<(?:!doctype html|html|head|body|meta|title)[\s>]", re.IGNORECASE)
 _OTHER_XML = re.compile(r"<(?:rss|feed|svg)\b|<\?xml(?!.*<html)", re.DOTALL)
@@ -30,7 +34,9 @@ _FLAT_TAGS = (
 )
 _BLOCK_TAGS = "article aside div dl footer header main nav ol script section svg table ul"
 _NEVER_NESTED, _BLOCKS = frozenset(_FLAT_TAGS.split()), frozenset(_BLOCK_TAGS.split())
-_INVISIBLE = re.compile(r"<!--.*?(?:-->|\Z)|<(script|style)[\s>].*?(?:</\1\s*+>|\Z)", re.DOTALL | re.IGNORECASE)
+_INVISIBLE = re.compile(r"<(?:!--|(script|style)[\s>])", re.IGNORECASE)
+_INVISIBLE_END = {name: re.compile(rf"</{name}\s*+>", re.IGNORECASE) for name in ("script", "style")}
+_COMMENT_END = re.compile("-->")
 _HEADING = re.compile(r"<h([1-4])\b[^<>]*+>(?=\s*+(?:<(?:a|span|b|strong|code)\b[^<>]*+>\s*+)*+[^<\s])", re.IGNORECASE)
 _TABLE = re.compile(
     r"<table\b([^<>]*+)>((?:[^<]++|<(?!/?table\b))*+)(?:</table>|\Z)", re.IGNORECASE
@@ -44,11 +50,11 @@ _LINE_TAG = re.compile(r"</?(?:p|div|br|li|tr|h[1-6]|pre|title)\b[^<>]*+>", re.I
 _TAG = re.compile(r"<[a-zA-Z/!][^<>]*+>")
 _META = re.compile(r"<meta\b[^<>]{0,400}+>", re.IGNORECASE)
 _DATE_NAME = re.compile(
-    r"""(?:name|property|itemprop)=["']?[\w:.-]*?(?:publish|pubdate|\bdate\b|created)""", re.IGNORECASE
+    r"""(?:name|property|itemprop)=["']?([\w:.-]*?(?:publish|pubdate|\bdate\b|created)[\w:.-]*)""", re.IGNORECASE
 )
 _DATE_VALUE = re.compile(r"""content=["']([^"']{0,16}\d{4}[^"']{0,30})["']""", re.IGNORECASE)
-_TIME_TAG = re.compile(r"""<time\b[^<>]{0,200}?datetime=["']([^"']{8,40})["']""")
-_LINKED_DATA_DATE = re.compile(r'"datePublished"\s*:\s*"([^"]{8,40})"')
+_TIME_TAG = re.compile(r"""<time\b[^<>]{0,200}?(datetime)=["']([^"']{8,40})["']""")
+_LINKED_DATA_DATE = re.compile(r'"(datePublished)"\s*:\s*"([^"]{8,40})"')
 
 
 def reduce(job: Job) -> str | None:
@@ -60,24 +66,40 @@ def reduce(job: Job) -> str | None:
     is_snippet = job.depth and not job.query.call and not _PAGE_TAG.search(start)
     if (is_local or is_snippet) and len(job.text) <= LARGEST_SOURCE_FILE:
         return None
-    heading, body = ([], _without_tags(job.text)) if _is_too_deep(job.text) else _read(job.text)
+    visible = _visible(job.text)
+    is_too_much = len(visible) > LARGEST_EXTRACTED or _is_too_deep(visible)
+    heading, body = ([], _without_tags(visible)) if is_too_much else _read(visible, _date(job.text))
     text = "\n".join([*heading, body]).strip()
     if not text:
         return None
-    whole = f"{job.note(max(len(job.text) - len(text), 0), len(job.text), 'characters', 'main text in full')}\n{text}"
+    whole = f"{job.note(max(len(job.text) - len(text), 0), len(job.text), 'characters', REMARK)}\n{text}"
     if job.tokenizer.fits(whole, job.tokens):
         return whole
-    return prose.sentences_of(job, text, heading_lines=len(heading), remark="from the page's main text")
+    return prose.sentences_of(job, text, heading_lines=len(heading), remark="of the extracted text")
 
 
-def _read(markup: str) -> tuple[list[str], str]:
+def _visible(markup: str) -> str:
+    """The markup without comments, scripts and styles."""
+    parts, position = [], 0
+    while position < len(markup):
+        limit = position + CHUNK_CHARACTERS
+        if not (start := _INVISIBLE.search(markup, position, limit + len("<script>"))):
+            parts.append(markup[position:limit])
+            position = limit
+            continue
+        parts.append(markup[position : start.start()])
+        end = _INVISIBLE_END.get((start[1] or "").lower(), _COMMENT_END).search(markup, start.end())
+        position = end.end() if end else len(markup)
+    return "".join(parts)
+
+
+def _read(visible: str, date: str) -> tuple[list[str], str]:
     """The lines that head the page, and its main text."""
     from resiliparse.extract.html2text import extract_plain_text
     from resiliparse.parse.html import HTMLTree
 
     # Structure is marked in the markup, because listing a large tree's nodes from Python takes quadratic time.
-    visible = encodable(_INVISIBLE.sub("", markup))
-    visible = _TABLE.sub(_as_rows, _HEADING.sub(lambda tag: f"{tag[0]}{'#' * int(tag[1])} ", visible))
+    visible = _TABLE.sub(_as_rows, _HEADING.sub(lambda tag: f"{tag[0]}{'#' * int(tag[1])} ", encodable(visible)))
     tree = HTMLTree.parse(visible)
     read = partial(extract_plain_text, alt_texts=False, list_bullets=False)
     main: str = read(tree, main_content=True)
@@ -85,8 +107,8 @@ def _read(markup: str) -> tuple[list[str], str]:
         main = f"{missed}\n\n{main}"
     if len(main) < SHORTEST_MAIN_TEXT:
         main = read(tree, skip_elements=["nav", "footer", "aside"])
-    facts = (("Title", tree.title), ("Date", _date(markup)))
-    return [f"{name}: {' '.join(value.split())}" for name, value in facts if value], _BLANK_RUN.sub("\n\n", main)
+    heading = (tree.title and f"Title: {tree.title}", date)
+    return [" ".join(line.split()) for line in heading if line], _BLANK_RUN.sub("\n\n", main)
 
 
 def _as_rows(table: re.Match[str]) -> str:
@@ -114,10 +136,13 @@ def _missed_article(markup: str, main: str) -> str:
 
 
 def _date(markup: str) -> str:
+    """The date under the name that the page gives it, since it may be that of a change or of a comment."""
     head = markup[:DATE_CHARACTERS]
-    stated = (_DATE_VALUE.search(meta) for meta in _META.findall(head) if _DATE_NAME.search(meta))
-    date = next(filter(None, stated), None) or _LINKED_DATA_DATE.search(head) or _TIME_TAG.search(head)
-    return date[1] if date else ""
+    for meta in _META.findall(head):
+        if (name := _DATE_NAME.search(meta)) and (value := _DATE_VALUE.search(meta)):
+            return f"{name[1]}: {value[1]}"
+    date = _LINKED_DATA_DATE.search(head) or _TIME_TAG.search(head)
+    return f"{date[1]}: {date[2]}" if date else ""
 
 
 def _is_too_deep(markup: str) -> bool:
@@ -140,5 +165,6 @@ def _is_too_deep(markup: str) -> bool:
 
 
 def _without_tags(markup: str) -> str:
-    text = html.unescape(_TAG.sub(" ", _LINE_TAG.sub("\n", _INVISIBLE.sub("", markup))))
-    return "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
+    texts = (html.unescape(_TAG.sub(" ", _LINE_TAG.sub("\n", chunk))) for chunk in chunks(markup, after="> "))
+    lines = ("\n".join(" ".join(line.split()) for line in text.split("\n") if line.strip()) for text in texts)
+    return "\n".join(filter(None, lines))

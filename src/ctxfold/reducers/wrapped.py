@@ -36,7 +36,7 @@ _STATUS = re.compile(
     r"|<(?:returncode|exit_code)>-?\d+</\w+>\n|HTTP/[\d.]+ \d{3}.*\n(?:[\w-]+: .*\n)*\n)+",
     re.IGNORECASE,
 )
-_FENCE = re.compile(r"^(`{3,})[\w+-]*[ \t]*\n", re.MULTILINE)
+_FENCE = re.compile(r"(```(?<![^\n]```)`*+)[\w+-]*[ \t]*\n")  # led by its backticks, which are found much faster than ^
 _SENTENCE_END = re.compile(r"(?<!\.)[.?!:。？！：]\s*$")
 _LIST_ITEM = re.compile(r"(?:[-*•] |\d\d?[.)] |\d\d?、)[^\W\d]")
 _MACHINE_MADE = re.compile(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator
 
+from ctxfold.text.chunks import chunk_spans
 from ctxfold.text.tokens import Tokenizer
 
 _ABBREVIATIONS = "".join(
@@ -22,7 +23,8 @@ _HEADING = re.compile(r"[-* ]*[^\W\d_]{2,12}(?:: |：)")
 def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
     """The start and end of each sentence, without the space around it. A line break always ends one."""
     start = 0
-    for end in (*(match.end() for match in _END.finditer(text)), len(text)):
+    ends = (match.end() for span in chunk_spans(text, after="\n ") for match in _END.finditer(text, *span))
+    for end in (*ends, len(text)):
         piece = text[start:end]
         if stripped := piece.strip():
             first = start + len(piece) - len(piece.lstrip())

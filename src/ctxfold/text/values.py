@@ -12,6 +12,7 @@ from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
+from ctxfold.text.chunks import chunk_spans
 from ctxfold.text.patterns import lazy
 from ctxfold.text.words import HAN, STOP_WORDS
 
@@ -106,7 +107,7 @@ def exact_values(text: str) -> list[str]:
 
 def find_values(text: str) -> Iterator[Value]:
     """Every occurrence of a value, in order. Only a command overlaps others: the values inside it follow it."""
-    for match in _SCANNER.finditer(text):
+    for match in (match for span in chunk_spans(text) for match in _SCANNER.finditer(text, *span)):
         if (shape := match.lastgroup) is None:
             continue
         found, start = match[shape], match.start(shape)

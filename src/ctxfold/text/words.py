@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import chain
 
 import Stemmer
 
+from ctxfold.text.chunks import chunks
+
 HAN = "\u3400-\u4dbf\u4e00-\u9fff"
 _RUN = re.compile(rf"([{HAN}]+)|([^\W{HAN}]+(?:[./-][^\W{HAN}]+)*)")
 _PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z]+|\d+")
 _LONGEST_TERM = 80
+_CHUNK_CHARACTERS = 10_000  # the segmenter holds the GIL, and needs a hundred times a run's size in memory
 _LONGEST_KNOWN, _MOST_KNOWN = 32, 50_000
 
 _STOP_WORDS = """
@@ -68,6 +71,8 @@ _AS_WRITTEN, _FORGIVING = _Known({}), _Known(_BASES)
 
 def terms(text: str) -> list[str]:
     """The text's terms in order, repeats included, without stop words."""
+    if len(text) > _CHUNK_CHARACTERS:
+        return _in_chunks(terms, text)
     return _AS_WRITTEN.terms(text)
 
 
@@ -76,6 +81,8 @@ def search_terms(text: str) -> list[str]:
 
     Japanese, Korean and Thai have no segmenter here, and are matched by pairs of characters.
     """
+    if len(text) > _CHUNK_CHARACTERS:
+        return _in_chunks(search_terms, text)
     pairs = []
     if not text.isascii():
         text = unicodedata.normalize("NFC", _LATIN_ACCENT.sub("", unicodedata.normalize("NFKD", text)))
@@ -84,6 +91,10 @@ def search_terms(text: str) -> list[str]:
     if "n't" in text or "n’t" in text:
         text = _NEGATED.sub("", text)
     return _FORGIVING.terms(text) + pairs
+
+
+def _in_chunks(terms_of: Callable[[str], list[str]], text: str) -> list[str]:
+    return [term for chunk in chunks(text, _CHUNK_CHARACTERS) for term in terms_of(chunk)]
 
 
 def character_terms(words: Iterable[str]) -> list[str]:
