@@ -59,7 +59,7 @@ def public_names():
     yield from (f"report {key}" for key in (*report, *(f"messages.{key}" for key in report["messages"][0])))
     yield from (f"setting {field.name}" for field in dataclasses.fields(Settings) if field.metadata)
     yield from flags("command ctxfold", main)
-    yield from (f"route POST /v1{route}" for route in _ROUTES)  # tests/proxy calls these, /health and /metrics
+    yield from (f"route POST /v1{route}" for route in _ROUTES)  # tests/proxy calls these, /health, /ready and /metrics
 
 
 def test_no_public_name_has_gone_and_none_has_come_unnoticed():

@@ -13,6 +13,7 @@ from ctxfold.errors import ConfigError, InputError, StoreError
 from ctxfold.report import Result
 from ctxfold.settings.loading import load_settings
 from ctxfold.stores import open_store
+from ctxfold.stores.deadline import shared_deadline
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -150,7 +151,7 @@ def fit(
     """Fit one history to a budget. In a loop use a `Conversation`, which keeps the prompt cache working."""
     if messages is None:
         raise InputError("messages must be a list of messages, not None")
-    with Conversation(config=config, **settings) as conversation:
+    with shared_deadline(), Conversation(config=config, **settings) as conversation:
         return conversation.fit(messages, system=system, tools=tools, documents=documents)
 
 

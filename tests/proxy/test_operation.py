@@ -101,6 +101,7 @@ def test_a_stop_lets_a_stream_end_and_takes_no_new_request(provider, tmp_path):
         (["--retention", "30"], "such as 90s"),
         (["--max-body", "lots"], "such as 500KB"),
         (["--owner-header", "x tenant"], "name of a header"),
+        (["--key-header", "x-a,x-b"], "name of one header"),
         (["--access-token-file", "no-such-file"], "no-such-file"),
         ([], "own address"),
         (["--upstream", "http://provider.invalid"], "in use"),

@@ -9,12 +9,15 @@ import click
 from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store
 from ctxfold.cli.terminal import as_json, note, say, table
-from ctxfold.proxy.options import NAMESPACE as PROXY_RECORDS
+from ctxfold.proxy.options import CLAIMS_NAMESPACE, NAMESPACE
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 
 if TYPE_CHECKING:
     from ctxfold.stores.base import Listing
+
+
+_PROXY_RECORDS = (NAMESPACE, CLAIMS_NAMESPACE)
 
 
 @click.command("list")
@@ -27,7 +30,7 @@ def command(conversation_id: str | None, wants_json: bool, settings: dict[str, A
     named = "namespace" in settings or loaded.namespace != Settings.namespace
     with existing_store(loaded) as store:
         listings = store.conversations(loaded.namespace if named else None)
-    listings = [listing for listing in listings if named or listing.namespace != PROXY_RECORDS]
+    listings = [listing for listing in listings if named or listing.namespace not in _PROXY_RECORDS]
     listings = [listing for listing in listings if conversation_id in (None, listing.id)]
     if wants_json:
         say(as_json([_plain(listing) for listing in listings]))

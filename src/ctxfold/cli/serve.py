@@ -24,7 +24,7 @@ _BYTES = {"": 1, "b": 1} | {
 
 
 class _Amount(click.ParamType):  # type: ignore[type-arg, unused-ignore]
-    """A number with a unit, as so many of the smallest."""
+    """A number with a unit, converted to the smallest unit: seconds or bytes."""
 
     def __init__(self, name: str, units: Mapping[str, int], example: str, most: int) -> None:
         self.name, self._units, self._example, self._most = name, units, example, most
@@ -49,6 +49,7 @@ _SIZE = _Amount("size", _BYTES, "500KB or 64MB, up to 2GB", 2 * _BYTES["g"])
 @click.option("--cache-markers", is_flag=True, help="Add cache markers to Anthropic requests that have none.")
 @click.option("--access-token-file", type=Path, metavar="FILE", help="Holds the token that callers must send.")
 @click.option("--owner-header", metavar="NAME", help="A header in which a trusted gateway names the owner.")
+@click.option("--key-header", metavar="NAME", multiple=True, help="A further header whose key separates owners.")
 @click.option("--allow-origin", metavar="ORIGIN", multiple=True, help="Admit an app that sends this Origin header.")
 @click.option("--max-body", type=_SIZE, default="64MB", help="The largest request body, also after decompression.")
 @click.option("--retention", type=_DURATION, help="Delete every conversation in the store that is unused this long.")
@@ -59,6 +60,7 @@ def command(
     host: str,
     port: int,
     access_token_file: Path | None,
+    key_header: tuple[str, ...],
     allow_origin: tuple[str, ...],
     retention: int | None,
     stop_timeout: int,
@@ -74,9 +76,12 @@ def command(
 
     if not re.fullmatch(r"[\w-]*", as_given["owner_header"] or "", re.ASCII):
         raise ConfigError("--owner-header must be the name of a header, such as x-tenant")
+    if not all(re.fullmatch(r"[\w-]+", name, re.ASCII) for name in key_header):
+        raise ConfigError("--key-header must be the name of one header, such as x-team-pass; repeat it for several")
     options = Options(
         settings=load_settings(**settings),
         access_token=_access_token(access_token_file),
+        key_headers=tuple(name.lower() for name in key_header),
         allowed_origins=tuple(origin.removesuffix("/") if origin.count("/") > 2 else origin for origin in allow_origin),
         retention=timedelta(seconds=retention) if retention else None,
         **as_given,

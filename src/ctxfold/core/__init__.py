@@ -8,6 +8,7 @@ from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.journal import read_log
 from ctxfold.core.open_conversation import OpenConversation, log_once
 from ctxfold.core.pins import Pin
+from ctxfold.core.queueing import store_deadline
 from ctxfold.core.recall_tool import FULL_ANSWER_BUDGET, RecallTool
 from ctxfold.core.search import Hit
 from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget
@@ -25,4 +26,5 @@ __all__ = [
     "log_once",
     "read_log",
     "stated_budget",
+    "store_deadline",
 ]

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
-from ctxfold.core.locks import ForkSafeLock
+from ctxfold.core.queueing import ForkSafeLock
 from ctxfold.errors import StoreError
 
 
@@ -56,7 +56,7 @@ class ConversationCache(Generic[C]):
         """The conversation under this key, for one thread at a time. `size` is that of its request, in bytes."""
         entry = self._acquire(key, size)
         try:
-            with entry.lock.current:
+            with entry.lock.with_store_deadline():
                 if entry.conversation is None:
                     entry.conversation = open()
                 yield entry.conversation

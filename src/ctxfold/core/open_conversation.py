@@ -22,9 +22,9 @@ from ctxfold.core.copies import ReadOnlyCopy, TrialCopy
 from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.journal import Journal, WriteConflictError
-from ctxfold.core.locks import ForkSafeLock
 from ctxfold.core.pins import Pin, add_pin, list_pins, remove_pin
 from ctxfold.core.plan_input import plan_input
+from ctxfold.core.queueing import ForkSafeLock
 from ctxfold.core.recall_tool import SPARE_HITS, RecallTool, folded_first
 from ctxfold.core.search import ColdLayer, Hit
 from ctxfold.core.system_and_tools import SystemAndTools
@@ -368,8 +368,8 @@ class OpenConversation:
 
     @contextmanager
     def _call(self) -> Iterator[None]:
-        """Surrounds each operation. It may be nested."""
-        with self._lock.current:
+        """Gives an operation the conversation to itself, and one deadline for the store. It may be nested."""
+        with self._lock.with_store_deadline():
             if self._process != os.getpid():
                 self._recover_from_fork()
             yield

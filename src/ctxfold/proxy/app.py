@@ -18,23 +18,25 @@ from starlette.types import Receive, Scope, Send
 
 from ctxfold.core import ConversationCache
 from ctxfold.errors import StoreError
-from ctxfold.proxy import guard
+from ctxfold.proxy import guard, owners
 from ctxfold.proxy.apis import Route, route_of
 from ctxfold.proxy.apis.chat import ChatCompletions
-from ctxfold.proxy.exchange import Downstream, Exchange, Services
+from ctxfold.proxy.exchange import ClientResponse, Exchange, Services
 from ctxfold.proxy.guard import RefusalError
 from ctxfold.proxy.options import Options
-from ctxfold.proxy.rounds import Rounds
-from ctxfold.proxy.telemetry import HUNG_UP, Line, Telemetry, describe
+from ctxfold.proxy.rounds import UpstreamRounds
+from ctxfold.proxy.telemetry import HUNG_UP, LogLine, Telemetry, describe
 from ctxfold.proxy.upstream import Upstream, as_refusal
 from ctxfold.proxy.wire import as_event, dump
 from ctxfold.stores import open_store
+from ctxfold.stores.deadline import shared_deadline
 
 MOST_OPEN = 1024  # conversations in memory; one that has left it is read from the store again
 MOST_OPEN_BYTES = 128 << 20  # of their requests; in memory they take several times as much
 IDLE_SECONDS = 3600  # after which a conversation leaves the memory
 SWEEP_SECONDS = 600
 THREADS_WITH_MODELS = 256  # a request holds one while it waits for a summary or for vectors
+PROBE_THREADS = 8  # /ready has its own, since a stalled store may have taken all the others
 MEMORY_RETENTION = timedelta(days=1)  # a store in memory must not grow for ever
 _JSON = [(b"content-type", b"application/json")]
 
@@ -47,6 +49,7 @@ class Proxy:
         self._options = options
         self._services = Services(options, store, ConversationCache(MOST_OPEN, MOST_OPEN_BYTES), upstream)
         self._telemetry = Telemetry(self._services.conversations.__len__)
+        self._probe_threads = anyio.CapacityLimiter(PROBE_THREADS)
         self._lifespan = Router(lifespan=self._running).lifespan
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -55,13 +58,13 @@ class Proxy:
             return
         request = Request(scope, receive)
         route = route_of(scope["path"]) if request.method == "POST" else None
-        client = Downstream(send, Line(request.method[:16], route.name if route else "other"))
-        own = request.method in ("GET", "HEAD") and scope["path"] in ("/health", "/metrics")
+        client = ClientResponse(send, LogLine(request.method[:16], route.name if route else "other"))
+        own = request.method in ("GET", "HEAD") and scope["path"] in ("/health", "/ready", "/metrics")
         try:
             await (self._answer_own(request, client) if own else self._forward(request, route, client))
         except ClientDisconnect:
             pass
-        except CancelledError:  # by the server, whose patience in stopping has run out
+        except CancelledError:  # by the server, when --stop-timeout has passed
             await _refuse(RefusalError(503, "the proxy is stopping"), route, client)
         except Exception as error:
             await _refuse(error, route, client)
@@ -69,31 +72,44 @@ class Proxy:
             if not own:
                 self._telemetry.record(client.line)
 
-    async def _answer_own(self, request: Request, client: Downstream) -> None:
+    async def _answer_own(self, request: Request, client: ClientResponse) -> None:
         headers = request.headers
         guard.refuse_browsers(headers, self._options)
         if request.scope["path"] == "/health":  # a probe carries no token
             await client.whole(200, _JSON, b'{"status":"ok"}')
+            return
+        if request.scope["path"] == "/ready":
+            await self._answer_ready(client)
             return
         bearer = headers.get("authorization", "").removeprefix("Bearer ")
         guard.require_token(headers.get(guard.TOKEN_HEADER, bearer), self._options)
         kind = [(b"content-type", CONTENT_TYPE_LATEST.encode())]
         await client.whole(200, kind, generate_latest(self._telemetry.registry))
 
-    async def _forward(self, request: Request, route: Route | None, client: Downstream) -> None:
+    async def _answer_ready(self, client: ClientResponse) -> None:
+        """The cause goes only to the log, since a probe carries no token and the cause names the store."""
+        try:
+            await run_sync(self._services.store.ping, limiter=self._probe_threads)
+        except StoreError as error:
+            logger.warning("not ready: %s", error)
+            await client.whole(503, _JSON, b'{"status":"the store does not answer"}')
+        else:
+            await client.whole(200, _JSON, b'{"status":"ok"}')
+
+    async def _forward(self, request: Request, route: Route | None, client: ClientResponse) -> None:
         headers = request.headers
         guard.refuse_browsers(headers, self._options)
         guard.require_token(headers.get(guard.TOKEN_HEADER, ""), self._options)
         if headers.get("upgrade", "").lower() == "websocket":
-            raise RefusalError(426, "WebSockets are not served; use HTTP")  # Codex then does
+            raise RefusalError(426, "WebSockets are not served; use HTTP")  # Codex then falls back to HTTP
         if route:
             guard.require_json(headers)
         exchange = Exchange(self._services, request, route, client)
-        with self._telemetry.in_flight.track_inprogress():
+        with self._telemetry.in_flight.track_inprogress(), shared_deadline():
             body = await guard.read_body(request, self._options.max_body)
             async with _while_connected(request, client):
                 turn = await exchange.fitted(body)
-                await (Rounds(exchange, turn).run() if turn else exchange.pass_through(body))
+                await (UpstreamRounds(exchange, turn).run() if turn else exchange.pass_through(body))
 
     @asynccontextmanager
     async def _running(self, _: object) -> AsyncIterator[None]:
@@ -118,14 +134,14 @@ class Proxy:
             await run_sync(self._services.conversations.evict, min(IDLE_SECONDS, seconds))
             try:
                 if retention:
-                    await run_sync(self._services.store.prune, datetime.now(UTC) - retention)
+                    await run_sync(owners.prune, self._services.store, datetime.now(UTC) - retention)
             except StoreError as error:
                 logger.warning("old conversations could not be deleted: %s", error)
             await anyio.sleep(min(SWEEP_SECONDS, seconds / 2))
 
 
 @asynccontextmanager
-async def _while_connected(request: Request, client: Downstream) -> AsyncIterator[None]:
+async def _while_connected(request: Request, client: ClientResponse) -> AsyncIterator[None]:
     """Cancels the block when the client hangs up."""
 
     async def watch() -> None:
@@ -144,7 +160,7 @@ async def _while_connected(request: Request, client: Downstream) -> AsyncIterato
         raise error from error.__cause__
 
 
-async def _refuse(error: Exception, route: Route | None, client: Downstream) -> None:
+async def _refuse(error: Exception, route: Route | None, client: ClientResponse) -> None:
     if isinstance(error, RefusalError):
         refusal, client.line.action = error, "refused"
     elif isinstance(error, httpx.HTTPError):

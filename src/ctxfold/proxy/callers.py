@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import unquote
 
@@ -15,9 +16,15 @@ from ctxfold.proxy.options import Options
 from ctxfold.proxy.wire import dump, load_object
 
 LONGEST_ID = 256
-# Not every key or token: an idempotency key or a CSRF token changes while the owner stays.
+# Stored namespaces are named by the hash of what this matches, so it must never change. Extend _GATEWAY_KEY instead.
 _CREDENTIAL = re.compile(
     r"(?:authorization|(?:api|access|auth|functions|secret|subscription|virtual)[-_]?(?:key|token)|^key|^token)$"
+)
+_GATEWAY_KEY = re.compile(r"(?:key|token|secret|auth|password|[-_]vk)$")
+# Headers that end like a key, but change while the owner stays the same, or are the same for every owner.
+_NO_GATEWAY_KEY = re.compile(
+    r"idempoten|[cx]srf|forgery|websocket|cache|request|trace|routing|partition|affinity|continuation"
+    r"|(?:session|conversation|thread|chat)[-_]?key|^x-ctxfold-"
 )
 # The narrowest first: Codex's subagents share a session, and each has its own thread.
 _CONVERSATION_HEADERS = ("thread-id", "thread_id", "conversation_id", "session-id", "session_id", "x-session-id")
@@ -25,8 +32,10 @@ _CONVERSATION_HEADERS = ("thread-id", "thread_id", "conversation_id", "session-i
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    account: str  # a hash that stands for the credential, or for the owner that a gateway named
-    namespace: str
+    account: str  # a hash of all its keys, or of the owner that a gateway named; limits are learned for each
+    owner: str  # a hash of its credential or that named owner, and of its user
+    gateway_keys: str  # a hash of the keys in a gateway's own headers; empty if there are none
+    has_credential: bool  # or a user; false for an owner that a gateway named
     conversation: str | None
     compacts: bool  # the client asks for a summary, which will replace its history
 
@@ -38,15 +47,24 @@ def short_hash(*parts: object) -> str:
 def caller_of(request: Request, options: Options, *, has_tools: bool) -> Caller:
     headers = request.headers
     named = options.owner_header and _text(headers, options.owner_header)
-    account = short_hash("owner", named) if named else short_hash("credential", _credentials(request))
+    credentials = _credentials(request)
+    account = short_hash("owner", named) if named else short_hash("credential", credentials)
     owner = short_hash(account, user) if (user := _text(headers, "x-ctxfold-user")) else account
+    keys = [] if named else [key for key in _gateway_keys(headers, options) if key not in credentials]
     given = unquote(_text(headers, "x-ctxfold-id"), errors="backslashreplace")  # as a response has it
     conversation = given or _clients_conversation(headers, has_tools)
     if conversation and len(conversation) > LONGEST_ID:
         raise RefusalError(400, f"a conversation's id may have at most {LONGEST_ID} characters")
     turn = load_object(headers.get("x-codex-turn-metadata", "{}").encode("latin-1")) or {}
     compacts = bool(conversation) and turn.get("request_kind") == "compaction"
-    return Caller(account, f"{options.settings.namespace}/{owner}", conversation or None, compacts)
+    return Caller(
+        account=short_hash(account, keys) if keys else account,
+        owner=owner,
+        gateway_keys=short_hash("gateway", keys) if keys else "",
+        has_credential=not named and bool(credentials or user),
+        conversation=conversation or None,
+        compacts=compacts,
+    )
 
 
 def _text(headers: Headers, name: str) -> str:
@@ -56,16 +74,24 @@ def _text(headers: Headers, name: str) -> str:
 
 def _credentials(request: Request) -> list[str]:
     """One key is one owner, whichever header the API wants it in."""
-    found = {
-        value.removeprefix("Bearer ").removeprefix("bearer ").strip()
-        for name, value in (*request.headers.items(), *request.query_params.multi_items())
-        if _CREDENTIAL.search(name.lower()) and name != "proxy-authorization"
-    }
-    return sorted(filter(None, found))
+    fields = (*request.headers.items(), *request.query_params.multi_items())
+    return _keys(value for name, value in fields if _CREDENTIAL.search(name.lower()) and name != "proxy-authorization")
+
+
+def _gateway_keys(headers: Headers, options: Options) -> list[str]:
+    return _keys(
+        value
+        for name, value in headers.items()
+        if name in options.key_headers or (_GATEWAY_KEY.search(name) and not _NO_GATEWAY_KEY.search(name))
+    )
+
+
+def _keys(values: Iterable[str]) -> list[str]:
+    return sorted({value.removeprefix("Bearer ").removeprefix("bearer ").strip() for value in values} - {""})
 
 
 def _clients_conversation(headers: Headers, has_tools: bool) -> str:
     if session := _text(headers, "x-claude-code-session-id"):
-        # Its errands, such as naming the session, come under the same id with a history of their own and no tools.
+        # Its side requests, such as naming the session, have the same id, a history of their own and no tools.
         return "/".join(filter(None, (session, _text(headers, "x-claude-code-agent-id")))) if has_tools else ""
     return next(filter(None, (_text(headers, name) for name in _CONVERSATION_HEADERS)), "")

@@ -6,6 +6,8 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 from weakref import WeakValueDictionary
 
 import anyio
@@ -14,19 +16,22 @@ from anyio.to_thread import run_sync
 from starlette.requests import Request
 from starlette.types import Send
 
-from ctxfold.core import ConversationCache, OpenConversation, log_once
+from ctxfold.core import ConversationCache, OpenConversation, log_once, store_deadline
 from ctxfold.proxy import wire
 from ctxfold.proxy.apis import Route
 from ctxfold.proxy.callers import caller_of
 from ctxfold.proxy.guard import decompressed
 from ctxfold.proxy.options import Options
-from ctxfold.proxy.telemetry import Line, describe
+from ctxfold.proxy.telemetry import LogLine, describe
 from ctxfold.proxy.turn import Turn
+from ctxfold.proxy.unfitted import UNFITTED_HEADER, Unfitted, holds_history, reason_for
 from ctxfold.proxy.upstream import RawHeaders, Upstream, end_to_end
 from ctxfold.stores.base import Store
 
 # They describe the bytes of a body, and are wrong once it has been decoded or changed.
 BODY_HEADERS = (b"content-length", b"content-encoding", b"content-md5", b"content-digest")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +44,10 @@ class Services:
     queues: WeakValueDictionary[tuple[str, str], anyio.Lock] = field(default_factory=WeakValueDictionary)
 
 
-class Downstream:
+class ClientResponse:
     """The response to the client."""
 
-    def __init__(self, send: Send, line: Line) -> None:
+    def __init__(self, send: Send, line: LogLine) -> None:
         self._send, self.line = send, line
         self.started = self.finished = False
         self.answered = False  # a stream's last event is out, after which many clients hang up
@@ -66,21 +71,26 @@ class Downstream:
 
 
 class Exchange:
-    def __init__(self, services: Services, request: Request, route: Route | None, client: Downstream) -> None:
+    def __init__(self, services: Services, request: Request, route: Route | None, client: ClientResponse) -> None:
         self._services, self._request, self._route, self.client = services, request, route, client
         self._url = services.upstream.url_for(request, is_api=route is not None)
         self.line = client.line
 
     async def fitted(self, body: bytes) -> Turn | None:
         """None if the request is to pass through as it came."""
+        if self._route is None:
+            if self._request.method == "POST" and holds_history(self._request.headers.get("content-type", ""), body):
+                self.line.unfitted = Unfitted.UNKNOWN_ROUTE
+            return None
         started = time.monotonic()
-        turn = await run_sync(self._read, self._route, body) if self._route else None
+        turn = await _in_thread(partial(self._read, self._route, body), queued_at=started)
         self.line.fit_seconds = time.monotonic() - started
         return turn if turn and await self.work(turn, turn.prepare) else None
 
     async def pass_through(self, body: bytes) -> None:
         async with self._call(body, self._services.upstream.headers_for(self._request)) as response:
-            await self.relay(response, [])
+            reason = self.line.unfitted
+            await self.relay(response, [(UNFITTED_HEADER, reason.encode())] if reason else [])
 
     def send(self, turn: Turn) -> AbstractAsyncContextManager[httpx.Response]:
         """The body goes uncompressed, and so should the reply, to be read as it comes."""
@@ -100,7 +110,12 @@ class Exchange:
         options, headers = self._services.options, self._request.headers
         original = decompressed(sent, headers, options.max_body)
         body = wire.load_object(original) if options.settings.enabled else None
-        if body is None or not route.api.history(body):
+        if body is None:
+            self.line.unfitted = Unfitted.INVALID_REQUEST if options.settings.enabled else Unfitted.DISABLED
+            return None
+        if not route.api.history(body):
+            has_messages = body.get(route.api.history_key)
+            self.line.unfitted = Unfitted.HISTORY_AT_PROVIDER if has_messages else Unfitted.NO_HISTORY
             return None
         turn = Turn(
             route, original, body, caller_of(self._request, options, has_tools=bool(body.get("tools"))), options
@@ -108,14 +123,14 @@ class Exchange:
         try:
             turn.locate(self._services.store, self._services.upstream.name, headers.get("anthropic-beta", ""))
         except Exception as error:
-            self._failed(error)
+            self._failed(turn, error)
             return None
-        self.line.namespace, self.line.conversation = turn.caller.namespace, turn.conversation
+        self.line.namespace, self.line.conversation = turn.settings.namespace, turn.conversation
         return turn
 
     async def work(self, turn: Turn, step: Callable[[OpenConversation], None]) -> bool:
         """Runs a step on the turn's conversation. A failure is noted, and never fails the request."""
-        services, key, started = self._services, (turn.caller.namespace, turn.conversation), time.monotonic()
+        services, key, started = self._services, (turn.settings.namespace, turn.conversation), time.monotonic()
 
         def open() -> OpenConversation:
             return OpenConversation(services.store, turn.conversation, turn.settings, warn=log_once("ctxfold.proxy"))
@@ -126,19 +141,22 @@ class Exchange:
 
         try:
             async with services.queues.setdefault(key, anyio.Lock()):
-                await run_sync(run)
+                await _in_thread(run, queued_at=started)
         except Exception as error:
-            self._failed(error)
+            self._failed(turn, error)
             return False
         finally:
             self.line.fit_seconds += time.monotonic() - started
+        self.line.unfitted = None if turn.has_budget else Unfitted.NO_BUDGET
         if turn.fitted and not turn.counts:
             report, line = turn.fitted.result.report, self.line
             line.tokens_before, line.tokens_after = report.tokens_before, report.tokens_after
             line.action = "failed" if line.error else "folded" if turn.folded else "kept"
         return True
 
-    def _failed(self, error: Exception) -> None:
+    def _failed(self, turn: Turn, error: Exception) -> None:
+        if turn.fitted is None:  # after a later failure, the request that was fitted before is sent
+            self.line.unfitted = reason_for(error)
         self.line.action, self.line.error = "failed", describe(error)
 
     @asynccontextmanager
@@ -149,3 +167,13 @@ class Exchange:
         finally:
             with anyio.CancelScope(shield=True):  # closing is what tells the upstream that the client has hung up
                 await response.aclose()
+
+
+async def _in_thread(work: Callable[[], T], *, queued_at: float) -> T:
+    """Runs work that uses the store. Its wait for a thread counts against the deadline if the store caused it."""
+
+    def run() -> T:
+        with store_deadline(queued_at):
+            return work()
+
+    return await run_sync(run)

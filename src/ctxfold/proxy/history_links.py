@@ -10,6 +10,9 @@ next request looks for one at each place where an earlier request could have end
   of its own. So a greeting or a few-shot template never gathers strangers in one log.
 - Once a conversation has been folded its links are *shared*: a second request from there is an edit or a fork,
   and should keep the folds. It becomes a branch, and recall never leaves its branch.
+- A client that sends a sliding window continues no earlier request from its start. So a request that starts afresh
+  also leaves a link at a hash of just its last few messages, which the next window still holds. That window becomes
+  a branch from the root: the store keeps its text once, and it draws on nothing that it does not hold itself.
 """
 
 from __future__ import annotations
@@ -31,6 +34,8 @@ from ctxfold.reading.rounds import voice_of
 from ctxfold.stores.base import Record, Store, StoredConversation
 
 MOST_STEPS_BACK = 64  # replies; each costs a read of the store
+WINDOW_OVERLAP = 4  # messages that two windows must share; fewer serve smaller windows, and match more strangers
+MOST_SLIDES = 64  # then a new conversation starts, since each window adds a record for each of its messages
 _MOST_DIGESTS = 100_000
 _digests: dict[int, bytes] = {}
 
@@ -50,6 +55,7 @@ class _Place(NamedTuple):
 
     through_reply: str | None
     whole: str
+    overlap: Sequence[bytes]  # the digests of the messages up to its last reply; empty if they are too few
 
 
 def _is_notice(message: Json) -> bool:
@@ -68,14 +74,15 @@ def _places(namespace: str, api: Api, history: Sequence[Json]) -> list[_Place]:
     edges = (i for i in range(len(messages) - 1, 0, -1) if api.is_reply(messages[i]) != api.is_reply(messages[i - 1]))
     chain, done = hashlib.sha256(dump([namespace, api.format])), 0
     places: list[_Place] = []
-    through_reply = None
+    through_reply, overlap = None, list[bytes]()
     for edge in (*reversed(list(islice(edges, 2 * MOST_STEPS_BACK + 1))), len(messages)):
         chain.update(b"".join(digests[done:edge]))
         here, done = chain.hexdigest()[:32], edge
         if edge == len(messages) or api.is_reply(messages[edge]):
-            places.append(_Place(through_reply, here))
+            places.append(_Place(through_reply, here, overlap))
         else:
             through_reply = f"{here}+"
+            overlap = digests[edge - WINDOW_OVERLAP : edge] if edge >= WINDOW_OVERLAP else []
     return places
 
 
@@ -96,6 +103,11 @@ class _Link:
     def taken_by(self) -> str | None:
         return next((record["by"] for record in self.records if record["kind"] == "taken"), None)
 
+    @property
+    def slides(self) -> int:
+        """How many windows its conversation has had. 0 for a link that stands at a whole history."""
+        return int(self.records[0].get("slides", 0))
+
     def is_of(self, place: _Place) -> bool:
         return bool(self.records) and self.records[0]["request"] == place.whole
 
@@ -104,13 +116,13 @@ class ConversationFinder:
     """Finds or starts the conversation of one request."""
 
     def __init__(self, store: Store, namespace: str, api: Api, history: Sequence[Json]) -> None:
-        self._store = store
+        self._store, self._scope = store, dump([namespace, api.format])
         *self._earlier, self._here = _places(namespace, api, history)
         self._unshared: StoredConversation | None = None  # our link, if a fold should make it a shared one
 
     def peek(self) -> str | None:
         """The conversation, if there is one, found without writing."""
-        link = self._at(self._here) or self._latest()
+        link = self._at(self._here) or self._latest()[0]
         return link.conversation if link and (link.is_of(self._here) or self._admits(link)) else None
 
     def find_or_start(self) -> str:
@@ -120,9 +132,7 @@ class ConversationFinder:
             if own and (own.shared or own.is_of(self._here)):
                 # After the chat has gone on, the same request is more likely another chat's opening than a retry.
                 return own.conversation if own.shared or not own.taken_by else f"{own.conversation}-alike"
-            before = self._latest()
-            if before and not self._admits(before):
-                before = None
+            before = self._predecessor()
             if before and not (before.shared or before.taken_by or self._take(before)):
                 continue
             if conversation := self._store_link(before, key_in_use=own is not None):
@@ -148,10 +158,29 @@ class ConversationFinder:
         if not stored.append(0, [record]):
             return None
         self._unshared = stored if before and not shared else None  # a first request may be all template
+        if (before is None or before.slides) and self._here.overlap:  # if another chat has that key, it keeps it
+            slides = before.slides + 1 if before else 1
+            self._stored(self._window_key(self._here)).append(0, [{**record, "slides": slides}])
         return conversation
 
-    def _latest(self) -> _Link | None:
-        return next(filter(None, map(self._at, reversed(self._earlier))), None)
+    def _predecessor(self) -> _Link | None:
+        """The link that this request goes on from."""
+        link, later = self._latest()
+        if link and self._admits(link):
+            return link
+        windows = (self._read(self._window_key(place)) for place in reversed(later) if place.overlap)
+        link = next(filter(None, windows), None)
+        return link if link and link.slides < MOST_SLIDES and self._admits(link) else None
+
+    def _latest(self) -> tuple[_Link | None, list[_Place]]:
+        """The link of the latest earlier request that this one starts with, and the places after it."""
+        for index in reversed(range(len(self._earlier))):
+            if link := self._at(self._earlier[index]):
+                return link, self._earlier[index + 1 :]
+        return None, self._earlier
+
+    def _window_key(self, place: _Place) -> str:
+        return hashlib.sha256(b"".join((self._scope, *place.overlap))).hexdigest()[:32] + "~"
 
     def _at(self, place: _Place) -> _Link | None:
         """The link of the request that ended here, or else of one that differed only after the last reply."""

@@ -8,6 +8,7 @@ from datetime import timedelta
 from ctxfold.settings import Settings
 
 NAMESPACE = "ctxfold-proxy"  # for the proxy's own records in the store: hashes and numbers, never text
+CLAIMS_NAMESPACE = f"{NAMESPACE}/owners"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +18,7 @@ class Options:
     access_token: str | None = field(default=None, repr=False)
     allowed_origins: tuple[str, ...] = ()
     owner_header: str | None = None
+    key_headers: tuple[str, ...] = ()  # in lower case
     recall_tool: bool = False
     cache_markers: bool = False
     max_body: int = 64 << 20  # bytes

@@ -18,7 +18,7 @@ MOST_OVERFLOW_RETRIES = 2
 _QUOTED_BYTES = 500
 
 
-class Rounds:
+class UpstreamRounds:
     """Each method that takes a response returns whether another round follows."""
 
     def __init__(self, exchange: Exchange, turn: Turn) -> None:
@@ -144,6 +144,7 @@ class Rounds:
         assert self._turn.fitted
         report, conversation = self._turn.fitted.result.report, self._turn.conversation
         fields = {"tokens-before": report.tokens_before, "tokens-after": report.tokens_after, "id": conversation}
+        fields["unfitted"] = self._exchange.line.unfitted
         return [(f"x-ctxfold-{name}".encode(), quote(str(value)).encode()) for name, value in fields.items() if value]
 
 

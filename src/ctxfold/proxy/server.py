@@ -25,7 +25,7 @@ KEEP_ALIVE_SECONDS = 75  # longer than load balancers keep theirs
 SWITCH_SECONDS = 0.0002
 # A long history is thousands of objects that die with the request. By default the collector walks them several times.
 OBJECTS_PER_COLLECTION = 20_000
-_LOCAL = ("localhost", "0.0.0.0")  # hosts that take the requests for 127.0.0.1
+_LOCAL = ("localhost", "0.0.0.0")  # listening on one of these also takes the requests for 127.0.0.1
 
 logger = logging.getLogger("ctxfold.proxy")
 
@@ -92,7 +92,7 @@ def _log_to_stderr() -> None:
 
 
 def _warm_up() -> None:
-    """Loads what the first request would wait for. The collector then need not look at it again."""
+    """Loads what the first request would wait for, and exempts it from garbage collection."""
     model_facts("gpt-4o", None)
     chat = OpenConversation(open_store(None), "warm-up", Settings(budget=1000))
     chat.fit(FitRequest([{"role": "user", "content": "Always answer briefly. 请简短回答。"}]))

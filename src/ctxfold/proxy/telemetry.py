@@ -21,11 +21,14 @@ logger = logging.getLogger("ctxfold.proxy")
 
 
 @dataclass(slots=True)
-class Line:
+class LogLine:
+    """What the log says about one request."""
+
     method: str
-    route: str  # ours for it, since a path or a query may hold anything
+    route: str  # our name for it, since a path or a query may hold anything
     status: int = HUNG_UP
     action: str = "passed"  # or refused, kept, folded, failed
+    unfitted: str | None = None  # why a request for a model was sent without being fitted
     namespace: str | None = None
     conversation: str | None = None
     tokens_before: int | None = None
@@ -38,7 +41,7 @@ class Line:
 
 
 def describe(error: Exception) -> str:
-    """Most errors may quote a message, and so are told by where they were raised."""
+    """An error for the log. Most errors may quote a message, so only their type and place are given."""
     if isinstance(error, BudgetError | StoreError):
         return f"{type(error).__name__}: {error}"
     frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -66,7 +69,7 @@ class Telemetry:
         self._fit_seconds = histogram("fit_seconds", "Time that the proxy spent on a request's history.")
         self._seconds = histogram("request_seconds", "Time to a response's last byte.")
 
-    def record(self, line: Line) -> None:
+    def record(self, line: LogLine) -> None:
         seconds = time.monotonic() - line.started
         self._requests.labels(line.route, line.status, line.action).inc()
         self._seconds.labels(line.route).observe(seconds)

@@ -16,6 +16,7 @@ from ctxfold.proxy.history_links import ConversationFinder
 from ctxfold.proxy.learned_limits import LearnedLimits, is_excessive, read_limits, store_limit
 from ctxfold.proxy.options import NAMESPACE, Options
 from ctxfold.proxy.overflow import Overflow
+from ctxfold.proxy.owners import namespace_of
 from ctxfold.proxy.recall_rounds import stamp_for, with_recall_rounds
 from ctxfold.proxy.wire import as_object, dump, load_object, objects_in
 from ctxfold.settings import RECALL_TOOL, Settings
@@ -23,11 +24,11 @@ from ctxfold.stores.base import Store
 
 # The model is warned with its last answer but one, and may call no tool after the last.
 MOST_RECALL_ROUNDS = 4
-# Of a request that was too long for no stated reason. A fold then goes well below it.
+# The share of a refused request's size to try next, if the error states no limit. Less loses room; more risks a retry.
 GUESSED_SHARE = 0.75
 NO_LIMIT = 10**9
 LONGEST_MODEL_NAME = 200
-_ENOUGH = "\n\nThat was the last lookup for now. Go on with what you have."
+_LAST_LOOKUP_NOTE = "\n\nThat was the last lookup for now. Go on with what you have."
 
 
 class Turn:
@@ -46,22 +47,23 @@ class Turn:
         self._system = body.get(route.api.system_key) if route.api.system_key else None
         self._stamp = ""
         self._tools = body.get("tools")
-        self.hides = options.recall_tool and route.api.takes_recall_tool(body) and _has_room_for_ours(self._tools)
+        # Whether we offer the recall tool, and hide its calls from the client.
+        self.hides = options.recall_tool and route.api.takes_recall_tool(body) and _can_add_recall_tool(self._tools)
         if self.hides:
             self._tools = [*objects_in(self._tools), RecallTool.definition(route.api.format)]
         named = body.get("model")
         model = options.settings.model or (named[:LONGEST_MODEL_NAME] if isinstance(named, str) else None)
-        self.settings = replace(
-            options.settings, namespace=caller.namespace, format=route.api.format, model=model or None, warnings=()
-        )
+        self.settings = replace(options.settings, format=route.api.format, model=model or None, warnings=())
         self._limits = LearnedLimits()
         self._finder: ConversationFinder | None = None
         self.guess: int | None = None  # a limit that is worth remembering if the upstream takes the request
 
     def locate(self, store: Store, upstream: str, betas: str) -> None:
-        """Finds the conversation, and what is known of the model."""
+        """Finds the owner's namespace, the conversation, and what is known of the model."""
         if not isinstance(self._given, list) or not all(isinstance(message, dict) for message in self._given):
             raise InputError(f"'{self.api.history_key}' must be a list of objects")
+        namespace = namespace_of(self.caller, store, self.settings.namespace, may_write=not self.counts)
+        self.settings = replace(self.settings, namespace=namespace)
         # A limit may depend on the account, and one caller's errors must not shorten the requests of another.
         subject = short_hash(upstream, self.caller.account, self._body.get("model"), "context-1m" in betas)
         self._stored_limits = store.conversation(NAMESPACE, f"limit:{subject}")
@@ -69,9 +71,13 @@ class Turn:
         if self.caller.conversation:
             self.conversation = self.caller.conversation
             return
-        finder = ConversationFinder(store, self.caller.namespace, self.api, self._given)
+        finder = ConversationFinder(store, namespace, self.api, self._given)
         self.conversation = (finder.peek() or "") if self.counts else finder.find_or_start()
         self._finder = finder
+
+    @property
+    def has_budget(self) -> bool:
+        return self._limits.budget(self.settings, self._output_tokens) is not None
 
     def prepare(self, chat: OpenConversation) -> None:
         if self.hides:
@@ -117,14 +123,14 @@ class Turn:
         self._fit_with(chat.fit)
 
     def answer_with_failure(self, reply: Json) -> None:
-        """For when the conversation cannot be read: the request that was last sent, and a round that says so."""
+        """Adds a round to the request that was last sent, which tells the model that the lookup failed."""
         calls, sent = self.api.recall_calls(reply), load_object(self.content) or {}
         added = self._round(reply, calls, ["Error: the earlier conversation cannot be read just now."] * len(calls))
-        self.content = dump({**sent, self.api.history_key: [*self.api.history(sent), *added], **self._offer()})
+        self.content = dump({**sent, self.api.history_key: [*self.api.history(sent), *added], **self._tool_fields()})
         self.is_as_fitted = False
 
     def _round(self, reply: Json, calls: Sequence[Call], texts: Sequence[str]) -> list[Json]:
-        note = _ENOUGH if self.rounds >= MOST_RECALL_ROUNDS - 1 else ""
+        note = _LAST_LOOKUP_NOTE if self.rounds >= MOST_RECALL_ROUNDS - 1 else ""
         results = [(call, text + note + self._stamp) for call, text in zip(calls, texts, strict=True)]
         return [*self.api.messages(reply), *FORMATS[self.api.format].answer(results)]
 
@@ -158,7 +164,7 @@ class Turn:
         """Fits the history with one of the conversation's operations, and makes that the body to send next."""
         fitted = operation(self._request())
         result = fitted.result
-        body = {**self._body, **self._offer()}
+        body = {**self._body, **self._tool_fields()}
         if result.messages != self._given:
             body[self.api.history_key] = result.messages
         if self._options.cache_markers and self.api.format == "anthropic" and not markers.has_markers(self.original):
@@ -169,8 +175,8 @@ class Turn:
         self.fitted, self.is_as_fitted = fitted, True
         self.folded |= result.report.folded
 
-    def _offer(self) -> Json:
-        """The fields by which the model may look things up, or may no longer."""
+    def _tool_fields(self) -> Json:
+        """The body's fields that offer the recall tool, or that forbid it after the last round."""
         if not self.hides:
             return {}
         if self.rounds < MOST_RECALL_ROUNDS:
@@ -181,8 +187,8 @@ class Turn:
         return {"tools": self._tools, "tool_choice": self.api.no_tool}  # signed thinking needs the same tools
 
 
-def _has_room_for_ours(tools: object) -> bool:
-    """A client that brings a tool of this name answers it too. What is no list of tools is the upstream's to judge."""
+def _can_add_recall_tool(tools: object) -> bool:
+    """False if the client has a tool of that name, or if `tools` is malformed and must reach the upstream as it is."""
     listed = objects_in(tools)
     taken = any(RECALL_TOOL in (tool.get("name"), as_object(tool.get("function")).get("name")) for tool in listed)
     return tools in (None, listed) and not taken

@@ -20,7 +20,7 @@ from ctxfold.proxy.options import Options
 RawHeaders = list[tuple[bytes, bytes]]
 
 CONNECT_SECONDS = 15
-# Servers often close an idle connection after five seconds. It must not be in our hands just then.
+# Servers often close an idle connection after five seconds. Ours expire sooner, so that none closes in use.
 _POOL = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4)
 # What stands for /v1 in a base URL: /v1 itself, Zhipu's /v4, Gemini's /v1beta/openai.
 _VERSION = re.compile(rb"/v\d\w*(?:/openai)?$")

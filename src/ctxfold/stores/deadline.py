@@ -34,14 +34,15 @@ _current: ContextVar[_Allowance | None] = ContextVar("ctxfold_store_deadline", d
 
 
 @contextmanager
-def shared_deadline(seconds: float | None = None) -> Iterator[None]:
+def shared_deadline(seconds: float | None = None, *, spent: float = 0) -> Iterator[None]:
     """Let the store operations in this block wait for `seconds` in all, by default WAIT_SECONDS.
 
     An operation that would wait longer raises StoreError. An inner block cannot extend an outer one.
+    `spent` is time that the caller has already waited, in a queue behind other calls.
     """
     seconds = WAIT_SECONDS if seconds is None else seconds
     outer = _allowance()
-    granted = min(seconds, outer.left)
+    granted = min(seconds, outer.left) - spent
     inner = _Allowance(min(seconds, outer.limit), granted)
     token = _current.set(inner)
     try:
@@ -49,7 +50,7 @@ def shared_deadline(seconds: float | None = None) -> Iterator[None]:
     finally:
         _current.reset(token)
         inner.ended = True
-        outer.left -= granted - inner.left
+        outer.left -= granted + spent - inner.left
 
 
 @contextmanager
