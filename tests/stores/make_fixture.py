@@ -1,18 +1,20 @@
-"""Writes a store in the current format to formats/, for later releases to open: python -m tests.stores.make_fixture
+"""Writes stores in the current format to formats/, for later releases to open: python -m tests.stores.make_fixture
 
-Run it once for each new format. The file of a format that has been released is never made again.
+Run it when a new format is released, and never again for that format. N.db is a SQLite file, N.sql a PostgreSQL dump,
+and N.json what that release sends for the conversation "long", before its excerpts and its last message.
 """
 
+import json
+import re
+import subprocess
 import zlib
 from datetime import UTC, datetime
-from pathlib import Path
 
 from ctxfold import Conversation
 from ctxfold.stores.sqlite_schema import MIGRATIONS
 from tests.chats import assistant, call, prose, result, system, user
-from tests.stores.helpers import query_file
-
-FOLDER = Path(__file__).parent / "formats"
+from tests.postgres import find_programs, shared_server
+from tests.stores.helpers import FORMATS, query_file
 
 # The stored files hold all of what follows, so leave it as it is.
 SETTINGS = {"namespace": "acme", "budget": 3000}
@@ -42,24 +44,38 @@ def embed(texts):
     return [[1.0 if zlib.crc32(text.encode()) >> bit & 1 else -1.0 for bit in range(32)] for text in texts]
 
 
-def write(path):
-    with Conversation("long", store=path, embedder=embed, **SETTINGS) as chat:
+def write(location):
+    """Fill a store, and return what it sends."""
+    with Conversation("long", store=location, embedder=embed, **SETTINGS) as chat:
         chat.pin(GIVEN_PIN)
         chat.unpin(chat.pin("Reply in verse.").ref)
         tokens = chat.fit(HISTORY[:6]).report.tokens_after
         chat.fit([*HISTORY[:-1], user("The password is swordfish.")], usage={"input_tokens": int(tokens * 1.1)})
-        chat.fit(HISTORY)  # an edit, which abandons the password
+        sent = chat.fit(HISTORY).messages  # an edit, which abandons the password
         chat.search("axolotls")
-    with Conversation("dated", store=path, **SETTINGS) as chat:
+    with Conversation("dated", store=location, **SETTINGS) as chat:
         chat.append(user(CHINESE), at=SAID_AT)
         chat.append(assistant(AWKWARD))
         chat.fit(documents=[DOCUMENT])
         chat.search("钥匙")
-    query_file(path, "VACUUM")
+    return sent[: sent.index(HISTORY[-2]) + 1]
+
+
+def dump(url):
+    """A database as plain SQL, without the comments and settings that tie it to one version of PostgreSQL."""
+    options = ["--inserts", "--rows-per-insert=1000", "--no-owner", "--no-privileges", "--no-comments"]
+    text = subprocess.check_output([find_programs() / "pg_dump", *options, url], encoding="utf-8")
+    text = re.sub(r"(?m)^(\\(un)?restrict .*|--.*|SET (?!client_encoding|standard_conf).*)\n", "", text)
+    return re.sub(r"\n{3,}", "\n\n", text).strip() + "\n"
 
 
 if __name__ == "__main__":
-    fixture = FOLDER / f"{len(MIGRATIONS)}.db"
-    fixture.unlink(missing_ok=True)
-    write(fixture)
-    print(f"Wrote {fixture}")
+    file = FORMATS / f"{len(MIGRATIONS)}.db"
+    file.unlink(missing_ok=True)
+    request = json.dumps(write(file), indent=2, ensure_ascii=False)
+    query_file(file, "VACUUM")
+    file.with_suffix(".json").write_text(request + "\n", encoding="utf-8")
+    with shared_server().database() as url:
+        write(url)
+        file.with_suffix(".sql").write_text(dump(url), encoding="utf-8")
+    print(f"Wrote {file.with_suffix('.*')}")

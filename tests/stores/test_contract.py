@@ -170,6 +170,7 @@ def test_listing_and_pruning_go_by_the_last_write(store):
     assert [(first.id, first.messages), (second.id, second.messages)] == [("busy", 2), ("idle", 1)]
     assert start <= first.created <= second.updated <= between <= first.updated
     assert store.conversations("other") == [second]
+    assert [store.listing(namespace, "idle") for namespace in ("other", "acme")] == [second, None]
     assert (store.prune(start), store.prune(between), store.conversations()) == (0, 1, [first])
     with pytest.raises(DeletedError):
         idle.read(0)

@@ -1,28 +1,44 @@
 """Every format that was ever released still opens, with all that it holds."""
 
 import json
-import shutil
+from itertools import count
 
 import pytest
 
 from ctxfold import Conversation, RefError
-from ctxfold.stores.sqlite_schema import MIGRATIONS
-from tests.chats import assistant, text_of, user
+from ctxfold.stores import postgres_schema, sqlite_schema
+from tests.chats import assistant, prose, text_of, user
 from tests.stores import make_fixture as made
-from tests.stores.helpers import query_file
+from tests.stores.helpers import FORMATS, format_of, query_store, restore
+
+CURRENT = len(sqlite_schema.MIGRATIONS)
+RELEASED = sorted(int(file.stem) for file in FORMATS.glob("*.db"))
 
 
-@pytest.fixture(params=range(1, len(MIGRATIONS) + 1))
-def old(request, path):
-    shutil.copy(made.FOLDER / f"{request.param}.db", path)
-    assert query_file(path, "PRAGMA user_version") == [(request.param,)]
-    return path
+@pytest.fixture(params=RELEASED)
+def version(request):
+    return request.param
+
+
+@pytest.fixture
+def old(location, version):
+    restore(location, version)
+    return location
 
 
 @pytest.fixture
 def chat(old):
     with Conversation("long", store=old, **made.SETTINGS) as opened:
         yield opened
+
+
+def test_every_earlier_format_has_a_fixture():
+    assert len(postgres_schema.MIGRATIONS) == CURRENT
+    assert RELEASED[: CURRENT - 1] == list(range(1, CURRENT))
+
+
+def test_it_is_brought_to_the_current_format(old, chat):
+    assert format_of(old) == CURRENT
 
 
 def test_its_messages_are_behind_their_refs(chat):
@@ -38,7 +54,8 @@ def test_its_pins_are_in_force(chat):
 
 
 def test_its_abandoned_branch_stays_gone(old, chat):
-    assert query_file(old, "SELECT number FROM messages WHERE text LIKE '%swordfish%'") == [(287,)]
+    [(body,)] = query_store(old, "SELECT body FROM journal WHERE kind = 'message' AND body LIKE '%swordfish%'")
+    assert json.loads(body)["number"] == 287
     assert chat.search("swordfish") == []
     with pytest.raises(RefError):
         chat.expand("m287")
@@ -50,11 +67,11 @@ def test_its_word_index_finds_them(chat, query, ref):
 
 
 def test_its_vectors_are_used(old):
-    count = "SELECT count(*) FROM vectors"
-    before = query_file(old, count)
+    vectors = "SELECT count(*) FROM vectors"
+    before = query_store(old, vectors)
     with Conversation("long", store=old, embedder=made.embed, **made.SETTINGS) as chat:
         assert chat.search("salamander")[0].ref == "m3"
-    assert query_file(old, count) == before
+    assert query_store(old, vectors) == before
 
 
 def test_its_dates_documents_and_awkward_text_are_kept(old):
@@ -65,9 +82,22 @@ def test_its_dates_documents_and_awkward_text_are_kept(old):
 
 
 def test_its_fold_stands_and_the_conversation_goes_on(old, chat):
-    [(fold,)] = query_file(old, "SELECT body FROM decisions WHERE kind = 'fold' ORDER BY position DESC LIMIT 1")
+    [(fold,)] = query_store(old, "SELECT body FROM journal WHERE kind = 'fold' ORDER BY position DESC LIMIT 1")
     result = chat.fit(made.HISTORY)
     assert not result.report.folded
     assert made.GIVEN_PIN in json.loads(fold)["warm"] in text_of(result.messages)
     chat.fit([*made.HISTORY, assistant("Axolotls."), user("And I keep geckos.")])
     assert chat.search("gecko")[0].ref == "m290"
+
+
+def test_it_sends_what_its_release_sent_until_its_next_fold(chat, version):
+    sent = json.loads((FORMATS / f"{version}.json").read_text(encoding="utf-8"))
+    history = list(made.HISTORY)
+    for turn in count():
+        result = chat.fit(history)
+        if result.report.folded:
+            break
+        assert result.messages[: len(sent)] == sent
+        history += [assistant(prose(turn, 10)), user("Go on.")]
+    assert turn > 1
+    assert made.GIVEN_PIN in text_of(result.messages)

@@ -1,7 +1,6 @@
 """docs/store.md says what a store holds."""
 
 import re
-import shutil
 from pathlib import Path
 from typing import get_args
 
@@ -23,7 +22,7 @@ def test_it_names_the_format_and_every_kind_of_record():
 
 
 def test_its_sqlite_queries_find_something(path):
-    shutil.copy(made.FOLDER / f"{len(MIGRATIONS)}.db", path)
+    made.write(path)
     for statement in FOR_SQLITE:
         assert query_file(path, statement), statement
 

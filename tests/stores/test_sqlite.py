@@ -1,27 +1,20 @@
-import random
 import shutil
 import sqlite3
 import stat
-import subprocess
 from contextlib import closing
-from datetime import UTC, datetime
+from operator import methodcaller
 
 import pytest
 
 from ctxfold.errors import StoreError
 from ctxfold.stores import open_store, sqlite
 from ctxfold.stores.sqlite_schema import MIGRATIONS
-from tests.stores.helpers import indexed, message, query_file, started
+from tests.stores.helpers import as_lists, indexed, message, query_file, started
 
 
 def files(path):
     """The folder's contents, less the shared memory that any reader touches."""
     return {file.name: file.read_bytes() for file in path.parent.iterdir() if not file.name.endswith("-shm")}
-
-
-def on_disk(path):
-    """Read by another process, since closing a file here would drop the locks of the open store."""
-    return subprocess.check_output(["cat", *path.parent.iterdir()])
 
 
 def fill(path):
@@ -107,9 +100,10 @@ def test_a_file_that_cannot_be_used_is_left_untouched(path, make, cause):
 @pytest.mark.parametrize(
     "edit",
     [
-        "DELETE FROM records WHERE position = 7",
-        "UPDATE records SET body = '{oops' WHERE position = 7",
-        "UPDATE records SET body = CAST(x'ff' AS text) WHERE position = 7",
+        "DELETE FROM record_rows WHERE position = 7",
+        "UPDATE record_rows SET size = 5 WHERE position = 7",
+        "UPDATE segments SET data = CAST(replace(data, 'words', x'ff') AS BLOB) WHERE id = 3",
+        "DELETE FROM segments WHERE id = 3",
     ],
 )
 def test_a_spoilt_record_is_an_error_and_not_a_gap(path, edit):
@@ -121,17 +115,19 @@ def test_a_spoilt_record_is_an_error_and_not_a_gap(path, edit):
 
 def test_migrations_run_in_order_once_and_all_or_nothing(path, monkeypatch):
     fill(path)
-    assert query_file(path, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x63747866, 1)]
-    later = [*MIGRATIONS, ("CREATE TABLE later (n)",), ("INSERT INTO later VALUES (3)",)]
-    monkeypatch.setattr(sqlite, "MIGRATIONS", [*later, ("nonsense",)])
+    current = len(MIGRATIONS)
+    assert query_file(path, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x63747866, current)]
+    steps = ("CREATE TABLE later (n)", "INSERT INTO later VALUES (3)", "nonsense")
+    *later, failing = [*MIGRATIONS, *(methodcaller("execute", step) for step in steps)]
+    monkeypatch.setattr(sqlite, "MIGRATIONS", [*later, failing])
     with pytest.raises(StoreError, match="nonsense"):
         open_store(path)
-    assert query_file(path, "PRAGMA user_version") == [(1,)]
+    assert query_file(path, "PRAGMA user_version") == [(current,)]
     monkeypatch.setattr(sqlite, "MIGRATIONS", later)
     for _ in range(2):
         open_store(path).close()
     assert query_file(path, "SELECT n, user_version, count(*) FROM later, pragma_user_version, messages") == [
-        (3, 3, 199)
+        (3, current + 2, 199)
     ]
 
 
@@ -156,30 +152,34 @@ def test_a_person_can_query_it(path):
     assert query_file(path, "SELECT position FROM records WHERE body LIKE '%不超过%'") == [(0,)]
 
 
-def test_deleting_leaves_no_trace_in_the_file_or_its_log(path):
-    """The conversations are interleaved, because it is rows that move between pages that leave copies."""
-    chance = random.Random(1)
-    secrets = [f"secret{n}x" for n in range(20)]
-    with closing(open_store(path)) as store, closing(open_store(path)) as other:
-        assert other.conversations() == []
-        for turn in range(270):
-            for secret in chance.sample(secrets, len(secrets)):
-                stored = store.conversation("acme", secret)
-                assert stored.append(turn, [message(f"{secret} " * chance.randrange(1, 60))])
-                assert stored.add_passages(turn, [indexed({f"{secret}{chance.randrange(500)}": 1})])
-        for secret in secrets[:-1]:
-            assert secret.encode() in on_disk(path)
-            assert store.conversation("acme", secret).delete()
-            assert secret.encode() not in on_disk(path)
-        assert store.prune(datetime.now(UTC)) == 1
-        assert b"secret" not in on_disk(path)
-
-
-def test_a_deletion_that_cannot_clear_its_traces_warns(path, monkeypatch, caplog):
-    monkeypatch.setattr(sqlite, "_SCRUB_PATIENCE", 0)
-    with closing(open_store(path)) as store, closing(sqlite3.connect(path)) as reader:
+@pytest.mark.parametrize(
+    "edit",
+    [
+        "UPDATE blocks SET segment = segment + 1000",
+        "UPDATE blocks SET at = 1000000",
+        "DELETE FROM passage_rows WHERE position = 300",
+        "UPDATE passage_rows SET at = 0 WHERE position = 300",
+    ],
+)
+def test_a_spoilt_index_is_an_error_and_not_a_miss(path, edit):
+    with closing(open_store(path)) as store:
         stored = started(store)
-        reader.executescript("BEGIN; SELECT * FROM records")
-        assert stored.delete()
-        assert store.conversations() == []
-    assert "another program is reading it" in caplog.text
+        assert stored.add_passages(0, [indexed({"word": 1})] * 300)
+        assert stored.add_passages(300, [indexed({"word": 1})] * 2)
+        query_file(path, edit)
+        with pytest.raises(StoreError, match="damaged"):
+            stored.postings(["word"], 0)
+
+
+def test_an_index_that_grew_slowly_is_merged_into_few_blocks(path):
+    with closing(open_store(path)) as store:
+        stored = started(store)
+        for first in range(0, 20_000, 100):
+            assert stored.add_passages(
+                first, [indexed({"all": 1, f"w{n % 999}": 2}) for n in range(first, first + 100)]
+            )
+        assert as_lists(stored.postings(["all", "w7"], 50)) == {
+            "all": [(n, 1) for n in range(50, 20_000)],
+            "w7": [(n, 2) for n in range(1006, 20_000, 999)],
+        }
+    assert len(query_file(path, "SELECT * FROM blocks")) < 8

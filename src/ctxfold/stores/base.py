@@ -85,6 +85,9 @@ class Store(Protocol):
     def conversations(self, namespace: str | None = None) -> list[Listing]:
         """Those of one namespace, or of all; the latest updated first."""
 
+    def listing(self, namespace: str, conversation: str) -> Listing | None:
+        """That of one conversation, if it exists."""
+
     def prune(self, before: datetime) -> int:
         """Delete the conversations last written to before this time, and count them."""
 

@@ -1,46 +1,65 @@
-"""Postings packed in blocks, so that a common term is a few dozen rows to read, not one for each passage.
+"""Packed postings: for one term, its pairs of passage and count, as little-endian 32-bit integers.
 
-A block covers a run of passages, and has one row for each term in it. Which blocks exist follows from the number of
-passages alone: as many of the largest size as fit, then of the next size. The passages left over are *loose*, and are
-searched by their own counts. Adding a passage thus writes one row, and now and then a block.
+Every store keeps its newest passages *loose*, each with the counts of its own terms, and scans them for a query.
+Older ones are packed in *blocks*, runs of passages turned round so that each term is one lookup. Packing costs several
+times as much as one scan, so it is done seldom and in bulk.
 """
 
 from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import chain, count, pairwise
 
 from ctxfold.stores.base import Postings
 
-
-def layout(passages: int, sizes: Sequence[int]) -> list[range]:
-    """The blocks, in order. Each size must be a multiple of the next."""
-    blocks = []
-    start = 0
-    for size in sizes:
-        while start + size <= passages:
-            blocks.append(range(start, start + size))
-            start += size
-    return blocks
+Counts = Mapping[str, int]  # how often each term occurs in one passage
+_PAIR_BYTES = 8
 
 
-def pack(passages: Iterable[tuple[int, Mapping[str, int]]]) -> dict[str, bytes]:
-    """For each term, its pairs of position and count as little-endian 32-bit integers."""
+def pack(first: int, passages: Sequence[Counts]) -> dict[str, bytes]:
+    """The packed postings of every term in the passages, which are numbered from `first`."""
+    import numpy as np
+
+    sizes = list(map(len, passages))
+    total = sum(sizes)
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)  # gives each new term the next number
+    terms = np.fromiter(map(numbers.__getitem__, chain.from_iterable(passages)), np.int32, total)
+    pairs = np.empty((total, 2), "<i4")
+    pairs[:, 0] = np.repeat(np.arange(first, first + len(passages)), sizes)
+    pairs[:, 1] = np.fromiter(chain.from_iterable([counts.values() for counts in passages]), np.int32, total)
+    order = np.argsort(terms.astype(np.min_scalar_type(len(numbers))), kind="stable")  # narrow integers sort faster
+    data = pairs.take(order, axis=0).tobytes()
+    ends = (np.cumsum(np.bincount(terms)) * _PAIR_BYTES).tolist()
+    return {term: data[start:end] for term, (start, end) in zip(numbers, pairwise([0, *ends]), strict=True)}
+
+
+def scan(first: int, passages: Iterable[Counts], terms: Collection[str]) -> dict[str, bytes]:
+    """Like `pack`, for some terms only."""
+    wanted = set(terms)
     pairs: defaultdict[str, list[int]] = defaultdict(list)
-    for position, counts in passages:
-        for term, count in counts.items():
-            pairs[term] += (position, count)
-    return {term: pack_pairs(pairs[term]) for term in sorted(pairs)}
+    for position, counts in enumerate(passages, first):
+        for term in counts.keys() & wanted:
+            pairs[term] += (position, counts[term])
+    return {term: pack_pairs(numbers) for term, numbers in pairs.items()}
 
 
 def pack_pairs(numbers: Sequence[int]) -> bytes:
     return struct.pack(f"<{len(numbers)}i", *numbers)
 
 
-def unpack(pieces: Iterable[bytes], after: int) -> Postings:
+def unpack(pieces: Iterable[tuple[str, bytes]], after: int) -> dict[str, Postings]:
+    """Join each term's pieces, which come oldest first, and leave out the first `after` passages."""
     import numpy as np
 
-    pairs = np.frombuffer(b"".join(pieces), "<i4").reshape(-1, 2)
-    pairs = pairs[np.searchsorted(pairs[:, 0], after) :]
-    return Postings(pairs[:, 0].astype(np.int32), pairs[:, 1].astype(np.int32))
+    by_term: defaultdict[str, list[bytes]] = defaultdict(list)
+    for term, piece in pieces:
+        by_term[term].append(piece)
+    found = {}
+    for term in sorted(by_term):
+        pairs = np.frombuffer(b"".join(by_term[term]), "<i4").reshape(-1, 2)
+        if pairs[-1, 0] >= after:
+            pairs = pairs[np.searchsorted(pairs[:, 0], after) :] if after else pairs
+            found[term] = Postings(pairs[:, 0].astype(np.int32), pairs[:, 1].astype(np.int32))
+    return found

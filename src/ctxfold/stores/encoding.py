@@ -8,7 +8,9 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+
+import msgspec
 
 from ctxfold.errors import StoreError
 from ctxfold.stores.base import Record
@@ -20,6 +22,8 @@ _LONGEST_KEY = 200  # characters; PostgreSQL indexes about 2,000 bytes at most
 
 # Not msgspec, which refuses lone surrogates and turns NaN into null.
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+dump_counts = msgspec.json.Encoder(enc_hook=dict).encode
+load_counts = msgspec.json.Decoder(dict[str, int]).decode
 
 
 def escape(text: str) -> str:
@@ -39,6 +43,15 @@ def index_key(text: str) -> str:
     if not 0 < len(text) <= _LONGEST_KEY:
         return "\\#" + digest(text)
     return text if text.isalnum() else escape(text)
+
+
+def index_keys(counts: Mapping[str, int]) -> Mapping[str, int]:
+    """The counts under their terms' keys. Nearly always each term is its own key, which is quicker to check at once."""
+    joined = "".join(counts)
+    is_short = len(joined) <= _LONGEST_KEY or max(map(len, counts)) <= _LONGEST_KEY
+    if is_short and joined.isprintable() and "\\" not in joined and "" not in counts:
+        return counts
+    return {index_key(term): count for term, count in counts.items()}
 
 
 def dump_record(record: Record) -> str:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from array import array
-from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import count
 from typing import TYPE_CHECKING
 
+from ctxfold.stores import blocks
 from ctxfold.stores.base import DeletedError, Listing, Passage, Postings, Record, check_vectors, count_messages
 from ctxfold.stores.pool import process_lock
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
+# New passages stay loose until they are this many, or have been scanned this often. Higher values spare a first fit the
+# packing, but loose passages take ten times the memory, and each query scans them.
+_MOST_LOOSE = 2048
+_MOST_SCANS = 3
 
 
 @dataclass(slots=True)
@@ -25,8 +30,30 @@ class _Kept:
     updated: datetime
     records: list[Record] = field(default_factory=list)
     passages: list[Passage] = field(default_factory=list)
-    postings: dict[str, tuple[array[int], array[int]]] = field(default_factory=dict)
+    loose: list[blocks.Counts] = field(default_factory=list)  # of the last passages
+    scans: int = 0  # since the last packing
+    packed: defaultdict[str, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
     vectors: dict[str, list[NDArray[np.float32]]] = field(default_factory=dict)
+
+    @property
+    def first_loose(self) -> int:
+        return len(self.passages) - len(self.loose)
+
+    def pack_if_due(self) -> None:
+        with process_lock:
+            if len(self.loose) <= _MOST_LOOSE and self.scans < _MOST_SCANS:
+                return
+            first, loose = self.first_loose, self.loose[:]
+        packed = blocks.pack(first, loose) if loose else {}  # outside the lock, which all stores share
+        with process_lock:
+            if first == self.first_loose:  # or another thread has done it
+                for term, pairs in packed.items():
+                    self.packed[term] += pairs
+                del self.loose[: len(loose)]
+                self.scans = 0
+
+    def listing(self, name: tuple[str, str]) -> Listing:
+        return Listing(*name, count_messages(self.records), self.created, self.updated)
 
 
 class MemoryStore:
@@ -39,12 +66,12 @@ class MemoryStore:
 
     def conversations(self, namespace: str | None = None) -> list[Listing]:
         with process_lock:
-            found = [
-                Listing(*name, count_messages(kept.records), kept.created, kept.updated)
-                for name, kept in reversed(self.kept.items())
-                if namespace in (None, name[0])
-            ]
+            found = [kept.listing(name) for name, kept in reversed(self.kept.items()) if namespace in (None, name[0])]
         return sorted(found, key=lambda listing: listing.updated, reverse=True)
+
+    def listing(self, namespace: str, conversation: str) -> Listing | None:
+        kept = self.kept.get(name := (namespace, conversation))
+        return kept.listing(name) if kept else None
 
     def prune(self, before: datetime) -> int:
         before = before.astimezone(UTC)
@@ -96,26 +123,22 @@ class MemoryConversation:
             kept = self._find()
             if kept is None or after != len(kept.passages):
                 return False
-            for position, (passage, counts) in enumerate(passages, after):
-                kept.passages.append(passage)
-                for term, times in counts.items():
-                    if (lists := kept.postings.get(term)) is None:
-                        lists = kept.postings[term] = (array("i"), array("i"))
-                    lists[0].append(position)
-                    lists[1].append(times)
-            return True
+            kept.passages += (passage for passage, _ in passages)
+            kept.loose += (counts for _, counts in passages)
+        kept.pack_if_due()
+        return True
 
     def postings(self, terms: Collection[str], after: int) -> dict[str, Postings]:
-        import numpy as np
-
-        found = {}
         with process_lock:
-            kept = self._find()
-            for term in sorted(terms):
-                if kept and (lists := kept.postings.get(term)) and lists[0][-1] >= after:
-                    start = bisect_left(lists[0], after)
-                    found[term] = Postings(*(np.frombuffer(numbers[start:], np.int32) for numbers in lists))
-        return found
+            if (kept := self._find()) is None:
+                return {}
+        kept.pack_if_due()
+        with process_lock:
+            kept.scans += bool(kept.loose)
+            first = max(after, kept.first_loose)
+            loose = kept.loose[first - kept.first_loose :]
+            packed = [(term, bytes(kept.packed[term])) for term in set(terms) if term in kept.packed]
+        return blocks.unpack([*packed, *blocks.scan(first, loose, terms).items()], after)
 
     def vectors(self, model: str, after: int) -> NDArray[np.float32]:
         import numpy as np

@@ -1,32 +1,22 @@
-"""The store in PostgreSQL, for replicas on several machines. Words are found by full-text search, vectors by pgvector.
-
-Neither ranks anything: they hand over counts and vectors, so that a request is the same on every back end.
-"""
+"""The store in PostgreSQL, for replicas on several machines."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
-import msgspec
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
-from psycopg.sql import SQL, Identifier
 
 from ctxfold.errors import StoreError
-from ctxfold.stores import blocks, deadline
-from ctxfold.stores.base import Passage
+from ctxfold.stores import deadline
 from ctxfold.stores.pool import Pool
 from ctxfold.stores.postgres_connection import Connection, connect, is_idle
-from ctxfold.stores.postgres_schema import MIGRATION_LOCK, MIGRATIONS, VECTORS
-from ctxfold.stores.sql import SqlStore, Transaction
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+from ctxfold.stores.postgres_schema import MIGRATION_LOCK, MIGRATIONS
+from ctxfold.stores.postgres_transaction import PostgresTransaction
+from ctxfold.stores.sql import SqlStore
 
 # Set for each transaction, not for the session, so that a pooler such as PgBouncer may stand in between.
 _SETTINGS = f"""
@@ -55,12 +45,12 @@ class PostgresStore(SqlStore):
             raise
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[_PostgresTransaction]:
+    def transaction(self, *, write: bool) -> Iterator[PostgresTransaction]:
         with deadline.shared_deadline():
             try:
                 with self._begun(write) as connection:
                     try:
-                        yield _PostgresTransaction(connection, self.name)
+                        yield PostgresTransaction(connection, self.name)
                     except BaseException:
                         with suppress(psycopg.Error):
                             connection.rollback()
@@ -69,7 +59,7 @@ class PostgresStore(SqlStore):
             except (psycopg.Error, TimeoutError) as error:
                 raise self._explain(error) from None  # the cause holds the password
 
-    def scrub(self, *, routine: bool) -> None:
+    def scrub(self) -> None:
         """The server's own vacuum does this."""
 
     def close(self) -> None:
@@ -113,7 +103,7 @@ class PostgresStore(SqlStore):
             if not db.has_vectors():
                 db.try_to_add_vectors()
 
-    def _version(self, db: _PostgresTransaction) -> int:
+    def _version(self, db: PostgresTransaction) -> int:
         if not (tables := db.tables()):
             return 0
         if "format" not in tables:
@@ -123,95 +113,6 @@ class PostgresStore(SqlStore):
             raise self.damaged("it has no format version")
         self.check_version(versions[0][0], len(MIGRATIONS))
         return int(versions[0][0])
-
-
-class _PostgresTransaction(Transaction):
-    row_lock = "FOR UPDATE"
-    block_sizes = (4096, 1024)
-
-    def __init__(self, connection: Connection, name: str) -> None:
-        self._connection = connection
-        self._name = name
-
-    def run(self, statement: str, *parameters: object) -> list[Any]:
-        cursor = self._connection.execute(statement.replace("?", "%s"), parameters, binary=True)
-        return cursor.fetchall() if cursor.description else []
-
-    def insert(self, table: str, rows: Iterable[Sequence[object]]) -> None:
-        with self._connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
-            for row in rows:
-                copy.write_row(row)
-
-    def insert_passages(self, serial: int, first: int, passages: Iterable[tuple[Passage, dict[str, int]]]) -> None:
-        rows = (
-            (serial, position, *passage, msgspec.json.encode(counts).decode(), " ".join(map(_lexeme, counts)))
-            for position, (passage, counts) in enumerate(passages, first)
-        )
-        self.insert("passages", rows)
-
-    def loose_postings(self, serial: int, first: int, terms: Sequence[str]) -> dict[str, bytes]:
-        rows = self.run(
-            """
-            WITH matches AS MATERIALIZED (
-                SELECT position, counts FROM passages WHERE conversation = ? AND position >= ? AND terms @@ ?::tsquery
-            )
-            SELECT term, array_agg(ARRAY[position, (counts -> term)::integer] ORDER BY position)
-            FROM matches, unnest(?::text[]) AS term WHERE counts -> term IS NOT NULL GROUP BY term
-            """,
-            *(serial, first, " | ".join(map(_lexeme, terms)), list(terms)),
-        )
-        return {term: blocks.pack_pairs([number for pair in pairs for number in pair]) for term, pairs in rows}
-
-    def select_vectors(self, serial: int, model: str, first: int) -> NDArray[np.float32]:
-        import numpy as np
-
-        rows = self.run(
-            "SELECT embedding FROM vectors WHERE conversation = ? AND model = ? AND position >= ? ORDER BY position",
-            *(serial, model, first),
-        )
-        numbers = np.frombuffer(b"".join(embedding for (embedding,) in rows), ">f4").reshape(len(rows), -1)
-        return numbers[:, 1:].astype(np.float32)
-
-    def insert_vectors(self, serial: int, model: str, first: int, vectors: NDArray[np.float32]) -> None:
-        # On the wire a vector is its width in two bytes, two zero bytes, and its big-endian floats.
-        header = vectors.shape[1].to_bytes(2) + bytes(2)
-        with self._connection.cursor().copy("COPY vectors FROM STDIN (FORMAT BINARY)") as copy:
-            copy.set_types(["bigint", "text", "integer", "bytea"])
-            for position, vector in enumerate(vectors.astype(">f4"), first):
-                copy.write_row((serial, model, position, header + vector.tobytes()))
-
-    def require_vectors(self) -> None:
-        if not self.has_vectors():
-            raise StoreError(
-                f"{self._name} cannot keep vectors without pgvector. Install it on the server, run "
-                "'CREATE EXTENSION vector' in this database as a superuser, and open the store again."
-            )
-
-    def has_vectors(self) -> bool:
-        return "vectors" in self.tables()
-
-    def tables(self) -> list[str]:
-        return [name for (name,) in self.run("SELECT tablename FROM pg_tables WHERE schemaname = 'ctxfold'")]
-
-    def migrate(self, version: int) -> None:
-        # IF NOT EXISTS would need the right to create schemas even where an administrator has made this one.
-        if not self.run("SELECT 1 FROM pg_namespace WHERE nspname = 'ctxfold'"):
-            self.run("CREATE SCHEMA ctxfold")
-        for number, migration in enumerate(MIGRATIONS[version:], version + 1):
-            self._connection.execute(migration)
-            self.run("UPDATE format SET version = ?", number)
-
-    def try_to_add_vectors(self) -> None:
-        """Words work without pgvector, so its absence is an error only for whoever asks for vectors."""
-        errors = psycopg.errors
-        unavailable = (errors.FeatureNotSupported, errors.UndefinedFile, errors.InsufficientPrivilege)
-        with suppress(*unavailable), self._connection.transaction():
-            self.run("SET LOCAL search_path = public, ctxfold")  # other programs may come to use the extension
-            self.run("CREATE EXTENSION IF NOT EXISTS vector")
-            [(schema,)] = self.run(
-                "SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace WHERE extname = 'vector'"
-            )
-            self._connection.execute(SQL(VECTORS).format(extension_schema=Identifier(schema)))
 
 
 def _parse(url: str) -> dict[str, str]:
@@ -225,8 +126,3 @@ def _parse(url: str) -> dict[str, str]:
         "The store's URL cannot be read. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
         "with any @, /, % or space in the password percent-encoded."
     )
-
-
-def _lexeme(term: str) -> str:
-    """A term, quoted so that a tsvector or a tsquery takes it as it is."""
-    return "'" + term.replace("\\", "\\\\").replace("'", "''") + "'"

@@ -1,6 +1,6 @@
-"""The PostgreSQL format. Its version is the number of migrations applied: add new ones, and never edit old ones.
+"""The PostgreSQL format. Its version is the number of migrations applied: add new ones, and never edit released ones.
 
-Everything stands in the schema `ctxfold`. The tables are those of the SQLite file.
+Everything stands in the schema `ctxfold`. The tables have the names and columns of the SQLite file's views.
 """
 
 MIGRATION_LOCK = int.from_bytes(b"ctxfold")  # an advisory lock
@@ -58,6 +58,9 @@ MIGRATIONS = [
     CREATE VIEW journal AS
         SELECT namespace, id AS conversation, position, kind, body
         FROM conversations JOIN records ON records.conversation = serial;
+    """,
+    """
+    -- Format 2 has the same tables. Its journal has kinds of records that a reader of format 1 does not know.
     """,
 ]
 

@@ -5,6 +5,7 @@ A conversation's row says how many records and passages it has. Every write lock
 
 from __future__ import annotations
 
+import struct
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -16,38 +17,38 @@ import msgspec
 from ctxfold.errors import StoreError
 from ctxfold.stores import blocks, deadline
 from ctxfold.stores.base import DeletedError, Listing, Passage, Postings, Record, check_vectors, count_messages
-from ctxfold.stores.encoding import digest, dump_record, escape, index_key, load_records, unescape
+from ctxfold.stores.encoding import digest, dump_record, escape, index_key, index_keys, load_records, unescape
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-_TERMS_A_QUERY = 400  # databases limit the parameters of a statement
-
-load_counts = msgspec.json.Decoder(dict[str, int]).decode
-
-
-class DamageError(Exception):
-    """The database answers, but not with what was stored."""
+UNREADABLE = (TypeError, ValueError, IndexError, struct.error, msgspec.DecodeError)  # what decoding damaged data raises
 
 
 class Transaction(ABC):
+    conversation_table: str  # where a conversation's row is changed; it is read from `conversations`
     row_lock: str  # what a SELECT needs in order to keep other writers from the row
-    block_sizes: tuple[int, ...]  # part of the format: see blocks.py
 
     @abstractmethod
     def run(self, statement: str, *parameters: object) -> list[Any]:
         """The rows that a statement gives. Its parameters are written as `?`."""
 
     @abstractmethod
-    def insert(self, table: str, rows: Iterable[Sequence[object]]) -> None: ...
+    def insert_conversation(self, key: str, namespace: str, id: str, now: str) -> None:
+        """Add its row. If another writer has just done so, lock that row."""
 
     @abstractmethod
-    def insert_passages(self, serial: int, first: int, passages: Iterable[tuple[Passage, dict[str, int]]]) -> None: ...
+    def insert_records(self, serial: int, first: int, records: Iterable[tuple[str, str]]) -> None:
+        """Add records, each given as its kind and its JSON."""
 
     @abstractmethod
-    def loose_postings(self, serial: int, first: int, terms: Sequence[str]) -> dict[str, bytes]:
-        """Packed postings, from the counts of the passages from `first` on."""
+    def insert_passages(self, serial: int, first: int, passages: Sequence[tuple[Passage, blocks.Counts]]) -> None:
+        """Add passages, and pack those that are due."""
+
+    @abstractmethod
+    def select_postings(self, serial: int, terms: Sequence[str], wanted: range) -> Iterable[tuple[str, bytes]]:
+        """The terms' packed postings, oldest first. They may start before `wanted`, which runs to the last passage."""
 
     @abstractmethod
     def select_vectors(self, serial: int, model: str, first: int) -> NDArray[np.float32]:
@@ -69,7 +70,7 @@ class SqlStore(ABC):
         """Commits at the end, and turns every failure into a StoreError. A reader sees one snapshot."""
 
     @abstractmethod
-    def scrub(self, *, routine: bool) -> None:
+    def scrub(self) -> None:
         """Clear away what deleted rows have left on the disk, as far as the database lets us."""
 
     @abstractmethod
@@ -79,17 +80,10 @@ class SqlStore(ABC):
         return SqlConversation(self, namespace, conversation)
 
     def conversations(self, namespace: str | None = None) -> list[Listing]:
-        select = "SELECT namespace, id, messages, created, updated FROM conversations"
-        order = "ORDER BY updated DESC, serial DESC"
-        with self.transaction(write=False) as db:
-            if namespace is None:
-                rows = db.run(f"{select} {order}")
-            else:
-                rows = db.run(f"{select} WHERE namespace = ? {order}", escape(namespace))
-            return [
-                Listing(unescape(space), unescape(name), messages, _load_time(created), _load_time(updated))
-                for space, name, messages, created, updated in rows
-            ]
+        return self._listings("TRUE") if namespace is None else self._listings("namespace = ?", escape(namespace))
+
+    def listing(self, namespace: str, conversation: str) -> Listing | None:
+        return next(iter(self._listings("key = ?", digest(namespace, conversation))), None)
 
     def prune(self, before: datetime) -> int:
         limit = _dump_time(before)
@@ -98,7 +92,7 @@ class SqlStore(ABC):
         # One transaction each, so that other writers get their turns.
         deleted = sum(self.remove("key = ? AND updated < ?", key, limit) for (key,) in old)
         if deleted:
-            self.scrub(routine=True)
+            self.scrub()
         return deleted
 
     def ping(self) -> None:
@@ -109,7 +103,7 @@ class SqlStore(ABC):
         with self.transaction(write=True) as db:
             found = db.run(f"SELECT serial FROM conversations WHERE {condition} {db.row_lock}", *parameters)
             for (serial,) in found:
-                db.run("DELETE FROM conversations WHERE serial = ?", serial)  # its other rows go by cascade
+                db.run(f"DELETE FROM {db.conversation_table} WHERE serial = ?", serial)  # the rest goes by cascade
         return bool(found)
 
     def check_version(self, version: int, known: int) -> None:
@@ -121,6 +115,27 @@ class SqlStore(ABC):
 
     def damaged(self, cause: object) -> StoreError:
         return StoreError(f"{self.name} is damaged ({cause}). Restore it from a backup, or start a new store.")
+
+    @contextmanager
+    def decoding(self, cause: str) -> Iterator[None]:
+        """Report a failure to decode stored data as damage."""
+        try:
+            yield
+        except UNREADABLE as error:
+            raise self.damaged(cause) from error
+
+    def _listings(self, condition: str, *parameters: object) -> list[Listing]:
+        with self.transaction(write=False) as db:
+            rows = db.run(
+                f"SELECT namespace, id, messages, created, updated FROM conversations WHERE {condition} "
+                "ORDER BY updated DESC, serial DESC",
+                *parameters,
+            )
+        with self.decoding("its list of conversations cannot be read"):
+            return [
+                Listing(unescape(space), unescape(name), messages, _load_time(created), _load_time(updated))
+                for space, name, messages, created, updated in rows
+            ]
 
 
 class _Head(NamedTuple):
@@ -139,11 +154,9 @@ class SqlConversation:
 
     def read(self, after: int) -> list[Record]:
         with self._open(write=False) as (db, head):
-            rows = _rows(db, "body", "records", head.serial, range(after, head.records))
-            try:
-                return load_records(body for (body,) in rows)
-            except (TypeError, ValueError) as error:
-                raise DamageError("a record is not JSON") from error
+            rows = self._rows(db, "body", "records", head.serial, range(after, head.records))
+        with self._store.decoding("a record is not JSON"):
+            return load_records(body for (body,) in rows)
 
     def append(self, after: int, records: Sequence[Record]) -> bool:
         bodies = [(record["kind"], dump_record(record)) for record in records]
@@ -151,11 +164,14 @@ class SqlConversation:
             if after != head.records or not records:
                 return after == head.records
             now = _dump_time(datetime.now(UTC))
-            if not head.serial and (head := self._create(db, now)).records:
-                return False
-            db.insert("records", [(head.serial, position, *body) for position, body in enumerate(bodies, after)])
+            if not head.serial:
+                db.insert_conversation(self._key, escape(self._namespace), escape(self._id), now)
+                if (head := self._head(db, write=True)).records:  # another writer has just made it
+                    return False
+            db.insert_records(head.serial, after, bodies)
             db.run(
-                "UPDATE conversations SET records = ?, messages = messages + ?, updated = ? WHERE serial = ?",
+                f"UPDATE {db.conversation_table} SET records = ?, messages = messages + ?, updated = ? "
+                "WHERE serial = ?",
                 *(after + len(records), count_messages(records), now, head.serial),
             )
         self._seen = head.serial  # only now is it committed
@@ -163,35 +179,26 @@ class SqlConversation:
 
     def passages(self, after: int) -> list[Passage]:
         with self._open(write=False) as (db, head):
-            rows = _rows(db, "entry, part, start, stop, length", "passages", head.serial, range(after, head.passages))
+            columns = "entry, part, start, stop, length"
+            rows = self._rows(db, columns, "passages", head.serial, range(after, head.passages))
         return list(map(Passage._make, rows))
 
     def add_passages(self, after: int, passages: Sequence[tuple[Passage, Mapping[str, int]]]) -> bool:
-        keyed = [(passage, {index_key(term): n for term, n in counts.items()}) for passage, counts in passages]
-        total = after + len(passages)
-        with self._open(write=True) as (db, head):
+        keyed = [(passage, index_keys(counts)) for passage, counts in passages]
+        with self._open(write=True) as (db, head), self._store.decoding("its word index cannot be read"):
             if not head.serial or after != head.passages:
                 return False
             db.insert_passages(head.serial, after, keyed)
-            db.run("UPDATE conversations SET passages = ? WHERE serial = ?", total, head.serial)
-            for block in blocks.layout(total, db.block_sizes):
-                if block.stop > after:
-                    _write_block(db, head.serial, block)
+            db.run(f"UPDATE {db.conversation_table} SET passages = ? WHERE serial = ?", after + len(keyed), head.serial)
         return True
 
     def postings(self, terms: Collection[str], after: int) -> dict[str, Postings]:
-        by_key = {index_key(term): term for term in sorted(terms)}
-        keys = list(by_key)
-        pieces: dict[str, list[bytes]] = {key: [] for key in keys}
-        with self._open(write=False) as (db, head):
-            for start in range(0, len(keys), _TERMS_A_QUERY):
-                for key, piece in _pieces(db, head, keys[start : start + _TERMS_A_QUERY], after):
-                    pieces[key].append(piece)
-            try:
-                found = {term: blocks.unpack(pieces[key], after) for key, term in by_key.items() if pieces[key]}
-            except (TypeError, ValueError) as error:
-                raise DamageError("its word index cannot be read") from error
-        return {term: postings for term, postings in found.items() if len(postings.passages)}
+        by_key = {index_key(term): term for term in terms}
+        with self._open(write=False) as (db, head), self._store.decoding("its word index cannot be read"):
+            if not by_key or after >= head.passages:
+                return {}
+            pieces = db.select_postings(head.serial, list(by_key), range(after, head.passages))
+            return blocks.unpack(((by_key[key], pairs) for key, pairs in pieces), after)
 
     def vectors(self, model: str, after: int) -> NDArray[np.float32]:
         import numpy as np
@@ -200,10 +207,8 @@ class SqlConversation:
             count, width = _vector_shape(db, head.serial, index_key(model))
             if after >= count:
                 return np.empty((0, width), np.float32)
-            try:
+            with self._store.decoding("its vectors cannot be read"):
                 return db.select_vectors(head.serial, index_key(model), after).reshape(count - after, width)
-            except (TypeError, ValueError) as error:
-                raise DamageError("its vectors cannot be read") from error
 
     def add_vectors(self, model: str, after: int, vectors: NDArray[np.float32]) -> bool:
         key = index_key(model)
@@ -225,8 +230,7 @@ class SqlConversation:
         with deadline.shared_deadline():
             deleted = self._store.remove("key = ?", self._key)
             self._seen = 0
-            if deleted:
-                self._store.scrub(routine=False)
+            self._store.scrub()  # even if nothing was there: an earlier deletion may have been cut short
         return deleted
 
     @contextmanager
@@ -238,58 +242,24 @@ class SqlConversation:
                 self._seen = head.serial
                 if seen:
                     raise DeletedError(f"The conversation {self._id!r} was deleted.")
-            try:
-                yield db, head
-            except (DamageError, msgspec.DecodeError) as error:
-                raise self._store.damaged(error) from error
+            yield db, head
 
     def _head(self, db: Transaction, *, write: bool) -> _Head:
         lock = db.row_lock if write else ""
         rows = db.run(f"SELECT serial, records, passages FROM conversations WHERE key = ? {lock}", self._key)
         return _Head(*rows[0]) if rows else _Head()
 
-    def _create(self, db: Transaction, now: str) -> _Head:
-        """The new conversation, or the one that another writer has just made."""
-        db.run(
-            "INSERT INTO conversations (key, namespace, id, created, updated) VALUES (?, ?, ?, ?, ?) "
-            "ON CONFLICT (key) DO UPDATE SET key = excluded.key",  # unlike DO NOTHING, this locks the other's row
-            *(self._key, escape(self._namespace), escape(self._id), now, now),
+    def _rows(self, db: Transaction, columns: str, table: str, serial: int, positions: range) -> list[Any]:
+        if not positions:
+            return []
+        rows = db.run(
+            f"SELECT {columns} FROM {table} "
+            "WHERE conversation = ? AND position >= ? AND position < ? ORDER BY position",
+            *(serial, positions.start, positions.stop),
         )
-        return self._head(db, write=True)
-
-
-def _rows(db: Transaction, columns: str, table: str, serial: int, positions: range) -> list[Any]:
-    if not positions:
-        return []
-    rows = db.run(
-        f"SELECT {columns} FROM {table} WHERE conversation = ? AND position >= ? AND position < ? ORDER BY position",
-        *(serial, positions.start, positions.stop),
-    )
-    if len(rows) != len(positions):
-        raise DamageError(f"some of a conversation's {table} are missing")
-    return rows
-
-
-def _write_block(db: Transaction, serial: int, block: range) -> None:
-    """Pack a run of passages, in place of the smaller blocks within it."""
-    rows = _rows(db, "position, CAST(counts AS text)", "passages", serial, block)
-    packed = blocks.pack((position, load_counts(counts)) for position, counts in rows)
-    db.run("DELETE FROM postings WHERE conversation = ? AND block >= ?", serial, block.start)
-    db.insert("postings", [(serial, block.start, term, pairs) for term, pairs in packed.items()])
-
-
-def _pieces(db: Transaction, head: _Head, terms: Sequence[str], after: int) -> Iterator[tuple[str, bytes]]:
-    """The terms' packed postings, oldest first."""
-    layout = blocks.layout(head.passages, db.block_sizes)
-    if starts := [str(block.start) for block in layout if block.stop > after]:
-        yield from db.run(
-            f"SELECT term, pairs FROM postings WHERE conversation = ? AND block IN ({','.join(starts)}) "
-            f"AND term IN ({','.join('?' * len(terms))}) ORDER BY block",
-            *(head.serial, *terms),
-        )
-    first_loose = max(after, layout[-1].stop if layout else 0)
-    if first_loose < head.passages:
-        yield from db.loose_postings(head.serial, first_loose, terms).items()
+        if len(rows) != len(positions):
+            raise self._store.damaged(f"some of a conversation's {table} are missing")
+        return rows
 
 
 def _vector_shape(db: Transaction, serial: int, model: str) -> tuple[int, int]:

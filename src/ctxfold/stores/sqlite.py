@@ -6,31 +6,22 @@ import logging
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
-
-import msgspec
+from typing import Any, TypeVar
 
 from ctxfold.errors import StoreError
-from ctxfold.stores import blocks, deadline
-from ctxfold.stores.base import Passage
+from ctxfold.stores import deadline
 from ctxfold.stores.pool import Pool, process_lock
-from ctxfold.stores.sql import SqlStore, Transaction, load_counts
+from ctxfold.stores.sql import SqlStore, Transaction
 from ctxfold.stores.sqlite_schema import APPLICATION_ID, MIGRATIONS
-
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+from ctxfold.stores.sqlite_transaction import SqliteTransaction
 
 _OWNER_ONLY = 0o600  # SQLite gives its side files the mode of the main one
 _CHECKED_WHOLE = 8 << 20  # bytes; in a larger file, damage is found when it is read, so that opening stays quick
-# Bytes. Other writers wait while the file is rewritten: briefly for a routine pruning, and well within their deadline.
-_REWRITTEN_ROUTINELY = 64 << 20
-_REWRITTEN_AT_MOST = 1 << 30
-_SCRUB_PATIENCE = 5  # seconds that a deletion waits for readers to leave the write-ahead log
+_READER_WAIT_SECONDS = 5  # how long a deletion waits for readers to leave the write-ahead log
 # SQLite itself waits this long for a lock, and we then try again. Between tries the connection is free for a reader,
 # and a fork or Ctrl-C can go ahead.
 _TRY_SECONDS = 0.05
@@ -58,31 +49,22 @@ class SqliteStore(SqlStore):
             raise
 
     @contextmanager
-    def transaction(self, *, write: bool) -> Iterator[Transaction]:
+    def transaction(self, *, write: bool) -> Iterator[SqliteTransaction]:
         # Threads queue for a lock of our own, because waiting for SQLite's means polling.
         with self._call(), self._pool.sole_writer() if write else nullcontext():
             connection, ending = _when_unlocked(partial(self._begin, write))
             with ending:
-                yield _SqliteTransaction(connection)
+                yield SqliteTransaction(connection)
 
-    def scrub(self, *, routine: bool) -> None:
-        """Deleted rows are zeroed already. But rows that once moved between pages have left copies behind, which only
-        a rewrite removes, and the write-ahead log has the pages as they were.
-        """
-        with self._call():
-            try:
-                if self._path.stat().st_size <= (_REWRITTEN_ROUTINELY if routine else _REWRITTEN_AT_MOST):
-                    with self._pool.sole_writer():
-                        _when_unlocked(partial(self._execute, "VACUUM"))
-                elif not routine:
-                    self._warn_of_traces("it is too large to rewrite while in use")
-            except (sqlite3.OperationalError, TimeoutError) as error:  # on a full disk, deleting must still work
-                self._warn_of_traces(error)
-            try:
-                with deadline.shared_deadline(_SCRUB_PATIENCE), self._pool.sole_writer():
-                    _when_unlocked(self._empty_log)
-            except TimeoutError:
-                self._warn_of_traces("another program is reading it")
+    def scrub(self) -> None:
+        """Empty the write-ahead log. Deleting has zeroed the pages, but the log has them as they were."""
+        try:
+            self._checkpoint()
+        except StoreError as error:  # on a full disk, or beside a long reader, deleting must still work
+            cause = "another program is reading it" if isinstance(error.__cause__, TimeoutError) else error.__cause__
+            _log.warning(
+                "%s keeps traces of deleted text until the next deletion or its closing (%s).", self.name, cause
+            )
 
     def close(self) -> None:
         self._pool.leave(self)
@@ -102,10 +84,17 @@ class SqliteStore(SqlStore):
         with self._pool.connection(self) as connection:
             return connection.execute(statement).fetchall()
 
-    def _empty_log(self) -> None:
-        [(is_busy, _, _)] = self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        if is_busy:
-            raise TimeoutError
+    def _checkpoint(self) -> None:
+        """Copy the write-ahead log into the file, and cut it to nothing."""
+
+        def attempt() -> None:
+            with self._pool.sole_writer():  # for one try only, so that a long reader does not hold up the writers
+                [(is_busy, _, _)] = self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if is_busy:
+                raise TimeoutError
+
+        with self._call(), deadline.shared_deadline(_READER_WAIT_SECONDS):
+            _when_unlocked(attempt)
 
     def _find_file(self, create: bool) -> None:
         # Closing a file drops every lock that the process has on it, so no thread may connect while another creates it.
@@ -133,10 +122,12 @@ class SqliteStore(SqlStore):
         _when_unlocked(partial(self._execute, "PRAGMA journal_mode = WAL"))
         if version < len(MIGRATIONS):
             with self.transaction(write=True) as db:
-                for migration in MIGRATIONS[self._version(db) :]:  # another process may have been first
-                    for statement in migration:
-                        db.run(statement)
+                for migrate in MIGRATIONS[self._version(db) :]:  # another process may have been first
+                    migrate(db.connection)
                 db.run(f"PRAGMA user_version = {len(MIGRATIONS)}")
+            if version:
+                with suppress(StoreError):  # this only gives back disk space: the log is as large as the store now
+                    self._checkpoint()
 
     def _inspect(self) -> int:
         """The file's version, found without changing it."""
@@ -144,7 +135,7 @@ class SqliteStore(SqlStore):
         has_log = Path(f"{self._path}-wal").exists()
         with self._pool.slot(self), closing(_connect(self._path, "ro" if has_log else "rw")) as connection:
             connection.execute("BEGIN")
-            db = _SqliteTransaction(connection)
+            db = SqliteTransaction(connection)
             version = self._version(db)
             size = self._path.stat().st_size
             if size == 1:  # SQLite takes one byte for an empty database
@@ -160,9 +151,6 @@ class SqliteStore(SqlStore):
             raise self._foreign()
         self.check_version(version, len(MIGRATIONS))
         return version
-
-    def _warn_of_traces(self, cause: object) -> None:
-        _log.warning("%s may keep traces of deleted text (%s). Run VACUUM on it when it is idle.", self.name, cause)
 
     def _foreign(self) -> StoreError:
         return StoreError(f"{self.name} is not a ctxfold store. It was left as it is.")
@@ -195,55 +183,6 @@ class SqliteStore(SqlStore):
             case _:
                 cause = f"cannot be used: {error}"
         return StoreError(f"{self.name} {cause}.")
-
-
-class _SqliteTransaction(Transaction):
-    row_lock = ""  # a writer has the whole file
-    block_sizes = (4096, 256)
-
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
-
-    def run(self, statement: str, *parameters: object) -> list[Any]:
-        return self._connection.execute(statement, parameters).fetchall()
-
-    def insert(self, table: str, rows: Iterable[Sequence[object]]) -> None:
-        if rows := list(rows):
-            self._connection.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(rows[0]))})", rows)
-
-    def insert_passages(self, serial: int, first: int, passages: Iterable[tuple[Passage, dict[str, int]]]) -> None:
-        rows = (
-            (serial, position, *passage, msgspec.json.encode(counts).decode())
-            for position, (passage, counts) in enumerate(passages, first)
-        )
-        self.insert("passages", rows)
-
-    def loose_postings(self, serial: int, first: int, terms: Sequence[str]) -> dict[str, bytes]:
-        rows = self.run(
-            "SELECT position, counts FROM passages WHERE conversation = ? AND position >= ? ORDER BY position",
-            *(serial, first),
-        )
-        loose = ((position, load_counts(counts)) for position, counts in rows)
-        wanted = set(terms)
-        return blocks.pack((position, {t: counts[t] for t in counts.keys() & wanted}) for position, counts in loose)
-
-    def select_vectors(self, serial: int, model: str, first: int) -> NDArray[np.float32]:
-        import numpy as np
-
-        numbers = bytearray()
-        for (embedding,) in self._connection.execute(
-            "SELECT embedding FROM vectors WHERE conversation = ? AND model = ? AND position >= ? ORDER BY position",
-            (serial, model, first),
-        ):
-            numbers += embedding
-        return np.frombuffer(numbers, "<f4").astype(np.float32, copy=False)
-
-    def insert_vectors(self, serial: int, model: str, first: int, vectors: NDArray[np.float32]) -> None:
-        rows = enumerate(vectors.astype("<f4", copy=False), first)
-        self.insert("vectors", ((serial, model, position, vector.tobytes()) for position, vector in rows))
-
-    def require_vectors(self) -> None:
-        """Any SQLite can keep them."""
 
 
 def _connect(path: Path, mode: str) -> sqlite3.Connection:
