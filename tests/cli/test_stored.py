@@ -93,6 +93,15 @@ def test_a_slip_gets_one_line_and_changes_nothing(stored, arguments, cause):
     assert output("list", "--json") == before
 
 
+def test_delete_takes_several_ids(stored):
+    for name in "abc":
+        keep("--id", name, history=[user("Hi")])
+    assert "no conversation 'zzz'" in refusal("delete", "--id", "a", "--id", "zzz")
+    assert [found["id"] for found in output("delete", "--id", "a", "--id", "b", "--id", "a", "--json")] == ["a", "b"]
+    assert run("delete", "--id", "c", "--id", "chat").stdout.count("Deleted") == 2
+    assert output("list", "--namespace", "default", "--json") == []
+
+
 def test_delete_never_guesses_the_conversation(stored):
     assert "Missing option '--id'" in misuse("delete")
 

@@ -33,11 +33,11 @@ def existing_store(settings: Settings) -> Iterator[Store]:
 
 
 def find(store: Store, namespace: str, conversation_id: str | None) -> Listing:
+    if conversation_id is not None and (found := store.listing(namespace, conversation_id)):
+        return found
     listings = {listing.id: listing for listing in store.conversations(namespace)}
     if conversation_id is None and len(listings) == 1:
         return next(iter(listings.values()))
-    if conversation_id in listings:
-        return listings[conversation_id]
     hint = "'ctxfold list' shows what the store holds"
     if conversation_id is None:
         held = f"{len(listings):,} conversations, so give --id" if listings else "no conversations"
