@@ -1,4 +1,8 @@
 import asyncio
+import socket
+import sys
+import threading
+from contextlib import suppress
 
 import huggingface_hub
 import pytest
@@ -10,6 +14,10 @@ from tests.recall.aids import BUDGET, Embedder, chat_of, excerpts, found, recall
 
 FACT = "The physician retired."
 ASKED = [*said(FACT), user("What did I say about the physician?")]
+
+
+async def cancelled(texts):
+    raise asyncio.CancelledError
 
 
 def embeddings(body, most=2048):
@@ -77,6 +85,9 @@ def test_an_async_embedder_serves_fit_and_afit():
     [
         lambda texts: 1 / 0,
         lambda texts: None,
+        lambda texts: sys.exit(3),
+        cancelled,
+        lambda texts: cancelled(texts).send(None),
         lambda texts: [[1.0]],
         lambda texts: [[float("nan")]] * len(texts),
         lambda texts: [[1.0] * len(text) for text in texts],
@@ -103,6 +114,61 @@ def test_a_failed_embedder_is_left_alone_for_a_while_and_then_catches_up(monkeyp
     assert len(calls) == 1
     clock[0] += vectors.PAUSE_SECONDS
     assert found(chat, "doctor")[0] == FACT
+
+
+def assert_given_up(result):
+    assert FACT in excerpts(result)
+    assert "did not answer within 0.2 s" in result.report.warnings[0]
+
+
+def test_a_function_that_hangs_is_given_up_and_not_called_again_until_it_returns(monkeypatch):
+    calls, gate = [], threading.Event()
+
+    def embed(texts):
+        calls.append(threading.current_thread())
+        gate.wait(60)
+        return [vector(text) for text in texts]
+
+    monkeypatch.setattr(vectors, "PAUSE_SECONDS", 0)
+    chat = ctxfold.Conversation(budget=BUDGET, embedder=embed, embedder_timeout=0.2)
+    assert_given_up(chat.fit(ASKED))
+    assert found(chat, "doctor") == []
+    [thread] = calls
+    gate.set()
+    thread.join()
+    found(chat, "doctor")
+    assert len(calls) > 1
+
+
+def test_an_async_function_that_hangs_is_cancelled():
+    ended = threading.Event()
+
+    async def embed(texts):
+        try:
+            await asyncio.Event().wait()
+        finally:
+            ended.set()
+
+    assert_given_up(ctxfold.fit(ASKED, budget=BUDGET, embedder=embed, embedder_timeout=0.2))
+    assert ended.wait(60)
+
+
+@pytest.mark.parametrize("start", [b"x-slow: ", b"content-length: 99999\r\n\r\n"], ids=["headers", "body"])
+def test_a_reply_that_drips_is_given_up(start):
+    over = threading.Event()
+
+    def drip():
+        with suppress(OSError), server.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 200 OK\r\n" + start)
+            while not over.wait(0.02):
+                connection.sendall(b"1")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=drip, daemon=True).start()
+        url = f"http://127.0.0.1:{server.getsockname()[1]}"
+        result = ctxfold.fit(ASKED, budget=BUDGET, embedder="openai:tiny", embedder_base_url=url, embedder_timeout=0.2)
+        over.set()
+    assert_given_up(result)
 
 
 def test_a_compatible_server_gets_batches_that_it_takes_and_its_own_key():

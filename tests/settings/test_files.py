@@ -227,3 +227,12 @@ def test_bundled_configurations_go_by_name_unless_a_file_has_it():
     assert load("compression", "budget = 5") == Settings(budget=5)
     with pytest.raises(ConfigError, match=r"no such file.*\(compression, fixed-size, three-layers\)"):
         load_settings("absent.toml")
+
+
+def test_a_hash_starts_a_comment_in_json_but_not_in_a_string(tmp_path):
+    path = tmp_path / "c.json"
+    path.write_text('# Ann\'s {file\n{"budget": 9000, # "budget": 1\n"namespace": "a#b" // it\'s #1\n}\n# end')
+    assert load_settings(path) == Settings(budget=9000, namespace="a#b")
+    path.write_text('{\n# note\n"budget": ?}')
+    with pytest.raises(ConfigError, match="line 3, column 11"):
+        load_settings(path)

@@ -1,5 +1,9 @@
+import asyncio
 import json
 import logging
+import multiprocessing
+import sys
+import time
 
 import pytest
 
@@ -162,3 +166,42 @@ def test_a_function_may_raise_or_return_anything(outcome, reason):
     fitted = ctxfold.fit(history(), budget=BUDGET, summarizer=summarize)
     check_sound(fitted, history())
     assert reason in fitted.report.warnings[0]
+
+
+@pytest.mark.parametrize("error", [asyncio.CancelledError, SystemExit])
+def test_an_async_function_that_is_cancelled_or_exits_has_failed(error):
+    async def summarize(prompt):
+        raise error
+
+    fitted = ctxfold.fit(history(), budget=BUDGET, summarizer=summarize)
+    check_sound(fitted, history())
+    assert error.__name__ in fitted.report.warnings[0]
+
+
+def test_the_second_request_of_a_call_gets_only_the_time_that_is_left(server):
+    def answer(request):
+        time.sleep(0.3)
+        return Raw(400, "Use 'max_completion_tokens' instead.") if "max_tokens" in request.body else GOOD
+
+    server.answers = [answer]
+    fitted = ctxfold.fit(history(), budget=BUDGET, summarizer_timeout=0.5, **server.settings())
+    assert "did not answer within 0.5 s" in fitted.report.warnings[0]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_an_async_function_works_on_both_sides_of_a_fork():
+    async def summarize(prompt):
+        return await asyncio.to_thread(lambda: GOOD)
+
+    def fold():
+        report = chat.fit(history(90)).report
+        assert report.summarizer.output_tokens and not report.warnings
+        chat.close()
+
+    chat = ctxfold.Conversation(budget=BUDGET, summarizer=summarize)
+    chat.fit(history())
+    child = multiprocessing.get_context("fork").Process(target=fold, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    fold()

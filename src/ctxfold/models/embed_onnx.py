@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,16 @@ LONGEST_TOKENS = 256
 
 _loaded: dict[str, OnnxModel] = {}
 _loading = threading.Lock()
+
+
+def _free_lock() -> None:
+    """The thread that held it at a fork does not exist in the child."""
+    global _loading
+    _loading = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_free_lock)
 
 
 class OnnxModel:

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from ctxfold.errors import ModelError
-from ctxfold.models.http import RefusedError, post_json
+from ctxfold.models.http import Deadline, RefusedError, post_json
 from ctxfold.settings import Settings
 
 DEFAULT_BASE_URL = "https://api.openai.com/v1"
@@ -24,14 +24,15 @@ class OpenAIEmbeddings:
         self._model, self._timeout = model, settings.embedder_timeout
         self._largest_batch: int | None = None
 
-    def __call__(self, texts: list[str]) -> list[Any]:
+    async def __call__(self, texts: list[str]) -> list[Any]:
         """Servers allow from 10 to 2,048 texts a call and do not say how many, so a refused batch is halved."""
         if not self._headers and self._url.startswith(DEFAULT_BASE_URL):
             raise ModelError("there is no API key: set OPENAI_API_KEY or embedder_api_key")
         vectors: list[Any] = []
+        deadline = Deadline(self._timeout)
         while batch := texts[len(vectors) :][: self._largest_batch]:
             try:
-                vectors += self._post(batch)
+                vectors += await self._post(batch, deadline)
             except RefusedError as error:
                 if error.status not in _TOO_MUCH_STATUSES or len(batch) == 1:
                     self._largest_batch = None
@@ -39,9 +40,9 @@ class OpenAIEmbeddings:
                 self._largest_batch = len(batch) // 2
         return vectors
 
-    def _post(self, texts: list[str]) -> list[Any]:
+    async def _post(self, texts: list[str], deadline: Deadline) -> list[Any]:
         body = {"model": self._model, "input": texts, "encoding_format": "float"}
-        reply = post_json(self._url, body, headers=self._headers, timeout=self._timeout)
+        reply = await post_json(self._url, body, headers=self._headers, deadline=deadline)
         try:
             vectors = [item["embedding"] for item in sorted(reply["data"], key=lambda item: item.get("index") or 0)]
         except (KeyError, TypeError, AttributeError):

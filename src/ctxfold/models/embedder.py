@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cached_property
 from importlib.util import find_spec
@@ -13,6 +14,8 @@ from ctxfold.settings import Settings
 from ctxfold.text.tokens import encodable
 
 if TYPE_CHECKING:
+    from threading import Thread
+
     import numpy as np
     from numpy.typing import NDArray
 
@@ -23,9 +26,10 @@ _FINGERPRINT_BITS = 16
 class Embedder:
     """Nothing is loaded or called until it is needed. Every failure is a ModelError."""
 
-    def __init__(self, name: str, compute: Callable[[list[str]], Any]) -> None:
+    def __init__(self, name: str, compute: Callable[[list[str]], Any], timeout: float) -> None:
         self.name = name
-        self._compute = compute
+        self._compute, self._timeout = compute, timeout
+        self._overdue: Thread | None = None  # of a call that was given up
 
     @cached_property
     def key(self) -> str:
@@ -44,11 +48,14 @@ class Embedder:
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
         import numpy as np
 
-        try:
+        def compute() -> NDArray[np.float32]:
             answer = self._compute([encodable(text) for text in texts])
             if inspect.isawaitable(answer):
-                answer = _awaited(answer)
-            vectors = np.array(answer if hasattr(answer, "shape") else list(answer), np.float32)
+                answer = _awaited(answer, self._timeout)
+            return np.array(answer if hasattr(answer, "shape") else list(answer), np.float32)
+
+        try:
+            vectors: NDArray[np.float32] = self._within_timeout(compute)
         except ModelError:
             raise
         except Exception as error:  # a caller's function or a model's runtime may raise anything
@@ -59,22 +66,35 @@ class Embedder:
         np.divide(vectors, lengths, out=vectors, where=lengths > 0)
         return vectors
 
+    def _within_timeout(self, compute: Callable[[], Any]) -> Any:
+        """A plain function cannot be stopped. It is left to end in its thread, and is not called again until then."""
+        from ctxfold.models.threads import start_call
+
+        if self._overdue and self._overdue.is_alive():
+            raise ModelError("its last call has still not returned")
+        thread, answer = start_call(compute)
+        thread.join(self._timeout)
+        if not answer.done():
+            self._overdue = thread
+            raise _late(self._timeout)
+        return answer.result()
+
 
 def embedder_for(settings: Settings) -> Embedder | None:
-    given = settings.embedder
+    given, timeout = settings.embedder, settings.embedder_timeout
     if given is None:
         return None
     if callable(given):
-        return Embedder(f"callable:{getattr(given, '__qualname__', type(given).__qualname__)}", given)
+        return Embedder(f"callable:{getattr(given, '__qualname__', type(given).__qualname__)}", given, timeout)
     kind, _, model = given.partition(":")
     if kind == "openai" and model.strip():
         from ctxfold.models.embed_openai import OpenAIEmbeddings
 
-        return Embedder(given, OpenAIEmbeddings(model.strip(), settings))
+        return Embedder(given, OpenAIEmbeddings(model.strip(), settings), timeout)
     if kind == "onnx" and model.strip():
         if not all(find_spec(module) for module in ("onnxruntime", "tokenizers", "huggingface_hub")):
             raise missing_extra("onnx", f"embedder={given!r}")
-        return Embedder(given, lambda texts: _onnx(model.strip(), texts))
+        return Embedder(given, lambda texts: _onnx(model.strip(), texts), timeout)
     raise ConfigError(f"embedder must be 'onnx:REPO_OR_FOLDER', 'openai:MODEL' or a function, not {given!r}")
 
 
@@ -84,13 +104,22 @@ def _onnx(source: str, texts: list[str]) -> Any:
     return shared_model(source).embed(texts)
 
 
-def _awaited(answer: Awaitable[Any]) -> Any:
-    """In a thread of its own, since this one may be running an event loop."""
+def _awaited(answer: Awaitable[Any], seconds: float) -> Any:
+    """Runs it on a new event loop, and cancels it after so many seconds."""
     import asyncio
-    from concurrent.futures import ThreadPoolExecutor
 
     async def wait() -> Any:
-        return await answer
+        async with asyncio.timeout(seconds):
+            return await answer
 
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, wait()).result()
+    began = time.monotonic()
+    try:
+        return asyncio.run(wait())
+    except TimeoutError:
+        if time.monotonic() - began < seconds:  # the function's own error
+            raise
+        raise _late(seconds) from None
+
+
+def _late(seconds: float) -> ModelError:
+    return ModelError(f"it did not answer within {seconds:g} s (embedder_timeout)")

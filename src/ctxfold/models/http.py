@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import json
 import time
 from collections.abc import Iterator, Mapping
@@ -33,53 +34,42 @@ class RefusedError(ModelError):
         self.retry_after = retry_after
 
 
-def post_json(url: str, body: Any, *, headers: Mapping[str, str], timeout: float, attempts: int = ATTEMPTS) -> Any:
-    """The decoded reply. Passing failures are tried again, as long as the tries and waits fit in `timeout` seconds.
+class Deadline:
+    """The end of one call to a model, however many requests that takes."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds, self._end = seconds, time.monotonic() + seconds
+
+    @property
+    def seconds_left(self) -> float:
+        return self._end - time.monotonic()
+
+
+async def post_json(url: str, body: Any, *, headers: Mapping[str, str], deadline: Deadline) -> Any:
+    """The decoded reply. Passing failures are tried again, as long as the tries and waits end before the deadline.
 
     Every failure is a ModelError, whose message holds no credential from the headers or the URL.
     """
     import httpx
 
-    post = _Post(url, body, headers, timeout, attempts)
-    while True:
-        with post.failures(), httpx.Client(verify=_tls()) as client, client.stream(**post.request()) as response:
-            chunks = []
-            for chunk in response.iter_bytes():
-                if post.seconds_left <= 0:  # httpx times each read by itself, and a reply may trickle
-                    raise TimeoutError
-                chunks.append(chunk)
-            return post.decoded(response, b"".join(chunks))
-        time.sleep(post.pause)
-
-
-async def apost_json(url: str, body: Any, *, headers: Mapping[str, str], timeout: float) -> Any:
-    """`post_json` for a call that may have to be cancelled."""
-    import asyncio
-
-    import httpx
-
-    post = _Post(url, body, headers, timeout, ATTEMPTS)
+    post = _Post(url, body, headers, deadline)
     while True:
         with post.failures():
-            async with asyncio.timeout(post.seconds_left), httpx.AsyncClient(verify=_tls()) as client:
+            # The timeouts of httpx apply to each read, so a reply that trickles would never meet them.
+            async with asyncio.timeout(deadline.seconds_left), httpx.AsyncClient(verify=_tls(), timeout=None) as client:
                 response = await client.request(**post.request())
-            return post.decoded(response, response.content)
+            return post.decoded(response)
         await asyncio.sleep(post.pause)
 
 
 class _Post:
     """One request through its tries, without the I/O."""
 
-    def __init__(self, url: str, body: Any, headers: Mapping[str, str], timeout: float, attempts: int) -> None:
+    def __init__(self, url: str, body: Any, headers: Mapping[str, str], deadline: Deadline) -> None:
         self._url, self._headers = url, {"content-type": "application/json", **headers}
         self._content = json.dumps(body, ensure_ascii=False).encode("utf-8", "replace")
-        self._timeout, self._deadline = timeout, time.monotonic() + timeout
-        self._attempts, self._failed = attempts, 0
+        self._deadline, self._failed = deadline, 0
         self.pause = 0.0  # before the next try
-
-    @property
-    def seconds_left(self) -> float:
-        return self._deadline - time.monotonic()
 
     def request(self) -> dict[str, Any]:
         import httpx
@@ -91,10 +81,10 @@ class _Post:
             "auth": (url.username, url.password) if url.userinfo else None,
             "content": self._content,
             "headers": self._headers,
-            "timeout": max(self.seconds_left, 0.001),
         }
 
-    def decoded(self, response: httpx.Response, reply: bytes) -> Any:
+    def decoded(self, response: httpx.Response) -> Any:
+        reply = response.content
         if not response.is_success:
             status, said = response.status_code, scrubbed(reply.decode("utf-8", "replace"), self._headers)
             raise RefusedError(f"{_place(self._url)} answered {status}: {said}", status, _retry_after(response))
@@ -112,7 +102,7 @@ class _Post:
         try:
             yield
         except (httpx.TimeoutException, TimeoutError):
-            raise ModelError(f"{place} did not answer within {self._timeout:g} s") from None
+            raise ModelError(f"{place} did not answer within {self._deadline.seconds:g} s") from None
         except (httpx.NetworkError, httpx.RemoteProtocolError) as error:
             if not self._may_try_again(None):
                 said = scrubbed(str(error) or type(error).__name__, self._headers)
@@ -126,12 +116,12 @@ class _Post:
     def _may_try_again(self, asked: float | None) -> bool:
         self.pause = FIRST_WAIT_SECONDS * 2**self._failed if asked is None else asked
         self._failed += 1
-        return self._failed < self._attempts and self.pause < self.seconds_left
+        return self._failed < ATTEMPTS and self.pause < self._deadline.seconds_left
 
 
 @cache
 def _tls() -> ssl.SSLContext:
-    """Loading the certificates takes longer than a call to a local server."""
+    """Cached, because loading the certificates takes longer than a call to a local server."""
     import httpx
 
     return httpx.create_ssl_context()
@@ -153,7 +143,7 @@ def _place(url: str) -> str:
 
 
 def scrubbed(text: str, headers: Mapping[str, str]) -> str:
-    """Servers quote the key that they reject."""
+    """The start of the text, without the keys in the headers: servers quote a key that they reject."""
     for name, value in headers.items():
         if any(word in name.lower() for word in ("auth", "key", "token")) and value.strip():
             text = text.replace(value.split()[-1], "[key]")

@@ -1,4 +1,4 @@
-"""What a report says of the summarizer. Apart from it, since that is slow to import."""
+"""What a report says of the summarizer. It has its own module because the summarizer is slow to import."""
 
 from dataclasses import dataclass
 

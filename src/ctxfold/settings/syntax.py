@@ -16,9 +16,9 @@ SIZE_LIMIT = MEGABYTE
 EXAMPLES = Path(__file__).parent.parent / "examples"
 _DEEPEST = 64  # levels of nesting
 _FENCED = re.compile(r"(\s*)```[^\n`]*(\n.*\n)```\s*", re.DOTALL)  # copied from Markdown, fence and all
-_JSON5_TOKEN = (
-    r"""(?s)//[^\n\u2028\u2029]*|/\*.*?\*/|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|[{}:]|[^\s\ufeff{}:,\[\]/]+"""
-)
+_COMMENT_OR_STRING = r"""(?s)//[^\n\u2028\u2029]*|/\*.*?(?:\*/|\Z)|"(?:[^"\\]|\\.)*+"?|'(?:[^'\\]|\\.)*+'?"""
+_JSON5_TOKEN = _COMMENT_OR_STRING + r"|[{}:]|[^\s\ufeff{}:,\[\]/]+"
+_HASH_COMMENT = _COMMENT_OR_STRING + r"|#[^\n]*"
 # What web pages, word processors and Chinese keyboards put in place of a plain character.
 _LOOKALIKES = {
     "[\u00a0\u202f\u3000]": "a no-break or full-width space",
@@ -100,6 +100,7 @@ def _toml(text: str) -> Any:
 def _json5(text: str) -> Any:
     import pyjson5
 
+    text = _without_hash_comments(text)
     try:
         tree = pyjson5.decode(text, maxdepth=_DEEPEST)
     except pyjson5.Json5NestingTooDeep:
@@ -116,6 +117,11 @@ def _json5(text: str) -> Any:
         raise UnreadableError("not valid JSON5: an escape names no character") from None
     _refuse_repeated_keys(text, pyjson5.decode)
     return tree
+
+
+def _without_hash_comments(text: str) -> str:
+    """People write them in JSON as they do in YAML and TOML. Spaces take their place, so errors keep their columns."""
+    return re.sub(_HASH_COMMENT, lambda found: " " * len(found[0]) if found[0][0] == "#" else found[0], text)
 
 
 def _refuse_repeated_keys(text: str, decode: Callable[[str], Any]) -> None:

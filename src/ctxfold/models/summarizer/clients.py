@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import contextvars
 import inspect
 import json
 import os
@@ -12,13 +11,13 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ctxfold.errors import ConfigError, ModelError
 from ctxfold.history import Json
-from ctxfold.models.http import RefusedError, apost_json, scrubbed
+from ctxfold.models.http import Deadline, RefusedError, post_json, scrubbed
+from ctxfold.models.threads import start_call
 from ctxfold.settings import Settings
 
 _KEY = re.compile(r"\b(?:sk-|Bearer )[\w.*-]{6,}|(?:(?<=key=)|(?<=token=))[^\s&'\"]+|(?<=://)[^/\s@]+(?=@)")
@@ -61,12 +60,12 @@ class _Endpoint(Client):
         self._extra = settings.summarizer_extra_body or {}
         self._is_provider = self._url.startswith(f"{self.DEFAULT_URL}/")
 
-    async def _post(self, prompt: str, fields: Json, headers: dict[str, str]) -> Reply:
+    async def _post(self, prompt: str, fields: Json, headers: dict[str, str], deadline: Deadline) -> Reply:
         if self._is_provider and not self._key:
             raise ModelError(f"there is no API key: set {self.VARIABLES}_API_KEY or summarizer_api_key")
         body = {"model": self._model, "messages": [{"role": "user", "content": prompt}], **fields, **self._extra}
         body = {name: value for name, value in body.items() if value is not None}
-        answer = await apost_json(self._url, body, headers=headers, timeout=self._timeout)
+        answer = await post_json(self._url, body, headers=headers, deadline=deadline)
         try:
             return self._read(answer)
         except (LookupError, TypeError, AttributeError):  # gateways send errors with status 200
@@ -85,16 +84,20 @@ class OpenAIChat(_Endpoint):
     _wants_new_limit = False
 
     async def ask(self, prompt: str, most_tokens: int) -> Reply:
+        return await self._ask(prompt, most_tokens, Deadline(self._timeout))
+
+    async def _ask(self, prompt: str, most_tokens: int, deadline: Deadline) -> Reply:
         """OpenAI's newer models refuse `max_tokens`, and many other servers know nothing else."""
         is_new = self._is_provider or self._wants_new_limit or "max_completion_tokens" in self._extra
         limit = {"max_completion_tokens" if is_new else "max_tokens": most_tokens}
+        headers = {"authorization": f"Bearer {self._key}"} if self._key else {}
         try:
-            return await self._post(prompt, limit, {"authorization": f"Bearer {self._key}"} if self._key else {})
+            return await self._post(prompt, limit, headers, deadline)
         except RefusedError as error:
             if is_new or error.status != 400 or "max_completion_tokens" not in str(error):
                 raise
         self._wants_new_limit = True
-        return await self.ask(prompt, most_tokens)
+        return await self._ask(prompt, most_tokens, deadline)
 
     def _address(self, base: str) -> str:
         return base.removesuffix("/chat/completions") + "/chat/completions"
@@ -112,7 +115,7 @@ class AnthropicMessages(_Endpoint):
 
     async def ask(self, prompt: str, most_tokens: int) -> Reply:
         headers = {"anthropic-version": "2023-06-01"} | ({"x-api-key": self._key} if self._key else {})
-        return await self._post(prompt, {"max_tokens": most_tokens}, headers)
+        return await self._post(prompt, {"max_tokens": most_tokens}, headers, Deadline(self._timeout))
 
     def _address(self, base: str) -> str:
         return base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages"
@@ -139,7 +142,9 @@ class Function(Client):
                 answer = self._function(prompt) if is_async else await self._in_a_thread(prompt)
                 if inspect.isawaitable(answer):
                     answer = await self._on_the_callers_loop(answer)
-        except Exception as error:  # it may raise anything
+        except (Exception, asyncio.CancelledError, SystemExit) as error:  # it may raise anything
+            if (task := asyncio.current_task()) and task.cancelling():  # the job was stopped: no fault of the function
+                raise
             if limit.expired():
                 raise ModelError(f"the function did not return within {self._timeout:g} s") from None
             said = scrubbed(_KEY.sub("[key]", str(error)), self._secrets)
@@ -155,21 +160,8 @@ class Function(Client):
             thread.join(max(deadline - time.monotonic(), 0.05))
 
     async def _in_a_thread(self, prompt: str) -> Any:
-        """Not in an executor, which would keep the process from exiting while the function hangs."""
-        answer: Future[Any] = Future()
-        answer.set_running_or_notify_cancel()
-
-        def call() -> None:
-            try:
-                answer.set_result(self._function(prompt))
-            except BaseException as error:
-                # A future cannot carry these: the first hangs whoever awaits it, and the others end the loop.
-                is_odd = isinstance(error, StopIteration) or not isinstance(error, Exception)
-                answer.set_exception(RuntimeError(repr(error)) if is_odd else error)
-
-        thread = threading.Thread(target=contextvars.copy_context().run, args=[call], name="ctxfold-call", daemon=True)
+        thread, answer = start_call(lambda: self._function(prompt))
         self._threads = [*filter(threading.Thread.is_alive, self._threads), thread]
-        thread.start()
         return await asyncio.wrap_future(answer)
 
     async def _on_the_callers_loop(self, answer: Awaitable[Any]) -> Any:
@@ -196,7 +188,7 @@ def client_for(settings: Settings) -> Client:
 
 
 def _text(content: Any) -> str:
-    """Without the blocks that hold thinking."""
+    """The text of a reply, without the blocks that hold thinking."""
     if content is None or isinstance(content, str):
         return content or ""
     return "".join(block["text"] for block in content if block.get("type") == "text")

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import contextvars
+import os
 import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
+from weakref import WeakSet
 
 # A cancelled job ends in a moment, unless a user's async function blocks its loop or ignores the cancellation.
 STOP_SECONDS = 2.0
@@ -17,13 +19,14 @@ class Worker:
     """A thread lives as long as its job, so an idle conversation has none."""
 
     def __init__(self, *, keeps_loop: bool) -> None:
-        """A user's async function may hold connections that only work on the loop that opened them."""
+        """`keeps_loop` runs every job on one loop, since a user's async function may hold connections tied to it."""
         self._keeps_loop = keeps_loop
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread: threading.Thread | None = None
         self._task: asyncio.Task[None] | None = None
         self._retired = False
         self._lock = threading.Lock()
+        _workers.add(self)
 
     @property
     def busy(self) -> bool:
@@ -58,11 +61,18 @@ class Worker:
         self.stop()
 
     def close(self) -> None:
-        """Follows `retire`."""
+        """Closes the loop that was kept. Call `retire` first."""
         self._keeps_loop = False
         if self._loop and not self.busy and not self._loop.is_closed():
             self._spawn(_wind_up, self._loop)  # this thread may be running a loop of its own
             self.wait(STOP_SECONDS)
+
+    def start_afresh(self) -> None:
+        """Forgets the parent's loop in a forked child, which has none of its threads."""
+        # Closing the loop, as collecting it would, changes a selector that the parent still uses.
+        _inherited.append((self._loop, self._task))
+        self._loop = self._task = self._thread = None
+        self._lock = threading.Lock()
 
     def _spawn(self, work: Callable[[Any], None], argument: object) -> None:
         self._thread = threading.Thread(target=work, args=[argument], name="ctxfold-summarizer", daemon=True)
@@ -78,8 +88,21 @@ class Worker:
                 _wind_up(loop)
 
 
+_workers: WeakSet[Worker] = WeakSet()
+_inherited: list[object] = []
+
+
+def _after_fork() -> None:
+    for worker in _workers:
+        worker.start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
+
+
 def _wind_up(loop: asyncio.AbstractEventLoop) -> None:
-    """Its executor has threads if a host's name was looked up, or `asyncio.to_thread` was used."""
+    """Closes the loop and its executor, which has threads after a host's lookup or `asyncio.to_thread`."""
     loop.run_until_complete(loop.shutdown_asyncgens())
     loop.run_until_complete(loop.shutdown_default_executor())
     loop.close()

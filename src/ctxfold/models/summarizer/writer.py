@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import asyncio
 import re
-import threading
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -66,15 +66,17 @@ class Writer:
         self._prompts = Prompts(settings.summarizer_prompts)
         self._window = settings.summarizer_window
         self._tokenizer = tokenizer()
-        self._lock = threading.Lock()
-        self._usage = SummarizerUsage()
-        self._problems: list[str] = []
+        # Queues need no lock, which a fork could leave held.
+        self._spent: deque[dict[str, float]] = deque()
+        self._problems: deque[str] = deque()
 
     def take_news(self) -> tuple[SummarizerUsage, list[str]]:
-        with self._lock:
-            news = self._usage, self._problems
-            self._usage, self._problems = SummarizerUsage(), []
-        return news
+        """What was spent and what went wrong since the last call."""
+        usage = SummarizerUsage()
+        while self._spent:
+            for name, amount in self._spent.popleft().items():
+                setattr(usage, name, getattr(usage, name) + amount)
+        return usage, [self._problems.popleft() for _ in range(len(self._problems))]
 
     async def write(self, summary: SummaryOrder | None, digests: Sequence[DigestOrder]) -> None:
         """Raises nothing but its own cancellation."""
@@ -176,13 +178,10 @@ class Writer:
         self._count(rejected=is_rejection)
         self.health.failed(reason, error.retry_after if isinstance(error, RefusedError) else None)
         verdict = f"the summarizer's {what} was rejected" if is_rejection else f"the summarizer failed on a {what}"
-        with self._lock:
-            self._problems.append(f"{verdict}, so extracts stand in: {reason}")
+        self._problems.append(f"{verdict}, so extracts stand in: {reason}")
 
     def _count(self, **amounts: float) -> None:
-        with self._lock:
-            for name, amount in amounts.items():
-                setattr(self._usage, name, getattr(self._usage, name) + amount)
+        self._spent.append(amounts)
 
 
 def _is_overflow(error: ModelError) -> bool:
