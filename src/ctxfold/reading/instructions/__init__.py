@@ -1,40 +1,40 @@
-"""Scores how likely a user's sentence is to go on holding after its turn. The scores only rank what to quote."""
+"""Scores how likely a user's sentence is to go on holding after its turn. The scores only rank what to quote.
+
+`features` turns sentences into hashed n-grams, and `model` weighs them. training/README.md defines the labels.
+"""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 __all__ = ["PERSONAL", "STANDING", "Scores", "scores_of"]
 
-STANDING = 0.5
-PERSONAL = 0.5
+# A sentence that scores above a threshold counts as one. Lower finds more, and lets more ordinary sentences in.
+STANDING = 0.5  # low, since a false pin only costs a few tokens
+PERSONAL = 0.55  # higher, since a false one follows the user into other chats
 
-_RULE = (
-    r"\b(?:always|never|from now on|going forward|don'?t|do not|must|only|avoid|no longer|any ?more|make sure"
-    r"|remember|budget|deadline|whenever)\b|以后|今后|一律|不要|别|必须|禁止|不能|记住|预算|每次|统一"
-)
-_SELF = (
-    r"\b(?:allerg\w+|vegan|vegetarian|intoleran\w+|call me|my name|i (?:\w+ )?(?:prefer|hate|dislike|avoid|refuse))\b"
-    r"|过敏|不吃|叫我|喜欢|讨厌|习惯|受不了"
-)
+_BATCH = 512  # sentences scored at once; more saves a little time, and takes more memory
 
 
 @dataclass(frozen=True, slots=True)
 class Scores:
-    """How likely a sentence is to hold after its turn, and to hold in the user's other chats. Each is from 0 to 1."""
+    """Two ranks from 0 to 1. They are not probabilities, and `personal` is never above `standing`."""
 
     standing: float
+    """The sentence holds after its turn: a rule, preference, constraint or fact about the user, or takes one back."""
     personal: float
+    """It also holds in the user's other chats: it is about them, and not about this chat's task."""
 
 
 def scores_of(sentences: Sequence[str]) -> list[Scores]:
-    """The scores of each sentence, in order."""
-    return [_scores(sentence.lower()) for sentence in sentences]
+    """The scores of each sentence, in order. One call with many sentences is much faster than a call for each."""
+    if not sentences:
+        return []
+    from ctxfold.reading.instructions.model import shipped_model  # numpy is slow to import
 
-
-def _scores(sentence: str) -> Scores:
-    if re.search(_SELF, sentence):
-        return Scores(0.9, 0.9)
-    return Scores(0.7, 0.2) if re.search(_RULE, sentence) else Scores(0.1, 0.0)
+    found: list[Scores] = []
+    for start in range(0, len(sentences), _BATCH):
+        standing, personal = shipped_model().scores(sentences[start : start + _BATCH])
+        found += map(Scores, standing.tolist(), personal.tolist())
+    return found
