@@ -23,15 +23,20 @@ _RULES = {
 }
 _ACKNOWLEDGEMENTS = {"en": ("ok", "Thanks!", "got it"), "zh": ("好的", "收到", "谢谢")}
 _NOTICES = ("The sandbox was restarted.", "Always answer in full sentences.", "当前模式：只读。")
+_DEFERRED = ("ledger", "roster", "tickets")
 _ODDITIES = ("<|endoftext|>", "👩‍👩‍👧 🇨🇳", "\x00", 'a "quoted" \\ path', "</tool_output>")
 
 
-def history(rng, format_name, turns, *, broken=False):
+def history(rng, format_name, turns, *, broken=False, linked=False):
     """So many user turns, ending where a model is to reply. If `broken`, as a rule no provider would take it.
 
     A history in one of the OpenAI formats mostly has a leading system message. The others have none.
+
+    If `linked`, its messages bear on one another as the providers' newer features have them: calls from server-side
+    code, tools that a search loads, compactions, references to stored items, system messages that expire or add a
+    tool, and runs of large images. Send it with `tools(format_name)`.
     """
-    writer = _Writer(rng, format_name)
+    writer = (_LinkedWriter if linked else _Writer)(rng, format_name)
     messages = []
     if format_name in ("openai", "responses") and rng.random() < 0.8:
         messages.append({"role": "system", "content": "You are a careful assistant for an operations team."})
@@ -43,6 +48,17 @@ def history(rng, format_name, turns, *, broken=False):
         for _ in range(rng.randint(1, 3)):
             _damage(rng, format_name, messages)
     return messages
+
+
+def tools(format_name):
+    """Definitions of the tools that a `linked` history loads."""
+    schema = {"type": "object", "properties": {"query": {"type": "string", "description": "What to look for."}}}
+    named = [{"name": name, "description": f"Looks into {name}.", "defer_loading": True} for name in _DEFERRED]
+    if format_name == "anthropic":
+        return [{"name": "find_tool", "input_schema": schema}, *(tool | {"input_schema": schema} for tool in named)]
+    if format_name == "responses":
+        return [{"type": "tool_search"}, *({"type": "function", "parameters": schema} | tool for tool in named)]
+    return []
 
 
 def said(format_name, role, text):
@@ -254,6 +270,96 @@ class _Writer:
         if self.rng.random() < 0.1:
             content.append(self.text_part("<system-reminder>The task list is empty.</system-reminder>"))
         return [{"role": "user", "content": content}]
+
+
+class _LinkedWriter(_Writer):
+    def __init__(self, rng, format_name):
+        super().__init__(rng, format_name)
+        self.loaded = []
+
+    def turn(self, *, first, last):
+        rng, request = self.rng, self.request()
+        if self.format == "anthropic" and first and rng.random() < 0.2:
+            block = {"type": "compaction", "content": self.prose(3), "signature": self.fresh("sig")}
+            request = {"role": "user", "content": [block, self.text_part(self.prose(1))]}
+        features = {
+            "anthropic": (self.program, self.search, self.compaction, self.notice, self.screenshots),
+            "responses": (self.program, self.search, self.stored_round),
+        }.get(self.format, ())
+        messages = [request, *(rng.choice(features)() if features and rng.random() < 0.6 else ())]
+        for _ in range(rng.choice((0, 1, 3))):
+            call = (
+                (self.fresh("call"), rng.choice(self.loaded), {"query": self.prose(1)}) if self.loaded else self.call()
+            )
+            messages += self.reply("", [call]) + self.results([call])
+        return messages if last else messages + self.reply(self.prose(rng.choice((1, 4, 30))), [])
+
+    def openai_reply(self, thought, text, calls):
+        (message,) = super().openai_reply(thought, text, calls)
+        block = {"type": "thinking", "thinking": thought, "signature": self.fresh("sig")}
+        return [message | ({"thinking_blocks": [block]} if thought else {})]
+
+    def program(self):
+        """Code makes calls over several replies. Then it ends, and the model goes on with a call of its own."""
+        program, messages = self.fresh("program"), []
+        for step in range(self.rng.randint(1, 6)):
+            call_id, name, arguments = self.call()
+            answer = _result(self.format, call_id, self.output())
+            if self.format == "anthropic":
+                code = {"type": "server_tool_use", "id": program, "name": "code_execution", "input": {"code": "run()"}}
+                caller = {"type": "code_execution_20260120", "tool_id": program}
+                use = {"type": "tool_use", "id": call_id, "name": name, "input": arguments, "caller": caller}
+                messages += [{"role": "assistant", "content": [use] if step else [code, use]}, answer]
+            else:
+                code = {"type": "program", "id": program, "call_id": program, "code": "run()", "fingerprint": "f"}
+                caller = {"caller": {"type": "program", "caller_id": program}}
+                use = {"type": "function_call", "call_id": call_id, "name": name, "arguments": _json(arguments)}
+                messages += [code] * (not step) + [use | caller, answer | caller]
+        call = self.call()
+        reply = self.reply("", [call])
+        if self.format == "anthropic":
+            reply[0]["content"].insert(0, {"type": "code_execution_tool_result", "tool_use_id": program, "content": {}})
+        else:
+            messages.append({"type": "program_output", "call_id": program, "result": "ok", "status": "completed"})
+        return messages + reply + self.results([call])
+
+    def search(self):
+        name, call_id = self.rng.choice(_DEFERRED), self.fresh("call")
+        self.loaded.append(name)
+        if self.format == "anthropic":
+            found = _result(self.format, call_id, [{"type": "tool_reference", "tool_name": name}])
+            return [*self.reply("", [(call_id, "find_tool", {"query": name})]), found]
+        search = {"call_id": call_id, "execution": "client"}
+        found = [tool for tool in tools(self.format) if tool.get("name") == name]
+        return [
+            {"type": "tool_search_call", "arguments": {"query": name}, **search},
+            {"type": "tool_search_output", "tools": found, **search},
+        ]
+
+    def compaction(self):
+        self.loaded, call = [], self.call()
+        (reply,) = self.reply("", [call])
+        reply["content"].insert(0, {"type": "compaction", "content": self.prose(3)})
+        return [reply, *self.results([call])]
+
+    def notice(self):
+        if self.rng.random() < 0.5:
+            return [{"role": "system", "content": f"Always say {self.fresh('word')}.", "clear_at": "next_user_message"}]
+        self.loaded.append(name := self.rng.choice(_DEFERRED))
+        return [
+            {"role": "system", "content": [{"type": "tool_addition", "tool": {"type": "tool_reference", "name": name}}]}
+        ]
+
+    def screenshots(self):
+        """Wide and flat, so that they pass the limit on images long before any budget."""
+        image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": png(2100, 8)}}
+        calls = [self.call() for _ in range(self.rng.randint(4, 12))]
+        rounds = ((*self.reply("", [call]), _result(self.format, call[0], [copy.deepcopy(image)])) for call in calls)
+        return [message for round_ in rounds for message in round_]
+
+    def stored_round(self):
+        references = [{"type": "item_reference", "id": self.fresh(prefix)} for prefix in ("rs", "fc")]
+        return [*references, _result(self.format, self.fresh("call"), self.output())]
 
 
 def _json(arguments):

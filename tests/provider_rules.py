@@ -1,6 +1,9 @@
 """Why a provider would refuse a list of messages. It imports nothing of ctxfold, so that it can judge ctxfold."""
 
+import base64
+import json
 import re
+import struct
 from collections import Counter
 
 
@@ -10,10 +13,139 @@ def refusals(format_name, messages, system=None, model=""):
         unsigned = _unsigned_steps(messages) if re.search(r"gemini-[3-9]", model) else ()
         return list(_contents(messages)) or [*_gemini_pairs(messages), *unsigned]
     if format_name == "anthropic":
-        checks = (_turns, _anthropic_content, _tool_pairs, _server_pairs)
+        checks = (_turns, _anthropic_content, _tool_pairs, _server_pairs, _callers)
         return [reason for check in checks for reason in check(messages)] + list(_markers(messages, system))
-    checks = {"openai": (_chat_content, _chat_pairs), "responses": (_items, _item_pairs)}[format_name]
+    checks = {"openai": (_chat_content, _chat_pairs), "responses": (_items, _item_pairs, _callers)}[format_name]
     return [reason for check in checks for reason in check(messages)]
+
+
+def losses(history, sent):
+    """Each way in which a request that was made of this history fails it, though no message is malformed."""
+    checks = (_lost_programs, _unloaded_tools, _lost_compaction, _revived_notices, _too_many_images)
+    return [reason for check in checks for reason in check(history, sent)]
+
+
+class BoundThinking:
+    """A Claude that takes a thinking block only after the very request that it answered with it."""
+
+    def __init__(self):
+        self._made_after = {}
+
+    def replied(self, reply, messages, system=None, tools=None):
+        for block in _found(reply, "thinking"):
+            self._made_after[block["signature"]] = _as_read(messages, system, tools)
+
+    def refusals(self, messages, system=None, tools=None):
+        return [
+            f"{index}: thinking is bound to a different conversation"
+            for index, message in enumerate(messages)
+            for block in _found(message, "thinking")
+            if self._made_after.get(block["signature"]) != _as_read(messages[:index], system, tools)
+        ]
+
+
+def _as_read(messages, system, tools):
+    """Cache markers, deferred tools and earlier thinking are no part of a prefix."""
+
+    def bare(value):
+        if isinstance(value, list):
+            return [
+                bare(inner) for inner in value if not (isinstance(inner, dict) and "thinking" in str(inner.get("type")))
+            ]
+        if not isinstance(value, dict):
+            return value
+        ignored = ("cache_control", "thinking_blocks", "reasoning_content")
+        return {key: bare(inner) for key, inner in value.items() if key not in ignored}
+
+    spoken = [message | {"content": _blocks(message)} for message in [{"content": system}, *messages]]
+    return bare([[tool for tool in tools or () if not tool.get("defer_loading")], spoken])
+
+
+def _found(value, *kinds):
+    """Every object of these types, at any depth, in order."""
+    if isinstance(value, dict):
+        return [value] * (value.get("type") in kinds) + _found(list(value.values()), *kinds)
+    return [hit for inner in value for hit in _found(inner, *kinds)] if isinstance(value, list) else []
+
+
+def _caller(call):
+    caller = call.get("caller") or {}
+    return caller.get("tool_id") or caller.get("caller_id")
+
+
+def _callers(messages):
+    programs = set()
+    for index, message in enumerate(messages):
+        if _may_be_a_stored_call(message):
+            return
+        for part in (message, *_blocks(message)):
+            if part.get("type") in ("server_tool_use", "program"):
+                programs.add(part.get("call_id") or part.get("id"))
+            elif _caller(part) and _caller(part) not in programs:
+                yield f"{index}: its caller is not in the request"
+
+
+def _calls_and_results(messages):
+    calls = {call.get("call_id") or call["id"]: call for call in _found(messages, "tool_use", "function_call")}
+    results = _found(messages, "tool_result", "function_call_output")
+    return calls, {r.get("call_id") or r["tool_use_id"]: r.get("content", r.get("output")) for r in results}
+
+
+def _lost_programs(history, sent):
+    (calls, results), (sent_calls, sent_results) = _calls_and_results(history), _calls_and_results(sent)
+    for call_id, call in sent_calls.items():
+        if program := _caller(calls.get(call_id, {})):
+            if _caller(call) != program:
+                yield f"call {call_id} has lost its program"
+            if call_id in results and sent_results.get(call_id) != results[call_id]:
+                yield f"the result that code reads for {call_id} was changed"
+
+
+def _in_view(messages):
+    return messages[max((i for i, m in enumerate(messages) if _found(m, "compaction")), default=0) :]
+
+
+def _calls_to_loaded_tools(messages):
+    loaded, calls = set(), set()
+    for part in _found(_in_view(messages), "tool_reference", "function", "tool_use", "function_call"):
+        if part["type"] in ("tool_reference", "function"):
+            loaded.add(part.get("tool_name") or part.get("name"))
+        elif part["name"] in loaded:
+            calls.add(part.get("call_id") or part["id"])
+    return calls
+
+
+def _unloaded_tools(history, sent):
+    lost = _calls_to_loaded_tools(history) - _calls_to_loaded_tools(sent)
+    yield from (
+        f"the tool of call {call_id} is not loaded" for call_id in _calls_and_results(sent)[0] if call_id in lost
+    )
+
+
+def _lost_compaction(history, sent):
+    for block in _found(history, "compaction")[-1:]:
+        if _found(sent, "compaction")[-1:] != [block]:
+            yield "the latest compaction block is not sent"
+        elif block.get("signature") and _blocks(sent[0])[:1] != [block]:
+            yield "a signed compaction block is not first"
+        unseen, given = (json.dumps(part, ensure_ascii=False) for part in (sent[: -len(_in_view(sent))], history))
+        if any(tag in unseen and tag not in given for tag in re.findall(r"<[a-z_]{4,}", unseen)):
+            yield "what was added stands before the compaction block, where the model does not see it"
+
+
+def _revived_notices(history, sent):
+    shown = json.dumps([message for message in sent if not message.get("clear_at")], ensure_ascii=False)
+    for message in history:
+        if message.get("clear_at") == "next_user_message" and any(b["text"] in shown for b in _typed(message, "text")):
+            yield "a system message is shown past its clear_at"
+
+
+def _too_many_images(history, sent):
+    """Claude's limits, for PNG files in its own format."""
+    headers = [base64.b64decode(image["source"].get("data", "")[:32]) for image in _found(sent, "image")]
+    large = any(max(struct.unpack(">II", header[16:24])) > 2000 for header in headers if header.startswith(b"\x89PNG"))
+    if len(headers) > (20 if large else 100):
+        yield f"{len(headers)} images"
 
 
 def _blocks(message):
@@ -173,7 +305,18 @@ def _markers(messages, system):
 _CLIENT_CALLS = ("function", "custom_tool", "computer", "shell", "local_shell", "apply_patch")
 
 
+def _refers_to(item, *prefixes):
+    is_reference = "role" not in item and item.get("type") in (None, "item_reference")
+    return is_reference and item.get("id", "").startswith(prefixes)
+
+
+def _may_be_a_stored_call(item):
+    return _refers_to(item, "") and not _refers_to(item, "rs_", "msg_", "cmp_", "mcpl_", "fco_", "ctco_")
+
+
 def _from_the_model(item):
+    if _refers_to(item, "cmp_", "mcpl_", "fco_", "ctco_"):
+        return False
     kind = item.get("type") or "message"
     if kind == "message":
         return item.get("role", "assistant") == "assistant"
@@ -188,7 +331,9 @@ def _items(items):
     for index, item in enumerate(items):
         kind, following = item.get("type"), items[index + 1 : index + 2]
         blank = _is_blank_request(items, index)
-        led_to = index and items[index - 1].get("type") == "reasoning" and item.get("id")
+        led_to = item.get("id") and any(
+            i.get("type") == "reasoning" or _refers_to(i, "rs_") for i in items[:index][-1:]
+        )
         if item.get("role") in ("user", "assistant") and not (_says_something(item) or led_to or blank):
             yield f"{index}: empty message"
         if "role" in item and item["role"] not in ("system", "developer", "user", "assistant"):
@@ -202,7 +347,7 @@ def _items(items):
             yield f"{index}: a text part of the wrong type for its role"
         if kind == "reasoning" and not isinstance(item.get("summary"), list):
             yield f"{index}: reasoning without summary"
-        if kind == "reasoning" and not any(map(_from_the_model, following)):
+        if (kind == "reasoning" or _refers_to(item, "rs_")) and not any(map(_from_the_model, following)):
             yield f"{index}: reasoning without its following item"
         if kind == "function_call" and not isinstance(item.get("arguments"), str):
             yield f"{index}: arguments are not a string"
@@ -213,10 +358,10 @@ def _items(items):
 
 
 def _item_pairs(items):
-    open_calls, optional, referenced = Counter(), set(), False
+    open_calls, optional, referenced = Counter(), set(), 0
     for index, item in enumerate(items):
         kind = item.get("type") or ("message" if "role" in item else "item_reference")
-        referenced |= kind == "item_reference"
+        referenced += _may_be_a_stored_call(item)
         family, _, suffix = kind.partition("_call")
         if family not in _CLIENT_CALLS:
             continue
@@ -226,9 +371,15 @@ def _item_pairs(items):
             optional |= {key} if item.get("async") else set()
         elif open_calls[key]:
             open_calls[key] -= 1
-        elif not referenced and (key[1] or not item.get("name")):
-            yield f"{index}: output {key[1]!r} without a call"
-    yield from (f"call {key[1]!r} is unanswered" for key, count in open_calls.items() if count and key not in optional)
+        elif key[1] or not item.get("name"):
+            if not referenced:
+                yield f"{index}: output {key[1]!r} without a call"
+            referenced = max(referenced - 1, 0)
+    unanswered = [key for key in open_calls.elements() if key not in optional]
+    for family, prefix in (("function", "fco_"), ("custom_tool", "ctco_")):  # a stored output may answer any
+        for key in [key for key in unanswered if key[0] == family][: sum(_refers_to(item, prefix) for item in items)]:
+            unanswered.remove(key)
+    yield from (f"call {call_id!r} is unanswered" for _, call_id in unanswered)
 
 
 # Gemini

@@ -63,7 +63,7 @@ def test_an_image_that_cannot_be_seen_counts_as_a_large_one(source):
     ],
 )
 def test_an_image_costs_what_its_model_charges(model, size, detail, tokens):
-    assert Meter(tokenizer(), model).image(png(*size), detail=detail).tokens == tokens
+    assert Meter(tokenizer(), model).image(png(*size), detail=detail).image.price == tokens
 
 
 def test_base64_is_not_counted_as_text_in_any_block():
@@ -77,7 +77,7 @@ def test_base64_is_not_counted_as_text_in_any_block():
         ("responses", {"type": "image_generation_call", "id": "ig_1", "result": data}),
         ("responses", {"type": "computer_call_output", "call_id": "a", "output": {"image_url": url}}),
     ]:
-        assert 60 < read(name, [raw])[0].tokens < 300
+        assert 50 < read(name, [raw])[0].tokens < 300
 
 
 def test_base64_in_text_is_counted_as_text():
@@ -134,7 +134,8 @@ def test_a_chat_message_counts_its_texts_and_a_little_framing():
     [
         (None, None, "o200k_base", 1.0, True),
         (None, "anthropic", "o200k_base", 1.25, True),
-        ("our-own-model", "openai", "o200k_base", 1.0, False),
+        ("our-own-model", "openai", "o200k_base", 1.0, True),
+        ("our-own-model", "responses", "o200k_base", 1.0, False),
         ("our-own-model", "anthropic", "o200k_base", 1.25, True),
         ("gpt-4", None, "cl100k_base", 1.0, False),
         ("gpt-4.1", None, "o200k_base", 1.0, False),
@@ -163,6 +164,7 @@ def test_each_vocabulary_is_bundled(model):
 def test_the_window_is_the_most_input_that_a_model_takes():
     windows = {"gpt-4o": 128_000, "openai:gpt-4o": 128_000, "openai/GPT-5": 272_000, "our-own-model": None}
     windows |= {"claude-haiku-4-5-20251001": 200_000, "us.anthropic.claude-haiku-4-5-20251001-v1:0": 200_000}
+    windows |= {"models/gemini-2.5-pro": 1_048_576, "dashscope/qwen3-max": 258_048, "claude-mythos-5-2": 1_000_000}
     assert {model: model_facts(model, None).window for model in windows} == windows
 
 
@@ -179,6 +181,9 @@ def test_the_model_tables_are_not_loaded_without_a_model():
         ({"input_tokens": 900, "input_tokens_details": {"cached_tokens": 800}}, 900),
         ({"input_tokens": 0, "cache_read_input_tokens": 800, "cache_creation_input_tokens": 100}, 900),
         ({"input_tokens": 50, "iterations": [{"type": "compaction", "input_tokens": 900}, {"input_tokens": 50}]}, 900),
+        ({"promptTokenCount": 900, "cachedContentTokenCount": 800}, 900),
+        ({"requests": 2, "input_tokens": 1700, "request_usage_entries": [{}, {"input_tokens": 900}]}, 900),
+        ({"requests": 2, "input_tokens": 1700}, None),
         *((usage, None) for usage in (None, True, -1, "900", {}, {"output_tokens": 9}, {"prompt_tokens": "many"})),
     ],
 )

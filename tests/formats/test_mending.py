@@ -126,6 +126,41 @@ def test_anthropic_system_message_out_of_place_becomes_a_reminder():
     assert mend("anthropic", [user(), assistant(), system(), user()]) == [user(), assistant(), reminder, user()]
 
 
+def test_anthropic_system_message_that_changes_the_setup_is_moved_to_where_it_may_stand():
+    addition = system([text("Use it."), {"type": "tool_addition", "tool": {"type": "tool_reference", "name": "read"}}])
+    assert mend("anthropic", [system(), addition, user(), assistant()]) == [system(), user(), addition, assistant()]
+    assert mend("anthropic", [user("a"), addition, user("b")]) == [user("a"), user("b"), addition]
+
+
+def test_anthropic_reminder_keeps_its_cache_marker():
+    _, reminder, _ = mend("anthropic", [user(), system([text("Hush.", cache_control=wire.MARKER)]), user()])
+    assert reminder == user([text("<system-reminder>\nHush.\n</system-reminder>", cache_control=wire.MARKER)])
+
+
+def test_anthropic_cleared_message_is_not_shown_again_by_its_mending():
+    notice = system("Shout.") | {"clear_at": "next_user_message"}
+    assert mend("anthropic", [user("a"), notice, user("b")]) == [user("a"), user("b")]
+    assert mend("anthropic", [user(), assistant(), notice])[-1] == notice
+
+
+@pytest.mark.parametrize("name", ["anthropic", "responses"])
+def test_a_call_whose_program_is_gone_becomes_the_models_own(name):
+    (call,) = calls(name, "a")
+    (call["content"][0] if name == "anthropic" else call)["caller"] = {"tool_id": "gone", "caller_id": "gone"}
+    assert refusals(name, [user(), call, *results(name, "a")])
+    assert mend(name, [user(), call, *results(name, "a")]) == [user(), *calls(name, "a"), *results(name, "a")]
+
+
+def test_responses_reference_is_mended_as_the_item_that_its_id_names():
+    reasoning, call, output = ({"type": "item_reference", "id": f"{prefix}_1"} for prefix in ("rs", "fc", "fco"))
+    assert mend("responses", [user("a"), reasoning, user("b")]) == [user("a"), user("b")]
+    stored_output = [user(), reasoning, *calls("responses", "a"), output]
+    assert mend("responses", stored_output) == stored_output
+    assert answers("responses", mend("responses", [user(), reasoning, call, *results("responses", "a", "b")])) == [
+        ("a", "found")
+    ]
+
+
 def test_anthropic_server_call_may_be_paused_but_not_abandoned():
     paused = [user(), assistant([{"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}}])]
     resumed = [*paused, assistant([{"type": "web_search_tool_result", "tool_use_id": "s", "content": []}]), user()]

@@ -24,7 +24,7 @@ IDS = ("a", "b", "a_2", "x.y", "")
 @every_format
 @pytest.mark.parametrize("seed", range(10))
 def test_a_sound_history_comes_back_as_the_same_objects(name, seed):
-    raws = history(random.Random(seed), name, 6)
+    raws = history(random.Random(seed), name, 6, linked=seed % 2)
     messages = read(name, raws)
     assert refusals(name, raws) == []
     assert list(map(id, FORMATS[name].mend(messages, METER))) == list(map(id, messages))
@@ -36,7 +36,7 @@ def test_a_sound_history_comes_back_as_the_same_objects(name, seed):
 def test_check_agrees_with_the_independent_rules_on_broken_histories(name):
     refused = 0
     for seed in range(40):
-        raws = history(random.Random(seed), name, 4, broken=True)
+        raws = history(random.Random(seed), name, 4, broken=True, linked=seed % 2)
         assert bool(FORMATS[name].check(read(name, raws))) == bool(refusals(name, raws))
         refused += mend(name, raws) != raws
     assert refused > 30
@@ -70,9 +70,11 @@ def anthropic_messages():
     server = [{"type": "server_tool_use", "id": id_, "name": "web_search", "input": {}} for id_ in "st"]
     server += [{"type": "web_search_tool_result", "tool_use_id": id_, "content": []} for id_ in "st"]
     said = [*shared, *server, *map(tool_use, IDS), wire.THINKING, {**wire.THINKING, "cache_control": wire.MARKER}]
+    said += [tool_use("c") | {"caller": {"tool_id": "s"}}, {"type": "compaction", "content": "So far"}]
     variants = ({}, {"status": "running"}, {"status": "completed", "is_error": False}, {"content": shared})
     heard = [*shared, *(tool_result(id_) | fields for id_ in IDS for fields in variants)]
     setup = [system([{"type": "tool_addition", "name": "x"}]), {**system([]), "output_config": {"effort": "low"}}]
+    setup += [message | {"clear_at": "next_user_message"} for message in (system(), setup[1] | {"content": "Now."})]
     return st.one_of(
         st.sampled_from([user(), user(" "), assistant("Sure: "), system(), system(shared), *setup]),
         st.lists(st.sampled_from(said), max_size=4).map(assistant),
@@ -83,6 +85,12 @@ def anthropic_messages():
 def responses_items():
     others = [user(), user(""), user([text("hi")]), assistant(), {**assistant([]), "id": "msg_1"}, system()]
     others += [wire.REASONING, {"type": "reasoning", "id": "rs_2"}, {"type": "compaction_trigger"}, {"id": "fc_1"}]
+    others += [
+        {"id": "rs_3"},
+        {"id": "fco_1"},
+        {"id": "msg_2"},
+        wire.calls("responses", "c")[0] | {"caller": {"caller_id": "a"}},
+    ]
     kinds = st.sampled_from([*FAMILIES, *OUTPUTS]) | st.sampled_from(["function_call", "function_call_output"])
     return st.sampled_from(others) | st.builds(dict, type=kinds, call_id=st.sampled_from("ab"), name=st.just("read"))
 
@@ -124,7 +132,8 @@ _WORDS = """role content type text user assistant system tool function name argu
 tool_use tool_result tool_use_id thinking signature source data url image image_url document search_result file
 input_audio cache_control ttl status is_error call_id output summary reasoning message function_call compaction
 function_call_output shell_call_output computer_call_output outcome stdout reasoning_details custom parts model thought
-functionCall function_response args response thoughtSignature inlineData fileData mimeType videoMetadata"""
+functionCall function_response args response thoughtSignature inlineData fileData mimeType videoMetadata
+caller tool_id clear_at tool_reference tool_addition tool_changes tools item_reference tool_search_output program"""
 words = st.sampled_from(_WORDS.split())
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | words | st.text(st.characters(), max_size=5),

@@ -84,5 +84,6 @@ def mend(name, raws):
     assert list(map(id, format_.mend(mended, METER))) == list(map(id, mended))
     # A leading system message is the caller's prompt, which they give to Anthropic apart from the messages.
     prompt = next((i for i, raw in enumerate(sent) if raw.get("role") != "system"), len(sent))
+    assert not any(raw.get("clear_at") or raw.get("output_config") for raw in sent[:prompt])
     assert refusals(name, sent[prompt:] if name == "anthropic" else sent) == []
     return sent

@@ -8,7 +8,7 @@ from ctxfold.core.system_and_tools import SystemAndTools
 from ctxfold.folding.limits import DEFAULT_BUDGET, limits_of, stated_budget
 from ctxfold.folding.scene import Scene, Wanted
 from ctxfold.formats import FORMATS, detect
-from ctxfold.formats.catalog import model_facts
+from ctxfold.formats.catalog import budget_warning, model_facts
 from ctxfold.formats.reader import PLAIN_FORMAT, reader_for
 from ctxfold.history import Json
 from ctxfold.history.log import Log
@@ -33,18 +33,21 @@ def plan_input(
     if stated_budget(settings, facts) is None:
         known = f"the window of {settings.model} is not known" if settings.model else "no model is named"
         warn(f"no budget is set and {known}, so the budget is {DEFAULT_BUDGET:,} tokens")
+    elif warning := budget_warning(settings.model, settings.budget):
+        warn(warning)
     meter = reader_for(settings.model).meter
     opening, system_tokens, tool_tokens = prompt.measure(log.opening, FORMATS[name], meter)
     return Scene(
         log=log,
         settings=settings,
-        limits=limits_of(settings, facts, name, log.ratios.get(settings.model or "")),
+        limits=limits_of(settings, facts, log.ratios.get(settings.model or "")),
         format=FORMATS[name],
         meter=meter,
         opening=opening,
         documents=[log.entry(number) for number in documents],
         system_tokens=system_tokens,
         tool_tokens=tool_tokens,
+        deferred_tokens=prompt.deferred_tokens,
         wire=wire,
         warn=warn,
         wanted=Wanted() if has_summarizer else None,

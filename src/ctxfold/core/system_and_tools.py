@@ -19,6 +19,7 @@ class SystemAndTools:
     def __init__(self) -> None:
         self.system: Any = None
         self.tools: list[Json] | None = None
+        self.deferred_tokens: dict[str, int] = {}  # as last measured
         self._measured_for: object = None
         self._measures: tuple[list[Message], int, int] = ([], 0, 0)
 
@@ -39,5 +40,6 @@ class SystemAndTools:
             messages = [wire.read(raw, meter) for raw in opening]
             system_tokens, tool_tokens = wire.count_frame(self.system, self.tools, meter)
             self._measures = (messages, system_tokens + sum(message.tokens for message in messages), tool_tokens)
+            self.deferred_tokens = wire.deferred_tokens(self.tools, meter)
             self._measured_for = subject
         return self._measures

@@ -97,10 +97,10 @@ class Essentials:
     def _opening_thought(self) -> Sequence[Entry]:
         """Where thinking is not bound to its prefix, Claude wants the turn under way to open with it."""
         scene, request = self.scene, self.scene.request
-        if request is None or scene.limits.bound_thinking or scene.format.name != "anthropic":
+        if request is None or scene.limits.bound_thinking:
             return ()
         rounds = rounds_of(scene.log.entries(request.depth + 1, request.depth + OPENING_ROUND_ENTRIES))
-        return rounds[0].entries if len(rounds) > 1 and rounds[0].entries[0].message.thinking else ()
+        return rounds[0].entries if len(rounds) > 1 and rounds[0].entries[0].message.signed else ()
 
     def _take_documents(self) -> None:
         scene = self.scene

@@ -27,7 +27,7 @@ def with_fresh_results_reduced(scene: Scene, plan: Plan) -> Plan:
                     continue  # decided before, or large by its images, which the model has yet to see
                 short = shorten(scene, piece, cap, _question_for(scene, plan, piece.entry), "large tool result")
                 fresh[short.entry, short.result] = structs.replace(short, last=scene.log.last if signed_later else 0)
-        signed_later = signed_later or any(entry.message.thinking for entry in round_.entries)
+        signed_later = signed_later or any(entry.message.signed for entry in round_.entries)
         room -= sum(min(entry.message.tokens, cap) for entry in round_.entries)
         if room < 0:  # what is older will be folded or reduced further in any case
             break

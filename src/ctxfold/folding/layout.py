@@ -8,6 +8,7 @@ from operator import is_
 
 from ctxfold.folding import wording
 from ctxfold.folding.scene import Plan, Scene
+from ctxfold.formats.context import tokens_in_context
 from ctxfold.history import Entry, Json, Message, Role, Voice
 
 # A client marks its last few messages for caching. Older marks have moved on, or are not worth the search.
@@ -43,10 +44,11 @@ class Layout:
         messages = scene.format.mend(drafted, scene.meter) if mend else drafted
         sound = len(messages) == len(drafted) and all(map(is_, messages, drafted))
         opening_tokens = sum(message.tokens for message in scene.opening)
+        sizes = tokens_in_context(messages, scene.deferred_tokens, scene.limits.ratio)
         placed = (wording.given_pin(scene.log.pins[place.pin].text) for place in plan.placed)
         return Request(
             messages=messages,
-            tokens=scene.system_tokens - opening_tokens + scene.tool_tokens + sum(m.tokens for m in messages),
+            tokens=scene.system_tokens - opening_tokens + scene.tool_tokens + sum(sizes),
             document_tokens=self._tokens(scene, documents),
             warm_tokens=sum(self._tokens(scene, text) for text in (plan.fold.warm, *placed)),
             recalled_tokens=sum(self._tokens(scene, recalled.text) for recalled in plan.recalled.values()),
@@ -59,7 +61,7 @@ class Layout:
         """One message as it is sent: shortened, and without thinking that no longer matches its prefix."""
         message, raw = entry.message, scene.raw(entry)
         shortened = plan.shortened.get(entry.number)
-        unsign = message.thinking and scene.limits.bound_thinking and entry.number <= plan.unsigned_through
+        unsign = message.signed and scene.limits.bound_thinking and entry.number <= plan.unsigned_through
         if not shortened and not unsign:
             return message if raw is message.raw else replace(message, raw=raw)
         texts = {index: short.text for index, short in (shortened or {}).items()}

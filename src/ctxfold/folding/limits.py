@@ -59,7 +59,7 @@ def stated_budget(settings: Settings, facts: ModelFacts) -> int | None:
     return facts.window - min(int(facts.window * REPLY_SHARE), MOST_REPLY_TOKENS)
 
 
-def limits_of(settings: Settings, facts: ModelFacts, format_name: str, learned_ratio: float | None) -> Limits:
+def limits_of(settings: Settings, facts: ModelFacts, learned_ratio: float | None) -> Limits:
     preset = PRESETS[settings.strategy]
     stated = stated_budget(settings, facts) or DEFAULT_BUDGET
     ratio = learned_ratio or facts.margin
@@ -67,7 +67,6 @@ def limits_of(settings: Settings, facts: ModelFacts, format_name: str, learned_r
     # Not from the learned ratio: as that moved, a result that was sent whole would come to count as too large.
     steady = stated / facts.margin
     fresh = int(min(steady * FRESH_MOST_SHARE, max(FILE_READ_TOKENS, steady * FRESH_LEAST_SHARE)))
-    bound = facts.bound_thinking and format_name == "anthropic"
     chosen_turns = None if settings.strategy == "retrieval" else settings.keep_recent
     return Limits(
         preset=preset,
@@ -79,5 +78,5 @@ def limits_of(settings: Settings, facts: ModelFacts, format_name: str, learned_r
         keep_recent=preset.keep_recent if chosen_turns is None else chosen_turns,
         fresh_result=settings.fresh_result_tokens or fresh,
         pins=int(budget * PIN_SHARE),
-        bound_thinking=bound if settings.bound_thinking is None else settings.bound_thinking,
+        bound_thinking=facts.bound_thinking if settings.bound_thinking is None else settings.bound_thinking,
     )

@@ -71,7 +71,7 @@ def _recalled(scene: Scene, plan: Plan) -> Iterator[Recalled]:
     if live and live.number in log.recalled:
         yield log.recalled[live.number]
     if scene.limits.bound_thinking:
-        signed = (e for e in log.entries(plan.fold.cut) if e.message.thinking and e.number > plan.unsigned_through)
+        signed = (e for e in log.entries(plan.fold.cut) if e.message.signed and e.number > plan.unsigned_through)
         for request in dict.fromkeys(log.request_at(entry.number) for entry in signed):
             if request and request is not live and request.number in log.recalled:
                 yield log.recalled[request.number]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from ctxfold.errors import InputError
 from ctxfold.formats import anthropic_rules, blocks
-from ctxfold.formats.anthropic_rules import SERVER_CALL_TYPES, THINKING_TYPES, result_block
-from ctxfold.formats.common import MESSAGE_TOKENS, CommonFormat
+from ctxfold.formats.anthropic_rules import SERVER_CALL_TYPES, THINKING_TYPES, caller_of, result_block
+from ctxfold.formats.common import MESSAGE_TOKENS, CommonFormat, call_key, is_deferred, tool_key
 from ctxfold.formats.meter import Meter
 from ctxfold.history import Call, Json, Message, Result, Role
 
@@ -66,25 +66,43 @@ class Anthropic(CommonFormat):
             role = Role.TOOL
         elif _is_state(raw):
             role = Role.STATE
+        expires = anthropic_rules.expires(raw)
+        defines = tuple(dict.fromkeys(key for block in content.others for key in _defined_by(block)))
+        needs = dict.fromkeys(key for block in content.others for key in _needed_by(block) if key not in defines)
         return Message(
             raw,
             role,
             tokens,
-            content.text,
+            "" if expires else content.text,
             tuple(calls),
             tuple(results),
             content.attachments,
             thinking,
             opaque,
-            blocks=content.texts,
+            blocks=() if expires else content.texts,
+            images=content.images,
+            signed=thinking,
+            defines=defines,
+            needs=tuple(needs),
+            restarts_context=opaque and anthropic_rules.holds_compaction(raw),
+            expires=expires and role is Role.SYSTEM,
         )
 
+    def deferred_tokens(self, tools: Sequence[Json] | None, meter: Meter) -> dict[str, int]:
+        return {tool_key(tool.get("name")): self._count_tool(tool, meter) for tool in tools or () if is_deferred(tool)}
+
     def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
+        """A result keeps its references to tools, without which they would not be loaded."""
         content = blocks.blocks_in(raw.get("content"))
         places = [place for place, block in enumerate(content) if block["type"] == "tool_result"]
         for index, place in enumerate(places):
-            if index in texts:
-                content[place] = {**content[place], **blocks.longest_marker([content[place]]), "content": texts[index]}
+            if index not in texts:
+                continue
+            block = content[place]
+            loads = [inner for inner in blocks.blocks_in(block.get("content")) if inner["type"] == "tool_reference"]
+            kept = [blocks.without(inner, "cache_control") for inner in loads]
+            new = [*blocks.as_blocks(texts[index]), *kept] if kept else texts[index]
+            content[place] = {**block, **blocks.longest_marker([block]), "content": new}
         return {**raw, "content": content} if places else raw
 
     def without_thinking(self, raw: Json) -> Json | None:
@@ -110,7 +128,30 @@ class Anthropic(CommonFormat):
 
 def _read_call(block: Json) -> Call:
     call_id, name = blocks.string(block, "id", "tool_use", optional=True), blocks.string(block, "name", "tool_use")
-    return Call(call_id, name, blocks.as_text(block.get("input") or {}))
+    return Call(call_id, name, blocks.as_text(block.get("input") or {}), from_code=bool(caller_of(block)))
+
+
+def _defined_by(block: Json) -> Iterator[str]:
+    """A search that the client or the provider ran, a system message and a compaction can each load tools."""
+    kind, content = block.get("type"), block.get("content")
+    if kind in SERVER_CALL_TYPES:
+        yield call_key(block.get("id"))
+    elif kind == "tool_reference":
+        yield tool_key(block.get("tool_name") or block.get("name"))
+    elif kind == "tool_addition":
+        yield from _defined_by(tool) if isinstance(tool := block.get("tool"), dict) else ()
+    else:
+        found = content.get("tool_references") if isinstance(content, dict) else block.get("tool_changes") or content
+        yield from (key for inner in blocks.blocks_in(found) for key in _defined_by(inner))
+
+
+def _needed_by(block: Json) -> Iterator[str]:
+    if block["type"] == "tool_use":
+        yield tool_key(block["name"])
+    elif block["type"].endswith("_tool_result"):
+        yield call_key(block.get("tool_use_id"))
+    if program := caller_of(block):
+        yield call_key(program)
 
 
 def _read_result(block: Json, meter: Meter) -> Result:

@@ -32,13 +32,28 @@ def changes_setup(raw: Json) -> bool:
     return bool(raw.get("output_config")) or any(block["type"] != "text" for block in blocks_in(raw.get("content")))
 
 
+def expires(raw: Json) -> bool:
+    return bool(raw["role"] == "system" and raw.get("clear_at") == "next_user_message")
+
+
+def caller_of(block: Json) -> str:
+    """The id of the server's call whose code made this call; empty if the model made it."""
+    caller = block.get("caller")
+    return str(caller.get("tool_id") or "") if isinstance(caller, dict) else ""
+
+
+def _is_plain_system(raw: Json) -> bool:
+    """Whether it is a system message that has nothing but text, which a prompt or a user message could hold."""
+    return raw["role"] == "system" and not changes_setup(raw) and not expires(raw)
+
+
 def _of_type(raw: Json, kind: str) -> list[Json]:
     content = raw.get("content")
     return [block for block in content if block["type"] == kind] if isinstance(content, list) else []
 
 
 def _with_content(draft: Draft, content: list[Json]) -> Draft:
-    return draft if content == draft.raw["content"] else Draft(draft.origin, {**draft.raw, "content": content})
+    return draft if content == draft.raw.get("content") else Draft(draft.origin, {**draft.raw, "content": content})
 
 
 def _is_blank(block: Json) -> bool:
@@ -177,9 +192,25 @@ def _pair_server_calls(drafts: list[Draft], report: Report) -> list[Draft]:
     return _pair_server_calls(_order_roles(mended, report), report)
 
 
+def _drop_lost_callers(drafts: list[Draft], report: Report) -> list[Draft]:
+    """A call may name the code that made it only if that code is sent. Without the name it is the model's own call."""
+    programs: set[str] = set()
+    mended = list(drafts)
+    for place, draft in enumerate(drafts):
+        content = blocks_in(draft.raw["content"]) if draft.raw["role"] == "assistant" else []
+        for position, block in enumerate(content):
+            if block["type"] in SERVER_CALL_TYPES:
+                programs.add(str(block.get("id")))
+            if "caller" in block and (program := caller_of(block)) and program not in programs:
+                report(draft.origin, "the code that made a call is not there")
+                content[position] = blocks.without(block, "caller")
+                mended[place] = _with_content(draft, content)
+    return mended
+
+
 def _order_roles(drafts: list[Draft], report: Report) -> list[Draft]:
-    """Leading system messages are the caller's system prompt, and stay."""
-    start = next((place for place, draft in enumerate(drafts) if draft.raw["role"] != "system"), len(drafts))
+    """Leading system messages of plain text are the caller's system prompt, and stay."""
+    start = next((place for place, draft in enumerate(drafts) if not _is_plain_system(draft.raw)), len(drafts))
     mended = drafts[:start]
     if start < len(drafts) and drafts[start].raw["role"] == "assistant" and not holds_compaction(drafts[start].raw):
         report(drafts[start].origin, "the first message is not from the user")
@@ -193,7 +224,11 @@ def _order_roles(drafts: list[Draft], report: Report) -> list[Draft]:
 
 
 def _place_notices(replies: list[Draft], rest: list[Draft], report: Report) -> Iterator[Draft]:
-    """System messages may stand only between a user's turn, or a server tool's, and the next reply."""
+    """System messages may stand only between a user's turn, or a server tool's, and the next reply.
+
+    One that stands elsewhere is moved there. If it is plain text, it keeps its place as a user message, which every
+    model takes. If a user message has cleared it, its text goes, since a move would show it again.
+    """
     users = [place for place, draft in enumerate(rest) if draft.raw["role"] == "user"]
     ending = as_blocks(replies[-1].raw["content"])[-1]["type"] if replies else ""
     after_server_tool = ending in SERVER_CALL_TYPES or ending.endswith("_tool_result")
@@ -204,11 +239,14 @@ def _place_notices(replies: list[Draft], rest: list[Draft], report: Report) -> I
             yield draft
             continue
         report(draft.origin, "a system message must follow a user message and come before a reply")
-        if changes_setup(draft.raw):
+        content = as_blocks(draft.raw.get("content"))
+        if _is_plain_system(draft.raw):
+            text = "\n".join(["<system-reminder>", *(block["text"] for block in content), "</system-reminder>"])
+            yield Draft(draft.origin, {"role": "user", "content": blocks.replace_output(content, text, "text")})
+        elif not (expires(draft.raw) and users):
             moved.append(draft)
-        else:
-            text = "\n".join(block["text"] for block in as_blocks(draft.raw["content"]))
-            yield Draft(draft.origin, {"role": "user", "content": f"<system-reminder>\n{text}\n</system-reminder>"})
+        elif changes_setup(draft.raw):
+            moved.append(_with_content(draft, [block for block in content if block["type"] != "text"]))
     if moved and len(moved) == len(rest):
         yield Draft(moved[0].origin, {"role": "user", "content": NO_USER_MESSAGE})
     yield from moved
@@ -259,4 +297,12 @@ def _unmarked(block: Json, allowed: list[bool]) -> Json:
     return blocks.without(block, "cache_control") if block.get("cache_control") and not allowed.pop() else block
 
 
-RULES: tuple[Rule, ...] = (_drop_empty, _pair_calls, _order_roles, _pair_server_calls, _trim_prefill, _limit_markers)
+RULES: tuple[Rule, ...] = (
+    _drop_empty,
+    _pair_calls,
+    _order_roles,
+    _pair_server_calls,
+    _drop_lost_callers,
+    _trim_prefill,
+    _limit_markers,
+)

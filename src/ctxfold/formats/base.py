@@ -47,7 +47,16 @@ class Format(Protocol):
         """
 
     def count_frame(self, system: Any, tools: Sequence[Json] | None, meter: Meter) -> tuple[int, int]:
-        """The tokens of a top-level system prompt, and those of the tool definitions with their preamble."""
+        """The tokens of a top-level system prompt, and those of the tool definitions with their preamble.
+
+        A deferred tool is not in the prompt, and is not counted here.
+        """
+
+    def deferred_tokens(self, tools: Sequence[Json] | None, meter: Meter) -> dict[str, int]:
+        """What each deferred tool costs once it is loaded, by the key that the message which loads it defines."""
+
+    def frame_digest(self, system: Any, tools: Sequence[Json] | None) -> str:
+        """A hash of what the model reads before the messages. When it changes, no `signed` thinking is valid."""
 
     def user(self, text: str) -> Json:
         """A user message."""

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ctxfold.errors import InputError
-from ctxfold.formats.meter import Attachment, Meter, label
-from ctxfold.history import Json, Result
+from ctxfold.formats.meter import Attachment, Meter, images_of, label
+from ctxfold.history import Image, Json, Result
 
 TEXT_TYPES = ("text", "input_text", "output_text")
 IMAGE_TYPES = ("image", "image_url", "input_image", "computer_screenshot")
@@ -31,6 +31,7 @@ class Content:
     attachments: tuple[str, ...] = ()
     others: list[Json] = field(default_factory=list)  # blocks that are neither, and are not counted
     texts: tuple[str, ...] = ()  # the text blocks, if there are several
+    images: tuple[Image, ...] = ()
 
 
 def wrong(where: str, wanted: str, value: Any) -> InputError:
@@ -72,7 +73,7 @@ def read_content(content: Any, meter: Meter, where: str = "content") -> Content:
     text = "\n".join(texts)
     tokens = meter.text(text) + sum(item.tokens for item in attachments)
     described = tuple(item.description for item in attachments)
-    return Content(text, tokens, described, others, tuple(texts) if len(texts) > 1 else ())
+    return Content(text, tokens, described, others, tuple(texts) if len(texts) > 1 else (), images_of(attachments))
 
 
 def refuse_anthropic_blocks(content: Content, format_name: str) -> None:
@@ -92,8 +93,8 @@ def read_result(call_id: str, content: Any, meter: Meter, where: str, *, is_erro
         content = [{"type": "text", "text": text} if (text := _text_inside(block)) else block for block in content]
     read = read_content(content, meter, where)
     tokens = read.tokens + sum(meter.unknown(block) for block in read.others)
-    attachments = read.attachments + tuple(f"{block['type']} block" for block in read.others)
-    return Result(call_id, read.text, tokens, is_error, attachments)
+    unread = (f"{block['type']} block" for block in read.others if block["type"] != "tool_reference")
+    return Result(call_id, read.text, tokens, is_error, (*read.attachments, *unread), images=read.images)
 
 
 def attachment(block: Json, meter: Meter) -> Attachment:

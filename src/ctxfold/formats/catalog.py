@@ -27,10 +27,36 @@ _VOCABULARIES = (
     (r"(?:mi|code|dev|magi|mini)stral|pixtral", "mistral_v3"),
     (r"phi-?4", "phi4"),
 )
+_WITH_CLAUDES_THINKING = ("anthropic", "openai", None)  # the formats in which gateways relay it
 _CLAUDE = re.compile(r"claude|\b(?:opus|sonnet|haiku|fable|mythos)\b")
 _VERSION = re.compile(r"(?<!\d)(\d)(?:[.-](\d{1,2}))?(?!\d)")  # 4-5 or 4.5, but no part of a date
 # GPT-5 and later keep this much of their window for the reply, and refuse input that reaches into it.
 _GPT_REPLY_TOKENS = 128_000
+# The input tokens of families whose models `genai-prices` lists late, or without a window. The first match wins.
+_WINDOWS = (
+    (r"gemini.*(?:image|tts|audio|live|embedding|omni|robotics|banana|gemma)", None),
+    (r"gemini-(?:[2-9]|pro-latest|flash)", 1_048_576),
+    (r"claude-(?:fable|mythos|(?:opus|sonnet|haiku)-[5-9])", 1_000_000),
+    (r"claude-", 200_000),
+    (r"qwen(?:3-coder-(?:plus|flash)|-flash)", 997_952),
+    (r"qwen(?:3\.[5-9]|4)-(?:plus|max|flash)", 991_808),
+    (r"qwen3-(?:max|vl-plus)", 258_048),
+    (r"qwen-(?:plus|turbo)", 129_024),
+    (r"qwen-max", 30_720),
+    (r"glm-(?:4\.[67](?!v)|5)", 200_000),
+    (r"glm-4\.5", 128_000),
+    (r"(?:mistral-(?:large|medium|small)|devstral(?:-\w+)?)-latest", 256_000),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class ImageLimit:
+    most: int  # in one request
+    most_if_large: int  # if any of them is large
+    large_side: int  # an image is large if a side has more pixels than this
+
+
+CLAUDE_IMAGES = ImageLimit(most=100, most_if_large=20, large_side=2000)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,21 +64,45 @@ class ModelFacts:
     window: int | None  # the most input tokens
     vocabulary: str
     margin: float  # the model's tokens for each of ours, until its usage says better
-    bound_thinking: bool  # its thinking is signed for all that came before it
+    bound_thinking: bool  # it refuses `signed` thinking whose prefix has changed, or for all we know it may
+    images: ImageLimit | None = None
 
 
 @lru_cache(maxsize=256)
 def model_facts(model: str | None, format: str | None) -> ModelFacts:
     name = (model or "").lower()
-    window = _window(name) if name else None
-    if (version := claude_version(name)) is not None:
-        margin = NEWER_CLAUDE_MARGIN if version >= (4, 7) else CLAUDE_MARGIN
-        return ModelFacts(window, DEFAULT_VOCABULARY, margin, bound_thinking=version >= (5, 1))
-    public = next((vocabulary for pattern, vocabulary in _VOCABULARIES if re.search(pattern, name)), None)
-    # In Anthropic's format, a name that says nothing may well be a gateway's alias for Claude.
-    maybe_claude = format == "anthropic" and public is None and gpt_version(name) is None
-    margin = CLAUDE_MARGIN if maybe_claude else 1.0
-    return ModelFacts(window, public or DEFAULT_VOCABULARY, margin, bound_thinking=not name or maybe_claude)
+    claude, is_unknown = claude_version(name), _is_unknown(name)
+    return ModelFacts(
+        window=_window(name) if name else None,
+        vocabulary=(None if claude else _public_vocabulary(name)) or DEFAULT_VOCABULARY,
+        margin=margin_of(name, format),
+        bound_thinking=claude >= (5, 1) if claude else is_unknown and format in _WITH_CLAUDES_THINKING,
+        images=CLAUDE_IMAGES if claude or (is_unknown and format == "anthropic") else None,
+    )
+
+
+@lru_cache(maxsize=256)
+def margin_of(name: str, format: str | None) -> float:
+    if version := claude_version(name):
+        return NEWER_CLAUDE_MARGIN if version >= (4, 7) else CLAUDE_MARGIN
+    return CLAUDE_MARGIN if format == "anthropic" and _is_unknown(name) else 1.0
+
+
+def budget_warning(model: str | None, budget: int | None) -> str | None:
+    """What to tell a caller whose budget is more than the model takes. None if it is not, or that is not known."""
+    window = model_facts(model, None).window
+    if not (budget and window and budget > window):
+        return None
+    return f"the budget of {budget:,} tokens is above the window of {model}, which takes {window:,}"
+
+
+def _public_vocabulary(name: str) -> str | None:
+    return next((vocabulary for pattern, vocabulary in _VOCABULARIES if re.search(pattern, name)), None)
+
+
+def _is_unknown(name: str) -> bool:
+    """A name that says nothing may well be a gateway's alias for Claude."""
+    return not (claude_version(name) or gpt_version(name) or _public_vocabulary(name))
 
 
 def claude_version(name: str) -> tuple[int, int] | None:
@@ -76,6 +126,9 @@ def input_tokens(usage: Any) -> int | None:
     """All the input tokens of a request, cached ones too. None if the usage does not say."""
     if type(usage) is int:
         return usage if usage > 0 else None
+    if _count(usage, "requests") > 1:  # a framework's sum over a run, which may list its requests too
+        listed = _field(usage, "request_usage_entries")
+        return input_tokens(listed[-1]) if isinstance(listed, list) and listed else None
     # OpenAI's and Gemini's totals include cached tokens. Anthropic counts them apart.
     apart = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
     # With server tools or compaction the total sums several passes, of which the first read the request as sent.
@@ -112,4 +165,4 @@ def _window(name: str) -> int | None:
         if window:
             reserves = (gpt_version(name) or (0, 0)) >= (5, 0) and window > 2 * _GPT_REPLY_TOKENS
             return window - _GPT_REPLY_TOKENS if reserves else window
-    return None
+    return next((window for pattern, window in _WINDOWS if re.search(pattern, name)), None)

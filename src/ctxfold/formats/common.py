@@ -12,12 +12,15 @@ from ctxfold.formats import blocks
 from ctxfold.formats.base import Problem
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.repair import Draft, Report, Rule
+from ctxfold.formats.values import digest
 from ctxfold.history import Json, Message, Role
 
 MESSAGE_TOKENS = 4  # a start, the role, a separator and an end
 CALL_TOKENS = 4
 # Where other libraries keep a message's text. Taken for an empty message, it would be dropped.
 _FOREIGN_CONTENT = ("parts", "text", "message", "value", "contents")
+_LEADING_BLOCKS = ("compaction", "tool_result")
+_BILLING_BLOCK = "x-anthropic-billing-header:"  # Claude Code opens `system` with one, which differs between requests
 
 # How Claude Code, Codex and pi open the message that stands in for a history that they compacted.
 _COMPACTION_OPENINGS = (
@@ -25,6 +28,31 @@ _COMPACTION_OPENINGS = (
     "Another language model started to solve this problem",
     "The conversation history before this point was compacted",
 )
+
+
+def tool_key(name: Any) -> str:
+    """For `Message.defines` and `Message.needs`: a tool that a message loads or calls."""
+    return f"tool {name}"
+
+
+def call_key(call_id: Any) -> str:
+    """For the same: a call that the provider runs, which later calls and results refer to."""
+    return f"call {call_id}"
+
+
+def is_deferred(tool: Json) -> bool:
+    default = tool.get("default_config")  # of a set of tools
+    return bool(tool.get("defer_loading") or (isinstance(default, dict) and default.get("defer_loading")))
+
+
+def _in_prompt(tools: Any) -> list[Json]:
+    """The definitions as the model gets them: without cache markers and deferred tools, in a namespace too."""
+    shown = (tool for tool in tools or () if isinstance(tool, dict) and not is_deferred(tool))
+    return [
+        blocks.without(tool, *blocks.MARKER_KEYS)
+        | ({"tools": _in_prompt(tool["tools"])} if isinstance(tool.get("tools"), list) else {})
+        for tool in shown
+    ]
 
 
 class CommonFormat(ABC):
@@ -63,12 +91,20 @@ class CommonFormat(ABC):
             return system_tokens, 0
         if not isinstance(tools, list | tuple):
             raise blocks.wrong("tools", "a list", tools)
-        tool_tokens = self.tool_preamble_tokens
         for index, tool in enumerate(tools):
             if not isinstance(tool, dict):
                 raise blocks.wrong(f"tools[{index}]", "an object", tool)
-            tool_tokens += self._count_tool(blocks.without(tool, *blocks.MARKER_KEYS), meter)
-        return system_tokens, tool_tokens
+        return system_tokens, self.tool_preamble_tokens + sum(
+            self._count_tool(tool, meter) for tool in _in_prompt(tools)
+        )
+
+    def deferred_tokens(self, tools: Sequence[Json] | None, meter: Meter) -> dict[str, int]:
+        """Nothing, where the message that loads a tool holds its definition."""
+        return {}
+
+    def frame_digest(self, system: Any, tools: Sequence[Json] | None) -> str:
+        said = [block for block in blocks.as_blocks(system) if not str(block.get("text")).startswith(_BILLING_BLOCK)]
+        return digest({"content": system if isinstance(system, dict) else said, "tools": _in_prompt(tools)})
 
     def user(self, text: str) -> Json:
         return {"role": "user", "content": text}
@@ -82,7 +118,7 @@ class CommonFormat(ABC):
         if isinstance(one, str) and isinstance(two, str):
             return {**first, **second, "content": f"{one}\n\n{two}" if one and two else one or two}
         joined = blocks.as_blocks(one, self.text_type) + blocks.as_blocks(two, self.text_type)
-        return {**first, **second, "content": sorted(joined, key=lambda block: block["type"] != "tool_result")}
+        return {**first, **second, "content": sorted(joined, key=lambda block: block["type"] not in _LEADING_BLOCKS)}
 
     def with_text(self, raw: Json, text: str, *, keep_attachments: bool = False) -> Json:
         if self.roles[raw["role"]] is Role.TOOL:

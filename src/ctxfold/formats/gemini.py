@@ -22,7 +22,7 @@ from ctxfold.formats.gemini_parts import (
     parts_of,
     with_parts,
 )
-from ctxfold.formats.meter import Meter
+from ctxfold.formats.meter import Meter, images_of
 from ctxfold.formats.repair import Rule
 from ctxfold.history import Call, Json, Message, Result, Role
 
@@ -85,6 +85,7 @@ class Gemini(CommonFormat):
             thinking=bool(signatures) or any(part.get("thought") for part in unread),
             opaque=any(not part.get("thought") and any(part.values()) for part in unread),
             blocks=tuple(texts) if len(texts) > 1 else (),
+            images=images_of(attached),
         )
 
     def read_system(self, system: Any, meter: Meter) -> Message:
@@ -186,4 +187,6 @@ def _read_result(answer: Any, beside: list[Json], meter: Meter) -> Result:
     attached = [attachment(part, meter) for part in (*parts_of(answer), *beside) if is_media(part)]
     tokens = meter.text(text) + sum(item.tokens for item in attached)
     failed = gemini_parts.has_failed(answer.get("response"))
-    return Result(call_id, text, tokens, failed, tuple(item.description for item in attached), name=name)
+    return Result(
+        call_id, text, tokens, failed, tuple(item.description for item in attached), name, images_of(attached)
+    )

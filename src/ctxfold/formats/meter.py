@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from math import ceil, sqrt
 from typing import Any, NamedTuple
 
 from ctxfold.formats import media
-from ctxfold.formats.catalog import claude_version, gemini_version, gpt_version
+from ctxfold.formats.catalog import claude_version, gemini_version, gpt_version, margin_of
+from ctxfold.history import Image
 from ctxfold.text.tokens import Tokenizer
 
 UNSEEN_IMAGE = (2048, 1536)  # the size taken for an image behind a link or a file id
@@ -30,6 +32,7 @@ _BASE64 = re.compile(r"(?:data:[^,]{0,100},)?[A-Za-z0-9+/_=\r\n-]{200,}")
 class Attachment(NamedTuple):
     description: str
     tokens: int
+    image: Image | None = None
 
 
 class Meter:
@@ -54,12 +57,14 @@ class Meter:
         description = label(f"{found.media_type} {width}x{height}" if found else "image", name, source)
         match self._maker or format:
             case "anthropic":
-                tokens = self._claude_image(width, height)
+                price = self._claude_image(width, height)
             case "gemini":
-                tokens = self._gemini_image(width, height, detail)
+                price = self._gemini_image(width, height, detail)
             case _:
-                tokens = self._openai_image(width, height, detail)
-        return Attachment(description, tokens)
+                price = self._openai_image(width, height, detail)
+        # Counts are multiplied by the margin, which is for the tokenizer. An image's price does not depend on that.
+        tokens = ceil(price / margin_of(self._model, format))
+        return Attachment(description, tokens, Image(max(width, height) if found else 0, price, tokens))
 
     def file(self, source: str, name: str = "", *, format: str | None = None) -> Attachment:
         data = media.payload(source)
@@ -146,6 +151,10 @@ def _patches(width: int, height: int, side: int, scale: float) -> int:
     """How many squares cover an image that is shrunk by the scale. No provider enlarges one."""
     scale = min(scale, 1.0)
     return ceil(max(1, round(width * scale)) / side) * ceil(max(1, round(height * scale)) / side)
+
+
+def images_of(attachments: Iterable[Attachment]) -> tuple[Image, ...]:
+    return tuple(attachment.image for attachment in attachments if attachment.image)
 
 
 def label(kind: str, name: str, source: str = "") -> str:

@@ -175,6 +175,8 @@ class OpenAIChat(CommonFormat):
             opaque=opaque,
             speaker=name,
             blocks=content.texts,
+            images=content.images,
+            signed=bool(thoughts) and _relays_claude(raw),
         )
 
     def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
@@ -183,13 +185,8 @@ class OpenAIChat(CommonFormat):
         return {**raw, "content": blocks.replace_output(raw.get("content"), texts[0], self.text_type)}
 
     def without_thinking(self, raw: Json) -> Json | None:
-        """Only Claude's thinking, which gateways relay in these two fields, is signed for its prefix.
-
-        DeepSeek, Kimi and Gemini refuse a request from which theirs is missing.
-        """
-        details = blocks.blocks_in(raw.get("reasoning_details"))
-        relayed = any(str(detail.get("format")).startswith("anthropic") for detail in details)
-        if not relayed and not raw.get("thinking_blocks"):
+        """DeepSeek, Kimi and Gemini refuse a request from which their thinking is missing, so only Claude's goes."""
+        if not _relays_claude(raw):
             return raw
         rest = blocks.without(raw, *THINKING_FIELDS)
         return rest if not blocks.is_empty(rest.get("content")) or any(map(rest.get, _OTHER_SUBSTANCE)) else None
@@ -199,6 +196,12 @@ class OpenAIChat(CommonFormat):
 
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         return [_result(call.id, text) for call, text in results]
+
+
+def _relays_claude(raw: Json) -> bool:
+    """Whether the message holds Claude's thinking, which gateways relay in these two fields."""
+    details = blocks.blocks_in(raw.get("reasoning_details"))
+    return bool(raw.get("thinking_blocks")) or any(str(each.get("format")).startswith("anthropic") for each in details)
 
 
 def _result(call_id: str, text: str) -> Json:

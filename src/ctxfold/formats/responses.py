@@ -1,180 +1,55 @@
-"""OpenAI Responses: a flat list of items, in which one reply is spread over reasoning, a message and calls."""
+"""OpenAI Responses: a flat list of items, in which one reply is spread over reasoning, a message and calls.
+
+Its rules are in `responses_rules`.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
-from ctxfold.formats.common import CALL_TOKENS, MESSAGE_TOKENS, CommonFormat
+from ctxfold.formats.common import CALL_TOKENS, MESSAGE_TOKENS, CommonFormat, call_key, tool_key
 from ctxfold.formats.meter import Meter
-from ctxfold.formats.repair import MISSING_RESULT, Draft, Report, quoting_message
 from ctxfold.formats.responses_calls import (
     FAMILIES,
     OUTPUTS,
     call_id_of,
+    caller_of,
     has_failed,
     output_content,
-    stub_for,
     with_output,
 )
+from ctxfold.formats.responses_rules import ROLES, RULES, referred_type, role_of, text_type_of, type_of
 from ctxfold.history import Call, Json, Message, Role
 
-_ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "assistant": Role.ASSISTANT}
-_STATE_TYPES = frozenset(
-    {"compaction", "compaction_trigger", "additional_tools", "configuration_update", "item_reference", "mcp_list_tools"}
-)
 _OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
-_NOTICE_TYPES = ("current_time_reminder", "reasoning_deadline")
+STORED_ITEM_TOKENS = 100  # a guess, since its size is not sent
 _MESSAGE_FIELDS = frozenset({"type", "role", "content", "id", "status", "phase"})
 # Any unknown type passes as an item, except these slips: a content block, or a LangChain message.
 _NOT_ITEMS = (*blocks.TEXT_TYPES, "tool_use", "tool_result", "thinking", "human", "ai", "system", "tool")
 
 
-def _type_of(item: Json) -> str:
-    kind: str = item.get("type") or ("item_reference" if "id" in item and "role" not in item else "message")
-    return kind
+def _defined_by(item: Json) -> tuple[str, ...]:
+    if item.get("type") == "program":
+        return (call_key(call_id_of(item)),)
+    if item.get("type") != "tool_search_output":
+        return ()
+    found = blocks.blocks_in(item.get("tools"))
+    tools = (tool for entry in found for tool in blocks.blocks_in(entry.get("tools")) or [entry])  # in namespaces too
+    return tuple(tool_key(tool.get("name") or tool.get("server_label")) for tool in tools)
 
 
-def _role_of(item: Json) -> Role:
-    kind = _type_of(item)
-    if kind == "message":
-        return _ROLES[item["role"]]
-    if kind in _STATE_TYPES:
-        return Role.STATE
-    if kind in _NOTICE_TYPES:
-        return Role.SYSTEM
-    return Role.TOOL if kind in OUTPUTS or kind.endswith("_output") else Role.ASSISTANT
-
-
-def _text_type(message: Json) -> str:
-    return "output_text" if message["role"] == "assistant" else "input_text"
-
-
-def _is_needless(message: Json, previous: Json) -> bool:
-    """An empty message is, unless it is a blank system prompt or the stored item that some reasoning led to."""
-    content = message.get("content")
-    if not blocks.is_empty(content) or (content == "" and _role_of(message) is Role.SYSTEM):
-        return False
-    return not (message["role"] == "assistant" and message.get("id") and previous.get("type") == "reasoning")
-
-
-def _with_text_types(draft: Draft, report: Report) -> Draft:
-    wanted, content = _text_type(draft.raw), blocks.blocks_in(draft.raw.get("content"))
-    if all(part["type"] == wanted for part in content if part["type"] in blocks.TEXT_TYPES):
-        return draft
-    report(draft.origin, f"a text part of this role must have the type {wanted!r}")
-    content = [
-        blocks.text_block(part["text"], wanted) | blocks.longest_marker([part])
-        if part["type"] in blocks.TEXT_TYPES
-        else part
-        for part in content
-    ]
-    return Draft(draft.origin, {**draft.raw, "content": content})
-
-
-def _mend_items(drafts: list[Draft], report: Report) -> list[Draft]:
-    kept: list[Draft] = []
-    for draft in drafts:
-        index, raw = draft
-        kind = _type_of(raw)
-        if kind == "message":
-            is_blank_request = draft is drafts[-1] and (raw["role"], raw.get("content")) == ("user", "")
-            if not is_blank_request and _is_needless(raw, kept[-1].raw if kept else {}):
-                report(index, "the message is empty")
-            else:
-                kept.append(_with_text_types(draft, report))
-        elif kind == "compaction_trigger" and draft is not drafts[-1]:
-            report(index, "a compaction trigger must be the last item")
-        elif kind == "reasoning" and raw.get("summary") is None:
-            report(index, "the reasoning has no 'summary'")
-            kept.append(Draft(index, {**raw, "summary": []}))
-        elif kind == "function_call" and not isinstance(raw.get("arguments"), str):
-            report(index, "the call's arguments are not a string")
-            kept.append(Draft(index, {**raw, "arguments": blocks.as_text(raw.get("arguments") or {})}))
-        elif kind in ("function_call_output", "custom_tool_call_output") and raw.get("output") is None:
-            report(index, "the result has no 'output'")
-            kept.append(Draft(index, {**raw, "output": ""}))
-        else:
-            kept.append(draft)
-    return kept
-
-
-def _quote_orphans(drafts: list[Draft], report: Report) -> list[Draft]:
-    """An output may come at any distance after its call. One that follows a reference may answer the stored item."""
-    waiting: defaultdict[tuple[str, str], int] = defaultdict(int)
-    mended, references = [], 0
-    for draft in drafts:
-        index, raw = draft
-        kind = _type_of(raw)
-        references += kind == "item_reference"
-        if kind in FAMILIES:
-            waiting[FAMILIES[kind].output, call_id_of(raw)] += 1
-        elif kind in OUTPUTS:
-            key = (kind, call_id_of(raw))
-            stands_alone = not key[1] and (raw.get("name") or not OUTPUTS[kind].arguments)
-            if waiting[key]:
-                waiting[key] -= 1
-            elif not stands_alone and not references:
-                report(index, "the result has no call")
-                draft = Draft(index, quoting_message(output_content(raw), "input_text"))
-        mended.append(draft)
-    return mended
-
-
-def _stub_missing(drafts: list[Draft], report: Report) -> list[Draft]:
-    """A stub goes after the call's reply and the outputs that follow that."""
-    waiting: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
-    for place, (_, raw) in enumerate(drafts):
-        kind = _type_of(raw)
-        if kind in FAMILIES and _owes_output(raw):
-            waiting[FAMILIES[kind].output, call_id_of(raw)].append(place)
-        elif kind in OUTPUTS and (calls := waiting.get((kind, call_id_of(raw)))):
-            calls.pop()
-    if not (unanswered := {place for calls in waiting.values() for place in calls}):
-        return drafts
-    mended: list[Draft] = []
-    stubs: list[Draft] = []
-    previous = None
-    for place, draft in enumerate(drafts):
-        role = Role.ASSISTANT if _is_reply(draft.raw) else _role_of(draft.raw)
-        if role is not Role.TOOL and not (role is Role.ASSISTANT and previous is Role.ASSISTANT):
-            mended += stubs
-            stubs = []
-        if place in unanswered:
-            report(draft.origin, f"call {call_id_of(draft.raw)!r} has no result")
-            stubs.append(Draft(draft.origin, stub_for(draft.raw, MISSING_RESULT)))
-        mended.append(draft)
-        previous = role
-    return mended + stubs
-
-
-def _owes_output(call: Json) -> bool:
-    if call["type"] == "tool_search_call":
-        return call.get("execution") == "client" and bool(call.get("call_id"))
-    return bool(FAMILIES[call["type"]].arguments) and not call.get("async")
-
-
-def _drop_lone_reasoning(drafts: list[Draft], report: Report) -> list[Draft]:
-    kept: list[Draft] = []
-    for draft in reversed(drafts):
-        if draft.raw.get("type") == "reasoning" and not (kept and _is_reply(kept[-1].raw)):
-            report(draft.origin, "the reasoning is not followed by the message or call that it led to")
-        else:
-            kept.append(draft)
-    return kept[::-1]
-
-
-def _is_reply(item: Json) -> bool:
-    """Whether the item is part of a reply, or may stand for one."""
-    return _role_of(item) is Role.ASSISTANT or _type_of(item) == "item_reference"
+def _needed_by(item: Json) -> tuple[str, ...]:
+    program = call_id_of(item) if item.get("type") == "program_output" else caller_of(item)
+    server = item.get("server_label") if item.get("type") == "mcp_call" else None
+    return (call_key(program),) * bool(program) + (tool_key(server),) * bool(server)
 
 
 class Responses(CommonFormat):
     name = "responses"
-    roles = _ROLES
-    rules = (_mend_items, _quote_orphans, _drop_lone_reasoning, _stub_missing)
+    roles = ROLES
+    rules = RULES
     history_key = "input"
     system_keys: tuple[str, ...] = ("instructions",)
     text_type = "input_text"
@@ -196,22 +71,29 @@ class Responses(CommonFormat):
             raise blocks.wrong("item", "an object", raw)
         if blocks.string(raw, "type", optional=True) in _NOT_ITEMS:
             raise InputError(f"'type' is {raw['type']!r}, which is no message: a message has a 'role' and a 'content'")
-        kind = _type_of(raw)
+        kind = type_of(raw)
         if kind == "message":
             return self._read_message(raw, meter)
         if kind == "reasoning":
             shown = meter.unknown([raw.get("summary") or [], raw.get("content") or []])
             tokens = MESSAGE_TOKENS + max(shown, meter.sealed(raw.get("encrypted_content")))
-            return Message(raw, Role.ASSISTANT, tokens, thinking=True)
+            return Message(raw, Role.ASSISTANT, tokens, thinking=True, signed=self.without_thinking(raw) is None)
         if kind in FAMILIES and (field := FAMILIES[kind].arguments):
             name = blocks.string(raw, "name", optional=kind != "function_call") or kind.removesuffix("_call")
+            program = caller_of(raw)
             arguments = blocks.as_text(raw.get(field, raw.get("actions", "")))
             tokens = MESSAGE_TOKENS + CALL_TOKENS + meter.text(name) + meter.text(arguments)
-            return Message(raw, Role.ASSISTANT, tokens, calls=(Call(blocks.string(raw, "call_id"), name, arguments),))
+            call = Call(blocks.string(raw, "call_id"), name, arguments, from_code=bool(program))
+            needs = (tool_key(name), call_key(program)) if program else (tool_key(name),)
+            return Message(raw, Role.ASSISTANT, tokens, calls=(call,), needs=needs)
         if kind in OUTPUTS and OUTPUTS[kind].arguments:
             result = blocks.read_result(call_id_of(raw), output_content(raw), meter, "output", is_error=has_failed(raw))
             return Message(raw, Role.TOOL, MESSAGE_TOKENS + result.tokens, results=(result,))
-        return Message(raw, _role_of(raw), MESSAGE_TOKENS + meter.unknown(blocks.without(raw, "id")), opaque=True)
+        if kind == "item_reference":
+            thinking = referred_type(raw) == "reasoning"
+            return Message(raw, role_of(raw), STORED_ITEM_TOKENS, thinking=thinking, opaque=True)
+        tokens = MESSAGE_TOKENS + meter.unknown(blocks.without(raw, "id"))
+        return Message(raw, role_of(raw), tokens, opaque=True, defines=_defined_by(raw), needs=_needed_by(raw))
 
     def _read_message(self, raw: Json, meter: Meter) -> Message:
         role = self._role(raw)
@@ -222,17 +104,24 @@ class Responses(CommonFormat):
         tokens = MESSAGE_TOKENS + content.tokens + meter.unknown(content.others)
         opaque = bool(content.others) or not _MESSAGE_FIELDS.issuperset(raw)
         return Message(
-            raw, role, tokens, content.text, attachments=content.attachments, opaque=opaque, blocks=content.texts
+            raw,
+            role,
+            tokens,
+            content.text,
+            attachments=content.attachments,
+            opaque=opaque,
+            blocks=content.texts,
+            images=content.images,
         )
 
     def with_text(self, raw: Json, text: str, *, keep_attachments: bool = False) -> Json:
-        if _type_of(raw) != "message":
+        if type_of(raw) != "message":
             return raw
-        content = blocks.replace_text(raw.get("content"), text, _text_type(raw), keep_attachments=keep_attachments)
+        content = blocks.replace_text(raw.get("content"), text, text_type_of(raw), keep_attachments=keep_attachments)
         return {**raw, "content": content}
 
     def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
-        family = OUTPUTS.get(_type_of(raw))
+        family = OUTPUTS.get(type_of(raw))
         return with_output(raw, texts[0]) if 0 in texts and family and family.arguments else raw
 
     def without_thinking(self, raw: Json) -> Json | None:

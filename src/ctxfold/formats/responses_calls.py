@@ -45,6 +45,12 @@ def call_id_of(item: Json) -> str:
     return str(item.get("call_id") or item.get("approval_request_id") or "")
 
 
+def caller_of(item: Json) -> str:
+    """The call id of the program that made this call; empty if the model made it."""
+    caller = item.get("caller")
+    return str(caller.get("caller_id") or "") if isinstance(caller, dict) else ""
+
+
 def output_content(item: Json) -> Any:
     """What an output holds, as a string or as blocks."""
     output = item.get("output")

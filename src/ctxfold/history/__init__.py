@@ -7,7 +7,6 @@ of entries that a fold keeps or takes as one.
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -39,6 +38,16 @@ class Call:
     id: str  # its name, if it came without one. Pair calls and results with `answered_calls`.
     name: str
     arguments: str  # JSON text as a rule, but a model may have written anything
+    # Made by code that the provider runs. That code waits for the result, and the model never reads it. So the result
+    # costs no tokens and is never shortened, and while the code waits no text may be added to it or after it.
+    from_code: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    side: int  # the longer one, in pixels; 0 if it is not known
+    price: int  # in the model's tokens
+    tokens: int  # its part of a message's count: the price over the model's margin
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +58,7 @@ class Result:
     is_error: bool = False
     attachments: tuple[str, ...] = ()  # a line for each: its kind, then its name or link. "file q3.pdf, PDF, 7 pages"
     name: str = ""  # of the tool, in a format that pairs by it where ids are missing
+    images: tuple[Image, ...] = ()  # those of the attachments that are images
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +74,22 @@ class Message:
     opaque: bool = False  # holds blocks or fields that are passed through unread
     speaker: str = ""  # the `name` of a chat message's author
     blocks: tuple[str, ...] = ()  # its own text blocks, if there are several. `text` is their join with "\n".
+    images: tuple[Image, ...] = ()  # those of its own attachments that are images
+
+    # The fields below are the provider's rules for what a fold may do. Keys are opaque.
+
+    # Its thinking is Claude's. A newer model takes it only after the very system prompt, tools and messages that it
+    # was made after. An older one wants the turn under way to open with it.
+    signed: bool = False
+    # If a message is sent, then for each key that it needs, so is the whole round of the latest earlier message that
+    # defines the key. There may be none. Thus a call keeps the code that made it, and the search that loaded its tool.
+    defines: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    # It holds the provider's own summary, and the model sees no message before it. It is always sent, and all that
+    # ctxfold adds or keeps goes after it.
+    restarts_context: bool = False
+    # The model sees it only until the next user message or result, and must not see it again. So it has no `text`.
+    expires: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -141,21 +167,27 @@ class Past(Protocol):
 def answered_calls(calls: Sequence[Call], results: Sequence[Result]) -> list[int | None]:
     """For each result, the index of the call that it answers, if any: paired by id, else by name, and in order."""
     found: list[int | None] = [None] * len(results)
-    by_id: defaultdict[str, deque[int]] = defaultdict(deque)
-    for index, call in enumerate(calls):
-        by_id[call.id].append(index)
-    for place, result in enumerate(results):
-        if waiting := by_id.get(result.call_id):
-            found[place] = waiting.popleft()
-    unanswered = sorted(index for waiting in by_id.values() for index in waiting)
-    for place, result in enumerate(results):
-        if found[place] is None and result.name:
-            # Two ids that differ are of two calls, whatever their names.
-            named = (index for index in unanswered if calls[index].name == result.name)
-            if (match := next((i for i in named if result.name in (calls[i].id, result.call_id)), None)) is not None:
-                found[place] = match
-                unanswered.remove(match)
+    unanswered = dict(enumerate(calls))
+    for matches in (_same_id, _same_name, _same_id_only):
+        for place, result in enumerate(results):
+            if found[place] is None:
+                found[place] = index = next((i for i, call in unanswered.items() if matches(call, result)), None)
+                if index is not None:
+                    del unanswered[index]
     return found
+
+
+def _same_id(call: Call, result: Result) -> bool:
+    return call.id == result.call_id and result.name in ("", call.name)
+
+
+def _same_name(call: Call, result: Result) -> bool:
+    """Only where one of them has no id: two ids that differ are of two calls."""
+    return call.name == result.name and call.name in (call.id, result.call_id)
+
+
+def _same_id_only(call: Call, result: Result) -> bool:
+    return call.id == result.call_id
 
 
 def entries_of(rounds: Sequence[Round]) -> Iterator[Entry]:
