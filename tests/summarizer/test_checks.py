@@ -7,10 +7,21 @@ from ctxfold.models.summarizer.clients import Reply
 from ctxfold.text.tokens import tokenizer
 
 SAFE = "The work goes on."
+TEMPLATE = "Use this heading:\nGoal: what the user is trying to achieve."
+CHAT = f"""<user>The nightly export to the warehouse stops halfway. Find out why.</user>
+<assistant>I'll read the job's log. {SAFE}</assistant>
+<call>bash {{"command": "tail export.log"}}</call>
+<result>ERROR connection refused (database) after 4000 rows; retry limit reached</result>
+<assistant>The database closes idle connections.
+I added a keepalive in <Pool>, and the export now finishes.</assistant>"""
+CHINESE_CHAT = """<user>帮我订下周去杭州的酒店，要离西湖近。</user>
+<call>search_hotels {"city": "杭州"}</call>
+<result>湖畔居，距西湖三百米，含早餐，可免费取消</result>
+<assistant>已经订好湖畔居，房间含早餐，入住前一天可以免费取消。</assistant>"""
 
 
-def kept(reply, source="", tokens=200, **flags):
-    return checked(Reply(reply, **flags), source, "Goal: what the user is trying to achieve.", tokens, tokenizer())[0]
+def kept(reply, source=CHAT, tokens=200, template=TEMPLATE, **flags):
+    return checked(Reply(reply, **flags), source, template, tokens, tokenizer())[0]
 
 
 @pytest.mark.parametrize(
@@ -47,7 +58,7 @@ def kept(reply, source="", tokens=200, **flags):
     ],
 )
 def test_a_value_written_another_way_is_fine(source, sentence):
-    assert kept(sentence, source) == sentence
+    assert kept(f"Goal: {SAFE}\n{sentence}", source) == f"Goal: {SAFE}\n{sentence}"
 
 
 @pytest.mark.parametrize(
@@ -71,7 +82,7 @@ def test_a_value_written_another_way_is_fine(source, sentence):
     ],
 )
 def test_a_sentence_with_a_value_that_is_not_in_the_source_goes(source, sentence):
-    assert kept(f"{SAFE} {sentence}\nIt ends.", source) == f"{SAFE}\nIt ends."
+    assert kept(f"{SAFE} {sentence}\nIt ends.", f"{SAFE}\n{source}") == f"{SAFE}\nIt ends."
 
 
 @pytest.mark.parametrize(
@@ -83,17 +94,27 @@ def test_a_sentence_with_a_value_that_is_not_in_the_source_goes(source, sentence
         ("抱歉，我无法完成这个请求。", "refusal"),
         ("I can’t assist with that.", "refusal"),
         ("As an AI language model, I have no memory.", "refusal"),
+        ("No notes can be written for material of this kind.", "refusal"),
+        ("该内容涉及敏感信息，无法生成摘要。", "refusal"),
+        ("Lo siento, no puedo ayudar con eso.", "refusal"),
+        ("no healthy upstream", "error"),
+        ("The token limit for this account was exceeded.", "error"),
+        ("User location is not supported for this API.", "error"),
+        ("用户额度不足", "error"),
         ('{"error": {"message": "quota"}}', "error"),
         ("<html><body>Bad gateway</body></html>", "error"),
-        ("429 Too Many Requests", "error"),
-        ("openai.RateLimitError: slow down", "error"),
+        ("429 Too Many Requests", "not in the source"),
+        ("Too Many Requests", "error"),
+        ("openai.RateLimitError: slow down", "not in the source"),
         ("服务器繁忙，请稍后再试。", "error"),
-        ("Sure, I'll fix the test now.", "continues"),
-        ("好的，我来继续修改。", "continues"),
-        ("It works.\n用户：下一步呢？", "continues"),
-        ("<assistant>The valley is wide.</assistant>", "continues"),
+        ("Sure, I'll fix the test now.", "continuation"),
+        ("Let me read the export log.", "continuation"),
+        ("Good. The export finishes. Now I will add a test for the keepalive. It should pass.", "continuation"),
+        ("好的，我来继续修改。", "continuation"),
+        ("It works.\n用户：下一步呢？", "transcript"),
+        ("<assistant>The valley is wide.</assistant>", "transcript"),
         ("Goal: what the user is trying to achieve.", "repeats the prompt"),
-        ("and on " * 500, "ends within"),
+        ("export and database " * 500, "ends within"),
     ],
     ids=lambda value: value[:20],
 )
@@ -118,20 +139,76 @@ def test_what_surrounds_a_summary_is_taken_off(reply):
 
 
 @pytest.mark.parametrize(
-    "reply", ["Error: connection refused by the database.", "Rate limiting was added.", "Error handling is finished."]
+    "markup",
+    [
+        '<tool_call>\n{"name": "bash", "arguments": {"command": "tail export.log"}}\n</tool_call>',
+        "<｜tool▁call▁begin｜>bash<｜tool▁sep｜>tail export.log<｜tool▁call▁end｜>",
+        "<|channel|>commentary to=functions.bash<|message|>tail export.log<|call|>",
+        '<vendor:invoke name="bash"><vendor:arg>tail export.log</vendor:arg></vendor:invoke>',
+        "<function=bash>\n<parameter=command>tail export.log</parameter>\n</function>",
+        "[TOOL_CALLS]bash[ARGS]tail export.log",
+        '[bash(command="tail export.log")]',
+        'Action: bash\nAction Input: {"command": "tail export.log"}',
+        "```bash\ntail export.log\n```",
+    ],
 )
-def test_a_summary_may_speak_of_errors(reply):
-    assert kept(reply, "ERROR connection refused (database)") == reply
+@pytest.mark.parametrize("lead", ["", "The job's log is next. "])
+def test_a_tool_call_is_no_summary_in_the_markup_of_any_model(markup, lead):
+    with pytest.raises(RejectedError, match="markup"):
+        kept(lead + markup)
+
+
+@pytest.mark.parametrize(
+    ("source", "reply"),
+    [
+        (CHAT, "Error: connection refused by the database."),
+        (CHAT, "Idle database connections were being dropped, which broke the nightly export; a keepalive fixed it."),
+        (CHAT, "The user reported a broken job, and the assistant repaired it."),
+        (CHAT, "Goal: a scheduled transfer must complete."),
+        (CHAT, "The assistant put a keepalive in <Pool>, so that I/O on idle connections goes on."),
+        (CHAT, 'The assistant said "I added a keepalive" about the export.'),
+        (CHAT, "夜间的 export 任务因 connection refused 中断，加上保活之后恢复正常。"),
+        (CHINESE_CHAT, "西湖边的湖畔居订好了，有早餐，提前一天能免费取消。"),
+        (CHINESE_CHAT, "用户想找住处，助手办妥了预订。"),
+        (CHINESE_CHAT, "The assistant booked a lakeside hotel for the user."),
+    ],
+)
+def test_a_summary_may_paraphrase_translate_quote_and_speak_of_errors(source, reply):
+    assert kept(reply, source) == reply
+
+
+@pytest.mark.parametrize(
+    ("template", "reply"),
+    [
+        ("Write in the first person.", "I added a keepalive, and the export now finishes."),
+        ("Answer in JSON.", '{"done": "added a keepalive, and the export now finishes"}'),
+        ("Put each fact in <fact></fact>.", "<fact>The database closes idle connections.</fact>"),
+    ],
+)
+def test_a_users_prompt_may_ask_for_another_form(template, reply):
+    assert kept(reply, template=template) == reply
+    with pytest.raises(RejectedError):
+        kept(reply)
+
+
+def test_words_that_are_strewn_over_a_long_source_do_not_ground_a_reply():
+    reply = "The upstream server reset the connection before the headers."
+    filler = [" ".join(f"item{n}x{k}" for k in range(60)) for n in range(5)]
+    words = ["upstream", "server", "reset", "connection", "headers"]
+    with pytest.raises(RejectedError, match="not about its source"):
+        kept(reply, " ".join(f"{word} {more}" for word, more in zip(words, filler, strict=True)))
+    assert kept(reply, " ".join(words + filler)) == reply
 
 
 def test_the_cap_cuts_at_the_end_of_a_sentence():
-    assert kept(f"{SAFE} Then there is much more to be said about it.", tokens=9) == SAFE
-    assert kept("工作还在继续。后面还有很多很多的话没有说完。", tokens=9) == "工作还在继续。"
+    assert kept(f"{SAFE} Then there is much more to be said about it.", f"{SAFE} Much more is said.", tokens=9) == SAFE
+    chinese = "工作还在继续。后面还有很多很多的话没有说完。"
+    assert kept(chinese, chinese, tokens=9) == "工作还在继续。"
     assert kept(f"{SAFE} And the", cut_short=True) == SAFE
 
 
 def test_a_heading_outlives_its_first_sentence():
-    assert kept("Finished: order 77 was sent. The refund was paid.") == "Finished: The refund was paid."
+    assert kept("Finished: order 77 was sent. The refund was paid.", "refund paid") == "Finished: The refund was paid."
 
 
 PIECES = [

@@ -32,7 +32,7 @@ FAULTS = {
     "only thinking": ("<think>The user wants scenes.</think>", "only thinking"),
     "refusal": ("I'm sorry, but I can't help with that.", "refusal"),
     "error text": ("Error: upstream connect failure", "error message"),
-    "continuation": ("User: And another scene?\nAssistant: The violin stands.", "continues"),
+    "continuation": ("User: And another scene?\nAssistant: The violin stands.", "more of the transcript"),
     "invented": ("The order is ORD-88213.", "not in the source"),
 }
 

@@ -1,7 +1,8 @@
 """Summaries and digests by a small model: checked, written ahead of need, and never a way for a request to fail.
 
 `schedule` decides when to write and when to wait, `worker` runs a job off the request's path, and `writer` is the job:
-it turns rounds into prompts (`transcript`, `prompts`), asks a model (`clients`) and judges the reply (`checks`).
+it turns rounds into prompts (`transcript`, `prompts`), asks a model (`clients`) and judges the reply (`checks`,
+with `form` and `grounding`).
 """
 
 from ctxfold.models.summarizer.schedule import Summarizer

@@ -1,72 +1,37 @@
 """Judging a reply before it may stand in a request.
 
-A reply that is no summary at all is rejected. Of any other, the sentences go that state a value which is not in the
-source. That a sentence is true cannot be checked: the pins and the ledger are the safety net for that.
+A reply is rejected if it is no summary by its form, or is about something else than its source. Of any other, the
+sentences go that state a value which is not in the source. That a sentence is true cannot be checked, which is why a
+summary is marked as a model's and stands beside the user's own words.
 """
 
 from __future__ import annotations
 
 import re
-import unicodedata
 
 from ctxfold.errors import ModelError
-from ctxfold.models.summarizer import numbers
+from ctxfold.models.summarizer import form
 from ctxfold.models.summarizer.clients import Reply
+from ctxfold.models.summarizer.grounding import Source
 from ctxfold.text.sentences import sentence_spans, sentences, whole_sentences, without_sentences
 from ctxfold.text.tokens import MOST_CHARACTERS_PER_TOKEN, Tokenizer, encodable
-from ctxfold.text.values import Kind, Value, find_values
-from ctxfold.text.words import terms
 
-LEAST_GROUNDED_ERROR = 0.8  # the share of an error's words that the source must have, for it to be the source's own
 LEAST_ECHO_CHARACTERS = 12  # a shorter sentence may stand in the prompt by chance
 READ_CAPS = 2  # how many times its cap is read of a reply that runs on
 
 _THINKING_TAG = r"(?:think(?:ing)?|thought|reasoning|analysis)"
 _THOUGHT = re.compile(rf"\A.*</{_THINKING_TAG}>", re.DOTALL | re.IGNORECASE)
 _UNFINISHED_THOUGHT = re.compile(rf"<{_THINKING_TAG}>.*", re.DOTALL | re.IGNORECASE)
-_WRAPPING = re.compile(r"^```\w*$|</?(?:(?:previous_|updated_)?summary|notes|digest)>|\*\*|\x00", re.MULTILINE)
+_WRAPPING = re.compile(r"</?(?:(?:previous_|updated_)?summary|notes|digest)>|\*\*|\x00")
+_FENCED = re.compile(r"```(?:text|txt|plaintext|markdown|md)?\n(.*?)(?:```)?", re.DOTALL)
+# A first line that only announces the summary, such as "Sure! Here is the summary:".
 _PREAMBLE = re.compile(
-    r"\A(?:(?:sure|certainly|okay|ok|好的)[,.!，。！] ?)?(?:here(?: is|'s| are)|below is|以下是|下面是)"
-    r"[^\n:：]{0,60}(?:summary|notes|digest|摘要|记录|总结)[^\n:：]{0,40}[:：]",
+    r"\A[^\n:：]{0,80}(?:summary|notes|digest|摘要|记录|总结)[^\n:：]{0,40}[:：](?=\n)"
+    r"|\A[^\n:：]{0,12}(?:here is|here's|here are|以下是|下面是)[^\n:：]{0,60}[:：]",
     re.IGNORECASE,
 )
-_REFUSAL = re.compile(
-    r"(?:sorry|unfortunately|apologies), (?:but )?I\b|I(?:'m| am) (?:\w+ )?(?:sorry|afraid|unable|not able)|I apologi"
-    r"|I (?:can ?not|can't|won't|will not|must decline|do not (?:see|have)|don't (?:see|have))|as an? (?:AI|language)"
-    r"|(?:很|非常|十分)?(?:抱歉|对不起)|(?:你好，)?我(?:无法|不能|没有?办法)"
-    r"|作为(?:一个|一名)? ?(?:AI|人工智能|语言模型)",
-    re.IGNORECASE,
-)
-_ERROR = re.compile(
-    r"\W{0,3}(?:[\w.]{0,40}(?:error|exception)(?: code)?\W{0,2}[:：\]]|(?:API |HTTP )?error \d{3}\b|HTTP[ /]\d"
-    r"|[45]\d\d:? (?-i:[A-Z])|traceback \(|!doctype|html\b|type\": ?\"error|an? (?:\w+ )?error (?:has )?occurred"
-    r"|internal server error|bad gateway|service (?:temporarily )?unavailable|too many requests"
-    r"|rate limit (?:exceeded|reached)"
-    r"|request (?:failed|timed out)|(?:invalid|incorrect) api key|you exceeded|the (?:server|model) is \w* ?overloaded"
-    r"|this model's maximum|(?:错误|异常)[:：]|(?:请求|调用)(?:失败|超时|过于频繁)"
-    r"|(?:服务器?|系统)(?:繁忙|错误|异常)|余额不足)",
-    re.IGNORECASE,
-)
-_TURN = re.compile(
-    r"^\[?(?:user|human|assistant|ai|用户|助手)(?:\]|[:：])|</?(?:user|assistant|call|result|transcript)>"
-    r"|<\|im_start\|>|<tool_call>|<function[_=]",
-    re.IGNORECASE | re.MULTILINE,
-)
-_CHATTING = re.compile(
-    r"(?:sure|certainly|of course|okay|ok|great|absolutely|yes|no problem|hello|hi|thanks)[,.!]|thank you|let me\b"
-    r"|let's\b|(?:(?:now|next),? )?I(?:'ll| will|'d be| can help| need to)\b|you're (?:welcome|right)"
-    r"|(?:好的|当然|没问题|收到|明白了?|你好|您好)[，。！]|让我|(?:接下来|现在)?，?我(?:来|将|会|先|这就)",
-    re.IGNORECASE,
-)
-_OFFER = re.compile(
-    r"let me know|would you like|do you want me|(?:can|may|shall) I help|I hope this"
-    r"|如(?:果您?|有)?需要?.{0,20}请告诉我|需要我.{0,30}吗",
-    re.IGNORECASE,
-)
+_HEADING = re.compile(r"^[-#* ]*([^\W\d_]{2,12})[:：]", re.MULTILINE)
 _LIST_MARK = re.compile(r"\A\s*(?:\d\d?(?:[.)](?=\s)|、)|[(（]\d\d?[)）])")
-_QUANTITY = re.compile(r"\d[\d.,]*(?:-\d[\d.,]*)?-?[a-z]{0,7}")  # 250ms, 10-15
-_ALTERNATIVES = re.compile(r"(?!(?:src|lib|tests?|docs|app|bin|etc|usr|var)/)([a-z]+/)[a-z/]+")  # read/write
-_GOES_ON = re.compile(r"[a-z0-9_]|[./-][0-9]")
 
 
 class RejectedError(ModelError):
@@ -77,8 +42,12 @@ def checked(reply: Reply, source: str, template: str, tokens: int, tokenizer: To
     """The part of the reply that may be used, and whether that is less than the model wrote."""
     written = _unwrapped(reply)
     text = written[: tokens * MOST_CHARACTERS_PER_TOKEN * READ_CAPS]
-    grounds = _Source(source)
-    _reject_if_no_summary(text, grounds)
+    grounds = Source(source)
+    if form.is_markup(text, source, template):
+        raise RejectedError("it is markup and not prose: a tool call, an error page or more of the transcript")
+    wants_third_person = "first person" not in template.lower() and "第一人称" not in template  # a user's may not
+    if wants_third_person and form.is_a_turn(sentences(text)):
+        raise RejectedError("it speaks as I or to you, like a refusal or a continuation of the chat")
     if (reply.cut_short or text != written) and text[-1] not in ".!?。！？":
         text = text[: max(start for start, _ in sentence_spans(text))]
     seen: set[str] = set()
@@ -88,11 +57,16 @@ def checked(reply: Reply, source: str, template: str, tokens: int, tokenizer: To
         repeats = said in seen
         seen.add(said)
         echoes = len(said) >= LEAST_ECHO_CHARACTERS and said in template
-        return repeats or echoes or bool(_OFFER.search(said)) or not grounds.supports(said)
+        is_in_person = wants_third_person and form.speaks_in_person(said)
+        return repeats or echoes or is_in_person or not grounds.has_values_of(said)
 
     supported = without_sentences(text, goes)
     if text and not _says_something(supported):
         raise RejectedError("every sentence repeats the prompt or holds a value that is not in the source")
+    # No error message or refusal is written under the headings that the prompt asks for.
+    has_headings = not set(_HEADING.findall(text)).isdisjoint(_HEADING.findall(template))
+    if text and not (has_headings or grounds.is_subject_of(_HEADING.sub("", supported))):
+        raise RejectedError("it is not about its source, like an error message or a refusal")
     kept = whole_sentences(supported, tokens, tokenizer)
     if not _says_something(kept):
         raise RejectedError(f"no sentence of it ends within {tokens} tokens")
@@ -106,69 +80,14 @@ def _unwrapped(reply: Reply) -> str:
     if not text.strip() and (reply.text.strip() or reply.cut_short):
         raise RejectedError("it holds only thinking")
     text = _PREAMBLE.sub("", _WRAPPING.sub("", text).strip()).strip()
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1].strip()
     if not _says_something(text):
         raise RejectedError("it is empty")
     return text
 
 
 def _says_something(text: str) -> bool:
-    """More than headings and punctuation."""
+    """Whether it has more than headings and punctuation."""
     lines = (line.strip() for line in text.splitlines())
     return any(re.search(r"\w", line) and not line.startswith("#") and line[-1] not in ":：" for line in lines)
-
-
-def _reject_if_no_summary(text: str, source: _Source) -> None:
-    opening = text[:300].replace("’", "'")
-    if _REFUSAL.match(opening):
-        raise RejectedError("it is a refusal")
-    if _ERROR.match(opening) and not source.has_words_of(sentences(opening)[0]):
-        raise RejectedError("it is an error message")
-    if _CHATTING.match(opening) or _TURN.search(text):
-        raise RejectedError("it continues the transcript")
-
-
-class _Source:
-    def __init__(self, text: str) -> None:
-        self._text = _plain(text)
-        self._numbers = numbers.known(self._text)
-
-    def has_words_of(self, sentence: str) -> bool:
-        words = set(terms(sentence))
-        return len(words & set(terms(self._text))) >= LEAST_GROUNDED_ERROR * len(words)
-
-    def supports(self, sentence: str) -> bool:
-        """Ids, paths and URLs must be there letter for letter, and numbers by their value."""
-        sentence = unicodedata.normalize("NFKC", sentence)
-        rest = _plain(sentence)
-        for name in (_plain(value.text) for value in find_values(sentence) if _is_literal(value)):
-            if self._has(name.removeprefix("./").rstrip("/")) or self._has(re.sub(r"\A[#v](?=\d)", "", name)):
-                rest = rest.replace(name, " ")
-            elif not self._is_prose(name):
-                return False
-        return all(not values.isdisjoint(self._numbers) for values in numbers.stated(rest))
-
-    def _is_prose(self, name: str) -> bool:
-        """Whether it only looks like an id or a path."""
-        if words := _ALTERNATIVES.fullmatch(name):
-            return words[1] not in self._text  # else the source knows its first word as a folder
-        return _QUANTITY.fullmatch(name) is not None and name.count(".") < 2
-
-    def _has(self, name: str) -> bool:
-        """INC-229 is not in INC-2291."""
-        start = -1
-        while (start := self._text.find(name, start + 1)) >= 0:
-            before = self._text[max(start - 2, 0) : start]
-            is_inside = re.search(r"(?<!\\)[a-uw-z0-9_]\Z", before) and name[:1].isalnum()
-            if not is_inside and not _GOES_ON.match(self._text, start + len(name)):
-                return True
-        return False
-
-
-def _is_literal(value: Value) -> bool:
-    """A name that is told by its capitals alone is more often a product than an identifier."""
-    return value.kind in (Kind.PATH, Kind.ID) or (value.kind is Kind.NAME and not value.text.replace("-", "").isalpha())
-
-
-def _plain(text: str) -> str:
-    """JSON doubles the backslashes of a path."""
-    return unicodedata.normalize("NFKC", text).lower().replace("\\\\", "\\")

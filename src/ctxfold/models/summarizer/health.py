@@ -31,4 +31,4 @@ class Health:
 
     @property
     def notice(self) -> str:
-        return f"the summarizer is paused, so extracts stand in. Its last failure: {self._reason}"
+        return f"the summarizer is paused, so quotations stand in. Its last failure: {self._reason}"

@@ -178,7 +178,7 @@ class Writer:
         self._count(rejected=is_rejection)
         self.health.failed(reason, error.retry_after if isinstance(error, RefusedError) else None)
         verdict = f"the summarizer's {what} was rejected" if is_rejection else f"the summarizer failed on a {what}"
-        self._problems.append(f"{verdict}, so extracts stand in: {reason}")
+        self._problems.append(f"{verdict}, so quotations stand in: {reason}")
 
     def _count(self, **amounts: float) -> None:
         self._spent.append(amounts)
