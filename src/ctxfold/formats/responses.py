@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
+from ctxfold.formats.catalog import claude_version
 from ctxfold.formats.common import CALL_TOKENS, MESSAGE_TOKENS, CommonFormat, call_key, tool_key
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.responses_calls import (
@@ -44,6 +45,15 @@ def _needed_by(item: Json) -> tuple[str, ...]:
     program = call_id_of(item) if item.get("type") == "program_output" else caller_of(item)
     server = item.get("server_label") if item.get("type") == "mcp_call" else None
     return (call_key(program),) * bool(program) + (tool_key(server),) * bool(server)
+
+
+def claude_of(item: Json) -> str | None:
+    """The Claude model whose thinking a reasoning item holds, as the OpenAI Agents SDK records it."""
+    data = item.get("provider_data")
+    if item.get("type") != "reasoning" or not isinstance(data, dict):
+        return None
+    model = str(data.get("model") or ("claude" if data.get("thinking_blocks") else ""))
+    return model if claude_version(model.lower()) else None
 
 
 class Responses(CommonFormat):
@@ -125,8 +135,8 @@ class Responses(CommonFormat):
         return with_output(raw, texts[0]) if 0 in texts and family and family.arguments else raw
 
     def without_thinking(self, raw: Json) -> Json | None:
-        """Reasoning here is bound to the item after it, not to its prefix, and must stay as long as that item does."""
-        return raw
+        """OpenAI's reasoning is bound to the item after it, not to its prefix, and must stay as long as that does."""
+        return None if claude_of(raw) else raw
 
     def marks_compaction(self, raw: Json) -> bool:
         return raw.get("type") == "compaction" or super().marks_compaction(raw)

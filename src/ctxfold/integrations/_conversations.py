@@ -16,6 +16,7 @@ from ctxfold.core import ConversationCache, FitRequest, Fitted, OpenConversation
 from ctxfold.errors import ConfigError
 from ctxfold.formats import digest
 from ctxfold.formats.catalog import model_facts
+from ctxfold.formats.responses import claude_of
 from ctxfold.history import Json
 from ctxfold.settings import FormatName, Settings
 from ctxfold.stores import open_store
@@ -79,6 +80,8 @@ class AgentConversation:
         model, bound = self._settings.model or request.model, self._settings.bound_thinking
         if bound is None and request.format == "openai":  # adapters write Claude's messages in this format too
             bound = model_facts(model, "anthropic").bound_thinking
+        elif bound is None and (claude := next(filter(None, map(claude_of, reversed(request.messages))), None)):
+            bound = model_facts(claude, "anthropic").bound_thinking
         return replace(self._settings, model=model, format=request.format, bound_thinking=bound)
 
 

@@ -76,9 +76,10 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         conversation, fitted = self._conversations.send(request)
 
         def learn(response: ModelResponse[Any]) -> None:
-            for reply in response.result:
-                if isinstance(reply, AIMessage) and reply.usage_metadata and not _used_server_tools(reply):
-                    conversation.learn(request, reply.usage_metadata["input_tokens"])
+            # An inner middleware may call the model in a loop. Only the first reply is to the request that we counted.
+            reply = next((message for message in response.result if isinstance(message, AIMessage)), None)
+            if reply and reply.usage_metadata and not _used_server_tools(reply):
+                conversation.learn(request, reply.usage_metadata["input_tokens"])
 
         return call.override(messages=restore(transcript, fitted)), learn
 
@@ -115,5 +116,5 @@ def _definitions(call: ModelRequest[Any]) -> list[Json]:
 
 
 def _used_server_tools(reply: AIMessage) -> bool:
-    """Then its usage also counts what those tools read."""
+    """Whether the provider ran tools for this reply, whose usage then also counts what those read."""
     return any(block["type"] == "server_tool_call" for block in reply.content_blocks)

@@ -43,8 +43,8 @@ from ctxfold.integrations._transcript import as_json
 
 __all__ = ["FoldFilter"]
 
-# What these read is added to the usage of the reply.
-_SERVER_CALLS = ("web_search_call", "file_search_call", "code_interpreter_call", "mcp_call", "image_generation_call")
+# The calls that the agent runs itself. Any other ran inside the reply, whose usage then sums several passes.
+_CLIENT_CALLS = ("function_call", "custom_tool_call", "computer_call", "local_shell_call", "apply_patch_call")
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,9 @@ class _Call:
 
 
 @dataclass(frozen=True)
-class _Unbilled:
+class _AwaitingUsage:
+    """A request that was sent, whose usage its run will have by the next call."""
+
     request: Request
     usage: Usage  # of its run
     requests_before: int
@@ -66,7 +68,7 @@ class _Unbilled:
 
 _current_call: ContextVar[_Call | None] = ContextVar("ctxfold_call", default=None)
 _run_of_span: weakref.WeakKeyDictionary[object, RunContextWrapper[Any]] = weakref.WeakKeyDictionary()
-_last_call: weakref.WeakKeyDictionary[AgentConversation, _Unbilled] = weakref.WeakKeyDictionary()
+_last_call: weakref.WeakKeyDictionary[AgentConversation, _AwaitingUsage] = weakref.WeakKeyDictionary()
 
 
 class FoldFilter(Adapter):
@@ -111,7 +113,7 @@ class FoldFilter(Adapter):
 
     def _fit(self, request: Request, usage: Usage) -> list[Json]:
         conversation, fitted = self._conversations.send(request, partial(_learn, request))
-        _last_call[conversation] = _Unbilled(request, usage, len(usage.request_usage_entries))
+        _last_call[conversation] = _AwaitingUsage(request, usage, len(usage.request_usage_entries))
         return fitted
 
 
@@ -130,13 +132,21 @@ async def _recall(context: ToolContext[Any], arguments: str) -> str:
 
 
 def _learn(request: Request, conversation: AgentConversation) -> None:
-    """From the call before this one, whose usage has come in since."""
+    """Learns from the usage of the call before this one, if that is the only request that its run has made since."""
     if (last := _last_call.get(conversation)) is None:
         return
-    since = request.messages[len(last.request.messages) :]
-    entries = last.usage.request_usage_entries[last.requests_before :]
-    if entries and not any(item.get("type") in _SERVER_CALLS for item in since):
-        conversation.learn(last.request, entries[0].input_tokens)
+    # Agents that run as tools add their requests to the same run, in no fixed order. A failed try adds an empty one.
+    sizes = [entry.input_tokens for entry in last.usage.request_usage_entries[last.requests_before :]]
+    reported = [size for size in sizes if size]
+    if len(reported) == 1 and not any(map(_ran_on_server, request.messages[len(last.request.messages) :])):
+        conversation.learn(last.request, reported[0])
+
+
+def _ran_on_server(item: Json) -> bool:
+    kind = str(item.get("type"))
+    if kind == "shell_call":
+        return bool((item.get("environment") or {}).get("type", "local") != "local")
+    return kind in ("program", "compaction") or (kind.endswith("_call") and kind not in _CLIENT_CALLS)
 
 
 async def _definitions(agent: Agent[Any], run: RunContextWrapper[Any]) -> list[Json]:

@@ -12,7 +12,7 @@ from ctxfold.errors import missing_extra
 try:
     from pydantic_ai import FunctionToolset, RunContext, Tool
     from pydantic_ai.capabilities import AbstractCapability
-    from pydantic_ai.messages import ModelMessage, ModelResponse, NativeToolCallPart
+    from pydantic_ai.messages import CompactionPart, ModelMessage, ModelResponse, NativeToolCallPart
     from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 except ImportError as error:
     raise missing_extra("pydantic-ai", "FoldCapability") from error
@@ -63,8 +63,7 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        # With a provider's own tools, the usage also counts what those read.
-        if self._last and not any(isinstance(part, NativeToolCallPart) for part in response.parts):
+        if self._last and not _sums_several_passes(response):
             conversation, request = self._last
             await asyncio.to_thread(conversation.learn, request, response.usage.input_tokens)
         return response
@@ -93,6 +92,12 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
         asking = max(place for place, message in enumerate(ctx.messages) if isinstance(message, ModelResponse))
         request = Request(ctx.conversation_id or None, History(ctx.messages[:asking]).transcript.messages)
         return self._conversations.recall(request, arguments, as_sent=False)
+
+
+def _sums_several_passes(response: ModelResponse) -> bool:
+    """Whether its usage covers more than our request: the provider's own tools or compaction, or a failed attempt."""
+    on_server = any(isinstance(part, NativeToolCallPart | CompactionPart) for part in response.parts)
+    return on_server or bool(response.failed_attempts or response.usage.details.get("compaction_iterations"))
 
 
 def _definitions(parameters: ModelRequestParameters) -> list[Json]:
