@@ -86,13 +86,16 @@ class Intake:
     def leaves_the_line(self) -> bool:
         return any(isinstance(record, Moved) for record in self.records)
 
-    def history(self, mirror: Mirror, *, compacted: bool) -> None:
+    def history(self, mirror: Mirror, *, compacted: bool, from_root: bool = False) -> None:
+        """With `from_root`, the history is never taken for the end of a longer one."""
         log = self.log
         if mirror.opening != log.opening:
             self._open(mirror.opening)
         start, shared = align(mirror.digests, log.digests, log.dropped, marked=False)
         if start + shared < len(log.line) and self._marks_compaction(mirror, shared, compacted):
             start, shared = align(mirror.digests, log.digests, log.dropped, marked=True)
+        if from_root and start:
+            start, shared = 0, next(differences(mirror.digests, log.digests), min(len(mirror.digests), len(log.line)))
         depth = start + shared
         parent = log.line[depth - 1] if depth else 0
         revisited: list[int] = []  # an abandoned branch that the client has gone back to

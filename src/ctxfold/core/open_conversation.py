@@ -37,7 +37,7 @@ from ctxfold.formats.catalog import input_tokens
 from ctxfold.formats.reader import reader_for
 from ctxfold.history import Entry, Json, refs
 from ctxfold.history.log import Log
-from ctxfold.history.records import Calibrated, Moved, Record
+from ctxfold.history.records import Calibrated, Record
 from ctxfold.report import Report, Result
 from ctxfold.settings import Settings
 from ctxfold.stores.base import DeletedError, Store
@@ -262,11 +262,8 @@ class OpenConversation:
         """Adds the request's new messages and documents to the log, and any summaries that have been finished."""
         mirror = None if request.messages is None else self._mirror
         intake, documents = self._intake(request, mirror)
-        if request.self_contained:
-            if _continues_dropped_messages(intake):
-                self._journal.write([Moved(last=0)])  # with the line empty, a history is read from the root
-                intake, documents = self._intake(request, mirror)
-        elif mirror and intake.leaves_the_line and (whole := self._whole_history(request, mirror, documents)):
+        may_restore = intake.leaves_the_line and not request.self_contained
+        if mirror and may_restore and (whole := self._whole_history(request, mirror, documents)):
             mirror = whole
             intake, documents = self._intake(request, mirror)
         self._write_intake(intake)
@@ -333,7 +330,7 @@ class OpenConversation:
         """The records that the request would add, and the numbers of its documents."""
         intake = Intake(self._journal.log, self._settings_for(request).format, datetime.now(UTC))
         if mirror:
-            intake.history(mirror, compacted=request.compacted)
+            intake.history(mirror, compacted=request.compacted, from_root=request.self_contained)
         return intake, [] if request.documents is None else intake.documents(request.documents)
 
     def _whole_history(self, request: FitRequest, mirror: Mirror, documents: Sequence[int]) -> Mirror | None:
@@ -416,12 +413,6 @@ def _summarizer_for(settings: Settings) -> Summarizer | None:
     from ctxfold.models.summarizer import Summarizer  # it imports asyncio, which is slow to load
 
     return Summarizer(settings)
-
-
-def _continues_dropped_messages(intake: Intake) -> bool:
-    """Whether the history was taken for the end of a longer one."""
-    moves = [record for record in intake.records if isinstance(record, Moved)]
-    return bool(moves[-1].dropped if moves else intake.log.dropped)
 
 
 def _about_usage(usage: Any) -> list[str]:
