@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import ctxfold
-from ctxfold.replay.billing import Prices, Rates, Terms, Till
+from ctxfold.replay.billing import CostMeter, Prices, Rates, Terms
 from tests.agent_logs.entries import claude, text
 from tests.chats import prose, small_talk, system, tool_rounds, user
 from tests.cli.running import refusal
@@ -22,7 +22,7 @@ def size(messages, **more):
 
 
 def test_a_run_worked_out_on_paper():
-    till = Till(Prices((Rates(3, 0.3, 3.75), Rates(6, 0.6, 7.5, above=200_000)), "flags"), Terms())
+    meter = CostMeter(Prices((Rates(3, 0.3, 3.75), Rates(6, 0.6, 7.5, above=200_000)), "flags"), Terms())
     run = [
         # tokens, shared with the request before, minute, read from the cache, dollars
         (1000, 0, 0, 0, 0.003),  # too short to cache: 1000 at 3
@@ -34,7 +34,7 @@ def test_a_run_worked_out_on_paper():
         (202_000, 2000, 15, 2000, 1.5012),  # all at the higher prices: 2000 at 0.6 and 200,000 at 7.5
     ]
     for tokens, shared, minute, cached, dollars in run:
-        assert till.bill(tokens, shared, NOON + timedelta(minutes=minute)) == (cached, approx(dollars))
+        assert meter.bill(tokens, shared, NOON + timedelta(minutes=minute)) == (cached, approx(dollars))
 
 
 def test_the_full_history_writes_each_token_once_and_reads_it_ever_after():

@@ -90,7 +90,7 @@ def command(
 
 
 def _access_token(file: Path | None) -> str | None:
-    """There is no flag for the token itself, which would show in the list of processes."""
+    """Reads the token from the file or the variable. As a flag, it would show in the list of processes."""
     token = (file.read_text("utf-8-sig", "replace") if file else os.environ.get(TOKEN_VARIABLE, "")).strip()
     if (file or token) and not re.fullmatch(r"[!-~]+", token):
         raise ConfigError(f"{file or TOKEN_VARIABLE} must hold one token, of ASCII letters, digits and punctuation")

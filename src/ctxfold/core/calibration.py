@@ -4,14 +4,14 @@ from __future__ import annotations
 
 # A smaller request is mostly the provider's framing, and says little about its tokenizer.
 LEAST_TOKENS = 50
-# Outside these the usage is of another request, or leaves out what the server had cached.
+# Outside these bounds, the usage is of another request, or leaves out what the server had cached.
 LEAST_RATIO, MOST_RATIO = 0.6, 4.0
-# The next request is other text than the last.
+# Added to the measured ratio, since the next request has other text. More wastes budget; less risks an overflow.
 SAFETY = 1.02
 
 
 def learned_ratio(current: float | None, reported: int, counted: int) -> float | None:
-    """None if there is nothing to learn. It rises at once and falls by halves, since too low a count overflows."""
+    """The new ratio, or None if it stays. It rises at once and falls by halves, since too low a count overflows."""
     if counted < LEAST_TOKENS or not LEAST_RATIO * counted <= reported <= MOST_RATIO * counted:
         return None
     measured = reported / counted * SAFETY

@@ -100,7 +100,7 @@ class RecallTool:
         )
 
     def _pages(self, text: str) -> Iterator[tuple[int, int]]:
-        """Pages end at a line's end where one is near. A size is guessed and then checked: a bisection is slow."""
+        """The span of each page, ending with a line if one is near. Guessing a size is faster than bisection."""
         start, length = 0, self._room * 4
         while True:
             length = min(length * 2, self._room * MOST_CHARACTERS_PER_TOKEN)

@@ -132,6 +132,6 @@ def _content(parts: list[Any], source: AnyMessage | None) -> str | list[Any]:
 
 
 def _text_block(new: NewText) -> Json:
-    """Citations point into the text that was replaced."""
+    """The new text without the old one's citations, which point into what was replaced."""
     old = blocks.without(new.replaces, "citations", "annotations") if isinstance(new.replaces, dict) else {}
     return old | blocks.text_block(new.text) | new.marker

@@ -79,7 +79,7 @@ class _NamespaceTools:
         return answer.encode(errors="backslashreplace").decode()  # the SDK cannot write a lone surrogate
 
     def _require(self, id: str) -> None:
-        if not any(listing.id == id for listing in self._store.conversations(self._settings.namespace)):
+        if self._store.listing(self._settings.namespace, id) is None:
             raise StoreError(f"there is no conversation {id[:100]!r}")
 
 
@@ -123,7 +123,7 @@ def build_server(store: Store, settings: Settings, id: str | None, *, allow_pin:
 
 @contextmanager
 def _as_tool_error() -> Iterator[None]:
-    """The SDK hides the message of any other error from the client."""
+    """Raises our errors as ToolError, since the SDK hides the message of any other from the client."""
     try:
         yield
     except CtxfoldError as error:

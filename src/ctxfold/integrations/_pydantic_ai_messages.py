@@ -159,7 +159,7 @@ def _response(sent: Sent, parts: list[Any], source: pai.ModelResponse | None) ->
 
 
 def _text_part(new: NewText) -> pai.TextPart:
-    """Citations point into the text that was replaced."""
+    """The new text without the old one's citations, which point into what was replaced."""
     return replace(new.replaces or pai.TextPart(""), content=new.text, citations=None)
 
 

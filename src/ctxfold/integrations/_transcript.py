@@ -78,7 +78,7 @@ def call_piece(source: Any, call_id: str | None, name: str | None, arguments: An
 
 
 def thought_piece(source: Any, value: Any, *, by_claude: bool) -> Piece:
-    """Only Claude's thinking is signed for its prefix. Others refuse a request from which theirs is missing."""
+    """Thinking, in a field that a fold removes only if it is Claude's. Other providers demand theirs back."""
     return Piece(source, {"thought": value}, "thinking_blocks" if by_claude else "reasoning_details")
 
 
@@ -149,7 +149,7 @@ class Transcript:
         return parts
 
     def _reply(self, wire: Json, origin: _Origin, *, same: bool, unsigned: bool) -> list[Any]:
-        """In the order in which the model wrote it, which the chat format does not keep."""
+        """The parts of a reply in the order in which the model wrote them, which the chat format does not keep."""
         sent = [] if same else self._parts(wire)
         staying = {id(part) for part in sent}
         new = [part for part in sent if isinstance(part, NewText)]

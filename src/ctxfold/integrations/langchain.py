@@ -96,7 +96,7 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
 
 
 def _conversation_id(run: ExecutionInfo | None, state: Mapping[str, Any]) -> str | None:
-    """An agent inside a graph or a tool inherits the thread, but its history may be its own."""
+    """The thread's id, extended for an agent inside a graph or a tool, which has a history of its own."""
     if run is None or run.thread_id in (None, ""):
         return None
     *outer, _ = (step.partition(":")[0] for step in run.checkpoint_ns.split("|"))

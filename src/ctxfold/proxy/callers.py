@@ -68,12 +68,12 @@ def caller_of(request: Request, options: Options, *, has_tools: bool) -> Caller:
 
 
 def _text(headers: Headers, name: str) -> str:
-    """All of its values count, so a caller cannot put its own in the place of one that a gateway appends."""
+    """All values of a header, so that a caller's own cannot take the place of one that a gateway appends."""
     return ", ".join(headers.getlist(name)).encode("latin-1").decode(errors="backslashreplace").strip()
 
 
 def _credentials(request: Request) -> list[str]:
-    """One key is one owner, whichever header the API wants it in."""
+    """The caller's keys, without the names of their headers: one key is one owner in every API."""
     fields = (*request.headers.items(), *request.query_params.multi_items())
     return _keys(value for name, value in fields if _CREDENTIAL.search(name.lower()) and name != "proxy-authorization")
 

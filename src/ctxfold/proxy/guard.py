@@ -37,7 +37,7 @@ def is_loopback(host: str) -> bool:
 
 
 def refuse_browsers(headers: Headers, options: Options) -> None:
-    """A page can make a browser send a request here, but cannot keep it from saying so."""
+    """Refuses requests from web pages, by the headers that a browser adds and a page cannot remove."""
     origin = headers.get("origin")
     if origin is None:
         if headers.get("sec-fetch-site", "none") != "none":  # an image or a script, which has no Origin
@@ -62,7 +62,7 @@ def require_token(given: str, options: Options) -> None:
 
 
 def require_json(headers: Headers) -> None:
-    """A form can post any other type without the browser's asking first."""
+    """Refuses other content types, which a web form can post without a CORS preflight."""
     if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise RefusalError(415, "the header Content-Type must be application/json")
 
@@ -82,7 +82,7 @@ def _unzstd(body: bytes, size: int) -> bytes:
     return zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True).read(size)
 
 
-# Each gives at most so many bytes.
+# Each stops after `size` bytes, so that a small body cannot fill the memory.
 _DECODERS: dict[str, Callable[[bytes, int], bytes]] = {
     "identity": lambda body, size: body,
     "gzip": lambda body, size: gzip.GzipFile(fileobj=io.BytesIO(body)).read(size),

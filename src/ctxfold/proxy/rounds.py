@@ -19,7 +19,7 @@ _QUOTED_BYTES = 500
 
 
 class UpstreamRounds:
-    """Each method that takes a response returns whether another round follows."""
+    """The calls to the upstream for one request. A method that takes a response says if another follows."""
 
     def __init__(self, exchange: Exchange, turn: Turn) -> None:
         self._exchange, self._turn, self._client = exchange, turn, exchange.client
@@ -149,6 +149,6 @@ class UpstreamRounds:
 
 
 def _error_in(data: Json) -> bytes:
-    """Only the error: a failed response also repeats the instructions, which may say anything."""
+    """The error alone, if any. A failed response also repeats the instructions, which may read like one."""
     error = data.get("error") or wire.as_object(data.get("response")).get("error")
     return wire.dump(error or data) if error or data.get("type") == "error" else b""

@@ -52,7 +52,7 @@ def parse_upstream(text: str) -> httpx.URL:
 
 
 def _transport_to(url: httpx.URL) -> httpx.AsyncHTTPTransport:
-    """A bare transport adds no headers, keeps no cookies and follows no redirects."""
+    """A transport, not a client: it adds no headers, keeps no cookies and follows no redirects."""
     direct = is_loopback(url.host) or urllib.request.proxy_bypass(url.host)
     proxy = None if direct else urllib.request.getproxies().get(url.scheme)
     if proxy and "://" not in proxy:  # as curl and the SDKs read it
@@ -109,7 +109,7 @@ class Upstream:
 
 
 def as_refusal(error: httpx.HTTPError) -> RefusalError:
-    """The error's own text is left out: it may quote a header."""
+    """An upstream failure as our own error. Its text is left out, since it may quote a header."""
     if isinstance(error, httpx.TimeoutException):
         return RefusalError(504, f"the upstream did not answer in time ({type(error).__name__})")
     if isinstance(error, httpx.ConnectError):

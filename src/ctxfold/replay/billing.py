@@ -64,7 +64,7 @@ class Terms:
         return Prices((Rates(price, read, write),), "flags")
 
 
-class Till:
+class CostMeter:
     """Bills a run's requests in order. A request reads the whole messages that it shares with the one before it."""
 
     def __init__(self, prices: Prices, terms: Terms) -> None:

@@ -8,7 +8,7 @@ from itertools import islice, product
 
 from ctxfold.replay.advice import STRATEGIES, Advice, Outcome, advise
 from ctxfold.replay.billing import RELATIVE, Prices, Terms
-from ctxfold.replay.play import Job, Run, play_in_full
+from ctxfold.replay.play import ReplayJob, Run, play_in_full
 from ctxfold.replay.script import Script
 from ctxfold.replay.workers import Progress, play_all
 from ctxfold.settings import Settings, Strategy
@@ -56,7 +56,7 @@ def compare(
     budgets = sorted(set(budgets))
     logs = list(zip(scripts, prices, strict=True))
     jobs = [
-        Job(script, replace(settings, strategy=strategy, budget=budget), rates, terms, with_views)
+        ReplayJob(script, replace(settings, strategy=strategy, budget=budget), rates, terms, with_views)
         for budget, strategy, (script, rates) in product(budgets, folding, logs)
     ]
     runs = iter(play_all(jobs, processes, progress))

@@ -11,7 +11,7 @@ from typing import Any, cast
 from ctxfold.core import FitRequest, OpenConversation
 from ctxfold.errors import BudgetError, InputError
 from ctxfold.history import Json
-from ctxfold.replay.billing import Prices, Terms, Till
+from ctxfold.replay.billing import CostMeter, Prices, Terms
 from ctxfold.replay.needs import Need, out_of_view
 from ctxfold.replay.pieces import Piece, Pieces
 from ctxfold.replay.script import Script, Step
@@ -56,7 +56,7 @@ class Run:
 
 
 @dataclass(frozen=True, slots=True)
-class Job:
+class ReplayJob:
     script: Script
     settings: Settings
     prices: Prices
@@ -64,12 +64,12 @@ class Job:
     with_views: bool  # keep what the page shows of each request
 
 
-def play(job: Job, advance: Callable[[], None]) -> Run:
+def play(job: ReplayJob, advance: Callable[[], None]) -> Run:
     """Fits each step, offline. A `Conversation` would take a store or a summarizer from CTXFOLD_* variables."""
     script = job.script
     offline = replace(job.settings, summarizer=None, embedder=None, store=None, warnings=())
     settings = replace(offline, model=script.model, format=cast(FormatName, script.format))
-    recording, audit = script.recording, _Audit(script, Till(job.prices, job.terms), job.with_views)
+    recording, comparer = script.recording, _RequestComparer(script, CostMeter(job.prices, job.terms), job.with_views)
     requests, report, added = [], None, 0
     request = FitRequest(None, recording.system, recording.tools, copy_messages=False)
     with closing(OpenConversation(open_store(None), "replay", settings, warn=lambda warning: None)) as chat:
@@ -79,11 +79,11 @@ def play(job: Job, advance: Callable[[], None]) -> Run:
                     _add_message(chat, script, index)
                 result = chat.fit(request).result
             except BudgetError as error:
-                requests.append(audit.refused(step, (settings.budget or 0) + error.excess, str(error)))
+                requests.append(comparer.refused(step, (settings.budget or 0) + error.excess, str(error)))
             except InputError as error:
                 raise InputError(f"{script.name}: {error}") from None
             else:
-                requests.append(audit.sent(step, result))
+                requests.append(comparer.sent(step, result))
                 report = result.report
             added = step.end
             advance()
@@ -92,7 +92,7 @@ def play(job: Job, advance: Callable[[], None]) -> Run:
 
 def play_in_full(script: Script, prices: Prices, terms: Terms) -> Run:
     """The reference, with no budget. Each request is the one before it and more, so it is added up and not built."""
-    till, (system, tools) = Till(prices, terms), script.frame
+    meter, (system, tools) = CostMeter(prices, terms), script.frame
     opening = [piece for piece, ref in zip(script.history, script.refs, strict=True) if not ref]
     fixed = {"system": _whole(sum(piece.tokens for piece in (system, *opening))), "tools": _whole(tools.tokens)}
     requests, size, start, before = [], system.tokens + tools.tokens, 0, 0
@@ -100,7 +100,7 @@ def play_in_full(script: Script, prices: Prices, terms: Terms) -> Run:
         added = script.history[start : step.end]
         size += sum(piece.tokens for piece in added)
         tokens = _whole(size)
-        cached, cost = till.bill(tokens, before, step.at)
+        cached, cost = meter.bill(tokens, before, step.at)
         view = View(start, added, [(index, _KEPT) for index in range(start, step.end)])
         layers = fixed | {"hot": tokens - sum(fixed.values())}
         requests.append(Request(tokens, cached, cost, history_tokens=tokens, layers=layers, view=view))
@@ -109,7 +109,7 @@ def play_in_full(script: Script, prices: Prices, terms: Terms) -> Run:
 
 
 def _whole(tokens: float) -> int:
-    """Rounded as a report does it."""
+    """Rounds up, as a report does."""
     return math.ceil(tokens - 1e-6)
 
 
@@ -120,12 +120,12 @@ def _add_message(chat: OpenConversation, script: Script, index: int) -> None:
         chat.append(script.recording.messages[index], script.recording.time(index))
 
 
-class _Audit:
-    """Sets each request against the one before it, for its cost, and against its reply, for its misses."""
+class _RequestComparer:
+    """Compares each request with the one before it, for its cost, and with its reply, for what it missed."""
 
-    def __init__(self, script: Script, till: Till, with_views: bool) -> None:
+    def __init__(self, script: Script, meter: CostMeter, with_views: bool) -> None:
         self._script = script
-        self._till = till
+        self._meter = meter
         self._reader = Pieces(script.format, script.model, script.history)
         self._with_views = with_views
         self._messages: list[Json] = []
@@ -139,7 +139,7 @@ class _Audit:
         pieces = self._pieces[:equal] + [self._reader.of(message) for message in result.messages[equal:]]
         shared = _shared(self._pieces, pieces)
         unchanged = self._tokens - round(sum(piece.tokens for piece in self._pieces[shared:]))
-        cached, cost = self._till.bill(report.tokens_after, max(0, min(unchanged, report.tokens_after)), step.at)
+        cached, cost = self._meter.bill(report.tokens_after, max(0, min(unchanged, report.tokens_after)), step.at)
         view = View(shared, pieces[shared:], self._new_fates(step, report, pieces)) if self._with_views else View()
         self._messages, self._pieces, self._tokens = result.messages, pieces, report.tokens_after
         return Request(
@@ -154,12 +154,12 @@ class _Audit:
         )
 
     def refused(self, step: Step, tokens: int, reason: str) -> Request:
-        """It is billed at the least that it would have needed, so that failing does not look cheap."""
-        cached, cost = self._till.bill(tokens, 0, step.at)
+        """A request that could not be built. It is billed at its least size, so that failing does not look cheap."""
+        cached, cost = self._meter.bill(tokens, 0, step.at)
         return Request(tokens, cached, cost, refusal=reason, view=View(len(self._pieces)))
 
     def _new_fates(self, step: Step, report: Report, pieces: list[Piece]) -> list[tuple[int, Fate]]:
-        """The report's list is as long as the history, so it is not read for a request that only grew."""
+        """The fates that changed. The report's list is long, so it is not read for a request that only grew."""
         known = len(self._fates)
         if not report.folded and pieces == [*self._pieces, *self._script.history[known : step.end]]:
             self._fates += [_KEPT] * (step.end - known)

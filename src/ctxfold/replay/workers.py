@@ -13,7 +13,7 @@ from itertools import count
 from typing import Any
 
 from ctxfold.errors import CtxfoldError
-from ctxfold.replay.play import Job, Run, play
+from ctxfold.replay.play import ReplayJob, Run, play
 
 Progress = Callable[[int, int], None]
 
@@ -24,7 +24,7 @@ _PROGRESS_SECONDS = 0.2
 _shared: dict[str, Any] = {}  # in a worker: what it shares with the process that started it
 
 
-def play_all(jobs: Sequence[Job], processes: int, progress: Progress) -> list[Run]:
+def play_all(jobs: Sequence[ReplayJob], processes: int, progress: Progress) -> list[Run]:
     total = sum(len(job.script.steps) for job in jobs)
     processes = min(processes, len(jobs), total // REQUESTS_WORTH_A_PROCESS)
     if processes < 2:
@@ -36,7 +36,7 @@ def play_all(jobs: Sequence[Job], processes: int, progress: Progress) -> list[Ru
         raise CtxfoldError("A process of the replay was killed, perhaps for lack of memory. Try --jobs 1.") from None
 
 
-def _play_apart(jobs: Sequence[Job], processes: int, progress: Callable[[int], None]) -> list[Run]:
+def _play_apart(jobs: Sequence[ReplayJob], processes: int, progress: Callable[[int], None]) -> list[Run]:
     context = multiprocessing.get_context("spawn")  # the tokenizer has threads, which do not survive a fork
     done, wanted = context.Value("q", 0), context.Value("b", True, lock=False)
     with ProcessPoolExecutor(processes, context, _start_worker, (done, wanted)) as pool:
@@ -69,7 +69,7 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _play_and_count(job: Job) -> Run:
+def _play_and_count(job: ReplayJob) -> Run:
     def advance() -> None:
         if not _shared["wanted"].value:
             raise InterruptedError

@@ -20,14 +20,14 @@ DEFAULT_STORE = "conversations.db"
 MOST_FIXED_SHARE = 0.9
 # Reported usage teaches the token ratio only if no more than this share of the request was an estimate.
 MOST_ESTIMATED_SHARE = 0.1
-# Of the messages that OpenClaw shows, once it no longer shows all: less makes folds rarer, more keeps more in view.
-AHEAD_SHARE = 0.4
+# The share of messages kept whole once OpenClaw drops old ones: less makes folds rarer, more keeps more in view.
+IN_VIEW_SHARE = 0.4
 _FILLER = " x"  # one token
 _RETRIED = ("overflow", "timeout_recovery")  # causes of a compaction after which OpenClaw runs the turn again
 
 
 class Engine:
-    """Each call brings all that its answer needs, so another process can take over at any time."""
+    """Answers OpenClaw's calls for one session. Each brings all that it needs, so another process can take over."""
 
     def __init__(self, conversation_id: str, given: Json, *, incognito: bool) -> None:
         # With a file named, the other keys are keywords that win over it.
@@ -48,7 +48,7 @@ class Engine:
         is_early = turn.is_starting and turn.is_embedded
         is_measured = self._prompt_tokens is not None and self._settings.model == (self._configured.model or turn.model)
         if not self._configured.enabled or (is_early and not is_measured):
-            # A fold made on a guess would stay. The call that comes before the request has the sizes.
+            # The prompt's size is not known yet, and a fold made on a guess would stay. A later call has the size.
             return {"messages": turn.places, "tokens": 0}
         if not is_early:
             self._measure(turn)
@@ -67,7 +67,7 @@ class Engine:
         usage = accepted[-1].get("usage") or {}
         reported = int(sum(usage.get(name) or 0 for name in ("input", "cacheRead", "cacheWrite")))
         estimated = turn.unseen_tokens(self._tokenizer)
-        was_counted = turn.is_frame_exact and (self._prompt_tokens or 0) + estimated <= self._most_fixed
+        was_counted = turn.shows_prompt_and_tools and (self._prompt_tokens or 0) + estimated <= self._most_fixed_tokens
         if was_counted and estimated <= reported * MOST_ESTIMATED_SHARE:
             self._chat.learn(reported, settings=self._settings)
         self._chat.store(FitRequest(Translation(turn.history_with(accepted)).raws, settings=self._settings))
@@ -88,7 +88,7 @@ class Engine:
                 if sizes["tokensAfter"] < sizes["tokensBefore"]:
                     return {"ok": True, "compacted": True, "result": sizes}
                 return {"ok": True, "compacted": False, "reason": "already compacted"}
-        # What has to be folded is not here yet: it comes with the next call.
+        # The history to fold only arrives with the next call.
         self._is_fold_due = True
         return {"ok": True, "compacted": True}
 
@@ -104,7 +104,7 @@ class Engine:
         return tokenizer(model_facts(self._settings.model, None).vocabulary)
 
     @property
-    def _most_fixed(self) -> int:
+    def _most_fixed_tokens(self) -> int:
         """The most of our tokens that may go to what ctxfold cannot shorten."""
         settings = self._settings
         learned = self._chat.inspect(lambda log: log.ratios.get(settings.model or ""))
@@ -124,8 +124,8 @@ class Engine:
 
     def _measure(self, turn: Turn) -> None:
         self._set_model_and_budget(turn.model, turn.ceiling)
-        self._prompt_tokens = turn.frame_tokens(self._tokenizer) if turn.is_embedded else 0
-        if self._prompt_tokens > self._most_fixed:
+        self._prompt_tokens = turn.prompt_and_tool_tokens(self._tokenizer) if turn.is_embedded else 0
+        if self._prompt_tokens > self._most_fixed_tokens:
             self._warn(
                 f"OpenClaw's system prompt and tools leave no room in a budget of {self._settings.budget:,}. "
                 "Requests will be larger than that, with almost no history."
@@ -138,8 +138,8 @@ class Engine:
         fitted = self._fit_with_filler(raws, unseen, prompt, compacted=compacted)
         result = fitted.result
         # OpenClaw drops the start of a long transcript turn by turn. Unless a fold gets ahead, each turn needs one.
-        if result.report.folded and fitted.dropped and _share_in_view(result.report) > 1 - AHEAD_SHARE:
-            self._fold(raws, max(int(len(raws) * AHEAD_SHARE), 1))
+        if result.report.folded and fitted.dropped and _share_in_view(result.report) > 1 - IN_VIEW_SHARE:
+            self._fold(raws, max(int(len(raws) * IN_VIEW_SHARE), 1))
         elif self._is_fold_due and not result.report.folded:
             self._fold(raws)
         else:
@@ -151,7 +151,7 @@ class Engine:
         self, raws: list[Json] | None, unseen: int = 0, prompt: str = "", *, compacted: bool = False
     ) -> Fitted:
         """Fits with a system prompt of filler, as large as the parts of a request that only OpenClaw holds."""
-        fixed = min((self._prompt_tokens or 0) + unseen, self._most_fixed - self._tokenizer.count(prompt))
+        fixed = min((self._prompt_tokens or 0) + unseen, self._most_fixed_tokens - self._tokenizer.count(prompt))
         return self._chat.fit(FitRequest(raws, _FILLER * fixed, compacted=compacted, settings=self._settings))
 
     def _fold(self, raws: list[Json] | None, most_messages: int | None = None) -> None:

@@ -13,7 +13,7 @@ from ctxfold.history import Json
 from ctxfold.report import Result
 
 OUR_MARK = "ctxfold"  # a field of the messages that ctxfold adds
-_STAND_IN = "(session bootstrap)"  # OpenClaw's first message, when a history would open with a reply
+_PLACEHOLDER = "(session bootstrap)"  # OpenClaw's first message, when a history would open with a reply
 
 Sent = int | Json  # the index of a message that goes back as it came, or a message to send in its place
 
@@ -50,7 +50,7 @@ class Translation:
         self.raws = [source.raw for source in self._sources]
 
     def back(self, result: Result) -> list[Sent]:
-        """Without the prompt, which OpenClaw adds itself."""
+        """The fitted request as OpenClaw's messages, without the prompt, which OpenClaw adds itself."""
         shown: deque[_Source] = deque()
         for source, fate in zip(self._sources, result.report.messages, strict=True):
             if fate.action in ("kept", "reduced") and not _holds_results(source.raw):
@@ -58,9 +58,9 @@ class Translation:
         sent: list[Sent] = [0] if self.summary else []
         for raw in result.messages:
             if raw["role"] == "assistant":
-                sent.append(self._reply_back(raw, shown.popleft()))
+                sent.append(self._restore_reply(raw, shown.popleft()))
             else:
-                sent += self._user_back(as_blocks(raw["content"]), shown)
+                sent += self._restore_user(as_blocks(raw["content"]), shown)
         return sent
 
     def _read(self) -> Iterator[_Source]:
@@ -74,12 +74,14 @@ class Translation:
                     yield _Source({"role": "user", "content": reply.results}, None)
             elif index == 0 and message["role"] == "compactionSummary":
                 self.summary = message.get("summary") or " "
-            elif message["role"] != "toolResult" and not (message.get("excludeFromContext") or self._rides(index)):
+            elif message["role"] != "toolResult" and not (
+                message.get("excludeFromContext") or self._is_context_note(index)
+            ):
                 content = _user_blocks(message)
-                if index > 1 or content != [text_block(_STAND_IN)]:
+                if index > 1 or content != [text_block(_PLACEHOLDER)]:
                     yield _Source({"role": "user", "content": content}, index)
 
-    def _rides(self, index: int) -> bool:
+    def _is_context_note(self, index: int) -> bool:
         """Whether this is OpenClaw's note on the user message before it. A turn is committed without that note."""
         if not 0 < index < len(self._messages) or self._messages[index - 1]["role"] != "user":
             return False
@@ -87,7 +89,7 @@ class Translation:
         return isinstance(details, dict) and details.get("runtimeContextCarrier") is True
 
     def _paired(self) -> dict[int, _Reply]:
-        """Calls are named by their time: OpenClaw rewrites ids for each provider, which would look like an edit."""
+        """The replies with their results, by index. Calls get ids from their time, as OpenClaw rewrites its own."""
         replies: dict[int, _Reply] = {}
         uses: Counter[str] = Counter()
         reply = _Reply(-1, {})
@@ -110,7 +112,7 @@ class Translation:
                 self._results[call_id] = (index, reply.results[-1])
         return replies
 
-    def _reply_back(self, raw: Json, source: _Source) -> Sent:
+    def _restore_reply(self, raw: Json, source: _Source) -> Sent:
         assert source.index is not None
         if raw == source.raw:
             return source.index
@@ -123,7 +125,7 @@ class Translation:
             content[place:] = texts + [block for block in content[place:] if block.get("type") != "text"]
         return {**message, "content": content}
 
-    def _user_back(self, blocks: list[Json], shown: deque[_Source]) -> Iterator[Sent]:
+    def _restore_user(self, blocks: list[Json], shown: deque[_Source]) -> Iterator[Sent]:
         """ctxfold joins its own text and neighbouring user messages into one. Here they are taken apart."""
         while blocks:
             source = shown[0] if shown and shown[0].raw["role"] == "user" else None
@@ -135,8 +137,10 @@ class Translation:
             elif source and (taken := _length_of(source, blocks)):
                 shown.popleft()
                 if source.index is not None:
-                    yield self._own_back(source.index, blocks[:taken], is_whole=blocks[:taken] == source.raw["content"])
-                    if self._rides(source.index + 1):
+                    yield self._restore_own(
+                        source.index, blocks[:taken], is_whole=blocks[:taken] == source.raw["content"]
+                    )
+                    if self._is_context_note(source.index + 1):
                         yield source.index + 1
             else:
                 taken = 1
@@ -145,7 +149,7 @@ class Translation:
                 yield self._note(blocks[:1], len(self._messages) - 1 if following is None else following)
             blocks = blocks[taken:]
 
-    def _own_back(self, index: int, blocks: list[Json], *, is_whole: bool) -> Sent:
+    def _restore_own(self, index: int, blocks: list[Json], *, is_whole: bool) -> Sent:
         if is_whole:
             return index
         message = self._messages[index]
@@ -182,7 +186,7 @@ def _reply_blocks(message: Json, ids: dict[int, str]) -> Iterator[Json]:
     for place, block in enumerate(as_blocks(message.get("content"))):
         match block.get("type"):
             case "text":
-                yield from _said(block)
+                yield from _text_blocks(block)
             case "thinking":
                 thinking, signature = block.get("thinking") or "", block.get("thinkingSignature") or ""
                 yield {"type": "thinking", "thinking": thinking, "signature": signature}
@@ -214,11 +218,11 @@ def _content(message: Json) -> list[Json]:
             source = {"type": "base64", "media_type": block.get("mimeType"), "data": block.get("data")}
             content.append({"type": "image", "source": source})
         else:
-            content += _said(block) if block.get("type") == "text" else [text_block(json.dumps(block))]
+            content += _text_blocks(block) if block.get("type") == "text" else [text_block(json.dumps(block))]
     return content
 
 
-def _said(block: Json) -> list[Json]:
+def _text_blocks(block: Json) -> list[Json]:
     text = block.get("text") or ""
     return [text_block(text)] if text.strip() else []
 

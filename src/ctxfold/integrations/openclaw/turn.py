@@ -26,11 +26,11 @@ class Turn:
     def __init__(self, fields: Json) -> None:
         self._first: Json = fields["first"]
         self._latest: Json | None = fields.get("latest")
-        self._frame: Json | None = fields.get("frame")
+        self._prompt_and_tools: Json | None = fields.get("frame")
         self.model: str | None = self._first.get("model")
         self.is_starting = self._latest is None
         self.is_embedded = _runtime(self._first, "executionHost", "id") == "openclaw-embedded"
-        self.is_frame_exact = self.is_embedded and self._frame is not None
+        self.shows_prompt_and_tools = self.is_embedded and self._prompt_and_tools is not None
         # Where each message stands in the two calls' lists, one after the other.
         self.places: list[Sent] = list(range(len(self._first["messages"])))
         self.messages: list[Json] = list(self._first["messages"])
@@ -49,12 +49,15 @@ class Turn:
             return self._first.get("tokenBudget")
         return max(self._window - (_runtime(self._first, "limits", "maxOutputTokens") or 0), 1)
 
-    def frame_tokens(self, tokenizer: Tokenizer) -> int:
+    def prompt_and_tool_tokens(self, tokenizer: Tokenizer) -> int:
         """The system prompt and the tools. Exact if OpenClaw lets the plugin see them."""
         offered = (self._latest or self._first).get("availableTools")
-        if self._frame:
-            tools = [tool for tool in self._frame["tools"] if offered is None or tool["name"] in offered]
-            texts = (self._frame.get("system") or "", json.dumps(tools, ensure_ascii=False, separators=(",", ":")))
+        if self._prompt_and_tools:
+            tools = [tool for tool in self._prompt_and_tools["tools"] if offered is None or tool["name"] in offered]
+            texts = (
+                self._prompt_and_tools.get("system") or "",
+                json.dumps(tools, ensure_ascii=False, separators=(",", ":")),
+            )
             return sum(map(tokenizer.count, texts)) + _NOTICE_TOKENS
         prompts = ((self.ceiling or 0) - (self._first.get("tokenBudget") or 0)) / _HOST_MARGIN
         system = max(int(prompts) - tokenizer.count(self._first.get("prompt") or ""), 0)
@@ -68,7 +71,7 @@ class Turn:
         return max(pending - tokenizer.count(self.prompt), 0)
 
     def history_with(self, accepted: Sequence[Json]) -> list[Json]:
-        """After a retry, the history holds a part of the turn already."""
+        """The history with the accepted turn at its end. After a retry, it holds a part of that turn already."""
         known = set(map(_identity, accepted))
         end = next((n for n, message in enumerate(self.messages) if _identity(message) in known), None)
         return [*(message for message in self.messages[:end] if OUR_MARK not in message), *accepted]
@@ -83,7 +86,7 @@ class Turn:
 
     @property
     def _shows_own_messages(self) -> bool:
-        """In a run that OpenClaw does not commit as one turn, the later calls get everything."""
+        """Whether the later calls hold the turn's own messages, as in a run that is not committed as one turn."""
         return self._latest is not None and "prompt" not in self._latest
 
     def _add_own_messages(self) -> None:
@@ -96,7 +99,7 @@ class Turn:
         self.messages += latest[start:]
 
     def _restore(self, request: str) -> None:
-        """The turn has grown so long that OpenClaw no longer loads the message that began it."""
+        """Puts back the message that began the turn, which OpenClaw no longer loads once the turn is long."""
         place = next((n for n, message in enumerate(self.messages) if message["role"] == "assistant"), None)
         if place is not None and request and not request.startswith(_CONTINUATION):
             time = self.messages[place].get("timestamp")
