@@ -78,10 +78,8 @@ class AgentConversation:
 
     def _settings_for(self, request: Request) -> Settings:
         model, bound = self._settings.model or request.model, self._settings.bound_thinking
-        if bound is None and request.format == "openai":  # adapters write Claude's messages in this format too
-            bound = model_facts(model, "anthropic").bound_thinking
-        elif bound is None and (claude := next(filter(None, map(claude_of, reversed(request.messages))), None)):
-            bound = model_facts(claude, "anthropic").bound_thinking
+        if bound is None and (claude := next(filter(None, map(claude_of, reversed(request.messages))), None)):
+            bound = model_facts(claude, None).bound_thinking  # a filter is not told of a model set in the run's config
         return replace(self._settings, model=model, format=request.format, bound_thinking=bound)
 
 
