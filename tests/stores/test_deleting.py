@@ -4,6 +4,9 @@ import json
 import random
 import re
 import sqlite3
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -132,6 +135,34 @@ def test_the_room_of_a_deleted_conversation_is_used_again(path):
             assert store.prune(datetime.now(UTC)) == 3
         sizes.append(path.stat().st_size)
     assert sizes[-1] < 1.05 * sizes[0]
+
+
+def test_a_store_that_always_has_a_reader_and_a_writer_is_cleared_too(path):
+    stop = threading.Event()
+
+    def read(seconds):
+        with closing(sqlite3.connect(path, isolation_level=None)) as other:
+            while not stop.is_set():
+                other.executescript("BEGIN; SELECT * FROM records")
+                time.sleep(seconds)
+                other.rollback()
+
+    def write():
+        busy, count = store.conversation("acme", "busy"), 0
+        while not stop.wait(0.001):
+            count += busy.append(count, [message("more")])
+
+    with closing(open_store(path)) as store, ThreadPoolExecutor(4) as threads:
+        stored = started(store)
+        users = [threads.submit(write), *(threads.submit(read, seconds) for seconds in (0.23, 0.29, 0.37))]
+        try:
+            time.sleep(0.1)
+            assert stored.delete()
+            assert b"hello" not in on_disk(path)
+        finally:
+            stop.set()
+        for user in users:
+            user.result()
 
 
 def test_a_deletion_beside_a_long_reader_warns_and_the_next_one_clears_its_traces(path, monkeypatch, caplog):

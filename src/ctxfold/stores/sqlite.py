@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from ctxfold.errors import StoreError
 from ctxfold.stores import deadline
@@ -26,6 +26,9 @@ _READER_WAIT_SECONDS = 5  # how long a deletion waits for readers to leave the w
 # and a fork or Ctrl-C can go ahead.
 _TRY_SECONDS = 0.05
 _RETRY_PAUSE = 0.002
+# Between short tries, other processes get to write. In a long one, SQLite can go on waiting for a reader's lock that
+# has since passed to newer readers, which are not in its way.
+_CHECKPOINT_TRY_SECONDS = 0.5
 
 T = TypeVar("T")
 _log = logging.getLogger("ctxfold")
@@ -79,21 +82,27 @@ class SqliteStore(SqlStore):
                 connection.execute("PRAGMA schema_version").fetchall()
             return connection, stack.pop_all()
 
-    def _execute(self, statement: str) -> list[Any]:
-        """Run a statement that cannot be part of a transaction."""
+    def _use_write_ahead_log(self) -> None:
         with self._pool.connection(self) as connection:
-            return connection.execute(statement).fetchall()
+            connection.execute("PRAGMA journal_mode = WAL").fetchall()
 
     def _checkpoint(self) -> None:
-        """Copy the write-ahead log into the file, and cut it to nothing."""
+        """Copy the write-ahead log into the file, and cut it to nothing.
+
+        Writers are kept out meanwhile. Or they would add to the log, and new readers would keep it in use for ever.
+        """
 
         def attempt() -> None:
-            with self._pool.sole_writer():  # for one try only, so that a long reader does not hold up the writers
-                [(is_busy, _, _)] = self._execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            with self._pool.connection(self) as connection, deadline.waiting() as seconds:
+                connection.execute(f"PRAGMA busy_timeout = {min(seconds, _CHECKPOINT_TRY_SECONDS) * 1000:.0f}")
+                try:
+                    [(is_busy, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                finally:
+                    connection.execute(f"PRAGMA busy_timeout = {_TRY_SECONDS * 1000:.0f}")
             if is_busy:
                 raise TimeoutError
 
-        with self._call(), deadline.shared_deadline(_READER_WAIT_SECONDS):
+        with self._call(), self._pool.sole_writer(), deadline.shared_deadline(_READER_WAIT_SECONDS):
             _when_unlocked(attempt)
 
     def _find_file(self, create: bool) -> None:
@@ -119,7 +128,7 @@ class SqliteStore(SqlStore):
             if not create:
                 raise StoreError(f"{self.name} is empty: nothing has been stored in it.")
             self._path.chmod(_OWNER_ONLY)  # someone else may have made the empty file
-        _when_unlocked(partial(self._execute, "PRAGMA journal_mode = WAL"))
+        _when_unlocked(self._use_write_ahead_log)
         if version < len(MIGRATIONS):
             with self.transaction(write=True) as db:
                 for migrate in MIGRATIONS[self._version(db) :]:  # another process may have been first
