@@ -100,4 +100,4 @@ def test_a_repeated_error_hides_no_other_and_is_counted():
     text = lines(lambda n: f"____ test_{n} ____\n>   run()\nE   {causes[n]}", 41) + "41 failed in 1s\n"
     result = reduced(text, 150)
     assert "____ test_40 ____\n>   run()\nE   ValueError: no price" in result
-    assert f"; {40 - result.count('KeyError')} of them repeat a line below" in result
+    assert f"; {40 - result.count('KeyError')} of them repeat a line" in result

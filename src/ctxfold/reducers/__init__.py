@@ -27,9 +27,9 @@ def reduce(
         return text
     # A history that never needs reducing does not pay for loading any of this.
     from ctxfold.reducers.custom import reduce_custom
-    from ctxfold.reducers.job import Job
     from ctxfold.reducers.kinds import reduce_by_kind
     from ctxfold.reducers.query import Query
+    from ctxfold.reducers.reduction import Reduction
 
-    job = Job(text, tokens, ref, tokenizer, Query(question, call), reduce_by_kind, warn or (lambda _: None))
-    return reduce_custom(job, custom) or reduce_by_kind(job)
+    reduction = Reduction(text, tokens, ref, tokenizer, Query(question, call), reduce_by_kind, warn or (lambda _: None))
+    return reduce_custom(reduction, custom) or reduce_by_kind(reduction)

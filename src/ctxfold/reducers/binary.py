@@ -6,7 +6,7 @@ import base64
 import re
 import string
 
-from ctxfold.reducers.job import Job
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.reducers.selection import GAP
 
 UNREADABLE_SHARE = 0.1  # of the characters of raw bytes that were decoded as text; no real text comes near it
@@ -36,15 +36,15 @@ _SIGNATURES = {
 }
 
 
-def reduce(job: Job) -> str | None:
-    middle = len(job.text) // 2
-    sample = job.text[:CHARACTERS_READ] + job.text[middle : middle + CHARACTERS_READ]
+def reduce(reduction: Reduction) -> str | None:
+    middle = len(reduction.text) // 2
+    sample = reduction.text[:CHARACTERS_READ] + reduction.text[middle : middle + CHARACTERS_READ]
     # NUL alone is no sign: it separates the names that `find -print0` writes.
     if len(_UNREADABLE.findall(sample)) <= UNREADABLE_SHARE * len(sample):
         return None
-    start = job.text[:8].replace("\ufffdPNG", "\x89PNG").encode("latin-1", "replace")
+    start = reduction.text[:8].replace("\ufffdPNG", "\x89PNG").encode("latin-1", "replace")
     what = _stated_type(start) or "unprintable text"
-    return job.within(lambda _: f"[{what}, {len(job.text):,} characters, left out; ref {job.ref}]")
+    return reduction.within(lambda _: f"[{what}, {len(reduction.text):,} characters, left out; ref {reduction.ref}]")
 
 
 def without_base64(text: str, ref: str) -> str:

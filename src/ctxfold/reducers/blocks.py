@@ -7,16 +7,20 @@ from bisect import bisect_right
 from collections import Counter
 from itertools import pairwise
 
-from ctxfold.reducers.job import Job
 from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.reducers.selection import Selection, excerpt
 
-GOOD_MATCH = 0.6
-MATCH_SHARE = 0.6
-PREAMBLE_SHARE = 0.15
+# Telling a list of records.
+MARKUP_SHARE = 0.8  # of the lines are XML, or YAML
 FEWEST_RECORDS = 3
 LINES_READ = 2000
-HEAD_LINES = 8
+
+# Spending the room.
+GOOD_MATCH = 0.6  # of the best match's score
+MATCH_SHARE = 0.6
+PREAMBLE_SHARE = 0.15
+HEAD_LINES = 8  # a record's name is looked for in so many of its lines
 
 _COMMIT = re.compile(r"commit (?=[0-9a-f]{7})")
 _YAML_ITEM = re.compile(r" *+- (?=[\w.-]++:\s)")
@@ -26,33 +30,33 @@ _XML_ITEM = re.compile(r"[ \t]*+<[\w:-]++(?=[ >])")
 _NAMING = re.compile(r"Date: |    \S|[ -]*+(?:name|title|id): |\s*+<(?:name|title|id)\b")
 
 
-def reduce_commits(job: Job) -> str | None:
-    if not _COMMIT.match(job.text):
+def reduce_commits(reduction: Reduction) -> str | None:
+    if not _COMMIT.match(reduction.text):
         return None
-    starts = [number for number, line in enumerate(job.lines) if _COMMIT.match(line)]
-    return _reduce(job, starts, "commits") if len(starts) > 1 else None
+    starts = [number for number, line in enumerate(reduction.lines) if _COMMIT.match(line)]
+    return _reduce(reduction, starts, "commits") if len(starts) > 1 else None
 
 
-def reduce_items(job: Job) -> str | None:
-    if job.share(lambda line: line.lstrip().startswith("<")) > 0.8:
+def reduce_items(reduction: Reduction) -> str | None:
+    if reduction.mostly(lambda line: line.lstrip().startswith("<"), MARKUP_SHARE):
         item = _XML_ITEM
-    elif job.share(_YAML_LINE.match) > 0.8:
+    elif reduction.mostly(_YAML_LINE.match, MARKUP_SHARE):
         item = _YAML_ITEM
     else:
         return None
-    openings = Counter(match[0] for match in map(item.match, job.lines[:LINES_READ]) if match)
+    openings = Counter(match[0] for match in map(item.match, reduction.lines[:LINES_READ]) if match)
     repeated = [opening for opening, count in openings.items() if count >= FEWEST_RECORDS]
     if not repeated:
         return None
     outermost = min(repeated, key=lambda opening: (len(opening) - len(opening.lstrip()), -openings[opening]))
-    starts = [n for n, line in enumerate(job.lines) if (match := item.match(line)) and match[0] == outermost]
-    return _reduce(job, starts, "items")
+    starts = [n for n, line in enumerate(reduction.lines) if (match := item.match(line)) and match[0] == outermost]
+    return _reduce(reduction, starts, "items")
 
 
-def _reduce(job: Job, starts: list[int], unit: str) -> str | None:
-    lines = job.lines
+def _reduce(reduction: Reduction, starts: list[int], unit: str) -> str | None:
+    lines = reduction.lines
     records = [range(start, end) for start, end in pairwise([*starts, len(lines)])]
-    scores = Index(lines).scores(job.query.terms)
+    scores = Index(lines).scores(reduction.query.terms)
     matches = [(n, records[bisect_right(starts, n) - 1]) for n in best_first(scores, GOOD_MATCH) if n >= starts[0]]
 
     def head(record: range) -> list[int]:
@@ -68,4 +72,4 @@ def _reduce(job: Job, starts: list[int], unit: str) -> str | None:
         selection.fill(records)
         selection.fill(range(len(lines)), patience=1)
 
-    return excerpt(job, lines, choose, remark=f"{len(records):,} {unit}", longest=max(job.tokens // 8, 60))
+    return excerpt(reduction, lines, choose, remark=f"{len(records):,} {unit}", longest=max(reduction.tokens // 8, 60))

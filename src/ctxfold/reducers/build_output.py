@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from itertools import islice, zip_longest
 
 from ctxfold.reducers import trouble
-from ctxfold.reducers.job import Job
-from ctxfold.reducers.log_patterns import TIME
+from ctxfold.reducers.log_patterns import has_time
 from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.reducers.selection import Selection, around, excerpt
 
 _TOTALS = re.compile(
@@ -48,6 +48,11 @@ _STEP = re.compile(
 # One of these is in every line that the patterns above look for, so the others need not be read.
 _HINTS = ("fail", "error", "exception", "panic", "err!", "not ok", "___ ", "expected", "assert", *"✕✗×✖●")
 
+# Telling a run, as shares of the lines.
+STEP_SHARE = 0.4  # are steps of a build, or tests that passed
+TRACE_SHARE = 0.1  # are frames of a traceback, or a compiler's complaints
+HITS_SHARE = 0.8  # if more than these name a place, the text is grep's output
+
 # In a run of at most so many lines every one is read; in a longer one, those with a hint and their neighbours.
 READ_WHOLE = 3000
 REACH = 12
@@ -58,26 +63,26 @@ TOTALS_LINES = 40
 LONGEST_TOTALS = 140
 
 
-def reduce_with_totals(job: Job) -> str | None:
+def reduce_with_totals(reduction: Reduction) -> str | None:
     """A run that ends in its totals is one, even if most of it is the log of the program under test."""
-    ending = job.text[-3000:].split("\n")[-TOTALS_LINES:]
+    ending = reduction.text[-3000:].split("\n")[-TOTALS_LINES:]
     lines = (line for line in ending if len(line) < LONGEST_TOTALS and not line.startswith(("       ", "\t")))
-    return _reduce(job) if any(_TOTALS.match(line) and not TIME.search(line, 0, 40) for line in lines) else None
+    return _reduce(reduction) if any(_TOTALS.match(line) and not has_time(line, 40) for line in lines) else None
 
 
-def reduce(job: Job) -> str | None:
-    frames = job.share(_FRAME.match)
+def reduce(reduction: Reduction) -> str | None:
+    causes = [line for line in reduction.sample if _CAUSE.match(line)]
     is_run = (
-        job.share(_PASSED.search) + job.share(_STEP.match) > 0.4
-        or job.share(lambda line: line.startswith('  File "')) > 0.1
-        or job.share(lambda line: _CAUSE.match(line) and _FRAME.match(line)) > 0.1
-        or (job.share(_CAUSE.match) and (0 < frames < 0.8 or job.share(_FAILURE.search)))
+        reduction.mostly(lambda line: _STEP.match(line) or _PASSED.search(line), STEP_SHARE)
+        or reduction.mostly(lambda line: line.startswith('  File "'), TRACE_SHARE)
+        or sum(bool(_FRAME.match(line)) for line in causes) > TRACE_SHARE * len(reduction.sample)
+        or (causes and (0 < reduction.share(_FRAME.match) < HITS_SHARE or any(map(_FAILURE.search, reduction.sample))))
     )
-    return _reduce(job) if is_run else None
+    return _reduce(reduction) if is_run else None
 
 
-def _reduce(job: Job) -> str | None:
-    lines = job.lines
+def _reduce(reduction: Reduction) -> str | None:
+    lines = reduction.lines
     index = Index(lines)
     read = {number: lines[number][:LINE_CHARACTERS].rstrip() for number in _worth_reading(lines, index)}
     passed = {number for number, line in read.items() if _PASSED.search(line)}
@@ -87,12 +92,11 @@ def _reduce(job: Job) -> str | None:
     repeats = sorted({*every_cause} - {*causes})
     failures = {n for n in read if n not in passed and _FAILURE.search(read[n])}
     # Each failure takes a dozen tokens at least.
-    stories = [_story(cause, read, failures) for cause in causes[: min(job.tokens // 12 + 1, MOST_FAILURES)]]
+    stories = [_story(cause, read, failures) for cause in causes[: min(reduction.tokens // 12 + 1, MOST_FAILURES)]]
     # A repeated line, or one that is only a rule or a margin, is worth nothing by itself.
     news = [n for n in _distinct([n for n in read if n not in passed], read) if _WORD.search(read[n])]
     is_news = set(news).__contains__
-    matches = list(filter(is_news, best_first(index.scores(job.query.names), 0.6)))
-    warnings = [n for n in news if trouble.severity(read[n]) and not _LIBRARY.search(read[n])]
+    matches = list(filter(is_news, best_first(index.scores(reduction.query.names), 0.6)))
 
     def choose(selection: Selection) -> None:
         selection.fill(totals[:2], 0.5)
@@ -106,20 +110,19 @@ def _reduce(job: Job) -> str | None:
         selection.fill((step for steps in zip_longest(*told) for step in steps if step), 0.4)
         selection.fill((_story(cause, read, failures)[0] for cause in repeats), 0.3)
         selection.fill(matches, 0.1)
-        selection.fill(warnings, 0.15)
+        selection.fill((n for n in news if trouble.severity(read[n]) and not _LIBRARY.search(read[n])), 0.15)
         nearby = around([n for n in (*causes, *sorted(failures)) if n in selection.kept], REACH)
         selection.fill(n for n in nearby if selection.adjoins(n) and is_news(n) and not _is_library(n, read))
         selection.fill(reversed(news), 0.15, patience=1)
         selection.fill(news, 0.1, patience=1)
         selection.fill(n for n in reversed(news) if not _STEP.match(read[n]) and not _is_library(n, read))
 
-    def remark(selection: Selection) -> str:
+    def remark(kept: Container[int]) -> str:
         """Without it, one failure that is shown would seem to be the only one of its kind."""
-        shown = {trouble.without_numbers(read[n]) for n in causes if n in selection.kept}
-        alike = sum(n not in selection.kept and trouble.without_numbers(read[n]) in shown for n in repeats)
-        return f"{alike:,}{'+' * (len(read) < len(lines))} of them repeat a line below but for numbers" if alike else ""
+        alike = sum(number not in kept for number in repeats)
+        return f"{alike:,}{'+' * (len(read) < len(lines))} of them repeat a line but for numbers" if alike else ""
 
-    return excerpt(job, lines, choose, remark=remark, longest=max(job.tokens // 8, 60))
+    return excerpt(reduction, lines, choose, remark=remark, longest=max(reduction.tokens // 8, 60))
 
 
 def _worth_reading(lines: list[str], index: Index) -> Sequence[int]:

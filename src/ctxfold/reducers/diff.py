@@ -6,12 +6,19 @@ import re
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from ctxfold.reducers.job import Job
 from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.reducers.selection import Selection, excerpt
 
-FILE_SHARE = 0.5
-GOOD_MATCH = 0.5
+# Telling a diff.
+LONGEST_PREAMBLE = 8000  # characters
+DIFF_SHARE = 0.7  # of the lines start as a diff's do
+
+# Spending the room.
+FILE_SHARE = 0.5  # for the files' names; more leaves less for their hunks
+GOOD_MATCH = 0.5  # of the best match's score
+MOST_FILES, MOST_HUNKS = 2000, 200  # that take turns; no limit has room for more
+
 _START = re.compile(r"^(?:diff --git |--- \S.*\n\+\+\+ \S.*\n@@ )", re.MULTILINE)
 _GENERATED = re.compile(r"[.-]lock\b|\.min\.|\.snap\b|go\.sum|(?:^|/)(?:dist|vendor)/")
 
@@ -25,11 +32,14 @@ class _File:
     removed: int = 0
 
 
-def reduce(job: Job) -> str | None:
-    if not (start := _START.search(job.text, 0, 8000)) or job.share(lambda line: line[0] in "+- @din") < 0.7:
+def reduce(reduction: Reduction) -> str | None:
+    start = reduction.mostly(lambda line: line[0] in "+- @din", DIFF_SHARE) and _START.search(
+        reduction.text, 0, LONGEST_PREAMBLE
+    )
+    if not start:
         return None
-    preamble = job.text.count("\n", 0, start.start())
-    lines = list(job.lines)
+    preamble = reduction.text.count("\n", 0, start.start())
+    lines = list(reduction.lines)
     files = _files(lines)
     if not files:
         return None
@@ -38,11 +48,11 @@ def reduce(job: Job) -> str | None:
     written = [file for file in files if not _GENERATED.search(lines[file.header])] or files
     written = sorted(written, key=lambda file: file.is_new)
     # The first hunk of every file comes before the second of any.
-    turns = zip_longest(*([(file.header, range(*hunk)) for hunk in file.hunks[:200]] for file in written[:2000]))
-    hunks = [hunk for turn in turns for hunk in turn if hunk]
+    by_file = ([(file.header, range(*hunk)) for hunk in file.hunks[:MOST_HUNKS]] for file in written[:MOST_FILES])
+    hunks = [hunk for turn in zip_longest(*by_file) for hunk in turn if hunk]
     every = [(file.header, range(*hunk)) for file in files for hunk in file.hunks]
     scores = Index([lines[header] + "".join(lines[hunk.start : hunk.stop]) for header, hunk in every]).scores(
-        job.query.terms
+        reduction.query.terms
     )
     matches = [every[number] for number in best_first(scores, GOOD_MATCH)]
 
@@ -61,7 +71,7 @@ def reduce(job: Job) -> str | None:
 
     added, removed = sum(file.added for file in files), sum(file.removed for file in files)
     remark = f"{len(files):,} file{'s' * (len(files) > 1)}, +{added:,} -{removed:,}"
-    return excerpt(job, lines, choose, remark=remark, longest=max(job.tokens // 8, 80))
+    return excerpt(reduction, lines, choose, remark=remark, longest=max(reduction.tokens // 8, 80))
 
 
 def _files(lines: list[str]) -> list[_File]:

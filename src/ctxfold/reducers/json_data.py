@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from ctxfold.reducers import plain
 from ctxfold.reducers.columns import asks_for_extremes, could_be_odd, odd_rows, with_extremes
-from ctxfold.reducers.job import Job
 from ctxfold.reducers.json_columns import columns_of_records
 from ctxfold.reducers.json_text import dump, dump_each, load, load_each, load_python, with_note
 from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.reducers.selection import GAP, PATIENCE, clip, shares, size
 from ctxfold.text.chunks import batches, chunks
 
@@ -38,55 +38,65 @@ _START = re.compile(r'\s*+(?:\[\s*+)?\{\s*+"')
 _ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})++")
 
 
-def reduce(job: Job) -> str | None:
-    if (value := load(job.text)) is None and (value := load_python(job.text)) is None:
+def reduce(reduction: Reduction) -> str | None:
+    if (value := load(reduction.text)) is None and (value := load_python(reduction.text)) is None:
         return None
     if isinstance(value, str):
-        return job.within(lambda room: dump(_Shrinker(job).text(value, room, least=0))) or _note_only(job)
+        return reduction.within(lambda room: dump(_Shrinker(reduction).text(value, room, least=0))) or _note_only(
+            reduction
+        )
     total = len(dump(value))
-    shrinker = _Shrinker(job)
+    shrinker = _Shrinker(reduction)
 
     def write(room: int) -> str:
         kept = shrinker.shrink(value, room)
         left_out = 0 if kept is value else max(total - len(dump(kept)), 1)
         if isinstance(kept, str):
             kept = {GAP: kept} if isinstance(value, dict) else [kept]
-        return with_note(kept, job.note(left_out, total, "characters", REMARK))
+        return with_note(kept, reduction.note(left_out, total, "characters", REMARK))
 
-    return job.within(write, with_note({}, job.note(total, total, "characters", REMARK))) or _note_only(job)
+    return reduction.within(write, with_note({}, reduction.note(total, total, "characters", REMARK))) or _note_only(
+        reduction
+    )
 
 
-def reduce_lines(job: Job) -> str | None:
-    records = load_each(job.text)
-    if not records and job.mostly(lambda line: line.startswith('{"'), 0.7) and not job.has_too_many_lines:
+def reduce_lines(reduction: Reduction) -> str | None:
+    records = load_each(reduction.text)
+    if not records and reduction.mostly(lambda line: line.startswith('{"'), 0.7) and not reduction.has_too_many_lines:
         # A line that is not JSON, such as a last one that was cut off, is kept as a string.
-        records = [value if (value := load(line)) is not None else line[:-1] for line in job.lines if line.strip()]
+        records = [
+            value if (value := load(line)) is not None else line[:-1] for line in reduction.lines if line.strip()
+        ]
     if len(records) < 2 or 2 * sum(isinstance(record, dict) for record in records) < len(records):
         return None
-    shrinker = _Shrinker(job)
+    shrinker = _Shrinker(reduction)
 
     def write(room: int) -> str:
         kept = shrinker.records(records, room, 0)
-        note = job.note(len(records) - len(kept), len(records), "records")
+        note = reduction.note(len(records) - len(kept), len(records), "records")
         return "\n".join([with_note({}, note), *(dump(kept[index]) for index in sorted(kept))])
 
-    return job.within(write, with_note({}, job.note(len(records), len(records), "records"))) or _note_only(job)
+    return reduction.within(write, with_note({}, reduction.note(len(records), len(records), "records"))) or _note_only(
+        reduction
+    )
 
 
-def reduce_broken(job: Job) -> str | None:
+def reduce_broken(reduction: Reduction) -> str | None:
     """JSON that its tool cut off has no shape to keep, but its escapes must not hide the words in it."""
-    if not _START.match(job.text):
+    if not _START.match(reduction.text):
         return None
-    text = "".join(_ESCAPES.sub(_unescaped, chunk) for chunk in chunks(job.text, after='"'))
-    return None if text == job.text else plain.reduce(replace(job, text=text))
+    text = "".join(_ESCAPES.sub(_unescaped, chunk) for chunk in chunks(reduction.text, after='"'))
+    return None if text == reduction.text else plain.reduce(replace(reduction, text=text))
 
 
 def _unescaped(match: re.Match[str]) -> str:
     return dump(load(f'"{match[0]}"'))[1:-1]
 
 
-def _note_only(job: Job) -> str | None:
-    return job.within(lambda _: with_note({}, job.note(len(job.text), len(job.text), "characters")))
+def _note_only(reduction: Reduction) -> str | None:
+    return reduction.within(
+        lambda _: with_note({}, reduction.note(len(reduction.text), len(reduction.text), "characters"))
+    )
 
 
 class _Ranking(NamedTuple):
@@ -96,8 +106,8 @@ class _Ranking(NamedTuple):
 
 
 class _Shrinker:
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, reduction: Reduction) -> None:
+        self._reduction = reduction
         self._rankings: dict[int, tuple[object, _Ranking]] = {}
 
     def shrink(self, value: Any, room: int, depth: int = 0) -> Any:
@@ -114,14 +124,14 @@ class _Shrinker:
 
     def text(self, value: str, room: int, least: int = SMALLEST_TEXT) -> str:
         if room < least:
-            return clip(value, max(room - 2, 1), self._job.tokenizer)
+            return clip(value, max(room - 2, 1), self._reduction.tokenizer)
         allowed = room - 2
         while True:
-            kept = self._job.part(value, allowed)
+            kept = self._reduction.part(value, allowed)
             # Escapes make a string dearer inside JSON than it is alone.
-            if (cost := self._job.tokenizer.count(dump(kept))) <= room or allowed < SMALLEST_PART:
+            if (cost := self._reduction.tokenizer.count(dump(kept))) <= room or allowed < SMALLEST_PART:
                 return kept
-            allowed = min(allowed, self._job.tokenizer.count(kept)) * room // cost * 19 // 20
+            allowed = min(allowed, self._reduction.tokenizer.count(kept)) * room // cost * 19 // 20
 
     def records(self, items: list[Any], room: int, depth: int, keyed: dict[str, Any] | None = None) -> dict[int, Any]:
         """Some of the items, by index: those that match, those that stand out, then the first and the last.
@@ -159,7 +169,7 @@ class _Shrinker:
         """Kept by the identity of the parsed value, which is shrunk again if the first attempt is too long."""
         if (key := id(keyed or items)) not in self._rankings:
             texts = chain.from_iterable(map(dump_each, batches(items)))
-            scores, question = Index(texts).scores(self._job.query.terms), self._job.query.short_question
+            scores, question = Index(texts).scores(self._reduction.query.terms), self._reduction.query.short_question
             is_table = could_be_odd(len(items)) or asks_for_extremes(question)
             columns = columns_of_records(list(keyed.values()) if keyed else items) if is_table else []
             matches = with_extremes(question, columns, best_first(scores, GOOD_MATCH))
@@ -175,8 +185,8 @@ class _Shrinker:
     def _fields(self, record: dict[str, Any], room: int, depth: int) -> dict[str, Any] | None:
         """Every field, the large ones shrunk. None if there is no room for them all."""
         texts = [dump(value) for value in record.values()]
-        needs = [size(text, room, self._job.tokenizer) for text in texts]
-        scores = Index(key + text for key, text in zip(record, texts, strict=True)).scores(self._job.query.terms)
+        needs = [size(text, room, self._reduction.tokenizer) for text in texts]
+        scores = Index(key + text for key, text in zip(record, texts, strict=True)).scores(self._reduction.query.terms)
         top = max(scores.values(), default=1.0)
         weights = [1 + 3 * scores.get(index, 0.0) / top for index in range(len(needs))]
         least = [min(need, SMALLEST_PART) for need in needs]
@@ -194,7 +204,7 @@ class _Shrinker:
         return shown | {GAP: f"{len(record) - len(shown):,} of {len(record):,} keys left out"}
 
     def _size(self, value: Any, most: int) -> int:
-        return size(dump(value), most, self._job.tokenizer)
+        return size(dump(value), most, self._reduction.tokenizer)
 
 
 def _is_mostly_text(item: Any) -> bool:

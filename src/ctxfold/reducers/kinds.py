@@ -1,6 +1,7 @@
 """The kinds of text, and the order in which they are tried.
 
-A reducer takes a `Job`, and returns None if the text is not of its kind. It is loaded when a text first reaches it.
+A reducer takes a `Reduction`, and returns None if the text is not of its kind. Its module is loaded when a text
+first reaches it.
 """
 
 from __future__ import annotations
@@ -11,8 +12,8 @@ from functools import cache
 from importlib import import_module
 
 from ctxfold.reducers import binary, plain
-from ctxfold.reducers.job import Job
 from ctxfold.reducers.noise import without_noise
+from ctxfold.reducers.reduction import Reduction
 
 # These read the text as it came, since removing noise from it could break its syntax.
 STRUCTURED = ("json_data.reduce", "json_data.reduce_lines", "binary.reduce", "wrapped.reduce_tagged")
@@ -41,40 +42,44 @@ KINDS = (
 )
 
 
-def reduce_by_kind(job: Job) -> str:
+def reduce_by_kind(reduction: Reduction) -> str:
     try:
-        if reduced := _first(STRUCTURED, job):
+        if reduced := _first(STRUCTURED, reduction):
             return reduced
-        cleaned = binary.without_base64(without_noise(job.text), job.ref)
-        if cleaned != job.text and cleaned.strip():
-            if whole := _whole(job, cleaned):
+        cleaned = binary.without_base64(without_noise(reduction.text), reduction.ref)
+        if cleaned != reduction.text and cleaned.strip():
+            if whole := _whole(reduction, cleaned):
                 return whole
-            removed = max(job.text.count("\n") - cleaned.count("\n"), 0)
-            job = replace(job, text=cleaned, is_whole=job.is_whole and not removed, removed_lines=removed)
-        if not job.has_too_many_lines and (reduced := _first(KINDS, job)):
+            removed = max(reduction.text.count("\n") - cleaned.count("\n"), 0)
+            reduction = replace(
+                reduction, text=cleaned, is_whole=reduction.is_whole and not removed, removed_lines=removed
+            )
+        if not reduction.has_too_many_lines and (reduced := _first(KINDS, reduction)):
             return reduced
     except Exception as error:  # a fault in one reducer must not fail the request
-        job.warn(f"{job.ref} was reduced as plain text, because its reducer failed: {type(error).__name__}: {error}")
-    return plain.reduce(job)
+        reduction.warn(
+            f"{reduction.ref} was reduced as plain text, because its reducer failed: {type(error).__name__}: {error}"
+        )
+    return plain.reduce(reduction)
 
 
-def _first(names: Sequence[str], job: Job) -> str | None:
-    return next(filter(None, (_load(name)(job) for name in names)), None)
+def _first(names: Sequence[str], reduction: Reduction) -> str | None:
+    return next(filter(None, (_load(name)(reduction) for name in names)), None)
 
 
 @cache
-def _load(name: str) -> Callable[[Job], str | None]:
+def _load(name: str) -> Callable[[Reduction], str | None]:
     module, function = name.split(".")
-    reducer: Callable[[Job], str | None] = getattr(import_module(f"{__package__}.{module}"), function)
+    reducer: Callable[[Reduction], str | None] = getattr(import_module(f"{__package__}.{module}"), function)
     return reducer
 
 
-def _whole(job: Job, cleaned: str) -> str | None:
+def _whole(reduction: Reduction, cleaned: str) -> str | None:
     """All of the cleaned text, if the noise alone made it too long."""
-    if not job.tokenizer.fits(cleaned, job.tokens):
+    if not reduction.tokenizer.fits(cleaned, reduction.tokens):
         return None
-    if f"left out; ref {job.ref}]" in cleaned:
+    if f"left out; ref {reduction.ref}]" in cleaned:
         return cleaned
     remark = "only control codes, overwritten text and lines with a bar"
-    note = job.note(len(job.text) - len(cleaned), len(job.text), "characters", remark)
-    return whole if job.tokenizer.fits(whole := f"{note}\n{cleaned}", job.tokens) else None
+    note = reduction.note(len(reduction.text) - len(cleaned), len(reduction.text), "characters", remark)
+    return whole if reduction.tokenizer.fits(whole := f"{note}\n{cleaned}", reduction.tokens) else None

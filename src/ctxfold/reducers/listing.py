@@ -8,10 +8,17 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from ctxfold.reducers.folders import BRANCH, FOLDER_TITLE, Entry, titled_entries, tree_entries
-from ctxfold.reducers.job import Job
 from ctxfold.reducers.query import NAME_WEIGHT, Index, best_first
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.reducers.selection import GAP, PATIENCE, clip
 
+# Telling a listing, as shares of the lines.
+LISTING_SHARE = 0.85  # are entries
+PATH_SHARE = 0.3  # have a slash or an extension, which a list of words has not
+HIT_SHARE = 0.8  # are led by a file's name
+TITLE_SHARE = 0.6  # if more end in a colon, the text is YAML and not `ls -R`
+
+# Spending the room.
 MATCH_SHARE = 0.4
 GOOD_MATCH = 0.6
 LONGEST_HIT = 60
@@ -32,42 +39,44 @@ _VENDORED = re.compile(
 )
 
 
-def reduce_tree(job: Job) -> str | None:
+def reduce_tree(reduction: Reduction) -> str | None:
     # A list with dashes is a tree only if some of its items are marked as folders.
-    if job.share(BRANCH.match) > 0.85 and job.share(lambda line: line[-1] == "/" or "── " in line or "-- " in line):
-        return _Listing(job, tree_entries(job.lines), are_hits=False).reduce()
-    if job.sample and FOLDER_TITLE.match(job.sample[0]) and _is_ls(job):
-        return _Listing(job, titled_entries(job.lines), are_hits=False).reduce()
+    if reduction.mostly(BRANCH.match, LISTING_SHARE) and any(
+        s[-1] == "/" or "── " in s or "-- " in s for s in reduction.sample
+    ):
+        return _Listing(reduction, tree_entries(reduction.lines), are_hits=False).reduce()
+    if reduction.sample and FOLDER_TITLE.match(reduction.sample[0]) and _is_ls(reduction):
+        return _Listing(reduction, titled_entries(reduction.lines), are_hits=False).reduce()
     return None
 
 
-def _is_ls(job: Job) -> bool:
-    names = job.share(lambda line: _PATH.match(line) or _LONG_FORM.match(line))
-    titles = job.share(FOLDER_TITLE.match)
-    is_nested = job.share(lambda line: "/" in line and FOLDER_TITLE.match(line))
-    return names + titles > 0.85 and titles < 0.6 and is_nested > 0
+def _is_ls(reduction: Reduction) -> bool:
+    names = reduction.share(lambda line: _PATH.match(line) or _LONG_FORM.match(line))
+    titles = reduction.share(FOLDER_TITLE.match)
+    is_nested = reduction.share(lambda line: "/" in line and FOLDER_TITLE.match(line))
+    return names + titles > LISTING_SHARE and titles < TITLE_SHARE and is_nested > 0
 
 
-def reduce_paths(job: Job) -> str | None:
-    if len(job.sample) < 5 or job.share(_PATH.match) < 0.85 or job.share(_SIGN_OF_A_PATH.search) < 0.3:
+def reduce_paths(reduction: Reduction) -> str | None:
+    if not (reduction.mostly(_PATH.match, LISTING_SHARE) and reduction.mostly(_SIGN_OF_A_PATH.search, PATH_SHARE)):
         return None
     entries = []
-    for line in job.lines:
+    for line in reduction.lines:
         cut = max(line.rfind("/", 0, -2), line.rfind("\\", 0, -2)) + 1
         is_remark = " " in line and not _PATH.match(line, 0, 300)
         entries.append(("", line[:-1]) if is_remark else (line[:cut] or "./", line[cut:-1]))
-    return _Listing(job, entries, are_hits=False).reduce()
+    return _Listing(reduction, entries, are_hits=False).reduce()
 
 
-def reduce_hits(job: Job) -> str | None:
-    if len(job.sample) < 3 or job.share(_is_hit) < 0.8:
+def reduce_hits(reduction: Reduction) -> str | None:
+    if not reduction.mostly(_is_hit, HIT_SHARE):
         return None
     entries = [
         (hit[1] or hit[2], line[hit.end() : -1]) if (hit := _HIT.match(line, 0, 300)) else ("", line[:-1])
-        for line in job.lines
+        for line in reduction.lines
         if line != "--\n"
     ]
-    return _Listing(job, entries, are_hits=True).reduce()
+    return _Listing(reduction, entries, are_hits=True).reduce()
 
 
 def _is_hit(line: str) -> bool:
@@ -82,34 +91,34 @@ def _definitions(hits: list[Entry], terms: dict[str, float]) -> Iterator[int]:
 
 
 class _Listing:
-    def __init__(self, job: Job, entries: list[Entry], *, are_hits: bool) -> None:
-        self._job, self._unit = job, "lines" if are_hits else "entries"
+    def __init__(self, reduction: Reduction, entries: list[Entry], *, are_hits: bool) -> None:
+        self._reduction, self._unit = reduction, "lines" if are_hits else "entries"
         self._entries = entries = [entry for entry in entries if entry[1]]
         self._groups: defaultdict[str, list[int]] = defaultdict(list)
         for index, (group, _) in enumerate(entries):
             self._groups[group].append(index)
-        if job.share(_CONTEXT_LINE.match):
+        if any(map(_CONTEXT_LINE.match, reduction.sample)):
             for indexes in self._groups.values():
                 indexes.sort(key=lambda index: entries[index][1].lstrip("0123456789").startswith("-"))
         root = _common_folder([group for group in self._groups if group])
         self._root = root if len(root) >= SHORTEST_ROOT else ""
-        scores = Index(f"{group[len(self._root) :]} {name}\n" for group, name in entries).scores(job.query.terms)
+        scores = Index(f"{group[len(self._root) :]} {name}\n" for group, name in entries).scores(reduction.query.terms)
         self._matches = best_first(scores, GOOD_MATCH)
         if are_hits:
-            self._matches[:0] = islice(_definitions(entries, job.query.terms), MOST_DEFINITIONS)
+            self._matches[:0] = islice(_definitions(entries, reduction.query.terms), MOST_DEFINITIONS)
         self._ranked = self._spread()
-        self._separator = ", " if not (are_hits or any(map(_LONG_FORM.match, job.sample))) else "\n "
+        self._separator = ", " if not (are_hits or any(map(_LONG_FORM.match, reduction.sample))) else "\n "
         self._remark = f"in {named:,} groups" if (named := sum(map(bool, self._groups))) > 1 else ""
 
     def reduce(self) -> str | None:
         total = len(self._entries)
-        return self._job.within(
-            self._write, f"{self._job.note(total, total, self._unit, self._remark)}\nUnder {self._root}"
+        return self._reduction.within(
+            self._write, f"{self._reduction.note(total, total, self._unit, self._remark)}\nUnder {self._root}"
         )
 
     def _write(self, room: int) -> str | None:
         kept: dict[str, dict[int, str]] = {}
-        count = self._job.tokenizer.count
+        count = self._reduction.tokenizer.count
         left = room
 
         def fill(indexes: Iterable[int], floor: float) -> None:
@@ -119,7 +128,7 @@ class _Listing:
                 group, name = self._entries[index]
                 if index in kept.get(group, ()):
                     continue
-                name = clip(name, LONGEST_HIT, self._job.tokenizer)
+                name = clip(name, LONGEST_HIT, self._reduction.tokenizer)
                 cost = count(self._separator + name) + (0 if group in kept else count(self._title(group)) + 2)
                 if cost <= left - floor:
                     kept.setdefault(group, {})[index], left = name, left - cost
@@ -135,7 +144,7 @@ class _Listing:
         if not kept:
             return None
         total = len(self._entries)
-        note = self._job.note(total - sum(map(len, kept.values())), total, self._unit, self._remark)
+        note = self._reduction.note(total - sum(map(len, kept.values())), total, self._unit, self._remark)
         groups = (self._group(group, kept[group]) for group in self._groups if group in kept)
         return "\n".join(filter(None, (note, self._root and f"Under {self._root}", *groups, rest)))
 
@@ -173,7 +182,7 @@ class _Listing:
             top = group[len(self._root) : group.find("/", shared) + 1 or None]
             tops[top or "./"] += len(self._groups[group])
         counts = ", ".join(f"{top} ({count:,})" for top, count in islice(tops.most_common(), room))
-        rest = clip(f"More under: {counts}", room, self._job.tokenizer) if tops and room > 8 else ""
+        rest = clip(f"More under: {counts}", room, self._reduction.tokenizer) if tops and room > 8 else ""
         # Half a name or half a count would be a wrong one.
         if rest.endswith(GAP):
             whole = rest.rpartition("), ")[0]

@@ -10,12 +10,18 @@ from collections.abc import Callable, Sequence
 from itertools import chain
 
 from ctxfold.reducers import trouble
-from ctxfold.reducers.job import Job
-from ctxfold.reducers.log_patterns import BAD_STATUS, TIME, Pattern, message_start, patterns_of
+from ctxfold.reducers.log_patterns import BAD_STATUS, Pattern, has_time, message_start, patterns_of
 from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.reducers.selection import GAP, PATIENCE, clip
 
-# Lines that hold an id or a time from the question are kept whole, whatever their pattern.
+# Telling a log. Looser limits take more code and prose for logs.
+FEWEST_LINES = 5
+STAMPED_SHARE = 0.15  # of the lines have a time or a level
+LOG_SHARE = 0.6  # have one, or belong to a stack trace
+FEWEST_REPETITIVE, LINES_PER_WORDING, WORDY_SHARE = 20, 5, 0.8  # for a log with neither times nor levels
+
+# Spending the room. Lines that hold an id or a time from the question are kept whole, whatever their pattern.
 NAMED_SHARE = 0.35
 # When samples must be cut short, this much room keeps the worst errors whole, with their times and traces.
 WHOLE_ERROR_SHARE = 0.12
@@ -34,24 +40,34 @@ _GAPS = re.compile(rf"{GAP}(?: [{GAP}-](?!\w))+")
 _LONG_ID = re.compile(r"(?<![0-9a-fA-F])(?=[a-fA-F]{0,8}\d)[0-9a-fA-F][0-9a-fA-F:-]{11,}+")
 
 
-def reduce(job: Job) -> str | None:
-    stamped = job.share(lambda line: TIME.search(line, 0, 80) or _LEVEL.search(line, 0, 60))
-    if len(job.sample) < 5 or stamped < 0.15 or stamped + job.share(_TRACE.match) < 0.6:
-        return None
-    return _Log(job).reduce()
+def reduce(reduction: Reduction) -> str | None:
+    is_log = (
+        len(reduction.sample) >= FEWEST_LINES
+        and reduction.mostly(lambda line: _TRACE.match(line) or _is_stamped(line), LOG_SHARE)
+        and reduction.mostly(_is_stamped, STAMPED_SHARE)
+    )
+    return _Log(reduction).reduce() if is_log else None
 
 
-def reduce_repetitive(job: Job) -> str | None:
+def _is_stamped(line: str) -> bool:
+    return bool(has_time(line) or _LEVEL.search(line, 0, 60))
+
+
+def reduce_repetitive(reduction: Reduction) -> str | None:
     """Output with no times or levels is a log too, if it says the same few things over and over."""
-    shapes = {trouble.without_numbers(line) for line in job.sample}
-    wordy = job.share(lambda line: " " in line.strip() and re.search(r"[^\W\d]{3}", line))
-    return _Log(job).reduce() if wordy > 0.8 and len(job.sample) >= max(20, 5 * len(shapes)) else None
+    shapes = {trouble.without_numbers(line) for line in reduction.sample}
+    is_repetitive = len(reduction.sample) >= max(FEWEST_REPETITIVE, LINES_PER_WORDING * len(shapes))
+    return _Log(reduction).reduce() if is_repetitive and reduction.mostly(_has_words, WORDY_SHARE) else None
+
+
+def _has_words(line: str) -> bool:
+    return " " in line.strip() and bool(re.search(r"[^\W\d]{3}", line))
 
 
 class _Log:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._lines = lines = job.lines
+    def __init__(self, reduction: Reduction) -> None:
+        self._reduction = reduction
+        self._lines = lines = reduction.lines
         patterns = [pattern for pattern in patterns_of(lines) if lines[pattern.first].strip()]
         self._total = len(patterns)
         if len(patterns) > MOST_RANKED:
@@ -61,10 +77,10 @@ class _Log:
         self._levels = {pattern.first: self._level(pattern.first) for pattern in patterns}
         self._patterns = self._ranked(patterns)
         self._counts = {pattern.first: pattern.count for pattern in patterns}
-        self._named = best_first(Index(lines).scores(job.query.names), 0.7) if job.query.names else []
+        self._named = best_first(Index(lines).scores(reduction.query.names), 0.7) if reduction.query.names else []
 
     def reduce(self) -> str | None:
-        return self._job.within(self._write, self._note(len(self._lines), self._total, is_cut=True))
+        return self._reduction.within(self._write, self._note(len(self._lines), self._total, is_cut=True))
 
     def _level(self, index: int) -> int:
         line = self._lines[index]
@@ -74,7 +90,7 @@ class _Log:
     def _ranked(self, patterns: list[Pattern]) -> list[Pattern]:
         """What was asked about, errors, the bulk of the log, then the rest with the cheapest to show first."""
         lines = self._lines
-        asked = best_first(Index([lines[p.first] for p in patterns]).scores(self._job.query.terms), 0.6)[:5]
+        asked = best_first(Index([lines[p.first] for p in patterns]).scores(self._reduction.query.terms), 0.6)[:5]
         errors = sorted(
             (p for p in patterns if self._levels[p.first] >= trouble.ERROR), key=lambda p: -self._levels[p.first]
         )
@@ -84,7 +100,7 @@ class _Log:
         return list({pattern.first: pattern for pattern in order}.values())
 
     def _write(self, room: int) -> str | None:
-        sheet = _Sheet(room, self._job.tokenizer.count)
+        sheet = _Sheet(room, self._reduction.tokenizer.count)
         sheet.add(self._named, self._whole, NAMED_SHARE)
         firsts = [pattern.first for pattern in self._patterns]
         errors = [index for index in firsts if self._levels[index] >= trouble.ERROR]
@@ -112,7 +128,7 @@ class _Log:
     def _note(self, left_out: int, shown: int, *, is_cut: bool) -> str:
         remark = f"{shown:,} of {self._total:,} patterns shown{', times and ids cut' * is_cut}, ×N counts similar lines"
         # Unexplained, ×9 would say that one and the same line came nine times.
-        return self._job.note(left_out, len(self._lines), "lines", remark, short_remark="×N similar")
+        return self._reduction.note(left_out, len(self._lines), "lines", remark, short_remark="×N similar")
 
     def _trace(self, index: int) -> list[int]:
         """The first and last lines of the stack trace under a line."""
@@ -120,21 +136,21 @@ class _Log:
         while (
             end < min(len(self._lines), index + 200)
             and _TRACE.match(line := self._lines[end])
-            and not TIME.search(line, 0, 40)
+            and not has_time(line, 40)
         ):
             end += 1
         trace = range(index + 1, end)
         return [*trace[:TRACE_LINES], *trace[TRACE_LINES:][-TRACE_LINES:]]
 
     def _whole(self, index: int) -> str:
-        return self._counted(index, clip(self._lines[index], LONGEST_SAMPLE, self._job.tokenizer))
+        return self._counted(index, clip(self._lines[index], LONGEST_SAMPLE, self._reduction.tokenizer))
 
     def _shortened(self, tokens: int) -> Callable[[int], str]:
         def shorten(index: int) -> str:
             line = self._lines[index][:2000]
             message = _LONG_ID.sub(GAP, _PROCESS_ID.sub("", line[message_start(line) :], count=1))
             message = _GAPS.sub(GAP, " ".join(message.split()))
-            return self._counted(index, clip(message.rstrip() + "\n", max(tokens, 2), self._job.tokenizer))
+            return self._counted(index, clip(message.rstrip() + "\n", max(tokens, 2), self._reduction.tokenizer))
 
         return shorten
 

@@ -19,6 +19,7 @@ CHARACTERS_READ = 400
 TIME = re.compile(
     r"\d\d?:\d\d:\d\d?(?:[.,:]\d+)?|\d\d\.\d\d\.\d\d\.\d+|\b1\d{9}(?:\d{3})?\b|^\[ *\d+\.\d{3,}\]|\d\d-\d\d \d\d:\d\d"
 )
+_TIME_HINT = re.compile(r"[0-9][:.0-9][0-9]")
 _HEADER_CHARACTERS = 110
 _AFTER_TIME = re.compile(
     r"""[^\s|]*+ [\s|]*+                          # the rest of the time: its zone, a bracket
@@ -51,6 +52,11 @@ class Pattern:
         self.variants += [max(self.first, other.first), *other.variants]
         self.first, self.last = min(self.first, other.first), max(self.last, other.last)
         self.count += other.count
+
+
+def has_time(line: str, within: int = 80) -> bool:
+    """Whether a time stands in the first so many characters. Most lines fail the first test, which is much faster."""
+    return bool(_TIME_HINT.search(line, 0, within) and TIME.search(line, 0, within))
 
 
 def message_start(line: str) -> int:

@@ -8,8 +8,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 
 from ctxfold.reducers import trouble
-from ctxfold.reducers.job import Job
 from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.reducers.selection import GAP, Selection, around, excerpt
 
 MATCH_SHARE = 0.4
@@ -26,11 +26,11 @@ _DIVIDER = re.compile(r"(?:={3,5}|-{3}|={3,5} .{1,200} =+|--- .{1,200} ---|==> .
 _BREAK = re.compile(r"[\s,;>，。；]")
 
 
-def reduce(job: Job) -> str:
-    in_lines = not job.has_too_many_lines and max(map(len, job.lines)) <= LONG_LINE
-    pieces = job.lines if in_lines else _stretches_of(job)
+def reduce(reduction: Reduction) -> str:
+    in_lines = not reduction.has_too_many_lines and max(map(len, reduction.lines)) <= LONG_LINE
+    pieces = reduction.lines if in_lines else _stretches_of(reduction)
     index = Index(pieces)
-    matches = _unrepeated(best_first(index.scores(job.query.terms), GOOD_MATCH), pieces)
+    matches = _unrepeated(best_first(index.scores(reduction.query.terms), GOOD_MATCH), pieces)
     errors = trouble.errors(pieces, index)
     sections = Sections(pieces)
 
@@ -44,14 +44,14 @@ def reduce(job: Job) -> str:
         selection.fill((i for i in nearby if selection.adjoins(i)), CONTEXT_SHARE)
         selection.fill_from_both_ends()
 
-    return excerpt(job, pieces, choose, unit="lines" if in_lines else "characters") or start_only(job)
+    return excerpt(reduction, pieces, choose, unit="lines" if in_lines else "characters") or start_only(reduction)
 
 
-def _stretches_of(job: Job) -> list[str]:
-    width = min(max(job.tokens // 2, NARROWEST_STRETCH), LONG_LINE // 2)
-    if job.has_too_many_lines:
-        return list(stretches(job.text, width, _LINE_END))
-    return [part for line in job.lines for part in stretches(line, width if len(line) > LONG_LINE else LONG_LINE)]
+def _stretches_of(reduction: Reduction) -> list[str]:
+    width = min(max(reduction.tokens // 2, NARROWEST_STRETCH), LONG_LINE // 2)
+    if reduction.has_too_many_lines:
+        return list(stretches(reduction.text, width, _LINE_END))
+    return [part for line in reduction.lines for part in stretches(line, width if len(line) > LONG_LINE else LONG_LINE)]
 
 
 class Sections:
@@ -73,16 +73,16 @@ def _unrepeated(order: list[int], pieces: list[str]) -> list[int]:
     return list(first.values())
 
 
-def start_only(job: Job) -> str:
+def start_only(reduction: Reduction) -> str:
     """The last resort, which fits any limit."""
-    text = job.text.lstrip()
+    text = reduction.text.lstrip()
 
     def write(room: int) -> str:
-        start = job.tokenizer.head(text, room)
-        return f"{job.note(len(job.text) - len(start), len(job.text), 'characters')}\n{start}{GAP}"
+        start = reduction.tokenizer.head(text, room)
+        return f"{reduction.note(len(reduction.text) - len(start), len(reduction.text), 'characters')}\n{start}{GAP}"
 
-    note = job.note(len(job.text), len(job.text), "characters")
-    return job.within(write, note + GAP) or job.tokenizer.head(note, job.tokens)
+    note = reduction.note(len(reduction.text), len(reduction.text), "characters")
+    return reduction.within(write, note + GAP) or reduction.tokenizer.head(note, reduction.tokens)
 
 
 def stretches(line: str, width: int, ends: re.Pattern[str] = _BREAK) -> Iterator[str]:

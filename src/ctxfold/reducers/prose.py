@@ -9,23 +9,30 @@ from itertools import accumulate, chain, pairwise
 
 from ctxfold.reducers import table
 from ctxfold.reducers.columns import columns_of, odd_rows
-from ctxfold.reducers.job import Job
 from ctxfold.reducers.plain import Sections, stretches
 from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.reducers.selection import GAP, Selection, excerpt
 from ctxfold.text.sentences import sentence_spans
 from ctxfold.text.words import HAN
 
-# A sentence borrows from its passage, which names the subject that it calls "he", and from its neighbours.
+# Telling a document that has fences or headings, as shares of its lines.
+PROSE_SHARE = 0.15
+COMMENT_SHARE = 0.2  # if more start with "# ", the text is a script
+
+# Scoring. A sentence gets some of the score of its passage and its neighbours, which may name whom it calls "he".
 PASSAGE_WEIGHT = 1.0
 NEIGHBOUR_WEIGHT = 0.25
-GOOD_MATCH = 0.3
+GOOD_MATCH = 0.3  # of the best match's score
+
+# Spending the room.
 MATCH_SHARE = 0.6
 OUTLINE_SHARE = 0.25
 LEAD_SHARE = 0.25
 ODD_SHARE = 0.45
 FEWEST_ROWS = 20  # in a smaller table of a document, a row that differs is seldom what the reader is after
-# Sentences are split only in the most promising stretches of a text larger than this.
+
+# Splitting. Sentences are split only in the most promising stretches of a text larger than this.
 MOST_CHARACTERS = 300_000
 STRETCH = 3000
 LONGEST_SENTENCE = 500
@@ -52,23 +59,26 @@ def reads_as_prose(line: str) -> bool:
     return bool(_WORDS.search(line[:200]))
 
 
-def reduce_markdown(job: Job) -> str | None:
+def reduce_markdown(reduction: Reduction) -> str | None:
     """A document is prose, however much code it quotes."""
-    is_named = any(path.endswith((".md", ".rst")) for path in job.query.paths) and job.share(_HEADING.match)
-    has_fences = job.share(lambda line: line.startswith("```"))
-    has_headings = job.share(lambda line: line.startswith(("## ", "### ")))
-    is_written = (has_fences or has_headings) and job.share(reads_as_prose) > 0.15 and job.share(_is_comment) < 0.2
-    is_document = is_named or (has_fences and has_headings) or is_written
-    return sentences_of(job, job.text) if is_document else None
+    is_named = any(path.endswith((".md", ".rst")) for path in reduction.query.paths) and any(
+        map(_HEADING.match, reduction.sample)
+    )
+    has_fences = any(line.startswith("```") for line in reduction.sample)
+    has_headings = any(line.startswith(("## ", "### ")) for line in reduction.sample)
+    is_document = is_named or (has_fences and has_headings) or ((has_fences or has_headings) and _is_written(reduction))
+    return sentences_of(reduction, reduction.text) if is_document else None
 
 
-def _is_comment(line: str) -> bool:
-    return line.startswith("# ")
+def _is_written(reduction: Reduction) -> bool:
+    return reduction.mostly(reads_as_prose, PROSE_SHARE) and not reduction.mostly(
+        lambda line: line[:2] == "# ", COMMENT_SHARE
+    )
 
 
-def reduce(job: Job) -> str | None:
-    written = sum(len(line) for line in job.sample if reads_as_prose(line) or _SOURCE.match(line))
-    return sentences_of(job, job.text) if 2 * written > sum(map(len, job.sample)) else None
+def reduce(reduction: Reduction) -> str | None:
+    written = sum(len(line) for line in reduction.sample if reads_as_prose(line) or _SOURCE.match(line))
+    return sentences_of(reduction, reduction.text) if 2 * written > sum(map(len, reduction.sample)) else None
 
 
 @dataclass
@@ -77,12 +87,12 @@ class _Passage:
     body: list[int] = field(default_factory=list)
 
 
-def sentences_of(job: Job, text: str, *, heading_lines: int = 0, remark: str = "") -> str | None:
+def sentences_of(reduction: Reduction, text: str, *, heading_lines: int = 0, remark: str = "") -> str | None:
     """Reduces a text known to be prose. Its first `heading_lines` lines come before all else."""
-    sentences, passages = _split(_promising(job, text))
+    sentences, passages = _split(_promising(reduction, text))
     # A source is shared by the passages under it, and belongs to the first.
     passage_of = {i: passage for passage in reversed(passages) for i in (*passage.sources, *passage.body)}
-    matches = best_first(_scores(job, sentences, passages), GOOD_MATCH)
+    matches = best_first(_scores(reduction, sentences, passages), GOOD_MATCH)
     ends = accumulate(sentence.count("\n") for sentence in sentences)
     heading = next((i + 1 for i, lines in enumerate(ends) if lines >= heading_lines), 0) if heading_lines else 0
     sections = Sections(sentences)
@@ -115,7 +125,7 @@ def sentences_of(job: Job, text: str, *, heading_lines: int = 0, remark: str = "
         if not selection.kept:
             selection.take_start_of(0)
 
-    return excerpt(job, sentences, choose, unit="characters", remark=remark, short_remark=remark, total=len(text))
+    return excerpt(reduction, sentences, choose, unit="characters", remark=remark, short_remark=remark, total=len(text))
 
 
 def _odd_rows(sentences: list[str], passages: list[_Passage]) -> Iterator[int]:
@@ -125,13 +135,13 @@ def _odd_rows(sentences: list[str], passages: list[_Passage]) -> Iterator[int]:
             yield from (rows[odd] for odd in odd_rows(columns_of(sentences[i].split("|") for i in rows)))
 
 
-def _promising(job: Job, text: str) -> str:
+def _promising(reduction: Reduction, text: str) -> str:
     """The text, or of a huge one the start, the end and the stretches that match best."""
-    limit = max(MOST_CHARACTERS, 8 * job.tokens)
+    limit = max(MOST_CHARACTERS, 8 * reduction.tokens)
     if len(text) <= limit:
         return text
     parts = list(stretches(text, STRETCH, _SENTENCE_END))
-    order = chain([0, len(parts) - 1], best_first(Index(parts).scores(job.query.terms)), range(len(parts)))
+    order = chain([0, len(parts) - 1], best_first(Index(parts).scores(reduction.query.terms)), range(len(parts)))
     chosen = list(dict.fromkeys(order))[: limit // STRETCH]
     # The stretch before may hold the source.
     kept = sorted({*chosen, *(index - 1 for index in chosen[:20] if index)})
@@ -200,13 +210,13 @@ def _sentences_in(line: str) -> Iterator[str]:
         yield from stretches(line[start:end], LONGEST_SENTENCE, _CLAUSE_END)
 
 
-def _scores(job: Job, sentences: list[str], passages: list[_Passage]) -> dict[int, float]:
-    own = Index(sentences).scores(job.query.terms)
+def _scores(reduction: Reduction, sentences: list[str], passages: list[_Passage]) -> dict[int, float]:
+    own = Index(sentences).scores(reduction.query.terms)
     if not own:
         return own
     texts = ["".join(sentences[i] for i in (*passage.sources, *passage.body)) for passage in passages]
     scores = dict(own)
-    for number, score in Index(texts).scores(job.query.terms).items() if len(passages) > 2 else ():
+    for number, score in Index(texts).scores(reduction.query.terms).items() if len(passages) > 2 else ():
         for sentence in passages[number].body:
             scores[sentence] = scores.get(sentence, 0.0) + PASSAGE_WEIGHT * score
     for sentence, score in own.items():

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 
-from ctxfold.reducers.job import Job
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.text.tokens import Tokenizer
 
 GAP = "…"
 GAP_TOKENS = 1
 # After so many pieces in a row that do not fit, the room counts as used.
 PATIENCE = 12
-# Less of a piece than this says nothing.
+# Fewer tokens than this hold no piece that says something, so the search for one stops.
+SMALLEST_PIECE = 2
+# A piece that is cut to fewer tokens than this says nothing.
 SMALLEST_CLIP = 6
 
 
@@ -23,7 +25,10 @@ def clip(text: str, tokens: int, tokenizer: Tokenizer) -> str:
 
 
 class Selection:
-    """The pieces, joined, are the text: each holds the space or line break that follows it."""
+    """The pieces that are kept so far, and the tokens that are left.
+
+    The pieces, joined, are the text: each holds the space or line break that follows it.
+    """
 
     def __init__(self, pieces: Sequence[str], room: int, tokenizer: Tokenizer, longest: int | None = None) -> None:
         self.pieces = pieces
@@ -58,11 +63,13 @@ class Selection:
     def fill(self, groups: Iterable[int | Sequence[int]], share: float = 1.0, patience: int = PATIENCE) -> None:
         """Keeps pieces, or groups of them, in the order given, using at most that share of the whole room."""
         floor = max(self.left - int(self.room * share), 0)
+        if self.left - floor < SMALLEST_PIECE:
+            return
         refused = 0
         for group in groups:
             taken = self.take(group, floor=floor) if isinstance(group, int) else self.take(*group, floor=floor)
             refused = 0 if taken else refused + 1
-            if refused >= patience or self.left <= floor:
+            if refused >= patience or self.left - floor < SMALLEST_PIECE:
                 return
 
     def adjoins(self, index: int) -> bool:
@@ -79,17 +86,18 @@ class Selection:
         previous = -1
         for index in (*sorted(i for i, piece in self.kept.items() if piece.strip()), len(self.pieces)):
             skipped = range(previous + 1, index)
-            if not skipped:
-                pass
-            elif all(not self.pieces[i].strip() for i in skipped) and sum(i not in self.kept for i in skipped) <= 1:
-                written += [self.pieces[i] for i in skipped if written]
-            elif index == len(self.pieces) or self.pieces[index - 1].endswith("\n"):
-                written.append(GAP + "\n")
-            else:
-                written.append(GAP + " ")
+            if skipped and self._is_gap(skipped):
+                ends_a_line = index == len(self.pieces) or self.pieces[index - 1].endswith("\n")
+                written.append(GAP + ("\n" if ends_a_line else " "))
+            elif written:
+                written += self.pieces[previous + 1 : index]
             written.append(self.kept.get(index, ""))
             previous = index
         return "".join(written).rstrip("\n")
+
+    def _is_gap(self, skipped: range) -> bool:
+        """One blank line that was not chosen is written, since a mark for it would cost as much."""
+        return any(self.pieces[i].strip() for i in skipped) or sum(i not in self.kept for i in skipped) > 1
 
     def _shown(self, index: int) -> tuple[str, int]:
         """The piece as it would be kept, and its tokens."""
@@ -102,19 +110,19 @@ class Selection:
         return self._sized[index]
 
     def _gap_cost(self, index: int, new: dict[int, str]) -> int:
-        """A piece splits a gap, shortens one or closes one."""
+        """What the piece adds in marks: one if it splits a gap, none if it shortens one, less if it closes one."""
         before = index == 0 or index - 1 in self.kept or index - 1 in new
         after = index == len(self.pieces) - 1 or index + 1 in self.kept or index + 1 in new
         return GAP_TOKENS * (1 - before - after)
 
 
 def excerpt(
-    job: Job,
+    reduction: Reduction,
     pieces: Sequence[str],
     choose: Callable[[Selection], None],
     *,
     unit: str = "lines",
-    remark: str | Callable[[Selection], str] = "",
+    remark: str | Callable[[Container[int]], str] = "",
     short_remark: str = "",
     longest: int | None = None,
     total: int = 0,
@@ -122,12 +130,13 @@ def excerpt(
 ) -> str | None:
     """The note, then the pieces that `choose` keeps. None if there is no room for any.
 
-    The note does not count the first `uncounted` pieces, such as a table's header.
+    The note does not count the first `uncounted` pieces, such as a table's header. A remark may be a function of the
+    pieces that are kept.
     """
     total = total or (sum(map(len, pieces)) if unit == "characters" else len(pieces) - uncounted)
 
     def write(room: int) -> str | None:
-        selection = Selection(pieces, room, job.tokenizer, longest)
+        selection = Selection(pieces, room, reduction.tokenizer, longest)
         choose(selection)
         if not any(piece.strip() for piece in selection.kept.values()):
             return None
@@ -135,11 +144,12 @@ def excerpt(
         kept = sum(map(len, counted)) if unit == "characters" else len(counted)
         clipped = sum(piece != pieces[index] for index, piece in selection.kept.items())
         cut_short = f"{clipped} cut short" if clipped and unit != "characters" else ""
-        remarks = "; ".join(filter(None, (remark(selection) if callable(remark) else remark, cut_short)))
-        return f"{job.note(max(total - kept, 0), total, unit, remarks, short_remark=short_remark)}\n{selection.write()}"
+        remarks = "; ".join(filter(None, (remark(selection.kept) if callable(remark) else remark, cut_short)))
+        note = reduction.note(max(total - kept, 0), total, unit, remarks, short_remark=short_remark)
+        return f"{note}\n{selection.write()}"
 
-    reserve = job.note(total, total, unit, "" if callable(remark) else remark, short_remark=short_remark)
-    return job.within(write, reserve)
+    reserve = reduction.note(total, total, unit, remark(()) if callable(remark) else remark, short_remark=short_remark)
+    return reduction.within(write, reserve)
 
 
 def around(centres: Sequence[int], reach: int) -> Iterator[int]:

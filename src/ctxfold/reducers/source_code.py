@@ -8,11 +8,19 @@ from dataclasses import replace
 from itertools import pairwise
 
 from ctxfold.reducers import json_data, table
-from ctxfold.reducers.job import Job
-from ctxfold.reducers.log_patterns import TIME
+from ctxfold.reducers.log_patterns import has_time
 from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.reducers.selection import Selection, around, excerpt
 
+# Telling code, as shares of the lines. Lower ones take more logs and prose for code.
+CODE_SHARE = 0.3  # look like statements or definitions
+NUMBERED_SHARE = 0.6  # have the number after that of the line before
+GREP_SHARE = 0.8  # have a number as grep writes it, which may skip
+RECORD_SHARE = 0.7  # are JSON objects
+LOG_SHARE = 0.5  # have a time
+
+# Spending the room.
 OUTLINE_SHARE = 0.4
 BODY_SHARE = 0.55
 GOOD_MATCH = 0.4
@@ -50,26 +58,34 @@ _READ_COMMAND = re.compile(r"""^(?:bash -lc )?(?:cat|sed -n ['"]?(\d{1,8}),\d+p[
 _CUT_BY_THE_TOOL = re.compile(r"\n[\[<.…][^\n]{0,60}(?:truncated|omitted|elided)")
 
 
-def reduce_file(job: Job) -> str | None:
+def reduce_file(reduction: Reduction) -> str | None:
     """Text that is known to be a file: a reader has numbered its lines, or the call asked for a source file."""
-    if _is_numbered(job.sample):
-        bare = [line[match.end() :] if (match := LINE_NUMBER.match(line)) else line for line in job.lines]
-        if job.mostly(_RECORD.match, 0.7) and (records := json_data.reduce_lines(replace(job, text="".join(bare)))):
-            return records
-        if not _names_a_source_file(job) and (rows := table.reduce_lines(job, bare, has_header=True)):
-            return rows
-        is_log = job.mostly(lambda line: ":" in line and TIME.search(line, 0, 60), 0.5)
-        return None if is_log else _reduce(job, bare)
-    is_source = _names_a_source_file(job) and _first_line(job) and not any(map(_is_traceback, job.sample))
-    return _reduce(job) if is_source and job.mostly(lambda line: _is_indented(line) or _is_code(line), 0.3) else None
+    if _is_numbered(reduction.sample):
+        return _reduce_numbered(reduction)
+    is_source = (
+        _names_a_source_file(reduction) and _first_line(reduction) and not any(map(_is_traceback, reduction.sample))
+    )
+    is_code = is_source and reduction.mostly(lambda line: _is_indented(line) or _is_code(line), CODE_SHARE)
+    return _reduce(reduction) if is_code else None
 
 
-def _names_a_source_file(job: Job) -> bool:
-    return any(map(_SOURCE_FILE.search, job.query.paths))
+def _reduce_numbered(reduction: Reduction) -> str | None:
+    """A reader numbers the lines of any file: of records, a table or a log too."""
+    bare = [line[match.end() :] if (match := LINE_NUMBER.match(line)) else line for line in reduction.lines]
+    are_records = reduction.mostly(_RECORD.match, RECORD_SHARE)
+    if are_records and (records := json_data.reduce_lines(replace(reduction, text="".join(bare)))):
+        return records
+    if not _names_a_source_file(reduction) and (rows := table.reduce_lines(reduction, bare, has_header=True)):
+        return rows
+    return None if reduction.mostly(lambda line: has_time(line, 60), LOG_SHARE) else _reduce(reduction, bare)
 
 
-def reduce(job: Job) -> str | None:
-    return _reduce(job) if job.mostly(_is_code, 0.3) else None
+def _names_a_source_file(reduction: Reduction) -> bool:
+    return any(map(_SOURCE_FILE.search, reduction.query.paths))
+
+
+def reduce(reduction: Reduction) -> str | None:
+    return _reduce(reduction) if reduction.mostly(_is_code, CODE_SHARE) else None
 
 
 def _is_code(line: str) -> bool:
@@ -89,37 +105,39 @@ def _is_numbered(sample: list[str]) -> bool:
         return False  # the header of a table whose ids count up
     numbers = [int(match[1]) for match in map(LINE_NUMBER.match, sample) if match]
     steps = [after - before for before, after in pairwise(numbers)]
-    is_grep = sum(map(bool, map(_GREP_NUMBER.match, sample))) > 0.8 * len(sample)
-    return sum(step == 1 or (is_grep and step > 0) for step in steps) > 0.6 * len(sample)
+    if steps.count(1) > NUMBERED_SHARE * len(sample):
+        return True
+    is_rising = sum(step > 0 for step in steps) > NUMBERED_SHARE * len(sample)
+    return is_rising and sum(map(bool, map(_GREP_NUMBER.match, sample))) > GREP_SHARE * len(sample)
 
 
-def _first_line(job: Job) -> int | None:
+def _first_line(reduction: Reduction) -> int | None:
     """The number of the text's first line in its file, if the call makes that certain. A wrong one would mislead."""
-    paths, arguments = job.query.paths, job.query.arguments
-    if len(paths) != 1 or not job.is_whole or _CUT_BY_THE_TOOL.search(job.text):
+    paths, arguments = reduction.query.paths, reduction.query.arguments
+    if len(paths) != 1 or not reduction.is_whole or _CUT_BY_THE_TOOL.search(reduction.text):
         return None
-    if job.query.is_command:
-        command = _READ_COMMAND.search(job.query.argument_text)
+    if reduction.query.is_command:
+        command = _READ_COMMAND.search(reduction.query.argument_text)
         return int(command[1] or 1) if command else None
     others = [name for name, value in arguments.items() if value != paths[0] and value is not None]
     return 1 if set(others) <= {"limit"} else None
 
 
-def _reduce(job: Job, bare: list[str] | None = None) -> str | None:
+def _reduce(reduction: Reduction, bare: list[str] | None = None) -> str | None:
     """`bare` holds the lines without their numbers, if they have any."""
-    lines, code = job.lines, bare or job.lines
-    if max(map(len, lines)) > len(job.text) // 2:  # minified
+    lines, code = reduction.lines, bare or reduction.lines
+    if max(map(len, lines)) > len(reduction.text) // 2:  # minified
         return None
-    if not bare and (first := _first_line(job)):
+    if not bare and (first := _first_line(reduction)):
         lines = [f"{number}\t{line}" for number, line in enumerate(lines, first)]
     outline = _Outline(code)
     index = Index(code)
-    scores = index.scores(job.query.terms)
+    scores = index.scores(reduction.query.terms)
     for number in scores.keys() & set(outline.definitions):
         scores[number] *= DEFINITION_WEIGHT
     matches = best_first(scores, GOOD_MATCH)[:MOST_MATCHES]
     # A common word in the middle of some body is too weak a sign to put that body before the outline.
-    is_sure = bool(matches) and (matches[0] in outline.definitions or matches[0] in index.scores(job.query.names))
+    is_sure = bool(matches) and (matches[0] in outline.definitions or matches[0] in index.scores(reduction.query.names))
 
     def choose(selection: Selection) -> None:
         selection.fill(outline.outermost_first, 0 if is_sure else OUTLINE_SHARE)
@@ -136,7 +154,7 @@ def _reduce(job: Job, bare: list[str] | None = None) -> str | None:
         if not selection.kept:
             selection.take_start_of(0)
 
-    return excerpt(job, lines, choose, longest=max(job.tokens // 8, 80))
+    return excerpt(reduction, lines, choose, longest=max(reduction.tokens // 8, 80))
 
 
 class _Outline:
@@ -146,11 +164,14 @@ class _Outline:
         self._code = code
         self.definitions = [number for number, line in enumerate(code) if _DEFINITION.match(line, 0, 200)]
         self.outermost_first = sorted(self.definitions, key=self._indent)
+        self._parents: dict[int, list[int]] = {}
         self._extents: dict[int, range] = {}
 
     def parents(self, number: int) -> list[int]:
         """The definitions that the line stands in, the innermost first."""
-        found: list[int] = []
+        if number in self._parents:
+            return self._parents[number]
+        found = self._parents[number] = []
         indent, position = self._indent(number), bisect_right(self.definitions, number)
         for definition in reversed(self.definitions[max(position - LONGEST_BODY, 0) : position]):
             if indent == 0:
@@ -170,10 +191,11 @@ class _Outline:
     def _extent(self, start: int) -> range:
         indent, end = self._indent(start), start + 1
         for later in range(start + 1, min(len(self._code), start + LONGEST_BODY)):
-            line = self._code[later].strip()
-            if line and self._indent(later) <= indent and not line.startswith((")", "]", "{", "}")) and line != "end":
-                break
-            end = later + 1 if line else end
+            if line := self._code[later].lstrip():
+                is_inside = len(self._code[later]) - len(line) > indent
+                if not (is_inside or line[0] in ")]{}" or line.rstrip() == "end"):
+                    break
+                end = later + 1
         while start and self._code[start - 1].lstrip().startswith("@"):
             start -= 1
         return range(start, end)

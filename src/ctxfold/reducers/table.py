@@ -6,12 +6,12 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import islice, pairwise
+from itertools import filterfalse, islice, pairwise
 from typing import NamedTuple
 
 from ctxfold.reducers.columns import columns_of, odd_rows, with_extremes
-from ctxfold.reducers.job import Job
 from ctxfold.reducers.query import Index, best_first
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.reducers.selection import Selection, excerpt
 
 # Telling a table. Looser limits take more code and logs for tables.
@@ -31,7 +31,7 @@ ODD_SHARE = 0.6  # the rest shows ordinary rows, without which no row looks odd
 START_SHARE = 0.75  # of what is left goes to the first rows, and the rest to the last
 
 _DELIMITERS = ",\t|│;"
-_RULE = re.compile(r"[-+|:= \u2500-\u257f]{3,}$")
+_RULE = re.compile(r"[-+|:= \u2500-\u257f]{3,}+$|\s*+$")
 _NOT_A_NAME = re.compile(r"\s*(?:-?\d[\d.:/ -]*$|\d+[-/:]\d+[-/:]\d)|.*[;={}]|[^(]*\([^)]*$|\S+:\s\s|\S+:\d+:")
 _GUTTER = re.compile(r" {2,}")
 _WORD = re.compile(r"\S+")
@@ -43,22 +43,22 @@ class _Layout(NamedTuple):
     delimiter: str = ""
 
 
-def reduce(job: Job) -> str | None:
+def reduce(reduction: Reduction) -> str | None:
     """A table under a header."""
-    return reduce_lines(job, job.lines, has_header=True)
+    return reduce_lines(reduction, reduction.lines, has_header=True)
 
 
-def reduce_headless(job: Job) -> str | None:
+def reduce_headless(reduction: Reduction) -> str | None:
     """Rows with no header. Logs and code can look like this, so their reducers are tried first."""
-    return reduce_lines(job, job.lines, has_header=False)
+    return reduce_lines(reduction, reduction.lines, has_header=False)
 
 
-def reduce_lines(job: Job, bare: list[str], *, has_header: bool) -> str | None:
+def reduce_lines(reduction: Reduction, bare: list[str], *, has_header: bool) -> str | None:
     """`bare` holds the text's lines without the numbers that a file reader put before them."""
-    if not (layout := _layout(job, [line[:LONGEST_ROW] for line in bare[:LINES_READ]], has_header)):
+    if not (layout := _layout(reduction, [line[:LONGEST_ROW] for line in bare[:LINES_READ]], has_header)):
         return None
-    pieces, texts = job.lines, bare
-    if layout.delimiter in (",", ";") and '"' in job.text:
+    pieces, texts = reduction.lines, bare
+    if layout.delimiter in (",", ";") and '"' in reduction.text:
         spans = list(pairwise([*range(layout.first), *_row_starts(bare, layout), len(bare)]))
         pieces, texts = (["".join(lines[start:end]) for start, end in spans] for lines in (pieces, texts))
     # Rules and blank lines are no rows.
@@ -67,8 +67,8 @@ def reduce_lines(job: Job, bare: list[str], *, has_header: bool) -> str | None:
         return None
     names = [name.strip() for name in layout.cells(texts[layout.first])] if has_header else []
     columns = columns_of((layout.cells(texts[n]) for n in rows), names)
-    matches = best_first(Index(texts[n] for n in rows).scores(job.query.terms), GOOD_MATCH)
-    matches, odd = with_extremes(job.query.short_question, columns, matches), odd_rows(columns)
+    matches = best_first(Index(texts[n] for n in rows).scores(reduction.query.terms), GOOD_MATCH)
+    matches, odd = with_extremes(reduction.query.short_question, columns, matches), odd_rows(columns)
     header = layout.first if has_header else rows[0]
     above = [*pieces[:header], "".join(pieces[header : rows[0]])] if has_header else pieces[:header]
     body = len(above)
@@ -82,24 +82,25 @@ def reduce_lines(job: Job, bare: list[str], *, has_header: bool) -> str | None:
         selection.fill(body + row for row in matches)
         selection.fill_from_both_ends(START_SHARE)
 
-    return excerpt(job, [*above, *(pieces[n] for n in rows)], choose, unit="rows", uncounted=body)
+    return excerpt(reduction, [*above, *(pieces[n] for n in rows)], choose, unit="rows", uncounted=body)
 
 
 def is_rule(line: str) -> bool:
-    return bool(_RULE.match(line)) or line.isspace()
+    return bool(_RULE.match(line))
 
 
-def _layout(job: Job, lines: list[str], has_header: bool) -> _Layout | None:
-    written = [n for n, line in enumerate(lines) if not is_rule(line)]
+def _layout(reduction: Reduction, lines: list[str], has_header: bool) -> _Layout | None:
+    written = [n for n, line in enumerate(lines) if not _RULE.match(line)]
     if len(written) < FEWEST_ROWS:
         return None
+    sample = list(filterfalse(_RULE.match, reduction.sample))
     for delimiter in _DELIMITERS:
         # Only a text that is nearly all rows may have a title above them. Any other is a document with a table in it.
-        is_all_rows = job.mostly(lambda line, mark=delimiter: mark in line or is_rule(line), REGULAR_SHARE)  # type: ignore[misc]
+        is_all_rows = sum(delimiter in line for line in sample) > REGULAR_SHARE * len(sample)
         for first in range(MOST_TITLE_LINES if is_all_rows else has_header):
             if _is_delimited([lines[n] for n in written[first:]], delimiter, has_header):
                 return _Layout(written[first], _splitter(delimiter), delimiter)
-    if job.mostly(lambda line: "  " in line.strip() or is_rule(line), REGULAR_SHARE):
+    if sum("  " in line.strip() for line in sample) > REGULAR_SHARE * len(sample):
         for first in range(MOST_TITLE_LINES):
             if cells := _aligned([lines[n] for n in written[first:]], has_header):
                 return _Layout(written[first], cells)

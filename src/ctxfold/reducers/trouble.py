@@ -1,4 +1,4 @@
-"""Telling the lines that report something wrong."""
+"""Ranking lines by the words for something wrong. It only chooses lines, and no note says that a line is an error."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _LEVELS = [
 ]
 # Code that handles an error, and a list or a heading that speaks of one, report none.
 _MENTION = re.compile(r"\s*(?:raise|throw|except|import|from|class|def|\}? ?catch|#+|//|[-*](?= [A-Z`*][a-z`*]))[ (]")
+_DIGITS = re.compile(r"[0-9]+")
 _CHARACTERS_READ = 1000
 
 
@@ -48,4 +49,4 @@ def errors(pieces: list[str], index: Index) -> list[int]:
 
 
 def without_numbers(line: str) -> str:
-    return re.sub(r"\d+", "", line[:_CHARACTERS_READ])
+    return _DIGITS.sub("", line[:_CHARACTERS_READ])

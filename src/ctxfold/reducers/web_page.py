@@ -8,7 +8,7 @@ from collections import Counter
 from functools import partial
 
 from ctxfold.reducers import prose
-from ctxfold.reducers.job import Job
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.text.chunks import CHUNK_CHARACTERS, chunks
 from ctxfold.text.tokens import encodable
 
@@ -57,25 +57,27 @@ _TIME_TAG = re.compile(r"""<time\b[^<>]{0,200}?(datetime)=["']([^"']{8,40})["']"
 _LINKED_DATA_DATE = re.compile(r'"(datePublished)"\s*:\s*"([^"]{8,40})"')
 
 
-def reduce(job: Job) -> str | None:
-    start = job.text[:4000].lstrip("\ufeff \t\n")
+def reduce(reduction: Reduction) -> str | None:
+    start = reduction.text[:4000].lstrip("\ufeff \t\n")
     is_markup = start.startswith("<") and (_PAGE_TAG.search(start) or len(_CONTENT_TAG.findall(start)) >= 3)
     if not is_markup or _OTHER_XML.match(start):
         return None
-    is_local = job.query.paths and "://" not in job.query.argument_text
-    is_snippet = job.depth and not job.query.call and not _PAGE_TAG.search(start)
-    if (is_local or is_snippet) and len(job.text) <= LARGEST_SOURCE_FILE:
+    is_local = reduction.query.paths and "://" not in reduction.query.argument_text
+    is_snippet = reduction.depth and not reduction.query.call and not _PAGE_TAG.search(start)
+    if (is_local or is_snippet) and len(reduction.text) <= LARGEST_SOURCE_FILE:
         return None
-    visible = _visible(job.text)
+    visible = _visible(reduction.text)
     is_too_much = len(visible) > LARGEST_EXTRACTED or _is_too_deep(visible)
-    heading, body = ([], _without_tags(visible)) if is_too_much else _read(visible, _date(job.text))
+    heading, body = ([], _without_tags(visible)) if is_too_much else _read(visible, _date(reduction.text))
     text = "\n".join([*heading, body]).strip()
     if not text:
         return None
-    whole = f"{job.note(max(len(job.text) - len(text), 0), len(job.text), 'characters', REMARK)}\n{text}"
-    if job.tokenizer.fits(whole, job.tokens):
+    whole = (
+        f"{reduction.note(max(len(reduction.text) - len(text), 0), len(reduction.text), 'characters', REMARK)}\n{text}"
+    )
+    if reduction.tokenizer.fits(whole, reduction.tokens):
         return whole
-    return prose.sentences_of(job, text, heading_lines=len(heading), remark="of the extracted text")
+    return prose.sentences_of(reduction, text, heading_lines=len(heading), remark="of the extracted text")
 
 
 def _visible(markup: str) -> str:

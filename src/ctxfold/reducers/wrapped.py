@@ -9,8 +9,8 @@ import re
 from typing import NamedTuple
 
 from ctxfold.reducers import prose
-from ctxfold.reducers.job import Job
 from ctxfold.reducers.log_patterns import TIME
+from ctxfold.reducers.reduction import Reduction
 from ctxfold.reducers.selection import GAP, SMALLEST_CLIP, clip, shares, size
 
 # A person's own words get this many times the room of what they pasted.
@@ -50,14 +50,16 @@ class _Part(NamedTuple):
     weight: float = 0.0  # none for a tag or a fence, which is kept as it is
 
 
-def reduce_tagged(job: Job) -> str | None:
+def reduce_tagged(reduction: Reduction) -> str | None:
     """Output between a harness's tags, or under its status lines."""
-    if job.depth >= DEEPEST:
+    if reduction.depth >= DEEPEST:
         return None
-    if (parts := _tagged_parts(job.text)) and (reduced := _joined(job, parts) or _joined(job, _as_one(parts))):
+    if (parts := _tagged_parts(reduction.text)) and (
+        reduced := _joined(reduction, parts) or _joined(reduction, _as_one(parts))
+    ):
         return reduced
-    if status := _STATUS.match(job.text, 0, FRAME_CHARACTERS):
-        return _joined(job, [_Part(status[0], OWN_WORDS_WEIGHT), _Part(job.text[status.end() :], 1.0)])
+    if status := _STATUS.match(reduction.text, 0, FRAME_CHARACTERS):
+        return _joined(reduction, [_Part(status[0], OWN_WORDS_WEIGHT), _Part(reduction.text[status.end() :], 1.0)])
     return None
 
 
@@ -89,11 +91,11 @@ def _as_one(parts: list[_Part]) -> list[_Part]:
     return [*parts[:first], _Part("".join(part.text for part in parts[first:last]), 1.0), *parts[last:]]
 
 
-def reduce_fenced(job: Job) -> str | None:
+def reduce_fenced(reduction: Reduction) -> str | None:
     """A message with blocks of code or output in it."""
-    text, position = job.text, 0
+    text, position = reduction.text, 0
     parts: list[_Part] = []
-    if job.depth >= DEEPEST or "```" not in text:
+    if reduction.depth >= DEEPEST or "```" not in text:
         return None
     while len(parts) < MOST_PARTS and (fence := _FENCE.search(text, position)):
         if (end := text.find(f"\n{fence[1]}", fence.end() - 1) + 1) == 0:
@@ -104,25 +106,25 @@ def reduce_fenced(job: Job) -> str | None:
     pasted = sum(len(part.text) for part in parts if part.weight == 1.0)
     if 2 * pasted < len(text):
         return None
-    return _joined(job, [*parts, _Part(text[position:], OWN_WORDS_WEIGHT)])
+    return _joined(reduction, [*parts, _Part(text[position:], OWN_WORDS_WEIGHT)])
 
 
-def reduce_pasted(job: Job) -> str | None:
+def reduce_pasted(reduction: Reduction) -> str | None:
     """Sentences before or after a paste that has no fence."""
-    text = job.text
+    text = reduction.text
     # A tool has no words of its own, but may announce the page or the data that it returns.
-    if job.depth or (job.query.call and not re.search(r"\n[<{\[]", text[:500])):
+    if reduction.depth or (reduction.query.call and not re.search(r"\n[<{\[]", text[:500])):
         return None
     start = _own_words(text[:FRAME_CHARACTERS].splitlines(keepends=True)[:-1])
     end = len(text) - _own_words(text[-FRAME_CHARACTERS:].splitlines(keepends=True)[:0:-1])
-    if job.query.call and not text[:end].rstrip().endswith((">", "}", "]")):
+    if reduction.query.call and not text[:end].rstrip().endswith((">", "}", "]")):
         end = len(text)  # the last of several passages is no remark on the others
     if end - start < len(text) // 2 or end - start == len(text):
         return None
     before, paste, after = text[:start], text[start:end], text[end:]
     if not (before + after).strip():
         return None
-    return _joined(job, [_Part(before, OWN_WORDS_WEIGHT), _Part(paste, 1.0), _Part(after, OWN_WORDS_WEIGHT)])
+    return _joined(reduction, [_Part(before, OWN_WORDS_WEIGHT), _Part(paste, 1.0), _Part(after, OWN_WORDS_WEIGHT)])
 
 
 def _own_words(lines: list[str]) -> int:
@@ -138,14 +140,14 @@ def _own_words(lines: list[str]) -> int:
     return length
 
 
-def _joined(job: Job, parts: list[_Part]) -> str | None:
+def _joined(reduction: Reduction, parts: list[_Part]) -> str | None:
     parts = [part for part in parts if part.text]
     frame = "".join(part.text for part in parts if not part.weight)
     flexible = [part for part in parts if part.weight]
-    needs = [size(part.text, job.tokens, job.tokenizer) for part in flexible]
-    large = sum(need > job.tokens // 2 and part.weight == 1.0 for need, part in zip(needs, flexible, strict=True))
+    needs = [size(part.text, reduction.tokens, reduction.tokenizer) for part in flexible]
+    large = sum(need > reduction.tokens // 2 and part.weight == 1.0 for need, part in zip(needs, flexible, strict=True))
     # Several parts that each get a scrap and a note say less than one reduction of them all.
-    if not flexible or (large > 1 and job.tokens < large * USEFUL_PART):
+    if not flexible or (large > 1 and reduction.tokens < large * USEFUL_PART):
         return None
     largest = max(range(len(flexible)), key=lambda index: len(flexible[index].text))
     is_whole = sum(part.weight == 1.0 for part in parts) == 1
@@ -158,16 +160,18 @@ def _joined(job: Job, parts: list[_Part]) -> str | None:
         given = shares(wanted, room - SMALLEST_PART, [part.weight for part in flexible])
         given[largest] += SMALLEST_PART
         rooms = iter(given)
-        written = "".join(_fitted(job, p.text, next(rooms), is_whole) if p.weight else p.text for p in parts)
-        return written if f"ref {job.ref}" in written else None
+        written = "".join(_fitted(reduction, p.text, next(rooms), is_whole) if p.weight else p.text for p in parts)
+        return written if f"ref {reduction.ref}" in written else None
 
-    return job.within(write, frame)
+    return reduction.within(write, frame)
 
 
-def _fitted(job: Job, text: str, room: int, is_whole: bool) -> str:
-    if job.tokenizer.fits(text, room):
+def _fitted(reduction: Reduction, text: str, room: int, is_whole: bool) -> str:
+    if reduction.tokenizer.fits(text, room):
         return text
     before, after = "\n" * text.startswith("\n"), "\n" * text.endswith("\n")
     if room < SMALLEST_PART:
-        return before + (clip(text.strip("\n"), room - 1, job.tokenizer) if room >= SMALLEST_CLIP else GAP) + after
-    return job.part(text, room - len(after), is_whole=is_whole).join((before, after))
+        return (
+            before + (clip(text.strip("\n"), room - 1, reduction.tokenizer) if room >= SMALLEST_CLIP else GAP) + after
+        )
+    return reduction.part(text, room - len(after), is_whole=is_whole).join((before, after))

@@ -1,4 +1,4 @@
-"""One text to be reduced, and the two duties of every reducer: keep to the limit, and say what is missing."""
+"""What a reducer is given: the text, its limit and the query, with helpers for the limit and for the note."""
 
 from __future__ import annotations
 
@@ -23,15 +23,15 @@ ATTEMPTS = 5  # at writing within the limit
 
 
 @dataclass(frozen=True)
-class Job:
+class Reduction:
     text: str
-    tokens: int
+    tokens: int  # the limit
     ref: str
     tokenizer: Tokenizer
     query: Query
-    dispatch: Callable[[Job], str]
+    dispatch: Callable[[Reduction], str]  # reduces a text by its kind
     warn: Callable[[str], None]
-    depth: int = 0  # how many envelopes lie around the text
+    depth: int = 0  # how many tags, fences or JSON strings the text stands in
     is_whole: bool = True  # all that the call printed, line for line
     removed_lines: int = 0  # as noise; the note counts them as left out
 
