@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
+from ctxfold.errors import RefError
+from ctxfold.folding import refs
 from ctxfold.folding.essentials import TOO_LARGE
 from ctxfold.folding.layout import text_in_view
+from ctxfold.folding.pins import detected_pins
 from ctxfold.folding.planner import Outcome
-from ctxfold.folding.recollect import cold_pins
-from ctxfold.folding.retention import Missing, measure_retention
+from ctxfold.folding.retention import NOT_COUNTED, Missing, measure_retention, users_messages
 from ctxfold.folding.scene import Scene
-from ctxfold.history import Entry, Json, refs
+from ctxfold.history import Entry, Json
 from ctxfold.models.usage import SummarizerUsage
 
 MOST_LISTED = 10
+_PICKLED = ("_retention", "_users", "_originals")
+_QUOTED_REF = re.compile(r"(?:^|→ )(m\d+)[ .:]", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +52,7 @@ class Report:
         self._scene, self._plan, self._request, self._system = scene, outcome.plan, outcome.request, system
         # The log moves on, and the report must not.
         self._line, self._start, self._end = scene.log.line, scene.log.dropped, len(scene.log.line)
-        self._pins = (*scene.log.given, *scene.log.detected)
+        self._pins = list(scene.log.given.values())
         self._warnings = warnings
         self.budget: int = scene.limits.stated_budget
         self.folded: bool = outcome.folded
@@ -93,13 +98,28 @@ class Report:
 
     @property
     def information_retention(self) -> float:
-        """The share of the history's exact values and standing instructions that the request still shows."""
+        """The share of the history's exact values, standing instructions and findings that the request still shows."""
         return self._retention[0]
 
     @property
     def missing(self) -> list[Missing]:
-        """The exact values and standing instructions that it does not show."""
+        """Those that it does not show."""
         return self._retention[1]
+
+    @property
+    def not_counted(self) -> str:
+        """What `information_retention` does not look at, and so may be gone when it reads 1."""
+        return NOT_COUNTED
+
+    @property
+    def user_retention(self) -> float:
+        """The share of the user's own messages that the request shows whole."""
+        return sum(self._users.values()) / len(self._users) if self._users else 1.0
+
+    @property
+    def missing_user_messages(self) -> list[str]:
+        """The refs of the others."""
+        return [ref for ref, in_view in self._users.items() if not in_view]
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -107,11 +127,6 @@ class Report:
         found += self._too_large()
         if self._plan.fold.cut == self._end > self._start and self._line[self._end - 1] not in self._plan.fold.kept:
             found.append(f"the latest round was folded: it is {TOO_LARGE}, and its calls cannot be shortened")
-        if cold := [number for number in cold_pins(self._scene, self._plan) if number in self._pins]:
-            found.append(
-                f"{len(cold)} standing instructions are past their share of the budget, and are sent only when they "
-                f"bear on the request: {_listed([*map(refs.pin_ref, cold)])}"
-            )
         return list(dict.fromkeys(found))
 
     def to_dict(self) -> dict[str, Any]:
@@ -122,6 +137,9 @@ class Report:
             "tokens_after": self.tokens_after,
             "compression_ratio": self.compression_ratio,
             "information_retention": self.information_retention,
+            "not_counted": self.not_counted,
+            "user_retention": self.user_retention,
+            "missing_user_messages": self.missing_user_messages,
             "folded": self.folded,
             "layers_before": self.layers_before,
             "layers": self.layers,
@@ -130,6 +148,24 @@ class Report:
             "messages": [asdict(fate) for fate in self.messages],
             "missing": [asdict(missing) for missing in self.missing],
         }
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickled, it has all its details and the originals of its history, and nothing of the conversation."""
+        self.to_dict()
+        state = {name: value for name, value in vars(self).items() if name in _PICKLED or not name.startswith("_")}
+        if "_originals" not in state:
+            entries = (*self._scene.documents, *map(self._scene.log.entry, self._line[: self._end]))
+            names = [ref for e in entries for ref in (e.ref, *map(e.result_ref, range(len(e.message.results))))]
+            names += (*(refs.pin_ref(pin.number) for pin in self._pins), *(missing.ref for missing in self.missing))
+            state["_originals"] = {ref: self._expand(ref) for ref in names}
+        return state
+
+    def _expand(self, ref: str) -> str:
+        if (originals := vars(self).get("_originals")) is None:
+            return refs.expand(ref, self._scene.log, self._line)
+        if refs.bare(ref) not in originals:
+            raise RefError(f"{ref.strip()} names nothing in this conversation")
+        return str(originals[refs.bare(ref)])
 
     def __repr__(self) -> str:
         return f"Report(tokens_before={self.tokens_before}, tokens_after={self.tokens_after}, budget={self.budget})"
@@ -149,10 +185,17 @@ class Report:
 
     @cached_property
     def _retention(self) -> tuple[float, list[Missing]]:
-        scene = self._scene
-        shown = f"{self._system or ''}\n{text_in_view(self._request.messages)}"
-        pins = [scene.log.pins[number] for number in self._pins]
-        return measure_retention(scene.log, [*scene.documents, *self._history()], pins, shown)
+        pins = [Missing(pin.text, refs.pin_ref(pin.number), "pin") for pin in self._pins]
+        pins += (Missing(pin.text, pin.ref, "pin") for pin in detected_pins(self._scene.log, self._line[: self._end]))
+        return measure_retention(self._scene.documents, list(self._history()), pins, self._shown)
+
+    @cached_property
+    def _users(self) -> dict[str, bool]:
+        return users_messages(list(self._history()), self._shown)
+
+    @cached_property
+    def _shown(self) -> str:
+        return f"{self._system or ''}\n{text_in_view(self._request.messages)}"
 
     def _too_large(self) -> Iterator[str]:
         scene, reduced = self._scene, defaultdict[str, dict[str, None]](dict)
@@ -170,6 +213,10 @@ class Report:
             else:
                 yield f"{len(names)} {noun}s ({_listed([*names])}) were reduced: together they are {TOO_LARGE}"
 
+    @cached_property
+    def _quoted(self) -> set[str]:
+        return set(_QUOTED_REF.findall(self._plan.fold.warm))
+
     def _history(self) -> Iterator[Entry]:
         return map(self._scene.log.entry, self._line[self._start : self._end])
 
@@ -178,8 +225,7 @@ class Report:
         shortened = self._plan.shortened.get(entry.number, {})
         role, before = message.role.value, self._scaled(message.tokens)
         if entry.depth < fold.cut and entry.number not in fold.kept:
-            pinned = any(pin.number in fold.pins for pin in self._scene.log.pins_of(entry.number))
-            note = "; its standing instructions are pinned" if pinned else ""
+            note = "; the record quotes from it" if entry.ref in self._quoted else ""
             if entry.ref in recalled:
                 return Fate(entry.ref, role, "recalled", f"folded, and bears on the request{note}", before, 0)
             return Fate(entry.ref, role, "folded", f"among the oldest rounds{note}", before, 0)
@@ -213,4 +259,4 @@ class Result:
 
     def expand(self, ref: str) -> str:
         """The original of anything that was shortened or left out."""
-        return refs.expand(ref, self.report._scene.log, self.report._line)
+        return self.report._expand(ref)  # noqa: SLF001

@@ -77,7 +77,9 @@ def test_a_new_system_prompt_or_a_new_tail_does_not_undo_a_fold(chat):
 def test_appending_gives_what_passing_the_history_gives(chat):
     for message in (system(), *CHAT):
         chat.append(message)
-    assert chat.fit().messages == ctxfold.fit([system(), *CHAT], budget=2000).messages
+    appended, passed = chat.fit().messages, ctxfold.fit([system(), *CHAT], budget=2000).messages
+    assert appended[2:] == passed[2:]  # only what arrived live has a date, so the records differ
+    assert appended[1]["content"].splitlines()[3:7] == passed[1]["content"].splitlines()[2:6]
 
 
 def test_a_message_keeps_the_time_that_it_was_given(chat):
@@ -109,7 +111,7 @@ def test_only_given_pins_can_exceed_the_budget(chat):
     rules = [[user(f"Never touch the server named host-{n}."), assistant("Fine.")] for n in range(300)]
     fitted = chat.fit([*(message for pair in rules for message in pair), user("Restart host-7 now.")])
     assert "Never touch the server named host-7." in text_of(fitted.messages)
-    assert any("past their share" in warning for warning in fitted.report.warnings)
+    assert any(missing.kind == "pin" for missing in fitted.report.missing)
     chat.pin("Mind this. " * 1000)
     with pytest.raises(ctxfold.BudgetError, match="pins"):
         chat.fit()

@@ -53,8 +53,8 @@ def test_the_parts_of_a_request_come_in_order():
     parts = [
         "careful assistant",
         "The house rules.",
-        RULE,
         "<folded_history>",
+        RULE,
         "scene 39",
         "<recalled>",
         "Which flower",
@@ -70,7 +70,7 @@ def test_the_parts_of_a_request_come_in_order():
 def test_what_each_strategy_sends(strategy, summary, recalled, recent):
     sent = ctxfold.fit([*CHAT, QUESTION], budget=3000, strategy=strategy, top_k=1).messages
     text = text_of(sent)
-    assert ("Summary:" in text, "<recalled>" in text, CHAT[-1] in sent) == (summary, recalled, recent)
+    assert ("Describe scene 30" in text, "<recalled>" in text, CHAT[-1] in sent) == (summary, recalled, recent)
     assert RULE in text
     assert text.endswith(QUESTION["content"])
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 import ctxfold
-from ctxfold.folding import progress
+from ctxfold.folding.working import working_set
 from tests.chats import assistant, call, prose, result, system, text_of, user
 
 
@@ -31,12 +31,12 @@ def test_the_recipe_keeps_its_size_whatever_the_window(turns, settings):
     assert fitted.report.messages[-1].tokens_before >= 3000
     assert max(sizes) <= 6400
     assert sum(message["role"] == "tool" for message in fitted.messages) == 3
-    assert len(re.findall(r"^\[m\d+\] search ", text_of(fitted.messages), re.MULTILINE)) == 3
+    assert len(re.findall(r"^m\d+ search\(.*\) → m\d+: ", text_of(fitted.messages), re.MULTILINE)) == 3
 
 
 def test_past_the_horizon_a_restart_changes_no_request_and_the_opening_stays(monkeypatch, tmp_path):
-    monkeypatch.setattr(progress, "LEAST_READ", 3000)
-    monkeypatch.setattr(progress, "STEP", 2000)
+    monkeypatch.setattr(working_set, "LEAST_READ", 3000)
+    monkeypatch.setattr(working_set, "STEP", 2000)
     messages = [user("We are restoring the violin with serial number V-20931."), assistant("Good.")]
     steady = ctxfold.Conversation(budget=2000, strategy="summary")
     for n in range(80):

@@ -41,7 +41,7 @@ def test_a_small_history_comes_back_as_it_went_in(format_name, seed, turns):
 @pytest.mark.parametrize("seed", range(8))
 def test_between_folds_a_request_only_grows(format_name, seed):
     rng = random.Random(seed)
-    messages, budget = history(rng, format_name, 20), rng.choice([2000, 4000, 9000])
+    messages, budget = history(rng, format_name, 20), rng.choice([2000, 4000, 8000])
     messages.insert(messages[0].get("role") in ("system", "developer"), user(RULE))
     chat, before, folds = ctxfold.Conversation(budget=budget, format=format_name), None, 0
     readings = [FORMATS[format_name].read(message, METER) for message in messages]

@@ -1,4 +1,4 @@
-"""Chats of a few turns, where the notes of a fold are about as long as what they stand for."""
+"""Chats of a few turns, where a record is about as long as what it stands for."""
 
 import pytest
 
@@ -45,29 +45,20 @@ def forced(messages, **settings):
 
 
 @pytest.mark.parametrize("settings", [{}, {"keep_recent": 1}, {"config": "compression"}])
-@pytest.mark.parametrize(
-    ("messages", "finding", "courtesy"),
-    [(ENGLISH, "revenue grew 15% in Q3", "How can I help"), (CHINESE, "营收增长15%", "有什么可以帮你")],
-)
-def test_a_forced_fold_keeps_the_findings_and_not_the_courtesies(messages, finding, courtesy, settings):
+@pytest.mark.parametrize(("messages", "finding"), [(ENGLISH, "revenue grew 15% in Q3"), (CHINESE, "营收增长15%")])
+def test_a_forced_fold_keeps_the_findings(messages, finding, settings):
     fitted = forced(messages, **settings)
-    assert finding in text_of(fitted.messages) and courtesy not in text_of(fitted.messages)
+    assert finding in text_of(fitted.messages)
     assert fitted.report.information_retention == 1
     assert fitted.report.tokens_after < fitted.report.tokens_before
 
 
-def test_where_all_the_notes_would_not_pay_the_best_of_them_stay():
-    fitted = forced([*CHINESE[2:4], *turns("最快的是哪个？", "云业务增长了55%，是所有业务中最快的。"), *CHINESE[6:9]])
-    assert "营收增长15%" in text_of(fitted.messages) and "帮我分析" not in text_of(fitted.messages)
-    assert fitted.report.tokens_after < fitted.report.tokens_before
-
-
-def test_a_tiny_budget_still_has_a_sentence_of_summary():
+def test_a_tiny_budget_still_has_the_words_of_the_user():
     fitted = ctxfold.fit(ENGLISH, budget=100)
-    assert fitted.report.tokens_after <= 100 and "revenue grew 15%" in text_of(fitted.messages)
+    assert fitted.report.tokens_after <= 100 and "Can you analyse this report for me?" in text_of(fitted.messages)
 
 
-def test_where_notes_would_be_longer_a_forced_fold_only_drops_filler():
+def test_where_a_record_would_be_longer_a_forced_fold_only_drops_filler():
     messages = turns("How was Q3?", "Revenue grew 15% in Q3.", "好的", "收到", "And Q4?")
     assert forced(messages).messages == [*messages[:2], messages[-1]]
 

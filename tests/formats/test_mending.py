@@ -5,7 +5,7 @@ import pytest
 from ctxfold.formats import FORMATS
 from ctxfold.formats.repair import MISSING_RESULT
 from ctxfold.history import Entry, Voice
-from ctxfold.reading.rounds import voice_of
+from ctxfold.reading.voices import voice_of
 from tests.formats import wire
 from tests.formats.wire import assistant, calls, mend, read, results, system, text, tool_result, tool_use, user
 from tests.histories import FORMAT_NAMES, said

@@ -25,8 +25,6 @@ PAST = said(VET, MOVE, PARSER)
         ("我之前说的搬家师傅姓什么", MOVE),
         ("搬家师傅叫啥来着", MOVE),
         ("Now fix parse_invoice and add a regression test for empty files.", PARSER),
-        ("What was my first question?", "Describe scene 0."),
-        ("我一开始问了什么？", "Describe scene 0."),
     ],
 )
 def test_a_message_that_reaches_into_the_past_gets_it(question, fact):

@@ -19,8 +19,8 @@ def check_sound(fitted, messages):
 
 
 def summary_of(fitted):
-    found = re.search(r"\nSummary:\n(.*?)\n(?:Tool results:|Exact values:|</folded)", text_of(fitted.messages), re.S)
-    return found[1] if found else ""
+    found = re.search(r"\n(?:A model's summary|模型对) .*((?:\n> .*)+)", text_of(fitted.messages))
+    return found[1].replace("\n> ", "\n").strip() if found else ""
 
 
 def our_threads():

@@ -22,7 +22,7 @@ def test_input_over_the_window_is_read_in_chunks_each_part_once():
 def test_the_chunks_before_a_failure_are_used():
     model = Model(lambda prompt: "" if GOOD in prompt else GOOD)
     summary = summary_of(ctxfold.fit(history(60), budget=BUDGET, summarizer=model, summarizer_window=2000))
-    assert summary.startswith(f"{GOOD}\nm")
+    assert summary == GOOD
 
 
 def test_a_window_too_small_for_the_prompt_is_named():
@@ -44,7 +44,7 @@ def test_a_chinese_conversation_gets_a_chinese_prompt():
     turns = [user("我们去杭州团建，人均五千元怎么样？"), assistant("可以先看西湖附近的酒店，再定行程。" * 5)] * 30
     fitted = ctxfold.fit([*turns, user("继续")], budget=BUDGET, summarizer=model)
     assert model.prompts[0].startswith("你负责")
-    assert "摘要：\n目标：安排杭州的团建。人均预算 5000 元。\n" in text_of(fitted.messages)
+    assert "的摘要，并非原文：\n> 目标：安排杭州的团建。人均预算 5000 元。\n" in text_of(fitted.messages)
     assert fitted.report.summarizer.trimmed == 1
 
 
@@ -57,7 +57,7 @@ def test_a_digest_is_written_once_for_the_question_from_the_reduced_output():
     with ctxfold.Conversation(budget=10_000, summarizer=model, summarizer_digests=True) as chat:
         for turns in (100, 200):
             fitted = chat.fit([*messages, *small_talk(turns)[:-1]])
-            assert f"[m3] logs {{}}:\n{digest}" in text_of(fitted.messages)
+            assert f"m2 logs() → m3 (a model's digest): {digest}" in text_of(fitted.messages)
     [prompt] = [prompt for prompt in model.prompts if "<question>" in prompt]
     assert "Why did the import fail?" in prompt and "ECONNRESET" in prompt
 

@@ -42,7 +42,7 @@ def test_a_fold_uses_what_was_written_ahead_and_extracts_the_rest():
         folds = [fitted for fitted in talk(chat, history(0), 4) if fitted.report.folded]
     assert [fitted.report.summarizer.waited for fitted in folds] == [0] * 4
     assert all(summary_of(fitted).startswith(GOOD) for fitted in folds)
-    assert any(re.search(r"\nm\d+ ", summary_of(fitted)) for fitted in folds)
+    assert all(re.search(r"\nm\d+ user: ", text_of(fitted.messages)) for fitted in folds)
     assert GOOD not in model.prompts[0] and GOOD in model.prompts[1]
 
 

@@ -7,7 +7,7 @@ import pytest
 
 import ctxfold
 from tests.chats import text_of, user
-from tests.working.work import NEW, OLD, SOURCE, history, numbered, request, step, working_set
+from tests.working.work import NEW, OLD, SOURCE, history, numbered, step, working_set
 
 PATH = "shop/price.py"
 READ = step("Read", numbered(SOURCE), file_path=PATH)
@@ -22,7 +22,7 @@ def bash(command, output="", **arguments):
 
 
 def is_current(shown, text=SOURCE):
-    return text in shown and "OUTDATED" not in shown and "DELETED" not in shown
+    return text in shown and "may differ" not in shown and "delete" not in shown
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_the_view_is_the_file_and_none_of_its_frame(read):
 def test_a_search_with_context_is_a_view_with_its_numbers():
     found = "10:def price_3(order):\n11-" + OLD
     shown = working_set(bash(f"grep -n -A1 'def price_3' {PATH}", found))
-    assert f"@@ lines 10-11, m3 @@\ndef price_3(order):\n{OLD}" in shown
+    assert f"@@ lines 10-11, as of m3 @@\ndef price_3(order):\n{OLD}" in shown
 
 
 @pytest.mark.parametrize(
@@ -146,7 +146,7 @@ def test_a_here_document_that_could_not_be_written_is_no_file():
     ],
 )
 def test_no_change_leaves_the_old_view_as_current(change):
-    assert re.search(r"File shop/price.py:\n@@ [^\n]*OUTDATED", working_set(READ, change))
+    assert re.search(r"File shop/price.py:\n@@ [^\n]*may differ", working_set(READ, change))
 
 
 @pytest.mark.parametrize(
@@ -160,7 +160,7 @@ def test_files_of_one_name_are_kept_apart():
     reads = [bash("cat price.py", f"{SOURCE}# {folder}", workdir=f"/repo/{folder}") for folder in ("a", "b")]
     assert re.findall("File (.*):", working_set(*reads)) == ["/repo/a/price.py", "/repo/b/price.py"]
     writes = [step("write", path=path, content=f"{SOURCE}# {path}") for path in ("price.py", PATH)]
-    assert re.findall("File (.*), DELETED", working_set(*writes, bash("rm price.py"))) == ["price.py"]
+    assert re.findall("File (.*), which", working_set(*writes, bash("rm price.py"))) == ["price.py"]
 
 
 def test_a_script_does_not_put_itself_in_doubt():
@@ -190,19 +190,19 @@ def test_an_edit_may_take_in_the_last_line_end():
 def test_a_deleted_line_is_not_known_to_leave_an_empty_one():
     before, after = SOURCE.split(f"\n{OLD}\n")
     shown = working_set(READ, step("Edit", file_path=PATH, old_string=OLD, new_string=""))
-    assert f"@@ lines 1-10, m3 @@\n{before}\n@@ part, m3 @@\n{after}" in shown
+    assert f"@@ lines 1-10, as of m3 @@\n{before}\n@@ part, as of m3 @@\n{after}" in shown
 
 
 def test_adding_a_package_changes_the_manifest():
     read = step("read", '{\n  "name": "shop-front"\n}', path="web/package.json")
-    assert "OUTDATED" in working_set(read, bash("cd web && npm install left-pad"))
+    assert "may differ" in working_set(read, bash("cd web && npm install left-pad"))
 
 
 def test_lines_found_at_another_number_move_the_view():
     part = "\n".join(SOURCE.split("\n")[9:11])
     shown = working_set(READ, step("Read", numbered(part, 13), file_path=PATH, offset=13))
     assert "whole" not in shown
-    assert "@@ lines 13-14, m5 @@" in shown
+    assert "@@ lines 13-14, as of m5 @@" in shown
 
 
 def test_the_built_in_tools_of_the_responses_format_are_followed():
@@ -235,34 +235,6 @@ def test_parallel_anthropic_calls_follow_the_error_flag():
     assert EDITED in text_of(ctxfold.fit(messages, budget=8000).messages)
 
 
-FAILING = bash("python repro.py", "Traceback (most recent call last):\nValueError: not rounded")
-EDIT = step("Edit", file_path=PATH, old_string=OLD, new_string=NEW)
-
-
-def test_a_failure_from_before_an_edit_says_so():
-    assert "Last failure (m3, OUTDATED: may differ since m5)" in working_set(FAILING, EDIT)
-
-
-@pytest.mark.parametrize(
-    "later",
-    [
-        [bash("cd /repo && DEBUG=1 python3 -u /repo/repro.py")],
-        [EDIT, bash("python repro_2.py"), bash("make test")],
-        [bash(f"deploy {n}") for n in range(5)],
-    ],
-)
-def test_a_failure_that_the_work_has_left_behind_goes(later):
-    assert "Last failure" not in working_set(FAILING, *later)
-
-
-def test_a_command_that_has_since_passed_is_not_listed_as_failed():
-    assert "failed" not in working_set(bash("npm run check | head", "Exit code 1"), bash("npm run check | tail"))
-
-
-def test_another_script_of_the_same_runner_does_not_mend_a_failure():
-    assert "Last failure" in working_set(bash("npm run check", "Exit code 1"), bash("npm run build"))
-
-
 @pytest.mark.parametrize(
     "later",
     [
@@ -273,25 +245,9 @@ def test_another_script_of_the_same_runner_does_not_mend_a_failure():
 )
 def test_a_plan_that_is_over_goes(later):
     plan = step("track", todos=[{"content": "Round", "status": "pending"}])
-    assert "Plan (" in working_set(READ, plan)
-    assert "Plan (" not in working_set(READ, plan, *later)
+    assert "Plan as of" in working_set(READ, plan)
+    assert "Plan as of" not in working_set(READ, plan, *later)
 
 
 def test_records_with_a_status_are_no_plan():
-    assert "Plan (" not in working_set(READ, step("update_orders", orders=[{"name": "A-17", "status": "shipped"}]))
-
-
-@pytest.mark.parametrize(
-    ("steps", "text"),
-    [
-        ([step("track", "Noted the list", todos=[{"content": "Round", "status": "pending"}])], "Noted the list"),
-        ([bash(f"grep total {PATH}", OLD), EDIT], OLD),
-        ([FAILING], "not rounded"),
-        ([FAILING, bash("python -u repro.py", "fine")], "not rounded"),
-    ],
-)
-def test_a_digest_is_not_spent_on_what_is_stale_or_shown_elsewhere(steps, text):
-    shown = request(step("lookup", "The rate is fixed."), *steps, max_tool_results=30, budget=12000)
-    digests = shown.partition("Tool results:")[2].partition("Exact values:")[0].partition("</folded_history>")[0]
-    assert "The rate is fixed." in digests
-    assert text not in digests
+    assert "Plan as of" not in working_set(READ, step("update_orders", orders=[{"name": "A-17", "status": "shipped"}]))

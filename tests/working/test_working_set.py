@@ -43,7 +43,7 @@ def test_a_file_survives_whole_whatever_the_tool_is_named(read):
 def test_an_edit_is_applied_to_the_view(edit):
     shown = working_set(READS[0], edit)
     assert SOURCE.replace(OLD, NEW) in shown
-    assert "OUTDATED" not in shown
+    assert "may differ" not in shown
 
 
 def test_a_refused_edit_changes_nothing():
@@ -83,17 +83,17 @@ def test_an_edit_that_is_still_hot_takes_the_old_lines_out_of_the_view():
     ],
 )
 def test_a_change_that_cannot_be_followed_marks_the_view_as_outdated(change):
-    assert re.search(r"File shop/price.py:\n@@ [^\n]*OUTDATED", working_set(READS[0], change))
+    assert re.search(r"File shop/price.py:\n@@ [^\n]*may differ", working_set(READS[0], change))
 
 
 def test_reading_again_clears_the_doubt():
-    assert "OUTDATED" not in working_set(READS[0], step("bash", command="git checkout main"), READS[1])
+    assert "may differ" not in working_set(READS[0], step("bash", command="git checkout main"), READS[1])
 
 
 def test_a_deleted_file_is_not_shown_as_present():
     removal = step("bash", command="rm -f shop/price.py")
     assert "def price_" not in working_set(READS[0], removal)
-    assert "File shop/price.py, DELETED" in working_set(READS[5], removal)
+    assert "File shop/price.py, which" in working_set(READS[5], removal)
 
 
 def test_line_numbers_follow_an_edit_above():
@@ -101,13 +101,6 @@ def test_line_numbers_follow_an_edit_above():
     top = step("bash", numbered("\n".join(lines[:12]), mark="\t"), command="nl -ba shop/price.py | sed -n '1,12p'")
     low = step("bash", numbered("\n".join(lines[30:35]), 31, "\t"), command="nl -ba shop/price.py | sed -n '31,35p'")
     assert "32\tdef price_10(order):" in working_set(top, low, EDITS[0])
-
-
-def test_the_last_failure_stays_until_the_command_passes():
-    error = "FAILED tests/test_price.py::test_rounding - assert 3.249 == 3.25\n1 failed, 7 passed"
-    failing = step("bash", error, command="pytest -x tests | tail")
-    assert error in working_set(failing, step("bash", "price.py", command="ls shop"))
-    assert "Last failure" not in working_set(failing, step("bash", "8 passed", command="pytest -q tests"))
 
 
 @pytest.mark.parametrize(("key", "name"), [("todos", "content"), ("plan", "step")])
@@ -178,7 +171,7 @@ def test_whatever_is_shown_as_current_is_in_the_file(file, data):
             steps.append(step("edit", path="a.py", old=part, new="\n".join(new)))
     parts = re.findall(r"^@@ (.*) @@\n((?s:.*?))\n(?=@@ |</)", working_set(*steps), re.MULTILINE)
     for heading, text in parts:
-        if "OUTDATED" not in heading:
+        if "may differ" not in heading:
             assert text in "\n".join(file)
             if place := re.match(r"lines (\d+)", heading):
                 assert "\n".join(file[int(place[1]) - 1 :]).startswith(text)

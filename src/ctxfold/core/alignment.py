@@ -39,6 +39,20 @@ def align(history: Sequence[str], line: Sequence[str], start: int, *, marked: bo
     return best
 
 
+def runs_of(history: Sequence[str], index: int, line: Sequence[str], place: int) -> Iterator[tuple[int, int, int]]:
+    """The index, place and length of each run of the history from `index` on that the line has from `place` on."""
+    places: dict[tuple[str, ...], int] = {}
+    for at in reversed(range(place, len(line) - 1)):
+        places[line[at], line[at + 1]] = at
+    while places and index < len(history) - 1:
+        at = places.get((history[index], history[index + 1]), -1)
+        length = _run(history, index, line, at) if at >= place else 0
+        if length:
+            yield index, at, length
+            place = at + length
+        index += length or 1
+
+
 def _kept_run(history: Sequence[str], line: Sequence[str], start: int) -> int | None:
     """Where the run of the log begins that follows a client's own summary, if it replaced more than it added."""
     for index, digest in enumerate(history[1:MOST_INSERTED], 1):

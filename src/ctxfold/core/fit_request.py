@@ -25,6 +25,7 @@ class FitRequest:
     documents: Sequence[str] | None = None
     usage: Any = None  # of the reply to the request before
     compacted: bool = False  # the caller has replaced earlier messages by a summary of its own
+    agent: str = ""  # the profile of the agent that sent it, where its headers tell; else its text does
     # For this request alone. The store, summarizer and search stay those that the conversation was opened with.
     settings: Settings | None = None
     # Draw only on these messages, never on stored ones before them. For a conversation that may be another chat's.

@@ -1,28 +1,30 @@
-"""Turning what a caller hands in into records: new messages with their times and pins, and any change of branch."""
+"""Turns what a caller hands in into records: new messages with their voices and times, and any change of branch."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import dropwhile
 from operator import ne
 from typing import Any
 
-from ctxfold.core.alignment import align, differences
+from ctxfold.core.alignment import MOST_INSERTED, align, differences, runs_of
 from ctxfold.errors import InputError
-from ctxfold.folding.pins import instructions_in
 from ctxfold.formats import FORMATS, detect, digest, is_system, plain
 from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Entry, Json, Message, Role, Voice
 from ctxfold.history.log import Log
-from ctxfold.history.records import Attached, Compacting, Logged, Moved, Opened, Pinned, Record
-from ctxfold.reading.rounds import own_words, voice_of
+from ctxfold.history.records import Attached, Compacting, Copied, Logged, Moved, Opened, Record
+from ctxfold.reading.marks import marks_of
+from ctxfold.reading.profiles import agent_by_text
+from ctxfold.reading.voices import is_summary, voice_of
 from ctxfold.text.dates import leading_time
 
 # More new requests than this in one call are an imported history, whose times are unknown.
 MOST_LIVE_REQUESTS = 2
+LEAST_SHARED_TOKENS = 8  # a shorter message is no longer than a reference to its twin
 
 
 class Mirror:
@@ -32,6 +34,7 @@ class Mirror:
         self.opening: list[Json] = []
         self.raws: list[Json] = []
         self.digests: list[str] = []
+        self._is_restored = False
 
     def reflect(self, messages: Sequence[Any]) -> None:
         if not isinstance(messages, list | tuple):
@@ -54,13 +57,13 @@ class Mirror:
     def after(self, sent: Sequence[Json], log: Log) -> Mirror | None:
         """The whole history, if this one is the last request with new messages added."""
         sent = list(dropwhile(is_system, sent))
-        if not sent or len(sent) > len(self.raws) or any(map(ne, map(digest, sent), self.digests)):
+        if self._is_restored or not sent or len(sent) > len(self.raws) or any(map(ne, map(digest, sent), self.digests)):
             return None
         whole = Mirror()
-        whole.opening = self.opening
+        whole.opening, whole._is_restored = self.opening, True
         whole.raws = [*(log.record(number).raw for number in log.line[log.dropped :]), *self.raws[len(sent) :]]
         whole.digests = [*log.digests[log.dropped :], *self.digests[len(sent) :]]
-        return whole
+        return whole if whole.digests != self.digests else None
 
 
 def _plain(message: Any, index: int) -> Json:
@@ -71,16 +74,28 @@ def _plain(message: Any, index: int) -> Json:
 
 
 @dataclass
+class _Tip:
+    """The end of the branch that is being added to."""
+
+    entry: Entry | None
+    stamp: datetime | None  # the last timestamp that led a message
+    format: str | None
+    agent: str
+
+
+@dataclass
 class Intake:
     """The records that one call adds to a log, gathered without changing it."""
 
     log: Log
     format: str | None  # the setting
     now: datetime
+    agent: str = ""  # its profile, where the caller knows it
+    system: Any = None  # a system prompt that stands outside the messages
     records: list[Record] = field(default_factory=list)
     readings: dict[int, Message] = field(default_factory=dict)
     _numbered: int = 0
-    _pinned: int = 0
+    _firsts: dict[str, Logged] = field(default_factory=dict)  # by digest, among the new messages
 
     @property
     def leaves_the_line(self) -> bool:
@@ -92,33 +107,33 @@ class Intake:
         if mirror.opening != log.opening:
             self._open(mirror.opening)
         start, shared = align(mirror.digests, log.digests, log.dropped, marked=False)
-        if start + shared < len(log.line) and self._marks_compaction(mirror, shared, compacted):
+        if marked := start + shared < len(log.line) and self._marks_compaction(mirror, shared, compacted):
             start, shared = align(mirror.digests, log.digests, log.dropped, marked=True)
         if from_root and start:
             start, shared = 0, next(differences(mirror.digests, log.digests), min(len(mirror.digests), len(log.line)))
         depth = start + shared
         parent = log.line[depth - 1] if depth else 0
-        revisited: list[int] = []  # an abandoned branch that the client has gone back to
         while shared < len(mirror.digests) and (child := log.children.get((parent, mirror.digests[shared]))):
-            revisited.append(parent := child)
-            shared += 1
+            parent, shared = child, shared + 1  # the client has gone back to a branch that it had left
         if (parent, start) != (log.last, log.dropped):
-            self.records.append(Moved(last=parent, dropped=start))
+            summarized = (
+                marked
+                and bool(mirror.raws)
+                and self._read(mirror.raws[0], None, len(mirror.opening)).role is not Role.ASSISTANT
+            )
+            self.records.append(Moved(last=parent, dropped=start, summarized=summarized))
         if shared < len(mirror.raws):
-            standing = log.detected_after(depth) if parent != log.last else log.detected
-            if revisited:
-                standing = self._with_pins_of(revisited, standing)
-            first = len(mirror.opening) + shared
-            self._add(mirror.raws[shared:], mirror.digests[shared:], parent, standing, first)
+            self._add_new(mirror, shared, parent, depth)
         if compacted and start == log.dropped:
             self.records.append(Compacting())
 
     def message(self, message: Any, at: datetime | None) -> None:
-        raw = plain(message)
-        if not self.log.line and is_system(raw):
-            self._open([*self.log.opening, raw])
+        raw, log = plain(message), self.log
+        if not log.line and is_system(raw):
+            self._open([*log.opening, raw])
         else:
-            self._add([raw], [digest(raw)], self.log.last, self.log.detected, None, at)
+            tip = self._tip(log.last, [raw], log.opening)
+            self._add([raw], [digest(raw)], tip, None, at)
 
     def documents(self, texts: Sequence[str]) -> list[int]:
         if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
@@ -135,7 +150,7 @@ class Intake:
 
     def _open(self, opening: list[Json]) -> None:
         for index, raw in enumerate(opening):
-            self._read(raw, self.format or detect([raw]), index)
+            self._read(raw, None, index)
         self.records.append(Opened(messages=opening))
 
     def _marks_compaction(self, mirror: Mirror, shared: int, compacted: bool) -> bool:
@@ -143,55 +158,89 @@ class Intake:
             return True
         if self.log.compacting:  # a retry of the request for the summary changes only the tail
             return 2 * shared < len(self.log.line) - self.log.dropped
-        new = mirror.raws[shared:]
-        wire = FORMATS[self.format or detect(new) or PLAIN_FORMAT]
-        return not shared and any(map(wire.marks_compaction, new))
+        new = [*zip(mirror.raws[shared:], mirror.digests[shared:], strict=True)]
+        wire = FORMATS[self.format or detect(mirror.raws[shared:]) or PLAIN_FORMAT]
+        places = list(enumerate(new, len(mirror.opening) + shared))
+        unseen = ((at, raw) for at, (raw, key) in (*places[:MOST_INSERTED], *places[-2:]) if key not in self.log.firsts)
+        if any(is_summary(self._read(raw, wire.name, at)) for at, raw in unseen if raw.get("role") == "user"):
+            return True
+        return not shared and any(wire.marks_compaction(raw) for raw, _ in new)
 
-    def _with_pins_of(self, numbers: Sequence[int], standing: dict[int, str]) -> dict[int, str]:
-        standing = dict(standing)
-        for pin in (pin for number in numbers for pin in self.log.pins_of(number)):
-            _enforce(pin, standing)
-        return standing
+    def _tip(self, parent: int, new: Sequence[Json], opening: Sequence[Json]) -> _Tip:
+        log = self.log
+        before = log.record(parent) if parent else None
+        format_name = self.format or self._format_after(before, detect(new))
+        agent = self.agent or (before.agent if before else "")
+        if not agent and log.depth(parent) < 1:
+            front = (
+                self._read(raw, format_name, index).text
+                for index, raw in (*enumerate(opening), (len(opening) + log.depth(parent) + 1, new[0]))
+            )
+            agent = agent_by_text((str(self.system or ""), *front))
+        stamp = datetime.fromisoformat(before.at) if before and before.stamped and before.at else None
+        return _Tip(log.entry(parent) if parent else None, stamp, format_name, agent)
+
+    def _add_new(self, mirror: Mirror, shared: int, parent: int, left_at: int) -> None:
+        """What comes again from the branch that was left at `left_at` is stored as a reference to it."""
+        log, position = self.log, shared
+        tip = self._tip(parent, mirror.raws[shared:], mirror.opening)
+        if parent and not log.on_line(parent):  # on a branch that was taken up again, which may have copies already
+            left_at = len(log.line) if log.originals else left_at
+        for index, place, count in (*runs_of(mirror.digests, shared, log.digests, left_at), (len(mirror.raws), 0, 0)):
+            last = log.record(log.line[place + count - 1]) if count else None
+            if last and last.format not in (None, tip.format):
+                continue
+            span = slice(position, index)
+            self._add(mirror.raws[span], mirror.digests[span], tip, len(mirror.opening) + position)
+            if last:
+                previous = tip.entry
+                first, depth = self._number(count), previous.depth if previous else -1
+                self.records.append(
+                    Copied(number=first, parent=previous.number if previous else 0, last=last.number, count=count)
+                )
+                tip.entry = replace(log.entry(last.number), number=first + count - 1, depth=depth + count)
+                tip.stamp = tip.entry.at if last.stamped else tip.stamp
+            position = index + count
 
     def _add(
-        self,
-        raws: Sequence[Json],
-        digests: Sequence[str],
-        parent: int,
-        standing: dict[int, str],
-        first_index: int | None,
-        at: datetime | None = None,
+        self, raws: Sequence[Json], digests: Sequence[str], tip: _Tip, index: int | None, at: datetime | None = None
     ) -> None:
-        before = self.log.record(parent) if parent else None
-        format_name = self.format or self._format_after(before, detect(raws))
-        previous = self.log.entry(parent) if parent else None
-        entries = []
+        entries = [tip.entry] if tip.entry else []
         for offset, raw in enumerate(raws):
-            message = self._read(raw, format_name, None if first_index is None else first_index + offset)
-            entries.append(previous := Entry(self._number(), 0, message, voice_of(message, previous)))
+            message = self._read(raw, tip.format, None if index is None else index + offset)
+            previous = entries[-1] if entries else None
+            depth = previous.depth + 1 if previous else 0
+            entries.append(Entry(self._number(), depth, message, voice_of(message, previous), agent=tip.agent))
+        entries = entries[bool(tip.entry) :]
         requests = sum(entry.voice is Voice.USER for entry in entries)
-        arrival = self.now if requests <= (MOST_LIVE_REQUESTS if before else 1) else None
-        stamp = datetime.fromisoformat(before.at) if before and before.stamped and before.at else None
+        arrival = self.now if requests <= (MOST_LIVE_REQUESTS if tip.entry else 1) else None
         for entry, key in zip(entries, digests, strict=True):
             # A time at the start of a tool's output is that of a log line, not of the conversation.
-            stamp = (entry.voice is not Voice.TOOL and leading_time(entry.message.text)) or stamp
-            time = at or stamp or arrival
+            tip.stamp = (entry.voice is not Voice.TOOL and leading_time(entry.message.text)) or tip.stamp
+            time, twin = at or tip.stamp or arrival, self._twin(entry.message, key)
             self.readings[entry.number] = entry.message
-            self.records.append(
-                Logged(
-                    number=entry.number,
-                    parent=parent,
-                    digest=key,
-                    role=entry.message.role.value,
-                    voice=entry.voice.value,
-                    raw=entry.message.raw,
-                    format=format_name,
-                    at=time.isoformat() if time else None,
-                    stamped=stamp is not None and at is None,
-                )
+            record = Logged(
+                number=entry.number,
+                parent=tip.entry.number if tip.entry else 0,
+                digest=key,
+                role=entry.message.role.value,
+                voice=entry.voice.value,
+                raw={} if twin else entry.message.raw,
+                format=tip.format,
+                at=time.isoformat() if time else None,
+                stamped=tip.stamp is not None and at is None,
+                agent=tip.agent,
+                holds=marks_of(entry, tip.entry),
+                same_as=twin,
             )
-            standing = self._pin(entry, standing)
-            parent = entry.number
+            self.records.append(record)
+            self._firsts.setdefault(key, record)
+            tip.entry = entry
+
+    def _twin(self, message: Message, key: str) -> int:
+        """The number of an earlier message with the very same content, or 0."""
+        first = self.log.record(self.log.firsts[key]) if key in self.log.firsts else self._firsts.get(key)
+        return first.number if first and message.tokens > LEAST_SHARED_TOKENS and first.raw == message.raw else 0
 
     def _format_after(self, before: Logged | None, detected: str | None) -> str | None:
         """The first sign on a branch decides, as it does when the whole history comes at once."""
@@ -203,34 +252,13 @@ class Intake:
             raws.append((before := self.log.record(before.parent)).raw)
         return settled if detect(raws[::-1]) == settled else detected
 
-    def _pin(self, entry: Entry, standing: dict[int, str]) -> dict[int, str]:
-        """Records the entry's pins, and returns those in force after it."""
-        notice = entry.message.role is Role.SYSTEM
-        if not notice and entry.voice is not Voice.USER:
-            return standing
-        found = instructions_in(own_words(entry.message.text), standing, notice=notice)
-        if found and standing is self.log.detected:
-            standing = dict(standing)
-        for instruction in found:
-            self._pinned += 1
-            number = len(self.log.pins) + self._pinned
-            pin = Pinned(number=number, text=instruction.text, entry=entry.number, replaces=instruction.replaces)
-            self.records.append(pin)
-            _enforce(pin, standing)
-        return standing
-
-    def _read(self, raw: Json, format_name: str | None, index: int | None) -> Message:
+    def _read(self, raw: Json, format_name: str | None, index: int | None = None) -> Message:
         try:
-            return self.log.reader.read(raw, format_name)
+            return self.log.reader.read(raw, format_name or self.format or detect([raw]))
         except InputError as error:
             raise InputError(str(error) if index is None else f"messages[{index}]: {error}") from None
 
-    def _number(self) -> int:
-        self._numbered += 1
-        return self.log.count + self._numbered
-
-
-def _enforce(pin: Pinned, standing: dict[int, str]) -> None:
-    for replaced in pin.replaces:
-        standing.pop(replaced, None)
-    standing[pin.number] = pin.text
+    def _number(self, count: int = 1) -> int:
+        """The first of so many new numbers."""
+        self._numbered += count
+        return self.log.count + self._numbered - count + 1

@@ -29,13 +29,14 @@ from ctxfold.core.recall_tool import SPARE_HITS, RecallTool, folded_first
 from ctxfold.core.search import ColdLayer, Hit
 from ctxfold.core.system_and_tools import SystemAndTools
 from ctxfold.errors import StoreError
+from ctxfold.folding import refs
 from ctxfold.folding.planner import Outcome, Planner, new_decisions
 from ctxfold.folding.recollect import Recollection
 from ctxfold.folding.scene import Scene
 from ctxfold.formats import plain, plain_value
 from ctxfold.formats.catalog import input_tokens
 from ctxfold.formats.reader import reader_for
-from ctxfold.history import Entry, Json, refs
+from ctxfold.history import Entry, Json
 from ctxfold.history.log import Log
 from ctxfold.history.records import Calibrated, Record
 from ctxfold.report import Report, Result
@@ -328,7 +329,9 @@ class OpenConversation:
 
     def _intake(self, request: FitRequest, mirror: Mirror | None) -> tuple[Intake, list[int]]:
         """The records that the request would add, and the numbers of its documents."""
-        intake = Intake(self._journal.log, self._settings_for(request).format, datetime.now(UTC))
+        intake = Intake(
+            self._journal.log, self._settings_for(request).format, datetime.now(UTC), request.agent, self._prompt.system
+        )
         if mirror:
             intake.history(mirror, compacted=request.compacted, from_root=request.self_contained)
         return intake, [] if request.documents is None else intake.documents(request.documents)

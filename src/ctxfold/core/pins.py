@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from ctxfold.core.journal import Journal
 from ctxfold.errors import InputError, RefError
-from ctxfold.history import refs
+from ctxfold.folding import refs
+from ctxfold.folding.pins import detected_pins
 from ctxfold.history.records import Pinned, Unpinned
 
 
@@ -28,12 +29,17 @@ def add_pin(journal: Journal, text: str) -> Pin:
 
 def list_pins(journal: Journal) -> list[Pin]:
     log = journal.log
-    numbers = sorted((*log.given, *log.detected))
-    return [Pin(refs.pin_ref(number), log.pins[number].text, number in log.given) for number in numbers]
+    given = [Pin(refs.pin_ref(pin.number), pin.text, given=True) for pin in log.given.values()]
+    return given + [Pin(pin.ref, pin.text, given=False) for pin in detected_pins(log, log.line)]
 
 
 def remove_pin(journal: Journal, ref: str) -> None:
-    log, number = journal.log, refs.pin_number(ref)
-    if number is None or (number not in log.given and number not in log.detected):
+    log, name = journal.log, refs.bare(ref)
+    stored = (number for number in log.pins if refs.pin_ref(number) == name and number not in log.unpinned)
+    if number := next(stored, 0):
+        journal.write([Unpinned(pin=number)])
+    elif pin := next((pin for pin in detected_pins(log, log.line) if pin.ref == name), None):
+        number = len(log.pins) + 1
+        journal.write([Pinned(number=number, text=pin.text, entry=pin.entry), Unpinned(pin=number)])
+    else:
         raise RefError(f"{str(ref)[:40]!r} names no pin in force; `pins` lists them")
-    journal.write([Unpinned(pin=number)])

@@ -1,4 +1,4 @@
-# Five messages word for word, 1,000 tokens for what was folded, and at most three recalled excerpts.
+# Five messages word for word, 1,800 tokens for what was folded, and at most three recalled excerpts.
 session:
   layers:
     hot:
@@ -7,7 +7,7 @@ session:
       priority: highest
     warm:
       type: summary
-      max_tokens: 1000
+      max_tokens: 1800
       update_strategy: on_new_message
     cold:
       type: vector

@@ -1,4 +1,4 @@
-"""What a fold sends whatever its target: the request, the pins, the documents and the newest round.
+"""What a fold sends whatever its target: the given pins, the request, standing text, documents and the newest round.
 
 They are served from the budget in that order, and shortened only where the budget leaves no choice.
 """
@@ -10,21 +10,25 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ctxfold.errors import BudgetError
-from ctxfold.folding import standing, wording
+from ctxfold.folding import wording
 from ctxfold.folding.layout import Layout
 from ctxfold.folding.scene import Plan, Scene
 from ctxfold.folding.shorten import LEAST_TOKENS, Piece, fair_cap, own_text, pieces_of, shorten
-from ctxfold.folding.task import open_requests, question_of
+from ctxfold.folding.standing import StandingText, standing_texts
+from ctxfold.folding.task import task_of
 from ctxfold.history import Entry, Role, Round, Voice, entries_of
 from ctxfold.history.records import Shortened
 from ctxfold.reading.rounds import rounds_of
+from ctxfold.reducers import reduce
 
 TOO_LARGE = "too large for the budget"
 # Shares of the room that is left when each is served.
 REDUCED_REQUEST_SHARE = 0.7
 EARLIER_REQUEST_SHARE = 0.4
 WHOLE_DOCUMENTS_SHARE, REDUCED_DOCUMENTS_SHARE = 0.8, 0.5
-LEAST_WARM_SHARE = 0.12  # even a huge result leaves some room for the past
+WHOLE_STANDING_SHARE, REDUCED_STANDING_SHARE = 0.9, 0.6
+STANDING_FRAME_TOKENS = 16
+LEAST_WARM_SHARE = 0.25  # even a huge result leaves some room for the past
 OPENING_ROUND_ENTRIES = 64
 
 
@@ -37,34 +41,41 @@ class Essentials:
     question: str = ""
     held: dict[int, Entry] = field(default_factory=dict)  # sent even if they come before the cut
     shortened: list[Shortened] = field(default_factory=list)
-    pin_room: int = 0
+    carried_on: Sequence[Entry] = ()
+    standing: list[StandingText] = field(default_factory=list)  # of messages that are neither held nor the newest
+    pin_tokens: int = 0
     newest_tokens: int = 0
     newest_fits: bool = True
+    _paid: dict[int, int] = field(default_factory=dict)  # tokens of standing text, by entry
 
     def serve(self, rounds: Sequence[Round], newest: int) -> None:
         """`rounds` are those not yet folded; from index `newest` on, the model has not answered them."""
         scene, fold = self.scene, self.plan.fold
-        requests = open_requests(scene, fold)
-        self.question = question_of(*requests)
+        task = task_of(scene, fold)
+        requests, self.carried_on, self.question = task.open, task.carried_on, task.question
         known = (*map(scene.log.entry, fold.kept), *entries_of(rounds))
         state = [entry for entry in known if entry.message.role is Role.STATE and entry.depth >= scene.log.dropped]
         self._take_untouchable(state, requests[:1])
         for request in requests[:1]:
             self._hold_request(request)
         last_depth = rounds[newest].start if newest < len(rounds) else len(scene.log.line)
-        earlier = (pin for pin in scene.log.detected if scene.log.depth(scene.log.pins[pin].entry) < last_depth)
-        self.pin_room = standing.chosen(scene, earlier, min(scene.limits.pins, self.spare))[1]
-        self.spare -= self.pin_room
         for entries in (*([request] for request in requests[1:]), self._opening_thought()):
             if (tokens := self.size(entries)) <= self.spare * EARLIER_REQUEST_SHARE:
                 self._hold(entries, tokens)
+        self._take_standing(last_depth)
         self._take_documents()
         self._fit_newest(rounds[newest:], has_past=last_depth > len(self.held))
+
+    def standing_before(self, cut: int) -> str:
+        """The standing text of the messages that a fold at this depth takes out of view."""
+        texts = (wording.standing_text(text.ref, text.text) for text in self.standing if text.entry.depth < cut)
+        return "\n".join(texts)
 
     def size(self, entries: Sequence[Entry]) -> int:
         """As they are sent now, without those that are held and so paid for."""
         shaped = (self.layout.shape(self.scene, self.plan, entry) for entry in entries if entry.number not in self.held)
-        return sum(message.tokens for message in shaped if message)
+        tokens = sum(message.tokens for message in shaped if message)
+        return max(tokens - sum(self._paid.get(entry.number, 0) for entry in entries), 0)
 
     def pieces(self, round_: Round) -> list[Piece]:
         pieces = pieces_of(self.scene, self.plan, round_)
@@ -75,10 +86,13 @@ class Essentials:
         self.spare -= tokens
 
     def _take_untouchable(self, state: Sequence[Entry], request: Sequence[Entry]) -> None:
+        self.pin_tokens = self.scene.tokenizer.count(
+            wording.pins_block([p.text for p in self.scene.log.given.values()])
+        )
         parts = {
             "system prompt": self.scene.system_tokens,
             "tool definitions": self.scene.tool_tokens,
-            "pins": standing.given_tokens(self.scene),
+            "pins": self.pin_tokens,
             "provider state": self.size(state),
             "request": min(self.size(request), 2 * LEAST_TOKENS),
         }
@@ -101,6 +115,25 @@ class Essentials:
             return ()
         rounds = rounds_of(scene.log.entries(request.depth + 1, request.depth + OPENING_ROUND_ENTRIES))
         return rounds[0].entries if len(rounds) > 1 and rounds[0].entries[0].message.signed else ()
+
+    def _take_standing(self, end: int) -> None:
+        """It is paid for here, whether it then stands in its own message or before the record."""
+        tokenizer = self.scene.tokenizer
+        texts = [t for t in standing_texts(self.scene.log) if t.entry.depth < end and t.entry.number not in self.held]
+        sizes = [tokenizer.count(text.text) for text in texts]
+        self.spare -= STANDING_FRAME_TOKENS * len(texts)
+        cap = max(sizes, default=0)
+        if sum(sizes) > self.spare * WHOLE_STANDING_SHARE:
+            cap = max(fair_cap(sizes, int(self.spare * REDUCED_STANDING_SHARE)), LEAST_TOKENS)
+        for text, size in zip(texts, sizes, strict=True):
+            if size > cap:
+                self.scene.warn(f"the agent's standing text in {text.ref} was reduced: it is {TOO_LARGE}")
+                text = text._replace(
+                    text=reduce(text.text, cap, ref=text.ref, tokenizer=tokenizer, question=self.question)
+                )
+            self.standing.append(text)
+            self._paid[text.entry.number] = self._paid.get(text.entry.number, 0) + min(size, cap)
+            self.spare -= min(size, cap)
 
     def _take_documents(self) -> None:
         scene = self.scene

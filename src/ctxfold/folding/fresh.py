@@ -7,8 +7,8 @@ from dataclasses import replace
 from msgspec import structs
 
 from ctxfold.folding.scene import Plan, Scene
-from ctxfold.folding.shorten import Piece, is_exempt, pieces_of, shorten
-from ctxfold.folding.task import open_requests, question_of
+from ctxfold.folding.shorten import Piece, is_exempt, pieces_of, protected_tokens, shorten
+from ctxfold.folding.task import question_of, task_of
 from ctxfold.history import Entry, Voice
 from ctxfold.reading.rounds import rounds_of
 from ctxfold.settings import RECALL_TOOL
@@ -25,7 +25,9 @@ def with_fresh_results_reduced(scene: Scene, plan: Plan) -> Plan:
             if piece.is_output and piece.tokens > cap and not is_exempt(scene, piece) and not _is_recall(piece):
                 if piece.result in plan.shortened.get(piece.entry.number, ()) or scene.tokenizer.fits(piece.text, cap):
                     continue  # decided before, or large by its images, which the model has yet to see
-                short = shorten(scene, piece, cap, _question_for(scene, plan, piece.entry), "large tool result")
+                question = _question_for(scene, plan, piece.entry)
+                tokens = min(cap + protected_tokens(scene, piece), max(cap, scene.limits.budget // 2))
+                short = shorten(scene, piece, tokens, question, "large tool result")
                 fresh[short.entry, short.result] = structs.replace(short, last=scene.log.last if signed_later else 0)
         signed_later = signed_later or any(entry.message.signed for entry in round_.entries)
         room -= sum(min(entry.message.tokens, cap) for entry in round_.entries)
@@ -46,4 +48,4 @@ def _has_new_output(entry: Entry, plan: Plan) -> bool:
 
 def _question_for(scene: Scene, plan: Plan, entry: Entry) -> str:
     request = scene.log.request_at(entry.number)
-    return question_of(*open_requests(scene, plan.fold)) if request is scene.request else question_of(request)
+    return task_of(scene, plan.fold).question if request is scene.request else question_of(request)

@@ -38,7 +38,7 @@ class Layout:
     def build(self, scene: Scene, plan: Plan, *, mend: bool = True) -> Request:
         documents = "\n\n".join(self.document_text(plan, entry) for entry in scene.documents)
         body = self._body(scene, plan)
-        if preface := "\n\n".join(filter(None, (documents, plan.fold.warm))):
+        if preface := "\n\n".join(filter(None, (plan.fold.standing, documents, plan.fold.warm))):
             self._put_preface(scene, plan, preface, body)
         drafted = [*scene.opening, *body]
         messages = scene.format.mend(drafted, scene.meter) if mend else drafted
@@ -49,7 +49,7 @@ class Layout:
         return Request(
             messages=messages,
             tokens=scene.system_tokens - opening_tokens + scene.tool_tokens + sum(sizes),
-            document_tokens=self._tokens(scene, documents),
+            document_tokens=self._tokens(scene, documents) + self._tokens(scene, plan.fold.standing),
             warm_tokens=sum(self._tokens(scene, text) for text in (plan.fold.warm, *placed)),
             recalled_tokens=sum(self._tokens(scene, recalled.text) for recalled in plan.recalled.values()),
             mended=()

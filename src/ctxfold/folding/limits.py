@@ -12,27 +12,25 @@ DEFAULT_BUDGET = 8000
 REPLY_SHARE, MOST_REPLY_TOKENS = 0.25, 32_000
 # A new result may fill most of a small budget, and a quarter of a large one. In between, a file read is spared.
 FRESH_MOST_SHARE, FRESH_LEAST_SHARE, FILE_READ_TOKENS = 0.78, 0.25, 8000
-PIN_SHARE = 0.2
-RESULT_TOKENS = 200  # what a fold leaves of an older tool result
 # Of what can be folded: a large system prompt would leave no room under a share of the whole. An agent with a working
 # set gains more from what is kept than a chat does.
-DEFAULT_TARGET, WORKING_TARGET = 0.38, 0.44
+DEFAULT_TARGET, WORKING_TARGET = 0.38, 0.55
 
 
 @dataclass(frozen=True, slots=True)
 class Preset:
     folds: bool = True
     slides: bool = False  # folds on every turn, whatever the trigger says
-    notes: bool = True  # writes a summary and a ledger of what it folds
+    keeps_record: bool = True
     recalls: bool = False
     keep_recent: int = 3
 
 
 PRESETS = {
-    "full": Preset(folds=False, notes=False),
-    "window": Preset(slides=True, notes=False, keep_recent=6),
+    "full": Preset(folds=False, keeps_record=False),
+    "window": Preset(slides=True, keeps_record=False, keep_recent=6),
     "summary": Preset(),
-    "retrieval": Preset(slides=True, notes=False, recalls=True, keep_recent=1),
+    "retrieval": Preset(slides=True, keeps_record=False, recalls=True, keep_recent=1),
     "hybrid": Preset(recalls=True),
 }
 
@@ -49,7 +47,6 @@ class Limits:
     slides: bool
     keep_recent: int
     fresh_result: int
-    pins: int
     bound_thinking: bool
 
 
@@ -77,6 +74,5 @@ def limits_of(settings: Settings, facts: ModelFacts, learned_ratio: float | None
         slides=preset.slides or (preset.folds and settings.fold_on == "message"),
         keep_recent=preset.keep_recent if chosen_turns is None else chosen_turns,
         fresh_result=settings.fresh_result_tokens or fresh,
-        pins=int(budget * PIN_SHARE),
         bound_thinking=facts.bound_thinking if settings.bound_thinking is None else settings.bound_thinking,
     )

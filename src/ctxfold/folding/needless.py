@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import groupby
 
-from ctxfold.folding.filler import carries_nothing
 from ctxfold.folding.scene import Scene
 from ctxfold.history import Round, Voice
 from ctxfold.history.log import TextKey
+from ctxfold.reading.filler import carries_nothing
+from ctxfold.reading.outcome import may_have_failed
 
 
 def filler(scene: Scene, rounds: Sequence[Round]) -> set[int]:
@@ -27,14 +28,14 @@ def _is_filler(scene: Scene, round_: Round) -> bool:
     message = entry.message
     if len(round_.entries) > 1 or entry.voice not in (Voice.USER, Voice.ASSISTANT) or not entry.depth:
         return False
-    if message.calls or message.results or message.attachments or message.opaque or log.pins_of(entry.number):
+    if message.calls or message.results or message.attachments or message.opaque:
         return False
     before = log.entry(log.line[entry.depth - 1]).message.text
     return carries_nothing(message.text, before, scene.settings.acknowledgements)
 
 
 def superseded(rounds: Sequence[Round]) -> dict[TextKey, str]:
-    """For each output that came again, or whose call was made again with success, the ref of the latest."""
+    """For each output that came again, or whose call was made again, the ref of the latest."""
     found: dict[TextKey, str] = {}
     latest: dict[object, str] = {}
     for round_ in reversed(rounds):
@@ -44,6 +45,6 @@ def superseded(rounds: Sequence[Round]) -> dict[TextKey, str]:
             keys = [key for key in (output.text, call and (call.name, call.arguments)) if key]
             if later := next((latest[key] for key in keys if key in latest), None):
                 found[output.entry.number, output.index] = later
-            elif not output.is_error:
+            elif not may_have_failed(output):
                 latest.update(dict.fromkeys(keys, output.ref))
     return found

@@ -8,16 +8,16 @@ from msgspec import structs
 
 from ctxfold.errors import BudgetError
 from ctxfold.folding import recollect
+from ctxfold.folding.allocation import Goal
 from ctxfold.folding.essentials import over_budget
-from ctxfold.folding.fold import Folder, Goal
+from ctxfold.folding.fold import FoldBuilder
 from ctxfold.folding.fresh import with_fresh_results_reduced
 from ctxfold.folding.layout import Layout, Request
 from ctxfold.folding.limits import DEFAULT_TARGET, WORKING_TARGET
 from ctxfold.folding.recollect import Recall
 from ctxfold.folding.scene import Plan, Scene
 from ctxfold.folding.stored import NO_FOLD, stored_plan, under_fold
-from ctxfold.folding.task import is_at_work, open_requests
-from ctxfold.folding.warm import Notes
+from ctxfold.folding.task import is_at_work, task_of
 from ctxfold.folding.working import WorkingSet
 from ctxfold.history import Entry, Voice
 from ctxfold.history.records import Fold, Recalled, Record, Sent
@@ -48,7 +48,6 @@ class Planner:
 
     def __init__(self) -> None:
         self._layout = Layout()
-        self._notes = Notes()
         self._working = WorkingSet()
 
     def plan(self, scene: Scene, recall: Recall, *, forced: bool = False) -> Outcome:
@@ -94,7 +93,9 @@ class Planner:
         else:
             return now
         after = self._fold(scene, now.plan, goal, forced=forced)
-        outweighs = limits.preset.notes and not now.plan.fold.cut and after.tokens >= size  # the notes, all of it
+        outweighs = (
+            limits.preset.keeps_record and not now.plan.fold.cut and after.tokens >= size
+        )  # the notes, all of it
         if needed or stale or (limits.slides and after.plan.fold.cut > now.plan.fold.cut and not outweighs):
             return after
         if size - after.tokens > (0 if forced else limits.budget * LEAST_PROGRESS):
@@ -106,9 +107,9 @@ class Planner:
         if not (now.plan.fold.cut or now.plan.fold.warm):
             bare = self._fold(scene, now.plan, Goal(0, 0), forced=True)
             notes = min(size - bare.tokens + bare.request.warm_tokens, LEAST_NOTES)
-            after = self._fold(scene, now.plan, Goal(0, 0, least_notes=notes), forced=True)
+            after = self._fold(scene, now.plan, Goal(0, 0, least_record=notes), forced=True)
             if notes < SHORTEST_NOTES or after.tokens >= size:
-                folder = Folder(scene, now.plan, self._layout, self._notes, self._working, scene.limits.budget)
+                folder = FoldBuilder(scene, now.plan, self._layout, self._working, scene.limits.budget)
                 after = self._under(scene, now.plan, folder.drop_filler(), forced=True)
             if after.tokens < size:
                 return after
@@ -116,7 +117,7 @@ class Planner:
 
     def _goal(self, scene: Scene, fold: Fold, size: int) -> Goal:
         limits, target = scene.limits, scene.settings.target
-        requests = sum(request.message.tokens for request in open_requests(scene, fold))
+        requests = sum(request.message.tokens for request in task_of(scene, fold).open)
         fixed = min(scene.system_tokens + scene.tool_tokens + requests, limits.trigger)
         if target is None:
             working = self._working.wanted(scene.log)
@@ -126,7 +127,14 @@ class Planner:
             tokens = int(min(size, limits.budget) * target)
         # Halfway to the next fold: recent turns are worth a shallower fold, but not one that is due again at once.
         ceiling = limits.trigger if limits.slides else (max(tokens, fixed) + min(size, limits.trigger)) // 2
-        return Goal(tokens, max(ceiling, tokens), sweeps=limits.slides, least_share=target, least_notes=LEAST_NOTES)
+        return Goal(
+            tokens,
+            max(ceiling, tokens),
+            sweeps=limits.slides,
+            least_share=target,
+            least_record=LEAST_NOTES,
+            strict=scene.settings.target is not None,
+        )
 
     def _fold(self, scene: Scene, plan: Plan, goal: Goal, *, forced: bool = False) -> Outcome:
         """The outcome has no excerpts: they are fitted into the room that it leaves."""
@@ -134,7 +142,7 @@ class Planner:
         outcome: Outcome | None = None
         for attempt in range(ATTEMPTS):
             try:
-                fold = Folder(scene, plan, self._layout, self._notes, self._working, budget).fold(goal)
+                fold = FoldBuilder(scene, plan, self._layout, self._working, budget).fold(goal)
             except BudgetError:
                 if outcome is None:
                     raise
@@ -163,13 +171,15 @@ class Planner:
         if chosen and (again := self._with_excerpts(scene, now, chosen)).tokens <= most:
             return again
         found = recall(request, min(plan.fold.cut, request.depth), hidden)
+        if found and not (found.tokens or hidden) and is_at_work(scene):  # a glance would cost the cache of the turn
+            found = None
         room = recollect.largest_request(scene) - now.tokens
         if found and not answered:
             now, room = self._make_room(scene, now, found.tokens)
         if is_at_work(scene):
             room = min(room, int(scene.limits.budget * WORKING_RECALL_SHARE))
         for _ in range(ATTEMPTS):
-            outcome = self._with_excerpts(scene, now, recollect.excerpts(scene, now.plan, request, found, room))
+            outcome = self._with_excerpts(scene, now, recollect.excerpts(now.plan, request, found, room))
             if outcome.tokens <= scene.limits.budget:
                 return outcome
             room -= 2 * (outcome.tokens - scene.limits.budget) + 8
@@ -211,7 +221,8 @@ def _is_stale(scene: Scene, plan: Plan) -> bool:
     """Whether the plan shows what the caller has taken away."""
     log, fold = scene.log, plan.fold
     shows_dropped = fold.cut < log.dropped or any(log.depth(number) < log.dropped for number in fold.kept)
-    return shows_dropped or not log.unpinned.isdisjoint(fold.pins)
+    unpinned = (log.pins[number] for number in log.unpinned[fold.unpins :])
+    return shows_dropped or any(pin.number in fold.pins or (pin.entry and pin.text in fold.warm) for pin in unpinned)
 
 
 def _has_only_live_excerpts(scene: Scene, plan: Plan) -> bool:

@@ -1,42 +1,65 @@
-"""Measuring how much of a history's exact values and standing instructions a request still shows."""
+"""Measures how much of a history a request still shows: exact values, instructions, findings and the user's words."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ctxfold.history import Entry
-from ctxfold.history.log import Log
-from ctxfold.history.records import Pinned
-from ctxfold.history.refs import pin_ref
+from ctxfold.folding.record.calls import quotes_of_call
+from ctxfold.history import Entry, Voice
+from ctxfold.reading.filler import carries_nothing
+from ctxfold.reading.rounds import rounds_of
+from ctxfold.reading.typed import spoken_spans
+from ctxfold.reading.voices import words_of
 from ctxfold.text.values import exact_values
+
+NOT_COUNTED = (
+    "names of people and places, numbers in words or under 100, and prose other than the first sentence of each report "
+    "that a tool returned"
+)
+_FIELD_NAME = re.compile(r'"\w{1,60}" ?:')  # in JSON; it is no value
 
 
 @dataclass(frozen=True, slots=True)
 class Missing:
     text: str
     ref: str
-    kind: Literal["value", "pin"]
+    kind: Literal["value", "pin", "finding"]
 
 
 def measure_retention(
-    log: Log, entries: Iterable[Entry], pins: Sequence[Pinned], shown: str
+    documents: Sequence[Entry], entries: Sequence[Entry], pins: Sequence[Missing], shown: str
 ) -> tuple[float, list[Missing]]:
-    """Each distinct value counts once, with the ref of its latest place. Values of a revoked pin do not count."""
-    in_force = {pin.number for pin in pins}
+    """Each distinct value counts once, with the ref of its latest place."""
     places: dict[str, str] = {}
-    for entry in entries:
-        revoked = [pin.text for pin in log.pins_of(entry.number) if pin.number not in in_force]
+    for entry in (*documents, *entries):
         for ref, text in _texts(entry):
-            for sentence in revoked:
-                text = text.replace(sentence, "\n")
-            places.update(dict.fromkeys(exact_values(text), ref))
+            places.update(dict.fromkeys(exact_values(_FIELD_NAME.sub("", text)), ref))
     in_view = set(exact_values(shown))  # spares most of the searches through the text
-    missing = [Missing(pin.text, pin_ref(pin.number), "pin") for pin in pins if pin.text not in shown]
+    sentences = [*pins, *_findings(entries)]
+    missing = [sentence for sentence in sentences if sentence.text not in shown]
     missing += (Missing(v, ref, "value") for v, ref in places.items() if v not in in_view and v not in shown)
-    total = len(places) + len(pins)
+    total = len(places) + len(sentences)
     return 1 - len(missing) / total if total else 1.0, missing
+
+
+def users_messages(entries: Sequence[Entry], shown: str) -> dict[str, bool]:
+    """By ref, whether each of the user's messages is in view whole. Bare acknowledgements are not among them."""
+    found = {}
+    for before, entry in zip((None, *entries), entries, strict=False):
+        if entry.voice is Voice.USER and not carries_nothing(words_of(entry), before.message.text if before else ""):
+            lines = (line for span in spoken_spans(entry) for line in entry.message.text[slice(*span)].splitlines())
+            found[entry.ref] = all(line.strip() in shown for line in lines)
+    return found
+
+
+def _findings(entries: Sequence[Entry]) -> Iterator[Missing]:
+    for round_ in rounds_of(entries):
+        for index, output in enumerate(round_.outputs):
+            if (call := quotes_of_call(round_, index)).is_report:
+                yield Missing(call.head.source.text[slice(*call.head.spans[0])], output.ref, "finding")
 
 
 def _texts(entry: Entry) -> Iterator[tuple[str, str]]:

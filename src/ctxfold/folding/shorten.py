@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 from ctxfold.folding import wording
 from ctxfold.folding.scene import Plan, Scene
-from ctxfold.history import Call, Entry, Role, Round, Voice
+from ctxfold.history import Call, Entry, Output, Role, Round, Voice
 from ctxfold.history.records import Shortened
+from ctxfold.reading.typed import instructions_in, typed_lines
+from ctxfold.reading.voices import answer_in, standing_in, standing_in_result
 from ctxfold.reducers import reduce
 
 LEAST_TOKENS = 24  # a note of what is left out, with its ref
@@ -21,8 +23,24 @@ class Piece:
     text: str
     tokens: int  # as it is sent now
     attachments: tuple[str, ...] = ()
-    call: Call | None = None
-    is_output: bool = False
+    output: Output | None = None
+
+    @property
+    def is_output(self) -> bool:
+        return self.output is not None
+
+    @property
+    def call(self) -> Call | None:
+        return self.output.call if self.output else None
+
+    @property
+    def protected(self) -> list[tuple[int, int]]:
+        """What stays word for word while the rest is reduced: standing text, and what a person typed."""
+        if self.output:
+            parts = [*standing_in_result(self.output), *filter(None, [answer_in(self.output)])]
+            return sorted((part.start, part.end) for part in parts)
+        typed = typed_lines(self.entry) if self.entry.voice is Voice.USER else []
+        return sorted([*typed, *((part.start, part.end) for part in standing_in(self.entry))])
 
     @property
     def ref(self) -> str:
@@ -37,7 +55,7 @@ def pieces_of(scene: Scene, plan: Plan, round_: Round) -> Iterator[Piece]:
         else:
             tokens, attachments = message.results[output.index].tokens, message.results[output.index].attachments
         tokens = _tokens_now(scene, plan, output.entry, output.index, tokens)
-        yield Piece(output.entry, output.index, output.text, tokens, attachments, output.call, is_output=True)
+        yield Piece(output.entry, output.index, output.text, tokens, attachments, output)
     signed = any(entry.message.thinking for entry in round_.entries)
     for entry in round_.entries:
         message = entry.message
@@ -71,18 +89,49 @@ def shorten(scene: Scene, piece: Piece, tokens: int, question: str, reason: str)
     if piece.attachments:
         more = f" and {len(piece.attachments) - 1} more" if len(piece.attachments) > 1 else ""
         note = wording.left_out(piece.attachments[0] + more, piece.ref)
-    text = reduce(
-        piece.text,
-        max(tokens - scene.tokenizer.count(note), LEAST_TOKENS),
-        ref=piece.ref,
-        tokenizer=scene.tokenizer,
-        question=question,
-        call=piece.call,
-        custom=scene.settings.reducers if piece.is_output else (),
-        warn=scene.warn,
-    )
-    text = "\n".join(filter(None, (text, note)))
+    tokens -= scene.tokenizer.count(note)
+    stretches = _stretches(scene, piece, tokens)
+    others = [text for text, stays in stretches if not stays]
+    room = tokens - sum(scene.tokenizer.count(text) + 1 for text, stays in stretches if stays)
+    cap = room if len(others) < 2 else fair_cap([scene.tokenizer.count(text) for text in others], room - len(others))
+
+    def reduced(text: str) -> str:
+        return reduce(
+            text,
+            max(cap, LEAST_TOKENS),
+            ref=piece.ref,
+            tokenizer=scene.tokenizer,
+            question=question,
+            call=piece.call,
+            custom=scene.settings.reducers if piece.is_output else (),
+            warn=scene.warn,
+        )
+
+    text = "\n".join(filter(None, (*(text if stays else reduced(text) for text, stays in stretches), note)))
     return Shortened(entry=piece.entry.number, result=piece.result, text=text, reason=reason)
+
+
+def protected_tokens(scene: Scene, piece: Piece) -> int:
+    return sum(scene.tokenizer.count(piece.text[start:end]) + 1 for start, end in piece.protected)
+
+
+def _stretches(scene: Scene, piece: Piece, tokens: int) -> list[tuple[str, bool]]:
+    """The text in order, and whether each stretch stays. If not all that is protected fits, instructions still do."""
+    choices = [piece.protected]
+    if piece.entry.voice is Voice.USER and not piece.is_output:
+        choices.append([instruction.span for instruction in instructions_in([piece.entry])[0]])
+    for spans in filter(None, choices):
+        stretches, position = [], 0
+        for start, end in (*spans, (len(piece.text), len(piece.text))):
+            if (between := piece.text[position:start]).strip():
+                stretches.append((between.strip("\r\n"), False))
+            elif stretches and stretches[-1][1]:
+                start = position - len(stretches.pop()[0])
+            stretches.append((piece.text[start:end], True))
+            position = end
+        if sum(scene.tokenizer.count(text) + 1 if stays else LEAST_TOKENS + 1 for text, stays in stretches) <= tokens:
+            return stretches
+    return [(piece.text, False)]
 
 
 def fair_cap(sizes: Sequence[int], room: int) -> int:

@@ -1,43 +1,39 @@
-"""Which pins the warm layer shows. Given pins always stand; detected ones share a capped room."""
+"""The agent's standing text, such as its instruction files. The latest version of each stays whole through a fold."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from functools import lru_cache
+from typing import NamedTuple
 
-from ctxfold.folding.pins import firmness
-from ctxfold.folding.scene import Scene
-from ctxfold.text.tokens import Tokenizer
-from ctxfold.text.words import terms
+from ctxfold.history import Entry, Voice
+from ctxfold.history.log import Log
+from ctxfold.reading.rounds import round_at
+from ctxfold.reading.voices import SUMMARY_KEY, standing_in, standing_in_result
 
-BLOCK_TOKENS = 22  # the tags and the heading
-
-
-def pin_tokens(tokenizer: Tokenizer, text: str) -> int:
-    return _weighed(tokenizer, text)[1]
+UNMARKED_OPENING = 2  # messages; a store of format 1 has no marks, and most standing text is here
 
 
-def given_tokens(scene: Scene) -> int:
-    tokens = sum(pin_tokens(scene.tokenizer, pin.text) for pin in scene.log.given.values())
-    return tokens and tokens + BLOCK_TOKENS
+class StandingText(NamedTuple):
+    entry: Entry
+    ref: str
+    text: str
 
 
-def chosen(scene: Scene, candidates: Iterable[int], room: int) -> tuple[list[int], int]:
-    """The detected pins that fit, in order, and their size. The less firm and the older give way."""
-    weights = {number: _weighed(scene.tokenizer, scene.log.detected[number]) for number in candidates}
-    kept, used = [], 0 if scene.log.given else BLOCK_TOKENS
-    for number in sorted(weights, key=lambda number: (weights[number][0], number), reverse=True):
-        if used + weights[number][1] <= room:
-            kept.append(number)
-            used += weights[number][1]
-    return sorted(kept), used if kept else 0
-
-
-@lru_cache(maxsize=20_000)
-def _weighed(tokenizer: Tokenizer, text: str) -> tuple[int, int]:
-    return firmness(text), tokenizer.count(f"- {text}\n")
-
-
-@lru_cache(maxsize=20_000)
-def pin_terms(text: str) -> frozenset[str]:
-    return frozenset(terms(text))
+def standing_texts(log: Log) -> list[StandingText]:
+    """Oldest first. What a client has compacted away it sends again, if it still wants it."""
+    latest: dict[str, StandingText] = {}
+    numbers = sorted({*log.line[:UNMARKED_OPENING], *log.marked("standing", len(log.line))})
+    for entry in map(log.entry, numbers):
+        if entry.depth < log.summarized:
+            continue
+        text = entry.message.text
+        found = [(part.key, entry.ref, text[part.start : part.end]) for part in standing_in(entry)]
+        if entry.voice is Voice.ASSISTANT and "standing" in log.record(entry.number).holds:
+            found.append((SUMMARY_KEY, entry.ref, text))
+        for output in round_at(log, entry).outputs if entry.message.results else ():
+            parts = standing_in_result(output) if output.entry is entry else ()
+            found += ((part.key, output.ref, output.text[part.start : part.end]) for part in parts)
+        for key, ref, words in found:
+            earlier = latest.pop(key, None)
+            joined = f"{earlier.text}\n\n{words}" if earlier and earlier.entry is entry else words
+            latest[key] = StandingText(entry, ref, joined)
+    return list(latest.values())

@@ -3,39 +3,53 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from ctxfold.folding.scene import Scene
 from ctxfold.history import Entry, Voice
 from ctxfold.history.log import Log
 from ctxfold.history.records import Fold
-from ctxfold.reading.rounds import own_words
+from ctxfold.reading.filler import carries_nothing
+from ctxfold.reading.voices import words_of
 
-_GO_ON = re.compile(
-    r"(?:\W|ok(?:ay)?|yes|yep|yeah|sure|please|now|and|continue|go (?:on|ahead)|keep going|carry on|proceed|resume"
-    r"|do it|try again|retry|next|好的?|可以|行|是的?|对|嗯|请|继续|接着|开始|做|执行|重试|再试(?:一次|试)|确认|吧)+",
-    re.IGNORECASE,
-)
-_LONGEST_GO_ON = 40
-_COMMAND_ENDING = re.compile(r"(?:```|</(?:function|execute\w*|tool_call|command)>)\s*$")
+SHORT_REQUEST = 40  # bytes; "go on" or "继续" means nothing without the request before it
+MOST_EARLIER_REQUESTS, MOST_STEPS_BACK = 2, 20
 # So many answers in a row to written commands are a tool loop; fewer may be a person who was shown some code.
 LEAST_COMMAND_LOOP = 3
-MOST_EARLIER_REQUESTS = 2
 QUESTION_CHARACTERS = 2000
 RECENT_ENTRIES, WORKING_SHARE = 24, 0.15
 
+_COMMAND_ENDING = re.compile(r"(?:```|</(?:function|execute\w*|tool_call|command)>)\s*$")
 
-def open_requests(scene: Scene, fold: Fold) -> list[Entry]:
-    """The live request, then the earlier ones that it carries on or steers."""
-    log, found = scene.log, [scene.request] if scene.request else []
-    if found and (task := _task_of_command_loop(log, found[0], fold)):
-        return [*found, task]
-    request = scene.request
-    while request and len(found) <= MOST_EARLIER_REQUESTS and (_goes_on(request) or _interrupts(log, request)):
-        request = _request_before(log, request)
-        while request and _goes_on(request):
-            request = _request_before(log, request)
-        found += [request] if request else []
-    return found
+
+class Task(NamedTuple):
+    open: list[Entry]  # the live request, then earlier ones that have had no reply; they are sent as they are
+    carried_on: list[Entry]  # those that had a reply, and that a short request may mean; the record quotes them first
+
+    @property
+    def question(self) -> str:
+        return question_of(*self.open, *self.carried_on)
+
+
+def task_of(scene: Scene, fold: Fold) -> Task:
+    log, request = scene.log, scene.request
+    if request is None:
+        return Task([], [])
+    if first := _task_of_command_loop(log, request, fold):
+        return Task([request, first], [])
+    task = Task([request], [])
+    for _ in range(MOST_STEPS_BACK):
+        interrupts, earlier = _interrupts(log, request), _request_before(log, request)
+        if not earlier or not (interrupts or (_is_short(request) and is_at_work(scene))):
+            break
+        if interrupts and len(task.open) <= MOST_EARLIER_REQUESTS and request is task.open[-1]:
+            task.open.append(earlier)
+        elif not carries_nothing(words_of(earlier), ""):
+            task.carried_on.append(earlier)
+            if not _is_short(earlier) or len(task.carried_on) == MOST_EARLIER_REQUESTS:
+                break
+        request = earlier
+    return task
 
 
 def is_at_work(scene: Scene) -> bool:
@@ -46,19 +60,18 @@ def is_at_work(scene: Scene) -> bool:
 
 def question_of(*requests: Entry | None) -> str:
     """The words by which text is judged relevant. In a long message they stand at the start or the end."""
-    texts = [own_words(request.message.text) for request in requests if request]
+    texts = [words_of(request) for request in requests if request]
     half = QUESTION_CHARACTERS // 2
     return "\n".join(text if len(text) <= 2 * half else f"{text[:half]}\n{text[-half:]}" for text in texts)
+
+
+def _is_short(request: Entry) -> bool:
+    return len(words_of(request)[: SHORT_REQUEST + 1].encode(errors="replace")) <= SHORT_REQUEST
 
 
 def _request_before(log: Log, request: Entry) -> Entry | None:
     earlier = log.request_at(log.record(request.number).parent)
     return earlier if earlier and earlier.depth >= log.dropped else None
-
-
-def _goes_on(request: Entry) -> bool:
-    text = own_words(request.message.text)
-    return len(text) <= _LONGEST_GO_ON and _GO_ON.fullmatch(text) is not None
 
 
 def _interrupts(log: Log, request: Entry) -> bool:

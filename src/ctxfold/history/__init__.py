@@ -7,8 +7,8 @@ of entries that a fold keeps or takes as one.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Protocol
@@ -30,7 +30,8 @@ class Voice(StrEnum):
     USER = "user"
     ASSISTANT = "assistant"
     TOOL = "tool"  # tool output, also when an agent sends it as a user message
-    NOTICE = "notice"  # a system message in mid-history, or what a harness adds in the user's name
+    STANDING = "standing"  # what an agent wants in view for good: its instruction files, a skill, its own summary
+    NOTICE = "notice"  # what an agent says in passing: a reminder, a timeout, a hook's output
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +100,8 @@ class Entry:
     message: Message
     voice: Voice
     at: datetime | None = None
+    agent: str = ""  # the profile of the agent that sent it, if one was recognized
+    readings: dict[object, Any] = field(default_factory=dict, repr=False)  # a cache of what was read off it
 
     @property
     def ref(self) -> str:
@@ -160,6 +163,10 @@ class Past(Protocol):
     @property
     def documents(self) -> Sequence[int]:
         """Every document that was ever given. Each is an entry at depth -1, in the voice of a tool."""
+
+    @property
+    def originals(self) -> Mapping[int, int]:
+        """For each message that came again on another branch, its first number. Only that one is indexed."""
 
     def entry(self, number: int) -> Entry: ...
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
+from msgspec import structs
+
 from ctxfold.history import Entry, Json, Message, Role, Voice, records
 from ctxfold.history.records import Attached, Fold, Logged, Pinned, Placed, Recalled, Record, Sent, Shortened
 from ctxfold.text.tokens import Tokenizer
@@ -39,15 +41,16 @@ class Log:
         self.line: list[int] = []
         self.digests: list[str] = []  # of the line
         self.dropped = 0  # messages at the start of the line that the client no longer sends
+        self.summarized = 0  # of those, the ones that its own summary stands for
         self.compacting = False
         self.opening: list[Json] = []
         self.documents: list[int] = []
         self.document_numbers: dict[str, int] = {}  # by digest
         self.children: dict[tuple[int, str], int] = {}  # by parent and digest
+        self.firsts: dict[str, int] = {}  # the first message with each digest
         self.pins: dict[int, Pinned] = {}  # all there ever were
-        self.unpinned: set[int] = set()
+        self.unpinned: list[int] = []
         self.given: dict[int, Pinned] = {}  # in force
-        self.detected: dict[int, str] = {}  # in force on the line, oldest first
         self.placed: dict[int, Placed] = {}
         self.folds: list[Fold] = []
         self.fresh: dict[TextKey, Shortened] = {}
@@ -59,12 +62,15 @@ class Log:
         self._nodes: dict[int, _Node] = {}
         self._attached: dict[int, Attached] = {}
         self._read_documents: dict[int, Entry] = {}
-        self._pins_of: dict[int, list[Pinned]] = {}
+        self._marked: dict[str, list[int]] = {}
+        self.originals: dict[int, int] = {}  # for each copy, the message that it is a copy of
 
     def apply(self, new: Iterable[Record]) -> None:
         for record in new:
             if isinstance(record, Logged):
                 self._add_message(record)
+            elif isinstance(record, records.Copied):
+                self._add_copies(record)
             elif isinstance(record, Pinned | records.Unpinned | Placed):
                 self._apply_to_pins(record)
             elif isinstance(record, Attached | records.Moved | records.Compacting | records.Opened):
@@ -92,7 +98,7 @@ class Log:
         """Take the reading of a message that was made for it on arrival, so that it is counted once."""
         node = self._nodes[number]
         at = datetime.fromisoformat(node.record.at) if node.record.at else None
-        node.entry = Entry(number, node.depth, message, Voice(node.record.voice), at)
+        node.entry = Entry(number, node.depth, message, Voice(node.record.voice), at, node.record.agent)
 
     def entries(self, start: int, end: int | None = None) -> list[Entry]:
         nodes = self._nodes
@@ -129,28 +135,22 @@ class Log:
             total = self._nodes[number].total = total + self.entry(number).message.tokens
         return total
 
-    def pins_of(self, number: int) -> list[Pinned]:
-        """The pins detected in a message, whether or not they are still in force."""
-        return self._pins_of.get(number, [])
+    def requests(self, end: int) -> list[int]:
+        """The messages in the user's own voice before this depth, oldest first."""
+        found, number = [], self.line[end - 1] if end else 0
+        while number and (number := self._nodes[number].request):
+            found.append(number)
+            number = self._nodes[number].record.parent
+        return found[::-1]
 
-    def detected_after(self, depth: int) -> dict[int, str]:
-        """The detected pins that were in force when the line was so long."""
-        if depth == len(self.line):
-            return dict(self.detected)
-        return self._detected_in(pin for pin in self.pins.values() if self.depth(pin.entry) < depth)
+    def marked(self, mark: str, end: int) -> list[int]:
+        """The messages before this depth that hold a kind of text. See `Logged.holds`."""
+        return [number for number in self._marked.get(mark, ()) if self.on_line(number) and self.depth(number) < end]
 
-    def _detected_in(self, pins: Iterable[Pinned]) -> dict[int, str]:
-        detected: dict[int, str] = {}
-        for pin in pins:
-            if self.on_line(pin.entry):
-                self._enforce(pin, detected)
-        return detected
-
-    def _enforce(self, pin: Pinned, detected: dict[int, str]) -> None:
-        for replaced in pin.replaces:
-            detected.pop(replaced, None)
-        if pin.number not in self.unpinned:
-            detected[pin.number] = pin.text
+    @property
+    def withdrawn(self) -> list[Pinned]:
+        """The detected pins that the caller has unpinned."""
+        return [pin for number in self.unpinned if (pin := self.pins[number]).entry]
 
     def _document(self, number: int) -> Entry:
         if number not in self._read_documents:
@@ -162,6 +162,11 @@ class Log:
     def _add_message(self, record: Logged) -> None:
         if record.parent != self.last:
             self._move(record.parent)
+        if record.same_as:
+            record = structs.replace(record, raw=self.record(record.same_as).raw)
+        self.firsts.setdefault(record.digest, record.number)
+        for mark in record.holds:
+            self._marked.setdefault(mark, []).append(record.number)
         inherited = self._nodes[record.parent].request if record.parent else 0
         request = record.number if record.voice == Voice.USER else inherited
         self._nodes[record.number] = _Node(record, len(self.line), request)
@@ -170,6 +175,15 @@ class Log:
         self.digests.append(record.digest)
         self.compacting = False
 
+    def _add_copies(self, copied: records.Copied) -> None:
+        run = [self.record(copied.last)]
+        while len(run) < copied.count:
+            run.append(self.record(run[-1].parent))
+        parent = copied.parent
+        for number, record in enumerate(reversed(run), copied.number):
+            self._add_message(structs.replace(record, number=number, parent=parent, same_as=0))
+            self.originals[parent := number] = self.originals.get(record.number, record.number)
+
     def _move(self, last: int) -> None:
         path = []
         while last and not self.on_line(last):
@@ -177,12 +191,9 @@ class Log:
             last = self._nodes[last].record.parent
         path.reverse()
         shared = self.depth(last) + 1
-        moves_pins = any(number in self._pins_of for number in (*self.line[shared:], *path))
         # New lists: results that were handed out still hold the old ones.
         self.line = self.line[:shared] + path
         self.digests = self.digests[:shared] + [self._nodes[number].record.digest for number in path]
-        if moves_pins:
-            self.detected = self._detected_in(self.pins.values())
 
     def _apply_to_history(self, record: Attached | records.Moved | records.Compacting | records.Opened) -> None:
         match record:
@@ -193,6 +204,7 @@ class Log:
             case records.Moved():
                 if record.last != self.last:
                     self._move(record.last)
+                self.summarized = record.dropped if record.summarized else min(self.summarized, record.dropped)
                 self.dropped, self.compacting = record.dropped, False
             case records.Compacting():
                 self.compacting = True
@@ -205,12 +217,9 @@ class Log:
                 self.pins[record.number] = self.given[record.number] = record
             case Pinned():
                 self.pins[record.number] = record
-                self._pins_of.setdefault(record.entry, []).append(record)
-                self._enforce(record, self.detected)
             case records.Unpinned():
-                self.unpinned.add(record.pin)
+                self.unpinned.append(record.pin)
                 self.given.pop(record.pin, None)
-                self.detected.pop(record.pin, None)
             case Placed():
                 self.placed[record.pin] = record
 

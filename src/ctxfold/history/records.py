@@ -29,6 +29,21 @@ class Logged(_Record, frozen=True, tag="message"):
     format: str | None = None  # None while the history reads the same in every format
     at: str | None = None  # ISO 8601
     stamped: bool = False  # the time was read from a timestamp, so later messages inherit it
+    agent: str = ""  # the profile of the agent that sent it
+    holds: tuple[str, ...] = ()  # what every fold must find again: "standing", "answer" or "system"
+    same_as: int = 0  # an earlier message with the same digest, whose `raw` this one shares and does not repeat
+
+
+class Copied(_Record, frozen=True, tag="copies"):
+    """Messages of another branch that come again after `parent`: the `count` that end at `last`.
+
+    The copies are numbered from `number`, and their branch becomes the current one.
+    """
+
+    number: int
+    parent: int
+    last: int
+    count: int
 
 
 class Attached(_Record, frozen=True, tag="document"):
@@ -44,6 +59,7 @@ class Moved(_Record, frozen=True, tag="head"):
 
     last: int
     dropped: int = 0
+    summarized: bool = False  # the client has put its own summary in their place
 
 
 class Compacting(_Record, frozen=True, tag="compacting"):
@@ -59,8 +75,8 @@ class Opened(_Record, frozen=True, tag="system"):
 class Pinned(_Record, frozen=True, tag="pin"):
     number: int
     text: str
-    entry: int = 0  # the message in which it was detected; 0 if it was given
-    replaces: tuple[int, ...] = ()
+    entry: int = 0  # 0 if it was given. A detected pin is stored, with its message, only to be unpinned.
+    replaces: tuple[int, ...] = ()  # only format 1 wrote this
 
 
 class Unpinned(_Record, frozen=True, tag="unpin"):
@@ -90,12 +106,14 @@ class Fold(_Record, frozen=True, tag="fold"):
 
     anchor: int = 0  # the last entry that it draws on; it holds on every branch through that entry
     cut: int = 0  # the messages before this depth are folded
-    noted: int = 0  # the ledger draws on the messages before this depth
+    noted: int = 0  # the working set draws on the messages before this depth
     kept: tuple[int, ...] = ()  # entries before the cut that are still sent
     dropped: tuple[int, ...] = ()  # entries after the cut that carry nothing
     shortened: tuple[Shortened, ...] = ()
+    standing: str = ""  # the agent's standing text from the folded messages
     warm: str = ""
-    pins: tuple[int, ...] = ()  # those that stand in `warm`
+    pins: tuple[int, ...] = ()  # the given pins that stand in `warm`
+    unpins: int = 0  # how many pins had been taken back at the time
     last: int = 0  # the newest entry at the time; thinking up to it was signed for another prefix
     strategy: str = ""
     budget: int = 0
@@ -140,7 +158,7 @@ class Calibrated(_Record, frozen=True, tag="ratio"):
 
 
 Record = (
-    Logged | Attached | Moved | Compacting | Opened | Pinned | Unpinned
+    Logged | Copied | Attached | Moved | Compacting | Opened | Pinned | Unpinned
     | Placed | Shortened | Fold | Recalled | Summarized | Digested | Sent | Calibrated
 )  # fmt: skip
 

@@ -30,7 +30,7 @@ from ctxfold.history import Json, Message, Role, Voice
 from ctxfold.proxy.apis.base import Api
 from ctxfold.proxy.options import NAMESPACE
 from ctxfold.proxy.wire import dump
-from ctxfold.reading.rounds import voice_of
+from ctxfold.reading.voices import voice_of
 from ctxfold.stores.base import Record, Store, StoredConversation
 
 MOST_STEPS_BACK = 64  # replies; each costs a read of the store

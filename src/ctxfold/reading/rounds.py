@@ -1,4 +1,4 @@
-"""Telling whose words a message holds, and grouping a run of entries into rounds."""
+"""Groups a run of entries into rounds, and pairs each output with its call."""
 
 from __future__ import annotations
 
@@ -6,46 +6,10 @@ import json
 import re
 from collections.abc import Sequence
 
-from ctxfold.history import Call, Entry, Message, Output, Role, Round, Voice, answered_calls
+from ctxfold.history import Call, Entry, Output, Round, Voice, answered_calls
+from ctxfold.history.log import Log
 
-_OUTPUT_OPENING = re.compile(
-    r"\s*(?:<(?:returncode|exit_code|output|observation|stdout|(?:tool|function)[_-](?:results?|response|output)"
-    r"|(?:local-command|bash)-std(?:out|err))\b"
-    r"|\[(?:tool (?:result|output)\b|\w+(?: for [^\n]{1,200})?\] Result:)"
-    r"|(?:observation|(?:tool|command|code|execution|function) (?:output|result)s?|exit ?code"
-    r"|观察|(?:工具|执行|命令)(?:返回|输出|结果){1,2})\s*[:：])",
-    re.IGNORECASE,
-)
-_HARNESS_OPENING = re.compile(r"\s*(?:<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>|\[Request interrupted by user[^\]]*\]\s*$)")
-_HARNESS_TAG = re.compile(r"<(system-reminder|environment_context|environment_details|turn_aborted|task-notification)>")
 _ACTION_LINE = re.compile(r"^Action: *(\S[^\n]*)(?:\nAction Input: *([^\n]*))?", re.MULTILINE)
-_FAILED = re.compile(r"\s*(?:<returncode>|<exit_code>|exit ?code:? *)-?[1-9]", re.IGNORECASE)
-
-
-def own_words(text: str) -> str:
-    """A user message without the blocks that a harness put into it."""
-    kept, position = [], 0
-    while opening := _HARNESS_TAG.search(text, position):
-        closing = f"</{opening[1]}>"
-        if (end := text.find(closing, opening.end())) < 0:
-            break
-        kept.append(text[position : opening.start()])
-        position = end + len(closing)
-    return ("".join(kept) + text[position:]).strip()
-
-
-def voice_of(message: Message, previous: Entry | None) -> Voice:
-    if message.role is Role.ASSISTANT:
-        return Voice.ASSISTANT
-    if message.role is Role.TOOL:
-        return Voice.TOOL
-    if message.role is not Role.USER or _HARNESS_OPENING.match(message.text):
-        return Voice.NOTICE
-    if previous and previous.voice is not Voice.USER and _OUTPUT_OPENING.match(message.text):
-        return Voice.TOOL
-    if own_words(message.text) or not (message.text or message.results) or message.attachments:
-        return Voice.USER
-    return Voice.TOOL if message.results else Voice.NOTICE
 
 
 def rounds_of(entries: Sequence[Entry]) -> list[Round]:
@@ -90,12 +54,8 @@ def _round(entries: tuple[Entry, ...]) -> Round:
             outputs.append(Output(entry, index, call, result.text, result.is_error))
         if entry.voice is Voice.TOOL and not message.results:
             calls = calls or _written_calls(entries[0])
-            outputs.append(Output(entry, None, calls[-1] if calls else None, message.text, _failed(message.text)))
+            outputs.append(Output(entry, None, calls[-1] if calls else None, message.text))
     return Round(entries, tuple(calls), tuple(outputs))
-
-
-def _failed(output: str) -> bool:
-    return _FAILED.match(output) is not None
 
 
 def _written_calls(reply: Entry) -> list[Call]:
@@ -109,3 +69,13 @@ def _written_calls(reply: Entry) -> list[Call]:
     if action := _ACTION_LINE.search(text):
         return [Call("", action[1], action[2] or "")]
     return []
+
+
+def round_at(log: Log, entry: Entry) -> Round:
+    """The round of an entry on the line, as far as that entry."""
+    start = entry.depth
+    while start and log.entry(log.line[start]).voice is not Voice.ASSISTANT:
+        start -= 1
+    while start and log.entry(log.line[start - 1]).voice is Voice.ASSISTANT:
+        start -= 1
+    return rounds_of(log.entries(start, entry.depth + 1))[-1]

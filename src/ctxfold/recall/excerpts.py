@@ -68,10 +68,10 @@ class Recollection:
         room = self._choose(self.most_tokens, self.cut)[1]
         return min(self.most_tokens - room + SPARE_TOKENS, self.most_tokens)
 
-    def render(self, room: int, cut: int) -> tuple[str, tuple[str, ...]]:
+    def render(self, room: int, cut: int, shown: str) -> tuple[str, tuple[str, ...]]:
         """The best excerpts of what is out of view, in at most `room` tokens, and their refs."""
         room = min(room, self.most_tokens)
-        chosen, _ = self._choose(room, cut)
+        chosen, _ = self._choose(room, cut, shown)
         while chosen:
             ordered = sorted(chosen, key=lambda excerpt: excerpt.place)
             text = "\n".join(_lines(ordered))
@@ -80,7 +80,7 @@ class Recollection:
             chosen.pop()
         return "", ()
 
-    def _choose(self, room: int, cut: int) -> tuple[list[Excerpt], int]:
+    def _choose(self, room: int, cut: int, shown: str = "") -> tuple[list[Excerpt], int]:
         """Best first, and the room that is left."""
         chosen: list[Excerpt] = []
         said: set[tuple[str, str]] = set()
@@ -92,7 +92,7 @@ class Recollection:
             if not is_out_of_view(excerpt.entry, cut, self.hidden):
                 continue
             day = _day_line(excerpt.entry)
-            if (day, excerpt.text) in said:
+            if (day, excerpt.text) in said or excerpt.text in shown:
                 continue
             cost = self._cost(excerpt, with_day=day not in days)
             if cost > room and not chosen and (clipped := self._clipped(excerpt, cost - room)):

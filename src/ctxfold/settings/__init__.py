@@ -50,7 +50,7 @@ class Settings:
     bound_thinking: bool | None = _setting(None, "Whether the model rejects thinking whose prefix has changed.")
 
     strategy: Strategy = _setting("hybrid", "Which layers are sent.")
-    trigger: float = _setting(0.95, "The share of the budget past which a fold starts.", above=0, most=1)
+    trigger: float = _setting(0.98, "The share of the budget past which a fold starts.", above=0, most=1)
     target: float | None = _setting(None, "The share of its size that a fold brings a request to.", above=0, most=1)
     fold_on: Literal["trigger", "message"] = _setting("trigger", "Fold past the trigger, or on every new message.")
     keep_recent: int | None = _setting(None, "Turns that a fold leaves word for word, where they fit.", least=0)

@@ -98,7 +98,7 @@ class Store(Protocol):
 
 
 def count_messages(records: Sequence[Record]) -> int:
-    return sum(record["kind"] == "message" for record in records)
+    return sum(record["count"] if record["kind"] == "copies" else record["kind"] == "message" for record in records)
 
 
 def check_vectors(model: str, vectors: NDArray[np.float32], width: int) -> None:

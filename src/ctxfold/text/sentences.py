@@ -18,6 +18,7 @@ _END = re.compile(
     re.MULTILINE,
 )
 _HEADING = re.compile(r"[-* ]*[^\W\d_]{2,12}(?:: |：)")
+FULL_STOP = re.compile(r"[a-z)][.!?](?:\s|$)|[。！？]")
 
 
 def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -55,3 +56,10 @@ def without_sentences(text: str, goes: Callable[[str], bool]) -> str:
         rest, heading = "".join(kept).rstrip(), _HEADING.match(line)
         lines.append(heading[0] + rest if rest and heading and not rest.startswith(heading[0]) else rest)
     return "\n".join(filter(None, lines))
+
+
+def is_prose(text: str) -> bool:
+    """Whether it opens with sentences, and not with code, a log or a table."""
+    sample = text[:2000]
+    ends = len(FULL_STOP.findall(sample))
+    return ends > 1 and ends * 300 > len(sample) and sum(map(sample.count, "{};=\t")) < 2 * ends

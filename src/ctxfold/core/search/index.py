@@ -25,6 +25,7 @@ class Index:
         self._rows: NDArray[np.int32] = np.empty((0, len(Passage._fields)), np.int32)  # with room to grow
         self._table = self._rows  # a row for each passage
         self._read_to = 0  # the last entry that needs no more indexing
+        self._copies: dict[int, int] = {}  # the copies on the line, by their originals
         self._line: Sequence[int] | None = None
         self._numbers: NDArray[np.int32] = np.empty(0, np.int32)
 
@@ -48,18 +49,25 @@ class Index:
 
     def excerpt(self, passage: int) -> Excerpt:
         number, part, start, end, _ = self._table[passage].tolist()
-        return Excerpt(self._past.entry(number), part, start, end)
+        return Excerpt(self._past.entry(self._copies.get(number, number)), part, start, end)
 
     def scope(self, terms: Collection[str], before: int | None = None, since: int = 0) -> Scope:
         """The documents and the current branch between two depths, with the places of these terms in them."""
-        first = self._past.line[since] if since else 0
+        numbers = self._line_numbers()[since:before]
+        first = int(numbers.min()) if since and len(numbers) else 0
         skipped = bisect_left(self._table[:, 0], first)
         entries, lengths = self._table[skipped:, 0], self._table[skipped:, 4]
         kinds = np.zeros(max(self._read_to, self._past.count) + 1 - first, np.int8)
         kinds[[number - first for number in self._past.documents if number >= first]] = 1
-        kinds[self._line_numbers()[since:before] - first] = 2
+        kinds[numbers - first] = 2
         kind = kinds[entries - first]
-        ids = np.concatenate([np.flatnonzero(kind == 1), np.flatnonzero(kind == 2)])
+        on_line, shown = np.flatnonzero(kind == 2), entries
+        if self._copies:  # a copy has its original's passages, at its own place and under its own number
+            renumbered = np.arange(first, first + len(kinds), dtype=np.int32)
+            renumbered[numbers - first] = self._past.line[since:before]
+            shown = renumbered[entries - first]
+            on_line = on_line[np.argsort(shown[on_line], kind="stable")]
+        ids = np.concatenate([np.flatnonzero(kind == 1), on_line])
         position = np.full(len(entries), -1, np.int32)
         position[ids] = np.arange(len(ids))
         postings = {}
@@ -67,7 +75,7 @@ class Index:
             places = position[passages[: np.searchsorted(passages, len(self._table))] - skipped]
             if (inside := places >= 0).any():
                 postings[term] = places[inside], counts[: len(places)][inside]
-        return Scope(ids + skipped, entries[ids], lengths[ids], postings)
+        return Scope(ids + skipped, shown[ids], lengths[ids], postings)
 
     def out_of_view(self, scope: Scope, cut: int, hidden: Collection[int]) -> NDArray[np.bool_]:
         last_folded = self._past.line[cut - 1] if cut else 0
@@ -78,7 +86,12 @@ class Index:
         line = self._past.line
         kept = self._numbers if line is self._line else self._numbers[:0]
         if len(kept) != len(line) or line is not self._line:
-            self._line, self._numbers = line, np.concatenate([kept, np.array(line[len(kept) :], np.int32)])
+            new, originals = line[len(kept) :], self._past.originals
+            self._copies = self._copies if len(kept) else {}
+            if originals:
+                self._copies.update((originals[number], number) for number in new if number in originals)
+                new = [originals.get(number, number) for number in new]
+            self._line, self._numbers = line, np.concatenate([kept, np.array(new, np.int32)])
         return self._numbers
 
     def _next_batch(self, count: int) -> tuple[list[tuple[Passage, Mapping[str, int]]], int]:
@@ -88,6 +101,8 @@ class Index:
         previous = self._past.entry(number) if number else None
         while number < count and len(batch) < PASSAGES_PER_WRITE:
             number += 1
+            if number in self._past.originals:
+                continue
             entry = self._past.entry(number)
             for part, start, end, length, terms in cuttings(entry, previous):
                 batch.append((Passage(number, part, start, end, length), terms))

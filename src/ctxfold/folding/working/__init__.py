@@ -1,6 +1,5 @@
-"""The working set: what an agent needs at hand to make its next edit without reading everything again."""
+"""The working set: files as they stand and the agent's plan, for making the next edit without reading again."""
 
-from ctxfold.folding.working.leftovers import leftovers
-from ctxfold.folding.working.working_set import WorkingSet, shows_failure
+from ctxfold.folding.working.working_set import WorkingSet
 
-__all__ = ["WorkingSet", "leftovers", "shows_failure"]
+__all__ = ["WorkingSet"]

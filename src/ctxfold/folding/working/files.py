@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ctxfold.folding.working.events import Edited, Seen
+from ctxfold.reading.actions.events import Edited, Seen
 
 TELLING_LINE = 12  # characters; shorter lines, such as a brace, occur everywhere
 MOST_FRAGMENTS = 40
@@ -24,7 +24,7 @@ class Fragment:
 
     first: int | None
     lines: tuple[Line, ...]
-    ref: str
+    ref: str  # of the last read or edit that they come from
     doubted_by: str = ""  # the ref of a command that may have changed them since
     by_number: bool = False
 
@@ -85,7 +85,7 @@ class File:
         for fragment in self.fragments:
             moved = replace(fragment, first=fragment.first and fragment.first + shift)
             if fragment in holders:
-                rest = _replaced(moved, edit, depth, ends_file=self.whole)
+                rest = _replaced(replace(moved, ref=ref), edit, depth, ends_file=self.whole)
                 shift += (edit.new.count("\n") - edit.old.count("\n")) * fragment.framed.count(edit.old)
             else:
                 rest = moved if fragment.first and holders[0].first else _trimmed(moved, edit)

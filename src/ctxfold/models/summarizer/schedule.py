@@ -11,8 +11,8 @@ from dataclasses import replace
 from ctxfold.errors import BudgetError
 from ctxfold.folding.planner import Outcome
 from ctxfold.folding.scene import Scene, Wanted
+from ctxfold.folding.summaries import latest_summary
 from ctxfold.folding.task import question_of
-from ctxfold.folding.written import latest_summary
 from ctxfold.history.log import Log
 from ctxfold.history.records import Record
 from ctxfold.models.summarizer.clients import client_for
@@ -113,7 +113,7 @@ class Summarizer:
 
     def _prepare(self, scene: Scene, outcome: Outcome, size: int, try_fold: Callable[[Scene], Outcome]) -> None:
         limits = scene.limits
-        if not limits.preset.notes:
+        if not limits.preset.keeps_record:
             return
         if not limits.slides:
             lead = limits.trigger * LEAD_SHARE

@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ctxfold.history import Call, Entry, Round, Voice
-from ctxfold.reading.rounds import own_words, rounds_of
+from ctxfold.reading.rounds import rounds_of
+from ctxfold.reading.voices import words_of
 from ctxfold.reducers import reduce
 from ctxfold.text.sentences import sentence_spans
 from ctxfold.text.tokens import Tokenizer
@@ -73,10 +74,10 @@ class Transcript:
                 if output.entry is entry:
                     text = self._reduced(output.text, OUTPUT_TOKENS, output.ref, output.call)
                     yield _tagged("result", f"(failed) {text}" if output.is_error else text)
-            text = own_words(message.text) if entry.voice is Voice.USER else message.text
+            text = words_of(entry) if entry.voice in (Voice.USER, Voice.ASSISTANT) else message.text
             if entry.voice is Voice.USER:
                 self._question = text[:2000]
-            if entry.voice is not Voice.TOOL and (text or message.attachments):
+            if entry.voice not in (Voice.TOOL, Voice.STANDING) and (text or message.attachments):
                 most = OUTPUT_TOKENS if entry.voice is Voice.NOTICE else SPEECH_TOKENS
                 said = (self._reduced(text, most, entry.ref), *(f"[{name}]" for name in message.attachments))
                 yield _tagged(entry.voice.value, " ".join(said))

@@ -21,7 +21,7 @@ from ctxfold.models.summarizer.health import Health
 from ctxfold.models.summarizer.prompts import Prompt, Prompts
 from ctxfold.models.summarizer.transcript import Transcript, call_text, reduced
 from ctxfold.models.usage import SummarizerUsage
-from ctxfold.reading.rounds import own_words
+from ctxfold.reading.voices import words_of
 from ctxfold.settings import Settings
 from ctxfold.text.tokens import encodable, tokenizer
 from ctxfold.text.words import is_chinese
@@ -98,7 +98,7 @@ class Writer:
 
     async def _summarize(self, order: SummaryOrder) -> None:
         """Chunk by chunk, each updating the summary of those before it. So a long job is of use before it ends."""
-        spoken = (own_words(entry.message.text)[:300] for entry in order.entries if entry.voice is Voice.USER)
+        spoken = (words_of(entry)[:300] for entry in order.entries if entry.voice is Voice.USER)
         prompt = self._prompts.get("summary", chinese=is_chinese("\n".join(spoken) or order.question))
         transcript, summary = Transcript(order.entries, order.question, self._tokenizer, self._reducers), order.previous
 

@@ -1,0 +1,143 @@
+"""Chooses the rounds that stay in a fold: the recent ones whole, and older ones as far as they fit once thinned out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+from ctxfold.folding import needless, summaries, wording
+from ctxfold.folding.allocation import Allocation
+from ctxfold.folding.essentials import Essentials
+from ctxfold.folding.scene import Plan, Scene
+from ctxfold.folding.shorten import LEAST_TOKENS, Piece, is_exempt, protected_tokens, shorten
+from ctxfold.folding.task import is_at_work
+from ctxfold.history import Round, Voice
+from ctxfold.history.log import TextKey
+from ctxfold.history.records import Shortened
+
+RESULT_TOKENS = 200  # what is left of an older tool result
+FEW_ROUNDS = 100  # so many are always looked at for thinning
+# Of the room for rounds, when the recent turns do not fit whole: this much stays word for word, the rest is reduced.
+VERBATIM_SHARE = 0.6
+LAST_CALL_SHARE = 0.15  # of the whole room: up to this size, the call before the newest stays whole
+
+
+@dataclass(frozen=True, slots=True)
+class _Reduction:
+    saving: int
+    piece: Piece
+    cap: int = LEAST_TOKENS
+    superseded_by: str | None = None
+
+
+class HotRounds:
+    """`rounds` are those not yet folded. From index `newest` on they are essential, and paid for already."""
+
+    def __init__(self, scene: Scene, plan: Plan, essentials: Essentials, rounds: Sequence[Round], newest: int) -> None:
+        self._scene, self._essentials, self._rounds, self._newest = scene, essentials, rounds, newest
+        self._has_folded = bool(rounds and rounds[0].start) or bool(plan.fold.cut)
+        self.dropped = set(plan.fold.dropped)
+        self.shortened: dict[TextKey, Shortened] = {}
+        self._sizes = [0 if self._is_dropped(round_) else essentials.round_size(round_) for round_ in rounds[:newest]]
+
+    def choose(self, room: Allocation, *, sweeps: bool) -> tuple[int, int]:
+        """The index of the first round that stays, and the tokens of those that stay before the newest."""
+        recent = self._first_whole(
+            room.most - room.warm, room.past - room.warm, room.past + self._essentials.newest_tokens
+        )
+        first = recent if sweeps else self._thin_out(recent, room.past, room.warm)
+        return first, sum(self._sizes[first:])
+
+    def drop_filler(self) -> None:
+        self.dropped |= self._filler(0, self._newest)
+
+    def _is_dropped(self, round_: Round) -> bool:
+        return round_.entries[0].number in self.dropped
+
+    def _filler(self, start: int, end: int) -> set[int]:
+        return needless.filler(self._scene, self._rounds[start:end]) - self._essentials.held.keys()
+
+    def _earliest(self) -> int:
+        """The first round that `max_hot_messages` lets stay."""
+        most, end = self._scene.settings.max_hot_messages, len(self._scene.log.line)
+        if most is None:
+            return 0
+        within = (index for index, round_ in enumerate(self._rounds[: self._newest]) if end - round_.start <= most)
+        return next(within, self._newest)
+
+    def _first_whole(self, most: int, room: int, past: int) -> int:
+        """The recent turns if they are within `most`, else the last rounds that fit a share of `room`."""
+        rounds, turns = self._rounds, self._scene.limits.keep_recent
+        starts = [i for i, round_ in enumerate(rounds) if any(entry.voice is Voice.USER for entry in round_.entries)]
+        first = self._newest if not turns else starts[-turns] if len(starts) >= turns else 0
+        first = min(max(first, self._earliest()), self._newest)
+        # An agent's turns are mostly tool output, which is not worth a shallower fold unless the caller says so.
+        passes_target = not is_at_work(self._scene) or self._scene.settings.keep_recent or self._scene.limits.slides
+        if sum(self._sizes[first:]) <= (most if passes_target else room):
+            return first
+        room = most if self._scene.limits.preset.slides else int(room * VERBATIM_SHARE)
+        if self._newest > first:  # the round that the newest one answers
+            is_reply = passes_target or not rounds[self._newest - 1].calls
+            if self._sizes[self._newest - 1] <= (most if is_reply else min(most, past * LAST_CALL_SHARE)):
+                room = max(room, self._sizes[self._newest - 1])
+        index = self._newest
+        while index > first and (room := room - self._sizes[index - 1]) >= 0:
+            index -= 1
+        return index
+
+    def _thin_out(self, recent: int, room: int, warm: int) -> int:
+        """Drops and reduces among the rounds before the recent ones, and returns the first that is not folded."""
+        sizes = self._sizes
+        least_sizes = accumulate(min(size, LEAST_TOKENS) for size in reversed(sizes[:recent]))
+        within_reach = sum(total <= 3 * room for total in least_sizes)  # even if most of them carry nothing
+        earliest = max(self._earliest(), min(recent - within_reach, max(recent - FEW_ROUNDS, 0)))
+        filler, superseded = self._filler(earliest, recent), needless.superseded(self._rounds[earliest:])
+        reductions = {index: self._reductions(self._rounds[index], superseded) for index in range(earliest, recent)}
+        least = {
+            index: 0 if self._rounds[index].entries[0].number in filler else sizes[index] - sum(r.saving for r in found)
+            for index, found in reductions.items()
+        }
+        first, size = earliest, sum(least.values()) + sum(sizes[recent:])
+        # If every round can stay, there is no record, and only the working set needs room.
+        all_stay = not (self._has_folded or earliest) and size <= room - warm // 3
+        while not all_stay and first < recent and size > room - warm:
+            first, size = first + 1, size - least[first]
+        for index in range(first, recent):
+            if (number := self._rounds[index].entries[0].number) in filler:
+                self.dropped.add(number)
+                sizes[index], reductions[index] = 0, []
+        pending = [(index, reduction) for index in range(first, recent) for reduction in reductions[index]]
+        for index, reduction in sorted(pending, key=lambda found: found[1].superseded_by is None):
+            if sum(sizes[first:]) <= room - (warm // 3 if all_stay else warm) and not reduction.superseded_by:
+                break
+            sizes[index] -= self._apply(reduction)
+        return first
+
+    def _reductions(self, round_: Round, superseded: dict[TextKey, str]) -> list[_Reduction]:
+        settings, found = self._scene.settings, []
+        for piece in () if self._is_dropped(round_) else self._essentials.pieces(round_):
+            later = superseded.get((piece.entry.number, piece.result)) if piece.is_output else None
+            long = (settings.tool_result_tokens or RESULT_TOKENS) if piece.is_output else settings.long_message_tokens
+            if piece.tokens <= (LEAST_TOKENS if later else long + LEAST_TOKENS) or is_exempt(self._scene, piece):
+                continue
+            protected = protected_tokens(self._scene, piece)
+            cap = max(long if piece.is_output else long // 2, LEAST_TOKENS) + protected
+            if later and not protected:
+                found.append(_Reduction(piece.tokens - LEAST_TOKENS, piece, superseded_by=later))
+            elif piece.tokens > cap + LEAST_TOKENS and not settings.summary_only:
+                found.append(_Reduction(piece.tokens - cap, piece, cap))
+        return found
+
+    def _apply(self, reduction: _Reduction) -> int:
+        """Returns the tokens saved."""
+        piece, later = reduction.piece, reduction.superseded_by
+        if later:
+            text = wording.superseded(piece.ref, later)
+            short = Shortened(entry=piece.entry.number, result=piece.result, text=text, reason=f"superseded by {later}")
+        else:
+            reason = "older tool result" if piece.is_output else "long message"
+            digest = None if piece.protected else summaries.shortened(self._scene, piece, reduction.cap, reason)
+            short = digest or shorten(self._scene, piece, reduction.cap, self._essentials.question, reason)
+        self.shortened[short.entry, short.result] = short
+        return piece.tokens - self._scene.tokenizer.count(short.text)

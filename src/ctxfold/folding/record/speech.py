@@ -1,0 +1,190 @@
+"""What can be quoted of the user's messages and the assistant's replies."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ctxfold.folding.record.quotes import Kind, Quote, Source, Span, clipped, lines_in, quote_of
+from ctxfold.history import Entry
+from ctxfold.reading.filler import carries_nothing, offers_more_help
+from ctxfold.reading.once import once
+from ctxfold.reading.typed import spoken_spans, typed_lines, typed_sentences
+from ctxfold.text.sentences import sentence_spans
+
+# In characters. Longer keeps more of one message, shorter keeps more messages.
+WHOLE_MESSAGE, WHOLE_INSTRUCTION = 1000, 240
+OPENING, CLOSE, OUTCOME, SENTENCE = 280, 160, 90, 320
+SHORTEST_OUTCOME = 24  # "Sure!" says nothing of how a request ended
+SHORTEST_FINDING = 50
+READ_OF_A_REPLY, READ_OF_ITS_END = 3000, 600
+LONGEST_CODE = 2500
+
+# Against the worth of an exact value that came up again, which is about 1.
+SENTENCE_WORTH = 1.0  # of the first sentence of a report; later ones have less and less
+NARRATION_WORTH = 0.5  # of what an agent says between its calls
+CODE_WORTH = 3.5  # for each sentence's length of it
+
+_SPEAKER = re.compile(r"\[[^\]\n]{1,30}\]|[^\W\d][\w .'-]{0,24}[:：]")
+_FENCED = re.compile(r"^ *```[^`\n]*\n(.*?)(?:\n *```|\Z)", re.MULTILINE | re.DOTALL)
+_LAYOUT = re.compile(r"#+ |[-=*_|: ]+$")  # a heading or a rule
+_ANNOUNCES = re.compile(
+    r"\b(?:let me|let's|I(?:'ll| will| need to| should)|I'm going to)\b|^(?:now|next)\b|让我|我来|我先|我将|接下来",
+    re.I,
+)
+
+
+@once
+def source_of(entry: Entry) -> Source:
+    message = entry.message
+    return Source(
+        Kind.SPEECH,
+        entry,
+        entry.ref,
+        message.text,
+        message.speaker,
+        extent=spoken_spans(entry),
+        unmarked=typed_lines(entry) if message.role == "user" and "\n" in message.text else (),
+        attachments=message.attachments,
+    )
+
+
+def all_of(entry: Entry) -> Quote:
+    return Quote(source_of(entry), spoken_spans(entry))
+
+
+@once
+def words_of(entry: Entry) -> Quote:
+    """A user's message whole, or if it is long its opening and its close."""
+    whole = all_of(entry)
+    if whole.length <= WHOLE_MESSAGE:
+        return whole
+    text, spoken = entry.message.text, spoken_spans(entry)
+    sentences = typed_sentences(entry)
+    first = clipped(text, next(lines_in(text, *spoken[0])), OUTCOME)
+    spans = [first, *_leading(text, sentences, OPENING), *_leading(text, sentences[::-1], CLOSE)]
+    return Quote(whole.source, spans)
+
+
+@once
+def typed_of(entry: Entry) -> Quote:
+    """All that was typed in a user's message."""
+    brief = words_of(entry)
+    return brief if brief.spans is spoken_spans(entry) else Quote(brief.source, typed_lines(entry), needs=[brief])
+
+
+def instruction_of(entry: Entry, sentence: Span) -> Quote:
+    """A short message whole, else this sentence, after who said it and after what was typed above a paste."""
+    whole = all_of(entry)
+    if whole.length <= WHOLE_INSTRUCTION:
+        return whole
+    text, start = entry.message.text, whole.spans[0][0]
+    spans = [clipped(text, sentence, WHOLE_MESSAGE)]
+    if speaker := _SPEAKER.match(text, start):
+        spans.append(speaker.span())
+    if text.find("\n", start, spans[0][0]) >= 0:
+        spans.append(clipped(text, next(lines_in(text, start)), OUTCOME))
+    return Quote(whole.source, spans)
+
+
+def pasted_lines(entry: Entry) -> Iterator[Quote]:
+    """The lines of a long message that hold exact values."""
+    brief = words_of(entry)
+    if brief.spans is not spoken_spans(entry):
+        text, (start, end) = entry.message.text, spoken_spans(entry)[0]
+        for line in lines_in(text, start, min(end, start + READ_OF_A_REPLY)):
+            if (quote := quote_of(brief.source, [clipped(text, line, SENTENCE)], needs=[brief])).values:
+                yield quote
+
+
+class Reply(NamedTuple):
+    outcome: Quote | None  # its least line
+    question: Quote | None  # the last that it asks
+    close: Quote | None  # its last sentence
+
+
+@once
+def reply_of(entry: Entry) -> Reply:
+    source, text = source_of(entry), entry.message.text
+    if not source.extent:
+        return Reply(None, None, None)
+    start, end = source.extent[0]
+    opening = list(prose_sentences(text, start, min(end, start + READ_OF_ITS_END))) or [next(lines_in(text, start))]
+    telling = [span for span in opening if not _is_preamble(text[slice(*span)])] or opening
+    first = next(
+        (span for span in telling if len(text[slice(*span)].encode(errors="replace")) >= SHORTEST_OUTCOME), None
+    )
+    spans = [span for span in telling if first is None or span <= first][:3]
+    closing = list(prose_sentences(text, max(start, end - READ_OF_ITS_END), end))[end - start > READ_OF_ITS_END :]
+    asks = [span for span in closing if text[slice(*span)].rstrip("*_\"')”）").endswith(("?", "？"))]
+    return Reply(
+        Quote(source, [clipped(text, span, OUTCOME) for span in spans]),
+        Quote(source, [clipped(text, asks[-1], 2 * SENTENCE)]) if asks else None,
+        Quote(source, [clipped(text, closing[-1], SENTENCE)]) if closing else None,
+    )
+
+
+def sentences_of(source: Source, worth: float, needs: Sequence[Quote] = ()) -> Iterator[Quote]:
+    """The sentences of a text's opening and close. Earlier ones are worth more."""
+    text = source.text
+    for start, end in source.extent or [(0, len(text))]:
+        spans = list(prose_sentences(text, start, min(end, start + READ_OF_A_REPLY)))
+        if end - start > READ_OF_A_REPLY:
+            spans[-1:] = list(prose_sentences(text, max(end - READ_OF_ITS_END, start + READ_OF_A_REPLY), end))[1:]
+        seen: set[str] = set()
+        for span in spans:
+            sentence = text[slice(*span)]
+            if sentence in seen or _is_preamble(sentence):
+                continue
+            seen.add(sentence)
+            length = min(len(sentence.encode(errors="replace")) / OUTCOME, 1.5)  # or the shortest would always win
+            own = 0.0 if sentence.endswith((":", "：")) else worth * length / len(seen) ** 1.5
+            if (quote := quote_of(source, [clipped(text, span, SENTENCE)], own, needs)).values or own:
+                yield quote
+
+
+def finding_in(entry: Entry) -> Quote | None:
+    """Of what an agent says between its calls, the first full sentence that does not just announce the next step."""
+    source = source_of(entry)
+    for start, end in source.extent:
+        for span in prose_sentences(source.text, start, min(end, start + READ_OF_ITS_END)):
+            sentence = source.text[slice(*span)]
+            if _ANNOUNCES.search(sentence) or sentence.endswith((":", "：", "?", "？")):
+                return None
+            if len(sentence.encode(errors="replace")) >= SHORTEST_FINDING:
+                return quote_of(source, [(start, clipped(source.text, span, SENTENCE)[1])], NARRATION_WORTH)
+    return None
+
+
+def code_in(entry: Entry, *, ends_in_command: bool) -> Iterator[Quote]:
+    """Code that a reply shows and that may be in no file."""
+    source = source_of(entry)
+    for start, end in source.extent if "```" in source.text else ():
+        blocks = [block.span(1) for block in _FENCED.finditer(source.text, start, end)]
+        for first, last in blocks[: -1 if ends_in_command else None]:
+            if 0 < last - first <= LONGEST_CODE:
+                yield Quote(source, [(first, last)], CODE_WORTH * (last - first) / SENTENCE)
+
+
+def prose_sentences(text: str, start: int, end: int) -> Iterator[Span]:
+    """Without code, headings, rules and offers of more help."""
+    fenced = [block.span() for block in _FENCED.finditer(text, start, end)] if "```" in text else []
+    for last, following in (*fenced, (end, end)):
+        for a, b in sentence_spans(text[start:last]):
+            if not _LAYOUT.match(text, start + a, start + b) and not offers_more_help(text[start + a : start + b]):
+                yield start + a, start + b
+        start = following
+
+
+def _is_preamble(sentence: str) -> bool:
+    is_brief = len(sentence.encode(errors="replace")) < SHORTEST_FINDING
+    return carries_nothing(sentence, "") or (is_brief and _ANNOUNCES.search(sentence) is not None)
+
+
+def _leading(text: str, sentences: Sequence[Span], length: int) -> Iterator[Span]:
+    """The first sentence, and the next ones while they are within the length."""
+    for index, span in enumerate(sentences):
+        if (length := length - (span[1] - span[0])) < 0 and index:
+            return
+        yield clipped(text, span, SENTENCE)

@@ -1,0 +1,215 @@
+"""Chooses what the record shows of reports and calls: the quotes that add the most for their tokens."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from ctxfold.folding.record import speech
+from ctxfold.folding.record.calls import CallQuotes, quotes_of_call
+from ctxfold.folding.record.quotes import Kind, Quote
+from ctxfold.folding.record.selection import Selection
+from ctxfold.history import Entry, Round, Voice
+from ctxfold.reading.once import once
+from ctxfold.reading.values import spoken_values
+from ctxfold.text import values
+from ctxfold.text.words import terms
+
+# What an exact value is worth: by its kind where only a tool printed it, and more for each time that it came up again.
+IN_PROSE = dict.fromkeys(values.Kind, 0.9) | {values.Kind.TIME: 0.3}
+IN_ROWS = dict.fromkeys(values.Kind, 0.1) | {values.Kind.ID: 1.0, values.Kind.DATE: 1.0, values.Kind.NAME: 0.4}
+IN_CODE = {values.Kind.PATH: 0.2, values.Kind.NAME: 0.05, values.Kind.ID: 0.05}  # and in what a command printed
+SPOKEN, MOST_SPOKEN = 0.7, 2.5
+NEAR_THE_REQUEST = 1.5  # for a value that shares a word with it
+HALF_LIFE = 30  # rounds after which a quote or a value is worth half
+FADING = 0.3  # a printed id ages more slowly, by this power: an order number is as good an hour later
+BREADTH = 300  # tokens of one text after which more of it is worth half, so that many results get a line
+LEAST_WORTH = 0.004  # for each token; what is worth less is left out, even where there is room
+REPORTS_SHARE = 0.35  # of the room, for the openings of reports, before anything competes with them
+MISSES_BEFORE_FULL = 40
+CHARACTERS_PER_TOKEN = 4
+
+
+@dataclass(frozen=True, slots=True)
+class WorkLimits:
+    reports: int  # tokens for the assistant's words
+    result: int  # tokens of any one result
+    results: int | None  # how many results may be quoted
+    calls: bool = True
+
+
+@dataclass
+class _Offers:
+    """All that could be quoted, each with how recent it is, from 0 to 1."""
+
+    recency: dict[Quote, float] = field(default_factory=dict)
+    openings: list[Quote] = field(default_factory=list)  # of reports, newest first
+    printed: dict[Quote, Mapping[values.Kind, float]] = field(default_factory=dict)
+    needs: dict[Quote, list[Quote]] = field(default_factory=dict)
+
+
+def choose_work(
+    selection: Selection, rounds: Sequence[Round], hot: Sequence[Round], shown: str, question: str, limits: WorkLimits
+) -> None:
+    """`rounds` are folded. The `hot` ones only tell what is in use, and `shown` is all that the request has already."""
+    offers = _offers(rounds, hot, limits)
+    worths = _value_worths(offers, [*rounds, *hot], len(hot), question)
+    said = (source.text[start:end] for source, spans in selection.spans.items() for start, end in spans)
+    for value in values.exact_values("\n".join((shown, *said))):
+        worths.pop(value, None)
+    start = selection.used
+    spoken = 0
+
+    def take(quote: Quote, within: float | None = None) -> bool:
+        nonlocal spoken
+        source, used = quote.source, selection.used
+        if source.kind is Kind.SPEECH:
+            within = min(within or selection.room, used + limits.reports - spoken)
+        elif source.kind is Kind.RESULT and selection.tokens.get(source, 0) + quote.length // 4 > limits.result:
+            return source not in selection.tokens and selection.take(quote, within=within)
+        new = selection.missing([*offers.needs.get(quote, ()), quote])
+        new = selection.missing([*(need for other in new for need in offers.needs.get(other, ())), *new])
+        if not selection.take(*new, within=within):
+            return False
+        spoken += (selection.used - used) * (source.kind is Kind.SPEECH)
+        for value in (value for taken in new for value in taken.values):
+            worths.pop(value.text, None)
+        return True
+
+    def worth(quote: Quote) -> float:
+        new = selection.missing([quote])
+        own = sum(other.worth * offers.recency.get(other, 0) for other in new)
+        held = sum(worths.get(text, 0) for text in {value.text for other in new for value in other.values})
+        size = sum(other.length / CHARACTERS_PER_TOKEN + 2 + 6 * (other.source not in selection.spans) for other in new)
+        return (own + held) / size / (1 + selection.tokens.get(quote.source, 0) / BREADTH) if new else 0
+
+    for opening in offers.openings:
+        if not take(opening, start + (selection.room - start) * REPORTS_SHARE):
+            break
+    _take_the_best(offers, worth, take)
+
+
+def _take_the_best(offers: _Offers, worth, take) -> None:  # type: ignore[no-untyped-def]
+    """A quote's worth falls as others show its values, so it is worked out again when its turn comes."""
+    quotes = list(offers.recency)
+    places = {quote: place for place, quote in enumerate(quotes)}
+    dependents = defaultdict(list)
+    for quote in quotes:
+        for need in quote.needs:
+            dependents[need].append(quote)
+    heap = [(-worth(quote), place) for place, quote in enumerate(quotes)]
+    heapq.heapify(heap)
+    misses = 0
+    while heap and -heap[0][0] >= LEAST_WORTH and misses < MISSES_BEFORE_FULL:
+        quote = quotes[place := heapq.heappop(heap)[1]]
+        now = worth(quote)
+        if now < LEAST_WORTH:
+            continue
+        if heap and now < -heap[0][0] * 0.95:
+            heapq.heappush(heap, (-now, place))
+        elif take(quote):
+            misses = 0
+            for cheaper in (other for need in (quote, *quote.needs) for other in dependents.pop(need, ())):
+                heapq.heappush(heap, (-worth(cheaper), places[cheaper]))
+        else:
+            misses += 1
+
+
+def _offers(rounds: Sequence[Round], hot: Sequence[Round], limits: WorkLimits) -> _Offers:
+    offers = _Offers()
+    made: dict[tuple[str, str], set[str]] = defaultdict(set)  # the results of each call, so that none comes twice
+    latest: dict[object, Quote] = {}  # the last run of each kind of command, and of the turn
+    ends_turn, results = not hot or hot[0].voice is Voice.USER, 0
+    for age, round_ in enumerate(reversed(rounds)):
+        recency = HALF_LIFE / (HALF_LIFE + age)
+        quotes: list[Quote] = []
+        for index in reversed(range(len(round_.outputs))) if limits.calls else ():
+            call = quotes_of_call(round_, index)
+            earlier = made[call.action.name, call.action.subject]
+            said = "" if call.action.only_reads else call.head.source.text
+            if said in earlier or call.answer:
+                continue
+            earlier.add(said)
+            _follow_with_later_runs(offers, call, latest)
+            quotes += _within(call, limits.results is None or results < limits.results)
+            results += 1
+            printed = {"prose": IN_PROSE, "rows": IN_ROWS, "code": IN_CODE}[call.shape]
+            offers.printed.update(dict.fromkeys((call.head, *call.rest), printed))
+            if call.is_report and quotes[-len(call.rest) - 1 :][0] is call.head:
+                offers.openings.append(call.head)
+        for entry in reversed(round_.entries):
+            if entry.voice is Voice.USER:
+                ends_turn = True
+                latest.pop("turn", None)
+                quotes += _pasted(entry)
+            elif entry.voice is Voice.ASSISTANT and entry.message.text:
+                is_report = ends_turn and not round_.calls
+                quotes += (found := (_report if is_report else _narration)(entry))
+                quotes += () if round_.outputs else _code(entry, round_)
+                offers.openings += found[:1] if is_report else ()
+                ends_turn = False
+        offers.recency.update(dict.fromkeys(quotes, recency))
+    return offers
+
+
+def _follow_with_later_runs(offers: _Offers, call: CallQuotes, latest: dict[object, Quote]) -> None:
+    """An old run is shown only with the latest like it and the last of its turn, so that it never looks current."""
+    action = call.action
+    keys: list[object] = [(action.name, action.subject)]
+    if action.gists:
+        keys += (*action.gists, "turn")
+    offers.needs[call.head] = [latest[key] for key in keys if key in latest]
+    for key in keys:
+        latest.setdefault(key, call.head)
+
+
+def _within(call: CallQuotes, with_result: bool) -> list[Quote]:
+    if with_result:
+        return [call.head, *call.rest]
+    return [replace(need, worth=call.head.worth) for need in call.head.needs if need.source.kind is Kind.CALL]
+
+
+def _value_worths(offers: _Offers, rounds: Sequence[Round], hot: int, question: str) -> dict[str, float]:
+    """The last `hot` of the rounds are not folded."""
+    used: dict[str, float] = defaultdict(float)
+    for age, round_ in enumerate(reversed(rounds)):
+        weight = SPOKEN * HALF_LIFE / (HALF_LIFE + max(age - hot, 0))
+        for entry in round_.entries:
+            for text in spoken_values(entry):
+                used[text] += weight
+    asked = {word for word in terms(question) if len(word) > 3}
+    worths: dict[str, float] = {}
+    for quote, recency in offers.recency.items():
+        source = quote.source
+        printed = offers.printed.get(quote, IN_ROWS)
+        for value in (*quote.values, *(quote.needs[0].values if source.call and quote.needs else ())):
+            if value.text not in worths:
+                worth = printed.get(value.kind, 0) * recency**FADING + min(used.get(value.text, 0), MOST_SPOKEN)
+                is_near = worth and not asked.isdisjoint(terms(value.text))
+                worths[value.text] = worth * (NEAR_THE_REQUEST if is_near else 1)
+    return worths
+
+
+@once
+def _report(entry: Entry) -> list[Quote]:
+    return (
+        list(speech.sentences_of(speech.source_of(entry), speech.SENTENCE_WORTH))
+        if speech.source_of(entry).extent
+        else []
+    )
+
+
+@once
+def _narration(entry: Entry) -> list[Quote]:
+    return list(filter(None, [speech.finding_in(entry)]))
+
+
+@once
+def _pasted(entry: Entry) -> list[Quote]:
+    return list(speech.pasted_lines(entry))
+
+
+def _code(entry: Entry, round_: Round) -> Iterator[Quote]:
+    return speech.code_in(entry, ends_in_command=bool(round_.calls) and not round_.calls[-1].id)

@@ -1,0 +1,68 @@
+"""Reading a ref, and returning the original that it names."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+
+from ctxfold.errors import RefError
+from ctxfold.folding.pins import typed_sentence
+from ctxfold.history import Message
+from ctxfold.history.log import Log
+
+# People and models copy a ref with its brackets or quotes.
+_REF = re.compile(r"[\s\[(\"'`]*([pm])(\d{1,12})(?:\.(\d{1,6}))?[\s\])\"'`]*", re.IGNORECASE)
+
+
+def pin_ref(number: int) -> str:
+    return f"p{number}"
+
+
+def bare(ref: str) -> str:
+    """The ref as we write it."""
+    match = _REF.fullmatch(ref) if isinstance(ref, str) else None
+    if not match:
+        raise RefError(f"{str(ref)[:40]!r} is not a ref; refs look like m12, m12.2 or p3")
+    return f"{match[1].lower()}{int(match[2])}{f'.{int(match[3])}' if match[3] else ''}"
+
+
+def expand(ref: str, log: Log, line: Sequence[int]) -> str:
+    """What an edit or a retry took off the line stays gone."""
+    name = bare(ref)
+    whole, _, part = name[1:].partition(".")
+    number = int(whole)
+
+    def is_on_line(number: int) -> bool:
+        return 0 <= log.depth(number) < len(line) and line[log.depth(number)] == number
+
+    if name[0] == "p" and part:
+        if is_on_line(number) and (sentence := typed_sentence(log, number, int(part))):
+            return sentence
+    elif name[0] == "p":
+        pin = log.pins.get(number)
+        if pin and (not pin.entry or is_on_line(pin.entry)):
+            return pin.text
+    elif is_on_line(number) or number in log.documents:
+        message = log.entry(number).message
+        if not part:
+            return _original(message)
+        if 1 <= int(part) <= len(message.results):
+            result = message.results[int(part) - 1]
+            return _original(message) if result.attachments else result.text
+    raise RefError(f"{ref.strip()} names nothing in this conversation")
+
+
+def readable(message: Message) -> str:
+    """All of a message that is text: its own, its calls and its results."""
+    calls = (f"{call.name}({call.arguments})" for call in message.calls)
+    return "\n".join(filter(None, (*(result.text for result in message.results), message.text, *calls)))
+
+
+def _original(message: Message) -> str:
+    """Where text is not all of it, the wire form follows as a last line of JSON."""
+    text = readable(message)
+    attached = message.attachments or any(result.attachments for result in message.results)
+    if attached or message.opaque or (message.thinking and not text):
+        return f"{text}\n{json.dumps(message.raw, ensure_ascii=False)}".removeprefix("\n")
+    return text

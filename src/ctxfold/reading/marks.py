@@ -1,0 +1,27 @@
+"""Marks, on arrival, the few messages that every fold must find again, so that none has to read the whole log."""
+
+from __future__ import annotations
+
+import re
+
+from ctxfold.history import Entry, Output, Role, Voice
+from ctxfold.reading.profiles import profile_of
+from ctxfold.reading.voices import answer_in, asks_for_summary, standing_in
+
+
+def marks_of(entry: Entry, previous: Entry | None) -> tuple[str, ...]:
+    """For `Logged.holds`. A mark says only that the message is worth a look."""
+    message = entry.message
+    if entry.voice is Voice.ASSISTANT:
+        is_summary = previous is not None and previous.voice is Voice.NOTICE and asks_for_summary(previous.message)
+        return ("standing",) if is_summary else ()
+    profile, found = profile_of(entry.agent), []
+    marks = (mark.mark for mark in profile.standing_in_results)
+    if standing_in(entry) or any(re.search(mark, result.text) for mark in marks for result in message.results):
+        found.append("standing")
+    calls = {call.id: call for call in previous.message.calls} if previous else {}
+    if any(answer_in(Output(entry, i, calls.get(r.call_id), r.text)) for i, r in enumerate(message.results)):
+        found.append("answer")
+    if message.role is Role.SYSTEM and entry.voice is Voice.NOTICE and not profile.system_messages_are_notices:
+        found.append("system")
+    return tuple(found)

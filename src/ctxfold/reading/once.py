@@ -1,0 +1,27 @@
+"""Keeps what a function reads off an entry with that entry, so that it is worked out once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from typing import TypeVar
+
+from ctxfold.history import Entry, Output
+
+_Subject = TypeVar("_Subject", Entry, Output)
+_Answer = TypeVar("_Answer")
+
+
+def once(read: Callable[[_Subject], _Answer]) -> Callable[[_Subject], _Answer]:
+    @wraps(read)
+    def remembered(subject: _Subject) -> _Answer:
+        if isinstance(subject, Entry):
+            known, key = subject.readings, read
+        else:
+            known, key = subject.entry.readings, (read, subject.index, subject.call is None)
+        if key not in known:
+            known[key] = read(subject)
+        answer: _Answer = known[key]
+        return answer
+
+    return remembered

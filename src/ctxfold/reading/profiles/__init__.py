@@ -1,0 +1,88 @@
+"""What is particular to each agent, as data. A new agent is one more TOML file in this folder.
+
+Marks are regular expressions, matched at the start of a block of text. Those for text in the user's role are distinct
+enough to hold for every history, so a log or a library call needs no header. Those for text inside a tool's result
+hold only once the agent is recognized, because anyone can write a file or a web page.
+"""
+
+from __future__ import annotations
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from functools import cache
+from importlib.resources import files
+
+import msgspec
+
+SIGNATURE_CHARACTERS = 4000  # of each text at the front of a history
+
+
+class ResultMark(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    tool: str
+    mark: str  # searched for; its group `text` is the standing text
+
+
+class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: str = ""
+    # How to recognize it: by the start of its User-Agent, or by its system prompt or first message.
+    user_agent: str = ""
+    signature: str = ""
+    conversation_headers: tuple[tuple[str, ...], ...] = ()  # the first group whose first header is sent names it
+
+    # What it says in the user's role.
+    tags: tuple[str, ...] = ()  # enclose its own text beside the person's; a notice, unless marked as standing
+    standing: tuple[str, ...] = ()  # a later text with the same mark and the same group `key` replaces an earlier one
+    summaries: tuple[str, ...] = ()  # its own summary of a history that it compacted
+    summary_requests: tuple[str, ...] = ()  # the reply to this is that summary
+    notices: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    system_messages_are_notices: bool = False  # those that come after the first reply
+
+    # What it puts inside a tool's result.
+    standing_in_results: tuple[ResultMark, ...] = ()
+    answers: tuple[str, ...] = ()  # the group `words` is what the person said
+
+    # Its side requests, such as a title or its own compaction.
+    side_prompts: tuple[str, ...] = ()  # their system prompts
+    side_messages: tuple[str, ...] = ()  # a block of their last message
+    side_headers: dict[str, str] = {}  # searched for in the header's value
+    side_requests_have_no_tools: bool = False
+
+
+UNKNOWN = Profile()
+
+
+@cache
+def profiles() -> dict[str, Profile]:
+    """By the name of the file, which is what a stored message calls its agent."""
+    sources = sorted((file for file in files(__package__).iterdir() if file.name.endswith(".toml")), key=str)
+    return {
+        source.name.removesuffix(".toml"): msgspec.convert(tomllib.loads(source.read_text("utf-8")), Profile)
+        for source in sources
+    }
+
+
+def profile_of(agent: str) -> Profile:
+    return profiles().get(agent, UNKNOWN)
+
+
+def agent_by_headers(headers: Mapping[str, str]) -> str:
+    sent = headers.get("user-agent", "")
+    return next((agent for agent, p in profiles().items() if p.user_agent and re.match(p.user_agent, sent)), "")
+
+
+def agent_by_text(front: Iterable[str]) -> str:
+    """`front` is the system prompt and the first message."""
+    for text in front:
+        for agent, profile in profiles().items():
+            if profile.signature and re.search(profile.signature, text[:SIGNATURE_CHARACTERS]):
+                return agent
+    return ""
+
+
+@cache
+def marks(*fields: str) -> tuple[re.Pattern[str], ...]:
+    """The marks of these kinds, of all agents."""
+    sources = (source for profile in profiles().values() for field in fields for source in getattr(profile, field))
+    return tuple(map(re.compile, dict.fromkeys(sources)))
