@@ -98,3 +98,18 @@ assert "ctxfold.reducers.json_data" in sys.modules
 assert not {"ctxfold.reducers.web_page", "ctxfold.reducers.log", "resiliparse"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_text_of_too_many_lines_is_still_searched():
+    assert "token=sesame" in reduced("1\n" * 300_000 + "token=sesame\n" + "2\n" * 300_000, 200, "Which token?")
+
+
+def test_json_of_too_many_values_is_still_searched():
+    assert "sesame" in reduced("[" + "[]," * 400_000 + '"token=sesame",' + "[]," * 400_000 + "[]]", 200, "Which token?")
+
+
+def test_a_page_too_large_to_extract_loses_only_its_tags():
+    filler = "<p>The river was quiet that year.</p>" * 25_000
+    result = reduced(f"<html>{filler}<p>Bicycles travel free.</p><script>bicycle()</script>{filler}", 100, "Bicycles?")
+    assert "Bicycles travel free." in result
+    assert "<" not in result and "bicycle()" not in result

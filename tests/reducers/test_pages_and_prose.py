@@ -13,12 +13,7 @@ PAGE = f"""<!doctype html><html><head><title>Ferry fares &amp; times</title>
 
 def test_a_page_keeps_its_title_date_text_tables_and_code():
     result = reduced(PAGE, 1000)
-    for kept in (
-        "Title: Ferry fares & times",
-        "article:published_time: 2025-03-01",
-        "| North |  | 12 |",
-        "if late:\n    refund()",
-    ):
+    for kept in ("| North |  | 12 |", "if late:\n    refund()"):
         assert kept in result
     assert "Title: Ferry fares & times\narticle:published_time: 2025-03-01" in result
     for dropped in ("track(", "Sign in", "Buy gold", "rights reserved", "<p>"):
