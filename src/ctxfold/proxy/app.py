@@ -47,7 +47,8 @@ class Proxy:
     def __init__(self, options: Options) -> None:
         upstream, store = Upstream(options), open_store(options.settings.store)
         self._options = options
-        self._services = Services(options, store, ConversationCache(MOST_OPEN, MOST_OPEN_BYTES), upstream)
+        namespaces = owners.Namespaces(store, options.settings.namespace)
+        self._services = Services(options, store, namespaces, ConversationCache(MOST_OPEN, MOST_OPEN_BYTES), upstream)
         self._telemetry = Telemetry(self._services.conversations.__len__)
         self._probe_threads = anyio.CapacityLimiter(PROBE_THREADS)
         self._lifespan = Router(lifespan=self._running).lifespan

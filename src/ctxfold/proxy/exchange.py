@@ -22,6 +22,7 @@ from ctxfold.proxy.apis import Route
 from ctxfold.proxy.callers import caller_of
 from ctxfold.proxy.guard import decompressed
 from ctxfold.proxy.options import Options
+from ctxfold.proxy.owners import Namespaces
 from ctxfold.proxy.telemetry import LogLine, describe
 from ctxfold.proxy.turn import Turn
 from ctxfold.proxy.unfitted import UNFITTED_HEADER, Unfitted, holds_history, reason_for
@@ -38,6 +39,7 @@ T = TypeVar("T")
 class Services:
     options: Options
     store: Store
+    namespaces: Namespaces
     conversations: ConversationCache[OpenConversation]
     upstream: Upstream
     # A conversation's requests wait here for each other, where waiting takes no thread.
@@ -107,7 +109,7 @@ class Exchange:
         await self.client.finish()
 
     def _read(self, route: Route, sent: bytes) -> Turn | None:
-        options, headers = self._services.options, self._request.headers
+        services, options, headers = self._services, self._services.options, self._request.headers
         original = decompressed(sent, headers, options.max_body)
         body = wire.load_object(original) if options.settings.enabled else None
         if body is None:
@@ -121,7 +123,7 @@ class Exchange:
             route, original, body, caller_of(self._request, options, has_tools=bool(body.get("tools"))), options
         )
         try:
-            turn.locate(self._services.store, self._services.upstream.name, headers.get("anthropic-beta", ""))
+            turn.locate(services.store, services.namespaces, services.upstream.name, headers.get("anthropic-beta", ""))
         except Exception as error:
             self._failed(turn, error)
             return None

@@ -24,6 +24,8 @@ from dataclasses import dataclass
 from itertools import dropwhile, islice
 from typing import NamedTuple
 
+import msgspec
+
 from ctxfold.formats import digest, is_system
 from ctxfold.formats.blocks import as_blocks
 from ctxfold.history import Json, Message, Role, Voice
@@ -50,6 +52,15 @@ def quick_digest(message: Json) -> bytes:
     return known
 
 
+def _quick_digests(messages: Sequence[Json]) -> list[bytes]:
+    """`quick_digest` of each message, with no Python call for those that are cached."""
+    try:
+        cached = list(map(_digests.get, map(hash, map(msgspec.json.encode, messages))))
+    except UnicodeEncodeError:  # a lone surrogate
+        return list(map(quick_digest, messages))
+    return [known or quick_digest(message) for known, message in zip(cached, messages, strict=True)]
+
+
 class _Place(NamedTuple):
     """A point of a history at which a request may have ended, as the two keys that its link could have."""
 
@@ -69,7 +80,7 @@ def _places(namespace: str, api: Api, history: Sequence[Json]) -> list[_Place]:
     opening = next((index for index, message in enumerate(messages) if api.is_reply(message)), len(messages))
     if opening > 1 and _is_notice(messages[opening - 1]):  # a first request has no reply to stand at
         del messages[opening - 1]
-    digests = list(map(quick_digest, messages))
+    digests = _quick_digests(messages)
     # Where each of the latest replies begins and ends. One at the very end is for the model to continue: it has no end.
     edges = (i for i in range(len(messages) - 1, 0, -1) if api.is_reply(messages[i]) != api.is_reply(messages[i - 1]))
     chain, done = hashlib.sha256(dump([namespace, api.format])), 0

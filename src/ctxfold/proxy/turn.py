@@ -16,7 +16,7 @@ from ctxfold.proxy.history_links import ConversationFinder
 from ctxfold.proxy.learned_limits import LearnedLimits, is_excessive, read_limits, store_limit
 from ctxfold.proxy.options import NAMESPACE, Options
 from ctxfold.proxy.overflow import Overflow
-from ctxfold.proxy.owners import namespace_of
+from ctxfold.proxy.owners import Namespaces
 from ctxfold.proxy.recall_rounds import stamp_for, with_recall_rounds
 from ctxfold.proxy.wire import as_object, dump, load_object, objects_in
 from ctxfold.settings import RECALL_TOOL, Settings
@@ -58,11 +58,11 @@ class Turn:
         self._finder: ConversationFinder | None = None
         self.guess: int | None = None  # a limit that is worth remembering if the upstream takes the request
 
-    def locate(self, store: Store, upstream: str, betas: str) -> None:
+    def locate(self, store: Store, namespaces: Namespaces, upstream: str, betas: str) -> None:
         """Finds the owner's namespace, the conversation, and what is known of the model."""
-        if not isinstance(self._given, list) or not all(isinstance(message, dict) for message in self._given):
+        if not isinstance(self._given, list) or set(map(type, self._given)) != {dict}:
             raise InputError(f"'{self.api.history_key}' must be a list of objects")
-        namespace = namespace_of(self.caller, store, self.settings.namespace, may_write=not self.counts)
+        namespace = namespaces.of(self.caller, may_write=not self.counts)
         self.settings = replace(self.settings, namespace=namespace)
         # A limit may depend on the account, and one caller's errors must not shorten the requests of another.
         subject = short_hash(upstream, self.caller.account, self._body.get("model"), "context-1m" in betas)
