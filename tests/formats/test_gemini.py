@@ -159,6 +159,8 @@ def test_responses_go_into_the_content_after_their_calls():
     stub = function_response(response={"error": MISSING_RESULT})
     mended = mend("gemini", [ASK, made, content("user", first), content("user", "Wait.", second)])
     assert mended == [ASK, made, content("user", first, second, stub), content("user", "Wait.")]
+    mended = mend("gemini", [ASK, made, content("user", second), content("user", first, IMAGE)])
+    assert mended == [ASK, made, content("user", first, IMAGE, second, stub)]
 
 
 def test_plain_chat_messages_and_bare_strings_become_contents():

@@ -66,6 +66,11 @@ def is_text(part: Json) -> bool:
     return part.get("text") is not None and not part.get("thought")
 
 
+def is_blank(part: Json) -> bool:
+    """An empty text that bears a signature is not: a stream often ends in one."""
+    return all(value is None or value is False or value == "" for value in part.values())
+
+
 def is_media(part: Json) -> bool:
     return field(part, "inlineData") is not None or field(part, "fileData") is not None
 

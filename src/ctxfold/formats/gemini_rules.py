@@ -10,8 +10,10 @@ from ctxfold.formats.gemini_parts import (
     STAND_IN_SIGNATURE,
     field,
     fields_in,
+    is_blank,
     is_media,
     is_model,
+    media_owners,
     name_and_id,
     parts_of,
     read_call,
@@ -29,18 +31,13 @@ def _with_parts(draft: Draft, parts: list[Json]) -> Draft:
     return draft if raw == draft.raw else Draft(draft.origin, raw)
 
 
-def _is_blank(part: Json) -> bool:
-    """An empty text that bears a signature is not: a stream often ends in one."""
-    return all(value is None or value is False or value == "" for value in part.values())
-
-
 def _sound_contents(drafts: list[Draft], report: Report) -> list[Draft]:
     kept = []
     for draft in drafts:
         parts = parts_of(draft.raw)
         if with_parts(draft.raw, parts) != draft.raw:
             report(draft.origin, "a content must have the role 'user' or 'model', and a list of objects as 'parts'")
-        filled = [_sound_part(part, draft.origin, report) for part in parts if not _is_blank(part)]
+        filled = [_sound_part(part, draft.origin, report) for part in parts if not is_blank(part)]
         if not filled:
             report(draft.origin, "the message is empty")
             continue
@@ -76,42 +73,49 @@ def _pair_calls(drafts: list[Draft], report: Report) -> list[Draft]:
 
 def _answered(calls: list[Call], rest: list[Draft], origin: int, report: Report) -> list[Draft]:
     """`rest` with one response for each call in its first content, and its other responses quoted."""
-    places = [
-        (position, place)
-        for position, draft in enumerate(rest)
-        for place, part in enumerate(draft.raw["parts"])
-        if field(part, RESPONSE) is not None
-    ]
-    if not calls and not places:
+    contents = [_grouped(draft.raw["parts"]) for draft in rest]
+    found = [(place, group) for place, groups in enumerate(contents) for group in groups if fields_in(group, RESPONSE)]
+    if not calls and not found:
         return rest
-    contents: list[list[Json | None]] = [list(draft.raw["parts"]) for draft in rest]
-    results = [_keys_of(rest[position].raw["parts"][place]) for position, place in places]
-    added: dict[int, Json] = {}  # what the first content lacks, by the index of the call
-    in_first, answered = False, answered_calls(calls, results)
-    for (position, place), index in zip(places, answered, strict=True):
-        part = rest[position].raw["parts"][place]
+    answers: dict[int, tuple[int, list[Json]]] = {}  # by the index of the call: the place of its content, and its parts
+    for (place, group), index in zip(found, answered_calls(calls, [_keys_of(g[0]) for _, g in found]), strict=True):
         if index is None:
-            report(rest[position].origin, "a result has no call")
-            contents[position][place] = {"text": quoted(response_text(field(part, RESPONSE)["response"]))[0]["text"]}
-            contents[position] += _media_inside(part)
-        elif position:
-            report(rest[position].origin, "a result is not in the content after its call")
-            added[index], contents[position][place] = _named(part, calls[index], origin, report), None
+            report(rest[place].origin, "a result has no call")
+            group[:1] = _quotation(group[0])
+            continue
+        if place:
+            report(rest[place].origin, "a result is not in the content after its call")
+        group[0] = _named(group[0], calls[index], origin, report)
+        answers[index] = place, group
+    places = [place for place, _ in answers.values()]
+    own: list[Draft] = []
+    if places.count(0) < len(calls):  # they are gathered, in the order of their calls
+        gathered: list[Json] = []
+        for index, call in enumerate(calls):
+            if index in answers:
+                gathered += answers[index][1]
+                answers[index][1].clear()
+            else:
+                report(origin, f"call {call.id!r} has no result")
+                gathered.append(response_part(call, {"error": MISSING_RESULT}))
+        if 0 in places:
+            contents[0].insert(0, gathered)
         else:
-            in_first, contents[position][place] = True, _named(part, calls[index], origin, report)
-    for index in sorted(set(range(len(calls))).difference(answered)):
-        report(origin, f"call {calls[index].id!r} has no result")
-        added[index] = response_part(calls[index], {"error": MISSING_RESULT})
-    remains = [[part for part in parts if part is not None] for parts in contents]
-    answers, own = [added[index] for index in sorted(added)], []
-    if in_first:
-        end = max(place for position, place in places if not position) + 1
-        while end < len(remains[0]) and is_media(remains[0][end]):
-            end += 1
-        remains[0][end:end] = answers
-    elif answers:
-        own = [Draft(origin, {"role": "user", "parts": answers})]
+            own = [Draft(origin, {"role": "user", "parts": gathered})]
+    remains = ([part for group in groups for part in group] for groups in contents)
     return own + [_with_parts(draft, parts) for draft, parts in zip(rest, remains, strict=True) if parts]
+
+
+def _grouped(parts: list[Json]) -> list[list[Json]]:
+    """Each response with the media that follow it, and each other part by itself."""
+    groups: list[list[Json]] = []
+    owners = media_owners(parts)
+    for place, part in enumerate(parts):
+        if place in owners:
+            groups[-1].append(part)
+        else:
+            groups.append([part])
+    return groups
 
 
 def _keys_of(part: Json) -> Result:
@@ -126,8 +130,9 @@ def _named(part: Json, call: Call, origin: int, report: Report) -> Json:
     return {**part, spelling(part, RESPONSE): {**answer, "name": call.name}}
 
 
-def _media_inside(part: Json) -> list[Json]:
-    return [inner for inner in parts_of(field(part, RESPONSE)) if is_media(inner)]
+def _quotation(part: Json) -> list[Json]:
+    answer = field(part, RESPONSE)
+    return [{"text": quoted(response_text(answer["response"]))[0]["text"]}, *filter(is_media, parts_of(answer))]
 
 
 def _open_with_user(drafts: list[Draft], report: Report) -> list[Draft]:

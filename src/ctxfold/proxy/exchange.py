@@ -111,17 +111,18 @@ class Exchange:
     def _read(self, route: Route, sent: bytes) -> Turn | None:
         services, options, headers = self._services, self._services.options, self._request.headers
         original = decompressed(sent, headers, options.max_body)
-        body = wire.load_object(original) if options.settings.enabled else None
-        if body is None:
+        outer = wire.load_object(original) if options.settings.enabled else None
+        if outer is None:
             self.line.unfitted = Unfitted.INVALID_REQUEST if options.settings.enabled else Unfitted.DISABLED
             return None
+        key = route.api.envelope_key(outer)
+        body = outer[key] if key else outer
         if not route.api.history(body):
             has_messages = body.get(route.api.history_key)
             self.line.unfitted = Unfitted.HISTORY_AT_PROVIDER if has_messages else Unfitted.NO_HISTORY
             return None
-        turn = Turn(
-            route, original, body, caller_of(self._request, options, has_tools=bool(body.get("tools"))), options
-        )
+        caller = caller_of(self._request, options, has_tools=bool(body.get("tools")))
+        turn = Turn(route, original, body, caller, options, lambda fitted: {**outer, key: fitted} if key else fitted)
         try:
             turn.locate(services.store, services.namespaces, services.upstream.name, headers.get("anthropic-beta", ""))
         except Exception as error:

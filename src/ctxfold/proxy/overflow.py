@@ -15,22 +15,26 @@ _TOO_LONG = re.compile(
     r"|context window exceeds|input token count.{0,40} exceeds|exceeded model token limit"
     r"|range of input length should be|longer than the (?:model's context|maximum model) length"
     r"|input tokens exceed the configured limit|prompt exceeds max length|\"code\": ?\"?1261\b|prompt ?超长"
+    r"|prompt token count of.{0,20} exceeds the limit|greater than the context length|maximum allowed input length"
+    r"|`inputs` (?:tokens \+ `max_new_tokens` must be|must have less than)|input token count is.{0,20} but model only"
 )
 _WINDOW = re.compile(
     rf"tokens > {_N} maximum|context limit: [\d +]{{1,30}}> {_N}|maximum (?:context|prompt) length is {_N}"
     rf"|with {_N} maximum context length|\"n_ctx\": ?{_N}|tokens allowed \(?{_N}|model token limit:? {_N}"
     rf"|input length should be \[\d+, ?{_N}|(?:context (?:size|length)|model length) (?:\(|of ){_N}"
-    rf"|configured limit of {_N}"
+    rf"|configured limit of {_N}|token count of [\d,]+ exceeds the limit of {_N}|allowed input length of {_N}"
+    rf"|`max_new_tokens` must be <= {_N}|`inputs` must have less than {_N}|n_ctx: {_N}|only supports up to {_N}"
 )
 # "At least N" is no size: vLLM stops counting at the first token too many.
 _INPUT = re.compile(
     rf"too long: {_N} tokens|context limit: {_N} \+|\"n_prompt_tokens\": ?{_N}|resulted in {_N} tokens"
     rf"|\({_N} (?:in the messages|in your prompt|of text input(?!, \d+ of (?:tool|image)))"
     rf"|(?:contains|has) {_N} (?:input )?tokens|input token count \({_N}|(?:input|request) \({_N} tokens"
+    rf"|token count (?:of|is) {_N}|input length {_N} exceeds|given: {_N}"
 )
 _OUTPUT = re.compile(
     rf"context limit: \d+ \+ {_N}|requested {_N} output tokens|{_N} (?:in|for) the (?:completion|output)"
-    rf"|tokens'? is too large: {_N}"
+    rf"|tokens'? is too large: {_N}|and {_N} `max_new_tokens`"
 )
 
 
@@ -47,8 +51,9 @@ def read_overflow(status: int, error: bytes) -> Overflow | None:
         return None
     text = _text(error)
     if not _TOO_LONG.search(text):
-        # Groq answers 413 to a rate limit.
-        return Overflow(in_bytes=True) if status == 413 and "per minute" not in text else None
+        # Groq answers 413 to a rate limit, and Gemini 400 to a body that is too large.
+        too_large = (status == 413 and "per minute" not in text) or "request payload size exceeds" in text
+        return Overflow(in_bytes=True) if too_large else None
     return Overflow(_number(_WINDOW, text), _number(_INPUT, text), _number(_OUTPUT, text))
 
 

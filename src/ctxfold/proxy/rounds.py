@@ -24,6 +24,7 @@ class UpstreamRounds:
     def __init__(self, exchange: Exchange, turn: Turn) -> None:
         self._exchange, self._turn, self._client = exchange, turn, exchange.client
         self._splice = turn.api.splice(hides=turn.hides)
+        self._stream = wire.EventStream()
         self._replies: list[Json] = []
         self._overflows = 0
         self._dropped_thinking = False
@@ -41,6 +42,10 @@ class UpstreamRounds:
         kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         streamed = response.is_success and self._turn.streams
         if (response.is_success and kind == "text/event-stream") or (streamed and not kind):
+            return await self._take_stream(response)
+        if streamed and kind == "application/json" and self._turn.api.streams_arrays:
+            if not self._client.started:
+                self._stream = wire.ArrayStream()
             return await self._take_stream(response)
         if streamed and kind != "application/json" and not self._client.started:  # no stream that we can read
             await self._exchange.relay(response, self._own_headers())
@@ -62,22 +67,23 @@ class UpstreamRounds:
         if self._client.started:
             said = f"the upstream answered {response.status_code}: {content[:_QUOTED_BYTES].decode(errors='replace')}"
             error = reply if reply.get("error") else turn.api.error("api_error", said)
-            await self._client.finish(wire.as_event(turn.api.error_event(error)))
+            await self._client.finish(self._stream.end(turn.api.error_event(error)))
         else:
             await self._client.whole(response.status_code, self._headers(response), content)
         return False
 
     async def _take_stream(self, response: httpx.Response) -> bool:
-        splice, splitter = self._splice, wire.EventSplitter()
+        splice, stream = self._splice, self._stream
+        stream.start_round()
         splice.next_round(may_go_on=self._turn.rounds < MOST_RECALL_ROUNDS)
         if not self._client.started:
             await self._client.start(response.status_code, self._headers(response))
-            self._client.in_events = True
+            self._client.in_events = not isinstance(stream, wire.ArrayStream)
         again: bool | None = None  # until the reply has ended
         async for chunk in response.aiter_bytes():
             shown: list[bytes] = []
-            for event in splitter.feed(chunk):
-                data = wire.load_object(text := wire.data_of(event))
+            for event, text in stream.read(chunk):
+                data = wire.load_object(text)
                 if data and not splice.began and (error := _error_in(data)):
                     if await self._prepare_retry(200, error):
                         await self._client.write(b"".join(shown))
@@ -88,13 +94,13 @@ class UpstreamRounds:
                 if splice.ended and again is None:  # first, since the client's next request may follow at once
                     await self._client.write(b"".join(shown))
                     shown, again = [], await self._act_on_reply(splice.reply(), cut_short=splice.cut_short)
-                shown.append(b"" if again else event)
+                shown.append(b"" if again else stream.framed(event))
             await self._client.write(b"".join(shown))
             self._client.answered = again is False
         if again is None:  # some servers send no last event
             again = await self._act_on_reply(splice.reply(), cut_short=splice.cut_short)
         if not again:
-            await self._client.finish(bytes(splitter.rest))
+            await self._client.finish(stream.end())
         return again
 
     def _shown(self, event: bytes, text: bytes, data: Json | None) -> bytes:
@@ -102,7 +108,7 @@ class UpstreamRounds:
             self._splice.ended |= text == b"[DONE]"
             return event
         shown = self._splice.take(data)
-        return event if shown is data else b"" if shown is None else wire.as_event(shown)
+        return event if shown is data else b"" if shown is None else self._stream.event(shown)
 
     async def _prepare_retry(self, status: int, error: bytes) -> bool:
         """Changes the request so that it may not get this error again. False if nothing changed."""

@@ -18,7 +18,7 @@ from ctxfold.proxy.options import NAMESPACE, Options
 from ctxfold.proxy.overflow import Overflow
 from ctxfold.proxy.owners import Namespaces
 from ctxfold.proxy.recall_rounds import stamp_for, with_recall_rounds
-from ctxfold.proxy.wire import as_object, dump, load_object, objects_in
+from ctxfold.proxy.wire import dump, load_object, objects_in
 from ctxfold.settings import RECALL_TOOL, Settings
 from ctxfold.stores.base import Store
 
@@ -30,28 +30,33 @@ NO_LIMIT = 10**9
 LONGEST_MODEL_NAME = 200
 _LAST_LOOKUP_NOTE = "\n\nThat was the last lookup for now. Go on with what you have."
 
+Envelope = Callable[[Json], Json]
+
 
 class Turn:
-    def __init__(self, route: Route, original: bytes, body: Json, caller: Caller, options: Options) -> None:
+    def __init__(
+        self, route: Route, original: bytes, body: Json, caller: Caller, options: Options, envelope: Envelope
+    ) -> None:
+        """`body` is the request, and `envelope` makes of it what is sent."""
         self.api, self.caller, self.counts = route.api, caller, route.counts
         self.original = self.content = original  # `content` is what to send next
-        self.streams = body.get("stream") is True
+        self.streams = route.streams or body.get("stream") is True
         self.conversation = ""
         self.rounds = 0  # of recall
         self.folded = False
         self.fitted: Fitted | None = None
         self.is_as_fitted = False  # nothing was added to `content` since, so its usage can be compared with our count
-        self._body, self._options = body, options
+        self._body, self._options, self._envelope = body, options, envelope
         self._history = self._given = route.api.history(body)
         self._output_tokens = route.api.output_tokens(body)
-        self._system = body.get(route.api.system_key) if route.api.system_key else None
+        self._system = route.api.system(body)
         self._stamp = ""
         self._tools = body.get("tools")
         # Whether we offer the recall tool, and hide its calls from the client.
-        self.hides = options.recall_tool and route.api.takes_recall_tool(body) and _can_add_recall_tool(self._tools)
+        self.hides = options.recall_tool and route.api.takes_recall_tool(body) and self._can_add_recall_tool()
         if self.hides:
-            self._tools = [*objects_in(self._tools), RecallTool.definition(route.api.format)]
-        named = body.get("model")
+            self._tools = route.api.with_tool(objects_in(self._tools), RecallTool.definition(route.api.format))
+        named = self._named_model = route.model or body.get("model")
         model = options.settings.model or (named[:LONGEST_MODEL_NAME] if isinstance(named, str) else None)
         self.settings = replace(options.settings, format=route.api.format, model=model or None, warnings=())
         self._limits = LearnedLimits()
@@ -65,7 +70,7 @@ class Turn:
         namespace = namespaces.of(self.caller, may_write=not self.counts)
         self.settings = replace(self.settings, namespace=namespace)
         # A limit may depend on the account, and one caller's errors must not shorten the requests of another.
-        subject = short_hash(upstream, self.caller.account, self._body.get("model"), "context-1m" in betas)
+        subject = short_hash(upstream, self.caller.account, self._named_model, "context-1m" in betas)
         self._stored_limits = store.conversation(NAMESPACE, f"limit:{subject}")
         self._limits = read_limits(self._stored_limits)
         if self.caller.conversation:
@@ -167,11 +172,11 @@ class Turn:
         body = {**self._body, **self._tool_fields()}
         if result.messages != self._given:
             body[self.api.history_key] = result.messages
-        if self._options.cache_markers and self.api.format == "anthropic" and not markers.has_markers(self.original):
+        if self._options.cache_markers and self.api.takes_cache_markers and not markers.has_markers(self.original):
             body = markers.with_markers(body)
         if result.report.tokens_after < result.report.tokens_before and self._finder:
             self._finder.share()
-        self.content = self.original if body == self._body else dump(body)
+        self.content = self.original if body == self._body else dump(self._envelope(body))
         self.fitted, self.is_as_fitted = fitted, True
         self.folded |= result.report.folded
 
@@ -181,14 +186,11 @@ class Turn:
             return {}
         if self.rounds < MOST_RECALL_ROUNDS:
             return {"tools": self._tools}
-        choice, own = self._body.get("tool_choice"), self._body.get("tools")
-        if own and (choice == "required" or as_object(choice).get("type") == "any"):  # the client counts on a call
+        if (own := self._body.get("tools")) and self.api.demands_call(self._body):
             return {"tools": own}
-        return {"tools": self._tools, "tool_choice": self.api.no_tool}  # signed thinking needs the same tools
+        return {"tools": self._tools, **self.api.forbidding_calls(self._body)}  # signed thinking needs the same tools
 
-
-def _can_add_recall_tool(tools: object) -> bool:
-    """False if the client has a tool of that name, or if `tools` is malformed and must reach the upstream as it is."""
-    listed = objects_in(tools)
-    taken = any(RECALL_TOOL in (tool.get("name"), as_object(tool.get("function")).get("name")) for tool in listed)
-    return tools in (None, listed) and not taken
+    def _can_add_recall_tool(self) -> bool:
+        """False if the client has a tool of that name, or if `tools` is malformed and must reach the upstream so."""
+        listed = objects_in(self._tools)
+        return self._tools in (None, listed) and RECALL_TOOL not in self.api.tool_names(listed)

@@ -87,7 +87,9 @@ class Upstream:
             path = re.sub(b"//+", b"/", path)
         if path == b"/v1" or path.startswith(b"/v1/"):
             path = (self._version or b"/v1") + path.removeprefix(b"/v1")
-        elif is_api and not re.match(rb"/v\d", path):
+        elif is_api and not re.match(
+            rb"/v\d|.*/v\d+(?:alpha|beta)?\d*/", path
+        ):  # no version, at the front or after a prefix
             path = self._version + path
         query = b"&".join(filter(None, (self._url.query, request.scope["query_string"])))
         try:

@@ -1,4 +1,4 @@
-"""What the three APIs have in common.
+"""What the APIs have in common.
 
 One request of a client may take several *rounds* with the upstream: after an overflow, or to answer the recall tool.
 The client sees one reply, without the recall calls.
@@ -10,9 +10,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from ctxfold.formats import FORMATS, system_key
 from ctxfold.history import Call, Json
 from ctxfold.proxy.wire import as_object
 from ctxfold.settings import FormatName
+
+BETWEEN_ROUNDS = "\n\n"  # where the texts of two rounds would run together
 
 
 class Splice(ABC):
@@ -53,16 +56,27 @@ class Splice(ABC):
 
 class Api(ABC):
     format: ClassVar[FormatName]
-    history_key: ClassVar[str] = "messages"
-    system_key: ClassVar[str | None] = None
     output_keys: ClassVar[tuple[str, ...]]
     schema_keys: ClassVar[tuple[str, str]]  # the way to the schema of a structured reply
     no_tool: ClassVar[Any] = "none"  # the tool_choice that forbids calls
+    takes_cache_markers: ClassVar[bool] = False  # it caches only what a request marks
+    streams_arrays: ClassVar[bool] = False  # a stream that comes as JSON is an array of events
     splice: ClassVar[type[Splice]]
+
+    @property
+    def history_key(self) -> str:
+        return FORMATS[self.format].history_key
+
+    def envelope_key(self, body: Json) -> str | None:
+        """The field that holds the request, if the body only wraps it."""
+        return None
 
     def history(self, body: Json) -> Any:
         """None if the request does not hold its own history."""
-        return body.get(self.history_key)
+        return None if FORMATS[self.format].is_continued(body) else body.get(self.history_key)
+
+    def system(self, body: Json) -> Any:
+        return body.get(system_key(body, FORMATS[self.format]))
 
     def output_tokens(self, body: Json) -> int | None:
         asked = (body.get(key) for key in self.output_keys)
@@ -74,6 +88,21 @@ class Api(ABC):
 
     def takes_recall_tool(self, body: Json) -> bool:
         return True
+
+    def tool_names(self, tools: Sequence[Json]) -> list[Any]:
+        return [tool.get("name") or as_object(tool.get("function")).get("name") for tool in tools]
+
+    def with_tool(self, tools: Sequence[Json], definition: Json) -> list[Json]:
+        return [*tools, definition]
+
+    def demands_call(self, body: Json) -> bool:
+        """Whether the client counts on a call of some tool."""
+        choice = body.get("tool_choice")
+        return choice == "required" or as_object(choice).get("type") == "any"
+
+    def forbidding_calls(self, body: Json) -> Json:
+        """The fields that keep the model from calling any tool."""
+        return {"tool_choice": self.no_tool}
 
     def is_reply(self, message: Json) -> bool:
         """Whether a message of a history is the model's."""
@@ -127,13 +156,13 @@ def summed(first: Json, second: Json) -> Json:
     return total
 
 
-def total_usage(replies: Sequence[Json]) -> Json:
+def total_usage(replies: Sequence[Json], key: str = "usage") -> Json:
     """As the field that holds it. Empty if no reply has one."""
     total: Json = {}
     for reply in replies:
-        if isinstance(usage := reply.get("usage"), dict):
+        if isinstance(usage := reply.get(key), dict):
             total = summed(total, usage)
-    return {"usage": total} if total else {}
+    return {key: total} if total else {}
 
 
 def changed(event: Json, **fields: Any) -> Json:

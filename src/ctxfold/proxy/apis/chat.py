@@ -7,12 +7,11 @@ from typing import Any
 
 from ctxfold.formats.blocks import as_text
 from ctxfold.history import Call, Json
-from ctxfold.proxy.apis.base import Api, Splice, changed, summed, total_usage
+from ctxfold.proxy.apis.base import BETWEEN_ROUNDS, Api, Splice, changed, summed, total_usage
 from ctxfold.proxy.wire import as_object, objects_in
 from ctxfold.settings import RECALL_TOOL
 
 _TEXTS = ("content", "reasoning_content", "reasoning", "refusal")
-_BETWEEN_ROUNDS = "\n\n"
 _CUT_SHORT = ("length", "content_filter")
 
 
@@ -89,7 +88,7 @@ class ChatSplice(Splice):
         shown = {key: value for key, value in delta.items() if key != "tool_calls"}
         for key in self._spoken:
             if isinstance(shown.get(key), str) and shown[key] and not self._message.get(key):
-                shown[key] = _BETWEEN_ROUNDS + shown[key]
+                shown[key] = BETWEEN_ROUNDS + shown[key]
         if self._continues:  # clients join what each chunk says, the role too
             shown.pop("role", None)
         if not self.hides:
@@ -118,6 +117,9 @@ class ChatCompletions(Api):
     schema_keys = ("response_format", "json_schema")
     splice = ChatSplice
 
+    def system(self, body: Json) -> None:
+        """Its system prompt is among its messages."""
+
     def takes_recall_tool(self, body: Json) -> bool:
         return body.get("n") in (None, 1) and not body.get("functions")
 
@@ -144,7 +146,7 @@ class ChatCompletions(Api):
         message = {key: value for key, value in rounds[-1].items() if key != "tool_calls"}
         for key in _TEXTS:
             if texts := [said[key] for said in rounds if said.get(key) and isinstance(said[key], str)]:
-                message[key] = _BETWEEN_ROUNDS.join(texts)
+                message[key] = BETWEEN_ROUNDS.join(texts)
         if calls := [call for call in _calls(replies[-1]) if not _is_recall(call)]:
             message["tool_calls"] = calls
         elif choice.get("finish_reason") == "tool_calls":
@@ -155,7 +157,7 @@ class ChatCompletions(Api):
         message, earlier = dict(shown[0]), first[0]
         for key in _TEXTS:
             if isinstance(text := message.get(key), str) and isinstance(said := earlier.get(key), str) and said:
-                message[key] = text.removeprefix(said).removeprefix(_BETWEEN_ROUNDS)
+                message[key] = text.removeprefix(said).removeprefix(BETWEEN_ROUNDS)
         made = [call.get("id") for call in objects_in(earlier.get("tool_calls"))]
         if any(call.get("id") in made for call in objects_in(message.get("tool_calls"))):
             return list(shown[1:])

@@ -94,11 +94,15 @@ def _whole(start: Json, deltas: Sequence[Json]) -> Json:
 
 class Messages(Api):
     format = "anthropic"
-    system_key = "system"
     output_keys = ("max_tokens",)
     schema_keys = ("output_config", "format")
     no_tool: ClassVar[Json] = {"type": "none"}
+    takes_cache_markers = True
     splice = MessagesSplice
+
+    def takes_recall_tool(self, body: Json) -> bool:
+        """A thread's later requests pass through, and could not answer the tool."""
+        return not body.get("thread")
 
     def usage_of_request(self, reply: Json) -> Any:
         usage = as_object(reply.get("usage"))

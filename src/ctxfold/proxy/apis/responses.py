@@ -7,7 +7,8 @@ from typing import Any
 
 from ctxfold.formats.blocks import as_text
 from ctxfold.formats.responses_calls import FAMILIES
-from ctxfold.history import Call, Json
+from ctxfold.formats.responses_rules import role_of, type_of
+from ctxfold.history import Call, Json, Role
 from ctxfold.proxy.apis.base import Api, Splice, changed, summed, total_usage, without_leading
 from ctxfold.proxy.wire import as_object, objects_in
 from ctxfold.settings import RECALL_TOOL
@@ -106,16 +107,12 @@ class ResponsesSplice(Splice):
 
 class Responses(Api):
     format = "responses"
-    history_key = "input"
-    system_key = "instructions"
     output_keys = ("max_output_tokens",)
     schema_keys = ("text", "format")
     splice = ResponsesSplice
 
     def history(self, body: Json) -> Any:
-        if body.get("previous_response_id") or body.get("conversation"):
-            return None
-        given = body.get("input")
+        given = super().history(body)
         return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
     def takes_recall_tool(self, body: Json) -> bool:
@@ -123,7 +120,9 @@ class Responses(Api):
 
     def is_reply(self, message: Json) -> bool:
         kind = str(message.get("type"))
-        return super().is_reply(message) or kind == "reasoning" or kind.endswith("_call")
+        if type_of(message) == "item_reference":
+            return role_of(message) is Role.ASSISTANT
+        return super().is_reply(message) or kind in ("reasoning", "program") or kind.endswith("_call")
 
     def usage_of_request(self, reply: Json) -> Any:
         items = objects_in(reply.get("output"))

@@ -1,0 +1,222 @@
+"""Gemini's generateContent, streamGenerateContent and countTokens. Replies are always in camelCase."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ctxfold.formats.blocks import as_text, without
+from ctxfold.formats.gemini_parts import CALL, SIGNATURE, field, is_blank, is_model, is_text, spelling
+from ctxfold.history import Call, Json
+from ctxfold.proxy.apis.base import BETWEEN_ROUNDS, Api, Splice, changed, summed, total_usage
+from ctxfold.proxy.wire import as_object, objects_in
+from ctxfold.settings import RECALL_TOOL
+
+_USAGE, _DECLARATIONS = "usageMetadata", "functionDeclarations"
+_ERRORS = {
+    "authentication_error": (401, "UNAUTHENTICATED"),
+    "permission_error": (403, "PERMISSION_DENIED"),
+    "request_too_large": (413, "INVALID_ARGUMENT"),
+    "api_error": (500, "INTERNAL"),
+}
+
+
+def _candidate(reply: Json) -> Json:
+    return next(iter(objects_in(reply.get("candidates"))), {})
+
+
+def _parts(reply: Json) -> list[Json]:
+    return objects_in(as_object(_candidate(reply).get("content")).get("parts"))
+
+
+def _with_parts(candidate: Json, parts: list[Json]) -> Json:
+    """The SDK's chat forgets a turn whose reply has no parts, so an empty text stands in."""
+    content = {"role": "model", **as_object(candidate.get("content")), "parts": parts or [{"text": ""}]}
+    return {**candidate, "content": content}
+
+
+def _is_recall(part: Json) -> bool:
+    return bool(field(field(part, CALL), "name") == RECALL_TOOL)
+
+
+def _calls_client(parts: Sequence[Json]) -> bool:
+    return any(field(part, CALL) and not _is_recall(part) for part in parts)
+
+
+def _gap_after(parts: Sequence[Json]) -> list[Json]:
+    """What parts a round's text from the next round's, since clients join the texts of a reply."""
+    return [{"text": BETWEEN_ROUNDS}] if any(is_text(part) and part["text"] for part in parts) else []
+
+
+class GeminiSplice(Splice):
+    """No event marks the end of a stream. Each is a reply that holds the next parts, and the usage so far."""
+
+    def _reset(self) -> None:
+        self._parts: list[Json] = []
+
+    def take(self, event: Json) -> Json | None:
+        candidate, parts = _candidate(event), _parts(event)
+        self.usage = as_object(event.get(_USAGE)) or self.usage
+        self.began = self.began or bool(parts)
+        if reason := candidate.get("finishReason"):
+            self.cut_short = reason != "STOP"
+        if not self.hides:
+            return event
+        self._parts += parts
+        self.recalls = self.recalls or any(map(_is_recall, parts))
+        self.calls_client = self.calls_client or _calls_client(parts)
+        shown = [part for part in parts if not _is_recall(part)]
+        if self.goes_on:
+            shown = [part for part in shown if not is_blank(part)] + (_gap_after(self._parts) if reason else [])
+            candidate = without(candidate, "finishReason", "finishMessage")
+        if self.goes_on or len(shown) < len(parts):
+            if not shown and not candidate.get("finishReason"):
+                return None
+            event = {**event, "candidates": [_with_parts(candidate, shown)]}
+        return changed(event, usageMetadata=summed(self.spent, self.usage)) if event.get(_USAGE) else event
+
+    def reply(self) -> Json:
+        return {"candidates": [{"content": {"role": "model", "parts": _merged(self._parts)}}], _USAGE: self.usage}
+
+
+def _merged(parts: Sequence[Json]) -> list[Json]:
+    """The chunks of each text as one part. A part that bears a signature stays as it is."""
+    merged: list[Json] = []
+    for part in parts:
+        last = merged[-1] if merged else {}
+        are_texts = all(isinstance(each.get("text"), str) and SIGNATURE not in each for each in (last, part))
+        if are_texts and without(last, "text") == without(part, "text"):
+            merged[-1] = {**last, "text": last["text"] + part["text"]}
+        else:
+            merged.append(part)
+    return merged
+
+
+class _EarlierRound:
+    """What a client was shown of one round. Clients cut its texts differently, and drop thoughts and signatures."""
+
+    def __init__(self, parts: list[Json]) -> None:
+        self._texts = {False: "", True: ""}  # by whether they are thoughts
+        for part in (*parts, *_gap_after(parts)):
+            if isinstance(part.get("text"), str):
+                self._texts[bool(part.get("thought"))] += part["text"]
+        self._others = [self._key(part) for part in parts if part.get("text") is None]
+        self._signatures = {str(field(part, SIGNATURE)) for part in parts}
+
+    def rest_of(self, part: Json) -> Json | None:
+        """The next part that the client sent back, less what came from this round. None if all of it did."""
+        if is_blank(part):
+            return None
+        text, thought = part.get("text"), bool(part.get("thought"))
+        if not isinstance(text, str):
+            return None if self._key(part) in self._others else part
+        if not text:
+            return None if str(field(part, SIGNATURE)) in self._signatures else part
+        said = self._texts[thought]
+        if not said.startswith(text):
+            return {**part, "text": text.removeprefix(said)}
+        self._texts[thought] = said.removeprefix(text)
+        return None
+
+    @staticmethod
+    def _key(part: Json) -> object:
+        call = field(part, CALL)
+        return (field(call, "name"), field(call, "args") or {}) if call else without(part, spelling(part, SIGNATURE))
+
+
+class GenerateContent(Api):
+    format = "gemini"
+    output_keys = ()  # the limit on its input does not depend on the reply's length
+    streams_arrays = True
+    splice = GeminiSplice
+
+    def history(self, body: Json) -> Any:
+        given = super().history(body)
+        return [given] if isinstance(given, dict) else given
+
+    def reply_schema(self, body: Json) -> Json:
+        config = field(body, "generationConfig")
+        return as_object(field(config, "responseSchema") or field(config, "responseJsonSchema"))
+
+    def takes_recall_tool(self, body: Json) -> bool:
+        """Not every model takes functions beside built-in tools, a JSON reply or media, so the client has to begin."""
+        config, tools = field(body, "generationConfig"), objects_in(body.get("tools"))
+        if field(config, "candidateCount") not in (None, 1) or field(_calling(body), "streamFunctionCallArguments"):
+            return False
+        is_plain = field(config, "responseMimeType") in (None, "text/plain") and not tools
+        is_plain = is_plain and field(config, "responseModalities") in (None, [], ["TEXT"])
+        return is_plain or any(field(tool, _DECLARATIONS) for tool in tools)
+
+    def tool_names(self, tools: Sequence[Json]) -> list[Any]:
+        return [function.get("name") for tool in tools for function in objects_in(field(tool, _DECLARATIONS))]
+
+    def with_tool(self, tools: Sequence[Json], definition: Json) -> list[Json]:
+        """Vertex has refused functions that are spread over several tools."""
+        for index, tool in enumerate(tools):
+            if declared := objects_in(field(tool, _DECLARATIONS)):
+                grown = {**tool, spelling(tool, _DECLARATIONS): [*declared, *definition[_DECLARATIONS]]}
+                return [*tools[:index], grown, *tools[index + 1 :]]
+        return [*tools, definition]
+
+    def demands_call(self, body: Json) -> bool:
+        return str(field(_calling(body), "mode")).upper() == "ANY"
+
+    def forbidding_calls(self, body: Json) -> Json:
+        config = as_object(field(body, "toolConfig"))
+        return {spelling(body, "toolConfig"): {**config, spelling(config, "functionCallingConfig"): {"mode": "NONE"}}}
+
+    def is_reply(self, message: Json) -> bool:
+        return is_model(message)
+
+    def usage_of_request(self, reply: Json) -> Any:
+        return reply.get(_USAGE)
+
+    def error(self, kind: str, message: str) -> Json:
+        code, status = _ERRORS.get(kind, (400, "INVALID_ARGUMENT"))
+        return {"error": {"code": code, "message": message, "status": status}}
+
+    def messages(self, reply: Json) -> list[Json]:
+        return [{"role": "model", "parts": [part for part in _parts(reply) if not is_blank(part)]}]
+
+    def recall_calls(self, reply: Json) -> list[Call]:
+        calls = (field(part, CALL) for part in _parts(reply) if _is_recall(part))
+        return [
+            Call(str(call.get("id") or RECALL_TOOL), RECALL_TOOL, as_text(call.get("args") or {})) for call in calls
+        ]
+
+    def calls_client(self, reply: Json) -> bool:
+        return _calls_client(_parts(reply))
+
+    def is_cut_short(self, reply: Json) -> bool:
+        return _candidate(reply).get("finishReason") not in ("STOP", None)
+
+    def joined(self, replies: Sequence[Json]) -> Json:
+        if not any(map(self.recall_calls, replies)):
+            return replies[-1]
+        parts = [part for earlier in map(_parts, replies[:-1]) for part in (*earlier, *_gap_after(earlier))]
+        shown = [part for part in (*parts, *_parts(replies[-1])) if not _is_recall(part)]
+        candidate = _with_parts(_candidate(replies[-1]), shown)
+        return {**replies[-1], "candidates": [candidate], **total_usage(replies, _USAGE)}
+
+    def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
+        earlier = _EarlierRound([part for content in first for part in objects_in(content.get("parts"))])
+        for index, content in enumerate(shown):
+            parts = objects_in(content.get("parts"))
+            for place, part in enumerate(parts):
+                if rest := earlier.rest_of(part):
+                    return [{**content, "parts": [rest, *parts[place + 1 :]]}, *shown[index + 1 :]]
+        return []
+
+
+def _calling(body: Json) -> Any:
+    return field(field(body, "toolConfig"), "functionCallingConfig")
+
+
+class CountTokens(GenerateContent):
+    def envelope_key(self, body: Json) -> str | None:
+        """The Gemini API takes a system prompt and tools only inside a whole request."""
+        key = spelling(body, "generateContentRequest")
+        return key if isinstance(body.get(key), dict) else None
+
+    def takes_recall_tool(self, body: Json) -> bool:
+        return bool(body.get("tools")) and super().takes_recall_tool(body)
