@@ -15,9 +15,9 @@ from ctxfold.folding import refs
 from ctxfold.folding.essentials import TOO_LARGE
 from ctxfold.folding.layout import text_in_view
 from ctxfold.folding.pins import detected_pins
+from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome
 from ctxfold.folding.retention import NOT_COUNTED, Missing, measure_retention, users_messages
-from ctxfold.folding.scene import Scene
 from ctxfold.history import Entry, Json
 from ctxfold.models.usage import SummarizerUsage
 
@@ -43,18 +43,18 @@ class Report:
 
     def __init__(
         self,
-        scene: Scene,
+        inputs: PlanInput,
         outcome: Outcome,
         system: Any,
         warnings: Sequence[str],
         summarizer: SummarizerUsage | None = None,
     ) -> None:
-        self._scene, self._plan, self._request, self._system = scene, outcome.plan, outcome.request, system
+        self._inputs, self._plan, self._request, self._system = inputs, outcome.plan, outcome.request, system
         # The log moves on, and the report must not.
-        self._line, self._start, self._end = scene.log.line, scene.log.dropped, len(scene.log.line)
-        self._pins = list(scene.log.given.values())
+        self._line, self._start, self._end = inputs.log.line, inputs.log.dropped, len(inputs.log.line)
+        self._pins = list(inputs.log.given.values())
         self._warnings = warnings
-        self.budget: int = scene.limits.stated_budget
+        self.budget: int = inputs.limits.stated_budget
         self.folded: bool = outcome.folded
         self.summarizer = summarizer
         self.tokens_after: int = self._scaled(outcome.tokens)
@@ -71,10 +71,10 @@ class Report:
     @cached_property
     def layers(self) -> dict[str, int]:
         """The tokens of the request, by layer. They add up to `tokens_after`."""
-        scene, request = self._scene, self._request
+        inputs, request = self._inputs, self._request
         layers = {
-            "system": self._scaled(scene.system_tokens),
-            "tools": self._scaled(scene.tool_tokens),
+            "system": self._scaled(inputs.system_tokens),
+            "tools": self._scaled(inputs.tool_tokens),
             "documents": self._scaled(request.document_tokens),
             "warm": self._scaled(request.warm_tokens),
             "hot": 0,
@@ -91,7 +91,7 @@ class Report:
     @cached_property
     def messages(self) -> list[Fate]:
         """One for each message of the history, in order."""
-        sizes = (self._scaled(message.tokens) for message in self._scene.opening)
+        sizes = (self._scaled(message.tokens) for message in self._inputs.opening)
         opening = [Fate("", "system", "kept", "system prompt", size, size) for size in sizes]
         recalled = {ref.partition(".")[0] for excerpts in self._plan.recalled.values() for ref in excerpts.refs}
         return opening + [self._fate(entry, recalled) for entry in self._history()]
@@ -154,7 +154,7 @@ class Report:
         self.to_dict()
         state = {name: value for name, value in vars(self).items() if name in _PICKLED or not name.startswith("_")}
         if "_originals" not in state:
-            entries = (*self._scene.documents, *map(self._scene.log.entry, self._line[: self._end]))
+            entries = (*self._inputs.documents, *map(self._inputs.log.entry, self._line[: self._end]))
             names = [ref for e in entries for ref in (e.ref, *map(e.result_ref, range(len(e.message.results))))]
             names += (*(refs.pin_ref(pin.number) for pin in self._pins), *(missing.ref for missing in self.missing))
             state["_originals"] = {ref: self._expand(ref) for ref in names}
@@ -162,7 +162,7 @@ class Report:
 
     def _expand(self, ref: str) -> str:
         if (originals := vars(self).get("_originals")) is None:
-            return refs.expand(ref, self._scene.log, self._line)
+            return refs.expand(ref, self._inputs.log, self._line)
         if refs.bare(ref) not in originals:
             raise RefError(f"{ref.strip()} names nothing in this conversation")
         return str(originals[refs.bare(ref)])
@@ -172,22 +172,22 @@ class Report:
 
     @cached_property
     def _parts_before(self) -> dict[str, int]:
-        scene = self._scene
+        inputs = self._inputs
         before, through = (
-            scene.log.tokens_through(self._line[end - 1]) if end else 0 for end in (self._start, self._end)
+            inputs.log.tokens_through(self._line[end - 1]) if end else 0 for end in (self._start, self._end)
         )
         return {
-            "system": scene.system_tokens,
-            "tools": scene.tool_tokens,
-            "documents": sum(entry.message.tokens for entry in scene.documents),
+            "system": inputs.system_tokens,
+            "tools": inputs.tool_tokens,
+            "documents": sum(entry.message.tokens for entry in inputs.documents),
             "messages": through - before,
         }
 
     @cached_property
     def _retention(self) -> tuple[float, list[Missing]]:
         pins = [Missing(pin.text, refs.pin_ref(pin.number), "pin") for pin in self._pins]
-        pins += (Missing(pin.text, pin.ref, "pin") for pin in detected_pins(self._scene.log, self._line[: self._end]))
-        return measure_retention(self._scene.documents, list(self._history()), pins, self._shown)
+        pins += (Missing(pin.text, pin.ref, "pin") for pin in detected_pins(self._inputs.log, self._line[: self._end]))
+        return measure_retention(self._inputs.documents, list(self._history()), pins, self._shown)
 
     @cached_property
     def _users(self) -> dict[str, bool]:
@@ -198,12 +198,12 @@ class Report:
         return f"{self._system or ''}\n{text_in_view(self._request.messages)}"
 
     def _too_large(self) -> Iterator[str]:
-        scene, reduced = self._scene, defaultdict[str, dict[str, None]](dict)
+        inputs, reduced = self._inputs, defaultdict[str, dict[str, None]](dict)
         for short in self._plan.fold.shortened:
-            entry = scene.log.entry(short.entry)
-            if short.reason != TOO_LARGE or (entry.depth < 0 and entry not in scene.documents):
+            entry = inputs.log.entry(short.entry)
+            if short.reason != TOO_LARGE or (entry.depth < 0 and entry not in inputs.documents):
                 continue
-            if entry is scene.request and short.result is None:
+            if entry is inputs.request and short.result is None:
                 yield f"the request ({entry.ref}) was reduced: it is {TOO_LARGE}"
             else:
                 reduced["document" if entry.depth < 0 else "message"][entry.ref] = None
@@ -218,7 +218,7 @@ class Report:
         return set(_QUOTED_REF.findall(self._plan.fold.warm))
 
     def _history(self) -> Iterator[Entry]:
-        return map(self._scene.log.entry, self._line[self._start : self._end])
+        return map(self._inputs.log.entry, self._line[self._start : self._end])
 
     def _fate(self, entry: Entry, recalled: set[str]) -> Fate:
         fold, message = self._plan.fold, entry.message
@@ -232,7 +232,7 @@ class Report:
         if entry.number in fold.dropped:
             return Fate(entry.ref, role, "dropped", "carries nothing", before, 0)
         if shortened:
-            count = self._scene.tokenizer.count
+            count = self._inputs.tokenizer.count
             whole = (count(message.text) if i is None else message.results[i].tokens for i in shortened)
             after = message.tokens - sum(whole) + sum(count(short.text) for short in shortened.values())
             reason = "; ".join(dict.fromkeys(short.reason for short in shortened.values()))
@@ -241,7 +241,7 @@ class Report:
         return Fate(entry.ref, role, "kept", reason, before, before)
 
     def _scaled(self, tokens: int) -> int:
-        return math.ceil(tokens * self._scene.limits.ratio - 1e-6)
+        return math.ceil(tokens * self._inputs.limits.ratio - 1e-6)
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -259,4 +259,4 @@ class Result:
 
     def expand(self, ref: str) -> str:
         """The original of anything that was shortened or left out."""
-        return self.report._expand(ref)  # noqa: SLF001
+        return self.report._expand(ref)

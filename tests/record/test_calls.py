@@ -50,7 +50,8 @@ def test_a_lookup_that_broke_does_not_replace_the_one_that_worked():
 
 
 def test_json_keeps_rows_with_their_field_names_and_numbers_as_written():
-    rows = '{"cart": [{"sku": "SKU-88", "name": "Lamp, brass", "price": 19.50}, {"sku": "SKU-91", "name": "\\u706f", "price": 4}]}'
+    rows = '{"cart": [{"sku": "SKU-88", "name": "Lamp, brass", "price": 19.50}, '
+    rows += '{"sku": "SKU-91", "name": "\\u706f", "price": 4}]}'
     record = record_of(after_work(*step("get_cart", rows, user="kim")))
     assert '{cart(sku,name,price):[SKU-88,"Lamp, brass",19.50; SKU-91,灯,4]}' in record
 

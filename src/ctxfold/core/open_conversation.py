@@ -30,9 +30,9 @@ from ctxfold.core.search import ColdLayer, Hit
 from ctxfold.core.system_and_tools import SystemAndTools
 from ctxfold.errors import StoreError
 from ctxfold.folding import refs
+from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome, Planner, new_decisions
 from ctxfold.folding.recollect import Recollection
-from ctxfold.folding.scene import Scene
 from ctxfold.formats import plain, plain_value
 from ctxfold.formats.catalog import input_tokens
 from ctxfold.formats.reader import reader_for
@@ -69,7 +69,7 @@ class _Stored(NamedTuple):
 
 
 class _Planned(NamedTuple):
-    scene: Scene
+    inputs: PlanInput
     outcome: Outcome
     warnings: list[str]
 
@@ -138,9 +138,9 @@ class OpenConversation:
         """Fits without the thinking so far, which then stays out. For when a provider has rejected its signature."""
 
         def mark_unsigned() -> None:
-            scene, outcome, _ = self._decide(request)
-            strategy, budget = scene.settings.strategy, scene.limits.stated_budget
-            fold = structs.replace(outcome.plan.fold, last=scene.log.last, strategy=strategy, budget=budget)
+            inputs, outcome, _ = self._decide(request)
+            strategy, budget = inputs.settings.strategy, inputs.limits.stated_budget
+            fold = structs.replace(outcome.plan.fold, last=inputs.log.last, strategy=strategy, budget=budget)
             self._journal.write([fold])
 
         with self._call():
@@ -274,7 +274,7 @@ class OpenConversation:
     def _plan(self, request: FitRequest, stored: _Stored) -> _Planned:
         settings = self._settings_for(request)
         warnings = [*settings.warnings, *_about_usage(request.usage)]
-        scene = plan_input(
+        inputs = plan_input(
             self._journal.log,
             settings,
             self._prompt,
@@ -285,45 +285,45 @@ class OpenConversation:
         )
         progress = request.progress
         if not settings.enabled:
-            return _Planned(scene, self._planner.pass_through(scene), warnings)
+            return _Planned(inputs, self._planner.pass_through(inputs), warnings)
 
         def recall(request: Entry, cut: int, hidden: Collection[int]) -> Recollection | None:
             if progress:
-                self._cold.index(scene.warn, progress)
+                self._cold.index(inputs.warn, progress)
             always = settings.strategy == "retrieval"
-            return self._cold.recall(request, cut, hidden, scene.limits.budget, scene.warn, always=always)
+            return self._cold.recall(request, cut, hidden, inputs.limits.budget, inputs.warn, always=always)
 
-        return _Planned(scene, self._planner.plan(scene, recall, forced=self._is_fold_due), warnings)
+        return _Planned(inputs, self._planner.plan(inputs, recall, forced=self._is_fold_due), warnings)
 
     def _fetch_needs(self, planned: _Planned) -> bool:
         """Waits for the summaries that a fold lacks. True if the request should be planned again."""
-        if not (self._summarizer and self._summarizer.wait_for(planned.scene, planned.outcome)):
+        if not (self._summarizer and self._summarizer.wait_for(planned.inputs, planned.outcome)):
             return False
         self._store_summaries()
         return True
 
     def _write_decisions(self, planned: _Planned) -> None:
-        if planned.scene.settings.enabled:
-            self._journal.write(new_decisions(planned.scene, planned.outcome))
+        if planned.inputs.settings.enabled:
+            self._journal.write(new_decisions(planned.inputs, planned.outcome))
 
     def _finish(self, request: FitRequest, planned: _Planned) -> Fitted:
         """Lets the summarizer start on the next fold, logs the warnings, and builds the result."""
-        scene, outcome, warnings = planned
+        inputs, outcome, warnings = planned
         forced, self._is_fold_due = self._is_fold_due, False
-        spent = self._summarizer.end(scene, outcome, self._plan_next_fold) if self._summarizer else None
+        spent = self._summarizer.end(inputs, outcome, self._plan_next_fold) if self._summarizer else None
         for warning in warnings:
             self._warn(warning)
         if forced:
-            warnings += _about_forced_fold(scene, outcome)
-        messages, prompt, model = outcome.request.messages, self._prompt, scene.settings.model or ""
+            warnings += _about_forced_fold(inputs, outcome)
+        messages, prompt, model = outcome.request.messages, self._prompt, inputs.settings.model or ""
         sent = [plain(message.raw) if request.copy_messages else message.raw for message in messages]
-        report = Report(scene, outcome, prompt.system, warnings, spent)
+        report = Report(inputs, outcome, prompt.system, warnings, spent)
         return Fitted(
             Result(sent, plain_value(prompt.system), plain_value(prompt.tools), report),
             model=model,
             counted_tokens=outcome.tokens,
-            ratio=scene.log.ratios.get(model),
-            dropped=scene.log.dropped,
+            ratio=inputs.log.ratios.get(model),
+            dropped=inputs.log.dropped,
             sent=messages,
         )
 
@@ -343,9 +343,9 @@ class OpenConversation:
         last = self._planner.last_request(plan_input(log, self._settings_for(request), self._prompt, documents=known))
         return mirror.after([message.raw for message in last.messages], log)
 
-    def _plan_next_fold(self, scene: Scene) -> Outcome:
+    def _plan_next_fold(self, inputs: PlanInput) -> Outcome:
         """The fold that would be made now. It is not stored."""
-        return self._planner.plan(scene, lambda *_: None, forced=True)
+        return self._planner.plan(inputs, lambda *_: None, forced=True)
 
     def _write_intake(self, intake: Intake) -> None:
         self._journal.write(intake.records)
@@ -424,9 +424,9 @@ def _about_usage(usage: Any) -> list[str]:
     return ["usage was ignored: it has no count in prompt_tokens or input_tokens; pass the reply's usage field"]
 
 
-def _about_forced_fold(scene: Scene, outcome: Outcome) -> list[str]:
+def _about_forced_fold(inputs: PlanInput, outcome: Outcome) -> list[str]:
     """Why a fold that the caller asked for did not happen. It goes in the report, and is not logged."""
     if outcome.folded:
         return []
-    may_fold = scene.settings.enabled and scene.limits.preset.folds
+    may_fold = inputs.settings.enabled and inputs.limits.preset.folds
     return [f"nothing was folded: {'it would save nothing' if may_fold else 'folding is off'}"]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ctxfold.core.system_and_tools import SystemAndTools
 from ctxfold.folding.limits import DEFAULT_BUDGET, limits_of, stated_budget
-from ctxfold.folding.scene import Scene, Wanted
+from ctxfold.folding.plan import PlanInput, Wanted
 from ctxfold.formats import FORMATS, detect
 from ctxfold.formats.catalog import budget_warning, model_facts
 from ctxfold.formats.reader import PLAIN_FORMAT, reader_for
@@ -24,7 +24,7 @@ def plan_input(
     wire: Sequence[Json] = (),
     warn: Callable[[str], None] = lambda warning: None,
     has_summarizer: bool = False,
-) -> Scene:
+) -> PlanInput:
     """`documents` are numbers in the log. `wire` is the history as the caller passed it, with its cache markers."""
     logged = log.record(log.last).format if log.line else None
     name = settings.format or logged or detect(log.opening, prompt.system, prompt.tools, settings.model)
@@ -37,7 +37,7 @@ def plan_input(
         warn(warning)
     meter = reader_for(settings.model).meter
     opening, system_tokens, tool_tokens = prompt.measure(log.opening, FORMATS[name], meter)
-    return Scene(
+    return PlanInput(
         log=log,
         settings=settings,
         limits=limits_of(settings, facts, log.ratios.get(settings.model or "")),

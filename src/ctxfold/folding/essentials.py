@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from ctxfold.errors import BudgetError
 from ctxfold.folding import wording
 from ctxfold.folding.layout import Layout
-from ctxfold.folding.scene import Plan, Scene
+from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.shorten import LEAST_TOKENS, Piece, fair_cap, own_text, pieces_of, shorten
 from ctxfold.folding.standing import StandingText, standing_texts
 from ctxfold.folding.task import task_of
@@ -34,7 +34,7 @@ OPENING_ROUND_ENTRIES = 64
 
 @dataclass
 class Essentials:
-    scene: Scene
+    inputs: PlanInput
     plan: Plan
     layout: Layout
     spare: int  # what is left of the budget
@@ -50,15 +50,15 @@ class Essentials:
 
     def serve(self, rounds: Sequence[Round], newest: int) -> None:
         """`rounds` are those not yet folded; from index `newest` on, the model has not answered them."""
-        scene, fold = self.scene, self.plan.fold
-        task = task_of(scene, fold)
+        inputs, fold = self.inputs, self.plan.fold
+        task = task_of(inputs, fold)
         requests, self.carried_on, self.question = task.open, task.carried_on, task.question
-        known = (*map(scene.log.entry, fold.kept), *entries_of(rounds))
-        state = [entry for entry in known if entry.message.role is Role.STATE and entry.depth >= scene.log.dropped]
+        known = (*map(inputs.log.entry, fold.kept), *entries_of(rounds))
+        state = [entry for entry in known if entry.message.role is Role.STATE and entry.depth >= inputs.log.dropped]
         self._take_untouchable(state, requests[:1])
         for request in requests[:1]:
             self._hold_request(request)
-        last_depth = rounds[newest].start if newest < len(rounds) else len(scene.log.line)
+        last_depth = rounds[newest].start if newest < len(rounds) else len(inputs.log.line)
         for entries in (*([request] for request in requests[1:]), self._opening_thought()):
             if (tokens := self.size(entries)) <= self.spare * EARLIER_REQUEST_SHARE:
                 self._hold(entries, tokens)
@@ -73,12 +73,14 @@ class Essentials:
 
     def size(self, entries: Sequence[Entry]) -> int:
         """As they are sent now, without those that are held and so paid for."""
-        shaped = (self.layout.shape(self.scene, self.plan, entry) for entry in entries if entry.number not in self.held)
+        shaped = (
+            self.layout.shape(self.inputs, self.plan, entry) for entry in entries if entry.number not in self.held
+        )
         tokens = sum(message.tokens for message in shaped if message)
         return max(tokens - sum(self._paid.get(entry.number, 0) for entry in entries), 0)
 
     def pieces(self, round_: Round) -> list[Piece]:
-        pieces = pieces_of(self.scene, self.plan, round_)
+        pieces = pieces_of(self.inputs, self.plan, round_)
         return [piece for piece in pieces if piece.result is not None or piece.entry.number not in self.held]
 
     def _hold(self, entries: Sequence[Entry], tokens: int) -> None:
@@ -86,40 +88,40 @@ class Essentials:
         self.spare -= tokens
 
     def _take_untouchable(self, state: Sequence[Entry], request: Sequence[Entry]) -> None:
-        self.pin_tokens = self.scene.tokenizer.count(
-            wording.pins_block([p.text for p in self.scene.log.given.values()])
+        self.pin_tokens = self.inputs.tokenizer.count(
+            wording.pins_block([p.text for p in self.inputs.log.given.values()])
         )
         parts = {
-            "system prompt": self.scene.system_tokens,
-            "tool definitions": self.scene.tool_tokens,
+            "system prompt": self.inputs.system_tokens,
+            "tool definitions": self.inputs.tool_tokens,
             "pins": self.pin_tokens,
             "provider state": self.size(state),
             "request": min(self.size(request), 2 * LEAST_TOKENS),
         }
         if sum(parts.values()) > self.spare:
-            raise over_budget(self.scene, parts)
+            raise over_budget(self.inputs, parts)
         self._hold(state, sum(parts.values()) - parts["request"])
 
     def _hold_request(self, request: Entry) -> None:
-        piece = own_text(self.scene, self.plan, request)
+        piece = own_text(self.inputs, self.plan, request)
         if piece.tokens > self.spare:
-            short = shorten(self.scene, piece, int(self.spare * REDUCED_REQUEST_SHARE), self.question, TOO_LARGE)
+            short = shorten(self.inputs, piece, int(self.spare * REDUCED_REQUEST_SHARE), self.question, TOO_LARGE)
             self.shortened.append(short)
-            self.spare -= self.scene.tokenizer.count(short.text) - piece.tokens
+            self.spare -= self.inputs.tokenizer.count(short.text) - piece.tokens
         self._hold([request], piece.tokens if request.message.results else self.size([request]))
 
     def _opening_thought(self) -> Sequence[Entry]:
         """Where thinking is not bound to its prefix, Claude wants the turn under way to open with it."""
-        scene, request = self.scene, self.scene.request
-        if request is None or scene.limits.bound_thinking:
+        inputs, request = self.inputs, self.inputs.request
+        if request is None or inputs.limits.bound_thinking:
             return ()
-        rounds = rounds_of(scene.log.entries(request.depth + 1, request.depth + OPENING_ROUND_ENTRIES))
+        rounds = rounds_of(inputs.log.entries(request.depth + 1, request.depth + OPENING_ROUND_ENTRIES))
         return rounds[0].entries if len(rounds) > 1 and rounds[0].entries[0].message.signed else ()
 
     def _take_standing(self, end: int) -> None:
         """It is paid for here, whether it then stands in its own message or before the record."""
-        tokenizer = self.scene.tokenizer
-        texts = [t for t in standing_texts(self.scene.log) if t.entry.depth < end and t.entry.number not in self.held]
+        tokenizer = self.inputs.tokenizer
+        texts = [t for t in standing_texts(self.inputs.log) if t.entry.depth < end and t.entry.number not in self.held]
         sizes = [tokenizer.count(text.text) for text in texts]
         self.spare -= STANDING_FRAME_TOKENS * len(texts)
         cap = max(sizes, default=0)
@@ -127,7 +129,7 @@ class Essentials:
             cap = max(fair_cap(sizes, int(self.spare * REDUCED_STANDING_SHARE)), LEAST_TOKENS)
         for text, size in zip(texts, sizes, strict=True):
             if size > cap:
-                self.scene.warn(f"the agent's standing text in {text.ref} was reduced: it is {TOO_LARGE}")
+                self.inputs.warn(f"the agent's standing text in {text.ref} was reduced: it is {TOO_LARGE}")
                 text = text._replace(
                     text=reduce(text.text, cap, ref=text.ref, tokenizer=tokenizer, question=self.question)
                 )
@@ -136,17 +138,17 @@ class Essentials:
             self.spare -= min(size, cap)
 
     def _take_documents(self) -> None:
-        scene = self.scene
-        framing = scene.tokenizer.count(wording.document("m0000", "")) + 2
-        sizes = [entry.message.tokens for entry in scene.documents]
+        inputs = self.inputs
+        framing = inputs.tokenizer.count(wording.document("m0000", "")) + 2
+        sizes = [entry.message.tokens for entry in inputs.documents]
         self.spare -= framing * len(sizes)
         cap = max(sizes, default=0)
         if sum(sizes) > self.spare * WHOLE_DOCUMENTS_SHARE:
             cap = max(fair_cap(sizes, int(self.spare * REDUCED_DOCUMENTS_SHARE)), LEAST_TOKENS)
-        for entry in scene.documents:
+        for entry in inputs.documents:
             if entry.message.tokens > cap:
                 piece = Piece(entry, None, entry.message.text, entry.message.tokens)
-                self.shortened.append(shorten(scene, piece, cap, self.question, TOO_LARGE))
+                self.shortened.append(shorten(inputs, piece, cap, self.question, TOO_LARGE))
             self.spare -= min(entry.message.tokens, cap)
 
     def _fit_newest(self, rounds: Sequence[Round], *, has_past: bool) -> None:
@@ -162,19 +164,19 @@ class Essentials:
         if self.newest_tokens > self.spare:
             self.newest_tokens, self.newest_fits = 0, False
             return
-        self.shortened += (shorten(self.scene, p, cap, self.question, TOO_LARGE) for p in pieces if p.tokens > cap)
+        self.shortened += (shorten(self.inputs, p, cap, self.question, TOO_LARGE) for p in pieces if p.tokens > cap)
 
     def round_size(self, round_: Round) -> int:
         """What sending this round adds. A held request pays for its words, not for the results beside them."""
         mixed = [e for e in round_.entries if e.number in self.held and e.voice is Voice.USER and e.message.results]
-        shaped = ((entry, self.layout.shape(self.scene, self.plan, entry)) for entry in mixed)
+        shaped = ((entry, self.layout.shape(self.inputs, self.plan, entry)) for entry in mixed)
         results = sum(result.tokens for _, message in shaped if message for result in message.results)
         return self.size(round_.entries) + results
 
 
-def over_budget(scene: Scene, parts: dict[str, int]) -> BudgetError:
+def over_budget(inputs: PlanInput, parts: dict[str, int]) -> BudgetError:
     """In the model's tokens, as the budget was given."""
-    limits = scene.limits
+    limits = inputs.limits
     sizes = {name: math.ceil(tokens * limits.ratio) for name, tokens in parts.items() if tokens}
     largest = max(sizes, key=sizes.__getitem__)
     excess = max(math.ceil(sum(parts.values()) * limits.ratio) - limits.stated_budget, 1)

@@ -12,9 +12,9 @@ from ctxfold.folding.allocation import Allocation, Demand, Goal, allocate, settl
 from ctxfold.folding.essentials import Essentials
 from ctxfold.folding.hot_rounds import HotRounds
 from ctxfold.folding.layout import Layout, text_in_view
+from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.record import RecordInput, tokens_for_instructions, tokens_for_words, write_record
 from ctxfold.folding.record.users_words import WHOLE_SHARE
-from ctxfold.folding.scene import Plan, Scene
 from ctxfold.folding.working import WorkingSet
 from ctxfold.history import Round, Voice
 from ctxfold.history.records import Fold
@@ -25,24 +25,24 @@ LANGUAGE_MESSAGES = 5  # the user's latest, by which the record's own words are 
 
 
 class FoldBuilder:
-    def __init__(self, scene: Scene, plan: Plan, layout: Layout, working: WorkingSet, budget: int) -> None:
-        self._scene, self._layout, self._working, self._budget = scene, layout, working, budget
+    def __init__(self, inputs: PlanInput, plan: Plan, layout: Layout, working: WorkingSet, budget: int) -> None:
+        self._inputs, self._layout, self._working, self._budget = inputs, layout, working, budget
         # Sizes are taken as they will be after the fold, which strips thinking that is bound to its prefix.
-        self._plan = plan = replace(plan, fold=structs.replace(plan.fold, last=scene.log.last))
-        self._rounds = rounds = rounds_of(scene.log.entries(max(plan.fold.cut, scene.log.dropped)))
+        self._plan = plan = replace(plan, fold=structs.replace(plan.fold, last=inputs.log.last))
+        self._rounds = rounds = rounds_of(inputs.log.entries(max(plan.fold.cut, inputs.log.dropped)))
         # An agent may put a notice after the message that matters.
         spoken = (index for index in reversed(range(len(rounds))) if rounds[index].voice is not Voice.NOTICE)
         newest = next(spoken, 0)
-        self._essentials = Essentials(scene, plan, layout, budget)
+        self._essentials = Essentials(inputs, plan, layout, budget)
         self._essentials.serve(rounds, newest)
         self._newest = newest if self._essentials.newest_fits else len(rounds)
-        self._hot = HotRounds(scene, plan, self._essentials, rounds, self._newest)
+        self._hot = HotRounds(inputs, plan, self._essentials, rounds, self._newest)
 
     def fold(self, goal: Goal) -> Fold:
         demand = self._demand()
         room = allocate(goal, demand)
         if demand.words > room.record * WHOLE_SHARE:  # only then is it worth finding the instructions among them
-            instructions = tokens_for_instructions(self._scene, self._essentials.carried_on)
+            instructions = tokens_for_instructions(self._inputs, self._essentials.carried_on)
             room = allocate(goal, demand := replace(demand, instructions=instructions))
         first, hot_tokens = self._hot.choose(room, sweeps=goal.sweeps)
         return self._write(first, settle(room, goal, demand, hot_tokens))
@@ -53,23 +53,23 @@ class FoldBuilder:
         return self._write(0, Allocation(0, 0, 0, 0))
 
     def _demand(self) -> Demand:
-        scene, essentials, cap = self._scene, self._essentials, self._scene.settings.warm_tokens
+        inputs, essentials, cap = self._inputs, self._essentials, self._inputs.settings.warm_tokens
         fixed, newest = self._budget - essentials.spare, essentials.newest_tokens
         carried_on = sum(entry.message.tokens for entry in essentials.carried_on)
         return Demand(
             self._budget,
             fixed,
             newest,
-            words=tokens_for_words(scene, len(scene.log.line), self._budget // 2) + carried_on,
-            keeps_record=scene.limits.preset.keeps_record,
+            words=tokens_for_words(inputs, len(inputs.log.line), self._budget // 2) + carried_on,
+            keeps_record=inputs.limits.preset.keeps_record,
             files=0
-            if scene.settings.summary_only or not scene.limits.preset.keeps_record
-            else self._working.wanted(scene.log),
+            if inputs.settings.summary_only or not inputs.limits.preset.keeps_record
+            else self._working.wanted(inputs.log),
             warm_cap=None if cap is None else max(cap - essentials.pin_tokens, 0),
         )
 
     def _write(self, first: int, room: Allocation) -> Fold:
-        scene, log, essentials = self._scene, self._scene.log, self._essentials
+        inputs, log, essentials = self._inputs, self._inputs.log, self._essentials
         hot = self._rounds[first:]
         cut = hot[0].start if hot else len(log.line)
         kept = tuple(sorted(number for number, entry in essentials.held.items() if entry.depth < cut))
@@ -84,8 +84,8 @@ class FoldBuilder:
             pins=tuple(log.given),
             unpins=len(log.unpinned),
             last=log.last,
-            strategy=scene.settings.strategy,
-            budget=scene.limits.stated_budget,
+            strategy=inputs.settings.strategy,
+            budget=inputs.limits.stated_budget,
         )
         plan = replace(self._plan, fold=fold)
         noted = self._noted(plan, hot)
@@ -93,16 +93,16 @@ class FoldBuilder:
         return structs.replace(fold, anchor=log.line[noted - 1] if noted else 0, noted=noted, warm=warm)
 
     def _warm_text(self, plan: Plan, hot: Sequence[Round], noted: int, room: Allocation) -> str:
-        scene, log, fold = self._scene, self._scene.log, plan.fold
+        inputs, log, fold = self._inputs, self._inputs.log, plan.fold
         pins = wording.pins_block([pin.text for pin in log.given.values()])
         latest = map(log.entry, log.requests(len(log.line))[-LANGUAGE_MESSAGES:])
         words = wording.wording_for(map(words_of, latest))
         shown = self._shown(plan)
-        working = self._working.write(scene, fold.cut, noted, shown, room.working, words) if noted else ""
+        working = self._working.write(inputs, fold.cut, noted, shown, room.working, words) if noted else ""
         essentials = self._essentials
         carried_on = [entry for entry in essentials.carried_on if entry.depth < fold.cut]
         given = RecordInput(fold.cut, hot, fold.kept, carried_on, f"{shown}\n{working}", essentials.question, words)
-        record = write_record(scene, given, room.warm - scene.tokenizer.count(working))
+        record = write_record(inputs, given, room.warm - inputs.tokenizer.count(working))
         return "\n".join(filter(None, (pins, record, working)))
 
     def _noted(self, plan: Plan, hot: Sequence[Round]) -> int:
@@ -116,8 +116,8 @@ class FoldBuilder:
         return max(plan.fold.cut, self._plan.fold.noted, *ends)
 
     def _shown(self, plan: Plan) -> str:
-        scene, log = self._scene, self._scene.log
+        inputs, log = self._inputs, self._inputs.log
         entries = (*map(log.entry, plan.fold.kept), *log.entries(plan.fold.cut))
-        shaped = (self._layout.shape(scene, plan, entry) for entry in entries)
-        documents = (self._layout.document_text(plan, entry) for entry in scene.documents)
+        shaped = (self._layout.shape(inputs, plan, entry) for entry in entries)
+        documents = (self._layout.document_text(plan, entry) for entry in inputs.documents)
         return "\n".join((plan.fold.standing, *documents, text_in_view(list(filter(None, shaped)))))

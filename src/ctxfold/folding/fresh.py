@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from ctxfold.folding.scene import Plan, Scene
+from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.shorten import Piece, is_exempt, pieces_of, protected_tokens, shorten
 from ctxfold.folding.task import question_of, task_of
 from ctxfold.history import Entry, Voice
@@ -14,21 +14,21 @@ from ctxfold.reading.rounds import rounds_of
 from ctxfold.settings import RECALL_TOOL
 
 
-def with_fresh_results_reduced(scene: Scene, plan: Plan) -> Plan:
-    cap = scene.limits.fresh_result
-    entries = scene.log.entries(plan.fold.cut)
+def with_fresh_results_reduced(inputs: PlanInput, plan: Plan) -> Plan:
+    cap = inputs.limits.fresh_result
+    entries = inputs.log.entries(plan.fold.cut)
     if not any(entry.message.tokens > cap and _has_new_output(entry, plan) for entry in entries):
         return plan
-    fresh, room, signed_later = dict(plan.fresh), scene.limits.budget, False
+    fresh, room, signed_later = dict(plan.fresh), inputs.limits.budget, False
     for round_ in reversed(rounds_of(entries)):
-        for piece in pieces_of(scene, plan, round_):
-            if piece.is_output and piece.tokens > cap and not is_exempt(scene, piece) and not _is_recall(piece):
-                if piece.result in plan.shortened.get(piece.entry.number, ()) or scene.tokenizer.fits(piece.text, cap):
+        for piece in pieces_of(inputs, plan, round_):
+            if piece.is_output and piece.tokens > cap and not is_exempt(inputs, piece) and not _is_recall(piece):
+                if piece.result in plan.shortened.get(piece.entry.number, ()) or inputs.tokenizer.fits(piece.text, cap):
                     continue  # decided before, or large by its images, which the model has yet to see
-                question = _question_for(scene, plan, piece.entry)
-                tokens = min(cap + protected_tokens(scene, piece), max(cap, scene.limits.budget // 2))
-                short = shorten(scene, piece, tokens, question, "large tool result")
-                fresh[short.entry, short.result] = structs.replace(short, last=scene.log.last if signed_later else 0)
+                question = _question_for(inputs, plan, piece.entry)
+                tokens = min(cap + protected_tokens(inputs, piece), max(cap, inputs.limits.budget // 2))
+                short = shorten(inputs, piece, tokens, question, "large tool result")
+                fresh[short.entry, short.result] = structs.replace(short, last=inputs.log.last if signed_later else 0)
         signed_later = signed_later or any(entry.message.signed for entry in round_.entries)
         room -= sum(min(entry.message.tokens, cap) for entry in round_.entries)
         if room < 0:  # what is older will be folded or reduced further in any case
@@ -46,6 +46,6 @@ def _has_new_output(entry: Entry, plan: Plan) -> bool:
     return outputs > len(plan.shortened.get(entry.number, ()))
 
 
-def _question_for(scene: Scene, plan: Plan, entry: Entry) -> str:
-    request = scene.log.request_at(entry.number)
-    return task_of(scene, plan.fold).question if request is scene.request else question_of(request)
+def _question_for(inputs: PlanInput, plan: Plan, entry: Entry) -> str:
+    request = inputs.log.request_at(entry.number)
+    return task_of(inputs, plan.fold).question if request is inputs.request else question_of(request)

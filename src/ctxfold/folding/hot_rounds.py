@@ -9,7 +9,7 @@ from itertools import accumulate
 from ctxfold.folding import needless, summaries, wording
 from ctxfold.folding.allocation import Allocation
 from ctxfold.folding.essentials import Essentials
-from ctxfold.folding.scene import Plan, Scene
+from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.shorten import LEAST_TOKENS, Piece, is_exempt, protected_tokens, shorten
 from ctxfold.folding.task import is_at_work
 from ctxfold.history import Round, Voice
@@ -34,8 +34,10 @@ class _Reduction:
 class HotRounds:
     """`rounds` are those not yet folded. From index `newest` on they are essential, and paid for already."""
 
-    def __init__(self, scene: Scene, plan: Plan, essentials: Essentials, rounds: Sequence[Round], newest: int) -> None:
-        self._scene, self._essentials, self._rounds, self._newest = scene, essentials, rounds, newest
+    def __init__(
+        self, inputs: PlanInput, plan: Plan, essentials: Essentials, rounds: Sequence[Round], newest: int
+    ) -> None:
+        self._inputs, self._essentials, self._rounds, self._newest = inputs, essentials, rounds, newest
         self._has_folded = bool(rounds and rounds[0].start) or bool(plan.fold.cut)
         self.dropped = set(plan.fold.dropped)
         self.shortened: dict[TextKey, Shortened] = {}
@@ -56,11 +58,11 @@ class HotRounds:
         return round_.entries[0].number in self.dropped
 
     def _filler(self, start: int, end: int) -> set[int]:
-        return needless.filler(self._scene, self._rounds[start:end]) - self._essentials.held.keys()
+        return needless.filler(self._inputs, self._rounds[start:end]) - self._essentials.held.keys()
 
     def _earliest(self) -> int:
         """The first round that `max_hot_messages` lets stay."""
-        most, end = self._scene.settings.max_hot_messages, len(self._scene.log.line)
+        most, end = self._inputs.settings.max_hot_messages, len(self._inputs.log.line)
         if most is None:
             return 0
         within = (index for index, round_ in enumerate(self._rounds[: self._newest]) if end - round_.start <= most)
@@ -68,15 +70,15 @@ class HotRounds:
 
     def _first_whole(self, most: int, room: int, past: int) -> int:
         """The recent turns if they are within `most`, else the last rounds that fit a share of `room`."""
-        rounds, turns = self._rounds, self._scene.limits.keep_recent
+        rounds, turns = self._rounds, self._inputs.limits.keep_recent
         starts = [i for i, round_ in enumerate(rounds) if any(entry.voice is Voice.USER for entry in round_.entries)]
         first = self._newest if not turns else starts[-turns] if len(starts) >= turns else 0
         first = min(max(first, self._earliest()), self._newest)
         # An agent's turns are mostly tool output, which is not worth a shallower fold unless the caller says so.
-        passes_target = not is_at_work(self._scene) or self._scene.settings.keep_recent or self._scene.limits.slides
+        passes_target = not is_at_work(self._inputs) or self._inputs.settings.keep_recent or self._inputs.limits.slides
         if sum(self._sizes[first:]) <= (most if passes_target else room):
             return first
-        room = most if self._scene.limits.preset.slides else int(room * VERBATIM_SHARE)
+        room = most if self._inputs.limits.preset.slides else int(room * VERBATIM_SHARE)
         if self._newest > first:  # the round that the newest one answers
             is_reply = passes_target or not rounds[self._newest - 1].calls
             if self._sizes[self._newest - 1] <= (most if is_reply else min(most, past * LAST_CALL_SHARE)):
@@ -115,13 +117,13 @@ class HotRounds:
         return first
 
     def _reductions(self, round_: Round, superseded: dict[TextKey, str]) -> list[_Reduction]:
-        settings, found = self._scene.settings, []
+        settings, found = self._inputs.settings, []
         for piece in () if self._is_dropped(round_) else self._essentials.pieces(round_):
             later = superseded.get((piece.entry.number, piece.result)) if piece.is_output else None
             long = (settings.tool_result_tokens or RESULT_TOKENS) if piece.is_output else settings.long_message_tokens
-            if piece.tokens <= (LEAST_TOKENS if later else long + LEAST_TOKENS) or is_exempt(self._scene, piece):
+            if piece.tokens <= (LEAST_TOKENS if later else long + LEAST_TOKENS) or is_exempt(self._inputs, piece):
                 continue
-            protected = protected_tokens(self._scene, piece)
+            protected = protected_tokens(self._inputs, piece)
             cap = max(long if piece.is_output else long // 2, LEAST_TOKENS) + protected
             if later and not protected:
                 found.append(_Reduction(piece.tokens - LEAST_TOKENS, piece, superseded_by=later))
@@ -137,7 +139,7 @@ class HotRounds:
             short = Shortened(entry=piece.entry.number, result=piece.result, text=text, reason=f"superseded by {later}")
         else:
             reason = "older tool result" if piece.is_output else "long message"
-            digest = None if piece.protected else summaries.shortened(self._scene, piece, reduction.cap, reason)
-            short = digest or shorten(self._scene, piece, reduction.cap, self._essentials.question, reason)
+            digest = None if piece.protected else summaries.shortened(self._inputs, piece, reduction.cap, reason)
+            short = digest or shorten(self._inputs, piece, reduction.cap, self._essentials.question, reason)
         self.shortened[short.entry, short.result] = short
-        return piece.tokens - self._scene.tokenizer.count(short.text)
+        return piece.tokens - self._inputs.tokenizer.count(short.text)

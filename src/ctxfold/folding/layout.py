@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from operator import is_
 
 from ctxfold.folding import wording
-from ctxfold.folding.scene import Plan, Scene
+from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.formats.context import tokens_in_context
 from ctxfold.history import Entry, Json, Message, Role, Voice
 
@@ -35,55 +35,55 @@ class Layout:
     def next_turn(self) -> None:
         self._earlier, self._current = self._current, {}
 
-    def build(self, scene: Scene, plan: Plan, *, mend: bool = True) -> Request:
-        documents = "\n\n".join(self.document_text(plan, entry) for entry in scene.documents)
-        body = self._body(scene, plan)
+    def build(self, inputs: PlanInput, plan: Plan, *, mend: bool = True) -> Request:
+        documents = "\n\n".join(self.document_text(plan, entry) for entry in inputs.documents)
+        body = self._body(inputs, plan)
         if preface := "\n\n".join(filter(None, (plan.fold.standing, documents, plan.fold.warm))):
-            self._put_preface(scene, plan, preface, body)
-        drafted = [*scene.opening, *body]
-        messages = scene.format.mend(drafted, scene.meter) if mend else drafted
+            self._put_preface(inputs, plan, preface, body)
+        drafted = [*inputs.opening, *body]
+        messages = inputs.format.mend(drafted, inputs.meter) if mend else drafted
         sound = len(messages) == len(drafted) and all(map(is_, messages, drafted))
-        opening_tokens = sum(message.tokens for message in scene.opening)
-        sizes = tokens_in_context(messages, scene.deferred_tokens, scene.limits.ratio)
-        placed = (wording.given_pin(scene.log.pins[place.pin].text) for place in plan.placed)
+        opening_tokens = sum(message.tokens for message in inputs.opening)
+        sizes = tokens_in_context(messages, inputs.deferred_tokens, inputs.limits.ratio)
+        placed = (wording.given_pin(inputs.log.pins[place.pin].text) for place in plan.placed)
         return Request(
             messages=messages,
-            tokens=scene.system_tokens - opening_tokens + scene.tool_tokens + sum(sizes),
-            document_tokens=self._tokens(scene, documents) + self._tokens(scene, plan.fold.standing),
-            warm_tokens=sum(self._tokens(scene, text) for text in (plan.fold.warm, *placed)),
-            recalled_tokens=sum(self._tokens(scene, recalled.text) for recalled in plan.recalled.values()),
+            tokens=inputs.system_tokens - opening_tokens + inputs.tool_tokens + sum(sizes),
+            document_tokens=self._tokens(inputs, documents) + self._tokens(inputs, plan.fold.standing),
+            warm_tokens=sum(self._tokens(inputs, text) for text in (plan.fold.warm, *placed)),
+            recalled_tokens=sum(self._tokens(inputs, recalled.text) for recalled in plan.recalled.values()),
             mended=()
             if sound
-            else tuple(dict.fromkeys(problem.reason for problem in scene.format.check(drafted, scene.meter))),
+            else tuple(dict.fromkeys(problem.reason for problem in inputs.format.check(drafted, inputs.meter))),
         )
 
-    def shape(self, scene: Scene, plan: Plan, entry: Entry) -> Message | None:
+    def shape(self, inputs: PlanInput, plan: Plan, entry: Entry) -> Message | None:
         """One message as it is sent: shortened, and without thinking that no longer matches its prefix."""
-        message, raw = entry.message, scene.raw(entry)
+        message, raw = entry.message, inputs.raw(entry)
         shortened = plan.shortened.get(entry.number)
-        unsign = message.signed and scene.limits.bound_thinking and entry.number <= plan.unsigned_through
+        unsign = message.signed and inputs.limits.bound_thinking and entry.number <= plan.unsigned_through
         if not shortened and not unsign:
             return message if raw is message.raw else replace(message, raw=raw)
         texts = {index: short.text for index, short in (shortened or {}).items()}
 
         def rewrite() -> Json | None:
             results = {index: text for index, text in texts.items() if index is not None}
-            changed = scene.format.with_results(raw, results) if results else raw
-            changed = scene.format.with_text(changed, texts[None]) if None in texts else changed
-            return scene.format.without_thinking(changed) if unsign else changed
+            changed = inputs.format.with_results(raw, results) if results else raw
+            changed = inputs.format.with_text(changed, texts[None]) if None in texts else changed
+            return inputs.format.without_thinking(changed) if unsign else changed
 
-        return self._rewritten(scene, (entry.number, unsign, *texts.items()), raw, rewrite)
+        return self._rewritten(inputs, (entry.number, unsign, *texts.items()), raw, rewrite)
 
     @staticmethod
     def document_text(plan: Plan, entry: Entry) -> str:
         shortened = plan.shortened.get(entry.number)
         return wording.document(entry.ref, shortened[None].text if shortened else entry.message.text)
 
-    def _body(self, scene: Scene, plan: Plan) -> list[Message]:
-        log, fold = scene.log, plan.fold
+    def _body(self, inputs: PlanInput, plan: Plan) -> list[Message]:
+        log, fold = inputs.log, plan.fold
         dropped = set(fold.dropped)
         placed_at = {place.entry for place in plan.placed}
-        body = self._pins_after(scene, plan, 0)
+        body = self._pins_after(inputs, plan, 0)
         previous_depth = -1
         for entry in (*map(log.entry, fold.kept), *log.entries(fold.cut)):
             if entry.number in dropped:
@@ -91,72 +91,76 @@ class Layout:
             after_gap = entry.depth > previous_depth + 1
             previous_depth = entry.depth
             orphaned = after_gap and entry.voice is Voice.USER and entry.message.results
-            message = self._own_words(scene, plan, entry) if orphaned else self.shape(scene, plan, entry)
+            message = self._own_words(inputs, plan, entry) if orphaned else self.shape(inputs, plan, entry)
             if message is None:
                 continue
             added = entry.number in plan.recalled or entry.number in placed_at
-            messages = self._with_additions(scene, plan, entry, message) if added else [message]
+            messages = self._with_additions(inputs, plan, entry, message) if added else [message]
             if after_gap and body:  # some chat templates refuse two user messages in a row
-                messages[:1] = self._joined(scene, body.pop(), messages[0])
+                messages[:1] = self._joined(inputs, body.pop(), messages[0])
             body += messages
         return body
 
-    def _own_words(self, scene: Scene, plan: Plan, entry: Entry) -> Message:
+    def _own_words(self, inputs: PlanInput, plan: Plan, entry: Entry) -> Message:
         """A request that came in one message with results whose calls are folded."""
         short = plan.shortened.get(entry.number, {}).get(None)
-        return self._user(scene, short.text if short else entry.message.text)
+        return self._user(inputs, short.text if short else entry.message.text)
 
-    def _with_additions(self, scene: Scene, plan: Plan, entry: Entry, message: Message) -> list[Message]:
-        pins = (scene.log.pins[place.pin] for place in plan.placed if place.entry == entry.number and place.inside)
+    def _with_additions(self, inputs: PlanInput, plan: Plan, entry: Entry, message: Message) -> list[Message]:
+        pins = (inputs.log.pins[place.pin] for place in plan.placed if place.entry == entry.number and place.inside)
         recalled = plan.recalled[entry.number].text if entry.number in plan.recalled else ""
         lead = "\n\n".join(filter(None, (*(wording.given_pin(pin.text) for pin in pins), recalled)))
         if not lead:
             messages = [message]
         elif message.results:  # results must follow their calls at once
-            messages = self._joined(scene, message, self._user(scene, lead), results_first=True)
+            messages = self._joined(inputs, message, self._user(inputs, lead), results_first=True)
         else:
-            messages = self._joined(scene, self._user(scene, lead), message)
-        return messages + self._pins_after(scene, plan, entry.number)
+            messages = self._joined(inputs, self._user(inputs, lead), message)
+        return messages + self._pins_after(inputs, plan, entry.number)
 
-    def _pins_after(self, scene: Scene, plan: Plan, number: int) -> list[Message]:
-        pins = (scene.log.pins[place.pin] for place in plan.placed if place.entry == number and not place.inside)
-        return [self._user(scene, wording.given_pin(pin.text)) for pin in pins]
+    def _pins_after(self, inputs: PlanInput, plan: Plan, number: int) -> list[Message]:
+        pins = (inputs.log.pins[place.pin] for place in plan.placed if place.entry == number and not place.inside)
+        return [self._user(inputs, wording.given_pin(pin.text)) for pin in pins]
 
-    def _put_preface(self, scene: Scene, plan: Plan, text: str, body: list[Message]) -> None:
+    def _put_preface(self, inputs: PlanInput, plan: Plan, text: str, body: list[Message]) -> None:
         # A provider's own compaction has to stay first.
         place = next((index for index, message in enumerate(body) if message.role is not Role.STATE), len(body))
         cut, kept = plan.fold.cut, plan.fold.kept
-        depths = range(max(scene.log.dropped, cut - MARKED_MESSAGES), cut)
-        folded = [scene.raw(entry) for entry in scene.log.entries(depths.start, cut) if entry.number not in kept]
-        preface = self._user(scene, text)
-        if folded and (marked := scene.format.carry_cache_markers(folded, preface.raw)) != preface.raw:
-            preface = self._rewritten(scene, ("marked", text), marked, lambda: marked) or preface
-        body[place : place + 1] = self._joined(scene, preface, body[place]) if place < len(body) else [preface]
+        depths = range(max(inputs.log.dropped, cut - MARKED_MESSAGES), cut)
+        folded = [inputs.raw(entry) for entry in inputs.log.entries(depths.start, cut) if entry.number not in kept]
+        preface = self._user(inputs, text)
+        if folded and (marked := inputs.format.carry_cache_markers(folded, preface.raw)) != preface.raw:
+            preface = self._rewritten(inputs, ("marked", text), marked, lambda: marked) or preface
+        body[place : place + 1] = self._joined(inputs, preface, body[place]) if place < len(body) else [preface]
 
-    def _joined(self, scene: Scene, first: Message, second: Message, *, results_first: bool = False) -> list[Message]:
+    def _joined(
+        self, inputs: PlanInput, first: Message, second: Message, *, results_first: bool = False
+    ) -> list[Message]:
         users = first.role is Role.USER and second.role is Role.USER
         if not users or second.results or (first.results and not results_first):
             return [first, second]
         source = (first.raw, second.raw)
-        joined = self._rewritten(scene, ("joined", first.text, second.text), source, lambda: scene.format.join(*source))
+        joined = self._rewritten(
+            inputs, ("joined", first.text, second.text), source, lambda: inputs.format.join(*source)
+        )
         return [joined] if joined else [first, second]
 
-    def _user(self, scene: Scene, text: str) -> Message:
-        message = self._rewritten(scene, text, None, lambda: scene.format.user(text))
+    def _user(self, inputs: PlanInput, text: str) -> Message:
+        message = self._rewritten(inputs, text, None, lambda: inputs.format.user(text))
         assert message
         return message
 
-    def _tokens(self, scene: Scene, text: str) -> int:
-        return self._user(scene, text).tokens if text else 0
+    def _tokens(self, inputs: PlanInput, text: str) -> int:
+        return self._user(inputs, text).tokens if text else 0
 
     def _rewritten(
-        self, scene: Scene, key: Hashable, source: object, rewrite: Callable[[], Json | None]
+        self, inputs: PlanInput, key: Hashable, source: object, rewrite: Callable[[], Json | None]
     ) -> Message | None:
-        key = (scene.format.name, key)
+        key = (inputs.format.name, key)
         known = self._current.get(key) or self._earlier.get(key)
         if known is None or known[0] != source:
             raw = rewrite()
-            known = (source, None if raw is None else scene.format.read(raw, scene.meter))
+            known = (source, None if raw is None else inputs.format.read(raw, inputs.meter))
         self._current[key] = known
         return known[1]
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import groupby
 
-from ctxfold.folding.scene import Scene
+from ctxfold.folding.plan import PlanInput
 from ctxfold.history import Round, Voice
 from ctxfold.history.log import TextKey
 from ctxfold.reading.filler import carries_nothing
 from ctxfold.reading.outcome import may_have_failed
 
 
-def filler(scene: Scene, rounds: Sequence[Round]) -> set[int]:
+def filler(inputs: PlanInput, rounds: Sequence[Round]) -> set[int]:
     """The entries that can go without leaving two replies in a row. Two user messages in a row are joined."""
     dropped: set[int] = set()
-    for is_filler, group in groupby(rounds, key=lambda round_: _is_filler(scene, round_)):
+    for is_filler, group in groupby(rounds, key=lambda round_: _is_filler(inputs, round_)):
         run = list(group) if is_filler else []
         if run and run[0].voice is Voice.USER and run[-1].voice is Voice.USER:
             run.pop()
@@ -23,15 +23,15 @@ def filler(scene: Scene, rounds: Sequence[Round]) -> set[int]:
     return dropped
 
 
-def _is_filler(scene: Scene, round_: Round) -> bool:
-    entry, log = round_.entries[0], scene.log
+def _is_filler(inputs: PlanInput, round_: Round) -> bool:
+    entry, log = round_.entries[0], inputs.log
     message = entry.message
     if len(round_.entries) > 1 or entry.voice not in (Voice.USER, Voice.ASSISTANT) or not entry.depth:
         return False
     if message.calls or message.results or message.attachments or message.opaque:
         return False
     before = log.entry(log.line[entry.depth - 1]).message.text
-    return carries_nothing(message.text, before, scene.settings.acknowledgements)
+    return carries_nothing(message.text, before, inputs.settings.acknowledgements)
 
 
 def superseded(rounds: Sequence[Round]) -> dict[TextKey, str]:

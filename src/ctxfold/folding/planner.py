@@ -14,8 +14,8 @@ from ctxfold.folding.fold import FoldBuilder
 from ctxfold.folding.fresh import with_fresh_results_reduced
 from ctxfold.folding.layout import Layout, Request
 from ctxfold.folding.limits import DEFAULT_TARGET, WORKING_TARGET
+from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.recollect import Recall
-from ctxfold.folding.scene import Plan, Scene
 from ctxfold.folding.stored import NO_FOLD, stored_plan, under_fold
 from ctxfold.folding.task import is_at_work, task_of
 from ctxfold.folding.working import WorkingSet
@@ -50,49 +50,49 @@ class Planner:
         self._layout = Layout()
         self._working = WorkingSet()
 
-    def plan(self, scene: Scene, recall: Recall, *, forced: bool = False) -> Outcome:
+    def plan(self, inputs: PlanInput, recall: Recall, *, forced: bool = False) -> Outcome:
         self._layout.next_turn()
-        plan = stored_plan(scene)
-        if not scene.limits.preset.folds:
-            return self._everything(scene, plan)
-        outcome = self._build(scene, with_fresh_results_reduced(scene, plan))
-        outcome = self._fold_if_due(scene, outcome, forced=forced)
-        if scene.limits.preset.recalls and scene.request:
-            outcome = self._recall(scene, outcome, scene.request, recall)
+        plan = stored_plan(inputs)
+        if not inputs.limits.preset.folds:
+            return self._everything(inputs, plan)
+        outcome = self._build(inputs, with_fresh_results_reduced(inputs, plan))
+        outcome = self._fold_if_due(inputs, outcome, forced=forced)
+        if inputs.limits.preset.recalls and inputs.request:
+            outcome = self._recall(inputs, outcome, inputs.request, recall)
         return outcome
 
-    def pass_through(self, scene: Scene) -> Outcome:
-        plan = Plan(Fold(cut=scene.log.dropped))
-        return Outcome(plan, self._layout.build(scene, plan, mend=False))
+    def pass_through(self, inputs: PlanInput) -> Outcome:
+        plan = Plan(Fold(cut=inputs.log.dropped))
+        return Outcome(plan, self._layout.build(inputs, plan, mend=False))
 
-    def last_request(self, scene: Scene) -> Request:
+    def last_request(self, inputs: PlanInput) -> Request:
         """What the stored decisions make of the log as it stands. After a fit, that is what the fit returned."""
-        plan = stored_plan(scene)
-        placed = [place for place in plan.placed if scene.log.placed.get(place.pin) == place]
-        return self._layout.build(scene, replace(plan, placed=placed))
+        plan = stored_plan(inputs)
+        placed = [place for place in plan.placed if inputs.log.placed.get(place.pin) == place]
+        return self._layout.build(inputs, replace(plan, placed=placed))
 
-    def _everything(self, scene: Scene, plan: Plan) -> Outcome:
-        outcome = self._build(scene, plan)
-        if outcome.tokens <= scene.limits.budget and _is_stale(scene, plan):
-            outcome = self._fold(scene, plan, Goal(scene.limits.budget, scene.limits.budget))
-        if outcome.tokens > scene.limits.budget:
-            raise _too_large(scene, outcome.request, "history")
+    def _everything(self, inputs: PlanInput, plan: Plan) -> Outcome:
+        outcome = self._build(inputs, plan)
+        if outcome.tokens <= inputs.limits.budget and _is_stale(inputs, plan):
+            outcome = self._fold(inputs, plan, Goal(inputs.limits.budget, inputs.limits.budget))
+        if outcome.tokens > inputs.limits.budget:
+            raise _too_large(inputs, outcome.request, "history")
         return outcome
 
-    def _fold_if_due(self, scene: Scene, now: Outcome, *, forced: bool) -> Outcome:
-        limits, stale = scene.limits, _is_stale(scene, now.plan)
+    def _fold_if_due(self, inputs: PlanInput, now: Outcome, *, forced: bool) -> Outcome:
+        limits, stale = inputs.limits, _is_stale(inputs, now.plan)
         # Excerpts are gone with the next user message, so they bring on no fold while they fit.
-        size = now.tokens - (now.request.recalled_tokens if _has_only_live_excerpts(scene, now.plan) else 0)
+        size = now.tokens - (now.request.recalled_tokens if _has_only_live_excerpts(inputs, now.plan) else 0)
         needed = now.tokens > limits.budget
-        if not (forced or needed or stale) and _is_settled(scene, now.plan):
+        if not (forced or needed or stale) and _is_settled(inputs, now.plan):
             return now
         if forced or needed or size > limits.trigger or limits.slides:
-            goal = self._goal(scene, now.plan.fold, size if forced else max(size, limits.trigger))
+            goal = self._goal(inputs, now.plan.fold, size if forced else max(size, limits.trigger))
         elif stale:
             goal = Goal(limits.trigger, limits.trigger)
         else:
             return now
-        after = self._fold(scene, now.plan, goal, forced=forced)
+        after = self._fold(inputs, now.plan, goal, forced=forced)
         outweighs = (
             limits.preset.keeps_record and not now.plan.fold.cut and after.tokens >= size
         )  # the notes, all of it
@@ -100,27 +100,27 @@ class Planner:
             return after
         if size - after.tokens > (0 if forced else limits.budget * LEAST_PROGRESS):
             return after
-        return self._fold_short_history(scene, now, size) if forced else now
+        return self._fold_short_history(inputs, now, size) if forced else now
 
-    def _fold_short_history(self, scene: Scene, now: Outcome, size: int) -> Outcome:
+    def _fold_short_history(self, inputs: PlanInput, now: Outcome, size: int) -> Outcome:
         """For a forced fold whose notes took all that it saved: fold the recent turns too, or only drop filler."""
         if not (now.plan.fold.cut or now.plan.fold.warm):
-            bare = self._fold(scene, now.plan, Goal(0, 0), forced=True)
+            bare = self._fold(inputs, now.plan, Goal(0, 0), forced=True)
             notes = min(size - bare.tokens + bare.request.warm_tokens, LEAST_NOTES)
-            after = self._fold(scene, now.plan, Goal(0, 0, least_record=notes), forced=True)
+            after = self._fold(inputs, now.plan, Goal(0, 0, least_record=notes), forced=True)
             if notes < SHORTEST_NOTES or after.tokens >= size:
-                folder = FoldBuilder(scene, now.plan, self._layout, self._working, scene.limits.budget)
-                after = self._under(scene, now.plan, folder.drop_filler(), forced=True)
+                folder = FoldBuilder(inputs, now.plan, self._layout, self._working, inputs.limits.budget)
+                after = self._under(inputs, now.plan, folder.drop_filler(), forced=True)
             if after.tokens < size:
                 return after
         return now
 
-    def _goal(self, scene: Scene, fold: Fold, size: int) -> Goal:
-        limits, target = scene.limits, scene.settings.target
-        requests = sum(request.message.tokens for request in task_of(scene, fold).open)
-        fixed = min(scene.system_tokens + scene.tool_tokens + requests, limits.trigger)
+    def _goal(self, inputs: PlanInput, fold: Fold, size: int) -> Goal:
+        limits, target = inputs.limits, inputs.settings.target
+        requests = sum(request.message.tokens for request in task_of(inputs, fold).open)
+        fixed = min(inputs.system_tokens + inputs.tool_tokens + requests, limits.trigger)
         if target is None:
-            working = self._working.wanted(scene.log)
+            working = self._working.wanted(inputs.log)
             target = min(DEFAULT_TARGET + working / limits.budget, WORKING_TARGET)
             tokens = fixed + int(max(min(size, limits.budget) - fixed, 0) * target)
         else:
@@ -133,80 +133,80 @@ class Planner:
             sweeps=limits.slides,
             least_share=target,
             least_record=LEAST_NOTES,
-            strict=scene.settings.target is not None,
+            strict=inputs.settings.target is not None,
         )
 
-    def _fold(self, scene: Scene, plan: Plan, goal: Goal, *, forced: bool = False) -> Outcome:
+    def _fold(self, inputs: PlanInput, plan: Plan, goal: Goal, *, forced: bool = False) -> Outcome:
         """The outcome has no excerpts: they are fitted into the room that it leaves."""
-        budget = scene.limits.budget
+        budget = inputs.limits.budget
         outcome: Outcome | None = None
         for attempt in range(ATTEMPTS):
             try:
-                fold = FoldBuilder(scene, plan, self._layout, self._working, budget).fold(goal)
+                fold = FoldBuilder(inputs, plan, self._layout, self._working, budget).fold(goal)
             except BudgetError:
                 if outcome is None:
                     raise
                 break  # its figures are against the lowered budget; the last attempt has the true ones
-            outcome = self._under(scene, plan, fold, forced=forced)
-            if outcome.tokens <= scene.limits.budget:
+            outcome = self._under(inputs, plan, fold, forced=forced)
+            if outcome.tokens <= inputs.limits.budget:
                 return outcome
-            budget -= (outcome.tokens - scene.limits.budget + 4) * 2**attempt
+            budget -= (outcome.tokens - inputs.limits.budget + 4) * 2**attempt
         assert outcome
-        raise _too_large(scene, outcome.request, "latest messages")
+        raise _too_large(inputs, outcome.request, "latest messages")
 
-    def _under(self, scene: Scene, plan: Plan, fold: Fold, *, forced: bool) -> Outcome:
-        folded = replace(under_fold(scene, plan, structs.replace(fold, forced=forced)), recalled={})
-        return replace(self._build(scene, folded), folded=True)
+    def _under(self, inputs: PlanInput, plan: Plan, fold: Fold, *, forced: bool) -> Outcome:
+        folded = replace(under_fold(inputs, plan, structs.replace(fold, forced=forced)), recalled={})
+        return replace(self._build(inputs, folded), folded=True)
 
-    def _recall(self, scene: Scene, now: Outcome, request: Entry, recall: Recall) -> Outcome:
-        log, plan = scene.log, now.plan
+    def _recall(self, inputs: PlanInput, now: Outcome, request: Entry, recall: Recall) -> Outcome:
+        log, plan = inputs.log, now.plan
         chosen = log.recalled.get(request.number)
         answered = any(entry.voice is Voice.ASSISTANT for entry in log.entries(max(request.depth, plan.fold.cut)))
         if not now.folded and (chosen or answered or request.depth < plan.fold.cut):
             return now
-        hidden = recollect.hidden_entries(scene, plan, request)
+        hidden = recollect.hidden_entries(inputs, plan, request)
         if not (plan.fold.cut and request.depth) and not hidden:
             return now
-        most = max(now.tokens, scene.limits.trigger)
-        if chosen and (again := self._with_excerpts(scene, now, chosen)).tokens <= most:
+        most = max(now.tokens, inputs.limits.trigger)
+        if chosen and (again := self._with_excerpts(inputs, now, chosen)).tokens <= most:
             return again
         found = recall(request, min(plan.fold.cut, request.depth), hidden)
-        if found and not (found.tokens or hidden) and is_at_work(scene):  # a glance would cost the cache of the turn
+        if found and not (found.tokens or hidden) and is_at_work(inputs):  # a glance would cost the cache of the turn
             found = None
-        room = recollect.largest_request(scene) - now.tokens
+        room = recollect.largest_request(inputs) - now.tokens
         if found and not answered:
-            now, room = self._make_room(scene, now, found.tokens)
-        if is_at_work(scene):
-            room = min(room, int(scene.limits.budget * WORKING_RECALL_SHARE))
+            now, room = self._make_room(inputs, now, found.tokens)
+        if is_at_work(inputs):
+            room = min(room, int(inputs.limits.budget * WORKING_RECALL_SHARE))
         for _ in range(ATTEMPTS):
-            outcome = self._with_excerpts(scene, now, recollect.excerpts(now.plan, request, found, room))
-            if outcome.tokens <= scene.limits.budget:
+            outcome = self._with_excerpts(inputs, now, recollect.excerpts(now.plan, request, found, room))
+            if outcome.tokens <= inputs.limits.budget:
                 return outcome
-            room -= 2 * (outcome.tokens - scene.limits.budget) + 8
-        return self._with_excerpts(scene, now, Recalled(entry=request.number))
+            room -= 2 * (outcome.tokens - inputs.limits.budget) + 8
+        return self._with_excerpts(inputs, now, Recalled(entry=request.number))
 
-    def _make_room(self, scene: Scene, now: Outcome, wanted: int) -> tuple[Outcome, int]:
+    def _make_room(self, inputs: PlanInput, now: Outcome, wanted: int) -> tuple[Outcome, int]:
         """Folds for excerpts that are worth it, and returns the room that they have."""
-        largest, budget = recollect.largest_request(scene), scene.limits.budget
-        if wanted and largest - now.tokens < wanted * recollect.ENOUGH_SHARE and not is_at_work(scene):
+        largest, budget = recollect.largest_request(inputs), inputs.limits.budget
+        if wanted and largest - now.tokens < wanted * recollect.ENOUGH_SHARE and not is_at_work(inputs):
             rest = max(largest - wanted - recollect.FRAME_TOKENS, 0)
-            deeper = self._fold(scene, now.plan, Goal(rest, rest), forced=now.plan.fold.forced)
+            deeper = self._fold(inputs, now.plan, Goal(rest, rest), forced=now.plan.fold.forced)
             if now.tokens - deeper.tokens > (0 if now.folded else budget * LEAST_PROGRESS):
                 now = deeper
         # A little is recalled even when an agent's own room is in use.
         return now, max(largest - now.tokens, (budget - now.tokens) // 2)
 
-    def _with_excerpts(self, scene: Scene, now: Outcome, recalled: Recalled) -> Outcome:
+    def _with_excerpts(self, inputs: PlanInput, now: Outcome, recalled: Recalled) -> Outcome:
         plan = replace(now.plan, recalled={**now.plan.recalled, recalled.entry: recalled})
-        return Outcome(plan, self._layout.build(scene, plan) if recalled.text else now.request, now.folded)
+        return Outcome(plan, self._layout.build(inputs, plan) if recalled.text else now.request, now.folded)
 
-    def _build(self, scene: Scene, plan: Plan) -> Outcome:
-        return Outcome(plan, self._layout.build(scene, plan))
+    def _build(self, inputs: PlanInput, plan: Plan) -> Outcome:
+        return Outcome(plan, self._layout.build(inputs, plan))
 
 
-def new_decisions(scene: Scene, outcome: Outcome) -> list[Record]:
+def new_decisions(inputs: PlanInput, outcome: Outcome) -> list[Record]:
     """What must be stored for the same request to be built again."""
-    log, plan = scene.log, outcome.plan
+    log, plan = inputs.log, outcome.plan
     records: list[Record] = [short for key, short in plan.fresh.items() if log.fresh.get(key) != short]
     if plan.fold is not NO_FOLD and not any(fold is plan.fold for fold in reversed(log.folds)):
         records.append(plan.fold)
@@ -217,35 +217,35 @@ def new_decisions(scene: Scene, outcome: Outcome) -> list[Record]:
     return records
 
 
-def _is_stale(scene: Scene, plan: Plan) -> bool:
+def _is_stale(inputs: PlanInput, plan: Plan) -> bool:
     """Whether the plan shows what the caller has taken away."""
-    log, fold = scene.log, plan.fold
+    log, fold = inputs.log, plan.fold
     shows_dropped = fold.cut < log.dropped or any(log.depth(number) < log.dropped for number in fold.kept)
     unpinned = (log.pins[number] for number in log.unpinned[fold.unpins :])
     return shows_dropped or any(pin.number in fold.pins or (pin.entry and pin.text in fold.warm) for pin in unpinned)
 
 
-def _has_only_live_excerpts(scene: Scene, plan: Plan) -> bool:
-    return scene.request is not None and plan.recalled.keys() <= {scene.request.number}
+def _has_only_live_excerpts(inputs: PlanInput, plan: Plan) -> bool:
+    return inputs.request is not None and plan.recalled.keys() <= {inputs.request.number}
 
 
-def _is_settled(scene: Scene, plan: Plan) -> bool:
+def _is_settled(inputs: PlanInput, plan: Plan) -> bool:
     """A history that was folded as it is stays as it is, so that a retry sends the same request."""
-    if plan.fold.last == scene.log.last and plan.fold.budget == scene.limits.stated_budget:
+    if plan.fold.last == inputs.log.last and plan.fold.budget == inputs.limits.stated_budget:
         return True
-    return scene.limits.slides and not _would_slide(scene, plan)
+    return inputs.limits.slides and not _would_slide(inputs, plan)
 
 
-def _would_slide(scene: Scene, plan: Plan) -> bool:
+def _would_slide(inputs: PlanInput, plan: Plan) -> bool:
     """Whether more is hot than the recent turns."""
-    hot = scene.log.entries(plan.fold.cut)
+    hot = inputs.log.entries(plan.fold.cut)
     turns = sum(entry.voice is Voice.USER for entry in hot)
-    most = scene.settings.max_hot_messages
-    in_part = bool(hot) and hot[0].voice is not Voice.USER and turns == scene.limits.keep_recent
-    return turns > scene.limits.keep_recent or in_part or (most is not None and len(hot) > most)
+    most = inputs.settings.max_hot_messages
+    in_part = bool(hot) and hot[0].voice is not Voice.USER and turns == inputs.limits.keep_recent
+    return turns > inputs.limits.keep_recent or in_part or (most is not None and len(hot) > most)
 
 
-def _too_large(scene: Scene, request: Request, name: str) -> Exception:
-    parts = {"system prompt": scene.system_tokens, "tool definitions": scene.tool_tokens}
+def _too_large(inputs: PlanInput, request: Request, name: str) -> Exception:
+    parts = {"system prompt": inputs.system_tokens, "tool definitions": inputs.tool_tokens}
     parts |= {"documents": request.document_tokens, "pins": request.warm_tokens}
-    return over_budget(scene, parts | {name: max(request.tokens - sum(parts.values()), 0)})
+    return over_budget(inputs, parts | {name: max(request.tokens - sum(parts.values()), 0)})

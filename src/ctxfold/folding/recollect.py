@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Protocol
 
 from ctxfold.folding import wording
-from ctxfold.folding.scene import Plan, Scene
+from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.history import Entry
 from ctxfold.history.records import Recalled
 
@@ -30,14 +30,14 @@ class Recall(Protocol):
     def __call__(self, request: Entry, cut: int, hidden: Collection[int]) -> Recollection | None: ...
 
 
-def largest_request(scene: Scene) -> int:
-    uses_tools = scene.tool_tokens or any(entry.message.calls for entry in scene.log.entries(-RECENT_ENTRIES))
-    return int(scene.limits.budget * (AGENT_SHARE if uses_tools else CHAT_SHARE))
+def largest_request(inputs: PlanInput) -> int:
+    uses_tools = inputs.tool_tokens or any(entry.message.calls for entry in inputs.log.entries(-RECENT_ENTRIES))
+    return int(inputs.limits.budget * (AGENT_SHARE if uses_tools else CHAT_SHARE))
 
 
-def hidden_entries(scene: Scene, plan: Plan, request: Entry) -> list[int]:
+def hidden_entries(inputs: PlanInput, plan: Plan, request: Entry) -> list[int]:
     """Those before the request that are sent, but not whole."""
-    return [number for number in plan.shortened if scene.log.depth(number) < request.depth]
+    return [number for number in plan.shortened if inputs.log.depth(number) < request.depth]
 
 
 def excerpts(plan: Plan, request: Entry, found: Recollection | None, room: int) -> Recalled:

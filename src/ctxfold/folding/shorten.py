@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ctxfold.folding import wording
-from ctxfold.folding.scene import Plan, Scene
+from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.history import Call, Entry, Output, Role, Round, Voice
 from ctxfold.history.records import Shortened
 from ctxfold.reading.typed import instructions_in, typed_lines
@@ -47,14 +47,14 @@ class Piece:
         return self.entry.ref if self.result is None else self.entry.result_ref(self.result)
 
 
-def pieces_of(scene: Scene, plan: Plan, round_: Round) -> Iterator[Piece]:
+def pieces_of(inputs: PlanInput, plan: Plan, round_: Round) -> Iterator[Piece]:
     for output in round_.outputs:
         message = output.entry.message
         if output.index is None:
             tokens, attachments = message.tokens, message.attachments
         else:
             tokens, attachments = message.results[output.index].tokens, message.results[output.index].attachments
-        tokens = _tokens_now(scene, plan, output.entry, output.index, tokens)
+        tokens = _tokens_now(inputs, plan, output.entry, output.index, tokens)
         yield Piece(output.entry, output.index, output.text, tokens, attachments, output)
     signed = any(entry.message.thinking for entry in round_.entries)
     for entry in round_.entries:
@@ -62,60 +62,60 @@ def pieces_of(scene: Scene, plan: Plan, round_: Round) -> Iterator[Piece]:
         is_output = entry.voice is Voice.TOOL and not message.results
         fixed = message.role is Role.STATE or (signed and entry.voice is Voice.ASSISTANT)
         if (message.text or message.attachments) and not is_output and not fixed:
-            yield own_text(scene, plan, entry)
+            yield own_text(inputs, plan, entry)
 
 
-def own_text(scene: Scene, plan: Plan, entry: Entry) -> Piece:
+def own_text(inputs: PlanInput, plan: Plan, entry: Entry) -> Piece:
     message = entry.message
     if message.calls or message.opaque:
-        tokens = scene.tokenizer.count(message.text)
+        tokens = inputs.tokenizer.count(message.text)
     else:
         tokens = message.tokens - sum(result.tokens for result in message.results)
-    return Piece(entry, None, message.text, _tokens_now(scene, plan, entry, None, tokens), message.attachments)
+    return Piece(entry, None, message.text, _tokens_now(inputs, plan, entry, None, tokens), message.attachments)
 
 
-def _tokens_now(scene: Scene, plan: Plan, entry: Entry, result: int | None, whole: int) -> int:
+def _tokens_now(inputs: PlanInput, plan: Plan, entry: Entry, result: int | None, whole: int) -> int:
     short = plan.shortened.get(entry.number, {}).get(result)
-    return scene.tokenizer.count(short.text) if short else whole
+    return inputs.tokenizer.count(short.text) if short else whole
 
 
-def is_exempt(scene: Scene, piece: Piece) -> bool:
-    return piece.call is not None and piece.call.name in scene.settings.exempt_tools
+def is_exempt(inputs: PlanInput, piece: Piece) -> bool:
+    return piece.call is not None and piece.call.name in inputs.settings.exempt_tools
 
 
-def shorten(scene: Scene, piece: Piece, tokens: int, question: str, reason: str) -> Shortened:
+def shorten(inputs: PlanInput, piece: Piece, tokens: int, question: str, reason: str) -> Shortened:
     """Always from the original, so that cuts and their notes do not pile up."""
     note = ""
     if piece.attachments:
         more = f" and {len(piece.attachments) - 1} more" if len(piece.attachments) > 1 else ""
         note = wording.left_out(piece.attachments[0] + more, piece.ref)
-    tokens -= scene.tokenizer.count(note)
-    stretches = _stretches(scene, piece, tokens)
+    tokens -= inputs.tokenizer.count(note)
+    stretches = _stretches(inputs, piece, tokens)
     others = [text for text, stays in stretches if not stays]
-    room = tokens - sum(scene.tokenizer.count(text) + 1 for text, stays in stretches if stays)
-    cap = room if len(others) < 2 else fair_cap([scene.tokenizer.count(text) for text in others], room - len(others))
+    room = tokens - sum(inputs.tokenizer.count(text) + 1 for text, stays in stretches if stays)
+    cap = room if len(others) < 2 else fair_cap([inputs.tokenizer.count(text) for text in others], room - len(others))
 
     def reduced(text: str) -> str:
         return reduce(
             text,
             max(cap, LEAST_TOKENS),
             ref=piece.ref,
-            tokenizer=scene.tokenizer,
+            tokenizer=inputs.tokenizer,
             question=question,
             call=piece.call,
-            custom=scene.settings.reducers if piece.is_output else (),
-            warn=scene.warn,
+            custom=inputs.settings.reducers if piece.is_output else (),
+            warn=inputs.warn,
         )
 
     text = "\n".join(filter(None, (*(text if stays else reduced(text) for text, stays in stretches), note)))
     return Shortened(entry=piece.entry.number, result=piece.result, text=text, reason=reason)
 
 
-def protected_tokens(scene: Scene, piece: Piece) -> int:
-    return sum(scene.tokenizer.count(piece.text[start:end]) + 1 for start, end in piece.protected)
+def protected_tokens(inputs: PlanInput, piece: Piece) -> int:
+    return sum(inputs.tokenizer.count(piece.text[start:end]) + 1 for start, end in piece.protected)
 
 
-def _stretches(scene: Scene, piece: Piece, tokens: int) -> list[tuple[str, bool]]:
+def _stretches(inputs: PlanInput, piece: Piece, tokens: int) -> list[tuple[str, bool]]:
     """The text in order, and whether each stretch stays. If not all that is protected fits, instructions still do."""
     choices = [piece.protected]
     if piece.entry.voice is Voice.USER and not piece.is_output:
@@ -129,7 +129,7 @@ def _stretches(scene: Scene, piece: Piece, tokens: int) -> list[tuple[str, bool]
                 start = position - len(stretches.pop()[0])
             stretches.append((piece.text[start:end], True))
             position = end
-        if sum(scene.tokenizer.count(text) + 1 if stays else LEAST_TOKENS + 1 for text, stays in stretches) <= tokens:
+        if sum(inputs.tokenizer.count(text) + 1 if stays else LEAST_TOKENS + 1 for text, stays in stretches) <= tokens:
             return stretches
     return [(piece.text, False)]
 

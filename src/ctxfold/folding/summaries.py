@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ctxfold.folding import wording
-from ctxfold.folding.scene import Scene, WantedDigest
+from ctxfold.folding.plan import PlanInput, WantedDigest
 from ctxfold.folding.shorten import Piece
 from ctxfold.history.log import Log
 from ctxfold.history.records import Shortened, Summarized
@@ -20,43 +20,43 @@ def latest_summary(log: Log, cut: int) -> Summarized | None:
     return log.summaries.get(max(usable, default=0))
 
 
-def summary(scene: Scene, cut: int, tokens: int) -> tuple[str, int]:
+def summary(inputs: PlanInput, cut: int, tokens: int) -> tuple[str, int]:
     """The written summary for a fold, and how many messages it covers."""
-    if scene.wanted is None:
+    if inputs.wanted is None:
         return "", 0
-    log = scene.log
-    scene.wanted.summary_tokens[cut] = tokens
+    log = inputs.log
+    inputs.wanted.summary_tokens[cut] = tokens
     found = latest_summary(log, cut)
     return (
         ("", 0)
         if not found
         else (
-            whole_sentences(_without_withdrawn_pins(log, found.text), tokens, scene.tokenizer),
+            whole_sentences(_without_withdrawn_pins(log, found.text), tokens, inputs.tokenizer),
             log.depth(found.through) + 1,
         )
     )
 
 
-def digest(scene: Scene, wanted: WantedDigest) -> str:
+def digest(inputs: PlanInput, wanted: WantedDigest) -> str:
     """The written digest of a text that is over its tokens, or nothing."""
-    if scene.wanted is None or not scene.settings.summarizer_digests or wanted.tokens < LEAST_DIGEST_TOKENS:
+    if inputs.wanted is None or not inputs.settings.summarizer_digests or wanted.tokens < LEAST_DIGEST_TOKENS:
         return ""
-    if scene.tokenizer.fits(wanted.text, wanted.tokens):
+    if inputs.tokenizer.fits(wanted.text, wanted.tokens):
         return ""
     key = (wanted.entry.number, wanted.result)
-    if found := scene.log.digested.get(key):
-        return whole_sentences(found.text, wanted.tokens, scene.tokenizer)
-    scene.wanted.digests[key] = wanted
+    if found := inputs.log.digested.get(key):
+        return whole_sentences(found.text, wanted.tokens, inputs.tokenizer)
+    inputs.wanted.digests[key] = wanted
     return ""
 
 
-def shortened(scene: Scene, piece: Piece, tokens: int, reason: str) -> Shortened | None:
+def shortened(inputs: PlanInput, piece: Piece, tokens: int, reason: str) -> Shortened | None:
     """The written digest in place of a long text, if there is one."""
-    if scene.wanted is None or piece.attachments:
+    if inputs.wanted is None or piece.attachments:
         return None
     note = wording.left_out("A model's digest; the full text is", piece.ref)
-    room = tokens - scene.tokenizer.count(note) - 1
-    text = digest(scene, WantedDigest(piece.entry, piece.result, piece.text, piece.call, room))
+    room = tokens - inputs.tokenizer.count(note) - 1
+    text = digest(inputs, WantedDigest(piece.entry, piece.result, piece.text, piece.call, room))
     if not text:
         return None
     return Shortened(entry=piece.entry.number, result=piece.result, text=f"{text}\n{note}", reason=reason)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from ctxfold.folding.scene import Scene
+from ctxfold.folding.plan import PlanInput
 from ctxfold.history import Entry, Voice
 from ctxfold.history.log import Log
 from ctxfold.history.records import Fold
@@ -31,8 +31,8 @@ class Task(NamedTuple):
         return question_of(*self.open, *self.carried_on)
 
 
-def task_of(scene: Scene, fold: Fold) -> Task:
-    log, request = scene.log, scene.request
+def task_of(inputs: PlanInput, fold: Fold) -> Task:
+    log, request = inputs.log, inputs.request
     if request is None:
         return Task([], [])
     if first := _task_of_command_loop(log, request, fold):
@@ -40,7 +40,7 @@ def task_of(scene: Scene, fold: Fold) -> Task:
     task = Task([request], [])
     for _ in range(MOST_STEPS_BACK):
         interrupts, earlier = _interrupts(log, request), _request_before(log, request)
-        if not earlier or not (interrupts or (_is_short(request) and is_at_work(scene))):
+        if not earlier or not (interrupts or (_is_short(request) and is_at_work(inputs))):
             break
         if interrupts and len(task.open) <= MOST_EARLIER_REQUESTS and request is task.open[-1]:
             task.open.append(earlier)
@@ -52,9 +52,9 @@ def task_of(scene: Scene, fold: Fold) -> Task:
     return task
 
 
-def is_at_work(scene: Scene) -> bool:
+def is_at_work(inputs: PlanInput) -> bool:
     """Whether tools have had a large part in the latest messages."""
-    recent = scene.log.entries(-RECENT_ENTRIES)
+    recent = inputs.log.entries(-RECENT_ENTRIES)
     return sum(entry.voice is Voice.TOOL for entry in recent) >= len(recent) * WORKING_SHARE > 0
 
 

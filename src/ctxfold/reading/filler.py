@@ -23,7 +23,7 @@ noted, roger, roger that, will do, no problem, yes, yeah, yep, yup, mhm, uh huh,
 _COURTESIES = """
 thanks, thank you, thx, ty, tks, cheers, many thanks, appreciated, appreciate it, i appreciate it, good to know,
 helpful, that helps, that's helpful, you're welcome, my pleasure, no worries, glad to help, happy to help,
-hi, hello, hey, good morning, 你好, 您好, oh, ah, hm, 
+hi, hello, hey, good morning, 你好, 您好, oh, ah, hm,
 wow, lol, ha, 🙏, 😊, 🙂, 😀, 😄, ❤,
 谢谢, 谢, 多谢, 感谢, 辛苦, 不客气, 不用谢, 哦, 噢, 哈, 原来如此
 """
@@ -45,7 +45,8 @@ _PROPOSAL = lazy(
 )
 _CLOSING_OFFER = lazy(
     r"(?:let me know if you (?:have|need) any"
-    r"|how (?:can|may) i (?:help|assist)|hope (?:this|that) helps|is there anything else|anything else)[^.?!\n]{0,80}[.?!]?"
+    r"|how (?:can|may) i (?:help|assist)|hope (?:this|that) helps|is there anything else|anything else)"
+    r"[^.?!\n]{0,80}[.?!]?"
     r"|(?:还有(?:什么|其他|别的)|有什么可以帮)[^。？！\n]{0,30}[。？！]?",
     re.IGNORECASE,
 )

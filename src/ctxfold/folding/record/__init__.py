@@ -12,13 +12,13 @@ from dataclasses import dataclass
 from ctxfold.folding import summaries, wording
 from ctxfold.folding.horizon import start_of_last
 from ctxfold.folding.pins import detected_pins
+from ctxfold.folding.plan import PlanInput, WantedDigest
 from ctxfold.folding.record.calls import all_lines, quotes_of_call
 from ctxfold.folding.record.quotes import Kind, Quote, Source
 from ctxfold.folding.record.selection import Selection
 from ctxfold.folding.record.users_words import UsersWords
 from ctxfold.folding.record.work import WorkLimits, choose_work
 from ctxfold.folding.record.writing import record_lines
-from ctxfold.folding.scene import Scene, WantedDigest
 from ctxfold.folding.task import is_at_work
 from ctxfold.history import Entry, Round
 from ctxfold.reading.rounds import rounds_of
@@ -46,36 +46,36 @@ class RecordInput:
     words: wording.Wording
 
 
-def tokens_for_words(scene: Scene, cut: int, most: int) -> int:
+def tokens_for_words(inputs: PlanInput, cut: int, most: int) -> int:
     """About the room in which all of the user's words fit with their outcomes, up to `most`."""
-    log, tokens = scene.log, 0
+    log, tokens = inputs.log, 0
     for number in reversed(log.requests(cut)):
         if tokens >= most:
             break
-        if number != getattr(scene.request, "number", 0):
+        if number != getattr(inputs.request, "number", 0):
             tokens += min(log.entry(number).message.tokens, MOST_TOKENS_OF_A_MESSAGE) + TOKENS_OF_AN_OUTCOME
     return min(tokens, most)
 
 
-def tokens_for_instructions(scene: Scene, carried_on: Sequence[Entry]) -> int:
+def tokens_for_instructions(inputs: PlanInput, carried_on: Sequence[Entry]) -> int:
     """About the room for the likely instructions, and for the requests that the live one carries on."""
-    pins = detected_pins(scene.log, scene.log.line)
-    tokens = sum(scene.tokenizer.count(pin.text) + TOKENS_OF_A_PIN for pin in pins[-MOST_PINS:])
+    pins = detected_pins(inputs.log, inputs.log.line)
+    tokens = sum(inputs.tokenizer.count(pin.text) + TOKENS_OF_A_PIN for pin in pins[-MOST_PINS:])
     return tokens + sum(entry.message.tokens + TOKENS_OF_AN_OUTCOME for entry in carried_on)
 
 
-def write_record(scene: Scene, given: RecordInput, room: int) -> str:
-    log, count = scene.log, scene.tokenizer.count
+def write_record(inputs: PlanInput, given: RecordInput, room: int) -> str:
+    log, count = inputs.log, inputs.tokenizer.count
     frame = count(wording.block(TAG, given.words.folded))
     if given.cut <= log.summarized:  # the client has just made the request small, and must not find it filled again
-        room = min(room, max(int(scene.limits.budget * COMPACTED_SHARE), LEAST_COMPACTED_TOKENS))
+        room = min(room, max(int(inputs.limits.budget * COMPACTED_SHARE), LEAST_COMPACTED_TOKENS))
     if not given.cut or room < frame:
         return ""
-    selection = Selection(room - frame, scene.tokenizer, log.withdrawn)
-    users = UsersWords(log, given.cut, given.kept, scene.settings.acknowledgements)
+    selection = Selection(room - frame, inputs.tokenizer, log.withdrawn)
+    users = UsersWords(log, given.cut, given.kept, inputs.settings.acknowledgements)
     summary = ""
-    if scene.limits.preset.keeps_record:
-        summary = _choose(scene, given, selection, users)
+    if inputs.limits.preset.keeps_record:
+        summary = _choose(inputs, given, selection, users)
     else:
         users.choose_instructions(selection, given.carried_on)
     below = [entry for entry in map(log.entry, given.kept) if entry.number in log.requests(given.cut)[-3:]]
@@ -89,55 +89,55 @@ def write_record(scene: Scene, given: RecordInput, room: int) -> str:
         selection.give_back(excess)
 
 
-def _choose(scene: Scene, given: RecordInput, selection: Selection, users: UsersWords) -> str:
+def _choose(inputs: PlanInput, given: RecordInput, selection: Selection, users: UsersWords) -> str:
     """Fills the selection in the order of the claims on its room, and returns the summary."""
-    settings, rounds = scene.settings, _folded_rounds(scene, given, selection.room)
+    settings, rounds = inputs.settings, _folded_rounds(inputs, given, selection.room)
     limits = WorkLimits(
-        reports=selection.room if settings.summary_tokens is None or scene.wanted else settings.summary_tokens,
+        reports=selection.room if settings.summary_tokens is None or inputs.wanted else settings.summary_tokens,
         result=settings.tool_result_tokens or RESULT_TOKENS,
         results=settings.max_tool_results,
         calls=not settings.summary_only,
     )
     if limits.calls and (settings.max_tool_results or settings.tool_result_tokens or settings.summarizer_digests):
-        _take_last_results(scene, selection, rounds, limits)
-    share = WORDS_SHARE_BESIDE_SUMMARY if scene.wanted else WORDS_SHARE if is_at_work(scene) else 1
+        _take_last_results(inputs, selection, rounds, limits)
+    share = WORDS_SHARE_BESIDE_SUMMARY if inputs.wanted else WORDS_SHARE if is_at_work(inputs) else 1
     users.choose(selection, given.carried_on, share)
-    summary = _summary(scene, given, selection.room - selection.used)
-    selection.room -= scene.tokenizer.count(summary)
+    summary = _summary(inputs, given, selection.room - selection.used)
+    selection.room -= inputs.tokenizer.count(summary)
     quoted = {source.entry.number for source in selection.spans}.union(given.kept)
 
     def has_its_request(round_: Round) -> bool:
         """A reply means little without what it answers."""
-        request = scene.log.request_at(round_.entries[0].number)
+        request = inputs.log.request_at(round_.entries[0].number)
         return bool(round_.calls) or request is None or request.number in quoted or not users.is_worth_quoting(request)
 
     choose_work(selection, list(filter(has_its_request, rounds)), given.hot, given.shown, given.question, limits)
     return summary
 
 
-def _summary(scene: Scene, given: RecordInput, room: int) -> str:
+def _summary(inputs: PlanInput, given: RecordInput, room: int) -> str:
     """A model's summary with its heading, if there is one."""
-    cap = scene.settings.summary_tokens
+    cap = inputs.settings.summary_tokens
     cap = min(int(room * SUMMARY_SHARE), MOST_SUMMARY_TOKENS) if cap is None else cap
     cap = min(cap, int(room * CHOSEN_SUMMARY_SHARE))
     if cap < LEAST_SUMMARY_TOKENS:
         return ""
-    text, covered = summaries.summary(scene, given.cut, cap)
+    text, covered = summaries.summary(inputs, given.cut, cap)
     if not text:
         return ""
-    heading = given.words.summary.format(f"m{scene.log.line[0]}–m{scene.log.line[covered - 1]}")
+    heading = given.words.summary.format(f"m{inputs.log.line[0]}–m{inputs.log.line[covered - 1]}")
     return "\n> ".join((heading, *filter(str.strip, text.splitlines())))
 
 
-def _folded_rounds(scene: Scene, given: RecordInput, room: int) -> list[Round]:
-    log, kept = scene.log, set(given.kept)
+def _folded_rounds(inputs: PlanInput, given: RecordInput, room: int) -> list[Round]:
+    log, kept = inputs.log, set(given.kept)
     start = start_of_last(log, given.cut, max(READ_ROOMS * room, LEAST_READ_TOKENS))
     start = max(start, min(log.summarized, given.cut))  # the client's own summary stands for what it dropped
     rounds = rounds_of(log.entries(start, given.cut))
     return [round_ for round_ in rounds if not kept.issuperset(entry.number for entry in round_.entries)]
 
 
-def _take_last_results(scene: Scene, selection: Selection, rounds: Sequence[Round], limits: WorkLimits) -> None:
+def _take_last_results(inputs: PlanInput, selection: Selection, rounds: Sequence[Round], limits: WorkLimits) -> None:
     """The settings ask for the last results at some length, or for a model's digests of them."""
     count = CHOSEN_RESULTS if limits.results is None else limits.results
     latest = [(r, i) for r in rounds for i in range(len(r.outputs))][-count:] if count else []
@@ -147,10 +147,10 @@ def _take_last_results(scene: Scene, selection: Selection, rounds: Sequence[Roun
         tokens = min(limits.result, share)
         wanted = WantedDigest(output.entry, output.index, output.text, output.call, tokens)
         result = call.head.source
-        if result.kind is Kind.RESULT and (digest := summaries.digest(scene, wanted)):
+        if result.kind is Kind.RESULT and (digest := summaries.digest(inputs, wanted)):
             source = Source(Kind.DIGEST, output.entry, output.ref, digest, call=result.call, outcome=result.outcome)
             selection.take(Quote(source, [(0, len(digest))], needs=call.head.needs))
-        elif scene.settings.max_tool_results or scene.settings.tool_result_tokens:
+        elif inputs.settings.max_tool_results or inputs.settings.tool_result_tokens:
             within = selection.used + selection.cost(call.head.needs) + tokens
             for quote in (call.head, *call.rest, *all_lines(call.head)):
                 selection.take(quote, within=within)

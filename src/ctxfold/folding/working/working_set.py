@@ -6,7 +6,7 @@ from bisect import bisect_left
 from itertools import dropwhile
 
 from ctxfold.folding import wording
-from ctxfold.folding.scene import Scene
+from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.working.choice import files_text
 from ctxfold.folding.working.state import State
 from ctxfold.history import Voice
@@ -36,11 +36,11 @@ class WorkingSet:
         characters += len(state.plan.text) if state.plan else 0
         return characters and characters // FEWEST_CHARACTERS_PER_TOKEN + LEAST_TOKENS
 
-    def write(self, scene: Scene, cut: int, noted: int, shown: str, room: int, words: wording.Wording) -> str:
+    def write(self, inputs: PlanInput, cut: int, noted: int, shown: str, room: int, words: wording.Wording) -> str:
         """Shows only what the messages before depth `noted` brought, and of that only what later ones left true."""
         if room < LEAST_TOKENS:
             return ""
-        state, tokenizer, plan = self._current(scene.log), scene.tokenizer, ""
+        state, tokenizer, plan = self._current(inputs.log), inputs.tokenizer, ""
         if state.plan and state.plan.depth < cut:
             text, ref = state.plan.text, state.plan.ref
             cap = min(int(room * PLAN_SHARE), MOST_PLAN_TOKENS)

@@ -9,8 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ctxfold.errors import BudgetError
+from ctxfold.folding.plan import PlanInput, Wanted
 from ctxfold.folding.planner import Outcome
-from ctxfold.folding.scene import Scene, Wanted
 from ctxfold.folding.summaries import latest_summary
 from ctxfold.folding.task import question_of
 from ctxfold.history.log import Log
@@ -58,43 +58,43 @@ class Summarizer:
             del self._writer.finished[: len(records)]
         return stored
 
-    def wait_for(self, scene: Scene, outcome: Outcome) -> bool:
+    def wait_for(self, inputs: PlanInput, outcome: Outcome) -> bool:
         """Waits for what a fold lacks, if it lacks much. True if the request should be planned again."""
         if not outcome.folded:
             return False
-        summary, digests = _orders(scene, outcome)
-        if not ((summary and _is_much(scene, summary)) or (digests and not self._prepared)):
+        summary, digests = _orders(inputs, outcome)
+        if not ((summary and _is_much(inputs, summary)) or (digests and not self._prepared)):
             return False
-        if not self._is_running(scene.log):
+        if not self._is_running(inputs.log):
             if self._writer.finished:
                 return True
             if not self._may_start or not self._start(summary, digests):
                 return False
             self._may_start = False
         if self._overdue or self._waited >= self._wait:
-            scene.warn(f"the summarizer was not done within {self._wait:g} s, so extracts stand in until a later fold")
+            inputs.warn(f"the summarizer was not done within {self._wait:g} s, so extracts stand in until a later fold")
             return False
         began = time.monotonic()
         self._overdue = not self._worker.wait(self._wait - self._waited)
         self._waited += time.monotonic() - began
         return self._overdue or bool(self._writer.finished)
 
-    def end(self, scene: Scene, outcome: Outcome, try_fold: Callable[[Scene], Outcome]) -> SummarizerUsage:
+    def end(self, inputs: PlanInput, outcome: Outcome, try_fold: Callable[[PlanInput], Outcome]) -> SummarizerUsage:
         """A request is decided. Starts on what the next fold will need, and tells what has happened."""
         usage, problems = self._writer.take_news()
         for problem in problems:
-            scene.warn(problem)
+            inputs.warn(problem)
         if outcome.folded:
             self._prepared, self._tried_size = False, 0
             if self._writer.health.paused:
-                scene.warn(self._writer.health.notice)
+                inputs.warn(self._writer.health.notice)
         size, before = outcome.tokens - outcome.request.recalled_tokens, self._size
         self._size = size
         # A first request may be the only one, and then a call made ahead would be paid for and thrown away.
         if before is not None:
             self._growth = max(size - before, self._growth * GROWTH_MEMORY)
-            if not (self._is_running(scene.log) or self._writer.finished or self._writer.health.paused):
-                self._prepare(scene, outcome, size, try_fold)
+            if not (self._is_running(inputs.log) or self._writer.finished or self._writer.health.paused):
+                self._prepare(inputs, outcome, size, try_fold)
         return replace(usage, waited=self._waited)
 
     def forget(self) -> None:
@@ -111,8 +111,10 @@ class Summarizer:
         self._worker.close()
         self._client.close(0 if self._overdue else self._wait)
 
-    def _prepare(self, scene: Scene, outcome: Outcome, size: int, try_fold: Callable[[Scene], Outcome]) -> None:
-        limits = scene.limits
+    def _prepare(
+        self, inputs: PlanInput, outcome: Outcome, size: int, try_fold: Callable[[PlanInput], Outcome]
+    ) -> None:
+        limits = inputs.limits
         if not limits.preset.keeps_record:
             return
         if not limits.slides:
@@ -120,10 +122,10 @@ class Summarizer:
             if size + max(LEAD_REQUESTS * self._growth, lead) < limits.trigger or size < self._tried_size + lead:
                 return
             self._tried_size = size
-            scene = replace(scene, wanted=Wanted(), warn=lambda _: None)
+            inputs = replace(inputs, wanted=Wanted(), warn=lambda _: None)
             with suppress(BudgetError):
-                outcome = try_fold(scene)
-        summary, digests = _orders(scene, outcome)
+                outcome = try_fold(inputs)
+        summary, digests = _orders(inputs, outcome)
         if summary and summary.previous and size_of(summary.entries) < limits.budget * LEAST_NEW_SHARE:
             summary = None
         self._prepared |= self._start(summary, digests)
@@ -143,30 +145,30 @@ class Summarizer:
         return self._worker.busy
 
 
-def _orders(scene: Scene, outcome: Outcome) -> tuple[SummaryOrder | None, list[DigestOrder]]:
+def _orders(inputs: PlanInput, outcome: Outcome) -> tuple[SummaryOrder | None, list[DigestOrder]]:
     """They hold frozen values only, since the log moves on while a job runs."""
-    assert scene.wanted
-    log, cut = scene.log, outcome.plan.fold.cut
-    newest = sorted(scene.wanted.digests.values(), key=lambda wanted: -wanted.entry.number)[:MOST_DIGESTS]
+    assert inputs.wanted
+    log, cut = inputs.log, outcome.plan.fold.cut
+    newest = sorted(inputs.wanted.digests.values(), key=lambda wanted: -wanted.entry.number)[:MOST_DIGESTS]
     # The question that the text answered: a later one may yet be edited away, and would live on in the digest.
     digests = [DigestOrder(wanted, question_of(log.request_at(wanted.entry.number))) for wanted in newest]
     previous = latest_summary(log, len(log.line))  # even one past the cut, so that nothing is read twice
     start = log.depth(previous.through) + 1 if previous else 0
-    if start >= cut or cut not in scene.wanted.summary_tokens:
+    if start >= cut or cut not in inputs.wanted.summary_tokens:
         return None, digests
     entries = log.entries(start, cut)
     question = question_of(log.request_at(entries[0].number))
     text = previous.text if previous else ""
     # One cramped fold shows less of the summary, but must not shrink it for all that follow.
-    tokens = max(scene.wanted.summary_tokens[cut], scene.tokenizer.count(text))
+    tokens = max(inputs.wanted.summary_tokens[cut], inputs.tokenizer.count(text))
     return SummaryOrder(text, entries, question, tokens), digests
 
 
-def _is_much(scene: Scene, order: SummaryOrder) -> bool:
+def _is_much(inputs: PlanInput, order: SummaryOrder) -> bool:
     """Whether more is unread than was read ahead, and too much to leave to extracts."""
     if not order.previous:
         return True
-    log = scene.log
+    log = inputs.log
     last_cut = next((fold.cut for fold in reversed(log.folds) if log.on_line(fold.anchor)), 0)
     ahead = size_of(log.entries(last_cut, order.entries[0].depth))
-    return size_of(order.entries) > max(ahead, scene.limits.budget * MOST_UNREAD_SHARE)
+    return size_of(order.entries) > max(ahead, inputs.limits.budget * MOST_UNREAD_SHARE)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ctxfold.errors import ModelError
-from ctxfold.folding.scene import WantedDigest
+from ctxfold.folding.plan import WantedDigest
 from ctxfold.history import Entry, Voice
 from ctxfold.history.records import Digested, Record, Summarized
 from ctxfold.models.http import RefusedError

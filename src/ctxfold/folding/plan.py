@@ -34,7 +34,7 @@ class Wanted:
 
 
 @dataclass(frozen=True)
-class Scene:
+class PlanInput:
     log: Log
     settings: Settings
     limits: Limits
