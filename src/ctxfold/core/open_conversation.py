@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -32,13 +32,14 @@ from ctxfold.errors import StoreError
 from ctxfold.folding import refs
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome, Planner, new_decisions
-from ctxfold.folding.recollect import Recollection
+from ctxfold.folding.recollect import add_excerpts, plan_recall
 from ctxfold.formats import plain, plain_value
 from ctxfold.formats.catalog import input_tokens
 from ctxfold.formats.reader import reader_for
-from ctxfold.history import Entry, Json
+from ctxfold.history import Json
 from ctxfold.history.log import Log
 from ctxfold.history.records import Calibrated, Record
+from ctxfold.recall.lookup import Lookup
 from ctxfold.report import Report, Result
 from ctxfold.settings import Settings
 from ctxfold.stores.base import DeletedError, Store
@@ -72,6 +73,7 @@ class _Planned(NamedTuple):
     inputs: PlanInput
     outcome: Outcome
     warnings: list[str]
+    lookup: Lookup | None = None  # what to search for, before the request is complete
 
 
 class OpenConversation:
@@ -110,8 +112,7 @@ class OpenConversation:
     def _decide(self, request: FitRequest) -> _Planned:
         stored = self._store_request(request)
         planned = self._plan(request, stored)
-        while self._fetch_needs(planned):
-            planned = self._plan(request, stored)
+        planned = self._fetch_needs(request, stored, planned)
         self._write_decisions(planned)
         return planned
 
@@ -138,7 +139,7 @@ class OpenConversation:
         """Fits without the thinking so far, which then stays out. For when a provider has rejected its signature."""
 
         def mark_unsigned() -> None:
-            inputs, outcome, _ = self._decide(request)
+            inputs, outcome, *_ = self._decide(request)
             strategy, budget = inputs.settings.strategy, inputs.limits.stated_budget
             fold = structs.replace(outcome.plan.fold, last=inputs.log.last, strategy=strategy, budget=budget)
             self._journal.write([fold])
@@ -283,24 +284,22 @@ class OpenConversation:
             warn=warnings.append,
             has_summarizer=self._summarizer is not None,
         )
-        progress = request.progress
         if not settings.enabled:
             return _Planned(inputs, self._planner.pass_through(inputs), warnings)
+        outcome, lookup = plan_recall(self._planner, inputs, self._planner.plan(inputs, forced=self._is_fold_due))
+        return _Planned(inputs, outcome, warnings, lookup)
 
-        def recall(request: Entry, cut: int, hidden: Collection[int]) -> Recollection | None:
-            if progress:
-                self._cold.index(inputs.warn, progress)
-            always = settings.strategy == "retrieval"
-            return self._cold.recall(request, cut, hidden, inputs.limits.budget, inputs.warn, always=always)
-
-        return _Planned(inputs, self._planner.plan(inputs, recall, forced=self._is_fold_due), warnings)
-
-    def _fetch_needs(self, planned: _Planned) -> bool:
-        """Waits for the summaries that a fold lacks. True if the request should be planned again."""
-        if not (self._summarizer and self._summarizer.wait_for(planned.inputs, planned.outcome)):
-            return False
-        self._store_summaries()
-        return True
+    def _fetch_needs(self, request: FitRequest, stored: _Stored, planned: _Planned) -> _Planned:
+        """Fetches the passages and the summaries that the plan lacks, and plans on with them."""
+        while True:
+            if lookup := planned.lookup:
+                found = self._cold.recall(lookup, planned.inputs.warn, request.progress)
+                outcome = add_excerpts(self._planner, planned.inputs, planned.outcome, lookup, found)
+                planned = planned._replace(outcome=outcome, lookup=None)
+            if not (self._summarizer and self._summarizer.wait_for(planned.inputs, planned.outcome)):
+                return planned
+            self._store_summaries()
+            planned = self._plan(request, stored)
 
     def _write_decisions(self, planned: _Planned) -> None:
         if planned.inputs.settings.enabled:
@@ -308,7 +307,7 @@ class OpenConversation:
 
     def _finish(self, request: FitRequest, planned: _Planned) -> Fitted:
         """Lets the summarizer start on the next fold, logs the warnings, and builds the result."""
-        inputs, outcome, warnings = planned
+        inputs, outcome, warnings, _ = planned
         forced, self._is_fold_due = self._is_fold_due, False
         spent = self._summarizer.end(inputs, outcome, self._plan_next_fold) if self._summarizer else None
         for warning in warnings:
@@ -345,7 +344,7 @@ class OpenConversation:
 
     def _plan_next_fold(self, inputs: PlanInput) -> Outcome:
         """The fold that would be made now. It is not stored."""
-        return self._planner.plan(inputs, lambda *_: None, forced=True)
+        return self._planner.plan(inputs, forced=True)
 
     def _write_intake(self, intake: Intake) -> None:
         self._journal.write(intake.records)

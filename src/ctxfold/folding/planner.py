@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from ctxfold.errors import BudgetError
-from ctxfold.folding import recollect
 from ctxfold.folding.allocation import Goal
 from ctxfold.folding.essentials import over_budget
 from ctxfold.folding.fold import FoldBuilder
@@ -15,12 +14,11 @@ from ctxfold.folding.fresh import with_fresh_results_reduced
 from ctxfold.folding.layout import Layout, Request
 from ctxfold.folding.limits import DEFAULT_TARGET, WORKING_TARGET
 from ctxfold.folding.plan import Plan, PlanInput
-from ctxfold.folding.recollect import Recall
 from ctxfold.folding.stored import NO_FOLD, stored_plan, under_fold
-from ctxfold.folding.task import is_at_work, task_of
+from ctxfold.folding.task import task_of
 from ctxfold.folding.working import WorkingSet
-from ctxfold.history import Entry, Voice
-from ctxfold.history.records import Fold, Recalled, Record, Sent
+from ctxfold.history import Voice
+from ctxfold.history.records import Fold, Record, Sent
 
 # A fold breaks the cache. One that is not needed to fit must free this share of the budget, or it does not happen.
 LEAST_PROGRESS = 0.1
@@ -28,8 +26,6 @@ LEAST_PROGRESS = 0.1
 LEAST_NOTES, SHORTEST_NOTES = 150, 70
 # Joining and mending change a size by a few tokens, so a plan is measured, and made again with less if it is over.
 ATTEMPTS = 6
-# An agent in the midst of work needs its latest results more than the past, which it can ask for or look up again.
-WORKING_RECALL_SHARE = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,16 +46,14 @@ class Planner:
         self._layout = Layout()
         self._working = WorkingSet()
 
-    def plan(self, inputs: PlanInput, recall: Recall, *, forced: bool = False) -> Outcome:
+    def plan(self, inputs: PlanInput, *, forced: bool = False) -> Outcome:
+        """The request, folded if that is due. `recollect` then adds excerpts to it."""
         self._layout.next_turn()
         plan = stored_plan(inputs)
         if not inputs.limits.preset.folds:
             return self._everything(inputs, plan)
-        outcome = self._build(inputs, with_fresh_results_reduced(inputs, plan))
-        outcome = self._fold_if_due(inputs, outcome, forced=forced)
-        if inputs.limits.preset.recalls and inputs.request:
-            outcome = self._recall(inputs, outcome, inputs.request, recall)
-        return outcome
+        outcome = self.build(inputs, with_fresh_results_reduced(inputs, plan))
+        return self._fold_if_due(inputs, outcome, forced=forced)
 
     def pass_through(self, inputs: PlanInput) -> Outcome:
         plan = Plan(Fold(cut=inputs.log.dropped))
@@ -72,9 +66,9 @@ class Planner:
         return self._layout.build(inputs, replace(plan, placed=placed))
 
     def _everything(self, inputs: PlanInput, plan: Plan) -> Outcome:
-        outcome = self._build(inputs, plan)
+        outcome = self.build(inputs, plan)
         if outcome.tokens <= inputs.limits.budget and _is_stale(inputs, plan):
-            outcome = self._fold(inputs, plan, Goal(inputs.limits.budget, inputs.limits.budget))
+            outcome = self.fold(inputs, plan, Goal(inputs.limits.budget, inputs.limits.budget))
         if outcome.tokens > inputs.limits.budget:
             raise _too_large(inputs, outcome.request, "history")
         return outcome
@@ -92,7 +86,7 @@ class Planner:
             goal = Goal(limits.trigger, limits.trigger)
         else:
             return now
-        after = self._fold(inputs, now.plan, goal, forced=forced)
+        after = self.fold(inputs, now.plan, goal, forced=forced)
         outweighs = (
             limits.preset.keeps_record and not now.plan.fold.cut and after.tokens >= size
         )  # the notes, all of it
@@ -105,9 +99,9 @@ class Planner:
     def _fold_short_history(self, inputs: PlanInput, now: Outcome, size: int) -> Outcome:
         """For a forced fold whose notes took all that it saved: fold the recent turns too, or only drop filler."""
         if not (now.plan.fold.cut or now.plan.fold.warm):
-            bare = self._fold(inputs, now.plan, Goal(0, 0), forced=True)
+            bare = self.fold(inputs, now.plan, Goal(0, 0), forced=True)
             notes = min(size - bare.tokens + bare.request.warm_tokens, LEAST_NOTES)
-            after = self._fold(inputs, now.plan, Goal(0, 0, least_record=notes), forced=True)
+            after = self.fold(inputs, now.plan, Goal(0, 0, least_record=notes), forced=True)
             if notes < SHORTEST_NOTES or after.tokens >= size:
                 folder = FoldBuilder(inputs, now.plan, self._layout, self._working, inputs.limits.budget)
                 after = self._under(inputs, now.plan, folder.drop_filler(), forced=True)
@@ -136,7 +130,7 @@ class Planner:
             strict=inputs.settings.target is not None,
         )
 
-    def _fold(self, inputs: PlanInput, plan: Plan, goal: Goal, *, forced: bool = False) -> Outcome:
+    def fold(self, inputs: PlanInput, plan: Plan, goal: Goal, *, forced: bool = False) -> Outcome:
         """The outcome has no excerpts: they are fitted into the room that it leaves."""
         budget = inputs.limits.budget
         outcome: Outcome | None = None
@@ -156,51 +150,9 @@ class Planner:
 
     def _under(self, inputs: PlanInput, plan: Plan, fold: Fold, *, forced: bool) -> Outcome:
         folded = replace(under_fold(inputs, plan, structs.replace(fold, forced=forced)), recalled={})
-        return replace(self._build(inputs, folded), folded=True)
+        return replace(self.build(inputs, folded), folded=True)
 
-    def _recall(self, inputs: PlanInput, now: Outcome, request: Entry, recall: Recall) -> Outcome:
-        log, plan = inputs.log, now.plan
-        chosen = log.recalled.get(request.number)
-        answered = any(entry.voice is Voice.ASSISTANT for entry in log.entries(max(request.depth, plan.fold.cut)))
-        if not now.folded and (chosen or answered or request.depth < plan.fold.cut):
-            return now
-        hidden = recollect.hidden_entries(inputs, plan, request)
-        if not (plan.fold.cut and request.depth) and not hidden:
-            return now
-        most = max(now.tokens, inputs.limits.trigger)
-        if chosen and (again := self._with_excerpts(inputs, now, chosen)).tokens <= most:
-            return again
-        found = recall(request, min(plan.fold.cut, request.depth), hidden)
-        if found and not (found.tokens or hidden) and is_at_work(inputs):  # a glance would cost the cache of the turn
-            found = None
-        room = recollect.largest_request(inputs) - now.tokens
-        if found and not answered:
-            now, room = self._make_room(inputs, now, found.tokens)
-        if is_at_work(inputs):
-            room = min(room, int(inputs.limits.budget * WORKING_RECALL_SHARE))
-        for _ in range(ATTEMPTS):
-            outcome = self._with_excerpts(inputs, now, recollect.excerpts(now.plan, request, found, room))
-            if outcome.tokens <= inputs.limits.budget:
-                return outcome
-            room -= 2 * (outcome.tokens - inputs.limits.budget) + 8
-        return self._with_excerpts(inputs, now, Recalled(entry=request.number))
-
-    def _make_room(self, inputs: PlanInput, now: Outcome, wanted: int) -> tuple[Outcome, int]:
-        """Folds for excerpts that are worth it, and returns the room that they have."""
-        largest, budget = recollect.largest_request(inputs), inputs.limits.budget
-        if wanted and largest - now.tokens < wanted * recollect.ENOUGH_SHARE and not is_at_work(inputs):
-            rest = max(largest - wanted - recollect.FRAME_TOKENS, 0)
-            deeper = self._fold(inputs, now.plan, Goal(rest, rest), forced=now.plan.fold.forced)
-            if now.tokens - deeper.tokens > (0 if now.folded else budget * LEAST_PROGRESS):
-                now = deeper
-        # A little is recalled even when an agent's own room is in use.
-        return now, max(largest - now.tokens, (budget - now.tokens) // 2)
-
-    def _with_excerpts(self, inputs: PlanInput, now: Outcome, recalled: Recalled) -> Outcome:
-        plan = replace(now.plan, recalled={**now.plan.recalled, recalled.entry: recalled})
-        return Outcome(plan, self._layout.build(inputs, plan) if recalled.text else now.request, now.folded)
-
-    def _build(self, inputs: PlanInput, plan: Plan) -> Outcome:
+    def build(self, inputs: PlanInput, plan: Plan) -> Outcome:
         return Outcome(plan, self._layout.build(inputs, plan))
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
@@ -52,7 +52,7 @@ class Excerpt:
 class Recollection:
     """What a message may recall, before it is known how much room there is."""
 
-    ranked: Callable[[], Iterable[Excerpt]]  # the best first, whether in view or not
+    ranked: Sequence[Excerpt]  # the best first, whether in view or not
     hidden: Collection[int]
     top_k: int | None
     tokenizer: Tokenizer
@@ -86,7 +86,7 @@ class Recollection:
         said: set[tuple[str, str]] = set()
         days: set[str] = set()
         misses = 0
-        for excerpt in self.ranked():
+        for excerpt in self.ranked:
             if misses == MISSES_BEFORE_FULL or len(chosen) == self.top_k:
                 break
             if not is_out_of_view(excerpt.entry, cut, self.hidden):

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ctxfold.history import Entry, Past
+from ctxfold.history import Past
 from ctxfold.models.embedder import embedder_for
 from ctxfold.recall.excerpts import Recollection
+from ctxfold.recall.lookup import Lookup
 from ctxfold.settings import Settings
 from ctxfold.stores.base import StoredConversation
 from ctxfold.text.tokens import Tokenizer
@@ -18,7 +19,7 @@ from ctxfold.text.tokens import Tokenizer
 if TYPE_CHECKING:
     from ctxfold.core.search.finder import Finder
 
-__all__ = ["ColdLayer", "Hit", "Recollection"]
+__all__ = ["ColdLayer", "Hit"]
 Warn = Callable[[str], None]
 
 
@@ -51,11 +52,11 @@ class ColdLayer:
         found = self._finder.search(query, limit, warn)
         return [Hit(excerpt.ref, excerpt.text, score, excerpt.speaker, excerpt.entry.at) for excerpt, score in found]
 
-    def recall(
-        self, request: Entry, cut: int, hidden: Collection[int], budget: int, warn: Warn, *, always: bool = False
-    ) -> Recollection | None:
-        """What the request needs of the entries before `cut` and those in `hidden`; None if it does not reach them."""
-        return self._finder.recall(request, cut, hidden, budget, warn, always)
+    def recall(self, lookup: Lookup, warn: Warn, progress: Callable[[int, int], None] | None) -> Recollection | None:
+        """The passages that the request needs; None if it does not reach into the past."""
+        if progress:
+            self.index(warn, progress)
+        return self._finder.recall(lookup, warn)
 
     def index(self, warn: Warn, progress: Callable[[int, int], None] | None = None) -> None:
         """Bring the stored index up to date. `progress` is told how much is done, and of how much."""

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable
+from itertools import islice
 
 from ctxfold.core.search.index import Index, Progress
 from ctxfold.core.search.vectors import Vectors
-from ctxfold.history import Entry, Past
+from ctxfold.history import Past
 from ctxfold.models.embedder import Embedder
 from ctxfold.recall.excerpts import Excerpt, Recollection
+from ctxfold.recall.lookup import Lookup
 from ctxfold.recall.need import ANSWER, need_of, reach_of
 from ctxfold.recall.query import Query, query_of, read_query
 from ctxfold.recall.ranking import Ranking, rank
@@ -19,6 +21,7 @@ from ctxfold.text.tokens import Tokenizer
 
 Warn = Callable[[str], None]
 
+MOST_EXCERPTS = 1000
 LEAD_UP_ENTRIES = 40  # how far back a follow-up looks for its question, through a tool loop
 
 
@@ -56,9 +59,8 @@ class Finder:
             hits.setdefault(excerpt.ref, (excerpt, ranking.relevance(place)))
         return list(hits.values())
 
-    def recall(
-        self, request: Entry, cut: int, hidden: Collection[int], budget: int, warn: Warn, always: bool
-    ) -> Recollection | None:
+    def recall(self, lookup: Lookup, warn: Warn) -> Recollection | None:
+        request, cut, hidden, always = lookup.request, lookup.cut, lookup.shortened, lookup.always
         lead_up = self._past.line[max(request.depth - LEAD_UP_ENTRIES, 0) : request.depth]
         query = query_of(request, [self._past.entry(number) for number in lead_up])
         if self._settings.top_k == 0 or not (query.words or query.looks_back):
@@ -77,12 +79,9 @@ class Finder:
         wanted = ranking.strength >= need.floor * best
         if threshold:  # then mere neighbours stay out
             wanted &= relevant
-
-        def ranked() -> Iterator[Excerpt]:
-            return (self._index.excerpt(scope.ids[place]) for place in ranking.best_first(wanted))
-
+        ranked = [self._index.excerpt(scope.ids[place]) for place in islice(ranking.best_first(wanted), MOST_EXCERPTS)]
         top_k = self._settings.top_k
-        return Recollection(ranked, hidden, top_k, self._tokenizer, need.tokens(budget), need.worth_a_fold, cut)
+        return Recollection(ranked, hidden, top_k, self._tokenizer, need.tokens(lookup.budget), need.worth_a_fold, cut)
 
     def _scope(self, query: Query, before: int | None, since: int = 0) -> Scope:
         self._index.update()
