@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from ctxfold.core import FitRequest, Hit, OpenConversation, Pin, RecallTool
 from ctxfold.errors import ConfigError, InputError, StoreError
+from ctxfold.formats.catalog import input_tokens
 from ctxfold.report import Result
 from ctxfold.settings.loading import load_settings
 from ctxfold.stores import open_store
@@ -67,6 +68,13 @@ class Conversation:
 
         request = FitRequest(messages, system, tools, documents, usage, compacted, loop=asyncio.get_running_loop())
         return (await asyncio.to_thread(self._core.fit, request)).result
+
+    def record_usage(self, usage: Any) -> None:
+        """Take the `usage` of a reply at once, in place of passing it to the next fit, which may never come."""
+        if input_tokens(usage) is None:
+            raise InputError("usage has no count in prompt_tokens or input_tokens; pass the reply's usage field")
+        self._core.learn(usage)
+        self._core.record_usage(usage)
 
     def append(self, message: Any, *, at: datetime | str | None = None) -> None:
         """Add a message, for callers who keep no history of their own. `at` is when it was said."""

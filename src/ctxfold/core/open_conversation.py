@@ -26,6 +26,7 @@ from ctxfold.core.pins import Pin, add_pin, list_pins, remove_pin
 from ctxfold.core.plan_input import plan_input
 from ctxfold.core.queueing import ForkSafeLock
 from ctxfold.core.recall_tool import SPARE_HITS, RecallTool, folded_first
+from ctxfold.core.request_records import request_records, usage_records
 from ctxfold.core.search import ColdLayer, Hit
 from ctxfold.core.system_and_tools import SystemAndTools
 from ctxfold.errors import StoreError
@@ -162,6 +163,15 @@ class OpenConversation:
         if reported := input_tokens(usage):
             self._update(partial(correct, reported))
 
+    def record_usage(self, *usages: Any, model: str | None = None, cost: Any = None, may_repeat: bool = False) -> None:
+        """Stores what the provider reported of these replies, for `ctxfold stats`. See `usage_records`."""
+
+        def record() -> None:
+            self._journal.write(usage_records(self._journal.log, usages, model, cost=cost, may_repeat=may_repeat))
+
+        if any(map(input_tokens, usages)):
+            self._update(record)
+
     # Storing without fitting
 
     def store(self, request: FitRequest) -> None:
@@ -257,6 +267,7 @@ class OpenConversation:
         if self._journal.log.reader is not (reader := reader_for(model)):
             self._journal.log.measure_with(reader)
         self.learn(request.usage, settings=request.settings)
+        self.record_usage(request.usage, may_repeat=True)
         if self._summarizer:
             self._summarizer.begin(request.loop)
 
@@ -302,8 +313,9 @@ class OpenConversation:
             planned = self._plan(request, stored)
 
     def _write_decisions(self, planned: _Planned) -> None:
-        if planned.inputs.settings.enabled:
-            self._journal.write(new_decisions(planned.inputs, planned.outcome))
+        inputs, outcome = planned.inputs, planned.outcome
+        decisions = new_decisions(inputs, outcome) if inputs.settings.enabled else []
+        self._journal.write([*decisions, *request_records(inputs, outcome, decisions)])
 
     def _finish(self, request: FitRequest, planned: _Planned) -> Fitted:
         """Lets the summarizer start on the next fold, logs the warnings, and builds the result."""

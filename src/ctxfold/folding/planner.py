@@ -18,7 +18,7 @@ from ctxfold.folding.stored import NO_FOLD, stored_plan, under_fold
 from ctxfold.folding.task import task_of
 from ctxfold.folding.working import WorkingSet
 from ctxfold.history import Voice
-from ctxfold.history.records import Fold, Record, Sent
+from ctxfold.history.records import Fold, Record
 
 # A fold breaks the cache. One that is not needed to fit must free this share of the budget, or it does not happen.
 LEAST_PROGRESS = 0.1
@@ -164,8 +164,6 @@ def new_decisions(inputs: PlanInput, outcome: Outcome) -> list[Record]:
         records.append(plan.fold)
     records += (recalled for entry, recalled in plan.recalled.items() if log.recalled.get(entry) != recalled)
     records += (place for place in plan.placed if log.placed.get(place.pin) != place)
-    if log.line and (sent := Sent(last=log.last, tokens=outcome.tokens)) != log.sent:
-        records.append(sent)
     return records
 
 

@@ -57,7 +57,12 @@ class Log:
         self.recalled: dict[int, Recalled] = {}
         self.summaries: dict[int, records.Summarized] = {}  # by the last entry that each covers
         self.digested: dict[TextKey, records.Digested] = {}
+        self.configured: records.Configured | None = None
         self.sent: Sent | None = None
+        self.count_when_sent = 0
+        self.has_changed_since_sent = False  # in anything that a request is built from
+        self.fold_requests: list[tuple[Sent, records.Configured | None]] = []  # the one that each fold was made for
+        self.reported: records.Reported | None = None
         self.ratios: dict[str, float] = {}
         self._nodes: dict[int, _Node] = {}
         self._attached: dict[int, Attached] = {}
@@ -67,6 +72,10 @@ class Log:
 
     def apply(self, new: Iterable[Record]) -> None:
         for record in new:
+            if isinstance(record, records.Configured | Sent | records.Reported | records.Calibrated):
+                self._apply_to_requests(record)
+                continue
+            self.has_changed_since_sent |= not isinstance(record, records.Summarized | records.Digested)
             if isinstance(record, Logged):
                 self._add_message(record)
             elif isinstance(record, records.Copied):
@@ -235,7 +244,15 @@ class Log:
                 self.summaries.setdefault(record.through, record)
             case records.Digested():
                 self.digested.setdefault((record.entry, record.result), record)
+
+    def _apply_to_requests(self, record: records.Configured | Sent | records.Reported | records.Calibrated) -> None:
+        match record:
+            case records.Configured():
+                self.configured = record
             case Sent():
-                self.sent = record
+                self.sent, self.count_when_sent, self.has_changed_since_sent = record, self.count, False
+                self.fold_requests += [(record, self.configured)] * (len(self.folds) - len(self.fold_requests))
+            case records.Reported():
+                self.reported = record
             case records.Calibrated():
                 self.ratios[record.model] = record.ratio

@@ -143,11 +143,50 @@ class Digested(_Record, frozen=True, tag="digest"):
     result: int | None = None
 
 
+class Configured(_Record, frozen=True, tag="settings"):
+    """What the requests from here on were fitted with, as far as it is needed to build them again and explain them."""
+
+    budget: int
+    format: str
+    strategy: str
+    trigger: float
+    bound_thinking: bool = False
+    enabled: bool = True
+    model: str | None = None
+    target: float | None = None
+    fold_on: str = "trigger"
+    keep_recent: int | None = None
+    max_hot_messages: int | None = None
+    fresh_result_tokens: int | None = None
+    system_tokens: int = 0  # of a system prompt outside the messages, whose text is not stored
+    tool_tokens: int = 0
+
+
 class Sent(_Record, frozen=True, tag="request"):
-    """A request that ended at `last`, and its size before any margin. Reported usage is compared with it."""
+    """A request that ended at `last`. The records before it are what it was built from."""
 
     last: int
-    tokens: int
+    tokens: int  # by our tokenizer, before any margin. Reported usage is compared with it.
+    # Format 1 has none of the fields below.
+    at: str | None = None  # ISO 8601
+    before: int = 0  # the whole history, as an estimate of the model's tokens
+    after: int = 0  # the request, likewise
+    documents: tuple[int, ...] = ()
+    folded: bool = False
+    recalled: bool = False  # excerpts were chosen for it
+    lookups: int = 0  # calls of the recall tool since the request before
+
+
+class Reported(_Record, frozen=True, tag="usage"):
+    """What a provider said of one reply. Nothing here is an estimate."""
+
+    at: str  # ISO 8601
+    input: int  # cached tokens included
+    model: str = ""
+    cache_read: int | None = None  # None if it did not say
+    cache_write: int = 0
+    output: int = 0
+    cost: float | None = None  # in US dollars
 
 
 class Calibrated(_Record, frozen=True, tag="ratio"):
@@ -159,7 +198,7 @@ class Calibrated(_Record, frozen=True, tag="ratio"):
 
 Record = (
     Logged | Copied | Attached | Moved | Compacting | Opened | Pinned | Unpinned
-    | Placed | Shortened | Fold | Recalled | Summarized | Digested | Sent | Calibrated
+    | Placed | Shortened | Fold | Recalled | Summarized | Digested | Configured | Sent | Reported | Calibrated
 )  # fmt: skip
 
 
