@@ -11,10 +11,15 @@ import ctxfold
 from ctxfold.cli import main
 from ctxfold.core import RecallTool
 from ctxfold.integrations import langchain, openai_agents, pydantic_ai
-from ctxfold.proxy.apis import _ROUTES
+from ctxfold.proxy.apis import route_of
 from ctxfold.settings import Settings
 
 SNAPSHOT = Path(__file__).with_name("public_names.txt")
+PATHS = (
+    *(f"/v1/{end}" for end in ("chat/completions", "messages", "messages/count_tokens", "responses")),
+    "/v1/responses/input_tokens",
+    *(f"/v1beta/models/MODEL:{verb}" for verb in ("generateContent", "streamGenerateContent", "countTokens")),
+)
 
 
 def arguments(name, function):
@@ -59,7 +64,7 @@ def public_names():
     yield from (f"report {key}" for key in (*report, *(f"messages.{key}" for key in report["messages"][0])))
     yield from (f"setting {field.name}" for field in dataclasses.fields(Settings) if field.metadata)
     yield from flags("command ctxfold", main)
-    yield from (f"route POST /v1{route}" for route in _ROUTES)  # tests/proxy calls these, /health, /ready and /metrics
+    yield from (f"route POST {path}" for path in PATHS if route_of(path))  # tests/proxy calls /health and the like
 
 
 def test_no_public_name_has_gone_and_none_has_come_unnoticed():

@@ -8,7 +8,7 @@ import pytest
 import ctxfold
 from ctxfold.formats import FORMATS
 from ctxfold.formats.catalog import CLAUDE_IMAGES
-from ctxfold.formats.context import excess_images, tokens_in_context
+from ctxfold.formats.context import excess_images, images_in, tokens_in_context
 from ctxfold.formats.meter import Meter
 from ctxfold.history import Role
 from ctxfold.text.tokens import tokenizer
@@ -142,7 +142,7 @@ def test_an_image_costs_its_price_whatever_the_ratio_of_tokens(ratio):
 )
 def test_the_fewest_images_go_that_bring_a_request_within_claudes_limits(sides, excess):
     raws = [user([tool_result("a", [image(side, 4)])]) for side in sides]
-    assert excess_images(read("anthropic", raws), CLAUDE_IMAGES) == excess
+    assert excess_images(images_in(read("anthropic", raws)), CLAUDE_IMAGES) == excess
     assert losses(raws, raws[excess:]) == [] and (not excess or losses(raws, raws[excess - 1 :]))
 
 

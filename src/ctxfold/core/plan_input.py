@@ -47,6 +47,7 @@ def plan_input(
         documents=[log.entry(number) for number in documents],
         system_tokens=system_tokens,
         tool_tokens=tool_tokens,
+        frame_digest=prompt.digest,
         deferred_tokens=prompt.deferred_tokens,
         wire=wire,
         warn=warn,

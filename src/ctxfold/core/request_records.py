@@ -25,7 +25,8 @@ def request_records(inputs: PlanInput, outcome: Outcome, decisions: Sequence[Rec
         return []
     records: list[Record] = [] if configured == log.configured else [configured]
     documents = tuple(entry.number for entry in inputs.documents)
-    is_same = log.sent is not None and (log.sent.tokens, log.sent.documents) == (outcome.tokens, documents)
+    now = (outcome.tokens, documents, outcome.request.hash)
+    is_same = log.sent is not None and (log.sent.tokens, log.sent.documents, log.sent.hash) == now
     if is_same and not (records or decisions or log.has_changed_since_sent):
         return []
     report = Report(inputs, outcome, None, ())
@@ -38,6 +39,7 @@ def request_records(inputs: PlanInput, outcome: Outcome, decisions: Sequence[Rec
         documents=documents,
         folded=outcome.folded,
         recalled=any(isinstance(record, Recalled) and bool(record.text) for record in decisions),
+        hash=outcome.request.hash,
         lookups=_new_lookups(log),
     )
     return [*records, sent]

@@ -20,6 +20,7 @@ class SystemAndTools:
         self.system: Any = None
         self.tools: list[Json] | None = None
         self.deferred_tokens: dict[str, int] = {}  # as last measured
+        self.digest = ""  # likewise
         self._measured_for: object = None
         self._measures: tuple[list[Message], int, int] = ([], 0, 0)
 
@@ -41,5 +42,6 @@ class SystemAndTools:
             system_tokens, tool_tokens = wire.count_frame(self.system, self.tools, meter)
             self._measures = (messages, system_tokens + sum(message.tokens for message in messages), tool_tokens)
             self.deferred_tokens = wire.deferred_tokens(self.tools, meter)
+            self.digest = wire.frame_digest(self.system, self.tools)
             self._measured_for = subject
         return self._measures

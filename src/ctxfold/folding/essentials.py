@@ -1,27 +1,30 @@
-"""What a fold sends whatever its target: the given pins, the request, standing text, documents and the newest round.
+"""What a fold sends whatever its target.
 
-They are served from the budget in that order, and shortened only where the budget leaves no choice.
+That is the given pins, the provider's state, the request, standing text, documents, the newest round, and the rounds
+that those depend on. They are served from the budget in that order, and shortened only where it leaves no choice.
 """
 
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ctxfold.errors import BudgetError
-from ctxfold.folding import wording
+from ctxfold.folding import links, wording
 from ctxfold.folding.layout import Layout
 from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.shorten import LEAST_TOKENS, Piece, fair_cap, own_text, pieces_of, shorten
 from ctxfold.folding.standing import StandingText, standing_texts
 from ctxfold.folding.task import task_of
+from ctxfold.formats.context import tokens_in_context
 from ctxfold.history import Entry, Role, Round, Voice, entries_of
 from ctxfold.history.records import Shortened
 from ctxfold.reading.rounds import rounds_of
 from ctxfold.reducers import reduce
 
-TOO_LARGE = "too large for the budget"
+TOO_LARGE, OLDER_RESULT = "too large for the budget", "older tool result"
 # Shares of the room that is left when each is served.
 REDUCED_REQUEST_SHARE = 0.7
 EARLIER_REQUEST_SHARE = 0.4
@@ -29,6 +32,8 @@ WHOLE_DOCUMENTS_SHARE, REDUCED_DOCUMENTS_SHARE = 0.8, 0.5
 WHOLE_STANDING_SHARE, REDUCED_STANDING_SHARE = 0.9, 0.6
 STANDING_FRAME_TOKENS = 16
 LEAST_WARM_SHARE = 0.25  # even a huge result leaves some room for the past
+TOOL_SEARCHES_SHARE = 0.1
+HELD_RESULT_TOKENS = 200  # of a result that is sent only because its round is needed
 OPENING_ROUND_ENTRIES = 64
 
 
@@ -46,6 +51,7 @@ class Essentials:
     pin_tokens: int = 0
     newest_tokens: int = 0
     newest_fits: bool = True
+    _known: Sequence[Round] = ()  # the rounds that could be sent, from the provider's latest compaction on
     _paid: dict[int, int] = field(default_factory=dict)  # tokens of standing text, by entry
 
     def serve(self, rounds: Sequence[Round], newest: int) -> None:
@@ -53,18 +59,38 @@ class Essentials:
         inputs, fold = self.inputs, self.plan.fold
         task = task_of(inputs, fold)
         requests, self.carried_on, self.question = task.open, task.carried_on, task.question
-        known = (*map(inputs.log.entry, fold.kept), *entries_of(rounds))
-        state = [entry for entry in known if entry.message.role is Role.STATE and entry.depth >= inputs.log.dropped]
-        self._take_untouchable(state, requests[:1])
+        last_depth = rounds[newest].start if newest < len(rounds) else len(inputs.log.line)
+        kept = (entry for entry in map(inputs.log.entry, fold.kept) if entry.depth >= inputs.log.dropped)
+        known = [*rounds_of(list(kept)), *rounds]
+        restart = links.last_restart(known)
+        self._known = known[restart or 0 :]
+        state = [entry for entry in entries_of(self._known) if entry.message.role is Role.STATE]
+        compaction = known[restart : restart + 1] if restart is not None else []
+        self._take_untouchable(state, [round_ for round_ in compaction if round_.start < last_depth], requests[:1])
         for request in requests[:1]:
             self._hold_request(request)
-        last_depth = rounds[newest].start if newest < len(rounds) else len(inputs.log.line)
         for entries in (*([request] for request in requests[1:]), self._opening_thought()):
             if (tokens := self.size(entries)) <= self.spare * EARLIER_REQUEST_SHARE:
                 self._hold(entries, tokens)
         self._take_standing(last_depth)
         self._take_documents()
         self._fit_newest(rounds[newest:], has_past=last_depth > len(self.held))
+        if not self.newest_fits:
+            self._hold_reduced(compaction, self.spare)
+        self._take_tool_searches(last_depth)
+
+    def hold_needed(self, start: int, room: int) -> bool:
+        """Holds the rounds that those from this depth on depend on, if all of them fit the room."""
+
+        def is_sent(round_: Round) -> bool:
+            return round_.start >= start or round_.entries[0].number in self.held
+
+        return self._hold_reduced(links.needed_rounds(self._known, is_sent), room)
+
+    @property
+    def first_seen(self) -> int:
+        """The depth before which the model sees no message."""
+        return self._known[0].start if self._known else 0
 
     def standing_before(self, cut: int) -> str:
         """The standing text of the messages that a fold at this depth takes out of view."""
@@ -73,21 +99,40 @@ class Essentials:
 
     def size(self, entries: Sequence[Entry]) -> int:
         """As they are sent now, without those that are held and so paid for."""
-        shaped = (
-            self.layout.shape(self.inputs, self.plan, entry) for entry in entries if entry.number not in self.held
-        )
-        tokens = sum(message.tokens for message in shaped if message)
+        inputs = self.inputs
+        shaped = (self.layout.shape(inputs, self.plan, entry) for entry in entries if entry.number not in self.held)
+        tokens = sum(tokens_in_context(list(filter(None, shaped)), inputs.deferred_tokens, inputs.limits.ratio))
         return max(tokens - sum(self._paid.get(entry.number, 0) for entry in entries), 0)
 
     def pieces(self, round_: Round) -> list[Piece]:
-        pieces = pieces_of(self.inputs, self.plan, round_)
+        """Those not paid for. A held request pays for its words, not for the results beside them."""
+        pieces = pieces_of(self.inputs, self.plan, round_) if round_.entries[0].number not in self.held else ()
         return [piece for piece in pieces if piece.result is not None or piece.entry.number not in self.held]
 
     def _hold(self, entries: Sequence[Entry], tokens: int) -> None:
         self.held.update((entry.number, entry) for entry in entries)
         self.spare -= tokens
 
-    def _take_untouchable(self, state: Sequence[Entry], request: Sequence[Entry]) -> None:
+    def _hold_reduced(self, rounds: Sequence[Round], room: int) -> bool:
+        """All of the rounds, with their long results reduced, or none."""
+        long = [p for round_ in rounds for p in self.pieces(round_) if p.is_output and p.tokens > HELD_RESULT_TOKENS]
+        tokens = sum(self.size(round_.entries) for round_ in rounds) - sum(p.tokens - HELD_RESULT_TOKENS for p in long)
+        if rounds and tokens > room:
+            return False
+        self.shortened += (shorten(self.inputs, p, HELD_RESULT_TOKENS, self.question, OLDER_RESULT) for p in long)
+        self._hold(list(entries_of(rounds)), tokens)
+        return True
+
+    def _take_tool_searches(self, end: int) -> None:
+        room = (self.spare - self.newest_tokens) * TOOL_SEARCHES_SHARE
+        for round_ in links.tool_searches(self._known):
+            if round_.start < end and (room := room - (tokens := self.size(round_.entries))) >= 0:
+                self._hold(round_.entries, tokens)
+
+    def _take_untouchable(self, state: Sequence[Entry], compaction: Sequence[Round], request: Sequence[Entry]) -> None:
+        budget = self.spare
+        self._hold(state, sum(self.size([entry]) for entry in state))
+        self._hold_reduced(compaction, sys.maxsize)
         self.pin_tokens = self.inputs.tokenizer.count(
             wording.pins_block([p.text for p in self.inputs.log.given.values()])
         )
@@ -95,14 +140,16 @@ class Essentials:
             "system prompt": self.inputs.system_tokens,
             "tool definitions": self.inputs.tool_tokens,
             "pins": self.pin_tokens,
-            "provider state": self.size(state),
+            "provider state": budget - self.spare,
             "request": min(self.size(request), 2 * LEAST_TOKENS),
         }
-        if sum(parts.values()) > self.spare:
+        if sum(parts.values()) > budget:
             raise over_budget(self.inputs, parts)
-        self._hold(state, sum(parts.values()) - parts["request"])
+        self.spare = budget - sum(parts.values()) + parts["request"]
 
     def _hold_request(self, request: Entry) -> None:
+        if request.number in self.held:
+            return
         piece = own_text(self.inputs, self.plan, request)
         if piece.tokens > self.spare:
             short = shorten(self.inputs, piece, int(self.spare * REDUCED_REQUEST_SHARE), self.question, TOO_LARGE)
@@ -167,7 +214,9 @@ class Essentials:
         self.shortened += (shorten(self.inputs, p, cap, self.question, TOO_LARGE) for p in pieces if p.tokens > cap)
 
     def round_size(self, round_: Round) -> int:
-        """What sending this round adds. A held request pays for its words, not for the results beside them."""
+        """What sending this round adds."""
+        if round_.entries[0].number in self.held:
+            return self.size(round_.entries)
         mixed = [e for e in round_.entries if e.number in self.held and e.voice is Voice.USER and e.message.results]
         shaped = ((entry, self.layout.shape(self.inputs, self.plan, entry)) for entry in mixed)
         results = sum(result.tokens for _, message in shaped if message for result in message.results)

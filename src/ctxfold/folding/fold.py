@@ -11,6 +11,7 @@ from ctxfold.folding import wording
 from ctxfold.folding.allocation import Allocation, Demand, Goal, allocate, settle
 from ctxfold.folding.essentials import Essentials
 from ctxfold.folding.hot_rounds import HotRounds
+from ctxfold.folding.images import oldest_images_left_out
 from ctxfold.folding.layout import Layout, text_in_view
 from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.record import RecordInput, tokens_for_instructions, tokens_for_words, write_record
@@ -27,9 +28,10 @@ LANGUAGE_MESSAGES = 5  # the user's latest, by which the record's own words are 
 class FoldBuilder:
     def __init__(self, inputs: PlanInput, plan: Plan, layout: Layout, working: WorkingSet, budget: int) -> None:
         self._inputs, self._layout, self._working, self._budget = inputs, layout, working, budget
-        # Sizes are taken as they will be after the fold, which strips thinking that is bound to its prefix.
-        self._plan = plan = replace(plan, fold=structs.replace(plan.fold, last=inputs.log.last))
         self._rounds = rounds = rounds_of(inputs.log.entries(max(plan.fold.cut, inputs.log.dropped)))
+        # Sizes are taken as they will be after the fold, which strips thinking that is bound to its prefix.
+        shortened = (*plan.fold.shortened, *oldest_images_left_out(inputs, plan, rounds))
+        self._plan = plan = replace(plan, fold=structs.replace(plan.fold, last=inputs.log.last, shortened=shortened))
         # An agent may put a notice after the message that matters.
         spoken = (index for index in reversed(range(len(rounds))) if rounds[index].voice is not Voice.NOTICE)
         newest = next(spoken, 0)

@@ -8,7 +8,7 @@ from itertools import accumulate
 
 from ctxfold.folding import needless, summaries, wording
 from ctxfold.folding.allocation import Allocation
-from ctxfold.folding.essentials import Essentials
+from ctxfold.folding.essentials import OLDER_RESULT, Essentials
 from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.shorten import LEAST_TOKENS, Piece, is_exempt, protected_tokens, shorten
 from ctxfold.folding.task import is_at_work
@@ -44,12 +44,22 @@ class HotRounds:
         self._sizes = [0 if self._is_dropped(round_) else essentials.round_size(round_) for round_ in rounds[:newest]]
 
     def choose(self, room: Allocation, *, sweeps: bool) -> tuple[int, int]:
-        """The index of the first round that stays, and the tokens of those that stay before the newest."""
+        """The index of the first round that stays, and the tokens of all that it adds to the essentials."""
         recent = self._first_whole(
             room.most - room.warm, room.past - room.warm, room.past + self._essentials.newest_tokens
         )
         first = recent if sweeps else self._thin_out(recent, room.past, room.warm)
-        return first, sum(self._sizes[first:])
+        return self._with_needed_rounds(first)
+
+    def _with_needed_rounds(self, first: int) -> tuple[int, int]:
+        """Folds on until the rounds that stay have room for those that they depend on."""
+        essentials, spare = self._essentials, self._essentials.spare
+        starts = [*(round_.start for round_ in self._rounds), len(self._inputs.log.line)]
+        while True:
+            room = spare - essentials.newest_tokens - sum(self._sizes[first:])
+            if essentials.hold_needed(starts[first], room) or first >= self._newest:
+                return first, sum(self._sizes[first:]) + spare - essentials.spare
+            first += 1
 
     def drop_filler(self) -> None:
         self.dropped |= self._filler(0, self._newest)
@@ -61,11 +71,10 @@ class HotRounds:
         return needless.filler(self._inputs, self._rounds[start:end]) - self._essentials.held.keys()
 
     def _earliest(self) -> int:
-        """The first round that `max_hot_messages` lets stay."""
+        """The first round that the model would see, and that `max_hot_messages` lets stay."""
         most, end = self._inputs.settings.max_hot_messages, len(self._inputs.log.line)
-        if most is None:
-            return 0
-        within = (index for index, round_ in enumerate(self._rounds[: self._newest]) if end - round_.start <= most)
+        start = max(self._essentials.first_seen, 0 if most is None else end - most)
+        within = (index for index, round_ in enumerate(self._rounds[: self._newest]) if round_.start >= start)
         return next(within, self._newest)
 
     def _first_whole(self, most: int, room: int, past: int) -> int:
@@ -138,7 +147,7 @@ class HotRounds:
             text = wording.superseded(piece.ref, later)
             short = Shortened(entry=piece.entry.number, result=piece.result, text=text, reason=f"superseded by {later}")
         else:
-            reason = "older tool result" if piece.is_output else "long message"
+            reason = OLDER_RESULT if piece.is_output else "long message"
             digest = None if piece.protected else summaries.shortened(self._inputs, piece, reduction.cap, reason)
             short = digest or shorten(self._inputs, piece, reduction.cap, self._essentials.question, reason)
         self.shortened[short.entry, short.result] = short

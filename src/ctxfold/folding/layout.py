@@ -6,8 +6,9 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from operator import is_
 
-from ctxfold.folding import wording
+from ctxfold.folding import links, wording
 from ctxfold.folding.plan import Plan, PlanInput
+from ctxfold.folding.thinking import ThinkingCheck
 from ctxfold.formats.context import tokens_in_context
 from ctxfold.history import Entry, Json, Message, Role, Voice
 
@@ -23,12 +24,14 @@ class Request:
     warm_tokens: int
     recalled_tokens: int
     mended: tuple[str, ...]  # what was wrong with the history
+    hash: str = ""  # only where thinking is bound to its prefix
 
 
 class Layout:
     """Remembers the messages that it rewrote, so that between folds nothing is counted twice."""
 
     def __init__(self) -> None:
+        self._thinking = ThinkingCheck()
         self._current: dict[Hashable, tuple[object, Message | None]] = {}
         self._earlier: dict[Hashable, tuple[object, Message | None]] = {}
 
@@ -40,7 +43,9 @@ class Layout:
         body = self._body(inputs, plan)
         if preface := "\n\n".join(filter(None, (plan.fold.standing, documents, plan.fold.warm))):
             self._put_preface(inputs, plan, preface, body)
-        drafted = [*inputs.opening, *body]
+        drafted, request_hash = [*inputs.opening, *body], ""
+        if mend and inputs.limits.bound_thinking:
+            drafted, request_hash = self._thinking.apply(inputs, drafted)
         messages = inputs.format.mend(drafted, inputs.meter) if mend else drafted
         sound = len(messages) == len(drafted) and all(map(is_, messages, drafted))
         opening_tokens = sum(message.tokens for message in inputs.opening)
@@ -52,6 +57,7 @@ class Layout:
             document_tokens=self._tokens(inputs, documents) + self._tokens(inputs, plan.fold.standing),
             warm_tokens=sum(self._tokens(inputs, text) for text in (plan.fold.warm, *placed)),
             recalled_tokens=sum(self._tokens(inputs, recalled.text) for recalled in plan.recalled.values()),
+            hash=request_hash,
             mended=()
             if sound
             else tuple(dict.fromkeys(problem.reason for problem in inputs.format.check(drafted, inputs.meter))),
@@ -85,10 +91,10 @@ class Layout:
         placed_at = {place.entry for place in plan.placed}
         body = self._pins_after(inputs, plan, 0)
         previous_depth = -1
-        for entry in (*map(log.entry, fold.kept), *log.entries(fold.cut)):
+        for entry in links.in_sending_order(log, fold):
             if entry.number in dropped:
                 continue
-            after_gap = entry.depth > previous_depth + 1
+            after_gap = entry.depth != previous_depth + 1
             previous_depth = entry.depth
             orphaned = after_gap and entry.voice is Voice.USER and entry.message.results
             message = self._own_words(inputs, plan, entry) if orphaned else self.shape(inputs, plan, entry)
@@ -123,8 +129,7 @@ class Layout:
         return [self._user(inputs, wording.given_pin(pin.text)) for pin in pins]
 
     def _put_preface(self, inputs: PlanInput, plan: Plan, text: str, body: list[Message]) -> None:
-        # A provider's own compaction has to stay first.
-        place = next((index for index, message in enumerate(body) if message.role is not Role.STATE), len(body))
+        place = links.first_free_place(body)
         cut, kept = plan.fold.cut, plan.fold.kept
         depths = range(max(inputs.log.dropped, cut - MARKED_MESSAGES), cut)
         folded = [inputs.raw(entry) for entry in inputs.log.entries(depths.start, cut) if entry.number not in kept]

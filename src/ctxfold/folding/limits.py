@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ctxfold.formats.catalog import ModelFacts
+from ctxfold.formats.catalog import ImageLimit, ModelFacts
 from ctxfold.settings import Settings
 
 DEFAULT_BUDGET = 8000
@@ -48,6 +48,7 @@ class Limits:
     keep_recent: int
     fresh_result: int
     bound_thinking: bool
+    images: ImageLimit | None
 
 
 def stated_budget(settings: Settings, facts: ModelFacts) -> int | None:
@@ -75,4 +76,5 @@ def limits_of(settings: Settings, facts: ModelFacts, learned_ratio: float | None
         keep_recent=preset.keep_recent if chosen_turns is None else chosen_turns,
         fresh_result=settings.fresh_result_tokens or fresh,
         bound_thinking=facts.bound_thinking if settings.bound_thinking is None else settings.bound_thinking,
+        images=facts.images,
     )

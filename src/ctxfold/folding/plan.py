@@ -44,6 +44,7 @@ class PlanInput:
     documents: Sequence[Entry]
     system_tokens: int  # the opening messages and a top-level system prompt
     tool_tokens: int
+    frame_digest: str  # of the system prompt and the tools
     deferred_tokens: Mapping[str, int]  # of the tools that cost nothing until a message loads them
     # The client's own form of the line from `log.dropped` on, if it passed one. Cache markers move, and must.
     wire: Sequence[Json]

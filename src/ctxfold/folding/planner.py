@@ -17,6 +17,7 @@ from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.stored import NO_FOLD, stored_plan, under_fold
 from ctxfold.folding.task import task_of
 from ctxfold.folding.working import WorkingSet
+from ctxfold.formats.context import excess_images, images_in
 from ctxfold.history import Voice
 from ctxfold.history.records import Fold, Record
 
@@ -67,14 +68,14 @@ class Planner:
 
     def _everything(self, inputs: PlanInput, plan: Plan) -> Outcome:
         outcome = self.build(inputs, plan)
-        if outcome.tokens <= inputs.limits.budget and _is_stale(inputs, plan):
+        if outcome.tokens <= inputs.limits.budget and _is_stale(inputs, outcome):
             outcome = self.fold(inputs, plan, Goal(inputs.limits.budget, inputs.limits.budget))
         if outcome.tokens > inputs.limits.budget:
             raise _too_large(inputs, outcome.request, "history")
         return outcome
 
     def _fold_if_due(self, inputs: PlanInput, now: Outcome, *, forced: bool) -> Outcome:
-        limits, stale = inputs.limits, _is_stale(inputs, now.plan)
+        limits, stale = inputs.limits, _is_stale(inputs, now)
         # Excerpts are gone with the next user message, so they bring on no fold while they fit.
         size = now.tokens - (now.request.recalled_tokens if _has_only_live_excerpts(inputs, now.plan) else 0)
         needed = now.tokens > limits.budget
@@ -167,9 +168,11 @@ def new_decisions(inputs: PlanInput, outcome: Outcome) -> list[Record]:
     return records
 
 
-def _is_stale(inputs: PlanInput, plan: Plan) -> bool:
-    """Whether the plan shows what the caller has taken away."""
-    log, fold = inputs.log, plan.fold
+def _is_stale(inputs: PlanInput, now: Outcome) -> bool:
+    """Whether the request shows what the caller has taken away, or has more images than the provider takes."""
+    log, fold = inputs.log, now.plan.fold
+    if inputs.limits.images and excess_images(images_in(now.request.messages), inputs.limits.images):
+        return True
     shows_dropped = fold.cut < log.dropped or any(log.depth(number) < log.dropped for number in fold.kept)
     unpinned = (log.pins[number] for number in log.unpinned[fold.unpins :])
     return shows_dropped or any(pin.number in fold.pins or (pin.entry and pin.text in fold.warm) for pin in unpinned)

@@ -49,6 +49,8 @@ class Piece:
 
 def pieces_of(inputs: PlanInput, plan: Plan, round_: Round) -> Iterator[Piece]:
     for output in round_.outputs:
+        if output.call and output.call.from_code:  # code reads it, and it costs no tokens
+            continue
         message = output.entry.message
         if output.index is None:
             tokens, attachments = message.tokens, message.attachments

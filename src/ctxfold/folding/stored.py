@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, dropwhile
 
+from ctxfold.folding import links
 from ctxfold.folding.limits import DEFAULT_TARGET
 from ctxfold.folding.plan import Plan, PlanInput
+from ctxfold.history import Round, entries_of
 from ctxfold.history.records import Fold, Placed, Recalled, Shortened
+from ctxfold.reading.rounds import rounds_of
 
 NO_FOLD = Fold()
 
@@ -83,18 +86,26 @@ def _placed(inputs: PlanInput, fold: Fold) -> Iterator[Placed]:
     for number in log.given:
         if number in fold.pins:
             continue
-        place = log.placed.get(number)
-        if place and log.on_line(place.entry) and log.depth(place.entry) >= fold.cut:
+        place, sent = log.placed.get(number), _rounds_in_view(inputs, fold)
+        if place and any(entry.number == place.entry for entry in entries_of(sent)):
             yield place
         else:
-            yield _new_place(inputs, number)
+            yield _new_place(inputs, number, sent)
 
 
-def _new_place(inputs: PlanInput, pin: int) -> Placed:
+def _rounds_in_view(inputs: PlanInput, fold: Fold) -> list[Round]:
+    rounds = rounds_of(
+        [entry for entry in links.in_sending_order(inputs.log, fold) if entry.number not in fold.dropped]
+    )
+    return rounds[links.last_restart(rounds) or 0 :]
+
+
+def _new_place(inputs: PlanInput, pin: int, sent: list[Round]) -> Placed:
     log, request = inputs.log, inputs.request
     is_unsent = request is not None and (log.sent is None or log.sent.last < request.number)
-    if request and is_unsent and request.depth >= len(log.line) - 2:
+    if request and is_unsent and request.depth >= len(log.line) - 2 and not request.message.restarts_context:
         return Placed(pin=pin, entry=request.number, inside=True)
-    stay_last = inputs.format.closing_roles
-    ends = (entry.number for entry in reversed(log.entries(-8)) if entry.message.role not in stay_last)
-    return Placed(pin=pin, entry=next(ends, log.last))
+    rounds = dropwhile(links.waits_for_code, reversed(sent))  # any text would end the code that is running
+    entries = (entry for round_ in rounds for entry in reversed(round_.entries))
+    ends = (entry.number for entry in entries if entry.message.role not in inputs.format.closing_roles)
+    return Placed(pin=pin, entry=next(ends, 0))

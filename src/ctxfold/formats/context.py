@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import ceil
 
 from ctxfold.formats.catalog import ImageLimit
@@ -43,17 +43,18 @@ def tokens_in_context(messages: Sequence[Message], deferred: Mapping[str, int], 
     return sizes
 
 
-def excess_images(messages: Sequence[Message], limit: ImageLimit | None) -> int:
+def excess_images(images: Sequence[Image], limit: ImageLimit | None) -> int:
     """How many of the request's images must go, oldest first, before the provider takes it."""
     if limit is None:
         return 0
-    images = list(images_in(messages))
     up_to_last_large = max((count for count, image in enumerate(images, 1) if image.side > limit.large_side), default=0)
     return max(len(images) - limit.most, min(len(images) - limit.most_if_large, up_to_last_large), 0)
 
 
-def images_in(messages: Sequence[Message]) -> Iterator[Image]:
+def images_in(messages: Sequence[Message]) -> list[Image]:
+    images: list[Image] = []
     for message in messages:
         for result in message.results:
-            yield from result.images
-        yield from message.images
+            images += result.images
+        images += message.images
+    return images

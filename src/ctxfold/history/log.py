@@ -59,6 +59,7 @@ class Log:
         self.digested: dict[TextKey, records.Digested] = {}
         self.configured: records.Configured | None = None
         self.sent: Sent | None = None
+        self.request_hashes: dict[int, str] = {}  # by the entry that each request ended at
         self.count_when_sent = 0
         self.has_changed_since_sent = False  # in anything that a request is built from
         self.fold_requests: list[tuple[Sent, records.Configured | None]] = []  # the one that each fold was made for
@@ -251,6 +252,7 @@ class Log:
                 self.configured = record
             case Sent():
                 self.sent, self.count_when_sent, self.has_changed_since_sent = record, self.count, False
+                self.request_hashes[record.last] = record.hash
                 self.fold_requests += [(record, self.configured)] * (len(self.folds) - len(self.fold_requests))
             case records.Reported():
                 self.reported = record

@@ -175,6 +175,7 @@ class Sent(_Record, frozen=True, tag="request"):
     folded: bool = False
     recalled: bool = False  # excerpts were chosen for it
     lookups: int = 0  # calls of the recall tool since the request before
+    hash: str = ""  # of the whole request, where thinking is bound to its prefix
 
 
 class Reported(_Record, frozen=True, tag="usage"):
