@@ -13,7 +13,8 @@ from starlette.requests import Request
 
 from ctxfold.proxy.guard import RefusalError
 from ctxfold.proxy.options import Options
-from ctxfold.proxy.wire import dump, load_object
+from ctxfold.proxy.senders import Sender
+from ctxfold.proxy.wire import dump
 
 LONGEST_ID = 256
 # Stored namespaces are named by the hash of what this matches, so it must never change. Extend _GATEWAY_KEY instead.
@@ -26,7 +27,7 @@ _NO_GATEWAY_KEY = re.compile(
     r"idempoten|[cx]srf|forgery|websocket|cache|request|trace|routing|partition|affinity|continuation"
     r"|(?:session|conversation|thread|chat)[-_]?key|^x-ctxfold-"
 )
-# The narrowest first: Codex's subagents share a session, and each has its own thread.
+# For agents whose profile names none. The narrowest first.
 _CONVERSATION_HEADERS = ("thread-id", "thread_id", "conversation_id", "session-id", "session_id", "x-session-id")
 
 
@@ -37,14 +38,13 @@ class Caller:
     gateway_keys: str  # a hash of the keys in a gateway's own headers; empty if there are none
     has_credential: bool  # or a user; false for an owner that a gateway named
     conversation: str | None
-    compacts: bool  # the client asks for a summary, which will replace its history
 
 
 def short_hash(*parts: object) -> str:
     return hashlib.sha256(dump(parts)).hexdigest()[:32]
 
 
-def caller_of(request: Request, options: Options, *, has_tools: bool) -> Caller:
+def caller_of(request: Request, options: Options, sender: Sender, *, has_tools: bool) -> Caller:
     headers = request.headers
     named = options.owner_header and _text(headers, options.owner_header)
     credentials = _credentials(request)
@@ -52,18 +52,15 @@ def caller_of(request: Request, options: Options, *, has_tools: bool) -> Caller:
     owner = short_hash(account, user) if (user := _text(headers, "x-ctxfold-user")) else account
     keys = [] if named else [key for key in _gateway_keys(headers, options) if key not in credentials]
     given = unquote(_text(headers, "x-ctxfold-id"), errors="backslashreplace")  # as a response has it
-    conversation = given or _clients_conversation(headers, has_tools)
+    conversation = given or _clients_conversation(headers, sender, has_tools)
     if conversation and len(conversation) > LONGEST_ID:
         raise RefusalError(400, f"a conversation's id may have at most {LONGEST_ID} characters")
-    turn = load_object(headers.get("x-codex-turn-metadata", "{}").encode("latin-1")) or {}
-    compacts = bool(conversation) and turn.get("request_kind") == "compaction"
     return Caller(
         account=short_hash(account, keys) if keys else account,
         owner=owner,
         gateway_keys=short_hash("gateway", keys) if keys else "",
         has_credential=not named and bool(credentials or user),
         conversation=conversation or None,
-        compacts=compacts,
     )
 
 
@@ -90,8 +87,9 @@ def _keys(values: Iterable[str]) -> list[str]:
     return sorted({value.removeprefix("Bearer ").removeprefix("bearer ").strip() for value in values} - {""})
 
 
-def _clients_conversation(headers: Headers, has_tools: bool) -> str:
-    if session := _text(headers, "x-claude-code-session-id"):
-        # Its side requests, such as naming the session, have the same id, a history of their own and no tools.
-        return "/".join(filter(None, (session, _text(headers, "x-claude-code-agent-id")))) if has_tools else ""
-    return next(filter(None, (_text(headers, name) for name in _CONVERSATION_HEADERS)), "")
+def _clients_conversation(headers: Headers, sender: Sender, has_tools: bool) -> str:
+    if sender.profile.side_requests_have_no_tools and not has_tools:  # the id is then that of another history
+        return ""
+    groups = (*sender.profile.conversation_headers, *((name,) for name in _CONVERSATION_HEADERS))
+    names = next((group for group in groups if _text(headers, group[0])), ())
+    return "/".join(filter(None, (_text(headers, name) for name in names)))

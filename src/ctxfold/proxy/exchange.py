@@ -23,6 +23,7 @@ from ctxfold.proxy.callers import caller_of
 from ctxfold.proxy.guard import decompressed
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.owners import Namespaces
+from ctxfold.proxy.senders import sender_of
 from ctxfold.proxy.telemetry import LogLine, describe
 from ctxfold.proxy.turn import Turn
 from ctxfold.proxy.unfitted import UNFITTED_HEADER, Unfitted, holds_history, reason_for
@@ -121,8 +122,10 @@ class Exchange:
             has_messages = body.get(route.api.history_key)
             self.line.unfitted = Unfitted.HISTORY_AT_PROVIDER if has_messages else Unfitted.NO_HISTORY
             return None
-        caller = caller_of(self._request, options, has_tools=bool(body.get("tools")))
-        turn = Turn(route, original, body, caller, options, lambda fitted: {**outer, key: fitted} if key else fitted)
+        sender = sender_of(headers, route.api, body)
+        self.line.agent, self.line.side = sender.agent, bool(sender.side)
+        caller = caller_of(self._request, options, sender, has_tools=bool(body.get("tools")))
+        turn = Turn(route, original, body, caller, sender, options, lambda new: {**outer, key: new} if key else new)
         try:
             turn.locate(services.store, services.namespaces, services.upstream.name, headers.get("anthropic-beta", ""))
         except Exception as error:
@@ -139,11 +142,13 @@ class Exchange:
             return OpenConversation(services.store, turn.conversation, turn.settings, warn=log_once("ctxfold.proxy"))
 
         def run() -> None:
+            if turn.scratch:
+                return step(turn.scratch)
             with services.conversations.use(key, open, size=len(turn.original)) as chat:
-                step(chat)
+                return step(chat)
 
         try:
-            async with services.queues.setdefault(key, anyio.Lock()):
+            async with anyio.Lock() if turn.scratch else services.queues.setdefault(key, anyio.Lock()):
                 await _in_thread(run, queued_at=started)
         except Exception as error:
             self._failed(turn, error)

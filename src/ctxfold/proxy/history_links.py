@@ -13,6 +13,9 @@ next request looks for one at each place where an earlier request could have end
 - A client that sends a sliding window continues no earlier request from its start. So a request that starts afresh
   also leaves a link at a hash of just its last few messages, which the next window still holds. That window becomes
   a branch from the root: the store keeps its text once, and it draws on nothing that it does not hold itself.
+- An agent that compacts keeps its last messages after its summary, so each request of a known agent leaves such a link.
+  A compacted history may draw on what it dropped. So it follows no link of a first request, which may be all template.
+- Where an agent rebuilds its history on every turn, only the turns are hashed, without the text that it puts between.
 """
 
 from __future__ import annotations
@@ -31,7 +34,9 @@ from ctxfold.formats.blocks import as_blocks
 from ctxfold.history import Json, Message, Role, Voice
 from ctxfold.proxy.apis.base import Api
 from ctxfold.proxy.options import NAMESPACE
+from ctxfold.proxy.senders import summary_index, texts_in
 from ctxfold.proxy.wire import dump
+from ctxfold.reading.profiles import is_marked, profile_of
 from ctxfold.reading.voices import voice_of
 from ctxfold.stores.base import Record, Store, StoredConversation
 
@@ -72,6 +77,12 @@ class _Place(NamedTuple):
 def _is_notice(message: Json) -> bool:
     text = "".join(str(block.get("text", "-")) for block in as_blocks(message.get("content")))
     return voice_of(Message(message, Role.USER, 0, text), None) is Voice.NOTICE
+
+
+def _turns_of(history: Sequence[Json], agent: str) -> list[Json]:
+    """The history without system messages, and without each standing text and the fixed reply that follows it."""
+    standing = {i for i, message in enumerate(history) if is_marked(next(texts_in(message), ""), "standing", agent)}
+    return [message for i, message in enumerate(history) if not (is_system(message) or standing & {i, i - 1})]
 
 
 def _places(namespace: str, api: Api, history: Sequence[Json]) -> list[_Place]:
@@ -119,6 +130,10 @@ class _Link:
         """How many windows its conversation has had. 0 for a link that stands at a whole history."""
         return int(self.records[0].get("slides", 0))
 
+    @property
+    def is_first(self) -> bool:
+        return bool(self.records[0].get("first", True))
+
     def is_of(self, place: _Place) -> bool:
         return bool(self.records) and self.records[0]["request"] == place.whole
 
@@ -126,9 +141,13 @@ class _Link:
 class ConversationFinder:
     """Finds or starts the conversation of one request."""
 
-    def __init__(self, store: Store, namespace: str, api: Api, history: Sequence[Json]) -> None:
+    def __init__(self, store: Store, namespace: str, api: Api, history: Sequence[Json], agent: str) -> None:
+        if profile_of(agent).rebuilds_history:
+            history = _turns_of(history, agent)
+        summary = summary_index(history) if agent else None
+        self._is_agent, self.has_compacted = bool(agent), summary is not None
         self._store, self._scope = store, dump([namespace, api.format])
-        *self._earlier, self._here = _places(namespace, api, history)
+        *self._earlier, self._here = _places(namespace, api, history[summary:])
         self._unshared: StoredConversation | None = None  # our link, if a fold should make it a shared one
 
     def peek(self) -> str | None:
@@ -169,9 +188,10 @@ class ConversationFinder:
         if not stored.append(0, [record]):
             return None
         self._unshared = stored if before and not shared else None  # a first request may be all template
-        if (before is None or before.slides) and self._here.overlap:  # if another chat has that key, it keeps it
+        may_lose_its_start = before is None or before.slides or self._is_agent
+        if may_lose_its_start and self._here.overlap:  # if another chat has that key, it keeps it
             slides = before.slides + 1 if before else 1
-            self._stored(self._window_key(self._here)).append(0, [{**record, "slides": slides}])
+            self._stored(self._window_key(self._here)).append(0, [{**record, "slides": slides, "first": not before}])
         return conversation
 
     def _predecessor(self) -> _Link | None:
@@ -180,7 +200,7 @@ class ConversationFinder:
         if link and self._admits(link):
             return link
         windows = (self._read(self._window_key(place)) for place in reversed(later) if place.overlap)
-        link = next(filter(None, windows), None)
+        link = next((found for found in windows if found and not (self.has_compacted and found.is_first)), None)
         return link if link and link.slides < MOST_SLIDES and self._admits(link) else None
 
     def _latest(self) -> tuple[_Link | None, list[_Place]]:

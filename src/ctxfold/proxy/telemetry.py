@@ -29,6 +29,8 @@ class LogLine:
     status: int = HUNG_UP
     action: str = "passed"  # or refused, kept, folded, failed
     unfitted: str | None = None  # why a request for a model was sent without being fitted
+    agent: str | None = None
+    side: bool = False
     namespace: str | None = None
     conversation: str | None = None
     tokens_before: int | None = None

@@ -18,8 +18,10 @@ from ctxfold.proxy.options import NAMESPACE, Options
 from ctxfold.proxy.overflow import Overflow
 from ctxfold.proxy.owners import Namespaces
 from ctxfold.proxy.recall_rounds import stamp_for, with_recall_rounds
+from ctxfold.proxy.senders import Sender, Side, without_side_prompt
 from ctxfold.proxy.wire import dump, load_object, objects_in
 from ctxfold.settings import RECALL_TOOL, Settings
+from ctxfold.stores import open_store
 from ctxfold.stores.base import Store
 
 # The model is warned with its last answer but one, and may call no tool after the last.
@@ -28,6 +30,7 @@ MOST_RECALL_ROUNDS = 4
 GUESSED_SHARE = 0.75
 NO_LIMIT = 10**9
 LONGEST_MODEL_NAME = 200
+SIDE_CONVERSATION = "side"  # the id of a side request that belongs to no stored conversation
 _LAST_LOOKUP_NOTE = "\n\nThat was the last lookup for now. Go on with what you have."
 
 Envelope = Callable[[Json], Json]
@@ -35,13 +38,23 @@ Envelope = Callable[[Json], Json]
 
 class Turn:
     def __init__(
-        self, route: Route, original: bytes, body: Json, caller: Caller, options: Options, envelope: Envelope
+        self,
+        route: Route,
+        original: bytes,
+        body: Json,
+        caller: Caller,
+        sender: Sender,
+        options: Options,
+        envelope: Envelope,
     ) -> None:
         """`body` is the request, and `envelope` makes of it what is sent."""
         self.api, self.caller, self.counts = route.api, caller, route.counts
         self.original = self.content = original  # `content` is what to send next
         self.streams = route.streams or body.get("stream") is True
         self.conversation = ""
+        self.scratch: OpenConversation | None = None  # a side request works on this, and nothing of it is stored
+        self._sender = sender
+        self._is_self_contained = False
         self.rounds = 0  # of recall
         self.folded = False
         self.fitted: Fitted | None = None
@@ -53,7 +66,8 @@ class Turn:
         self._stamp = ""
         self._tools = body.get("tools")
         # Whether we offer the recall tool, and hide its calls from the client.
-        self.hides = options.recall_tool and route.api.takes_recall_tool(body) and self._can_add_recall_tool()
+        offers = options.recall_tool and sender.side is not Side.APART
+        self.hides = offers and route.api.takes_recall_tool(body) and self._can_add_recall_tool()
         if self.hides:
             self._tools = route.api.with_tool(objects_in(self._tools), RecallTool.definition(route.api.format))
         named = self._named_model = route.model or body.get("model")
@@ -73,12 +87,21 @@ class Turn:
         subject = short_hash(upstream, self.caller.account, self._named_model, "context-1m" in betas)
         self._stored_limits = store.conversation(NAMESPACE, f"limit:{subject}")
         self._limits = read_limits(self._stored_limits)
-        if self.caller.conversation:
-            self.conversation = self.caller.conversation
-            return
-        finder = ConversationFinder(store, namespace, self.api, self._given)
-        self.conversation = (finder.peek() or "") if self.counts else finder.find_or_start()
+        self._store, side = store, self._sender.side
+        if side is not Side.APART:
+            self.conversation = self.caller.conversation or self._find_by_history(namespace)
+        if side and not self.conversation:
+            settings = replace(self.settings, summarizer=None, embedder=None)
+            self.conversation = SIDE_CONVERSATION
+            self.scratch = OpenConversation(open_store(None), self.conversation, settings)
+
+    def _find_by_history(self, namespace: str) -> str:
+        finder = ConversationFinder(self._store, namespace, self.api, self._given, self._sender.agent)
+        self._is_self_contained = not finder.has_compacted  # stored messages may be another chat's
+        if self.counts or self._sender.side:
+            return finder.peek() or ""
         self._finder = finder
+        return finder.find_or_start()
 
     @property
     def has_budget(self) -> bool:
@@ -88,7 +111,24 @@ class Turn:
         if self.hides:
             self._stamp = "" if self.caller.conversation else stamp_for(self._system, self._given)
             self._history = chat.inspect(lambda log: with_recall_rounds(log, self.api, self._given, self._stamp))
-        self._fit_with(chat.trial_fit if self.counts else chat.fit)
+        if self._sender.side:
+            self._prepare_side_request(chat)
+        else:
+            self._fit_with(chat.trial_fit if self.counts else chat.fit)
+
+    def _prepare_side_request(self, chat: OpenConversation) -> None:
+        """It goes as it is if it fits. Otherwise it is fitted on a copy of the conversation, with the folds of that."""
+        if self.scratch is None:
+            if not self.counts:  # the latest results may come in no other request before the client drops them
+                history = without_side_prompt(self._history, self._sender.agent)
+                chat.store(replace(self._request(), messages=history, compacted=self._sender.side is Side.COMPACTION))
+            settings = replace(self.settings, summarizer=None)
+            self.scratch = chat = OpenConversation(self._store, self.conversation, settings, access="trial")
+        limited = self._limited_settings()
+        self._fit_with(lambda request: chat.fit(replace(request, settings=replace(limited, enabled=False))))
+        if self.fitted and self.fitted.result.report.tokens_after > (limited.budget or NO_LIMIT):
+            self.fitted = None
+            self._fit_with(chat.fit)
 
     def shorten(self, chat: OpenConversation, overflow: Overflow) -> None:
         """Answers an overflow with a shorter request, if a shorter history is the remedy."""
@@ -159,9 +199,9 @@ class Turn:
             self._history,
             self._system,
             [*(self._tools or ()), schema] if schema else self._tools,
-            compacted=self.caller.compacts,
+            agent=self._sender.agent,
             settings=self._limited_settings(),
-            self_contained=not self.caller.conversation,  # without an id, stored messages may be another chat's
+            self_contained=self._is_self_contained,
             copy_messages=False,
         )
 

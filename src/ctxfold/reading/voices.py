@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ctxfold.history import Entry, Message, Output, Role, Voice
 from ctxfold.reading.once import once
-from ctxfold.reading.profiles import marks, profile_of, profiles
+from ctxfold.reading.profiles import is_marked, marks, profile_of, profiles
 
 SUMMARY_KEY = "summary"
 
@@ -104,17 +104,20 @@ def answer_in(output: Output) -> Part | None:
 
 def is_summary(message: Message) -> bool:
     """Whether a client says with this message that it has replaced earlier ones by its own summary."""
-    if message.role is not Role.USER:
-        return False
-    return any(part.key == SUMMARY_KEY for part in _parts(message)) or asks_for_summary(message)
+    return message.role is Role.USER and any(map(holds_summary, message.blocks or (message.text,)))
+
+
+def holds_summary(block: str) -> bool:
+    parts = _block_parts(block, 0, len(block))
+    return any(part.key == SUMMARY_KEY for part in parts) or is_marked(block, "summary_requests")
 
 
 def asks_for_summary(message: Message) -> bool:
-    return message.role is Role.USER and any(mark.match(message.text) for mark in marks("summary_requests"))
+    return message.role is Role.USER and is_marked(message.text, "summary_requests")
 
 
 def _is_output(text: str) -> bool:
-    return bool(_OUTPUT_OPENING.match(text)) or any(mark.match(text) for mark in marks("outputs"))
+    return bool(_OUTPUT_OPENING.match(text)) or is_marked(text, "outputs")
 
 
 def _parts(message: Message) -> Iterator[Part]:

@@ -25,10 +25,11 @@ class ResultMark(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: str = ""
-    # How to recognize it: by the start of its User-Agent, or by its system prompt or first message.
-    user_agent: str = ""
+    # How to recognize it: by any of these headers, or by its system prompt or first message.
+    headers: dict[str, str] = {}  # searched for in the header's value
     signature: str = ""
     conversation_headers: tuple[tuple[str, ...], ...] = ()  # the first group whose first header is sent names it
+    rebuilds_history: bool = False  # its standing text changes and moves, so only the turns tell its conversation
 
     # What it says in the user's role.
     tags: tuple[str, ...] = ()  # enclose its own text beside the person's; a notice, unless marked as standing
@@ -36,6 +37,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     summaries: tuple[str, ...] = ()  # its own summary of a history that it compacted
     summary_requests: tuple[str, ...] = ()  # the reply to this is that summary
     notices: tuple[str, ...] = ()
+    relayed: tuple[str, ...] = ()  # a notice whose group `words` is what the person typed while it worked
     outputs: tuple[str, ...] = ()
     system_messages_are_notices: bool = False  # those that come after the first reply
 
@@ -45,8 +47,8 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     # Its side requests, such as a title or its own compaction.
     side_prompts: tuple[str, ...] = ()  # their system prompts
-    side_messages: tuple[str, ...] = ()  # a block of their last message
-    side_headers: dict[str, str] = {}  # searched for in the header's value
+    side_messages: tuple[str, ...] = ()  # a block that it adds to the conversation's last message, or after that
+    compaction_headers: dict[str, str] = {}
     side_requests_have_no_tools: bool = False
 
 
@@ -68,8 +70,11 @@ def profile_of(agent: str) -> Profile:
 
 
 def agent_by_headers(headers: Mapping[str, str]) -> str:
-    sent = headers.get("user-agent", "")
-    return next((agent for agent, p in profiles().items() if p.user_agent and re.match(p.user_agent, sent)), "")
+    return next((agent for agent, profile in profiles().items() if has_header(headers, profile.headers)), "")
+
+
+def has_header(headers: Mapping[str, str], marked: Mapping[str, str]) -> bool:
+    return any(name in headers and re.search(mark, headers[name]) for name, mark in marked.items())
 
 
 def agent_by_text(front: Iterable[str]) -> str:
@@ -79,6 +84,12 @@ def agent_by_text(front: Iterable[str]) -> str:
             if profile.signature and re.search(profile.signature, text[:SIGNATURE_CHARACTERS]):
                 return agent
     return ""
+
+
+def is_marked(text: str, field: str, agent: str | None = None) -> bool:
+    """Whether the text opens with a mark of this kind: one of this agent's, or else of any."""
+    sources = marks(field) if agent is None else getattr(profile_of(agent), field)
+    return any(re.match(source, text) for source in sources)
 
 
 @cache

@@ -1,0 +1,86 @@
+"""Which agent sent a request, and whether it is a side request: one whose reply is no part of the conversation.
+
+This reads only the ends of a history, before any message is counted or stored.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import takewhile
+from typing import Any
+
+from ctxfold.formats import is_system
+from ctxfold.history import Json
+from ctxfold.proxy.apis.base import Api
+from ctxfold.proxy.wire import objects_in
+from ctxfold.reading.profiles import Profile, agent_by_headers, agent_by_text, has_header, is_marked, profile_of
+from ctxfold.reading.voices import holds_summary
+
+SUMMARY_PLACES = 32  # messages; Codex puts its summary after the user's latest messages, and aider after its examples
+
+
+class Side(StrEnum):
+    APART = "apart"  # it has a history of its own, like a request for a title
+    FORK = "fork"  # it is the conversation's history with one more prompt
+    COMPACTION = "compaction"  # a fork whose reply will replace the history
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    agent: str = ""  # the name of its profile
+    side: Side | None = None
+
+    @property
+    def profile(self) -> Profile:
+        return profile_of(self.agent)
+
+
+def sender_of(headers: Mapping[str, str], api: Api, body: Json) -> Sender:
+    history = objects_in(api.history(body))
+    opening = list(takewhile(is_system, history))
+    prompts = [*texts_in(api.system(body)), *texts_in(opening)]
+    said = history[len(opening) :]
+    agent = agent_by_headers(headers) or agent_by_text([*prompts, *texts_in(said[:1])])
+    profile = profile_of(agent)
+    if has_header(headers, profile.compaction_headers):
+        return Sender(agent, Side.COMPACTION)
+    is_first = not any(map(api.is_reply, said))
+    # A side request has none of the text by which its agent is known. But anyone's chat may open with such a prompt.
+    if any(is_marked(text, "side_prompts", agent if agent or not is_first else None) for text in prompts):
+        return Sender(agent, Side.APART)
+    if is_first and (api.output_tokens(body) == 1 or (profile.side_requests_have_no_tools and not body.get("tools"))):
+        return Sender(agent, Side.APART)
+    last = next((message for message in reversed(said) if not is_system(message)), None)
+    is_fork = any(is_marked(text, "side_messages", agent) for text in texts_in(last))
+    return Sender(agent, Side.FORK if is_fork else None)
+
+
+def without_side_prompt(history: Sequence[Json], agent: str) -> list[Json]:
+    """The conversation that a fork was made from. The prompt is its last message, or a block beside a result."""
+    end = next((index for index in reversed(range(len(history))) if not is_system(history[index])), 0)
+    last = history[end]
+    key = "parts" if "parts" in last else "content"
+    if not any(is_marked(text, "side_messages", agent) for text in texts_in(last)):  # a prompt that the user has set
+        return list(history[:end] if last.get("role") == "user" else history)
+    blocks = objects_in(last.get(key))
+    kept = [block for block in blocks if not is_marked(str(block.get("text", "")), "side_messages", agent)]
+    return [*history[:end], {**last, key: kept}] if kept else list(history[:end])
+
+
+def summary_index(history: Sequence[Json]) -> int | None:
+    """Where the agent's own summary stands, if it has compacted its history."""
+    users = (pair for pair in enumerate(history[:SUMMARY_PLACES]) if pair[1].get("role") == "user")
+    return next((index for index, message in users if any(map(holds_summary, texts_in(message)))), None)
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """The own text blocks of messages or of a system prompt, in any format. Never a tool's result."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        yield from (text for each in value for text in texts_in(each))
+    elif isinstance(value, dict) and value.get("role") != "tool":
+        content = value.get("text") or value.get("parts") or ("role" in value and value.get("content"))
+        yield from texts_in(content)
