@@ -30,7 +30,8 @@ TABLES = ("conversations", "records", "passages", "embedders", "vectors")
 
 
 def contents(location):
-    return {table: sorted(query_store(location, f"SELECT * FROM {table}")) for table in TABLES}
+    """What format 1 has of each table. Later formats add columns at the end of `conversations`."""
+    return {table: sorted(row[:9] for row in query_store(location, f"SELECT * FROM {table}")) for table in TABLES}
 
 
 def _open_until_killed(location, step):

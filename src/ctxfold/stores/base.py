@@ -1,12 +1,13 @@
 """What a store must be able to do.
 
-A conversation is a journal of records that only grows, and an index that is derived from it. The store does not read
-either: ranking and planning are the same over every back end.
+A conversation is a journal of records that only grows, but for what is erased, and an index that is derived from it.
+The store does not read either: ranking and planning are the same over every back end.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -19,18 +20,21 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]  # JSON, with its kind under "kind"
 
+# In a user's index, every passage has these terms. Their counts are the numbers of its chat and of its message.
+CHAT, ENTRY = "#chat", "#entry"
+
 
 class DeletedError(StoreError):
-    """The conversation was deleted after this object first saw it. From here on it shows the new one, if any."""
+    """The conversation was deleted or rewritten after this object saw it. From here on it shows what is there now."""
 
 
 class Passage(NamedTuple):
     """A slice of one message. Its id is its position among the conversation's passages, from 0."""
 
-    entry: int
+    entry: int  # the message's number; in a user's index, the position of its record
     part: int  # which of the message's texts
     start: int
-    end: int
+    end: int  # 0 once it has been erased
     length: int  # in terms
 
 
@@ -46,6 +50,17 @@ class Listing:
     messages: int
     created: datetime
     updated: datetime
+    user: str | None = None
+    number: int = 0  # among the user's chats: 3 for the ref c3.m12
+
+
+class Chat(NamedTuple):
+    """One of a user's conversations."""
+
+    number: int
+    records: int
+    shared: int  # the user's index is up to date with so many of them
+    branch: str  # as it was given to `share`
 
 
 class StoredConversation(Protocol):
@@ -58,7 +73,8 @@ class StoredConversation(Protocol):
     def read(self, after: int) -> list[Record]:
         """The records that follow the first `after`."""
 
-    def append(self, after: int, records: Sequence[Record]) -> bool: ...
+    def append(self, after: int, records: Sequence[Record]) -> bool:
+        """A record of the kind "user" makes the conversation one of that user's chats."""
 
     def passages(self, after: int) -> list[Passage]: ...
 
@@ -77,16 +93,82 @@ class StoredConversation(Protocol):
         """Remove all of it. False if there was nothing."""
 
 
+class StoredUser(Protocol):
+    """The chats of one user in one namespace. They share an index, so that a search need not visit each of them."""
+
+    @property
+    def index(self) -> StoredConversation:
+        """It has passages and vectors, and no records."""
+
+    def chats(self) -> list[Chat]:
+        """By number."""
+
+    def ids(self, numbers: Sequence[int]) -> dict[int, str]:
+        """Those of the chats with these numbers."""
+
+    def place_of(self, chat: StoredConversation) -> tuple[int, int]:
+        """A chat's number, and with how many of its records the index is up to date."""
+
+    def share(
+        self,
+        chat: StoredConversation,
+        records: range,
+        branch: str,
+        passages: Sequence[tuple[Passage, Mapping[str, int]]],
+    ) -> bool:
+        """Index the passages of these records of a chat. False if the index does not stand at the first of them."""
+
+    def sources(self, passages: Mapping[int, int]) -> dict[int, tuple[Passage, Record]]:
+        """Passages of the index, given by position with the numbers of their chats, and the record behind each."""
+
+
+class Editor(Protocol):
+    """Changes to several conversations that are made together or not at all.
+
+    Whoever holds a conversation that is rewritten or deleted, or another chat of its user, gets a DeletedError.
+    """
+
+    def lock(self, namespace: str, conversation: str) -> Listing | None:
+        """Keep all other writers from a conversation and from its user's other chats. Do this first."""
+
+    def read(self, chat: Listing) -> list[Record]: ...
+
+    def others_holding(self, chat: Listing, text: str) -> list[Listing]:
+        """The user's other chats whose records have this ASCII text, and perhaps a few more."""
+
+    def rewrite(self, chat: Listing, replaced: Mapping[int, Record], added: Sequence[Record]) -> None:
+        """Replace records by position, and append some."""
+
+    def unindex(self, chat: Listing, entries: Collection[int], part: int | None) -> None:
+        """Erase the passages and vectors of these entries, or of one part of each, also from the user's index."""
+
+    def delete(self, chat: Listing) -> None: ...
+
+    def restore(self, chat: Listing, records: Sequence[Record]) -> int:
+        """Append records under the listing's times. Returns the chat's number: the listing's, unless that is taken."""
+
+
 class Store(Protocol):
     """Safe to share between threads. Every failure is a StoreError, and so is a wait past the limit in deadline.py."""
 
     def conversation(self, namespace: str, conversation: str) -> StoredConversation: ...
 
-    def conversations(self, namespace: str | None = None) -> list[Listing]:
-        """Those of one namespace, or of all; the latest updated first."""
+    def user(self, namespace: str, user: str) -> StoredUser | None:
+        """None from a store that keeps no users."""
+
+    def conversations(self, namespace: str | None = None, user: str | None = None) -> list[Listing]:
+        """Those of one namespace or of all, and of one user or of anyone; the latest updated first."""
 
     def listing(self, namespace: str, conversation: str) -> Listing | None:
         """That of one conversation, if it exists."""
+
+    def editing(self) -> AbstractContextManager[Editor]: ...
+
+    def scrub(self) -> None:
+        """Clear away what erased text has left on the disk, as far as the database lets us."""
+
+    def delete_user(self, namespace: str, user: str) -> list[Listing]:
+        """Delete a user with all of their chats, which are returned."""
 
     def prune(self, before: datetime) -> int:
         """Delete the conversations last written to before this time, and count them."""
@@ -99,6 +181,10 @@ class Store(Protocol):
 
 def count_messages(records: Sequence[Record]) -> int:
     return sum(record["count"] if record["kind"] == "copies" else record["kind"] == "message" for record in records)
+
+
+def user_named_in(records: Sequence[Record]) -> str | None:
+    return next((record["user"] for record in records if record["kind"] == "user"), None)
 
 
 def check_vectors(model: str, vectors: NDArray[np.float32], width: int) -> None:

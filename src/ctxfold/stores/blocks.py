@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, count, pairwise
+from typing import TypeVar
 
 from ctxfold.stores.base import Postings
 
 Counts = Mapping[str, int]  # how often each term occurs in one passage
+Key = TypeVar("Key", str, bytes)
 _PAIR_BYTES = 8
 
 
@@ -47,6 +49,18 @@ def scan(first: int, passages: Iterable[Counts], terms: Collection[str]) -> dict
 
 def pack_pairs(numbers: Sequence[int]) -> bytes:
     return struct.pack(f"<{len(numbers)}i", *numbers)
+
+
+def without(postings: Iterable[tuple[Key, bytes | bytearray]], passages: Sequence[int]) -> Iterator[tuple[Key, bytes]]:
+    """The packed postings without these passages, and without the terms that only they had."""
+    import numpy as np
+
+    terms: dict[Key, bytes | bytearray] = dict(postings)
+    pairs = np.frombuffer(b"".join(terms.values()), "<i4").reshape(-1, 2)
+    stays = ~np.isin(pairs[:, 0], passages)
+    data, before = pairs[stays].tobytes(), np.concatenate([[0], np.cumsum(stays)]) * _PAIR_BYTES
+    ends = before[np.cumsum([0, *map(len, terms.values())]) // _PAIR_BYTES].tolist()
+    return ((term, data[start:end]) for term, (start, end) in zip(terms, pairwise(ends), strict=True) if start < end)
 
 
 def unpack(pieces: Iterable[tuple[str, bytes]], after: int) -> dict[str, Postings]:

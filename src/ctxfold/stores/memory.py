@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import count
 from typing import TYPE_CHECKING
@@ -25,7 +26,7 @@ _MOST_SCANS = 3
 
 @dataclass(slots=True)
 class _Kept:
-    serial: int  # tells a conversation from a deleted one of the same name
+    serial: int  # tells a conversation from a deleted one of the same name, and from itself before an erasure
     created: datetime
     updated: datetime
     records: list[Record] = field(default_factory=list)
@@ -64,7 +65,12 @@ class MemoryStore:
     def conversation(self, namespace: str, conversation: str) -> MemoryConversation:
         return MemoryConversation(self, (namespace, conversation))
 
-    def conversations(self, namespace: str | None = None) -> list[Listing]:
+    def user(self, namespace: str, user: str) -> None:
+        """Each conversation in memory has a store to itself, so there are no other chats to remember."""
+
+    def conversations(self, namespace: str | None = None, user: str | None = None) -> list[Listing]:
+        if user is not None:
+            return []
         with process_lock:
             found = [kept.listing(name) for name, kept in reversed(self.kept.items()) if namespace in (None, name[0])]
         return sorted(found, key=lambda listing: listing.updated, reverse=True)
@@ -72,6 +78,17 @@ class MemoryStore:
     def listing(self, namespace: str, conversation: str) -> Listing | None:
         kept = self.kept.get(name := (namespace, conversation))
         return kept.listing(name) if kept else None
+
+    @contextmanager
+    def editing(self) -> Iterator[_MemoryEditor]:
+        with process_lock:
+            yield _MemoryEditor(self)
+
+    def scrub(self) -> None:
+        """Nothing is on a disk."""
+
+    def delete_user(self, namespace: str, user: str) -> list[Listing]:
+        return []
 
     def prune(self, before: datetime) -> int:
         before = before.astimezone(UTC)
@@ -86,6 +103,49 @@ class MemoryStore:
 
     def close(self) -> None:
         """There is nothing to release."""
+
+
+class _MemoryEditor:
+    def __init__(self, store: MemoryStore) -> None:
+        self._store = store
+
+    def lock(self, namespace: str, conversation: str) -> Listing | None:
+        return self._store.listing(namespace, conversation)
+
+    def read(self, chat: Listing) -> list[Record]:
+        return self._kept(chat).records[:]
+
+    def others_holding(self, chat: Listing, text: str) -> list[Listing]:
+        return []
+
+    def rewrite(self, chat: Listing, replaced: Mapping[int, Record], added: Sequence[Record]) -> None:
+        kept = self._kept(chat)
+        kept.serial = next(self._store.serials)
+        kept.records = [*(replaced.get(position, record) for position, record in enumerate(kept.records)), *added]
+
+    def unindex(self, chat: Listing, entries: Collection[int], part: int | None) -> None:
+        kept = self._kept(chat)
+        erased = [at for at, it in enumerate(kept.passages) if it.entry in entries and part in (None, it.part)]
+        for position in erased:
+            kept.passages[position] = kept.passages[position]._replace(start=0, end=0, length=0)
+            for rows in kept.vectors.values():
+                rows[position : position + 1] = [row * 0 for row in rows[position : position + 1]]
+        first, gone = kept.first_loose, set(erased)
+        loose = [{} if position in gone else counts for position, counts in enumerate(kept.loose, first)]
+        packed = {term: bytearray(pairs) for term, pairs in blocks.without(kept.packed.items(), erased)}
+        # A new object, so that a packing under way in another thread does not put the terms back.
+        self._store.kept[chat.namespace, chat.id] = replace(kept, loose=loose, packed=defaultdict(bytearray, packed))
+
+    def delete(self, chat: Listing) -> None:
+        del self._store.kept[chat.namespace, chat.id]
+
+    def restore(self, chat: Listing, records: Sequence[Record]) -> int:
+        new = _Kept(next(self._store.serials), chat.created, chat.updated)
+        self._store.kept.setdefault((chat.namespace, chat.id), new).records += records
+        return 0
+
+    def _kept(self, chat: Listing) -> _Kept:
+        return self._store.kept[chat.namespace, chat.id]
 
 
 class MemoryConversation:

@@ -60,7 +60,17 @@ MIGRATIONS = [
         FROM conversations JOIN records ON records.conversation = serial;
     """,
     """
-    -- Format 2 has the same tables. Its journal has kinds of records that a reader of format 1 does not know.
+    ALTER TABLE conversations  -- sql_rows.py explains these
+        ADD revision integer NOT NULL DEFAULT 0,
+        ADD is_user boolean NOT NULL DEFAULT false,
+        ADD owner bigint REFERENCES conversations ON DELETE CASCADE,
+        ADD number integer NOT NULL DEFAULT 0,
+        ADD shared integer NOT NULL DEFAULT 0,
+        ADD branch text NOT NULL DEFAULT '';
+    CREATE UNIQUE INDEX ON conversations (owner, number) WHERE owner IS NOT NULL;
+    CREATE VIEW chats AS
+        SELECT chat.namespace, chat.id AS conversation, owners.id AS "user", chat.number
+        FROM conversations AS chat JOIN conversations AS owners ON owners.serial = chat.owner;
     """,
 ]
 

@@ -18,7 +18,7 @@ from ctxfold.stores.base import Passage
 from ctxfold.stores.encoding import dump_counts, load_counts
 from ctxfold.stores.postgres_connection import Connection
 from ctxfold.stores.postgres_schema import MIGRATIONS, VECTORS
-from ctxfold.stores.sql import Transaction
+from ctxfold.stores.sql_transaction import Transaction
 
 if TYPE_CHECKING:
     import numpy as np
@@ -87,7 +87,9 @@ class PostgresTransaction(Transaction):
         if len(rows) != len(block):
             raise ValueError("passages are missing")
         packed = blocks.pack(block.start, [load_counts(counts) for (counts,) in rows])
-        self.run("DELETE FROM postings WHERE conversation = ? AND block >= ?", serial, block.start)
+        self.run(
+            "DELETE FROM postings WHERE conversation = ? AND block >= ? AND block < ?", serial, block.start, block.stop
+        )
         self._copy("postings", ((serial, block.start, term, packed[term]) for term in sorted(packed)))
 
     def _loose_postings(self, serial: int, first: int, terms: Sequence[str]) -> dict[str, bytes]:
@@ -127,6 +129,30 @@ class PostgresTransaction(Transaction):
                 f"{self._name} cannot keep vectors without pgvector. Install it on the server, run "
                 "'CREATE EXTENSION vector' in this database as a superuser, and open the store again."
             )
+
+    def replace_record(self, serial: int, position: int, kind: str, body: str) -> None:
+        update = "UPDATE records SET kind = ?, body = ? WHERE conversation = ? AND position = ?"
+        self.run(update, kind, body, serial, position)
+
+    def clear_passages(self, serial: int, positions: Sequence[int]) -> None:
+        rows, listed = "WHERE conversation = ? AND position = ANY(?::integer[])", list(positions)
+        cleared = "start = 0, stop = 0, length = 0, counts = '{}', terms = ''"
+        self.run(f"UPDATE passages SET {cleared} {rows}", serial, listed)
+        for model, width in self.run("SELECT model, width FROM embedders WHERE conversation = ?", serial):
+            zeros = f"[{','.join('0' * width)}]"
+            self.run(f"UPDATE vectors SET embedding = '{zeros}' {rows} AND model = ?", serial, listed, model)
+        [(total,)] = self.run("SELECT passages FROM conversations WHERE serial = ?", serial)
+        for block in _blocks(total):
+            if any(position in block for position in positions):
+                self._write_block(serial, block)
+
+    def chats_holding(self, owner: int, text: str) -> list[int]:
+        rows = self.run(
+            "SELECT serial FROM conversations WHERE owner = ? "
+            "AND EXISTS (SELECT 1 FROM records WHERE conversation = serial AND strpos(body, ?) > 0)",
+            *(owner, text),
+        )
+        return [serial for (serial,) in rows]
 
     def has_vectors(self) -> bool:
         return "vectors" in self.tables()

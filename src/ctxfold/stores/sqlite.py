@@ -15,7 +15,8 @@ from typing import TypeVar
 from ctxfold.errors import StoreError
 from ctxfold.stores import deadline
 from ctxfold.stores.pool import Pool, process_lock
-from ctxfold.stores.sql import SqlStore, Transaction
+from ctxfold.stores.sql import SqlStore
+from ctxfold.stores.sql_transaction import Transaction
 from ctxfold.stores.sqlite_schema import APPLICATION_ID, MIGRATIONS
 from ctxfold.stores.sqlite_transaction import SqliteTransaction
 

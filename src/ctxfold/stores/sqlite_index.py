@@ -40,7 +40,7 @@ class _Block(NamedTuple):
 
 
 class WordIndex:
-    """One conversation's index, within one transaction. Damage raises one of sql.UNREADABLE."""
+    """One conversation's index, within one transaction. Damage raises one of UNREADABLE."""
 
     def __init__(self, connection: sqlite3.Connection, serial: int) -> None:
         self._connection, self._serial = connection, serial
@@ -78,6 +78,13 @@ class WordIndex:
                     older[key] += pairs
             start, postings = merged[0].start, older
         self._write(start, stop, postings)
+
+    def clear(self, positions: Sequence[int]) -> None:
+        """Write the blocks that hold these passages again, without them."""
+        for block in self._blocks[:]:
+            if inside := [position for position in positions if block.start <= position < block.stop]:
+                self._write(block.start, block.stop, dict(blocks.without(self._remove(block), inside)))
+        self._blocks.sort()
 
     def _stored_counts(self, positions: range) -> list[dict[str, int]]:
         rows = self._connection.execute(

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ctxfold.stores import sqlite_format_1
-from ctxfold.stores.sql import UNREADABLE
+from ctxfold.stores.sql_transaction import UNREADABLE
 from ctxfold.stores.sqlite_index import WordIndex
 from ctxfold.stores.sqlite_segments import Segments
 
@@ -32,8 +32,15 @@ _TABLES = (
         segment INTEGER, at INTEGER, namespace_size INTEGER, id_size INTEGER,  -- its namespace, then its id
         room_segment INTEGER NOT NULL DEFAULT 0,  -- unused bytes, where the next value goes if it fits
         room_at INTEGER NOT NULL DEFAULT 0,
-        room_size INTEGER NOT NULL DEFAULT 0
+        room_size INTEGER NOT NULL DEFAULT 0,
+        revision INTEGER NOT NULL DEFAULT 0,  -- this and what follows are explained in sql_rows.py
+        is_user INTEGER NOT NULL DEFAULT 0,
+        owner INTEGER REFERENCES conversation_rows ON DELETE CASCADE,
+        number INTEGER NOT NULL DEFAULT 0,
+        shared INTEGER NOT NULL DEFAULT 0,
+        branch TEXT NOT NULL DEFAULT ''  -- numbers of messages, and no text
     )""",
+    "CREATE UNIQUE INDEX chats_by_owner ON conversation_rows (owner, number) WHERE owner IS NOT NULL",
     f"CREATE TABLE segments (id INTEGER PRIMARY KEY, {_OWNER}, data BLOB NOT NULL)",
     "CREATE INDEX segments_by_conversation ON segments (conversation)",
     f"""CREATE TABLE record_rows (
@@ -90,7 +97,7 @@ _VIEWS = (
     SELECT serial, key,
         CAST({_value(size="namespace_size")} AS TEXT) AS namespace,
         CAST({_value("at + namespace_size", "id_size")} AS TEXT) AS id,
-        created, updated, messages, records, passages
+        created, updated, messages, records, passages, is_user, owner, number
     FROM conversation_rows""",
     f"""CREATE VIEW records AS
     SELECT conversation, position, kind, CAST({_value()} AS TEXT) AS body FROM record_rows""",
@@ -99,6 +106,50 @@ _VIEWS = (
     FROM passage_rows""",
     f"""CREATE VIEW vectors AS
     SELECT conversation, model, position, {_value()} AS embedding FROM vector_rows""",
+    """CREATE VIEW chats AS
+    SELECT chat.namespace, chat.id AS conversation, owners.id AS user, chat.number
+    FROM conversations AS chat JOIN conversations AS owners ON owners.serial = chat.owner""",
+    # A message that came again is stored as a reference to the first, alone (`same_as`) or in a run (`copies`).
+    "DROP VIEW messages",
+    """CREATE VIEW messages AS
+    WITH RECURSIVE
+    logged AS (
+        SELECT namespace, conversation, body,
+            json_extract(body, '$.number') AS number, json_extract(body, '$.parent') AS parent
+        FROM journal WHERE kind = 'message'),
+    runs AS (
+        SELECT namespace, conversation, json_extract(body, '$.number') AS first,
+            json_extract(body, '$.number') + json_extract(body, '$.count') - 1 AS number,
+            json_extract(body, '$.parent') AS parent, json_extract(body, '$.last') AS source
+        FROM journal WHERE kind = 'copies'),
+    numbered (namespace, conversation, first, number, parent) AS (
+        SELECT namespace, conversation, first, number, parent FROM runs
+        UNION ALL SELECT namespace, conversation, first, number - 1, parent FROM numbered WHERE number > first),
+    tree AS (
+        SELECT namespace, conversation, number, parent FROM logged
+        UNION ALL SELECT namespace, conversation, number, iif(number = first, parent, number - 1) FROM numbered),
+    copies (namespace, conversation, first, number, source) AS (
+        SELECT namespace, conversation, first, number, source FROM runs
+        UNION ALL SELECT copies.namespace, copies.conversation, first, copies.number - 1, tree.parent
+        FROM copies JOIN tree USING (namespace, conversation) WHERE copies.number > first AND tree.number = source),
+    origins (namespace, conversation, number, origin) AS (
+        SELECT namespace, conversation, number, number FROM logged
+        UNION ALL SELECT namespace, conversation, copies.number, origin
+        FROM origins JOIN copies USING (namespace, conversation) WHERE source = origins.number)
+    SELECT namespace, conversation, tree.number, tree.parent,
+        json_extract(own.body, '$.role') AS role,
+        json_extract(own.body, '$.at') AS at,
+        (SELECT group_concat(atom, char(10)) FROM json_tree(holder.body, '$.raw')
+            WHERE type = 'text' AND key IN ('content', 'text', 'output')) AS text,
+        json_extract(holder.body, '$.raw') AS raw
+    FROM tree JOIN origins USING (namespace, conversation, number)
+    JOIN logged AS own USING (namespace, conversation) JOIN logged AS holder USING (namespace, conversation)
+    WHERE own.number = origin AND holder.number = coalesce(json_extract(own.body, '$.same_as'), origin)""",
+    "DROP VIEW decisions",
+    """CREATE VIEW decisions AS
+    SELECT * FROM journal WHERE kind NOT IN (
+        'message', 'copies', 'document', 'system', 'head', 'compacting', 'pin', 'unpin', 'user', 'forgotten', 'erased'
+    )""",
 )
 
 

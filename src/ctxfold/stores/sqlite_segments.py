@@ -63,6 +63,12 @@ class Segments:
         cursor = self._connection.execute("INSERT INTO segments VALUES (NULL, ?, ?)", (self._serial, blob))
         return Place(cursor.lastrowid or 0, self._padding, size)
 
+    def overwrite(self, place: Place, data: bytes = b"") -> None:
+        """Put these bytes, and then zeros, where a value was."""
+        with self._connection.blobopen("segments", "data", place.segment) as blob:
+            blob.seek(place.at)
+            blob.write(data.ljust(place.size, b"\0"))
+
     def read(self, segment: int, at: int) -> bytes:
         """A segment from `at` to its end. It is empty if the segment is missing."""
         row = self._connection.execute("SELECT data FROM segments WHERE id = ?", [segment]).fetchone()
@@ -75,9 +81,7 @@ class Segments:
         )
         room = Place(*row)
         if room.segment and len(data) <= room.size:
-            with self._connection.blobopen("segments", "data", room.segment) as blob:
-                blob.seek(room.at)
-                blob.write(data)
+            self.overwrite(room._replace(size=len(data)), data)
             used, unused = room, []
         else:
             used, unused = self.add(data), [room]

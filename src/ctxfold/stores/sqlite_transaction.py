@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from ctxfold.stores.base import Passage
 from ctxfold.stores.blocks import Counts
 from ctxfold.stores.encoding import dump_counts
-from ctxfold.stores.sql import Transaction
+from ctxfold.stores.sql_transaction import Transaction
 from ctxfold.stores.sqlite_index import WordIndex
-from ctxfold.stores.sqlite_segments import Segments
+from ctxfold.stores.sqlite_segments import Place, Segments
 
 if TYPE_CHECKING:
     import numpy as np
@@ -62,3 +62,33 @@ class SqliteTransaction(Transaction):
 
     def require_vectors(self) -> None:
         """Any SQLite can keep them."""
+
+    def replace_record(self, serial: int, position: int, kind: str, body: str) -> None:
+        row = "FROM record_rows WHERE conversation = ? AND position = ?"
+        [place] = self.run(f"SELECT segment, at, size {row}", serial, position)
+        Segments(self.connection, serial).overwrite(Place(*place))
+        self.run(f"DELETE {row}", serial, position)
+        self.insert_records(serial, position, [(kind, body)])
+
+    def clear_passages(self, serial: int, positions: Sequence[int]) -> None:
+        segments, no_terms = Segments(self.connection, serial), dump_counts({})
+        models = self.run("SELECT model FROM embedders WHERE conversation = ?", serial)
+        row = "WHERE conversation = ? AND position = ?"
+        for position in positions:
+            [place] = self.run(f"SELECT segment, at, size FROM passage_rows {row}", serial, position)
+            segments.overwrite(Place(*place), no_terms)
+            cleared = f"start = 0, stop = 0, length = 0, size = {len(no_terms)}"
+            self.run(f"UPDATE passage_rows SET {cleared} {row}", serial, position)
+            for (model,) in models:
+                select = f"SELECT segment, at, size FROM vector_rows {row} AND model = ?"
+                for place in self.run(select, serial, position, model):
+                    segments.overwrite(Place(*place))
+        WordIndex(self.connection, serial).clear(positions)
+
+    def chats_holding(self, owner: int, text: str) -> list[int]:
+        rows = self.run(
+            "SELECT serial FROM conversation_rows WHERE owner = ? "
+            "AND EXISTS (SELECT 1 FROM segments WHERE conversation = serial AND instr(data, ?))",
+            *(owner, text.encode()),
+        )
+        return [serial for (serial,) in rows]
