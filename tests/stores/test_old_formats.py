@@ -49,8 +49,9 @@ def test_its_messages_are_behind_their_refs(chat):
 def test_its_pins_are_in_force(chat):
     assert [(pin.ref, pin.text, pin.given) for pin in chat.pins] == [
         ("p1", made.GIVEN_PIN, True),
-        ("p3", made.RULE, False),
+        ("p1.1", made.RULE, False),
     ]
+    assert chat.expand("p3") == made.RULE  # the ref that format 1 gave it
 
 
 def test_its_abandoned_branch_stays_gone(old, chat):

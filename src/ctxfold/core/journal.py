@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from ctxfold.errors import StoreError
+from ctxfold.errors import ConfigError, StoreError
 from ctxfold.formats.reader import reader_for
 from ctxfold.history.log import Log, MessageReader
-from ctxfold.history.records import Record, decode, encode
+from ctxfold.history.records import Joined, Record, decode, encode
 from ctxfold.stores.base import DeletedError, StoredConversation
 
 
@@ -18,7 +18,9 @@ class WriteConflictError(Exception):
 
 
 class Journal:
-    def __init__(self, stored: StoredConversation, reader: MessageReader) -> None:
+    def __init__(self, stored: StoredConversation, reader: MessageReader, user: str | None = None) -> None:
+        """With a `user`, the first write makes the conversation theirs, and one that is another's is refused."""
+        self._user = user
         self.stored = stored
         self.log = Log(reader)
         self._seen = 0
@@ -37,7 +39,14 @@ class Journal:
                 self.forget()
                 raise StoreError(f"the store holds a record that cannot be read: {error}") from None
             self._seen += len(unread)
+        if self._user and self.log.user not in (None, self._user):
+            raise ConfigError(f"this conversation belongs to another user than {self._user!r}; give it another id")
         return self.log
+
+    def join(self) -> None:
+        """Makes the conversation its user's now, if it exists already."""
+        if self._user and self._seen and not self.log.user:
+            self.write([Joined(user=self._user)])
 
     def write(self, records: Sequence[Record]) -> None:
         if not self.try_write(records):
@@ -47,6 +56,8 @@ class Journal:
         """Stores the records and applies them to the log. False if someone else wrote first."""
         if not records:
             return True
+        if self._user and not self.log.user and not isinstance(records[0], Joined):
+            records = [Joined(user=self._user), *records]
         try:
             if not self.stored.append(self._seen, [encode(record) for record in records]):
                 return False

@@ -95,11 +95,13 @@ class OpenConversation:
             stored = ReadOnlyCopy(stored) if access == "read" else TrialCopy(stored)
         self._store, self._id, self._settings, self._warn = store, id, settings, warn or log_once()
         self._lock, self._process = ForkSafeLock(), os.getpid()
-        self._journal = Journal(stored, reader_for(settings.model))
+        self._journal = Journal(stored, reader_for(settings.model), settings.user)
         self._mirror, self._prompt = Mirror(), SystemAndTools()
         self._is_fold_due = False
         self._summarizer = _summarizer_for(settings)
         self._start_caches(self._journal.log)
+        if settings.user and access == "write":
+            self._update(self._journal.join)
 
     # Fitting
 

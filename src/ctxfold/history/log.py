@@ -37,6 +37,12 @@ class _Node:
 class Log:
     def __init__(self, reader: MessageReader) -> None:
         self.reader = reader
+        self.length = 0  # in records
+        self.positions: dict[int, int] = {}  # of the record of each message and document, but for copies
+        self.user: str | None = None
+        self.remembered: records.Remembered | None = None
+        self.forgotten: set[str] = set()  # see `Forgotten.texts`
+        self.rewritten_at = 0  # the newest entry when something was last erased
         self.count = 0
         self.line: list[int] = []
         self.digests: list[str] = []  # of the line
@@ -73,6 +79,9 @@ class Log:
 
     def apply(self, new: Iterable[Record]) -> None:
         for record in new:
+            if isinstance(record, Logged | Attached):
+                self.positions[record.number] = self.length
+            self.length += 1
             if isinstance(record, records.Configured | Sent | records.Reported | records.Calibrated):
                 self._apply_to_requests(record)
                 continue
@@ -85,6 +94,8 @@ class Log:
                 self._apply_to_pins(record)
             elif isinstance(record, Attached | records.Moved | records.Compacting | records.Opened):
                 self._apply_to_history(record)
+            elif isinstance(record, records.Joined | records.Remembered | records.Forgotten):
+                self._apply_to_memory(record)
             else:
                 self._apply_decision(record)
 
@@ -154,7 +165,7 @@ class Log:
         return found[::-1]
 
     def marked(self, mark: str, end: int) -> list[int]:
-        """The messages before this depth that hold a kind of text. See `Logged.holds`."""
+        """The messages before this depth that hold a kind of text (see `Logged.holds`), or are "erased"."""
         return [number for number in self._marked.get(mark, ()) if self.on_line(number) and self.depth(number) < end]
 
     @property
@@ -175,7 +186,7 @@ class Log:
         if record.same_as:
             record = structs.replace(record, raw=self.record(record.same_as).raw)
         self.firsts.setdefault(record.digest, record.number)
-        for mark in record.holds:
+        for mark in (*record.holds, "erased") if record.erased else record.holds:
             self._marked.setdefault(mark, []).append(record.number)
         inherited = self._nodes[record.parent].request if record.parent else 0
         request = record.number if record.voice == Voice.USER else inherited
@@ -232,6 +243,16 @@ class Log:
                 self.given.pop(record.pin, None)
             case Placed():
                 self.placed[record.pin] = record
+
+    def _apply_to_memory(self, record: records.Joined | records.Remembered | records.Forgotten) -> None:
+        match record:
+            case records.Joined():
+                self.user = record.user
+            case records.Remembered():
+                self.remembered = record
+            case records.Forgotten():
+                self.forgotten.update(record.texts)
+                self.rewritten_at = max(self.rewritten_at, record.last)
 
     def _apply_decision(self, record: Record) -> None:
         match record:

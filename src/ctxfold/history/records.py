@@ -32,6 +32,8 @@ class Logged(_Record, frozen=True, tag="message"):
     agent: str = ""  # the profile of the agent that sent it
     holds: tuple[str, ...] = ()  # what every fold must find again: "standing", "answer" or "system"
     same_as: int = 0  # an earlier message with the same digest, whose `raw` this one shares and does not repeat
+    erased: bool = False  # all or part of it was forgotten, so `raw` is sent, whatever the client's history holds
+    masked: bool = False  # `redact` changed it, so the client's own form of it has another size
 
 
 class Copied(_Record, frozen=True, tag="copies"):
@@ -143,6 +145,30 @@ class Digested(_Record, frozen=True, tag="digest"):
     result: int | None = None
 
 
+class Joined(_Record, frozen=True, tag="user"):
+    """The conversation is one of this user's chats, for good."""
+
+    user: str
+
+
+class Remembered(_Record, frozen=True, tag="memory"):
+    """The quotations from the user's other chats that open each request, until a fold renews them."""
+
+    text: str = ""
+    is_due: bool = False  # the ones that stood here were erased, and the next request chooses anew
+
+
+class Forgotten(_Record, frozen=True, tag="forgotten"):
+    """Records before this one were rewritten, so thinking up to `last` was signed for another prefix."""
+
+    last: int
+    texts: tuple[str, ...] = ()  # a hash of each text that was erased, by which it is kept out if it comes again
+
+
+class Erased(_Record, frozen=True, tag="erased"):
+    """Stands in the place of a decision that drew on something forgotten."""
+
+
 class Configured(_Record, frozen=True, tag="settings"):
     """What the requests from here on were fitted with, as far as it is needed to build them again and explain them."""
 
@@ -200,6 +226,7 @@ class Calibrated(_Record, frozen=True, tag="ratio"):
 Record = (
     Logged | Copied | Attached | Moved | Compacting | Opened | Pinned | Unpinned
     | Placed | Shortened | Fold | Recalled | Summarized | Digested | Configured | Sent | Reported | Calibrated
+    | Joined | Remembered | Forgotten | Erased
 )  # fmt: skip
 
 

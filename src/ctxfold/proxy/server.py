@@ -39,6 +39,8 @@ def serve(options: Options, host: str, port: int, stop_seconds: int) -> None:
     upstream = parse_upstream(options.upstream)
     if port and upstream.port == port and upstream.host in ("localhost", "127.0.0.1" if host in _LOCAL else host):
         raise ConfigError("--upstream is this proxy's own address: give the provider's, or another --port")
+    if options.settings.user:
+        raise ConfigError("user would make one person of all callers: give --memory, and name each request's user")
     # A setting that no conversation can start with would otherwise let every request through unfolded.
     OpenConversation(open_store(None), "check", options.settings).close()
     proxy = Proxy(options)

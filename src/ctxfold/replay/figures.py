@@ -17,7 +17,7 @@ CAVEAT = (
     "differently."
 )
 # They play no part in a replay, and some hold keys or passwords.
-_NOT_REPLAYED = ("summarizer", "embedder", "store", "namespace", "warnings")
+_NOT_REPLAYED = ("summarizer", "embedder", "store", "namespace", "user", "redact", "warnings")
 
 
 def to_json(comparison: Comparison) -> Json:

@@ -93,6 +93,7 @@ class Settings:
 
     store: str | None = _setting(None, "A SQLite file or a postgresql:// URL that keeps conversations.", path=True)
     namespace: str = _setting("default", "Keeps the conversations of one tenant apart from the others in a store.")
+    user: str | None = _setting(None, "Whose conversation this is. A user's conversations remember one another.")
 
     warnings: tuple[str, ...] = ()  # not a setting: what loading the settings found worth saying
 

@@ -29,6 +29,8 @@ def load_settings(config: str | os.PathLike[str] | Mapping[str, Any] | None = No
         config = (os.environ.get(_CONFIG_VARIABLE) or None) if keyword_config is None else keyword_config
     reading, warnings = (Reading(), []) if config is None else _from_config(config)
     values = {**reading.values, **dict(_from_variables()), **dict(_from_keywords(keywords))}
+    if "user" in values and values.get("store") in (None, ":memory:"):
+        raise ConfigError("user needs a store, which keeps a user's conversations: name a file or a postgresql:// URL")
     if values.get("fold_on") == "message":
         warnings.append(
             "Folding on every new message changes the start of every request, so the provider's prompt cache cannot"
