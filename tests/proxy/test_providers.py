@@ -12,6 +12,7 @@ from ctxfold.stores import open_store
 from tests.chats import assistant, prose, small_talk, user
 from tests.proxy.clients import APIS, Agent, post, reader
 from tests.proxy.provider import Say, overflow_error
+from tests.proxy.servers import eventually
 
 LONG = [*small_talk(60), user("Go on.")]
 LIMIT = "This model's maximum context length is 8,192 tokens. However, "
@@ -168,11 +169,14 @@ def test_reported_usage_corrects_the_count(proxy, provider, api, stream):
 
 @pytest.mark.parametrize(("api", "path"), [("anthropic", "/count_tokens"), ("responses", "/input_tokens")])
 @pytest.mark.parametrize("headers", [{}, {"x-ctxfold-id": "a"}])
-def test_a_count_is_of_the_request_that_would_be_sent_and_stores_nothing(proxy, provider, tmp_path, api, path, headers):
+def test_a_count_is_of_the_request_that_would_be_sent_and_stores_nothing(
+    proxy, provider, lines, tmp_path, api, path, headers
+):
     url = proxy(budget=2000, store=tmp_path / "memory.db", recall_tool=True)
     later = [*LONG[:-1], user("What did you say earlier about scene 3?"), assistant("Much."), *small_talk(20, 100)]
     with closing(open_store(tmp_path / "memory.db")) as store:
         for history in (later[: len(LONG)], [*later, user("What did you say earlier about scene 102 and scene 5?")]):
+            eventually(lambda: len(lines()) == len(provider.seen))  # usage is stored after the reply has gone out
             before = store.conversations()
             count = post(url, history, api, headers, path).json()["input_tokens"]
             assert store.conversations() == before

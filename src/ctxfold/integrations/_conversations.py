@@ -6,14 +6,14 @@ import hashlib
 import weakref
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
 
 from ctxfold.conversation import BorrowedConversation, Conversation, checked_id
 from ctxfold.core import ConversationCache, FitRequest, Fitted, OpenConversation, Pin, log_once
-from ctxfold.errors import ConfigError
+from ctxfold.errors import ConfigError, StoreError
 from ctxfold.formats import digest
 from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.responses import claude_of
@@ -53,6 +53,7 @@ class AgentConversation:
         self.core = OpenConversation(store, id, settings, warn=warn)
         self._settings = settings
         self._last: tuple[Request, Fitted] | None = None
+        self.before_close: Callable[[AgentConversation], None] | None = None
 
     @property
     def last_request(self) -> Request | None:
@@ -68,12 +69,18 @@ class AgentConversation:
         if (last := self._last) and last[0] is request:
             self.core.learn(input_tokens, last[1])
 
+    def record_usage(self, request: Request, usage: Any, cost: Any = None) -> None:
+        self.core.record_usage(usage, model=self._settings.model or request.model, cost=cost)
+
     def recall(self, request: Request, arguments: str | Mapping[str, Any], *, resend: bool) -> str:
         if resend and self.last_request is not request:  # it was reopened, or another run moved it to its branch
             self.send(request)
         return self.core.recall_tool(self._settings_for(self.last_request or request))(arguments)
 
     def close(self) -> None:
+        if self.before_close:
+            with suppress(StoreError):
+                self.before_close(self)
         self.core.close()
 
     def _settings_for(self, request: Request) -> Settings:
@@ -93,6 +100,9 @@ class _Unnamed(AgentConversation):
         super().__init__(store, id, settings, warn)
         self._record_counts: dict[bytes, int] = {}  # after each request, by the hash of its history
         self._idle_at: dict[bytes, bool] = {}  # that hash for the last request; empty while one is under way
+
+    def record_usage(self, request: Request, usage: Any, cost: Any = None) -> None:
+        """Does nothing, since no store keeps this conversation."""
 
     def is_idle_at(self, prefix: bytes) -> bool:
         return prefix in self._idle_at

@@ -77,9 +77,11 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
 
         def learn(response: ModelResponse[Any]) -> None:
             # An inner middleware may call the model in a loop. Only the first reply is to the request that we counted.
-            reply = next((message for message in response.result if isinstance(message, AIMessage)), None)
-            if reply and reply.usage_metadata and not _used_server_tools(reply):
-                conversation.learn(request, reply.usage_metadata["input_tokens"])
+            replies = [message for message in response.result if isinstance(message, AIMessage)]
+            if replies and (usage := replies[0].usage_metadata) and not _used_server_tools(replies[0]):
+                conversation.learn(request, usage["input_tokens"])
+            for reply in replies:
+                conversation.record_usage(request, reply.usage_metadata, _reported_cost(reply))
 
         return call.override(messages=restore(transcript, fitted)), learn
 
@@ -113,6 +115,11 @@ def _definitions(call: ModelRequest[Any]) -> list[Json]:
         tools += (spec.json_schema for spec in ToolStrategy(call.response_format.schema).schema_specs)
     definitions: list[Json] = as_json(tools)
     return definitions
+
+
+def _reported_cost(reply: AIMessage) -> Any:
+    metadata = reply.response_metadata
+    return metadata.get("cost", (metadata.get("token_usage") or {}).get("cost"))
 
 
 def _used_server_tools(reply: AIMessage) -> bool:

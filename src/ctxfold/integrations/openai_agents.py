@@ -114,6 +114,7 @@ class FoldFilter(Adapter):
     def _fit(self, request: Request, usage: Usage) -> list[Json]:
         conversation, fitted = self._conversations.send(request, partial(_learn, request))
         _last_call[conversation] = _AwaitingUsage(request, usage, len(usage.request_usage_entries))
+        conversation.before_close = _record_usage
         return fitted
 
 
@@ -132,14 +133,22 @@ async def _recall(context: ToolContext[Any], arguments: str) -> str:
 
 
 def _learn(request: Request, conversation: AgentConversation) -> None:
-    """Learns from the usage of the call before this one, if that is the only request that its run has made since."""
-    if (last := _last_call.get(conversation)) is None:
-        return
+    """Learns from the usage of the call before this one."""
+    last, input_tokens = _last_call.get(conversation), _record_usage(conversation)
+    if last and input_tokens and not any(map(_ran_on_server, request.messages[len(last.request.messages) :])):
+        conversation.learn(last.request, input_tokens)
+
+
+def _record_usage(conversation: AgentConversation) -> int | None:
+    """Stores the last call's usage and returns its input tokens, if its run has made no other request since."""
+    if (last := _last_call.pop(conversation, None)) is None:
+        return None
     # Agents that run as tools add their requests to the same run, in no fixed order. A failed try adds an empty one.
-    sizes = [entry.input_tokens for entry in last.usage.request_usage_entries[last.requests_before :]]
-    reported = [size for size in sizes if size]
-    if len(reported) == 1 and not any(map(_ran_on_server, request.messages[len(last.request.messages) :])):
-        conversation.learn(last.request, reported[0])
+    reported = [entry for entry in last.usage.request_usage_entries[last.requests_before :] if entry.input_tokens]
+    if len(reported) != 1:
+        return None
+    conversation.record_usage(last.request, reported[0])
+    return reported[0].input_tokens
 
 
 def _ran_on_server(item: Json) -> bool:

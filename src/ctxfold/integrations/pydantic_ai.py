@@ -63,9 +63,8 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        if self._last and not _sums_several_passes(response):
-            conversation, request = self._last
-            await asyncio.to_thread(conversation.learn, request, response.usage.input_tokens)
+        if self._last:
+            await asyncio.to_thread(_take_usage, *self._last, response)
         return response
 
     def _fit(
@@ -92,6 +91,12 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
         asking = max(place for place, message in enumerate(ctx.messages) if isinstance(message, ModelResponse))
         request = Request(ctx.conversation_id or None, History(ctx.messages[:asking]).transcript.messages)
         return self._conversations.recall(request, arguments, as_sent=False)
+
+
+def _take_usage(conversation: AgentConversation, request: Request, response: ModelResponse) -> None:
+    if not _sums_several_passes(response):
+        conversation.learn(request, response.usage.input_tokens)
+    conversation.record_usage(request, response.usage, (response.provider_details or {}).get("cost"))
 
 
 def _sums_several_passes(response: ModelResponse) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from urllib.parse import quote
 
+import anyio
 import httpx
 
 from ctxfold.formats.catalog import input_tokens
@@ -26,14 +27,26 @@ class UpstreamRounds:
         self._splice = turn.api.splice(hides=turn.hides)
         self._stream = wire.EventStream()
         self._replies: list[Json] = []
+        self._usages: list[object] = []  # of each round, but for that of the latest stream, which the splice has
         self._overflows = 0
         self._dropped_thinking = False
 
     async def run(self) -> None:
         again = True
-        while again:
-            async with self._exchange.send(self._turn) as response:
-                again = await self._take(response)
+        try:
+            while again:
+                async with self._exchange.send(self._turn) as response:
+                    again = await self._take(response)
+        finally:
+            await self._record_usage()
+
+    async def _record_usage(self) -> None:
+        """Comes last, so that no reply waits for the store. A stream that the client left is billed too."""
+        turn, splice = self._turn, self._splice
+        usages = [usage for usage in (*self._usages, splice.usage) if input_tokens(usage)]
+        if usages:
+            with anyio.CancelScope(shield=True):
+                await self._exchange.work(turn, lambda chat: chat.record_usage(*usages, model=turn.settings.model))
 
     async def _take(self, response: httpx.Response) -> bool:
         if self._turn.counts:
@@ -60,6 +73,7 @@ class UpstreamRounds:
                 return True
         elif reply and not self._client.started:
             self._replies.append(reply)
+            self._usages.append(reply.get("usage") or turn.api.usage_of_request(reply))
             if await self._act_on_reply(reply, cut_short=turn.api.is_cut_short(reply)):
                 return True
             if turn.hides and (joined := turn.api.joined(self._replies)) != reply:
@@ -75,6 +89,7 @@ class UpstreamRounds:
     async def _take_stream(self, response: httpx.Response) -> bool:
         splice, stream = self._splice, self._stream
         stream.start_round()
+        self._usages.append(splice.usage)
         splice.next_round(may_go_on=self._turn.rounds < MOST_RECALL_ROUNDS)
         if not self._client.started:
             await self._client.start(response.status_code, self._headers(response))

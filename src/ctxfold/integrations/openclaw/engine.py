@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ctxfold.core import DEFAULT_BUDGET, FitRequest, Fitted, OpenConversation, log_once
-from ctxfold.formats.catalog import claude_version, model_facts
+from ctxfold.formats.catalog import claude_version, input_tokens, model_facts
 from ctxfold.history import Json
 from ctxfold.integrations.openclaw.messages import Translation
 from ctxfold.integrations.openclaw.turn import Turn
@@ -23,6 +23,12 @@ MOST_ESTIMATED_SHARE = 0.1
 # The share of messages kept whole once OpenClaw drops old ones: less makes folds rarer, more keeps more in view.
 IN_VIEW_SHARE = 0.4
 _FILLER = " x"  # one token
+_USAGE_NAMES = {
+    "input": "input_tokens",
+    "cacheRead": "cache_read_input_tokens",
+    "cacheWrite": "cache_creation_input_tokens",
+    "output": "output_tokens",
+}
 _RETRIED = ("overflow", "timeout_recovery")  # causes of a compaction after which OpenClaw runs the turn again
 
 
@@ -64,8 +70,9 @@ class Engine:
         if not self._configured.enabled or not accepted:
             return
         self._measure(turn)
-        usage = accepted[-1].get("usage") or {}
-        reported = int(sum(usage.get(name) or 0 for name in ("input", "cacheRead", "cacheWrite")))
+        usages = [_usage_of(message) for message in accepted]
+        reported = input_tokens(usages[-1]) or 0
+        self._chat.record_usage(*usages, model=self._settings.model, may_repeat=True)
         estimated = turn.unseen_tokens(self._tokenizer)
         was_counted = turn.shows_prompt_and_tools and (self._prompt_tokens or 0) + estimated <= self._most_fixed_tokens
         if was_counted and estimated <= reported * MOST_ESTIMATED_SHARE:
@@ -159,6 +166,12 @@ class Engine:
         most = min(filter(None, (most_messages, self._settings.max_hot_messages)), default=None)
         self._is_fold_due = False
         self._chat.fold_deeper(FitRequest(raws, settings=replace(self._settings, max_hot_messages=most)))
+
+
+def _usage_of(message: Json) -> dict[str, int]:
+    """Under Anthropic's names. The cost is left out, since it is OpenClaw's own estimate."""
+    usage = message.get("usage") or {}
+    return {name: int(usage.get(own) or 0) for own, name in _USAGE_NAMES.items()}
 
 
 def _share_in_view(report: Report) -> float:
