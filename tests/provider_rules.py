@@ -129,7 +129,8 @@ def _lost_compaction(history, sent):
         elif block.get("signature") and _blocks(sent[0])[:1] != [block]:
             yield "a signed compaction block is not first"
         unseen, given = (json.dumps(part, ensure_ascii=False) for part in (sent[: -len(_in_view(sent))], history))
-        if any(tag in unseen and tag not in given for tag in re.findall(r"<[a-z_]{4,}", unseen)):
+        tags = set(re.findall(r"<[a-z_]{4,}", unseen)) - {"<recalled"}  # excerpts were read with their message
+        if any(tag not in given for tag in tags):
             yield "what was added stands before the compaction block, where the model does not see it"
 
 

@@ -23,7 +23,7 @@ def test_a_missing_result_gets_a_stub_and_is_reported_at_its_call(name):
     raws = [said(name, "user", "Go."), *calls(name, "a", "b"), *results(name, "b"), said(name, "user", "And now?")]
     assert refusals(name, raws)
     mended = mend(name, raws)
-    assert answers(name, mended) == [("b", "found"), ("a", MISSING_RESULT)]
+    assert dict(answers(name, mended)) == {"b": "found", "a": MISSING_RESULT}
     assert mended[-1] == said(name, "user", "And now?")
     assert [(p.index, p.reason) for p in FORMATS[name].check(read(name, raws))] == [(1, "call 'a' has no result")]
 

@@ -44,7 +44,7 @@ PIECES = [
     ),
 ]
 texts = st.lists(st.sampled_from(PIECES) | st.text("ab 1é", max_size=5), max_size=25).map("".join)
-keys = st.sampled_from(["id", "name", "status", "path", "command", "content"])
+keys = st.sampled_from(["id", "title", "status", "path", "command", "content"])
 documents = st.recursive(
     texts | st.integers() | st.booleans() | st.none(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(keys, inner, max_size=3),

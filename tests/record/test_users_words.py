@@ -19,7 +19,7 @@ def test_all_that_was_typed_stays_whatever_its_phrasing():
 
 
 def test_a_request_is_followed_by_a_line_of_its_outcome_and_no_verdict():
-    reply = "Certainly! Let me see. The registrar is closed today, so nothing has been renewed. " + prose(1, 20)
+    reply = "Okay. Let me see. The registrar is closed today, so nothing has been renewed. " + prose(1, 20)
     lines = record_of(after_chat(user("Renew the domain."), assistant(reply))).splitlines()
     assert lines[0] == "m1 user: Renew the domain."
     assert lines[1].startswith("m2 assistant: … The registrar is closed today, so nothing has been renewed.")
@@ -65,8 +65,10 @@ def test_lines_have_their_day_and_their_speaker():
 
 def test_an_instruction_from_a_long_message_keeps_the_name_that_leads_it():
     message = f"Omar: {prose(3, 8)} I am allergic to sesame. {prose(4, 3)}"
-    line = line_with(record_of([*said(message), *small_talk(200), user("Thanks.")]), "allergic to sesame")
-    assert line.startswith("m1 user: Omar: … I am allergic to sesame.")
+    line = line_with(
+        record_of([*said("Let us plan the trip.", message), *small_talk(200), user("Thanks.")]), "allergic to sesame"
+    )
+    assert line.startswith("m3 user: Omar: … I am allergic to sesame.")
 
 
 def test_of_a_long_paste_the_typed_opening_and_close_stay():

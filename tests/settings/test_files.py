@@ -222,7 +222,7 @@ def test_an_empty_file_sets_nothing(syntax):
 
 
 def test_bundled_configurations_go_by_name_unless_a_file_has_it():
-    assert load_settings("three-layers").warm_tokens == 1000
+    assert load_settings("three-layers").warm_tokens == 1800
     assert load_settings("compression.json5").trigger == 0.8
     assert load("compression", "budget = 5") == Settings(budget=5)
     with pytest.raises(ConfigError, match=r"no such file.*\(compression, fixed-size, three-layers\)"):

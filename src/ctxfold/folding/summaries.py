@@ -26,15 +26,10 @@ def summary(inputs: PlanInput, cut: int, tokens: int) -> tuple[str, int]:
         return "", 0
     log = inputs.log
     inputs.wanted.summary_tokens[cut] = tokens
-    found = latest_summary(log, cut)
-    return (
-        ("", 0)
-        if not found
-        else (
-            whole_sentences(_without_withdrawn_pins(log, found.text), tokens, inputs.tokenizer),
-            log.depth(found.through) + 1,
-        )
-    )
+    if not (found := latest_summary(log, cut)):
+        return "", 0
+    text = whole_sentences(_without_withdrawn_pins(log, found.text), tokens, inputs.tokenizer)
+    return text, log.depth(found.through) + 1
 
 
 def digest(inputs: PlanInput, wanted: WantedDigest) -> str:

@@ -34,6 +34,11 @@ def severity(line: str) -> int:
     return next((level for level, words in _LEVELS if words.search(lowered)), 0)
 
 
+def reported_severity(line: str) -> int:
+    """The same, but 0 for a line that only speaks of an error, such as code that raises one."""
+    return 0 if _MENTION.match(line) else severity(line)
+
+
 def suspects(index: Index) -> list[int]:
     """The pieces, in order, that have one of the words for an error."""
     return sorted({piece for word in _GRAVE + _ERRORS for piece in index.containing(word, anywhere=True)})
@@ -44,7 +49,7 @@ def errors(pieces: list[str], index: Index) -> list[int]:
     first: dict[str, int] = {}
     for piece in suspects(index):
         first.setdefault(without_numbers(pieces[piece]), piece)
-    levels = {piece: severity(pieces[piece]) for piece in first.values() if not _MENTION.match(pieces[piece])}
+    levels = {piece: reported_severity(pieces[piece]) for piece in first.values()}
     return sorted((piece for piece, level in levels.items() if level >= ERROR), key=lambda piece: -levels[piece])
 
 

@@ -71,12 +71,11 @@ def write_record(inputs: PlanInput, given: RecordInput, room: int) -> str:
         room = min(room, max(int(inputs.limits.budget * COMPACTED_SHARE), LEAST_COMPACTED_TOKENS))
     if not given.cut or room < frame:
         return ""
-    selection = Selection(room - frame, inputs.tokenizer, log.withdrawn)
-    users = UsersWords(log, given.cut, given.kept, inputs.settings.acknowledgements)
-    summary = ""
+    users = UsersWords(log, given.cut, given.kept, inputs.settings)
     if inputs.limits.preset.keeps_record:
-        summary = _choose(inputs, given, selection, users)
+        selection, summary = _choose(inputs, given, users, room - frame)
     else:
+        selection, summary = Selection(room - frame, inputs.tokenizer, log.withdrawn), ""
         users.choose_instructions(selection, given.carried_on)
     below = [entry for entry in map(log.entry, given.kept) if entry.number in log.requests(given.cut)[-3:]]
     while True:
@@ -89,21 +88,30 @@ def write_record(inputs: PlanInput, given: RecordInput, room: int) -> str:
         selection.give_back(excess)
 
 
-def _choose(inputs: PlanInput, given: RecordInput, selection: Selection, users: UsersWords) -> str:
-    """Fills the selection in the order of the claims on its room, and returns the summary."""
-    settings, rounds = inputs.settings, _folded_rounds(inputs, given, selection.room)
+def _choose(inputs: PlanInput, given: RecordInput, users: UsersWords, room: int) -> tuple[Selection, str]:
+    """The quotes, taken in the order of their claims on the room, and the summary."""
+    settings, rounds = inputs.settings, _folded_rounds(inputs, given, room)
     limits = WorkLimits(
-        reports=selection.room if settings.summary_tokens is None or inputs.wanted else settings.summary_tokens,
+        reports=room if settings.summary_tokens is None else settings.summary_tokens,
         result=settings.tool_result_tokens or RESULT_TOKENS,
         results=settings.max_tool_results,
         calls=not settings.summary_only,
     )
-    if limits.calls and (settings.max_tool_results or settings.tool_result_tokens or settings.summarizer_digests):
-        _take_last_results(inputs, selection, rounds, limits)
-    share = WORDS_SHARE_BESIDE_SUMMARY if inputs.wanted else WORDS_SHARE if is_at_work(inputs) else 1
-    users.choose(selection, given.carried_on, share)
-    summary = _summary(inputs, given, selection.room - selection.used)
-    selection.room -= inputs.tokenizer.count(summary)
+
+    def with_words(share: float) -> Selection:
+        selection = Selection(room, inputs.tokenizer, inputs.log.withdrawn)
+        if limits.calls and (settings.max_tool_results or settings.tool_result_tokens or settings.summarizer_digests):
+            _take_last_results(inputs, selection, rounds, limits)
+        users.choose(selection, given.carried_on, share)
+        return selection
+
+    summary = ""
+    if inputs.wanted:
+        selection = with_words(WORDS_SHARE_BESIDE_SUMMARY)
+        summary = _summary(inputs, given, selection.room - selection.used)
+        selection.room -= inputs.tokenizer.count(summary)
+    if not summary:
+        selection = with_words(WORDS_SHARE if is_at_work(inputs) else 1)
     quoted = {source.entry.number for source in selection.spans}.union(given.kept)
 
     def has_its_request(round_: Round) -> bool:
@@ -112,7 +120,7 @@ def _choose(inputs: PlanInput, given: RecordInput, selection: Selection, users: 
         return bool(round_.calls) or request is None or request.number in quoted or not users.is_worth_quoting(request)
 
     choose_work(selection, list(filter(has_its_request, rounds)), given.hot, given.shown, given.question, limits)
-    return summary
+    return selection, summary
 
 
 def _summary(inputs: PlanInput, given: RecordInput, room: int) -> str:

@@ -15,6 +15,7 @@ from ctxfold.reading.actions.calls import Action, action_of
 from ctxfold.reading.actions.listing import definitions_in
 from ctxfold.reading.outcome import may_have_failed, outcome_of
 from ctxfold.reading.voices import answer_in
+from ctxfold.reducers.trouble import reported_severity
 from ctxfold.text.sentences import FULL_STOP, is_prose, sentence_spans
 from ctxfold.text.values import exact_values
 from ctxfold.text.words import terms
@@ -25,11 +26,12 @@ WHOLE_RESULT, LINE, END_LINE, FIELD = 160, 180, 110, 140
 READ_OF_A_RESULT, READ_OF_ITS_END = 6000, 2000
 WHOLE_ROW = WHOLE_REPORT = 120
 LEADING_FIELDS = 3  # of a row: they say whose it is
-MOST_ROWS, MOST_DEFINITIONS = 60, 60
+MOST_ROWS, MOST_DEFINITIONS, MOST_TROUBLES = 60, 60, 4
 
 # Against the worth of an exact value that came up again, which is about 1.
 CHANGE_WORTH, LOOK_WORTH, COMMAND_WORTH = 1.5, 0.3, 3.5
 FIELDS_WORTH, DEFINITION_WORTH, FAILURE_WORTH = 0.1, 0.05, 0.5
+TROUBLE_WORTH = 0.3  # of a warning; an error is worth twice that
 
 _DIGITS = re.compile(r"\d+")
 
@@ -111,9 +113,9 @@ def _call(action: Action, caller: Entry, order: int) -> tuple[Quote, Quote | Non
     if whole.length <= COMMAND * 1.2:
         return quote_of(source, spans), None
     brief = quote_of(source, [clipped(text, spans[0], COMMAND // 2)])
-    return brief, quote_of(
-        source, spans, whole.worth * whole.length / COMMAND
-    ) if whole.length <= LONGEST_COMMAND else None
+    if whole.length > LONGEST_COMMAND:
+        return brief, None
+    return brief, quote_of(source, spans, whole.worth * whole.length / COMMAND)
 
 
 def _ends(source: Source, path: str) -> list[Span]:
@@ -134,20 +136,24 @@ def _ends(source: Source, path: str) -> list[Span]:
 
 
 def _lines(source: Source, head: Quote) -> Iterator[Quote]:
-    """The lines with exact values, one of each shape, and the last lines of a call that failed."""
+    """The lines with exact values, a few of each shape, the first that name trouble, and the last of a failed call."""
     text = source.text
     spans = list(lines_in(text, 0, READ_OF_A_RESULT))
     if len(text) > READ_OF_A_RESULT:
         spans[-1:] = list(lines_in(text, max(len(text) - READ_OF_ITS_END, READ_OF_A_RESULT)))[1:]
     failed = source.outcome is not None and source.outcome.failed
     shapes: dict[str, int] = {}
+    troubles = 0
     for index, span in enumerate(spans):
         shape = _DIGITS.sub("", text[span[0] : min(span[1], span[0] + LINE)])
         if (repeats := shapes.get(shape, 0)) > 2:
             continue
         shapes[shape] = repeats + 1
         worth = FAILURE_WORTH if failed and len(spans) - index <= 4 and len(shape) > 12 else 0.0
-        if (quote := quote_of(source, [clipped(text, span, LINE)], worth, [head])).values or worth:
+        quote = quote_of(source, [clipped(text, span, LINE)], worth, [head])
+        if not (worth or repeats) and troubles < MOST_TROUBLES and (level := reported_severity(text[slice(*span)])):
+            quote.worth, troubles = TROUBLE_WORTH * level, troubles + 1
+        if quote.values or quote.worth:
             yield quote
 
 

@@ -20,6 +20,7 @@ from ctxfold.reading.once import once
 from ctxfold.reading.rounds import round_at
 from ctxfold.reading.typed import Instruction, instructions_in
 from ctxfold.reading.voices import words_of
+from ctxfold.settings import Settings
 from ctxfold.text.words import terms
 
 WHOLE_SHARE = 0.7  # of the room. If the messages take more, too few would be followed by their outcome.
@@ -41,8 +42,9 @@ _CLOCK = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d)?")
 class UsersWords:
     """The user's messages before `cut`, from the whole conversation. `sent` are those that the request shows anyway."""
 
-    def __init__(self, log: Log, cut: int, sent: Sequence[int], acknowledgements: Sequence[str] | None) -> None:
-        self._log, self._cut, self._sent, self._acknowledgements = log, cut, sent, acknowledgements
+    def __init__(self, log: Log, cut: int, sent: Sequence[int], settings: Settings) -> None:
+        self._log, self._cut, self._sent, self._acknowledgements = log, cut, sent, settings.acknowledgements
+        self._quotes_results = not settings.summary_only and settings.max_tool_results != 0
         self._requests = log.requests(cut)
 
     def choose(self, selection: Selection, first: Sequence[Entry], share: float) -> None:
@@ -75,7 +77,7 @@ class UsersWords:
             is_reply = entry.voice is Voice.ASSISTANT and before.voice is not Voice.STANDING
             if is_reply and (outcome := speech.reply_of(entry).outcome):
                 return outcome
-        for entry in reversed(turn):
+        for entry in reversed(turn) if self._quotes_results else ():
             if entry.voice is Voice.TOOL and (round_ := round_at(self._log, entry)).outputs:
                 return quotes_of_call(round_, len(round_.outputs) - 1).head
         return None
@@ -118,11 +120,8 @@ class UsersWords:
         for answer in reversed(self._answers):
             selection.take(answer, within=within)
         misses = 0
-        for entry in (
-            *self._messages[:-2:-1],
-            *self._messages[:1],
-            *reversed(self._messages),
-        ):  # the first is the theme
+        latest, theme = self._messages[-1:], self._messages[:1]
+        for entry in (*latest, *theme, *reversed(self._messages)):
             taken = selection.take(speech.words_of(entry), self._question(entry), self.outcome(entry), within=within)
             if (misses := 0 if taken else misses + 1) == MISSES_BEFORE_FULL:
                 break

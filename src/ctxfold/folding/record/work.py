@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from ctxfold.folding.record import speech
@@ -91,7 +91,7 @@ def choose_work(
     _take_the_best(offers, worth, take)
 
 
-def _take_the_best(offers: _Offers, worth, take) -> None:  # type: ignore[no-untyped-def]
+def _take_the_best(offers: _Offers, worth: Callable[[Quote], float], take: Callable[[Quote], bool]) -> None:
     """A quote's worth falls as others show its values, so it is worked out again when its turn comes."""
     quotes = list(offers.recency)
     places = {quote: place for place, quote in enumerate(quotes)}
@@ -194,11 +194,8 @@ def _value_worths(offers: _Offers, rounds: Sequence[Round], hot: int, question: 
 
 @once
 def _report(entry: Entry) -> list[Quote]:
-    return (
-        list(speech.sentences_of(speech.source_of(entry), speech.SENTENCE_WORTH))
-        if speech.source_of(entry).extent
-        else []
-    )
+    source = speech.source_of(entry)
+    return list(speech.sentences_of(source, speech.SENTENCE_WORTH)) if source.extent else []
 
 
 @once
