@@ -56,5 +56,20 @@ def pi(role, content, link=None, **fields):
     return {**entry, "id": link[0], "parentId": link[1]} if link else entry
 
 
+GEMINI_HEADER = {"sessionId": "s1", "projectHash": "9f2c", "startTime": AT, "kind": "main"}
+
+
+def gemini(id, kind, content, **fields):
+    return {"id": id, "timestamp": AT, "type": kind, "content": content, **fields}
+
+
+def gemini_response(call_id, output="print(1)"):
+    return {"functionResponse": {"id": call_id, "name": "read_file", "response": {"output": output}}}
+
+
+def gemini_call(call_id):
+    return {"id": call_id, "name": "read_file", "args": {"file_path": "a.py"}, "result": [gemini_response(call_id)]}
+
+
 def pi_call(call_id):
     return {"type": "toolCall", "id": call_id, "name": "read", "arguments": {"path": "a.py"}}

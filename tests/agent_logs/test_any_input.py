@@ -7,10 +7,14 @@ from hypothesis import strategies as st
 
 from ctxfold.inputs.agents import read_agent_log
 from tests.agent_logs.entries import (
+    GEMINI_HEADER,
     PI_HEADER,
     claude,
     codex,
     codex_says,
+    gemini,
+    gemini_call,
+    gemini_response,
     pi,
     pi_call,
     read,
@@ -39,6 +43,14 @@ LOGS = [
         pi("assistant", [pi_call("c")], ("2", "1"), stopReason="toolUse", model="m"),
         pi("toolResult", [text("ok")], ("3", "2"), toolCallId="c"),
     ],
+    [
+        GEMINI_HEADER,
+        gemini("1", "user", [{"text": "改一下"}]),
+        gemini("2", "gemini", "Reading", toolCalls=[gemini_call("c")], model="m"),
+        gemini("3", "user", [gemini_response("c")]),
+        {"$set": {"messages": [gemini("4", "user", "<state_snapshot>")]}},
+        {"$rewindTo": "4"},
+    ],
 ]
 WORDS = st.sampled_from(["", "1", "2", "c", "user", "assistant", "message", "text", "tool_result", "\ud800", "\0"])
 VALUES = st.recursive(
@@ -65,7 +77,7 @@ def test_any_value_in_any_place_gives_a_log_or_none(entries, data):
         holder[key] = data.draw(VALUES)
     if log := read(*data.draw(st.permutations(entries))):
         assert len(log.times) == len(log.messages)
-        assert all(message.get("type") or message["content"] for message in log.messages)
+        assert all(message.get("type") or message.get("content") or message["parts"] for message in log.messages)
 
 
 @pytest.mark.fuzz

@@ -9,7 +9,7 @@ ANSWER = claude("a1", "u1", "assistant", [text("Done")])
 def test_a_session_has_its_model_and_times():
     log = read({"type": "summary", "summary": "A fix"}, ASK, {"type": "file-history-snapshot"}, ANSWER)
     assert outline(log) == [("user", "Fix it"), ("assistant", "Done")]
-    assert (log.format, log.model, log.warnings) == ("anthropic", "claude-sonnet-4-5", [])
+    assert (log.format, log.model, log.warnings) == ("anthropic", "claude-sonnet-4-5", ())
     assert log.times == [datetime(2026, 3, 1, 9, tzinfo=UTC)] * 2
 
 
@@ -24,7 +24,7 @@ def test_parallel_calls_that_fork_the_tree_are_one_reply_and_one_answer():
         claude("a4", "t1", "assistant", [text("Done")]),
     )
     assert outline(log)[1:] == [("assistant", "Reading", "c1", "c2"), ("user", "c1", "c2"), ("assistant", "Done")]
-    assert log.warnings == []
+    assert log.warnings == ()
 
 
 def test_only_the_last_branch_is_read():
@@ -36,7 +36,7 @@ def test_only_the_last_branch_is_read():
         claude("u3", "a1", "user", "Use spaces"),
     )
     assert outline(log)[2:] == [("user", "Use spaces")]
-    assert log.warnings == ["Left out 2 messages on abandoned branches."]
+    assert log.warnings == ("Left out 2 messages on abandoned branches.",)
 
 
 def test_a_side_chain_is_left_out_unless_it_is_the_whole_file():
@@ -62,14 +62,17 @@ def test_a_compaction_is_undone_where_the_originals_are_there():
 def test_a_damaged_line_costs_only_its_own_message():
     log = read(ASK, '{"type": "assistant", "uuid": "a1', claude("u2", "a1", "user", "Well?"), '{"type": "assi', "")
     assert outline(log) == [("user", "Fix it"), ("user", "Well?")]
-    assert log.warnings == ["Skipped 1 cut-off last line.", "Skipped 1 unreadable line, starting at line 2."]
+    assert log.warnings == (
+        "Skipped 1 cut-off last line.",
+        "Skipped 1 unreadable line, starting at line 2.",
+    )
 
 
 def test_unknown_entries_are_counted_and_still_link_the_branch():
     novel = {"type": "novel", "uuid": "n", "parentUuid": "a1"}
     log = read(ASK, ANSWER, novel, {"type": "novel"}, claude("u2", "n", "user", "More"))
     assert len(log.messages) == 3
-    assert log.warnings == ["Skipped 2 unknown entries: 'novel' (2)."]
+    assert log.warnings == ("Skipped 2 unknown parts, starting at line 3: 'novel' (2).",)
 
 
 def test_repeated_entries_and_error_notices_are_not_history():

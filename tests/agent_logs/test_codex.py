@@ -15,7 +15,7 @@ def test_items_are_read_and_their_echoes_for_the_screen_are_not():
     )
     assert outline(log) == [("user", "Fix it"), ("reasoning",), ("assistant", "Done")]
     assert log.messages[1] == {"type": "reasoning", "summary": [], "encrypted_content": "x"}
-    assert (log.format, log.model, log.system, log.warnings) == ("responses", "gpt-5-codex", "Be brief.", [])
+    assert (log.format, log.model, log.system, log.warnings) == ("responses", "gpt-5-codex", "Be brief.", ())
 
 
 def test_a_rollback_takes_whole_turns_away():
@@ -23,7 +23,7 @@ def test_a_rollback_takes_whole_turns_away():
     undo = codex("event_msg", type="thread_rolled_back", num_turns=1)
     log = read(*TURN, codex_says("user", "Delete it"), codex_says("assistant", "Deleting"), notice, undo)
     assert outline(log) == outline(read(*TURN))
-    assert log.warnings == ["Left out 3 messages on abandoned branches."]
+    assert log.warnings == ("Left out 3 messages on abandoned branches.",)
 
 
 def test_a_compaction_is_undone_where_the_originals_are_there():
@@ -37,8 +37,8 @@ def test_a_compaction_is_undone_where_the_originals_are_there():
 
 def test_the_first_releases_wrote_bare_items():
     log = read({"id": "s", "instructions": "Be brief."}, {"record_type": "state"}, *(e["payload"] for e in TURN))
-    assert (outline(log), log.system, log.warnings) == (outline(read(*TURN)), "Be brief.", [])
+    assert (outline(log), log.system, log.warnings) == (outline(read(*TURN)), "Be brief.", ())
 
 
 def test_an_unknown_entry_is_counted():
-    assert read(*TURN, codex("novel", a=1)).warnings == ["Skipped 1 unknown entry: 'novel' (1)."]
+    assert read(*TURN, codex("novel", a=1)).warnings == ("Skipped 1 unknown part, starting at line 3: 'novel' (1).",)

@@ -1,4 +1,4 @@
-from tests.agent_logs.entries import PI_HEADER, outline, pi, pi_call, read, text
+from tests.agent_logs.entries import PI_HEADER, outline, pi, pi_call, read, text, tool_result, tool_use
 
 
 def test_calls_and_results_become_anthropic_blocks():
@@ -14,7 +14,7 @@ def test_calls_and_results_become_anthropic_blocks():
     failed, shown = log.messages[2]["content"]
     assert failed["is_error"]
     assert shown["content"][0]["source"] == {"type": "base64", "media_type": "image/png", "data": "AAAA"}
-    assert (log.model, log.warnings) == ("gpt-5", [])
+    assert (log.model, log.warnings) == ("gpt-5", ())
 
 
 def test_an_aborted_reply_was_never_sent_again():
@@ -47,3 +47,16 @@ def test_the_users_shell_commands_count_unless_they_were_private():
     shown = pi("bashExecution", None, command="ls", output="a.py")
     private = pi("bashExecution", None, command="env", output="KEY=1", excludeFromContext=True)
     assert outline(read(PI_HEADER, shown, private)) == [("user", "<bash-stdout>\n$ ls\na.py\n</bash-stdout>")]
+
+
+def test_a_block_that_is_not_understood_is_counted():
+    log = read(PI_HEADER, pi("user", "Go"), pi("assistant", [{"type": "hologram"}, {"words": "Hi"}, text("Done")]))
+    assert outline(log) == [("user", "Go"), ("assistant", "Done")]
+    assert log.warnings == ("Skipped 2 unknown parts, starting at line 3: no type (1), 'hologram' (1).",)
+
+
+def test_droid_has_anthropics_blocks_in_the_same_entries():
+    log = read(
+        {"type": "session_start"}, pi("user", "Go"), pi("assistant", [tool_use("c")]), pi("user", [tool_result("c")])
+    )
+    assert (outline(log), log.warnings) == ([("user", "Go"), ("assistant", "c"), ("user", "c")], ())

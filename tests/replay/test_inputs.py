@@ -1,10 +1,24 @@
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
 import ctxfold
-from tests.agent_logs.entries import PI_HEADER, claude, codex, codex_says, pi, pi_call, text, tool_result, tool_use
-from tests.chats import assistant, call, small_talk, text_of, user
+from tests.agent_logs.entries import (
+    GEMINI_HEADER,
+    PI_HEADER,
+    claude,
+    codex,
+    codex_says,
+    gemini,
+    gemini_call,
+    pi,
+    pi_call,
+    text,
+    tool_result,
+    tool_use,
+)
+from tests.chats import assistant, call, small_talk, user
 from tests.cli.running import output, refusal, run
 from tests.replay.replaying import TWO_TURNS, after_a_lookup, missed, outcome, replay, requests, saved, saved_lines
 
@@ -26,6 +40,12 @@ AGENT_LOGS = {
         codex("response_item", type="function_call", name="shell", arguments="{}", call_id="c"),
         codex("response_item", type="function_call_output", call_id="c", output="print(1)"),
         codex_says("assistant", "Fixed."),
+    ],
+    "gemini by Gemini CLI": [
+        GEMINI_HEADER,
+        gemini("1", "user", "Fix a.py"),
+        gemini("2", "gemini", "", toolCalls=[gemini_call("c")], model="gemini-2.5-pro"),
+        gemini("3", "gemini", "Fixed.", model="gemini-2.5-pro"),
     ],
     "anthropic by pi": [
         PI_HEADER,
@@ -49,9 +69,10 @@ def test_an_agents_log_is_replayed_at_its_models_prices(kind):
     figures = replay(damaged(AGENT_LOGS[kind]), *BUDGET)
     [log] = figures["logs"]
     assert (log["format"], log["requests"], figures["cost_unit"]) == (kind.split()[0], 2, "USD")
+    last = len(AGENT_LOGS[kind]) + 1
     assert figures["warnings"][:2] == [
         "log.jsonl: Skipped 1 cut-off last line.",
-        "log.jsonl: Skipped 1 unknown entry: 'hologram' (1).",
+        f"log.jsonl: Skipped 1 unknown part, starting at line {last}: 'hologram' (1).",
     ]
     assert requests(figures, "full") == requests(figures, "hybrid")
 
@@ -59,7 +80,7 @@ def test_an_agents_log_is_replayed_at_its_models_prices(kind):
 @pytest.mark.parametrize("kind", AGENT_LOGS)
 def test_fit_reads_an_agents_log_too(kind):
     log = damaged(AGENT_LOGS[kind])
-    sent = text_of(output("fit", log, *BUDGET))
+    sent = run("fit", log, *BUDGET).stdout
     assert sent.index("Fix a.py") < sent.index("print(1)") < sent.index("Fixed.")
     assert "subagent" not in sent
     assert "Skipped 1 cut-off last line." in run("fit", log, *BUDGET).stderr
@@ -72,6 +93,23 @@ def test_every_shape_that_fit_reads_gives_the_same_figures():
     assert len(expected) == 3
     for log in (saved({"messages": chat}, "body.json"), saved_lines(chat), "typed.txt"):
         assert requests(replay(log, *BUDGET), "hybrid") == expected
+
+
+def test_a_gemini_request_is_fitted_and_replayed_in_its_own_format():
+    chat = after_a_lookup("The order is ORD-48213.", assistant("Cancelling ORD-48213."))
+    contents = [{"role": m["role"].replace("assistant", "model"), "parts": [{"text": m["content"]}]} for m in chat]
+    contents[1]["parts"] = [{"functionCall": {"name": "lookup", "args": {}}, "thoughtSignature": "c2ln"}]
+    answer = {"functionResponse": {"name": "lookup", "response": {"output": chat[2]["content"]}}}
+    contents[2] = {"role": "user", "parts": [answer]}
+    frame = {
+        "systemInstruction": {"parts": [{"text": "Be brief."}]},
+        "tools": [{"functionDeclarations": [{"name": "lookup"}]}],
+    }
+    fitted = output("fit", saved(frame | {"contents": contents[:-1]}), *TWO_TURNS)
+    assert fitted == frame | {"contents": [ANY, *contents[-3:-1]]}
+    figures = replay(saved(frame | {"contents": contents}), *TWO_TURNS, "--model", "gemini-2.5-pro")
+    assert (figures["logs"][0]["format"], figures["warnings"]) == ("gemini", [])
+    assert missed(figures) == [(6, "value", "ORD-48213", "m3")]
 
 
 def test_a_log_line_quoted_in_a_transcript_is_just_text():
@@ -101,7 +139,8 @@ def test_a_folder_is_added_up_and_what_is_no_log_is_skipped():
     assert outcome(figures, "hybrid")["total_tokens"] == sum(one["total_tokens"] for one in alone)
     assert outcome(figures, "hybrid")["peak_tokens"] == max(one["peak_tokens"] for one in alone)
     assert figures["warnings"][0].startswith("Skipped logs/settings0.json: no history here")
-    assert figures["warnings"][5] == "Skipped 2 more files in logs."
+    [shown] = (line for line in run("replay", "logs", *BUDGET).stderr.splitlines() if "Skipped" in line)
+    assert shown.endswith("(6 more like it)")
 
 
 def test_a_stored_conversation_keeps_its_refs_and_pins_and_is_not_changed():
@@ -124,7 +163,7 @@ def test_a_stored_conversation_keeps_its_refs_and_pins_and_is_not_changed():
     [
         ([], "chat.json: holds no messages"),
         ([assistant("Hello.")], "chat.json: holds no request to replay"),
-        ([user("Hi"), {"role": "wizard", "content": "Hi"}], "chat.json: messages[1]: "),
+        ([user("Hi"), {"role": "wizard", "content": "Hi"}], "chat.json: message 2: the role 'wizard'"),
     ],
 )
 def test_a_bad_log_is_refused_with_the_cause(content, cause):

@@ -30,6 +30,7 @@ _MOST_CHARACTERS_SHOWN = 30
 @click.command("fit")
 @click.argument("file", required=False)
 @click.option("--example", type=click.Choice(["en", "zh"], case_sensitive=False), help="A bundled history, for FILE.")
+@click.option("--conversation", "wanted", metavar="WHICH", help="Of several in FILE: its number, id or title.")
 @click.option("--force", is_flag=True, help="Fold now, whatever the trigger says.")
 @click.option("--report", "report_file", metavar="FILE", help="Write the whole report here, as JSON.")
 @click.option("--id", "conversation_id", metavar="ID", help="The conversation in the store; a new one if left out.")
@@ -38,6 +39,7 @@ _MOST_CHARACTERS_SHOWN = 30
 def command(
     file: str | None,
     example: str | None,
+    wanted: str | None,
     force: bool,
     report_file: str | None,
     conversation_id: str | None,
@@ -46,9 +48,9 @@ def command(
 ) -> None:
     """Fit the history in FILE, or in standard input if FILE is -, to a token budget.
 
-    FILE holds a JSON list of messages, a request body, JSON Lines, or a transcript with lines that start with User:
-    and Assistant:. The result goes to standard output as JSON, in the shape that came in, and a table of what was
-    saved and kept goes to standard error.
+    FILE holds messages or a request body in JSON, a ChatGPT or Claude.ai export, a dump of a framework, a coding
+    agent's log, or a transcript with lines that start with User: and Assistant:. The request goes to standard output
+    as JSON, and a table of what was saved and kept goes to standard error.
     """
     from ctxfold.conversation import checked_id
     from ctxfold.core import FitRequest, OpenConversation
@@ -60,11 +62,16 @@ def command(
     source = str(EXAMPLES / f"{example}.json") if file is None else file
     if report_file is not None:
         _check_report_file(Path(report_file), [source, settings.get("config"), loaded.store])
-    history = read_input(source)
+    history = read_input(source, wanted)
     inferred = {"model": loaded.model or history.model, "format": loaded.format or history.format}
     id = uuid.uuid4().hex if conversation_id is None else checked_id(conversation_id)
     request = FitRequest(
-        history.messages, history.system, history.tools, progress=None if quiet else Progress("Indexing")
+        history.messages,
+        history.system,
+        history.tools,
+        agent=history.agent,
+        times=history.times,
+        progress=None if quiet else Progress("Indexing"),
     )
     with (
         unlogged(),

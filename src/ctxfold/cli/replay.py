@@ -16,12 +16,15 @@ from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store, find
 from ctxfold.cli.terminal import Progress, as_json, counted, note, one_line, printable, say, table, warn
 from ctxfold.errors import InputError
+from ctxfold.inputs import read_input
 from ctxfold.replay import figures, page, summary
 from ctxfold.replay.advice import STRATEGIES
 from ctxfold.replay.billing import Terms
 from ctxfold.replay.comparison import Comparison, compare
-from ctxfold.replay.recording import LOG_SUFFIXES, from_file, from_stored, logs_in
+from ctxfold.replay.logs import files_of, scripts_in
+from ctxfold.replay.recording import from_input, from_stored
 from ctxfold.replay.script import Script, script_of
+from ctxfold.replay.warnings import alike
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 from ctxfold.settings.schema import all_settings, checked
@@ -29,7 +32,6 @@ from ctxfold.settings.syntax import EXAMPLES
 
 _QUIET_SECONDS = 1.0  # a shorter run shows no progress
 _USUAL_MOST_JOBS = 8  # each holds a tokenizer and a log in memory
-_MOST_SKIPPED_NAMED = 5
 _OWN_FLAGS = ("budget", "strategy", "enabled", "summarizer", "embedder")
 _SETTINGS = [name for name in all_settings() if not name.startswith(_OWN_FLAGS)]
 
@@ -47,6 +49,13 @@ _AMOUNT = _Amount(min=0)
 @click.command("replay")
 @click.argument("logs", nargs=-1, metavar="[LOG]...")
 @click.option("--example", type=click.Choice(["en", "zh"], case_sensitive=False), help="A bundled history, for LOG.")
+@click.option(
+    "--conversation",
+    "wanted",
+    metavar="WHICH",
+    multiple=True,
+    help="Only this one of those in a LOG: its number, id or title. May be repeated.",
+)
 @click.option("--id", "ids", metavar="ID", multiple=True, help="A conversation in the store. May be repeated.")
 @click.option(
     "--budget", "budgets", metavar="N", multiple=True, help="Most input tokens. Repeat it to compare several."
@@ -90,6 +99,7 @@ _AMOUNT = _Amount(min=0)
 def command(
     logs: tuple[str, ...],
     example: str | None,
+    wanted: tuple[str, ...],
     ids: tuple[str, ...],
     budgets: tuple[str, ...],
     strategies: tuple[Any, ...],
@@ -101,8 +111,8 @@ def command(
 ) -> None:
     """Rebuild every request of a recorded run under each strategy, and compare what they keep, lose and cost.
 
-    LOG is a file that `ctxfold fit` reads, a log of Claude Code, Codex or pi/OpenClaw, or a folder of them. With no
-    LOG, a conversation in the store is replayed. No model is called and no store is changed.
+    LOG is a file that `ctxfold fit` reads, such as a coding agent's log or a chat export, or a folder of them. With
+    no LOG, a conversation in the store is replayed. No model is called and no store is changed.
     """
     loaded = load_settings(**settings)
     sizes = [checked(all_settings()["budget"].kind, budget, "--budget") for budget in budgets] or [loaded.budget]
@@ -113,9 +123,10 @@ def command(
     warnings = list(loaded.warnings)
     if loaded.summarizer or loaded.embedder:
         warnings.append("A replay calls no model, so the summarizer and the embedder are not used.")
-    scripts = _scripts(logs, example, ids, loaded, warnings.append)
+    scripts = _scripts(logs, wanted, example, ids, loaded, warnings.append)
     if page_file is not None:
-        _check_page_file(Path(page_file), [*(script.name for script in scripts), settings.get("config"), loaded.store])
+        files = (file for log in logs for file in files_of(log))
+        _check_page_file(Path(page_file), [*files, settings.get("config"), loaded.store])
     comparison = compare(
         scripts,
         loaded,
@@ -127,7 +138,7 @@ def command(
         progress=_late_progress(),
     )
     comparison = replace(comparison, warnings=[*warnings, *comparison.warnings])
-    warn(comparison.warnings)
+    warn(f"{first} ({more:,} more like it)" if more else first for first, more in alike(comparison.warnings))
     if page_file is not None:
         Path(page_file).write_bytes(page.render(comparison))
         note(f"Wrote {one_line(page_file)}. It holds the text of the logs.")
@@ -135,39 +146,23 @@ def command(
 
 
 def _scripts(
-    logs: Sequence[str], example: str | None, ids: Sequence[str], settings: Settings, warn: Callable[[str], None]
+    logs: Sequence[str],
+    wanted: Sequence[str],
+    example: str | None,
+    ids: Sequence[str],
+    settings: Settings,
+    warn: Callable[[str], None],
 ) -> list[Script]:
-    scripts = []
-    for log in dict.fromkeys(logs):
-        is_folder = log not in ("", "-") and Path(log).is_dir()
-        scripts += _folder(Path(log), settings, warn) if is_folder else [script_of(from_file(log), settings)]
+    scripts = [script for log in dict.fromkeys(logs) for script in scripts_in(log, wanted, settings, warn)]
     if example:
-        recording = from_file(str(EXAMPLES / f"{example}.json"))
+        recording = from_input(read_input(EXAMPLES / f"{example}.json"))
         scripts.append(script_of(replace(recording, name=f"example {example}"), settings))
     if ids or not scripts:
         with existing_store(settings) as store:
             named: Sequence[str | None] = [*dict.fromkeys(ids)]
-            for wanted in named or [None]:
-                found = find(store, settings.namespace, wanted).id
+            for one in named or [None]:
+                found = find(store, settings.namespace, one).id
                 scripts.append(script_of(from_stored(found, store.conversation(settings.namespace, found)), settings))
-    return scripts
-
-
-def _folder(folder: Path, settings: Settings, warn: Callable[[str], None]) -> list[Script]:
-    """Agents keep other files beside their logs, so one that is no log does not stop the run."""
-    scripts, problems = [], []
-    for path in logs_in(folder):
-        try:
-            scripts.append(script_of(from_file(str(path)), settings))
-        except InputError as error:
-            problems.append(str(error))
-    if not scripts:
-        cause = problems[0] if problems else f"no file ends in {', '.join(LOG_SUFFIXES)}"
-        raise InputError(f"{folder} holds no log to replay: {cause}")
-    for problem in problems[:_MOST_SKIPPED_NAMED]:
-        warn(f"Skipped {problem}")
-    if more := len(problems[_MOST_SKIPPED_NAMED:]):
-        warn(f"Skipped {counted(more, 'more file')} in {folder}.")
     return scripts
 
 

@@ -1,58 +1,138 @@
-"""Reads a history from a file, in whichever shape it was saved."""
+"""Reads histories from a file, in whichever shape it was saved.
+
+`structured` finds the conversations in JSON and hands each to a reader: `wire` for the providers' own formats,
+`exports` for those of chat products and frameworks, `agents` for coding agents' logs. `transcript` reads typed text.
+"""
 
 from __future__ import annotations
 
 import os
 import re
 import sys
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from ctxfold.errors import InputError
+from ctxfold.inputs.choice import Candidate, label, matching, only_one
+from ctxfold.inputs.notes import not_understood
 from ctxfold.inputs.source import Input
-from ctxfold.inputs.structured import read_structured
+from ctxfold.inputs.structured import conversations_in
 from ctxfold.inputs.transcript import read_transcript, starts_a_message
 from ctxfold.text.files import MEGABYTE, UnreadableError, read_file, read_text
 
-__all__ = ["Input", "read_input"]
+__all__ = ["Input", "read_input", "read_inputs"]
 
 SIZE_LIMIT = 200 * MEGABYTE
 _LONGEST_TITLE = 50  # lines, with blank ones left uncounted
 _FILLED_LINE = re.compile(r"\S.*")
 _STARTS_JSON = re.compile(r"""\{|\[\s*(?:[{\[\]"'/]|\Z)""")  # and not a title such as [Chat export]
+_EXPORTED = re.compile(r"(?:.*/)?conversations(?:-\d+)?\.json")  # in the archive of ChatGPT or Claude.ai
 
 
-def read_input(path: str | os.PathLike[str]) -> Input:
-    """A JSON list, a request body, JSON Lines, an agent's log or a typed transcript. "-" is standard input."""
-    name = "standard input" if path == "-" else os.fspath(path)
+def read_input(path: str | os.PathLike[str], wanted: str | None = None) -> Input:
+    """The file's one conversation, or the one whose number, id or title is `wanted`. "-" is standard input."""
+    name = _name(path)
+    with _errors_of(name):
+        candidates = _candidates(path)
+        index = only_one(candidates, wanted)
+    return _read(name, candidates, index)
+
+
+def read_inputs(path: str | os.PathLike[str], wanted: Sequence[str], skip: Callable[[str], None]) -> Iterator[Input]:
+    """All its conversations, or the wanted ones. Of several, one that cannot be read is passed to `skip`."""
+    name = _name(path)
+    with _errors_of(name):
+        candidates = _candidates(path)
+        chosen = sorted({index for one in wanted for index in matching(candidates, one)}) or range(len(candidates))
+    for index in chosen:
+        try:
+            yield _read(name, candidates, index)
+        except InputError as error:
+            if len(chosen) == 1:
+                raise
+            skip(str(error))
+
+
+def _name(path: str | os.PathLike[str]) -> str:
+    return "standard input" if path == "-" else os.fspath(path)
+
+
+@contextmanager
+def _errors_of(name: str) -> Iterator[None]:
     try:
-        history = parse_input(_text(path))
+        yield
     except UnreadableError as error:
         raise InputError(f"{name}: {error}") from None
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}") from None
+
+
+def _read(file: str, candidates: Sequence[Candidate], index: int) -> Input:
+    name = f"{file} {label(candidates, index)}" if len(candidates) > 1 else file
+    with _errors_of(name):
+        history = candidates[index].read()
+        if not history.messages and history.warnings:
+            raise not_understood(f"holds no messages. {' '.join(history.warnings).rstrip('.')}")
+        if not history.messages:
+            raise UnreadableError("holds no messages")
     return replace(history, name=name, warnings=tuple(f"{name}: {warning}" for warning in history.warnings))
 
 
-def _text(path: str | os.PathLike[str]) -> str:
-    if path == "-" and sys.stdin is None:
-        raise UnreadableError("is closed")
-    return read_text(sys.stdin.buffer, SIZE_LIMIT) if path == "-" else read_file(Path(path), SIZE_LIMIT)
+def _candidates(path: str | os.PathLike[str]) -> list[Candidate]:
+    if path == "-":
+        if sys.stdin is None:
+            raise UnreadableError("is closed")
+        return _parse(read_text(sys.stdin.buffer, SIZE_LIMIT))
+    file = Path(path)
+    return _in_archive(file) if file.is_file() and zipfile.is_zipfile(file) else _parse(read_file(file, SIZE_LIMIT))
 
 
-def parse_input(text: str) -> Input:
+def _in_archive(file: Path) -> list[Candidate]:
+    """An export as it is downloaded. Its other files, such as images, are not opened."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            members = sorted(filter(_EXPORTED.fullmatch, set(archive.namelist())))
+            if not members:
+                raise UnreadableError("is an archive with no conversations.json; unpack it, and give a file from it")
+            if sum(archive.getinfo(member).file_size for member in members) > SIZE_LIMIT:
+                raise UnreadableError(f"its conversations are larger than the limit of {SIZE_LIMIT / MEGABYTE:g} MB")
+            return [candidate for member in members for candidate in _in_member(archive, member)]
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:  # the last if it is encrypted
+        raise UnreadableError(f"cannot be unpacked: {error}") from None
+
+
+def _in_member(archive: zipfile.ZipFile, member: str) -> list[Candidate]:
+    with archive.open(member) as stream:
+        try:
+            return _parse(read_text(stream, SIZE_LIMIT))  # type: ignore[arg-type]
+        except UnreadableError as error:
+            raise UnreadableError(f"{member}: {error}") from None
+
+
+def _parse(text: str) -> list[Candidate]:
     start, is_json = _beginning(text)
     title = text[:start].strip().split("\n") if text[:start].strip() else []
     if title and title[-1].lstrip().startswith("```"):  # copied from Markdown, fence and all
         title.pop()
         text = text.rstrip().removesuffix("```")
     line = text.count("\n", 0, start) + 1
-    history = read_structured(text, start) if is_json else read_transcript(text[start:].split("\n"), line)
-    if not history.messages:
-        raise UnreadableError("holds no messages")
-    if not title:
-        return history
-    return replace(history, warnings=(f"what stands before line {line} was skipped as a title", *history.warnings))
+    found = (
+        conversations_in(text, start) if is_json else [Candidate.of(read_transcript(text[start:].split("\n"), line))]
+    )
+    warning = f"what stands before line {line} was skipped as a title"
+    return [_with_warning(candidate, warning) for candidate in found] if title else found
+
+
+def _with_warning(candidate: Candidate, warning: str) -> Candidate:
+    def read() -> Input:
+        history = candidate.read()
+        return replace(history, warnings=(warning, *history.warnings))
+
+    return replace(candidate, read=read)
 
 
 def _beginning(text: str) -> tuple[int, bool]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from ctxfold.formats import FORMATS, detect, format_of_body, system_key
@@ -19,8 +21,10 @@ class Input:
     tools: list[Json] | None = None
     model: str | None = None
     format: str | None = None
+    times: Sequence[datetime | None] = ()  # one for each message, or none at all
+    agent: str = ""  # the profile of the agent whose log it is
     warnings: tuple[str, ...] = ()
-    name: str = ""  # of the file, for messages
+    name: str = ""  # of the file, and of the conversation if the file holds several
     is_lines: bool = False  # one message on each line
     body: Json | None = field(default=None, repr=False)  # the whole request, if that is what came
 

@@ -1,173 +1,152 @@
-"""Histories in JSON: a list of messages, a request body, JSON Lines, or an agent's log."""
+"""Histories in JSON: finds the conversations in a file, and the reader for each."""
 
 from __future__ import annotations
 
 import json
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ctxfold.formats import FORMATS, format_of_body, system_key
 from ctxfold.history import Json
+from ctxfold.inputs.agents import read_agent_log, read_entries
+from ctxfold.inputs.choice import Candidate
+from ctxfold.inputs.entries import Entry, mapping, string
+from ctxfold.inputs.exports import is_export, is_foreign_message, read_export, read_foreign_messages
+from ctxfold.inputs.json_values import values_in
+from ctxfold.inputs.notes import Notes, not_understood, quoted
 from ctxfold.inputs.source import Input
-from ctxfold.text.files import UnreadableError, place
+from ctxfold.inputs.wire import has_key, holds_content, read_messages, with_lower_keys
+from ctxfold.text.files import UnreadableError
 
 _HISTORY_KEYS = tuple(dict.fromkeys(wire.history_key for wire in FORMATS.values()))
 _BODY_KEYS = (*_HISTORY_KEYS, "system", "instructions", "tools", "model")
-_MESSAGE_KEYS = ("role", "content", "parts", "type", "name", "tool_calls", "tool_call_id")
-_BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")  # files that were joined keep their byte order marks
-_DEEPEST = 100  # levels of nesting; whatever handles a message later must be able to recurse through it
-_TOO_DEEP = f"nested more than {_DEEPEST} levels deep"
+_ROW_KEYS = ("conversations", "conversation", "items", "chat_history", "history")  # where data sets have messages
+_ID_KEYS = ("conversation_id", "uuid", "id")
+_TITLE_KEYS = ("title", "name")
 
 
-def read_structured(text: str, start: int) -> Input:
-    """Reads from `start` on. Places in errors count from the top of the text."""
-    if log := _agent_log(text, start):
-        return log
-    values = _values(text, start)
-    first = values[0][1]
-    if len(values) == 1 and isinstance(first, list):
-        return Input(messages=_messages(first))
-    if len(values) == 1 and not _is_message(first):
-        return _request(first)
-    messages = []
-    for offset, value in values:
-        if problem := _problem(value):
-            several = isinstance(value, list) or _is_request(value)
-            cause = "a whole history, in a file that holds more; give one at a time" if several else problem
-            raise UnreadableError(f"{place(text, offset)}: {cause}")
-        messages.append(_tidied(value))
-    return Input(messages=messages, is_lines=True)
+def conversations_in(text: str, start: int) -> list[Candidate]:
+    """Reads from `start` on."""
+    try:
+        values = values_in(text, start)
+    except UnreadableError:
+        # Blank lines stand in for a title, so that lines keep their numbers.
+        lines = [""] * text.count("\n", 0, start) + text[start:].split("\n")
+        if text[start] == "{" and (log := read_agent_log(lines)):
+            return [Candidate.of(log)]
+        raise
+    placed = [Entry(value, f"line {line}") if isinstance(value, dict) else value for line, value in values]
+    first = placed[0]
+    if log := _agent_log(first if isinstance(first, list) and len(placed) == 1 else placed):
+        return [Candidate.of(log)]
+    if _is_whole(first) or (len(placed) == 1 and not _is_message(first)):
+        return [_candidate(whole) for value in placed for whole in _each_conversation(value)]
+    return [Candidate.of(replace(_messages(placed), is_lines=True))]
 
 
-def _agent_log(text: str, start: int) -> Input | None:
-    from ctxfold.inputs.agents import read_agent_log
+def _agent_log(values: list[Any]) -> Input | None:
+    notes = Notes()
+    return read_entries(list(notes.numbered(values)), notes)
 
-    if not text.startswith("{", start):
-        return None
-    # Blank lines stand in for a title, so that lines keep their numbers.
-    log = read_agent_log([""] * text.count("\n", 0, start) + text[start:].split("\n"))
-    if log is None:
-        return None
-    return Input(
-        messages=list(log.messages), system=log.system, model=log.model, format=log.format, warnings=tuple(log.warnings)
+
+def _is_message(value: Any) -> bool:
+    """An item of the Responses API has a type in place of a role, and some have an "input" of their own."""
+    is_item = has_key(value, ("type",)) and not has_key(value, ("messages",))
+    return has_key(value, ("role", "parts")) or is_item or is_foreign_message(value)
+
+
+def _is_whole(value: Any) -> bool:
+    """Whether it is a conversation or several, and not one message."""
+    if not isinstance(value, dict):
+        return isinstance(value, list)
+    return is_export(value) or (not _is_message(value) and (has_key(value, _HISTORY_KEYS) or bool(_row_key(value))))
+
+
+def _row_key(value: Json) -> str | None:
+    return next((key for key in _ROW_KEYS if isinstance(value.get(key), list)), None)
+
+
+def _each_conversation(value: Any) -> Iterator[Any]:
+    inner = value.get("conversations") if isinstance(value, dict) else value
+    if isinstance(inner, list) and inner and _is_whole(inner[0]):
+        yield from (whole for item in inner for whole in _each_conversation(item))
+    else:
+        yield value
+
+
+def _candidate(value: Any) -> Candidate:
+    about = (mapping(value, "info") or value) if isinstance(value, dict) else {}
+    id = next((str(about[key]) for key in _ID_KEYS if isinstance(about.get(key), str | int)), "")
+    title = next(filter(None, (string(about, key) for key in _TITLE_KEYS)), "")
+    return Candidate(partial(_conversation, value), id, title)
+
+
+def _conversation(value: Any) -> Input:
+    if isinstance(value, list):
+        return _messages(value)
+    if is_export(value):
+        return read_export(value)
+    if has_key(value, _HISTORY_KEYS):
+        return _request(with_lower_keys(value, _BODY_KEYS))
+    if isinstance(value, dict) and (key := _row_key(value)):
+        return _row(value, key)
+    raise not_understood(
+        'no history here: expected a list of messages, or a request with "messages", "input" or "contents"'
     )
 
 
-def _values(text: str, start: int) -> list[tuple[int, Any]]:
-    """Each JSON value in the text, with its offset."""
-    try:
-        values = list(_strict_values(text, start))
-    except json.JSONDecodeError as error:
-        values = [(start, _as_json5(text[start:], error))]
-    except RecursionError:
-        raise UnreadableError(_TOO_DEEP) from None
-    except ValueError:
-        raise UnreadableError("holds a number with too many digits") from None
-    level = [value for _, value in values]
-    for _ in range(_DEEPEST):
-        level = [inner for value in level for inner in _children(value) if isinstance(inner, dict | list)]
-    if level:
-        raise UnreadableError(_TOO_DEEP)
-    return values
+def _messages(values: list[Any], format: str | None = None) -> Input:
+    return (None if format else read_foreign_messages(values)) or read_messages(values, format)
 
 
-def _children(value: Any) -> Collection[Any]:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-
-
-def _strict_values(text: str, offset: int) -> Iterator[tuple[int, Any]]:
-    decoder = json.JSONDecoder()
-    while offset < len(text):
-        value, end = decoder.raw_decode(text, offset)
-        yield offset, value
-        gap = _BETWEEN_VALUES.match(text, end)
-        offset = gap.end() if gap else end
-
-
-def _as_json5(text: str, error: json.JSONDecodeError) -> Any:
-    """People who type JSON leave comments, single quotes and trailing commas in it."""
-    import pyjson5
-
-    try:
-        return pyjson5.decode(text, maxdepth=_DEEPEST)
-    except pyjson5.Json5NestingTooDeep:
-        raise UnreadableError(_TOO_DEEP) from None
-    except (pyjson5.Json5Exception, ValueError, OverflowError):  # the last two for an escape that names no character
-        cut_short = not error.doc[error.pos :].strip() or error.msg.startswith("Unterminated")
-        cause = "the file ends in the middle of a value" if cut_short else error.msg.removesuffix(" at")
-        raise UnreadableError(f"{place(error.doc, error.pos)}: not valid JSON: {cause}") from None
-
-
-def _request(value: Any) -> Input:
-    if not _is_request(value):
-        raise UnreadableError(
-            'no history here: expected a list of messages, or a request with "messages", "input" or "contents"'
-        )
-    body = _with_lower_keys(value, _BODY_KEYS)
+def _request(body: Json) -> Input:
     wire = format_of_body(body)
     assert wire
-    history, prompt_key = body[wire.history_key], system_key(body, wire)
+    messages, prompt_key = body[wire.history_key], system_key(body, wire)
     named = None if wire.history_key == "messages" else wire.name  # two formats have "messages"
-    if named and isinstance(history, str | dict):
-        history = [wire.user(history) if isinstance(history, str) else history]
-    if not isinstance(history, list):
+    if named and isinstance(messages, str | dict):
+        if any(has_key(body, (key,)) for key in ("output", "instruction", "response")):  # a row of a data set
+            raise not_understood(f'"{wire.history_key}" holds no list of messages')
+        messages = [wire.user(messages) if isinstance(messages, str) else messages]
+    if not isinstance(messages, list):
         raise UnreadableError(f'"{wire.history_key}" must be a list of messages')
     expected = {prompt_key: (str | list | dict, "text or a list"), "tools": (list, "a list"), "model": (str, "text")}
     for key, (kinds, words) in expected.items():
         if body.get(key) is not None and not isinstance(body[key], kinds):
             raise UnreadableError(f'"{key}" must be {words}')
+    history = _messages(messages, named)
     held_elsewhere = any(other.is_continued(body) for other in FORMATS.values())
-    return Input(
-        messages=_messages(history),
+    warnings = ("the provider holds the earlier part of this history, which is not counted",) * held_elsewhere
+    return replace(
+        history,
         system=body.get(prompt_key),
         tools=body.get("tools"),
-        model=(body.get("model") or "").strip() or None,
-        format=named,
-        warnings=("the provider holds the earlier part of this history, which is not counted",)
-        if held_elsewhere
-        else (),
+        model=string(body, "model").strip() or history.model,
+        warnings=history.warnings + warnings,
         body=body,
     )
 
 
-def _messages(values: list[Any]) -> list[Json]:
-    for number, value in enumerate(values, 1):
-        if problem := _problem(value):
-            raise UnreadableError(f"message {number}: {problem}")
-    return [_tidied(value) for value in values]
-
-
-def _has(value: Any, keys: Collection[str]) -> bool:
-    return isinstance(value, dict) and any(key.strip().lower() in keys for key in value)
-
-
-def _is_request(value: Any) -> bool:
-    return _has(value, _HISTORY_KEYS)
-
-
-def _is_message(value: Any) -> bool:
-    """An item of the Responses API has a type in place of a role, and some have an "input" of their own."""
-    return _has(value, ("role", "parts")) or (_has(value, ("type",)) and not _has(value, ("messages",)))
-
-
-def _problem(value: Any) -> str | None:
-    if not isinstance(value, dict):
-        return 'a message must be an object, such as {"role": "user", "content": "Hello"}'
-    return None if _is_message(value) else 'a message needs a "role"'
-
-
-def _tidied(message: Json) -> Json:
-    message = _with_lower_keys(message, _MESSAGE_KEYS)
-    if isinstance(message.get("role"), str):
-        message["role"] = message["role"].strip().lower()
-    return message
-
-
-def _with_lower_keys(value: Json, known: Collection[str]) -> Json:
-    """Known keys in lower case. Those that are not ours pass through as they are."""
-    tidied = {}
-    for key, inner in value.items():
-        lower = key.strip().lower()
-        tidied[lower if lower in known and lower not in value and lower not in tidied else key] = inner
-    return tidied
+def _row(row: Json, key: str) -> Input:
+    """A row of a data set. Its system prompt and tools stand beside its messages, the tools often as JSON text."""
+    history, tools = _messages(row[key]), row.get("tools") or None
+    try:
+        tools = (json.loads(tools) or None) if isinstance(tools, str) else tools
+    except (ValueError, RecursionError):
+        raise UnreadableError('"tools" must be a list, or the JSON text of one') from None
+    if isinstance(tools, list):
+        tools = [{"type": "function", "function": tool} if has_key(tool, ("parameters",)) else tool for tool in tools]
+    opening = [{"role": "system", "content": row["system"]}] if row.get("system") else []
+    read = (key, "system", "tools", *_TITLE_KEYS)
+    unread = [name for name, value in row.items() if name not in read and holds_content(value)]
+    return replace(
+        history,
+        messages=opening + history.messages,
+        times=[None] * len(opening) + list(history.times) if history.times else (),
+        tools=tools,
+        model=string(row, "model").strip() or history.model,
+        warnings=history.warnings
+        + tuple(f"the field {quoted(name)} is not understood, and is left out" for name in unread),
+    )

@@ -31,7 +31,7 @@ class Comparison:
     @property
     def lacks_frame(self) -> bool:
         """Whether the real requests were larger, by a system prompt or tool definitions that a log does not hold."""
-        return any(script.recording.by_agent for script in self.scripts)
+        return any(script.recording.agent for script in self.scripts)
 
     @property
     def requests(self) -> int:

@@ -12,6 +12,7 @@ from ctxfold.formats import detect, is_system, plain
 from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Role
 from ctxfold.history.records import Moved
+from ctxfold.reading.profiles import agent_by_text
 from ctxfold.replay.needs import Need, Seen
 from ctxfold.replay.pieces import Frame, Piece, Pieces
 from ctxfold.replay.recording import Recording
@@ -31,6 +32,7 @@ class Script:
     recording: Recording
     model: str | None
     format: str
+    agent: str  # its profile, if one is known
     history: Sequence[Piece]
     refs: Sequence[str]  # one for each message; empty for a system message at the front
     frame: Frame
@@ -57,7 +59,7 @@ def script_of(recording: Recording, settings: Settings) -> Script:
     seen = Seen(history)
     steps = [
         Step(end, reply_end, _sent_at(recording, end), seen.needs(end, reply_end))
-        for end, reply_end in _replies(history, ends_in_request=not recording.by_agent)  # such a log may end in /exit
+        for end, reply_end in _replies(history, ends_in_request=not recording.agent)  # such a log may end in /exit
         if end > opening
     ]
     if not steps:
@@ -68,7 +70,8 @@ def script_of(recording: Recording, settings: Settings) -> Script:
         raise InputError(f"{recording.name}: {error}") from None
     faults = pieces.faults(messages[: steps[-1].end])
     warnings = [*recording.warnings, *(f"{recording.name}: the history is mended: {fault}" for fault in faults)]
-    return Script(recording, model, format, history, _refs(recording, opening), frame, steps, warnings)
+    agent = recording.agent or agent_by_text([frame.system.text])
+    return Script(recording, model, format, agent, history, _refs(recording, opening), frame, steps, warnings)
 
 
 def _replies(history: Sequence[Piece], ends_in_request: bool) -> Iterator[tuple[int, int]]:

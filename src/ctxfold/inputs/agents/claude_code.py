@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
-
 from ctxfold.history import Json
-from ctxfold.inputs.agents.log import AgentLog, Notes, blocks_of, last_branch, mapping, most_used, string, time_of
-from ctxfold.inputs.agents.transcript import Transcript
+from ctxfold.inputs.anthropic_writer import AnthropicWriter
+from ctxfold.inputs.entries import Entry, blocks_of, last_branch, mapping, string, time_of
+from ctxfold.inputs.notes import Notes
+from ctxfold.inputs.source import Input
 
 _BOOKKEEPING = {
     "agent-name",
@@ -31,42 +31,39 @@ def recognizes(entry: Json) -> bool:
     return _is_message(entry) and "role" not in entry
 
 
-def read(entries: list[Json], notes: Notes) -> AgentLog:
+def read(entries: list[Entry], notes: Notes) -> Input:
     for entry in entries:
         if not _is_message(entry) and string(entry, "type") not in _BOOKKEEPING:
-            notes.skip(entry.get("type"))
-    transcript = Transcript()
-    models: Counter[str] = Counter()
+            notes.skip(entry.get("type"), entry.place)
+    writer = AnthropicWriter()
     for entry in _final_branch(_main_chain(_without_repeats(entries), notes), notes):
-        message, at = mapping(entry, "message"), time_of(entry)
-        blocks = blocks_of(message.get("content"))
-        if entry.get("isCompactSummary") and transcript.messages:
+        message, at = mapping(entry, "message"), time_of(entry.get("timestamp"))
+        blocks = notes.blocks(message.get("content"), entry.place)
+        if entry.get("isCompactSummary") and writer.messages:
             notes.compactions += 1
         elif entry.get("type") == "user":
-            transcript.add_user(blocks, at)
+            writer.add_user(blocks, at)
         elif entry.get("type") == "assistant" and message.get("model") != _NO_MODEL:
-            models[string(message, "model")] += 1
-            transcript.add_reply(blocks, at, string(message, "id"))
+            writer.models[string(message, "model")] += 1
+            writer.add_reply(blocks, at, string(message, "id"))
         elif (attachment := mapping(entry, "attachment")).get("type") == "queued_command":
-            transcript.add_user(blocks_of(attachment.get("prompt")), at)  # typed while the agent was working
-    return AgentLog(
-        "Claude Code", "anthropic", transcript.messages, transcript.times, most_used(models), None, notes.warnings()
-    )
+            writer.add_user(blocks_of(attachment.get("prompt")), at)  # typed while the agent was working
+    return writer.written(notes, "claude_code")
 
 
 def _is_message(entry: Json) -> bool:
     return entry.get("type") in ("user", "assistant") and "content" in mapping(entry, "message")
 
 
-def _without_repeats(entries: list[Json]) -> list[Json]:
+def _without_repeats(entries: list[Entry]) -> list[Entry]:
     """A resumed session may write its earlier entries again."""
-    first: dict[str | int, Json] = {}
+    first: dict[str | int, Entry] = {}
     for position, entry in enumerate(entries):
         first.setdefault(string(entry, "uuid") or position, entry)
     return list(first.values())
 
 
-def _main_chain(entries: list[Json], notes: Notes) -> list[Json]:
+def _main_chain(entries: list[Entry], notes: Notes) -> list[Entry]:
     """A subagent's own file is all side chain, and is read as a session."""
     main = [entry for entry in entries if not (entry.get("isSidechain") or entry.get("parent_tool_use_id"))]
     if not any(map(_is_message, main)):
@@ -75,7 +72,7 @@ def _main_chain(entries: list[Json], notes: Notes) -> list[Json]:
     return main
 
 
-def _final_branch(entries: list[Json], notes: Notes) -> list[Json]:
+def _final_branch(entries: list[Entry], notes: Notes) -> list[Entry]:
     """Parallel calls fork the tree, so a reply on the branch brings all its blocks and all their results with it."""
     leaf = max(position for position, entry in enumerate(entries) if _is_message(entry))
     branch = last_branch(entries, leaf, "uuid", "parentUuid", "logicalParentUuid")

@@ -6,12 +6,13 @@ from collections import Counter
 from datetime import datetime
 
 from ctxfold.history import Json
-from ctxfold.inputs.agents.log import AgentLog, Notes, blocks_of, mapping, most_used, string, time_of
+from ctxfold.inputs.agents.voices import is_agents_own
+from ctxfold.inputs.entries import Entry, blocks_of, mapping, most_used, string, time_of
+from ctxfold.inputs.notes import Notes
+from ctxfold.inputs.source import Input
 
 _ENVELOPES = ("session_meta", "response_item", "turn_context", "event_msg", "compacted")
 _NOT_SENT = ("ghost_snapshot", "other")
-# Codex writes these in the user's name. They start no turn.
-_CONTEXT_OPENINGS = ("<environment_context>", "<user_instructions>", "<turn_aborted>", "# AGENTS.md instructions")
 
 _Timed = tuple[Json, datetime | None]
 
@@ -20,30 +21,36 @@ def recognizes(entry: Json) -> bool:
     return (entry.get("type") in _ENVELOPES and bool(mapping(entry, "payload"))) or entry.get("record_type") == "state"
 
 
-def read(entries: list[Json], notes: Notes) -> AgentLog:
+def read(entries: list[Entry], notes: Notes) -> Input:
     items: list[_Timed] = []
     models: Counter[str] = Counter()
     system = ""
-    for entry in map(_enveloped, entries):
-        kind, payload, at = entry.get("type"), mapping(entry, "payload"), time_of(entry)
+    for given in entries:
+        entry = _enveloped(given)
+        kind, payload, at = entry.get("type"), mapping(entry, "payload"), time_of(entry.get("timestamp"))
         if kind == "session_meta":
             system = system or string(mapping(payload, "base_instructions"), "text") or string(payload, "instructions")
         elif kind == "turn_context":
             models[string(payload, "model")] += 1
         elif kind == "response_item" and string(payload, "type"):
             items.extend((item, at) for item in _as_sent([payload]))
-        elif kind == "compacted" and any(
-            item.get("role") != "developer" and not _is_context(item) for item, _ in items
-        ):
+        elif kind == "compacted" and any(_starts_a_turn(item) for item, _ in items):
             notes.compactions += 1
         elif kind == "compacted":
             items.extend((item, at) for item in _replacement(payload))
         elif kind == "event_msg" and payload.get("type") == "thread_rolled_back":
             notes.abandoned += _roll_back(items, payload.get("num_turns"))
         elif kind != "event_msg":
-            notes.skip(kind)
-    messages, times = [item for item, _ in items], [at for _, at in items]
-    return AgentLog("Codex", "responses", messages, times, most_used(models), system or None, notes.warnings())
+            notes.skip(kind, given.place)
+    return Input(
+        messages=[item for item, _ in items],
+        times=[at for _, at in items],
+        system=system or None,
+        model=most_used(models),
+        format="responses",
+        agent="codex",
+        warnings=notes.warnings(),
+    )
 
 
 def _enveloped(entry: Json) -> Json:
@@ -83,10 +90,9 @@ def _roll_back(items: list[_Timed], turns: object) -> int:
     left = turns if isinstance(turns, int) else 0
     while items and left > 0:
         item, _ = items.pop()
-        if item.get("role") == "user" and not _is_context(item):
-            left -= 1
+        left -= _starts_a_turn(item)
     return before - len(items)
 
 
-def _is_context(item: Json) -> bool:
-    return any(string(block, "text").startswith(_CONTEXT_OPENINGS) for block in blocks_of(item.get("content"))[:1])
+def _starts_a_turn(item: Json) -> bool:
+    return item.get("role") == "user" and not is_agents_own(item)

@@ -1,21 +1,22 @@
 """The session files of pi and OpenClaw: a list or, since entries have a `parentId`, a tree.
 
 Their messages are in a form of their own, whichever provider answered. They are read as Anthropic messages.
+Factory's Droid has the same entries, with Anthropic's own blocks in them.
 """
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from datetime import datetime
 
 from ctxfold.history import Json
-from ctxfold.inputs.agents.log import AgentLog, Notes, blocks_of, last_branch, mapping, most_used, string, time_of
-from ctxfold.inputs.agents.transcript import Transcript
+from ctxfold.inputs.anthropic_writer import AnthropicWriter, media_block, tool_result, tool_use
+from ctxfold.inputs.entries import Entry, blocks_of, last_branch, mapping, string, text_block, time_of
+from ctxfold.inputs.notes import Notes
+from ctxfold.inputs.source import Input
 
-_BOOKKEEPING = ("session", "session_info", "model_change", "thinking_level_change", "custom", "label")
+_BOOKKEEPING = ("session", "session_start", "session_info", "model_change", "thinking_level_change", "custom", "label")
+_ROLES_OF_ENTRIES = {"compaction": "compactionSummary", "branch_summary": "branchSummary", "custom_message": "custom"}
 _UNFINISHED = ("aborted", "error")  # pi does not send such a reply again
-_NOT_IN_A_CALL_ID = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def recognizes(entry: Json) -> bool:
@@ -24,7 +25,7 @@ def recognizes(entry: Json) -> bool:
     return entry.get("type") == "message" and "role" in mapping(entry, "message")
 
 
-def read(entries: list[Json], notes: Notes) -> AgentLog:
+def read(entries: list[Entry], notes: Notes) -> Input:
     leaf = max((position for position, entry in enumerate(entries) if "parentId" in entry), default=len(entries) - 1)
     branch = last_branch(entries, leaf, "id", "parentId")
     reader = _Reader(notes)
@@ -33,91 +34,73 @@ def read(entries: list[Json], notes: Notes) -> AgentLog:
             reader.add_entry(entry)
         elif entry.get("type") == "message":
             notes.abandoned += 1
-    messages, times = reader.transcript.messages, reader.transcript.times
-    return AgentLog("pi/OpenClaw", "anthropic", messages, times, most_used(reader.models), None, notes.warnings())
+    return reader.writer.written(notes, "pi")
 
 
 class _Reader:
     def __init__(self, notes: Notes) -> None:
-        self.transcript = Transcript()
-        self.models: Counter[str] = Counter()
+        self.writer = AnthropicWriter()
         self._notes = notes
+        self._place = ""
         self._unsent_calls: set[str] = set()
 
-    def add_entry(self, entry: Json) -> None:
-        kind, at = entry.get("type"), time_of(entry)
+    def add_entry(self, entry: Entry) -> None:
+        kind, at, self._place = string(entry, "type"), time_of(entry.get("timestamp")), entry.place
         if kind == "message":
             self._add_message(mapping(entry, "message"), at)
-        elif kind == "compaction":
-            self._add_message({**entry, "role": "compactionSummary"}, at)
-        elif kind == "branch_summary":
-            self._add_message({**entry, "role": "branchSummary"}, at)
-        elif kind == "custom_message":
-            self._add_message({**entry, "role": "custom"}, at)
+        elif kind in _ROLES_OF_ENTRIES:
+            self._add_message({**entry, "role": _ROLES_OF_ENTRIES[kind]}, at)
         elif kind not in _BOOKKEEPING:
-            self._notes.skip(kind)
+            self._notes.skip(kind, entry.place)
 
     def _add_message(self, message: Json, at: datetime | None) -> None:
         role = message.get("role")
-        if role == "assistant":
-            self._add_reply(message, at)
-        elif role == "toolResult":
-            if string(message, "toolCallId") not in self._unsent_calls:
-                self.transcript.add_user([_result(message)], at)
-        elif role in ("user", "custom", "hookMessage"):
-            self.transcript.add_user(_content(message), at)
-        elif role == "compactionSummary" and self.transcript.messages:
+        if role == "compactionSummary" and self.writer.messages:
             self._notes.compactions += 1
         elif role in ("compactionSummary", "branchSummary"):
-            self.transcript.add_user(blocks_of(string(message, "summary")), at)
+            self.writer.add_user(blocks_of(string(message, "summary")), at)
         elif role == "bashExecution":
             if not message.get("excludeFromContext"):
                 shell = f"<bash-stdout>\n$ {string(message, 'command')}\n{string(message, 'output')}\n</bash-stdout>"
-                self.transcript.add_user(blocks_of(shell), at)
-        else:
-            self._notes.skip(role)
+                self.writer.add_user(blocks_of(shell), at)
+        elif role not in ("assistant", "toolResult", "user", "custom", "hookMessage") or "content" not in message:
+            self._notes.skip(role, self._place)
+        elif role == "assistant":
+            self._add_reply(message, at)
+        elif role != "toolResult":
+            self.writer.add_user(self._content(message), at)
+        elif (call_id := string(message, "toolCallId")) not in self._unsent_calls:
+            self.writer.add_user([tool_result(call_id, self._content(message), bool(message.get("isError")))], at)
 
     def _add_reply(self, message: Json, at: datetime | None) -> None:
-        blocks = blocks_of(message.get("content"))
         if message.get("stopReason") in _UNFINISHED:
-            self._unsent_calls = {string(block, "id") for block in blocks}
+            self._unsent_calls = {string(block, "id") for block in blocks_of(message["content"])}
             return
         self._unsent_calls = set()
-        self.models[string(message, "model")] += 1
-        from_claude = message.get("api") == "anthropic-messages"
-        self.transcript.add_reply([sent for block in blocks if (sent := _reply_block(block, from_claude))], at)
+        self.writer.models[string(message, "model")] += 1
+        self.writer.add_reply(self._content(message), at)
+
+    def _content(self, message: Json) -> list[Json]:
+        from_claude = message.get("api") == "anthropic-messages"  # Anthropic accepts only its own thinking
+        content = []
+        for block in self._notes.blocks(message["content"], self._place):
+            kind = block["type"]
+            if kind == "text":
+                content.append(text_block(block["text"]))
+            elif kind == "toolCall":
+                content.append(tool_use(string(block, "id"), string(block, "name"), block.get("arguments")))
+            elif kind in ("tool_use", "tool_result") or "source" in block:
+                content.append(block)
+            elif kind == "image":
+                content.append(media_block(string(block, "mimeType"), string(block, "data")))
+            elif kind != "thinking":
+                self._notes.skip(kind, self._place)
+            elif from_claude and (signature := string(block, "thinkingSignature")):
+                content.append(_thinking(block, signature))
+        return content
 
 
-def _reply_block(block: Json, from_claude: bool) -> Json | None:
-    if block["type"] == "text":
-        return {"type": "text", "text": block["text"]}
-    if block["type"] == "toolCall":
-        call_id, name = _call_id(string(block, "id")), string(block, "name")
-        return {"type": "tool_use", "id": call_id, "name": name, "input": mapping(block, "arguments")}
-    signature = string(block, "thinkingSignature")
-    if block["type"] != "thinking" or not (from_claude and signature):  # Anthropic accepts only its own thinking
-        return None
+def _thinking(block: Json, signature: str) -> Json:
     if block.get("redacted"):
         return {"type": "redacted_thinking", "data": signature}
     return {"type": "thinking", "thinking": string(block, "thinking"), "signature": signature}
-
-
-def _result(message: Json) -> Json:
-    call_id = _call_id(string(message, "toolCallId"))
-    result = {"type": "tool_result", "tool_use_id": call_id, "content": _content(message)}
-    return {**result, "is_error": True} if message.get("isError") else result
-
-
-def _content(message: Json) -> list[Json]:
-    content: list[Json] = []
-    for block in blocks_of(message.get("content")):
-        if block["type"] == "text":
-            content.append({"type": "text", "text": block["text"]})
-        elif block["type"] == "image":
-            source = {"type": "base64", "media_type": string(block, "mimeType"), "data": string(block, "data")}
-            content.append({"type": "image", "source": source})
-    return content
-
-
-def _call_id(logged: str) -> str:
-    return _NOT_IN_A_CALL_ID.sub("_", logged)

@@ -1,0 +1,93 @@
+"""A conversation of ChatGPT's export: a tree of messages in `mapping`, of which `current_node` ends the one shown."""
+
+from __future__ import annotations
+
+import re
+
+from ctxfold.history import Json
+from ctxfold.inputs.chat_writer import ChatWriter, text_blocks
+from ctxfold.inputs.entries import listed, mapping, objects, string, text_block, time_of
+from ctxfold.inputs.notes import Notes
+from ctxfold.inputs.source import Input
+
+_THINKING = ("thoughts", "reasoning_recap")  # shown to the user, and not sent again
+# Where the many content types that have no `parts` keep their text, in the order in which it is read.
+_TEXT_KEYS = ("title", "url", "text", "result", "summary", "user_profile", "user_instructions", "model_set_context")
+_CONTEXT = ("user_editable_context", "model_editable_context")  # custom instructions and memories
+_NOT_IN_A_TOOL_NAME = re.compile(r"[^A-Za-z0-9_-]")
+
+
+def recognizes(conversation: Json) -> bool:
+    return isinstance(conversation.get("mapping"), dict) and "role" not in conversation
+
+
+def read(conversation: Json) -> Input:
+    writer = ChatWriter()
+    nodes = {key: node for key, node in conversation["mapping"].items() if isinstance(node, dict)}
+    branch = _shown_branch(nodes, string(conversation, "current_node"))
+    writer.notes.abandoned = sum(bool(node.get("message")) for key, node in nodes.items() if key not in branch)
+    for key, node in branch.items():
+        if message := mapping(node, "message"):
+            _add(writer, message, f"message {key}")
+    return writer.written()
+
+
+def _shown_branch(nodes: dict[str, Json], leaf: str) -> dict[str, Json]:
+    """The nodes from the root to the leaf, or to the latest message if the leaf is not there."""
+
+    def age(key: str) -> float:
+        time = time_of(mapping(nodes[key], "message").get("create_time"))
+        return time.timestamp() if time else 0
+
+    parents = {string(node, "parent") for node in nodes.values()}
+    key = leaf if leaf in nodes else max((key for key in reversed(nodes) if key not in parents), key=age, default="")
+    path = {}
+    while key in nodes and key not in path:
+        path[key] = nodes[key]
+        key = string(nodes[key], "parent")
+    return dict(reversed(path.items()))
+
+
+def _add(writer: ChatWriter, message: Json, place: str) -> None:
+    author, content, metadata = (mapping(message, key) for key in ("author", "content", "metadata"))
+    role, kind, recipient = string(author, "role"), string(content, "content_type"), string(message, "recipient")
+    if kind in _THINKING:
+        return
+    writer.at = time_of(message.get("create_time"))
+    blocks = _blocks(content, writer.notes, place)
+    if kind in _CONTEXT or role == "system":
+        custom = mapping(metadata, "user_context_message_data").values()
+        writer.say("system", blocks or [block for text in custom for block in text_blocks(text)])
+    elif role == "user":
+        files = (file for file in objects(metadata.get("attachments")) if "image/" not in string(file, "mime_type"))
+        writer.say(role, [*blocks, *(writer.notes.absent(string(file, "name")) for file in files)])
+    elif role == "tool":
+        writer.result("", blocks, _tool_name(string(author, "name")))
+        writer.end_reply()
+    elif role != "assistant":
+        writer.notes.skip(role, place)
+    elif recipient in ("", "all"):
+        writer.models[string(metadata, "model_slug")] += 1
+        writer.say(role, blocks)
+    else:
+        text = "\n".join(block["text"] for block in blocks)
+        writer.call("", _tool_name(recipient), text if text.startswith("{") else {"input": text})
+
+
+def _blocks(content: Json, notes: Notes, place: str) -> list[Json]:
+    blocks = [text_block(text) for key in _TEXT_KEYS if (text := string(content, key))]
+    for part in listed(content.get("parts")):
+        if not isinstance(part, dict):
+            blocks += text_blocks(part)
+        elif "asset_pointer" in string(part, "content_type"):
+            # Speech comes with its transcription.
+            blocks += [] if "audio" in part["content_type"] else [notes.absent(part["content_type"].partition("_")[0])]
+        else:
+            blocks += _blocks(part, notes, place)
+    if content and not any(isinstance(content.get(key), str | list) for key in ("parts", *_TEXT_KEYS)):
+        notes.skip(content.get("content_type"), place)
+    return blocks
+
+
+def _tool_name(name: str) -> str:
+    return _NOT_IN_A_TOOL_NAME.sub("_", name)
