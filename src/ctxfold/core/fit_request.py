@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from ctxfold.core.calibration import learned_ratio
@@ -26,6 +27,7 @@ class FitRequest:
     usage: Any = None  # of the reply to the request before
     compacted: bool = False  # the caller has replaced earlier messages by a summary of its own
     agent: str = ""  # the profile of the agent that sent it, where its headers tell; else its text does
+    times: Sequence[datetime | None] = ()  # of an imported history: one for each message
     # For this request alone. The store, summarizer and search stay those that the conversation was opened with.
     settings: Settings | None = None
     # Draw only on these messages, never on stored ones before them. For a conversation that may be another chat's.

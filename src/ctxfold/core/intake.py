@@ -92,6 +92,7 @@ class Intake:
     now: datetime
     agent: str = ""  # its profile, where the caller knows it
     system: Any = None  # a system prompt that stands outside the messages
+    times: Sequence[datetime | None] = ()  # of the messages of a history, where the caller knows them
     records: list[Record] = field(default_factory=list)
     readings: dict[int, Message] = field(default_factory=dict)
     _numbered: int = 0
@@ -214,10 +215,11 @@ class Intake:
         entries = entries[bool(tip.entry) :]
         requests = sum(entry.voice is Voice.USER for entry in entries)
         arrival = self.now if requests <= (MOST_LIVE_REQUESTS if tip.entry else 1) else None
-        for entry, key in zip(entries, digests, strict=True):
+        given = self.times[index : index + len(raws)] if index is not None and self.times else []
+        for entry, key, known in zip(entries, digests, [*given, *[at] * len(raws)], strict=False):
             # A time at the start of a tool's output is that of a log line, not of the conversation.
             tip.stamp = (entry.voice is not Voice.TOOL and leading_time(entry.message.text)) or tip.stamp
-            time, twin = at or tip.stamp or arrival, self._twin(entry.message, key)
+            time, twin = known or tip.stamp or arrival, self._twin(entry.message, key)
             self.readings[entry.number] = entry.message
             record = Logged(
                 number=entry.number,
@@ -228,7 +230,7 @@ class Intake:
                 raw={} if twin else entry.message.raw,
                 format=tip.format,
                 at=time.isoformat() if time else None,
-                stamped=tip.stamp is not None and at is None,
+                stamped=tip.stamp is not None and known is None,
                 agent=tip.agent,
                 holds=marks_of(entry, tip.entry),
                 same_as=twin,

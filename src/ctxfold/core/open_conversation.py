@@ -182,9 +182,9 @@ class OpenConversation:
             self._read(request)
             self._update(lambda: self._store_request(request))
 
-    def append(self, message: Any, at: datetime | None = None) -> None:
+    def append(self, message: Any, at: datetime | None = None, agent: str = "") -> None:
         def add() -> None:
-            intake = Intake(self._journal.log, self._settings.format, datetime.now(UTC))
+            intake = Intake(self._journal.log, self._settings.format, datetime.now(UTC), agent)
             intake.message(message, at)
             self._write_intake(intake)
 
@@ -346,6 +346,7 @@ class OpenConversation:
             self._journal.log, self._settings_for(request).format, datetime.now(UTC), request.agent, self._prompt.system
         )
         if mirror:
+            intake.times = request.times
             intake.history(mirror, compacted=request.compacted, from_root=request.self_contained)
         return intake, [] if request.documents is None else intake.documents(request.documents)
 
