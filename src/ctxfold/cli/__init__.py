@@ -12,6 +12,7 @@ from ctxfold.cli.terminal import one_line, show_logged_warnings, use_utf8
 from ctxfold.errors import CtxfoldError
 
 _COMMANDS = {
+    "run": "Run an agent with its requests fitted to a budget.",
     "fit": "Fit a history to a token budget.",
     "search": "Search a stored conversation.",
     "expand": "Print the original behind a ref.",

@@ -37,7 +37,7 @@ class _Amount(click.ParamType):  # type: ignore[type-arg, unused-ignore]
         return amount
 
 
-_DURATION = _Amount("duration", _SECONDS, "90s, 15m, 12h or 30d", 36_500 * _SECONDS["d"])
+DURATION = _Amount("duration", _SECONDS, "90s, 15m, 12h or 30d", 36_500 * _SECONDS["d"])
 _SIZE = _Amount("size", _BYTES, "500KB or 64MB, up to 2GB", 2 * _BYTES["g"])
 
 
@@ -52,9 +52,9 @@ _SIZE = _Amount("size", _BYTES, "500KB or 64MB, up to 2GB", 2 * _BYTES["g"])
 @click.option("--key-header", metavar="NAME", multiple=True, help="A further header whose key separates owners.")
 @click.option("--allow-origin", metavar="ORIGIN", multiple=True, help="Admit an app that sends this Origin header.")
 @click.option("--max-body", type=_SIZE, default="64MB", help="The largest request body, also after decompression.")
-@click.option("--retention", type=_DURATION, help="Delete every conversation in the store that is unused this long.")
-@click.option("--timeout", type=_DURATION, default="10m", help="How long the upstream may be silent.")
-@click.option("--stop-timeout", type=_DURATION, default="30s", help="How long a stop waits for requests under way.")
+@click.option("--retention", type=DURATION, help="Delete every conversation in the store that is unused this long.")
+@click.option("--timeout", type=DURATION, default="10m", help="How long the upstream may be silent.")
+@click.option("--stop-timeout", type=DURATION, default="30s", help="How long a stop waits for requests under way.")
 @options_for(*(name for name in all_settings() if name != "format"))
 def command(
     host: str,

@@ -6,6 +6,7 @@ import logging
 from asyncio import CancelledError
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import anyio
@@ -49,6 +50,10 @@ class Proxy:
         self._options = options
         namespaces = owners.Namespaces(store, options.settings.namespace)
         self._services = Services(options, store, namespaces, ConversationCache(MOST_OPEN, MOST_OPEN_BYTES), upstream)
+        self._services_by_port = {
+            port: replace(self._services, upstream=Upstream(replace(options, upstream=url)))
+            for port, url in options.upstreams_by_port.items()
+        }
         self._telemetry = Telemetry(self._services.conversations.__len__)
         self._probe_threads = anyio.CapacityLimiter(PROBE_THREADS)
         self._lifespan = Router(lifespan=self._running).lifespan
@@ -72,6 +77,7 @@ class Proxy:
         finally:
             if not own:
                 self._telemetry.record(client.line)
+                self._options.on_request(client.line)
 
     async def _answer_own(self, request: Request, client: ClientResponse) -> None:
         headers = request.headers
@@ -105,7 +111,8 @@ class Proxy:
             raise RefusalError(426, "WebSockets are not served; use HTTP")  # Codex then falls back to HTTP
         if route:
             guard.require_json(headers)
-        exchange = Exchange(self._services, request, route, client)
+        port = (request.scope.get("server") or (None, None))[1]
+        exchange = Exchange(self._services_by_port.get(port or 0, self._services), request, route, client)
         with self._telemetry.in_flight.track_inprogress(), shared_deadline():
             body = await guard.read_body(request, self._options.max_body)
             async with _while_connected(request, client):
@@ -123,7 +130,8 @@ class Proxy:
                 yield
                 tasks.cancel_scope.cancel()
         finally:
-            await services.upstream.close()
+            for each in (services, *self._services_by_port.values()):
+                await each.upstream.close()
             await run_sync(services.conversations.close)
             services.store.close()
 

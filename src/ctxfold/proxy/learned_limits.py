@@ -14,6 +14,9 @@ from ctxfold.stores.base import StoredConversation
 VALID_SECONDS = 24 * 3600
 # A client that asks for more of the window than this for its reply has named a ceiling, or made a mistake.
 MOST_OUTPUT_SHARE = 0.75
+# An agent compacts by itself near its window. Its budget stays well below that, and below the 200,000 tokens from which
+# providers charge more, but has room for its prompt and tools. A smaller window shows itself by an overflow.
+AGENT_WINDOW_SHARE, LEAST_AGENT_BUDGET, MOST_AGENT_BUDGET, UNKNOWN_AGENT_WINDOW = 0.6, 48_000, 160_000, 128_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +35,11 @@ class LearnedLimits:
             else:
                 limits.append(stated_budget(Settings(), replace(facts, window=window)))
         return min(filter(None, limits), default=None)
+
+    def agent_budget(self, settings: Settings) -> int:
+        """For an agent whose user has set none."""
+        window = self.window or model_facts(settings.model, settings.format).window or UNKNOWN_AGENT_WINDOW
+        return min(max(int(window * AGENT_WINDOW_SHARE), LEAST_AGENT_BUDGET), MOST_AGENT_BUDGET)
 
 
 def is_excessive(output_tokens: int | None, window: int | None) -> bool:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from ctxfold.proxy.telemetry import LogLine
 from ctxfold.settings import Settings
 
 NAMESPACE = "ctxfold-proxy"  # for the proxy's own records in the store: hashes and numbers, never text
@@ -24,3 +26,7 @@ class Options:
     max_body: int = 64 << 20  # bytes
     retention: timedelta | None = None
     timeout: float = 600  # seconds of silence from the upstream
+    # For `ctxfold run`. An agent's conversations are one person's whatever its key, and get a budget suited to it.
+    is_personal: bool = False
+    upstreams_by_port: Mapping[int, str] = field(default_factory=dict)  # where we listen on several
+    on_request: Callable[[LogLine], None] = lambda line: None

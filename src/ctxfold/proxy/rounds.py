@@ -8,6 +8,7 @@ import anyio
 import httpx
 
 from ctxfold.formats.catalog import input_tokens
+from ctxfold.formats.usage import reported
 from ctxfold.history import Json
 from ctxfold.proxy import wire
 from ctxfold.proxy.exchange import BODY_HEADERS, Exchange
@@ -44,6 +45,11 @@ class UpstreamRounds:
         """Comes last, so that no reply waits for the store. A stream that the client left is billed too."""
         turn, splice = self._turn, self._splice
         usages = [usage for usage in (*self._usages, splice.usage) if input_tokens(usage)]
+        records, line = [reported(usage, "", "") for usage in usages], self._exchange.line
+        for record in filter(None, records):
+            line.input_tokens += record.input
+            if record.cache_read is not None:
+                line.cache_reads = (line.cache_reads or 0) + record.cache_read
         if usages:
             with anyio.CancelScope(shield=True):
                 await self._exchange.work(turn, lambda chat: chat.record_usage(*usages, model=turn.settings.model))
@@ -143,9 +149,9 @@ class UpstreamRounds:
     async def _act_on_reply(self, reply: Json, *, cut_short: bool) -> bool:
         """Learns from a reply, and answers its recall calls."""
         turn, fitted = self._turn, self._turn.fitted
-        reported = input_tokens(turn.api.usage_of_request(reply))
-        if reported and fitted and turn.is_as_fitted and fitted.is_corrected_by(reported):
-            await self._exchange.work(turn, lambda chat: chat.learn(reported, fitted))
+        tokens = input_tokens(turn.api.usage_of_request(reply))
+        if tokens and fitted and turn.is_as_fitted and fitted.is_corrected_by(tokens):
+            await self._exchange.work(turn, lambda chat: chat.learn(tokens, fitted))
         if turn.guess:
             await self._exchange.work(turn, lambda chat: turn.confirm_guess())
         if not turn.hides or cut_short or not turn.api.recall_calls(reply):

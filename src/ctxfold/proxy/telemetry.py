@@ -35,6 +35,8 @@ class LogLine:
     conversation: str | None = None
     tokens_before: int | None = None
     tokens_after: int | None = None
+    input_tokens: int = 0  # both as the provider reported them, over all rounds
+    cache_reads: int | None = None
     retries: int = 0
     recall_rounds: int = 0
     error: str | None = None

@@ -81,7 +81,8 @@ class Turn:
         """Finds the owner's namespace, the conversation, and what is known of the model."""
         if not isinstance(self._given, list) or set(map(type, self._given)) != {dict}:
             raise InputError(f"'{self.api.history_key}' must be a list of objects")
-        namespace = namespaces.of(self.caller, may_write=not self.counts)
+        is_personal = self._options.is_personal and self._sender.agent
+        namespace = self.settings.namespace if is_personal else namespaces.of(self.caller, may_write=not self.counts)
         self.settings = replace(self.settings, namespace=namespace)
         # A limit may depend on the account, and one caller's errors must not shorten the requests of another.
         subject = short_hash(upstream, self.caller.account, self._named_model, "context-1m" in betas)
@@ -105,7 +106,7 @@ class Turn:
 
     @property
     def has_budget(self) -> bool:
-        return self._limits.budget(self.settings, self._output_tokens) is not None
+        return self._budget() is not None
 
     def prepare(self, chat: OpenConversation) -> None:
         if self.hides:
@@ -183,9 +184,14 @@ class Turn:
         store_limit(self._stored_limits, **learned)
         self._limits = replace(read_limits(self._stored_limits), most_input=self._limits.most_input)
 
+    def _budget(self) -> int | None:
+        budget = self._limits.budget(self.settings, self._output_tokens)
+        if self.settings.budget or not self._options.is_personal:
+            return budget
+        return min(budget or NO_LIMIT, self._limits.agent_budget(self.settings))
+
     def _limited_settings(self) -> Settings:
-        limits = self._limits
-        budget = limits.budget(self.settings, self._output_tokens)
+        limits, budget = self._limits, self._budget()
         return replace(
             self.settings,
             budget=budget or NO_LIMIT,

@@ -37,17 +37,17 @@ def end_to_end(headers: Iterable[tuple[bytes, bytes]], without: Collection[bytes
     return [(name, value) for name, value in pairs if not (name in _HOP_BY_HOP or name in named or name in without)]
 
 
-def parse_upstream(text: str) -> httpx.URL:
+def parse_upstream(text: str, source: str = "--upstream") -> httpx.URL:
     try:
         url = httpx.URL(text.strip())
     except (httpx.InvalidURL, ValueError):
         url = httpx.URL()
     if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
-        raise ConfigError("--upstream must be a URL that starts with http:// or https://")
+        raise ConfigError(f"{source} must be a URL that starts with http:// or https://")
     if url.userinfo:
-        raise ConfigError("--upstream must not hold a user or password: each caller sends its own credential")
+        raise ConfigError(f"{source} must not hold a user or password: each caller sends its own credential")
     if url.path.rstrip("/").endswith(("/chat/completions", "/v1/messages", "/v1/responses")):
-        raise ConfigError("--upstream must be a base URL, such as one that ends in /v1, and not a route under it")
+        raise ConfigError(f"{source} must be a base URL, such as one that ends in /v1, and not a route under it")
     return url
 
 

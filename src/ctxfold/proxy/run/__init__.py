@@ -1,0 +1,47 @@
+"""Runs one agent behind a proxy of its own: `ctxfold run`."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from logging.handlers import RotatingFileHandler
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from ctxfold.errors import ConfigError
+from ctxfold.proxy.options import Options
+from ctxfold.proxy.run.child import Child
+from ctxfold.proxy.run.launch import Launch
+from ctxfold.proxy.run.redirects import redirect
+from ctxfold.proxy.server import log_to, serving_in_thread
+
+LOG_BYTES = 5 << 20  # and one older file of that size
+
+
+def in_data_folder(name: str) -> Path:
+    folder = user_data_path("ctxfold", appauthor=False)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    return folder / name
+
+
+def run(command: Sequence[str], options: Options, log: Path) -> int:
+    """The agent's exit status, which is negative if a signal ended it. `options.upstream` may be empty."""
+    program = shutil.which(command[0])
+    if program is None:
+        raise ConfigError(f"{command[0]}: no such program, or it may not be run")
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="ctxfold-")))
+        launch = Launch(command, options.upstream, scratch, stack)
+        redirect(launch)
+        log_to(RotatingFileHandler(log, maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8"))
+        logging.captureWarnings(True)
+        upstreams = {listener.getsockname()[1]: upstream for upstream, listener in launch.listeners.items()}
+        options = replace(options, upstream=next(iter(launch.listeners)), upstreams_by_port=upstreams)
+        child = stack.enter_context(Child())  # first, so that a late Ctrl-C does not cut the proxy's stop short
+        stack.enter_context(serving_in_thread(options, list(launch.listeners.values())))
+        return child.run([program, *launch.arguments], launch.environment)
