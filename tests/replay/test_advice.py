@@ -6,8 +6,8 @@ REUSING = [Step(1, 2, None, (Need("ORD-1", "value", 0),))] * 100
 SMALL_TALK = [Step(1, 2, None, ())] * 100
 
 
-def scored(strategy, cost, misses=0, retention=1.0, over=0):
-    return Outcome(strategy, 8000, (), 0, 0, 0, over, 1, cost, None, misses, retention)
+def scored(strategy, cost, misses=0, retention=1.0, over=0, of_user=0):
+    return Outcome(strategy, 8000, (), 0, 0, 0, over, 1, cost, None, misses, retention, user_misses=of_user)
 
 
 def advised(*outcomes, steps=REUSING):
@@ -30,6 +30,10 @@ def test_a_large_saving_is_worth_a_few():
 
 def test_a_slight_saving_is_worth_none():
     assert advised(scored("hybrid", 1, misses=6), scored("summary", 1.05, misses=5)) == ("summary", "misses")
+
+
+def test_the_users_own_messages_count_as_misses():
+    assert advised(scored("window", 1, misses=2, of_user=30), scored("hybrid", 2, misses=6)) == ("hybrid", "misses")
 
 
 def test_the_default_wins_among_equals():

@@ -47,8 +47,19 @@ def test_it_says_when_the_budget_is_too_large_to_tell_anything():
 def test_a_recommendation_with_many_misses_says_so():
     log = saved([*after_a_lookup(f"ORD-48213 {prose(0, 30)}", assistant("Cancelling ORD-48213."), 6)])
     shown = run("replay", log, "--strategy", "window", "--keep-recent", "1", "--budget", "300").stdout
-    assert "Still, 1 of 9 requests miss something" in shown
+    assert re.search("Still, 1 of 9 requests miss something and 7 of the user's messages .* Try a larger", shown)
     assert "Still," not in run("replay", log, "--budget", "50000").stdout
+
+
+def test_where_every_strategy_misses_much_it_names_a_budget_that_does_as_it_says():
+    log = saved(small_talk(40))
+    larger = replay(log, "--budget", "400", "--strategy", "hybrid")["larger_budget"]
+    again = replay(log, "--budget", str(larger["budget"]), "--strategy", "hybrid")
+    assert again["larger_budget"] is None
+    assert outcome(again, larger["strategy"])["user_retention"] == larger["user_retention"] >= 0.9
+    assert larger["budget"] < outcome(again, "full")["peak_tokens"]
+    half = replay(log, "--budget", str(larger["budget"] // 2), "--strategy", "hybrid")
+    assert half["larger_budget"] == larger
 
 
 def test_a_budget_that_nothing_fits_is_a_result():
@@ -56,7 +67,9 @@ def test_a_budget_that_nothing_fits_is_a_result():
     figures = replay(log, "--budget", "100")
     assert (figures["recommendation"], outcome(figures, "hybrid")["over_budget"]) == (None, 2)
     assert "system prompt" in requests(figures, "hybrid")[0]["error"]
-    assert run("replay", log, "--budget", "100").stdout.endswith("Try a larger --budget.\n")
+    larger = str(figures["larger_budget"]["budget"])
+    assert f"The cure is a larger budget. With --budget {larger}" in run("replay", log, "--budget", "100").stdout
+    assert replay(log, "--budget", larger)["recommendation"]
 
 
 def test_text_from_a_log_cannot_command_the_terminal():
@@ -88,7 +101,7 @@ def test_several_processes_give_the_same_page_and_show_progress(monkeypatch):
     apart = run(*arguments, "--jobs", "2", "--html", "apart.html")
     assert apart.stdout == alone.stdout
     assert Path("apart.html").read_bytes() == Path("alone.html").read_bytes()
-    assert progress[-1] == (56, 56)
+    assert (56, 56) in progress
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ctxfold.replay.needs import Seen, out_of_view
 from ctxfold.replay.pieces import Pieces
-from tests.chats import assistant, call, result, system, user
+from tests.chats import assistant, call, result, small_talk, system, user
 from tests.replay.replaying import LINE, TWO_TURNS, after_a_lookup, missed, outcome, replay, saved
 
 
@@ -19,6 +19,15 @@ def test_a_value_out_of_the_window_is_a_miss_and_its_ref_leads_to_it():
     figures = replay(saved(history), *TWO_TURNS)
     assert missed(figures) == [(6, "value", "ORD-48213", "m3")]
     assert (outcome(figures, "window")["misses"], outcome(figures, "full")["misses"]) == (1, 0)
+
+
+def test_the_users_own_messages_are_missed_though_no_reply_quotes_them():
+    reminder = "<system-reminder>\nThe clock says noon.\n</system-reminder>\n"
+    history = [user(f"{reminder}My sister is called Ines."), assistant("Noted."), user("Thanks"), assistant("Sure.")]
+    figures = replay(saved([*history, *small_talk(2)]), *TWO_TURNS)
+    window = outcome(figures, "window")
+    assert window["logs"][0]["missed_user_messages"] == [{"text": "My sister is called Ines.", "ref": "m1"}]
+    assert (window["misses"], window["user_misses"], outcome(figures, "full")["user_misses"]) == (0, 1, 0)
 
 
 def test_a_value_inside_the_window_is_none():

@@ -1,17 +1,13 @@
 """The page, in a real browser. Every test also fails on a console error, a dialog or a request."""
 
 import json
-import os
 import re
-import shutil
-from pathlib import Path
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import ctxfold
 from tests.chats import assistant, call, prose, result, small_talk, system, tool_rounds, user
-from tests.cli.running import run
 from tests.replay.replaying import TWO_TURNS, after_a_lookup, replay, saved
 
 HISTORY = after_a_lookup("The order is ORD-48213.", assistant("Cancelling ORD-48213."))
@@ -22,37 +18,6 @@ MARKUP = (
 )
 
 
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not program:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no Chromium on PATH: run .ci/install-chromium")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program) as browser:
-        yield browser
-
-
-@pytest.fixture
-def show(browser):
-    """Replays with these arguments, and opens the page."""
-    trouble, pages = [], []
-
-    def opened(*arguments, place="", **options):
-        run("replay", *arguments, "--html", "page.html")
-        address = Path("page.html").resolve().as_uri()
-        pages.append(page := browser.new_page(**{"locale": "en-US", "offline": True} | options))
-        page.on("console", lambda message: message.type in ("error", "warning") and trouble.append(message.text))
-        page.on("pageerror", lambda error: trouble.append(error))
-        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: request.url.partition("#")[0] == address or trouble.append(request.url))
-        page.goto(address + place)
-        return page
-
-    yield opened
-    for page in pages:
-        page.close()
-    assert trouble == []
-
-
 def go_to(page, request):
     page.fill("#number", str(request))
     page.press("#number", "Enter")
@@ -61,6 +26,8 @@ def go_to(page, request):
 def open_all(page):
     for group in page.locator("#rows details:not([open]) > summary").element_handles():
         group.click()
+    for button in page.locator("#rows .stack > .controls button").element_handles():
+        button.click()
     expect(page.locator("#rows details:not(:has(pre))")).to_have_count(0)
 
 
@@ -72,7 +39,7 @@ def test_the_table_and_the_charts_show_the_figures(show):
     drawn = "id => Object.fromEntries(Chart.getChart(id).data.datasets.map(set => [set.label, set.data]))"
     tokens, costs = page.evaluate(drawn, "tokens"), page.evaluate(drawn, "cost")
     requests = results[2]["logs"][0]["requests"]
-    stacked = zip(tokens["system"], tokens["warm"], tokens["hot"], strict=True)
+    stacked = zip(tokens["system"], tokens["record of what was folded"], tokens["latest turns"], strict=True)
     assert [sum(point["y"] for point in stack) for stack in stacked] == [one["tokens"] for one in requests]
     assert [point["x"] for point in tokens["fold"]] == [n for n, one in enumerate(requests, 1) if one["folded"]]
     assert {point["y"] for point in tokens["budget"]} == {700}
@@ -95,6 +62,8 @@ def test_a_request_is_chosen_by_number_by_button_and_in_the_chart(show):
         "#tokens", position={"x": page.evaluate("Chart.getChart('tokens').scales.x.getPixelForValue(5)"), "y": 99}
     )
     expect(facts).to_contain_text("Request 5 of 6")
+    page.click("#previous-fold")
+    expect(facts).to_contain_text("Request 4 of 6")
     go_to(page, 99)
     expect(facts).to_contain_text("Request 6 of 6")
 
@@ -113,18 +82,18 @@ def test_it_shows_all_that_would_have_been_sent_and_why(show):
     history = [
         user("Never touch the production database. The zeppelin is moored at gate B-17."),
         assistant("Understood."),
-        user("The pilot of the zeppelin is called Amundsen, by the way."),
-        assistant("Good to know."),
-        *small_talk(14),
+        user("Tell me a story."),
+        assistant(f"{prose(40, 8)} The pilot of the zeppelin is called Amundsen. {prose(41, 8)}"),
+        *small_talk(40),
         user("Read the page."),
         call("big"),
         result("big", prose(1, 60)),
         assistant("It is long."),
-        user("Who did I say earlier is the pilot of the zeppelin?"),
+        user("Who did you say earlier is the pilot of the zeppelin?"),
     ]
-    flags = ("--budget", "1200", "--fresh-result-tokens", "80", "--strategy", "hybrid")
+    flags = ("--budget", "4000", "--fresh-result-tokens", "80", "--strategy", "hybrid")
     page = show(saved(history), *flags, place="#request=99")
-    with ctxfold.Conversation(budget=1200, fresh_result_tokens=80) as chat:
+    with ctxfold.Conversation(budget=4000, fresh_result_tokens=80) as chat:
         for end in range(1, len(history) + 1, 2):
             last = chat.fit(history[:end])
     open_all(page)
@@ -134,10 +103,12 @@ def test_it_shows_all_that_would_have_been_sent_and_why(show):
     expected = [message["content"] or "→ lookup {}" for message in last.messages]
     assert " ".join(sent).split() == " ".join(expected).split()
     expect(page.locator("#rows [data-ref]")).to_have_count(len(history))
-    expect(page.locator("[data-ref=m1] .why")).to_contain_text("pinned")
-    expect(page.locator("[data-ref=m3] .badge")).to_have_text("recalled")
-    expect(page.locator("[data-ref=m35] h3")).to_contain_text(re.compile("reduced.*large tool result"))
-    expect(page.locator(".block.standing_instructions")).to_contain_text("Never touch the production database.")
+    expect(page.locator("[data-ref=m1] .why")).to_contain_text("the record quotes from it")
+    expect(page.locator("[data-ref=m4] .badge")).to_have_text("recalled")
+    expect(page.locator("[data-ref=m87] h3")).to_contain_text(re.compile("reduced.*large tool result"))
+    expect(page.locator(".block.folded_history")).to_contain_text(
+        re.compile("The record.*Never touch the production", re.S)
+    )
     expect(page.locator(".block.recalled")).to_contain_text("Amundsen")
 
 
@@ -156,6 +127,8 @@ def test_markup_in_a_log_stays_text(show):
     logs = saved({"model": MARKUP, "messages": history}, "<img src=x onerror=alert(1)>.json"), saved(HISTORY)
     page = show(*logs, *TWO_TURNS)
     page.locator("#misses button").first.click()
+    page.fill("#find", MARKUP)
+    expect(page.locator("#found")).to_contain_text("m3")
     open_all(page)
     assert page.locator("[data-ref=m3] pre").text_content() == MARKUP
     assert page.locator("#log option").first.text_content() == f"{logs[0]} · misses: 1"
@@ -175,7 +148,8 @@ def test_it_works_by_keyboard(show):
                 return
         pytest.fail(f"Tab does not reach {selector}")
 
-    tab_to("tbody tr:last-child button")
+    tab_to("tbody button")
+    page.keyboard.press("ArrowDown")
     page.keyboard.press("Enter")
     tab_to("#misses button")
     page.keyboard.press("Enter")

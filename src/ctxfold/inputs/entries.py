@@ -25,6 +25,11 @@ def string(source: Json, key: str) -> str:
     return value if isinstance(value, str) else ""
 
 
+def keyword(source: Json, key: str) -> str:
+    """A role or a type, however it was capitalized."""
+    return string(source, key).strip().lower()
+
+
 def mapping(source: Json, key: str) -> Json:
     value = source.get(key)
     return value if isinstance(value, dict) else {}

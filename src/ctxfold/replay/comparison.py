@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
 
-from ctxfold.replay.advice import STRATEGIES, Advice, Outcome, advise
+from ctxfold.replay.advice import STRATEGIES, Advice, Outcome, advise, misses_much
 from ctxfold.replay.billing import RELATIVE, Prices, Terms
 from ctxfold.replay.play import ReplayJob, Run, play_in_full
 from ctxfold.replay.script import Script
 from ctxfold.replay.workers import Progress, play_all
 from ctxfold.settings import Settings, Strategy
+
+_USE_ALL_THEIR_BUDGET = ("summary", "hybrid")  # the others send as little at any budget
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +24,7 @@ class Comparison:
     prices: Sequence[Prices]  # one for each log
     outcomes: Sequence[Outcome]
     advice: Advice | None
+    larger: Outcome | None  # at a budget that would do, where every strategy misses much
     warnings: Sequence[str]
 
     @property
@@ -55,20 +58,39 @@ def compare(
     folding = [strategy for strategy in STRATEGIES[1:] if strategy in strategies]
     budgets = sorted(set(budgets))
     logs = list(zip(scripts, prices, strict=True))
-    jobs = [
-        ReplayJob(script, replace(settings, strategy=strategy, budget=budget), rates, terms, with_views)
-        for budget, strategy, (script, rates) in product(budgets, folding, logs)
-    ]
-    runs = iter(play_all(jobs, processes, progress))
     reference = tuple(play_in_full(script, rates, terms) for script, rates in logs)
-    outcomes = []
-    for budget in budgets:
-        outcomes.append(_outcome("full", budget, reference, reference))
-        outcomes += [_outcome(strategy, budget, tuple(islice(runs, len(logs))), reference) for strategy in folding]
+
+    def played(choices: Sequence[tuple[int, Strategy]], with_views: bool) -> list[Outcome]:
+        jobs = [
+            ReplayJob(script, replace(settings, strategy=strategy, budget=budget), rates, terms, with_views)
+            for (budget, strategy), (script, rates) in product(choices, logs)
+        ]
+        runs = iter(play_all(jobs, processes, progress))
+        return [_outcome(strategy, budget, tuple(islice(runs, len(logs))), reference) for budget, strategy in choices]
+
+    outcomes = [_outcome("full", budget, reference, reference) for budget in budgets]
+    outcomes = sorted(outcomes + played([*product(budgets, folding)], with_views), key=lambda one: one.budget)
     warnings = [*(warning for script in scripts for warning in script.warnings), *warnings, *_refusals(outcomes)]
     steps = [step for script in scripts for step in script.steps]
-    advice = advise([outcome for outcome in outcomes if outcome.strategy in strategies], steps)
-    return Comparison(scripts, settings, terms, prices, outcomes, advice, warnings)
+    asked = [outcome for outcome in outcomes if outcome.strategy in strategies]
+    advice = advise(asked, steps)
+    growing = [strategy for strategy in folding if strategy in _USE_ALL_THEIR_BUDGET]
+    larger = None
+    if growing and all(outcome.over_budget or misses_much(outcome) for outcome in asked):
+        larger = _larger_budget(budgets[-1], reference, lambda budget: played([(budget, growing[-1])], False)[0])
+    return Comparison(scripts, settings, terms, prices, outcomes, advice, larger, warnings)
+
+
+def _larger_budget(budget: int, reference: tuple[Run, ...], play_at: Callable[[int], Outcome]) -> Outcome | None:
+    """Doubles the budget until little is missed, or until the whole history fits it."""
+    peak = max(request.tokens for run in reference for request in run.requests)
+    if peak <= budget:
+        return None
+    while (budget := 2 * budget) < peak:
+        if not (outcome := play_at(budget)).over_budget and not misses_much(outcome):
+            return outcome
+    step = 10 ** max(len(str(peak)) - 2, 0)  # rounded up to two digits
+    return _outcome("full", -(-peak // step) * step, reference, reference)
 
 
 def _prices(scripts: Sequence[Script], terms: Terms) -> tuple[list[Prices], list[str]]:
@@ -84,7 +106,6 @@ def _prices(scripts: Sequence[Script], terms: Terms) -> tuple[list[Prices], list
 def _outcome(strategy: Strategy, budget: int, runs: tuple[Run, ...], reference: Sequence[Run]) -> Outcome:
     requests = [request for run in runs for request in run.requests]
     cost, full_cost = sum(run.cost for run in runs), sum(run.cost for run in reference)
-    retentions = [run.retention for run in runs if run.retention is not None]
     return Outcome(
         strategy,
         budget,
@@ -97,8 +118,15 @@ def _outcome(strategy: Strategy, budget: int, runs: tuple[Run, ...], reference: 
         cost=cost,
         cost_share=cost / full_cost if full_cost else None,
         misses=sum(bool(request.missed) for request in requests),
-        retention=sum(retentions) / len(runs) if len(retentions) == len(runs) else None,
+        retention=_mean([run.retention for run in runs]),
+        user_retention=_mean([run.user_retention for run in runs]),
+        user_misses=sum(len(run.user_misses) for run in runs),
     )
+
+
+def _mean(shares: Sequence[float | None]) -> float | None:
+    known = [share for share in shares if share is not None]
+    return sum(known) / len(known) if len(known) == len(shares) else None
 
 
 def _refusals(outcomes: Sequence[Outcome]) -> Iterator[str]:

@@ -21,7 +21,7 @@ _NOT_REPLAYED = ("summarizer", "embedder", "store", "namespace", "user", "redact
 
 
 def to_json(comparison: Comparison) -> Json:
-    advice, terms = comparison.advice, comparison.terms
+    advice, larger, terms = comparison.advice, comparison.larger, comparison.terms
     recommendation = advice and {"settings": recommended_settings(comparison, advice.outcome), "basis": advice.basis}
     return {
         "note": CAVEAT,
@@ -43,6 +43,7 @@ def to_json(comparison: Comparison) -> Json:
             for outcome in comparison.outcomes
         ],
         "recommendation": recommendation,
+        "larger_budget": larger and totals(larger) | {"settings": recommended_settings(comparison, larger)},
         "warnings": list(comparison.warnings),
     }
 
@@ -84,4 +85,12 @@ def _run(script: Script, run: Run) -> Json:
         for number, request in enumerate(run.requests, 1)
         for need in request.missed
     ]
-    return {"name": script.name, "cost": run.cost, "retention": run.retention, "requests": requests, "missed": missed}
+    return {
+        "name": script.name,
+        "cost": run.cost,
+        "retention": run.retention,
+        "user_retention": run.user_retention,
+        "requests": requests,
+        "missed": missed,
+        "missed_user_messages": [{"text": need.text, "ref": script.refs[need.source]} for need in run.user_misses],
+    }

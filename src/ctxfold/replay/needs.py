@@ -19,7 +19,7 @@ _PATCH_HEADER = "*** "  # "*** Update File: a.py" is the tool's syntax; the path
 _LETTER = re.compile(r"[^\W\d_]")
 _WORD_CHARACTER = re.compile(r"[A-Za-z0-9_]")
 
-Kind = Literal["value", "line"]
+Kind = Literal["value", "line", "user"]  # the last is a line of a message of the user's
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +67,11 @@ def out_of_view(needs: Sequence[Need], history: Sequence[Piece], sent: Sequence[
         return ()
     view = "\n".join(piece.words for piece in sent)
     return tuple(need for need in doubtful if not _shows(view, need.text))
+
+
+def lost_words(source: int, said: Sequence[str], sent: Sequence[Piece]) -> Need:
+    """Of the lines that the user said in one message, the first that is out of view."""
+    return Need(next((line for line in said if not any(line in one.text for one in sent)), said[0]), "user", source)
 
 
 def _shows(view: str, text: str) -> bool:

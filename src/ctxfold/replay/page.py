@@ -12,13 +12,15 @@ from string import Template
 from typing import Any
 
 from ctxfold.history import Json
+from ctxfold.replay.advice import misses_much
 from ctxfold.replay.comparison import Comparison
 from ctxfold.replay.figures import as_code, recommended_settings, totals
 from ctxfold.replay.pieces import Piece
-from ctxfold.replay.play import Fate, Request, Run
+from ctxfold.replay.play import Request, Run
 from ctxfold.replay.script import Script
+from ctxfold.replay.warnings import alike
 
-_SCRIPTS = ("labels.js", "dom.js", "charts.js", "inspector.js", "main.js")
+_SCRIPTS = ("labels.js", "phrases.js", "dom.js", "charts.js", "inspector.js", "search.js", "overview.js", "main.js")
 _COST_PLACES = 10
 
 
@@ -65,15 +67,18 @@ def _data(comparison: Comparison) -> Json:
         "outcome": comparison.outcomes.index(comparison.advice.outcome),
         "basis": comparison.advice.basis,
         "code": as_code(recommended_settings(comparison, comparison.advice.outcome)),
+        "missesMuch": misses_much(comparison.advice.outcome),
     }
+    larger = comparison.larger
     return {
         "requests": comparison.requests,
         "models": sorted({script.model for script in comparison.scripts if script.model}),
         "priced": comparison.priced,
         "prices": asdict(comparison.prices[0].tiers[0]) if len(set(comparison.prices)) == 1 else None,
         "lacksFrame": comparison.lacks_frame,
-        "warnings": list(comparison.warnings),
+        "warnings": alike(comparison.warnings),
         "advice": advice,
+        "larger": larger and totals(larger) | {"code": as_code(recommended_settings(comparison, larger))},
         "outcomes": outcomes,
         "logs": logs,
         "pieces": writer.pieces.values,
@@ -116,17 +121,14 @@ class _Writer:
                 for index, request in enumerate(requests)
                 if request.missed
             ],
+            "userMisses": [[self._line(need.text), need.source] for need in run.user_misses],
             "views": [self._view(request) for request in requests],
         }
 
     def _view(self, request: Request) -> list[Any]:
         view = request.view
-        fates = [[index, self._fate(fate)] for index, fate in view.fates]
+        fates = [[index, self.fates.position(fate, fate)] for index, fate in view.fates]
         return [view.shared, [self._piece(piece) for piece in view.added], fates]
-
-    def _fate(self, fate: Fate) -> int:
-        action, reason = fate
-        return self.fates.position(fate, ["pinned" if action == "folded" and "pinned" in reason else action, reason])
 
     def _piece(self, piece: Piece) -> int:
         """Messages that read the same are one, so a message that only lost its thinking is still found."""

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from ctxfold.formats import FORMATS, digest
 from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.reader import reader_for
-from ctxfold.history import Json, Message, Role
+from ctxfold.history import Entry, Json, Message, Role, Voice
+from ctxfold.reading.typed import spoken_spans
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -57,6 +58,13 @@ class Pieces:
             Piece("", Role.SYSTEM, system_tokens * self._margin, prompt, prompt, ""),
             Piece("", Role.SYSTEM, tool_tokens * self._margin, definitions, "\n".join(values_in(tools)), ""),
         )
+
+    def said(self, raw: Json) -> list[str]:
+        """The lines of a user's message that are the person's, and not an agent's."""
+        message = self._format.read(raw, self._meter)
+        spans = spoken_spans(Entry(0, 0, message, Voice.USER))
+        lines = (line.strip() for span in spans for line in message.text[slice(*span)].splitlines())
+        return [line for line in lines if line] or [message.text]
 
     def faults(self, raws: Iterable[Json]) -> list[str]:
         """Why the provider would refuse these messages."""

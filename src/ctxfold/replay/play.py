@@ -12,7 +12,7 @@ from ctxfold.core import FitRequest, OpenConversation
 from ctxfold.errors import BudgetError, InputError
 from ctxfold.history import Json
 from ctxfold.replay.billing import CostMeter, Prices, Terms
-from ctxfold.replay.needs import Need, out_of_view
+from ctxfold.replay.needs import Need, lost_words, out_of_view
 from ctxfold.replay.pieces import Piece, Pieces
 from ctxfold.replay.script import Script, Step
 from ctxfold.report import Report, Result
@@ -48,7 +48,10 @@ class Request:
 @dataclass(frozen=True, slots=True)
 class Run:
     requests: Sequence[Request]
-    retention: float | None  # at the last request that could be built
+    # At the last request that could be built:
+    retention: float | None
+    user_retention: float | None = 1.0  # the share of the user's own messages that it shows whole
+    user_misses: Sequence[Need] = ()  # the others
 
     @property
     def cost(self) -> float:
@@ -87,7 +90,9 @@ def play(job: ReplayJob, advance: Callable[[], None]) -> Run:
                 report = result.report
             added = step.end
             advance()
-        return Run(requests, report.information_retention if report else None)
+        if report is None:
+            return Run(requests, None, None)
+        return Run(requests, report.information_retention, report.user_retention, comparer.user_misses(report))
 
 
 def play_in_full(script: Script, prices: Prices, terms: Terms) -> Run:
@@ -157,6 +162,13 @@ class _RequestComparer:
         """A request that could not be built. It is billed at its least size, so that failing does not look cheap."""
         cached, cost = self._meter.bill(tokens, 0, step.at)
         return Request(tokens, cached, cost, refusal=reason, view=View(len(self._pieces)))
+
+    def user_misses(self, report: Report) -> list[Need]:
+        """`report` is that of the latest request that was sent."""
+        indexes = {ref: index for index, ref in enumerate(self._script.refs)}
+        sources = (indexes[ref] for ref in report.missing_user_messages)
+        messages = self._script.recording.messages
+        return [lost_words(index, self._reader.said(messages[index]), self._pieces) for index in sources]
 
     def _new_fates(self, step: Step, report: Report, pieces: list[Piece]) -> list[tuple[int, Fate]]:
         """The fates that changed. The report's list is long, so it is not read for a request that only grew."""

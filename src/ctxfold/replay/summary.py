@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ctxfold.replay.advice import Outcome
+from ctxfold.replay.advice import Outcome, misses_much
 from ctxfold.replay.billing import MILLION
 from ctxfold.replay.comparison import Comparison
 from ctxfold.replay.figures import as_code, recommended_settings
 
 _MOST_MISSES_SHOWN = 5
 _LONGEST_QUOTE = 60
-_MANY_MISSES = 0.1  # a share of all requests
-_HEADINGS = ("Strategy", "Budget", "Peak", "Total", "Over", "Folds", "Cost", "vs full", "Retention", "Misses")
+_HEADINGS = ("Strategy", "Budget", "Peak", "Total", "Over", "Folds", "Cost", "vs full", "Retention", "Misses", "User")
 _REASONS = {
     "misses": "It fits, its misses are at or near the fewest, and nothing as good is much cheaper.",
     "retention": "Too few replies reuse anything to judge by misses. Nothing that retains as much is much cheaper.",
@@ -27,7 +26,14 @@ def rows(comparison: Comparison) -> list[tuple[str, ...]]:
         counts = (one.budget, one.peak_tokens, one.total_tokens, one.over_budget, one.folds)
         cost = f"${one.cost:,.{places}f}" if comparison.priced else f"{one.cost * MILLION:,.0f}"
         shares = (_percent(one.cost_share), _percent(one.retention))
-        return (one.strategy, *(f"{count:,}" for count in counts), cost, *shares, f"{one.misses:,}")
+        return (
+            one.strategy,
+            *(f"{count:,}" for count in counts),
+            cost,
+            *shares,
+            f"{one.misses:,}",
+            f"{one.user_misses:,}",
+        )
 
     return [_HEADINGS, *map(row, comparison.outcomes)]
 
@@ -35,6 +41,7 @@ def rows(comparison: Comparison) -> list[tuple[str, ...]]:
 def legend(comparison: Comparison) -> Iterator[str]:
     yield "Peak, Total: input tokens. Over: requests over the budget. Retention: at the last request."
     yield "Misses: requests whose reply used a value or a line that would have been out of view."
+    yield "User: the user's own messages that the last request does not show whole."
     if comparison.lacks_frame:
         yield "Not counted: the tool definitions and any system prompt that the agent did not log."
     if len(set(comparison.prices)) > 1:
@@ -61,15 +68,30 @@ def first_misses(comparison: Comparison, outcome: Outcome) -> list[tuple[str, ..
 
 
 def recommendation(comparison: Comparison) -> Iterator[str]:
-    if not (advice := comparison.advice):
-        yield "No strategy fits every request. Try a larger --budget."
-        return
-    best = advice.outcome
-    yield f"Recommended: {best.strategy}, with a budget of {best.budget:,}."
-    yield _REASONS[advice.basis]
-    if best.misses > _MANY_MISSES * comparison.requests:
-        yield f"Still, {best.misses:,} of {comparison.requests:,} requests miss something. Try a larger --budget."
-    yield f"  {as_code(recommended_settings(comparison, best))}"
+    advice, larger = comparison.advice, comparison.larger
+    if advice is None:
+        yield "No strategy fits every request." + (" Try a larger --budget." if larger is None else "")
+    else:
+        best = advice.outcome
+        yield f"Recommended: {best.strategy}, with a budget of {best.budget:,}."
+        yield _REASONS[advice.basis]
+        if misses_much(best):
+            advised = "" if larger else " Try a larger --budget, or another --strategy."
+            yield f"Still, {_losses(best, comparison)}.{advised}"
+    if larger:
+        yield (
+            f"The cure is a larger budget. With --budget {larger.budget} and {larger.strategy},"
+            f" {_losses(larger, comparison)}, at {_percent(larger.cost_share)} of the cost of full."
+        )
+    if advice:
+        yield f"  {as_code(recommended_settings(comparison, advice.outcome))}"
+
+
+def _losses(outcome: Outcome, comparison: Comparison) -> str:
+    if not (outcome.misses or outcome.user_misses):
+        return "nothing is missed"
+    of_user = f" and {outcome.user_misses:,} of the user's messages end out of view" * bool(outcome.user_misses)
+    return f"{outcome.misses:,} of {comparison.requests:,} requests miss something{of_user}"
 
 
 def _percent(share: float | None) -> str:

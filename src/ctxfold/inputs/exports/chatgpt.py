@@ -6,7 +6,7 @@ import re
 
 from ctxfold.history import Json
 from ctxfold.inputs.chat_writer import ChatWriter, text_blocks
-from ctxfold.inputs.entries import listed, mapping, objects, string, text_block, time_of
+from ctxfold.inputs.entries import keyword, listed, mapping, objects, string, text_block, time_of
 from ctxfold.inputs.notes import Notes
 from ctxfold.inputs.source import Input
 
@@ -50,7 +50,7 @@ def _shown_branch(nodes: dict[str, Json], leaf: str) -> dict[str, Json]:
 
 def _add(writer: ChatWriter, message: Json, place: str) -> None:
     author, content, metadata = (mapping(message, key) for key in ("author", "content", "metadata"))
-    role, kind, recipient = string(author, "role"), string(content, "content_type"), string(message, "recipient")
+    role, kind, recipient = keyword(author, "role"), string(content, "content_type"), string(message, "recipient")
     if kind in _THINKING:
         return
     writer.at = time_of(message.get("create_time"))

@@ -8,7 +8,7 @@ from itertools import count
 from ctxfold.formats.blocks import as_text
 from ctxfold.history import Json
 from ctxfold.inputs.anthropic_writer import AnthropicWriter, tool_result, tool_use
-from ctxfold.inputs.entries import Entry, blocks_of, last_branch, listed, objects, string, text_block, time_of
+from ctxfold.inputs.entries import Entry, blocks_of, keyword, last_branch, listed, objects, string, text_block, time_of
 from ctxfold.inputs.notes import Notes
 from ctxfold.inputs.source import Input
 
@@ -51,7 +51,7 @@ class _Reader:
         self._numbers = count(1)
 
     def add(self, message: Entry) -> None:
-        at, sender = time_of(message.get("created_at")), message.get("sender")
+        at, sender = time_of(message.get("created_at")), keyword(message, "sender")
         given = self.notes.blocks(message.get("content"), message.place) or blocks_of(message.get("text"))
         blocks = [block for block in given if block["type"] not in (*_NOT_SENT, *_FILES)]
         if sender == "assistant":

@@ -7,7 +7,7 @@ from typing import Any
 
 from ctxfold.history import Json
 from ctxfold.inputs.chat_writer import ChatWriter, media_block, text_blocks
-from ctxfold.inputs.entries import Entry, listed, mapping, objects, string
+from ctxfold.inputs.entries import Entry, keyword, listed, mapping, objects, string
 from ctxfold.inputs.notes import Notes
 from ctxfold.inputs.source import Input
 
@@ -25,7 +25,7 @@ _THINKING = ("thinking", "redacted_thinking", "reasoning")
 def recognizes(message: Json) -> bool:
     if "lc" in message:
         return "kwargs" in message and "Message" in str(listed(message.get("id"))[-1:])
-    if string(message, "role").strip().lower() in ("human", "ai"):
+    if keyword(message, "role") in ("human", "ai"):
         return "content" in message
     fields = mapping(message, "data") or message
     is_typed = "role" not in message and _kind(message) in ("human", "ai", "tool", "system", "chat", "function")
@@ -42,13 +42,13 @@ def read(messages: Sequence[Any]) -> Input:
 
 def _kind(message: Json) -> str:
     """The classes HumanMessage and HumanMessageChunk are both "human"."""
-    name = str(listed(message.get("id") or "")[-1]) if "lc" in message else string(message, "type")
-    return name.removesuffix("Chunk").removesuffix("Message").lower()
+    name = str(listed(message.get("id") or "")[-1]).lower() if "lc" in message else keyword(message, "type")
+    return name.removesuffix("chunk").removesuffix("message")
 
 
 def _add(writer: ChatWriter, message: Entry) -> None:
     fields = mapping(message, "kwargs") or mapping(message, "data") or message
-    role = _ROLES.get(string(fields, "role").strip().lower() or _kind(message))
+    role = _ROLES.get(keyword(fields, "role") or _kind(message))
     if role is None or "content" not in fields:
         writer.notes.skip(string(fields, "role") or _kind(message), message.place)
         return

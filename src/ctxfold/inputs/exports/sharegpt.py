@@ -8,7 +8,7 @@ from typing import Any
 
 from ctxfold.history import Json
 from ctxfold.inputs.chat_writer import ChatWriter, text_blocks
-from ctxfold.inputs.entries import listed, string
+from ctxfold.inputs.entries import keyword, listed, string
 from ctxfold.inputs.notes import not_understood, quoted
 from ctxfold.inputs.source import Input
 
@@ -29,8 +29,10 @@ def read(messages: Sequence[Any]) -> Input:
     writer = ChatWriter()
     calls = 0  # in the turn before
     for turn in writer.notes.numbered(messages):
-        role, value = _ROLES.get(string(turn, "from").strip().lower()), turn.get("value")
-        if role is None or "value" not in turn:
+        role, value = _ROLES.get(keyword(turn, "from")), turn.get("value")
+        if "value" not in turn:
+            raise not_understood(f'{turn.place}: a turn of ShareGPT needs a "value"')
+        if role is None:
             raise not_understood(f"{turn.place}: {quoted(turn.get('from'))} is no speaker of ShareGPT")
         made = _calls(value) if role == "call" else []
         for call in made:

@@ -23,6 +23,21 @@ function button(action, ...children) {
   return node;
 }
 
+// Makes the buttons in a node one stop for Tab. The arrow keys, Home and End move among them.
+function oneTabStop(node, current = node.querySelector("button")) {
+  const buttons = [...node.querySelectorAll("button")];
+  for (const one of buttons) one.tabIndex = one === current ? 0 : -1;
+  node.onkeydown = (event) => {
+    const at = buttons.indexOf(event.target);
+    const moves = { ArrowDown: at + 1, ArrowRight: at + 1, ArrowUp: at - 1, ArrowLeft: at - 1, Home: 0, End: buttons.length - 1 };
+    const next = buttons[moves[event.key]];
+    if (!next || event.altKey) return;
+    event.preventDefault();
+    oneTabStop(node, next);
+    next.focus();
+  };
+}
+
 function painted(node, paint) {
   node.style.setProperty("--color", `var(--${paint})`);
   return node;

@@ -2,9 +2,13 @@
 
 const OPEN_AT_THE_END = 3; // unchanged messages that are shown without a click
 const LONGEST_OPEN_RUN = 2; // more messages with one fate are grouped
+const MOST_MARKS = 200; // in one text
+const MOST_OPENED = 20; // messages of a group that are shown because they hold what is looked for
+const AROUND_A_MISS = 60; // characters
+const FATES = ["kept", "reduced", "dropped", "folded", "recalled", "written", "reply"];
 const ORDINARY = ["fits", "system prompt"]; // reasons that go without saying
 // Inside its own blocks ctxfold escapes these tags, so the first closing tag is the real one.
-const BLOCK = /^<(standing_instructions|folded_history|working_set|recalled)>\n[^]*?\n<\/\1>$/gm;
+const BLOCK = /^<(standing_instructions|agent_instructions|folded_history|working_set|recalled)(?: ref="\w+")?>\n[^]*?\n<\/\1>$/gm;
 
 const textOf = (piece) => piece.lines.map((line) => data.lines[line]).join("\n");
 
@@ -63,30 +67,39 @@ function runsOf(items, keyOf) {
   return runs;
 }
 
+function marked(text, pattern) {
+  const parts = [];
+  let end = 0;
+  for (const match of pattern ? text.matchAll(pattern) : []) {
+    parts.push(text.slice(end, match.index), element("mark", "", match[0]));
+    end = match.index + match[0].length;
+    if (parts.length > 2 * MOST_MARKS) break;
+  }
+  return [...parts, text.slice(end)];
+}
+
 function textBlock(text, wanted) {
-  const found = wanted && [wanted, JSON.stringify(wanted).slice(1, -1)].find((form) => text.includes(form));
-  const start = found ? text.indexOf(found) : 0;
-  const parts = found ? [text.slice(0, start), element("mark", "", found), text.slice(start + found.length)] : [text];
-  const block = element("pre", "", ...(text ? parts : [say("noText")]));
+  const block = element("pre", "", ...(text ? marked(text, wanted) : [say("noText")]));
   block.tabIndex = 0; // it scrolls
   return block;
 }
 
-const badge = (action) => element("span", "badge", say(action === "recalled" ? "broughtBack" : action));
+const fateName = (action) => say(action === "recalled" ? "broughtBack" : action);
+const badge = (action) => element("span", "badge", fateName(action));
 const why = (reason) => reason && !ORDINARY.includes(reason) && element("span", "why", explain(reason));
 
 // A message that ctxfold wrote, with each of its blocks under its own title.
-function blocksOf(text) {
+function blocksOf(text, wanted) {
   const blocks = [];
   const add = (name, part) =>
-    part.trim() && blocks.push(element("section", `block ${name}`, element("h4", "", say(`block_${name}`)), textBlock(part)));
+    part.trim() && blocks.push(element("section", `block ${name}`, element("h4", "", say(`block_${name}`)), textBlock(part, wanted)));
   let end = 0;
   for (const match of text.matchAll(BLOCK)) {
     add("own", text.slice(end, match.index).trim());
     add(match[1], match[0]);
     end = match.index + match[0].length;
   }
-  if (!end) return [textBlock(text)];
+  if (!end) return [textBlock(text, wanted)];
   add("own", text.slice(end).trim());
   return blocks;
 }
@@ -100,7 +113,7 @@ function card(piece, { ref, action, reason, wanted }) {
     element("span", "size", say("tokenCount", whole(piece.tokens))),
     why(reason),
   );
-  const body = action === "written" ? blocksOf(textOf(piece)) : [textBlock(textOf(piece), wanted)];
+  const body = action === "written" ? blocksOf(textOf(piece), wanted) : [textBlock(textOf(piece), wanted)];
   const node = fill(element("article", `message ${action}`), [heading, ...body]);
   if (ref) node.dataset.ref = ref;
   return node;
@@ -110,7 +123,7 @@ function frameRow([name, id]) {
   const piece = data.pieces[id];
   const size = element("span", "", say("tokenCount", whole(piece.tokens)));
   const summary = element("summary", "", element("b", "", say(`frame_${name}`)), badge("kept"), size);
-  return element("details", "group kept", summary, textBlock(textOf(piece)));
+  return element("details", "group kept", summary, textBlock(textOf(piece), searchPattern()));
 }
 
 const originalCard = (message) => card(message.piece, message);
@@ -125,14 +138,16 @@ function originalGroup(messages) {
     element("b", "", [...new Set([first.ref, last.ref].map((ref) => ref || say("role_system")))].join("–")),
     badge(first.action),
     element("span", "", `${say("messageCount", messages.length)} · ${say("tokenCount", whole(tokens))}`),
-    why(first.reason),
+    messages.every(({ reason }) => reason === first.reason) && why(first.reason),
   );
   const node = element("details", `group ${first.action}`, summary);
-  const open = () => node.children.length > 1 || node.append(fill(element("div", "stack"), messages.map(originalCard)));
-  node.addEventListener("toggle", open);
-  if (messages.some((message) => message.wanted)) {
+  const showAll = () => node.replaceChildren(summary, fill(element("div", "stack"), messages.map(originalCard)));
+  node.addEventListener("toggle", () => node.children.length > 1 || showAll());
+  const found = messages.filter((message) => message.wanted).slice(-MOST_OPENED);
+  if (found.length) {
+    const rest = found.length < messages.length && element("div", "controls", button(showAll, say("showAll", messages.length)));
+    node.append(element("div", "stack", ...found.map(originalCard), rest));
     node.open = true;
-    open();
   }
   return node;
 }
@@ -143,12 +158,12 @@ function side(name, nodes) {
   return node;
 }
 
-function pair({ left, right }) {
-  const originals = runsOf(left, (message) => `${message.action} ${message.reason}`).flatMap((run) =>
+function pair({ left, right }, wanted) {
+  const originals = runsOf(left, (message) => message.action).flatMap((run) =>
     run.length > LONGEST_OPEN_RUN || run[0].action === "folded" ? originalGroup(run) : run.map(originalCard),
   );
   const standIn = left.length === 1 && left[0].action === "reduced" && right.length === 1;
-  const sent = right.map((piece) => card(piece, { action: standIn ? left[0].action : "written" }));
+  const sent = right.map((piece) => card(piece, { wanted, action: standIn ? left[0].action : "written" }));
   return element("div", "pair", side("original", originals), side("sent", sent));
 }
 
@@ -164,15 +179,17 @@ function drawRows(need) {
   const end = log.ends[state.request];
   if (currentRun().refusals[state.request]) return byId("rows").replaceChildren();
   const { sent, fates } = viewAt(currentRun(), state.request);
+  const searched = searchPattern();
+  const holds = searched ? piecesWith(searched) : [];
   const history = log.pieces.slice(0, end).map((id, index) => {
     const [action, reason] = fates[index];
-    const wanted = need?.source === index && need.text;
+    const wanted = need ? need.source === index && needPattern(need.text) : holds[id] && searched;
     return { id, index, action, reason, wanted, ref: log.refs[index], piece: data.pieces[id] };
   });
   const runs = runsOf(align(history, sent), (row) => Boolean(row.unchanged));
-  const rows = runs.flatMap((run) => (run[0].unchanged ? unchangedRows(run, run === runs.at(-1)) : run.map(pair)));
+  const rows = runs.flatMap((run) => (run[0].unchanged ? unchangedRows(run, run === runs.at(-1)) : run.map((row) => pair(row, searched))));
   const reply = log.pieces.slice(end, log.replyEnds[state.request]).map((id) => data.pieces[id]);
-  const said = reply.filter(textOf).map((piece) => card(piece, { action: "reply", wanted: need?.text }));
+  const said = reply.filter(textOf).map((piece) => card(piece, { action: "reply", wanted: need ? needPattern(need.text) : searched }));
   fill(byId("rows"), [...Object.entries(log.frame).map(frameRow), ...rows, ...said]);
 }
 
@@ -187,32 +204,51 @@ function drawFacts() {
     run.folds.includes(at) && say("foldedHere"),
     run.tokens[at] > currentOutcome().budget && say("over"),
   ];
-  const refusal = run.refusals[at] && element("span", "bad", ` ${say("refused")} ${run.refusals[at]}`);
+  const refusal = run.refusals[at] && element("span", "bad", ` ${say("refused")} ${explain(run.refusals[at])}`);
   fill(byId("facts"), [facts.filter(Boolean).join(" · "), refusal || ""]);
+}
+
+// The missed words where they stood, with a little of what is around them.
+function inContext(need) {
+  const text = textOf(data.pieces[currentLog().pieces[need.source]]);
+  const [match] = text.matchAll(needPattern(need.text));
+  if (!match) return [element("mark", "", need.text)];
+  const end = match.index + match[0].length;
+  const before = text.slice(0, match.index).split("\n").at(-1);
+  const after = text.slice(end).split("\n", 1)[0];
+  return [
+    before.length > AROUND_A_MISS ? `…${before.slice(-AROUND_A_MISS)}` : before,
+    element("mark", "", match[0]),
+    after.length > AROUND_A_MISS ? `${after.slice(0, AROUND_A_MISS)}…` : after,
+  ];
 }
 
 function drawMissed() {
   const needs = (currentRun().misses.find(([request]) => request === state.request)?.[1] ?? []).map(needOf);
-  const item = (need) =>
-    element("li", "", button(() => showSource(need), need.ref), element("code", "", need.text));
+  const item = (need) => element("li", "", button(() => showSource(need), need.ref || say("role_system")), element("code", "", ...inContext(need)));
   const list = [element("b", "", say("missedHere")), fill(element("ul"), needs.map(item))];
-  fill(byId("missed"), needs.length ? list : []);
+  oneTabStop(fill(byId("missed"), needs.length ? list : []));
+}
+
+// Scrolls each text to its first mark.
+function revealMarks() {
+  const marks = [...byId("rows").querySelectorAll("mark:first-of-type")];
+  const tops = marks.map((mark) => mark.offsetTop - mark.parentNode.clientHeight / 3);
+  marks.forEach((mark, index) => (mark.parentNode.scrollTop = tops[index]));
 }
 
 // Opens the message that held what was missed, and marks the words there and in the reply.
-function markNeed(need) {
+function showSource(need) {
   drawRows(need);
-  for (const mark of byId("rows").querySelectorAll("mark")) {
-    mark.parentNode.scrollTop = mark.offsetTop - mark.parentNode.clientHeight / 3;
-    const list = mark.closest(".group > .stack");
-    if (list) list.scrollTop += mark.closest(".message").getBoundingClientRect().top - list.getBoundingClientRect().top;
-  }
+  revealMarks();
+  const source = [...byId("rows").querySelectorAll(".message")].find((node) => node.dataset.ref === need.ref);
+  source?.querySelector("pre").focus({ preventScroll: true });
+  (source?.querySelector("mark") ?? source)?.scrollIntoView({ block: "center" });
 }
 
-function showSource(need) {
-  markNeed(need);
-  const source = [...byId("rows").querySelectorAll(".message")].find((node) => node.dataset.ref === need.ref);
-  source?.querySelector("pre").focus();
+function drawFatesLegend() {
+  const key = (action) => element("li", "", element("span", `swatch ${action}`), fateName(action), `about_${action}` in LABELS && say(`about_${action}`));
+  fill(byId("fates-legend"), FATES.map(key));
 }
 
 function drawInspector(need) {
@@ -221,9 +257,10 @@ function drawInspector(need) {
     input.max = run.tokens.length;
     input.value = state.request + 1;
   }
-  byId("next-fold").disabled = !run.folds.length;
+  byId("previous-fold").disabled = byId("next-fold").disabled = !run.folds.length;
   byId("next-miss").disabled = !run.misses.length;
   drawFacts();
   drawMissed();
-  markNeed(need);
+  drawRows(need);
+  revealMarks();
 }

@@ -1,7 +1,8 @@
-// Every word of the page, in English and Chinese. {0}, {1} and so on stand for values.
+// The page's own words, in English and Chinese. {0}, {1} and so on stand for values.
 
 const LABELS = {
   otherLanguage: ["中文", "English"],
+  skip: ["To the request ↓", "跳到请求 ↓"],
   light: ["Light", "浅色"],
   dark: ["Dark", "深色"],
   log: ["Log", "日志"],
@@ -10,6 +11,8 @@ const LABELS = {
   requestCount: ["{0} request(s)", "{0} 次请求"],
   messageCount: ["{0} message(s)", "{0} 条消息"],
   warningCount: ["{0} warning(s)", "{0} 条警告"],
+  moreLikeIt: [" ({0} more like it)", "（另有 {0} 条类似警告）"],
+  comma: [", ", "、"],
   tokenCount: ["{0} token(s)", "{0} token"],
 
   advice: ["Recommended: {0}, with a budget of {1}", "推荐：{0}，预算 {1}"],
@@ -17,6 +20,16 @@ const LABELS = {
     "It costs {0} of the full history, and misses something in {1} of {2} requests.",
     "费用为完整历史的 {0}，{2} 次请求中有 {1} 次出现遗漏。",
   ],
+  adviceUser: ["By the end, it has lost {0} of the user's own messages.", "到最后，用户本人的消息有 {0} 条不在视野内。"],
+  cure: [
+    "At this budget every strategy misses much. The cure is a larger one: {0} would do, with {1}.",
+    "在这个预算下，每种策略的遗漏都很多。解决办法是加大预算：{0} 即可，策略用 {1}。",
+  ],
+  cureToFit: ["The cure is a larger budget: {0} would do, with {1}.", "解决办法是加大预算：{0} 即可，策略用 {1}。"],
+  tryLarger: ["Try a larger budget, or another strategy.", "请加大预算，或换一种策略。"],
+  copy: ["Copy settings", "复制设置"],
+  copied: ["Copied", "已复制"],
+  copyByHand: ["Selected: now copy it", "已选中，请手动复制"],
   by_misses: [
     "Its misses are at or near the fewest, and nothing as good is much cheaper.",
     "它的遗漏最少或接近最少，同样好的方案中也没有明显更便宜的。",
@@ -29,7 +42,7 @@ const LABELS = {
     "Nothing had to be folded. A smaller budget would tell the strategies apart.",
     "无需任何折叠。调小预算才能看出各策略的差别。",
   ],
-  noAdvice: ["No strategy fits every request. Try a larger budget.", "没有一种策略能容纳所有请求，请加大预算。"],
+  noAdvice: ["No strategy fits every request", "没有一种策略能容纳所有请求"],
   caveat: [
     "The cost is simulated, for input only. The replies are the recorded ones: a real agent might have acted differently.",
     "费用为模拟值，仅含输入。回复取自原始记录，真实的智能体可能会有不同的做法。",
@@ -50,19 +63,24 @@ const LABELS = {
   column_cost: ["Input cost", "输入费用"],
   column_share: ["vs full", "对比 full"],
   column_misses: ["Misses", "遗漏"],
+  column_user: ["User messages lost", "丢失的用户消息"],
   column_retention: ["Retention", "保留率"],
   column_peak: ["Peak tokens", "峰值 token"],
   column_total: ["Total tokens", "总 token"],
   column_over: ["Over budget", "超预算"],
   column_folds: ["Folds", "折叠"],
+  columnsNote: [
+    "Misses: requests whose reply used something out of view. Retention: exact values and standing instructions in view at the end.",
+    "遗漏：回复用到了视野之外内容的请求数。保留率：到最后仍在视野内的准确值和长期指令的比例。",
+  ],
 
   tokensTitle: ["Tokens in each request", "每次请求的 token 数"],
   costTitle: ["Cumulative input cost", "累计输入费用"],
   system: ["system", "系统提示"],
   tools: ["tools", "工具定义"],
   documents: ["documents", "文档"],
-  warm: ["warm", "温层"],
-  hot: ["hot", "热层"],
+  warm: ["record of what was folded", "折叠内容的记录"],
+  hot: ["latest turns", "最近几轮"],
   recalled: ["recalled", "召回"],
   budget: ["budget", "预算"],
   fold: ["fold", "折叠"],
@@ -73,10 +91,28 @@ const LABELS = {
     "The recorded reply used a value or a line that this strategy would have had out of view.",
     "原始回复用到了某个值或某一行，而在此策略下模型看不到它。",
   ],
-  noMisses: ["None: every value and line that the replies reused was in view.", "没有遗漏：回复用到的值和行都在模型视野内。"],
+  noMisses: ["Every value and line that the replies reused was in view.", "回复用到的值和行都在模型视野内。"],
+  userMissesNote: ["These messages from the user are missing from the last request, or cut short.", "最后一次请求没有完整包含用户的这些消息。"],
+  noUserMisses: ["The last request shows all of the user's messages.", "最后一次请求包含了用户的全部消息。"],
+  followIt: ["see where it dropped out", "查看何时离开视野"],
   wasIn: ["was in {0}", "原在 {0}"],
   wasInAndMore: ["was in {0}, and {1} more", "原在 {0}，另有 {1} 处"],
   missedHere: ["The reply used these, and they were out of view", "回复用到了以下内容，但模型看不到"],
+
+  searchTitle: ["Follow a text", "追踪一段文字"],
+  searchHint: ["A name, an id, any words: which requests showed it?", "输入名字、编号或任意文字，看哪些请求包含它"],
+  notFound: ["No message of this log holds it.", "这份日志的消息里没有这段文字。"],
+  firstSaid: ["It first appears in {0}.", "最早出现在 {0}。"],
+  seenIn: ["Requests that show it: {0}.", "第 {0} 次请求包含它。"],
+  neverSeen: ["No request shows it.", "没有任何请求包含它。"],
+  neverLost: ["It never drops out.", "它从未离开视野。"],
+  lostAt: ["It drops out at request {0}, where {1} is {2}.", "它在第 {0} 次请求时离开视野：{1} {2}。"],
+  alsoIn: ["Other logs that hold it:", "包含它的其他日志："],
+  stretch: ["{0}, request {1}: {2}", "{0}，第 {1} 次请求：{2}"],
+  trail_unsaid: ["not yet said", "尚未出现"],
+  trail_seen: ["in view", "在视野内"],
+  trail_lost: ["out of view", "不在视野内"],
+  trail_refused: ["could not be built", "无法生成"],
 
   inspectorTitle: ["What the model would have seen", "模型会看到什么"],
   request: ["Request", "请求"],
@@ -90,6 +126,8 @@ const LABELS = {
   previous: ["Previous request", "上一次请求"],
   next: ["Next request", "下一次请求"],
   nextMiss: ["Next miss", "下一处遗漏"],
+  previousFold: ["Previous fold", "上一次折叠"],
+  showAll: ["Show all {0}", "显示全部 {0} 条"],
   nextFold: ["Next fold", "下一次折叠"],
   original: ["Original", "原始历史"],
   sent: ["Sent", "实际发送"],
@@ -106,41 +144,26 @@ const LABELS = {
   reduced: ["reduced", "已精简"],
   dropped: ["dropped", "已丢弃"],
   folded: ["folded", "已折叠"],
-  pinned: ["pinned", "已固定"],
   broughtBack: ["recalled", "已召回"],
   written: ["written by ctxfold", "由 ctxfold 生成"],
+  about_reduced: [": sent shorter", "：缩短后发送"],
+  about_dropped: [": says nothing", "：没有实际内容"],
+  about_folded: [": at most quoted", "：最多只有摘引"],
+  about_recalled: [": an excerpt is back", "：取回了片段"],
   frame_system: ["System prompt", "系统提示"],
   frame_tools: ["Tool definitions", "工具定义"],
   block_standing_instructions: ["Pinned instructions", "固定的指令"],
-  block_folded_history: ["Summary and exact values", "摘要与准确值"],
+  block_folded_history: ["The record: quotations of what was folded", "记录：折叠内容的摘引"],
+  block_agent_instructions: ["The agent's instruction files", "智能体的指令文件"],
   block_working_set: ["Working set", "工作现状"],
   block_recalled: ["Recalled excerpts", "召回的片段"],
   block_own: ["The message itself", "消息原文"],
   reply: ["the recorded reply", "原始回复"],
 };
 
-// The library gives its reasons in English. One that is not listed here is shown as it is.
-const REASONS_IN_CHINESE = {
-  "among the oldest rounds": "属于最早的几轮",
-  "its standing instructions are pinned": "其中长期有效的指令已固定",
-  "folded, and bears on the request": "已折叠，但与当前请求相关",
-  "carries nothing": "没有实际内容",
-  "needed for the work under way": "当前任务仍然需要",
-  "large tool result": "工具结果过大",
-  "older tool result": "较早的工具结果",
-  "long message": "消息过长",
-  "too large for the budget": "超出预算",
-};
-
 function say(key, ...values) {
   const label = LABELS[key]?.[state.language === "zh" ? 1 : 0] ?? key;
   return label.replace("(s)", String(values[0]) === "1" ? "" : "s").replace(/\{(\d)\}/g, (_, index) => values[index]);
-}
-
-function explain(reason) {
-  if (state.language !== "zh") return reason;
-  const translated = (part) => REASONS_IN_CHINESE[part] ?? part.replace(/^superseded by (.+)/, "已被 $1 取代");
-  return reason.split("; ").map(translated).join("；");
 }
 
 const sentences = (...parts) => parts.filter(Boolean).join(state.language === "zh" ? "" : " ");
