@@ -1,0 +1,1 @@
+"""What concerns a person's data: a user's other chats, forgetting, secrets, and export and import."""

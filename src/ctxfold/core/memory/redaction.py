@@ -1,0 +1,83 @@
+"""Keeping text out of the store: what `redact` masks, and what was forgotten.
+
+The log holds only the stored form of a message, so no fold, excerpt, summary or index can draw on more. The caller's
+own form is put back when a request is written.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ctxfold.core.memory.forgotten import erased, erased_parts, is_common
+from ctxfold.errors import ConfigError
+from ctxfold.formats import FORMATS
+from ctxfold.formats.masking import masked
+from ctxfold.formats.reader import PLAIN_FORMAT
+from ctxfold.history import Json, Message
+from ctxfold.history.log import Log
+from ctxfold.settings import Settings
+from ctxfold.text.secrets import mask_secrets
+
+
+class Redaction:
+    def __init__(self, settings: Settings) -> None:
+        self._mask = mask_secrets if isinstance(settings.redact, str) else settings.redact
+        self._given: dict[str, Json] = {}  # the messages that were masked, as they came, by digest
+        self._opening: tuple[list[Json], list[Json]] = ([], [])  # as it came, and masked
+
+    def text(self, text: str) -> str:
+        if self._mask is None:
+            return text
+        try:
+            result = self._mask(text)
+        except Exception as error:  # its message may quote the text
+            raise ConfigError(f"redact raised {type(error).__name__}, so nothing was stored") from error
+        if not isinstance(result, str):
+            raise ConfigError(f"redact must return text, not {type(result).__name__}; nothing was stored")
+        return result
+
+    def message(self, raw: Json, digest: str) -> Json:
+        """The message as it may be stored; the same object if it needs no masking."""
+        if self._mask is None or (result := masked(raw, self.text)) is raw:
+            return raw
+        self._given[digest] = raw
+        return result
+
+    def opening(self, messages: list[Json]) -> list[Json]:
+        """The system messages as they may be stored."""
+        if self._mask is None:
+            return messages
+        if messages != self._opening[0]:
+            self._opening = messages, [masked(raw, self.text) for raw in messages]
+        return self._opening[1]
+
+    def opening_to_send(self, log: Log) -> list[Json]:
+        given, stored = self._opening
+        return given if stored == log.opening else log.opening
+
+    def history_to_send(self, log: Log, wire: Sequence[Json]) -> Sequence[Json]:
+        """The line from `log.dropped` on, with its secrets and without what was forgotten.
+
+        `wire` is the caller's own form of it. That and the result are empty where the log's form will do.
+        """
+        line = log.line[log.dropped :] if self._given or (wire and log.forgotten) else ()
+        if not line:
+            return wire
+        raws = list(wire) or [log.record(number).raw for number in line]
+        for index, number in enumerate(line[: len(raws)]):
+            record = log.record(number)
+            if record.erased:
+                raws[index] = FORMATS[record.format or PLAIN_FORMAT].carry_cache_markers([raws[index]], record.raw)
+            elif record.masked and raws[index] is record.raw:
+                raws[index] = self._given.get(record.digest, record.raw)
+        return raws
+
+
+def without_forgotten(message: Message, digest: str, format_name: str | None, log: Log, *, is_repeat: bool) -> Message:
+    """A new message without any forgotten text that it brings back. `is_repeat` if its branch has one like it."""
+    if not log.forgotten or (is_repeat and is_common(message)):
+        return message
+    own, results = erased_parts(message, digest, log.forgotten)
+    if not (own or results):
+        return message
+    return log.reader.read(erased(message, format_name, log.reader, own, results), format_name)
