@@ -114,8 +114,15 @@ class Conversation:
         """Take back a standing instruction, given or detected."""
         self._core.unpin(ref)
 
+    def forget(self, ref: str) -> None:
+        """Erase one message or result for good, with every fold, excerpt and summary that drew on it.
+
+        It is not sent or stored again, even if the history that is passed still holds it.
+        """
+        self._core.forget(ref)
+
     def delete(self) -> bool:
-        """Remove the conversation from its store, index and vectors included. False if there was none."""
+        """Remove the conversation from its store, with what other chats quoted of it. False if there was none."""
         return self._core.delete()
 
     def close(self) -> None:

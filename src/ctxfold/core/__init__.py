@@ -6,6 +6,7 @@ Every way in uses the names below, and imports no module of this package. Start 
 from ctxfold.core.cache import ConversationCache
 from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.journal import read_log
+from ctxfold.core.memory.erasing import delete_conversation, prune
 from ctxfold.core.open_conversation import OpenConversation, log_once
 from ctxfold.core.pins import Pin
 from ctxfold.core.queueing import store_deadline
@@ -23,7 +24,9 @@ __all__ = [
     "OpenConversation",
     "Pin",
     "RecallTool",
+    "delete_conversation",
     "log_once",
+    "prune",
     "read_log",
     "stated_budget",
     "store_deadline",

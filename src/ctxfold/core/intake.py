@@ -11,6 +11,7 @@ from operator import ne
 from typing import Any
 
 from ctxfold.core.alignment import MOST_INSERTED, align, differences, runs_of
+from ctxfold.core.memory.redaction import Redaction, without_forgotten
 from ctxfold.errors import InputError
 from ctxfold.formats import FORMATS, detect, digest, is_system, plain
 from ctxfold.formats.reader import PLAIN_FORMAT
@@ -88,6 +89,7 @@ class Intake:
     """The records that one call adds to a log, gathered without changing it."""
 
     log: Log
+    redaction: Redaction
     format: str | None  # the setting
     now: datetime
     agent: str = ""  # its profile, where the caller knows it
@@ -96,6 +98,7 @@ class Intake:
     records: list[Record] = field(default_factory=list)
     readings: dict[int, Message] = field(default_factory=dict)
     _numbered: int = 0
+    _before: Sequence[str] = ()  # the digests of the branch that is being added to
     _firsts: dict[str, Logged] = field(default_factory=dict)  # by digest, among the new messages
 
     @property
@@ -105,7 +108,7 @@ class Intake:
     def history(self, mirror: Mirror, *, compacted: bool, from_root: bool = False) -> None:
         """With `from_root`, the history is never taken for the end of a longer one."""
         log = self.log
-        if mirror.opening != log.opening:
+        if self.redaction.opening(mirror.opening) != log.opening:
             self._open(mirror.opening)
         start, shared = align(mirror.digests, log.digests, log.dropped, marked=False)
         if marked := start + shared < len(log.line) and self._marks_compaction(mirror, shared, compacted):
@@ -124,6 +127,7 @@ class Intake:
             )
             self.records.append(Moved(last=parent, dropped=start, summarized=summarized))
         if shared < len(mirror.raws):
+            self._before = [*log.digests[:start], *mirror.digests] if log.forgotten else ()
             self._add_new(mirror, shared, parent, depth)
         if compacted and start == log.dropped:
             self.records.append(Compacting())
@@ -131,9 +135,9 @@ class Intake:
     def message(self, message: Any, at: datetime | None) -> None:
         raw, log = plain(message), self.log
         if not log.line and is_system(raw):
-            self._open([*log.opening, raw])
+            self._open([*self.redaction.opening_to_send(log), raw])
         else:
-            tip = self._tip(log.last, [raw], log.opening)
+            tip, self._before = self._tip(log.last, [raw], log.opening), log.digests
             self._add([raw], [digest(raw)], tip, None, at)
 
     def documents(self, texts: Sequence[str]) -> list[int]:
@@ -146,13 +150,13 @@ class Intake:
                 numbers[key] = self.log.document_numbers[key]
             elif key not in numbers:
                 numbers[key] = self._number()
-                self.records.append(Attached(number=numbers[key], digest=key, text=text))
+                self.records.append(Attached(number=numbers[key], digest=key, text=self.redaction.text(text)))
         return list(numbers.values())
 
     def _open(self, opening: list[Json]) -> None:
         for index, raw in enumerate(opening):
             self._read(raw, None, index)
-        self.records.append(Opened(messages=opening))
+        self.records.append(Opened(messages=self.redaction.opening(opening)))
 
     def _marks_compaction(self, mirror: Mirror, shared: int, compacted: bool) -> bool:
         if compacted:
@@ -207,16 +211,22 @@ class Intake:
         self, raws: Sequence[Json], digests: Sequence[str], tip: _Tip, index: int | None, at: datetime | None = None
     ) -> None:
         entries = [tip.entry] if tip.entry else []
+        changes: list[tuple[bool, bool]] = []  # whether each was masked, and erased
         for offset, raw in enumerate(raws):
-            message = self._read(raw, tip.format, None if index is None else index + offset)
             previous = entries[-1] if entries else None
             depth = previous.depth + 1 if previous else 0
+            stored = self.redaction.message(raw, key := digests[offset])
+            read = self._read(stored, tip.format, None if index is None else index + offset)
+            is_repeat = key in self.log.forgotten and key in (*self._before[: depth - offset], *digests[:offset])
+            message = without_forgotten(read, key, tip.format, self.log, is_repeat=is_repeat)
+            changes.append((stored is not raw, message is not read))
             entries.append(Entry(self._number(), depth, message, voice_of(message, previous), agent=tip.agent))
         entries = entries[bool(tip.entry) :]
         requests = sum(entry.voice is Voice.USER for entry in entries)
         arrival = self.now if requests <= (MOST_LIVE_REQUESTS if tip.entry else 1) else None
         given = self.times[index : index + len(raws)] if index is not None and self.times else []
-        for entry, key, known in zip(entries, digests, [*given, *[at] * len(raws)], strict=False):
+        times = [*given, *[at] * len(raws)]
+        for entry, key, known, (masked, erased) in zip(entries, digests, times, changes, strict=False):
             # A time at the start of a tool's output is that of a log line, not of the conversation.
             tip.stamp = (entry.voice is not Voice.TOOL and leading_time(entry.message.text)) or tip.stamp
             time, twin = known or tip.stamp or arrival, self._twin(entry.message, key)
@@ -234,6 +244,8 @@ class Intake:
                 agent=tip.agent,
                 holds=marks_of(entry, tip.entry),
                 same_as=twin,
+                erased=erased,
+                masked=masked,
             )
             self.records.append(record)
             self._firsts.setdefault(key, record)

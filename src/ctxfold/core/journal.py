@@ -8,6 +8,7 @@ import msgspec
 
 from ctxfold.errors import ConfigError, StoreError
 from ctxfold.formats.reader import reader_for
+from ctxfold.history import Json
 from ctxfold.history.log import Log, MessageReader
 from ctxfold.history.records import Joined, Record, decode, encode
 from ctxfold.stores.base import DeletedError, StoredConversation
@@ -34,10 +35,10 @@ class Journal:
             unread = self.stored.read(0)
         if unread:
             try:
-                self.log.apply(decode(unread))
-            except (msgspec.ValidationError, KeyError) as error:
+                _apply(self.log, unread)
+            except StoreError:
                 self.forget()
-                raise StoreError(f"the store holds a record that cannot be read: {error}") from None
+                raise
             self._seen += len(unread)
         if self._user and self.log.user not in (None, self._user):
             raise ConfigError(f"this conversation belongs to another user than {self._user!r}; give it another id")
@@ -76,3 +77,17 @@ class Journal:
 def read_log(stored: StoredConversation) -> Log:
     """The log of a stored conversation as it is now."""
     return Journal(stored, reader_for(None)).catch_up()
+
+
+def log_of(stored: list[Json]) -> tuple[list[Record], Log]:
+    """A whole journal as records, and the log that they make."""
+    log = Log(reader_for(None))
+    return _apply(log, stored), log
+
+
+def _apply(log: Log, stored: list[Json]) -> list[Record]:
+    try:
+        log.apply(records := decode(stored))
+    except (msgspec.ValidationError, KeyError) as error:
+        raise StoreError(f"the store holds a record that cannot be read: {error}") from None
+    return records

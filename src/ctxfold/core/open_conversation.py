@@ -22,6 +22,8 @@ from ctxfold.core.copies import ReadOnlyCopy, TrialCopy
 from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.journal import Journal, WriteConflictError
+from ctxfold.core.memory import erasing
+from ctxfold.core.memory.redaction import Redaction
 from ctxfold.core.pins import Pin, add_pin, list_pins, remove_pin
 from ctxfold.core.plan_input import plan_input
 from ctxfold.core.queueing import ForkSafeLock
@@ -97,6 +99,7 @@ class OpenConversation:
         self._lock, self._process = ForkSafeLock(), os.getpid()
         self._journal = Journal(stored, reader_for(settings.model), settings.user)
         self._mirror, self._prompt = Mirror(), SystemAndTools()
+        self._redaction, self._is_read_only = Redaction(settings), access != "write"
         self._is_fold_due = False
         self._summarizer = _summarizer_for(settings)
         self._start_caches(self._journal.log)
@@ -184,7 +187,7 @@ class OpenConversation:
 
     def append(self, message: Any, at: datetime | None = None, agent: str = "") -> None:
         def add() -> None:
-            intake = Intake(self._journal.log, self._settings.format, datetime.now(UTC), agent)
+            intake = Intake(self._journal.log, self._redaction, self._settings.format, datetime.now(UTC), agent)
             intake.message(message, at)
             self._write_intake(intake)
 
@@ -229,7 +232,7 @@ class OpenConversation:
     # Pins
 
     def pin(self, text: str) -> Pin:
-        return self._update(lambda: add_pin(self._journal, text))
+        return self._update(lambda: add_pin(self._journal, text, self._redaction.text))
 
     def pins(self) -> list[Pin]:
         return self._update(lambda: list_pins(self._journal))
@@ -239,11 +242,19 @@ class OpenConversation:
 
     # Ending
 
+    def forget(self, ref: str) -> None:
+        """Erases one message, result, document or pin for good, with all that drew on it."""
+        with self._call():
+            self._require_writable()
+            erasing.forget(self._store, self._settings.namespace, self._id, ref)
+            self._catch_up()
+
     def delete(self) -> bool:
         with self._call():
-            existed = self._journal.stored.delete()
+            self._require_writable()
+            existed = erasing.delete_conversation(self._store, self._settings.namespace, self._id)
             self._journal.forget()
-            self._mirror = Mirror()
+            self._mirror, self._redaction = Mirror(), Redaction(self._settings)
             self._catch_up()
             return existed
 
@@ -283,7 +294,7 @@ class OpenConversation:
             intake, documents = self._intake(request, mirror)
         self._write_intake(intake)
         self._store_summaries()
-        return _Stored(mirror.raws if mirror else (), documents)
+        return _Stored(self._redaction.history_to_send(self._journal.log, mirror.raws if mirror else ()), documents)
 
     def _plan(self, request: FitRequest, stored: _Stored) -> _Planned:
         settings = self._settings_for(request)
@@ -293,6 +304,7 @@ class OpenConversation:
             settings,
             self._prompt,
             documents=stored.documents,
+            opening=self._redaction.opening_to_send(self._journal.log),
             wire=stored.wire,
             warn=warnings.append,
             has_summarizer=self._summarizer is not None,
@@ -343,7 +355,12 @@ class OpenConversation:
     def _intake(self, request: FitRequest, mirror: Mirror | None) -> tuple[Intake, list[int]]:
         """The records that the request would add, and the numbers of its documents."""
         intake = Intake(
-            self._journal.log, self._settings_for(request).format, datetime.now(UTC), request.agent, self._prompt.system
+            self._journal.log,
+            self._redaction,
+            self._settings_for(request).format,
+            datetime.now(UTC),
+            request.agent,
+            self._prompt.system,
         )
         if mirror:
             intake.times = request.times
@@ -354,7 +371,9 @@ class OpenConversation:
         """The whole history, if the caller passed our last request as its history. That is not an edit."""
         log = self._journal.log
         known = [number for number in documents if number <= log.count]
-        last = self._planner.last_request(plan_input(log, self._settings_for(request), self._prompt, documents=known))
+        opening, wire = self._redaction.opening_to_send(log), self._redaction.history_to_send(log, ())
+        inputs = plan_input(log, self._settings_for(request), self._prompt, documents=known, opening=opening, wire=wire)
+        last = self._planner.last_request(inputs)
         return mirror.after([message.raw for message in last.messages], log)
 
     def _plan_next_fold(self, inputs: PlanInput) -> Outcome:
@@ -374,6 +393,12 @@ class OpenConversation:
         with self._call():
             hits = self.search(query, limit + SPARE_HITS)
             return folded_first(hits, self._journal.log)[:limit]
+
+    def _require_writable(self) -> None:
+        if self._is_read_only:
+            raise StoreError("The conversation is open for reading only.")
+        if self._settings.user:
+            self._catch_up()  # refuses another user's
 
     def _settings_for(self, request: FitRequest) -> Settings:
         return request.settings or self._settings

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ctxfold.core.journal import Journal
@@ -18,9 +19,10 @@ class Pin:
     given: bool  # with `pin()`; otherwise it was detected in a message
 
 
-def add_pin(journal: Journal, text: str) -> Pin:
+def add_pin(journal: Journal, text: str, redact: Callable[[str], str]) -> Pin:
     if not isinstance(text, str) or not text.strip():
         raise InputError("a pin must be text that is not empty")
+    text = redact(text)
     pin = next((pin for pin in journal.log.given.values() if pin.text == text), None)
     if pin is None:
         journal.write([pin := Pinned(number=len(journal.log.pins) + 1, text=text)])

@@ -21,11 +21,12 @@ def plan_input(
     prompt: SystemAndTools,
     *,
     documents: Sequence[int],
+    opening: list[Json] | None = None,
     wire: Sequence[Json] = (),
     warn: Callable[[str], None] = lambda warning: None,
     has_summarizer: bool = False,
 ) -> PlanInput:
-    """`documents` are numbers in the log. `wire` is the history as the caller passed it, with its cache markers."""
+    """`documents` are numbers in the log. `opening` and `wire` are the caller's own form of the messages."""
     logged = log.record(log.last).format if log.line else None
     name = settings.format or logged or detect(log.opening, prompt.system, prompt.tools, settings.model)
     name = name or PLAIN_FORMAT
@@ -36,14 +37,14 @@ def plan_input(
     elif warning := budget_warning(settings.model, settings.budget):
         warn(warning)
     meter = reader_for(settings.model).meter
-    opening, system_tokens, tool_tokens = prompt.measure(log.opening, FORMATS[name], meter)
+    measured, system_tokens, tool_tokens = prompt.measure(opening or log.opening, FORMATS[name], meter)
     return PlanInput(
         log=log,
         settings=settings,
         limits=limits_of(settings, facts, log.ratios.get(settings.model or "")),
         format=FORMATS[name],
         meter=meter,
-        opening=opening,
+        opening=measured,
         documents=[log.entry(number) for number in documents],
         system_tokens=system_tokens,
         tool_tokens=tool_tokens,

@@ -68,7 +68,7 @@ class Layout:
         message, raw = entry.message, inputs.raw(entry)
         shortened = plan.shortened.get(entry.number)
         unsign = message.signed and inputs.limits.bound_thinking and entry.number <= plan.unsigned_through
-        if not shortened and not unsign:
+        if not shortened and not unsign and (raw is message.raw or not inputs.log.record(entry.number).masked):
             return message if raw is message.raw else replace(message, raw=raw)
         texts = {index: short.text for index, short in (shortened or {}).items()}
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from ctxfold.errors import RefError
 from ctxfold.folding.pins import typed_sentence
+from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.history import Message
 from ctxfold.history.log import Log
 
@@ -29,6 +30,12 @@ def bare(ref: str) -> str:
 
 def expand(ref: str, log: Log, line: Sequence[int]) -> str:
     """What an edit or a retry took off the line stays gone."""
+    if (text := _named_by(ref, log, line)) == FORGOTTEN:
+        raise RefError(f"{ref.strip()} was forgotten")
+    return text
+
+
+def _named_by(ref: str, log: Log, line: Sequence[int]) -> str:
     name = bare(ref)
     whole, _, part = name[1:].partition(".")
     number = int(whole)

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, dropwhile
 
+from msgspec import structs
+
 from ctxfold.folding import links
 from ctxfold.folding.limits import DEFAULT_TARGET
 from ctxfold.folding.plan import Plan, PlanInput
@@ -20,6 +22,8 @@ def stored_plan(inputs: PlanInput) -> Plan:
     fold = next((fold for fold in reversed(inputs.log.folds) if _holds(inputs, fold)), NO_FOLD)
     if (fold.cut or fold.shortened) and _is_outgrown(inputs, fold):
         fold = Fold(last=inputs.log.last, strategy=fold.strategy, budget=inputs.limits.stated_budget)
+    if inputs.limits.bound_thinking and (last := inputs.log.rewritten_at) > fold.last:  # erasing changed the prefix
+        fold = structs.replace(fold, last=last, strategy=inputs.settings.strategy, budget=inputs.limits.stated_budget)
     return under_fold(inputs, Plan(fold, dict(_fresh(inputs, fold))), fold)
 
 

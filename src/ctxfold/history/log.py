@@ -165,7 +165,7 @@ class Log:
         return found[::-1]
 
     def marked(self, mark: str, end: int) -> list[int]:
-        """The messages before this depth that hold a kind of text (see `Logged.holds`), or are "erased"."""
+        """The messages before this depth that hold a kind of text. See `Logged.holds`."""
         return [number for number in self._marked.get(mark, ()) if self.on_line(number) and self.depth(number) < end]
 
     @property
@@ -186,7 +186,7 @@ class Log:
         if record.same_as:
             record = structs.replace(record, raw=self.record(record.same_as).raw)
         self.firsts.setdefault(record.digest, record.number)
-        for mark in (*record.holds, "erased") if record.erased else record.holds:
+        for mark in record.holds:
             self._marked.setdefault(mark, []).append(record.number)
         inherited = self._nodes[record.parent].request if record.parent else 0
         request = record.number if record.voice == Voice.USER else inherited

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from ctxfold.errors import ConfigError, ModelError, missing_extra
 from ctxfold.settings import Settings
+from ctxfold.text.secrets import mask_secrets
 from ctxfold.text.tokens import encodable
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ class Embedder:
         import numpy as np
 
         def compute() -> NDArray[np.float32]:
-            answer = self._compute([encodable(text) for text in texts])
+            answer = self._compute([encodable(mask_secrets(text)) for text in texts])
             if inspect.isawaitable(answer):
                 answer = _awaited(answer, self._timeout)
             return np.array(answer if hasattr(answer, "shape") else list(answer), np.float32)

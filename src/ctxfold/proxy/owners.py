@@ -14,6 +14,7 @@ import time
 from datetime import datetime
 from functools import lru_cache
 
+from ctxfold import core
 from ctxfold.proxy.callers import Caller, short_hash
 from ctxfold.proxy.options import CLAIMS_NAMESPACE
 from ctxfold.stores.base import Store
@@ -54,4 +55,4 @@ def prune(store: Store, before: datetime) -> None:
             claim = store.conversation(CLAIMS_NAMESPACE, old.id)
             if records := claim.read(0):
                 claim.append(len(records), [{"kind": "renewed"}])
-    store.prune(before)
+    core.prune(store, before)

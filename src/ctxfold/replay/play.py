@@ -70,7 +70,7 @@ class ReplayJob:
 def play(job: ReplayJob, advance: Callable[[], None]) -> Run:
     """Fits each step, offline. A `Conversation` would take a store or a summarizer from CTXFOLD_* variables."""
     script = job.script
-    offline = replace(job.settings, summarizer=None, embedder=None, store=None, user=None, warnings=())
+    offline = replace(job.settings, summarizer=None, embedder=None, store=None, user=None, redact=None, warnings=())
     settings = replace(offline, model=script.model, format=cast(FormatName, script.format))
     recording, comparer = script.recording, _RequestComparer(script, CostMeter(job.prices, job.terms), job.with_views)
     requests, report, added = [], None, 0

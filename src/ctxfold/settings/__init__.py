@@ -94,6 +94,7 @@ class Settings:
     store: str | None = _setting(None, "A SQLite file or a postgresql:// URL that keeps conversations.", path=True)
     namespace: str = _setting("default", "Keeps the conversations of one tenant apart from the others in a store.")
     user: str | None = _setting(None, "Whose conversation this is. A user's conversations remember one another.")
+    redact: Literal["secrets"] | Callable[[str], str] | None = _setting(None, "Mask secrets before anything is stored.")
 
     warnings: tuple[str, ...] = ()  # not a setting: what loading the settings found worth saying
 

@@ -86,12 +86,15 @@ class Number(Kind):
 class Choice(Kind):
     quotable = True
 
-    def __init__(self, *choices: str) -> None:
-        self.choices = choices
+    def __init__(self, *choices: str, or_function: bool = False) -> None:
+        self.choices, self.or_function = choices, or_function
         self.allowed = f"one of {', '.join(choices)}" if len(choices) > 1 else choices[0]
+        self.allowed += ", or a function" * or_function
         self.placeholder = f"[{'|'.join(choices)}]"
 
-    def check(self, value: Any) -> str:
+    def check(self, value: Any) -> Any:
+        if self.or_function and callable(value):
+            return value
         for choice in self.choices:
             if isinstance(value, str) and plain(value) == plain(choice):
                 return choice

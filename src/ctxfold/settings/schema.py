@@ -43,14 +43,15 @@ def all_settings() -> Mapping[str, Setting]:
 def _kind(hint: Any, about: About) -> Kind:
     options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     first, *others = (option for option in options if option is not NoneType)
+    or_function = any(get_origin(other) is Callable for other in others)
     if first is bool:
         return Switch()
     if first in (int, float):
         return Number(about, whole=first is int)
     if first is str:
-        return Text(about, or_function=any(get_origin(other) is Callable for other in others))
+        return Text(about, or_function=or_function)
     if get_origin(first) is Literal:
-        return Choice(*get_args(first))
+        return Choice(*get_args(first), or_function=or_function)
     if get_origin(first) is Sequence:
         return Texts() if get_args(first) == (str,) else Functions()
     if get_origin(first) is dict:

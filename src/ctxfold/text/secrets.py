@@ -75,7 +75,7 @@ def mask_secrets(text: str, start: int = 0, end: int | None = None) -> str:
     """The text, or a slice of it, with a mask for each secret. One that lies only partly in the slice is masked too."""
     end = len(text) if end is None else end
     offset = max(start - _LONGEST, 0)
-    pieces = []
+    pieces: list[str] = []
     for first, last in secret_spans(text[offset : end + _LONGEST]):
         if last + offset > start and first + offset < end:
             pieces += (text[start : max(first + offset, start)], MASK)

@@ -12,6 +12,7 @@ from ctxfold.history import Call, Entry, Round, Voice
 from ctxfold.reading.rounds import rounds_of
 from ctxfold.reading.voices import words_of
 from ctxfold.reducers import reduce
+from ctxfold.text.secrets import mask_secrets
 from ctxfold.text.sentences import sentence_spans
 from ctxfold.text.tokens import Tokenizer
 
@@ -96,8 +97,9 @@ def size_of(entries: Sequence[Entry]) -> int:
 def reduced(
     text: str, tokens: int, ref: str, question: str, call: Call | None, tokenizer: Tokenizer, reducers: Reducers
 ) -> str:
+    """Secrets are masked first, since a part of one that a reducer left would not be known for one."""
     custom = reducers if call else ()
-    return reduce(text, tokens, ref=ref, tokenizer=tokenizer, question=question, call=call, custom=custom)
+    return reduce(mask_secrets(text), tokens, ref=ref, tokenizer=tokenizer, question=question, call=call, custom=custom)
 
 
 def call_text(call: Call) -> str:

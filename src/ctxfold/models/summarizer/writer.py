@@ -23,6 +23,7 @@ from ctxfold.models.summarizer.transcript import Transcript, call_text, reduced
 from ctxfold.models.usage import SummarizerUsage
 from ctxfold.reading.voices import words_of
 from ctxfold.settings import Settings
+from ctxfold.text.secrets import mask_secrets
 from ctxfold.text.tokens import encodable, tokenizer
 from ctxfold.text.words import is_chinese
 
@@ -120,8 +121,9 @@ class Writer:
 
         async def ask(window: int) -> str:
             most = int(window * QUESTION_SHARE)
-            question = self._tokenizer.head(order.question, most)
-            origin = self._tokenizer.head(call_text(wanted.call) if wanted.call else wanted.entry.voice.value, most)
+            question = self._tokenizer.head(mask_secrets(order.question), most)
+            called = mask_secrets(call_text(wanted.call)) if wanted.call else wanted.entry.voice.value
+            origin = self._tokenizer.head(called, most)
             room = min(self._room(window, prompt, question + origin), max(DIGEST_SOURCE_TOKENS, 2 * wanted.tokens))
             text = reduced(wanted.text, room, ref, question, wanted.call, self._tokenizer, self._reducers)
             return await self._ask(prompt, window, wanted.tokens, question=question, origin=origin, text=text)
@@ -153,7 +155,7 @@ class Writer:
         return room
 
     async def _ask(self, prompt: Prompt, window: int, tokens: int, **data: str) -> str:
-        tokens = min(tokens, int(window * TEXT_SHARE))
+        tokens, data = min(tokens, int(window * TEXT_SHARE)), {name: mask_secrets(text) for name, text in data.items()}
         filled = encodable(prompt.fill(tokens, **data))
         self._count(calls=1)
         began = time.monotonic()
