@@ -437,7 +437,7 @@ class OpenConversation:
         """Starts what is derived from one log, as one model counts it."""
         self._cached_log, self._cached_reader = log, log.reader
         self._planner = Planner()
-        self._cold = ColdLayer(self._journal.stored, log, self._settings, log.reader.tokenizer)
+        self._cold = ColdLayer(self._journal.stored, log, self._settings)
 
     def _recover_from_fork(self) -> None:
         """Starts again from the store: a thread that did not survive the fork may have been changing what we hold."""

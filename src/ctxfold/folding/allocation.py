@@ -30,6 +30,7 @@ class Goal:
     least_share: float = 0.0  # of the room below the ceiling, for when the fixed parts alone are near the target
     least_record: int = 0  # the record gets this much even if it passes the target
     strict: bool = False  # the caller chose the target, so the user's words keep within it
+    keeps_from: int | None = None  # the rounds from this depth on stay as they are, whatever the size
 
 
 @dataclass(frozen=True, slots=True)

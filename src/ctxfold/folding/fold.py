@@ -46,7 +46,7 @@ class FoldBuilder:
         if demand.words > room.record * WHOLE_SHARE:  # only then is it worth finding the instructions among them
             instructions = tokens_for_instructions(self._inputs, self._essentials.carried_on)
             room = allocate(goal, demand := replace(demand, instructions=instructions))
-        first, hot_tokens = self._hot.choose(room, sweeps=goal.sweeps)
+        first, hot_tokens = self._hot.choose(room, sweeps=goal.sweeps, keeps_from=goal.keeps_from)
         return self._write(first, settle(room, goal, demand, hot_tokens))
 
     def drop_filler(self) -> Fold:

@@ -9,21 +9,24 @@ from dataclasses import replace
 
 from ctxfold.folding import wording
 from ctxfold.folding.allocation import Goal
+from ctxfold.folding.excerpts import ExcerptWriter
 from ctxfold.folding.plan import PlanInput
-from ctxfold.folding.planner import ATTEMPTS, LEAST_PROGRESS, Outcome, Planner
+from ctxfold.folding.planner import ATTEMPTS, LEAST_NOTES, LEAST_PROGRESS, Outcome, Planner
 from ctxfold.folding.task import is_at_work
 from ctxfold.history import Voice
 from ctxfold.history.records import Recalled
+from ctxfold.reading.voices import words_of
 from ctxfold.recall.excerpts import Recollection
 from ctxfold.recall.lookup import Lookup
 
-# The share of the budget that a request with excerpts may fill. An agent needs room for the tool loop that follows.
-CHAT_SHARE, AGENT_SHARE = 1.0, 0.75
+# Of what the system prompt and the tools leave. An agent keeps this much free for the tool loop that follows.
+TOOL_LOOP_SHARE = 0.25
 # An agent in the midst of work needs its latest results more than the past, which it can ask for or look up again.
 WORKING_RECALL_SHARE = 0.1
 # A fold breaks the cache, so one is made for excerpts only when they would otherwise get less than this of their due.
 ENOUGH_SHARE = 0.75
-FRAME_TOKENS = 32
+LEAST_RECORD_SHARE = 0.1  # of the budget, that such a fold leaves to the record
+JOINING_TOKENS = 4
 RECENT_ENTRIES = 40
 
 
@@ -49,19 +52,19 @@ def add_excerpts(
 ) -> Outcome:
     """The outcome with as much of what was found as fits. It folds further only if that is worth it."""
     budget, request = inputs.limits.budget, lookup.request
-    if found and not (found.tokens or lookup.shortened) and is_at_work(inputs):
-        found = None  # a glance would cost the cache of the turn
-    room = _largest_request(inputs) - now.tokens
-    if found and not _is_answered(inputs, now):
-        now, room = _make_room(planner, inputs, now, found.tokens)
-    if is_at_work(inputs):
-        room = min(room, int(budget * WORKING_RECALL_SHARE))
-    words = wording.wording_for([request.message.text])
+    # Excerpts go with the next message, and the cache of an agent's whole turn goes with them.
+    if not found or (is_at_work(inputs) and not (found.is_sure or lookup.shortened)):
+        return _with(planner, inputs, now, Recalled(entry=request.number))
+    words = wording.wording_for([words_of(request)])
+    writer = ExcerptWriter(inputs, now.plan, found, words)
+    if found.is_sure and not (_is_answered(inputs, now) or is_at_work(inputs)):
+        wanted = writer.write(budget).tokens
+        if _room(inputs, now) < wanted * ENOUGH_SHARE:
+            now = _with_room(planner, inputs, now, wanted)
+            writer = ExcerptWriter(inputs, now.plan, found, words)
+    room = _room(inputs, now)
     for _ in range(ATTEMPTS):
-        if not found or room <= FRAME_TOKENS:
-            break
-        text, refs = found.render(room - FRAME_TOKENS, now.plan.fold.cut, now.plan.fold.warm)
-        text = text and wording.block("recalled", words.recalled, text)
+        text, refs, _ = writer.write(room)
         outcome = _with(planner, inputs, now, Recalled(entry=request.number, text=text, refs=refs))
         if outcome.tokens <= budget:
             return outcome
@@ -69,16 +72,30 @@ def add_excerpts(
     return _with(planner, inputs, now, Recalled(entry=request.number))
 
 
-def _make_room(planner: Planner, inputs: PlanInput, now: Outcome, wanted: int) -> tuple[Outcome, int]:
-    """Folds for excerpts that are worth it, and returns the room that they have."""
-    largest, budget = _largest_request(inputs), inputs.limits.budget
-    if wanted and largest - now.tokens < wanted * ENOUGH_SHARE and not is_at_work(inputs):
-        rest = max(largest - wanted - FRAME_TOKENS, 0)
-        deeper = planner.fold(inputs, now.plan, Goal(rest, rest), forced=now.plan.fold.forced)
-        if now.tokens - deeper.tokens > (0 if now.folded else budget * LEAST_PROGRESS):
-            now = deeper
-    # A little is recalled even when an agent's own room is in use.
-    return now, max(largest - now.tokens, (budget - now.tokens) // 2)
+def _room(inputs: PlanInput, now: Outcome) -> int:
+    """What excerpts may take beside this request. A little is recalled even when an agent's own room is in use."""
+    budget = inputs.limits.budget
+    room = max(_largest_request(inputs) - now.tokens, (budget - now.tokens) // 2) - JOINING_TOKENS
+    return min(room, int(budget * WORKING_RECALL_SHARE)) if is_at_work(inputs) else room
+
+
+def _with_room(planner: Planner, inputs: PlanInput, now: Outcome, wanted: int) -> Outcome:
+    """A deeper fold, if it frees enough and keeps the last exchange."""
+    exchange = _last_exchange(inputs)
+    rest = max(_largest_request(inputs) - wanted - JOINING_TOKENS, 0)
+    record = min(now.request.warm_tokens, max(int(inputs.limits.budget * LEAST_RECORD_SHARE), LEAST_NOTES))
+    goal = Goal(rest, rest, least_record=record, keeps_from=exchange)
+    deeper = planner.fold(inputs, now.plan, goal, forced=now.plan.fold.forced)
+    least = 0 if now.folded else inputs.limits.budget * LEAST_PROGRESS
+    return deeper if now.tokens - deeper.tokens > least else now
+
+
+def _last_exchange(inputs: PlanInput) -> int:
+    """The depth at which the turn before the request begins."""
+    log, request = inputs.log, inputs.request
+    assert request
+    before = log.request_at(log.record(request.number).parent)
+    return before.depth if before else request.depth
 
 
 def _with(planner: Planner, inputs: PlanInput, now: Outcome, recalled: Recalled) -> Outcome:
@@ -94,5 +111,6 @@ def _is_answered(inputs: PlanInput, now: Outcome) -> bool:
 
 
 def _largest_request(inputs: PlanInput) -> int:
+    budget = inputs.limits.budget
     uses_tools = inputs.tool_tokens or any(entry.message.calls for entry in inputs.log.entries(-RECENT_ENTRIES))
-    return int(inputs.limits.budget * (AGENT_SHARE if uses_tools else CHAT_SHARE))
+    return budget - (int((budget - inputs.system_tokens - inputs.tool_tokens) * TOOL_LOOP_SHARE) if uses_tools else 0)

@@ -1,4 +1,7 @@
-"""The turns of phrase, English and Chinese, that tell what a message wants of the past."""
+"""The turns of phrase, English and Chinese, that hint at what a message wants of the past.
+
+They add to the evidence of its words. None depends on case or on a question mark.
+"""
 
 from __future__ import annotations
 
@@ -6,19 +9,25 @@ from functools import cache
 
 from ctxfold.history import Voice
 from ctxfold.text.dates import pattern
-from ctxfold.text.sentences import sentences
 from ctxfold.text.words import search_terms
-
-SHORT_SENTENCES = 3
 
 # The words of asking, as against the words of what is asked about.
 _FRAMING = """
 remember recall remind say tell mention talk discuss ask earlier before previously ago again back last first other one
 ones else kind type sort thing something anything many much often long please exactly ever likely know think get go
-more sure continue ok okay thanks yes no not now let give explain describe
+more sure continue ok okay thanks yes no not now let give explain describe wonder curious need want like
 记得 之前 以前 先前 刚才 上次 前面 说 说过 提到 提过 提及 告诉 聊 聊过 讨论 具体 进行 事情 时候 一共 几次 哪家 哪种 哪天
 来着 另 另一个 还有 其他 时 中 后 是否 有没有 请问 主要 涉及 关于 相关 发生 分别 为止 目前 一次 是不是
-继续 谢谢 好 好的 帮 帮我
+继续 谢谢 好 好的 帮 帮我 知道 想 想知道
+"""
+# The same, in a message that asks for an overview.
+_OVERVIEW_FRAMING = """
+summary summarize summarise recap overview rundown timeline chronological chronologically sum up far over time catch
+order sequence topic subject progress evolve everything across throughout conversation chat session thread discussion
+cover bring raise come different aspect list main key point comprehensive brief short quick whole entire walk through
+only item including provide write make
+总结 回顾 梳理 概括 归纳 汇总 复盘 顺序 先后 先后顺序 时间 时间线 按 按照 到
+聊天 对话 谈 些 啥 话题 内容 所有 全部 整个 咱们 列出 问题 提出 问 这次 今天
 """
 _SAID = (
     r"(?:said|told|mentioned|discussed|talked|spoke|agreed|decided|settled|chose|picked|suggested|recommended"
@@ -48,7 +57,7 @@ _LOOKS_BACK = "|".join(
         rf"\b(?:have|had) (?:i|we) (?:ever |already )?{_SAID}\b|\b(?:i|we|you){_BETWEEN} {_SAID}\b",
         r"\bfrom (?:earlier|before)\b|\b(?:last time|the other day|a while (?:ago|back))\b",
         r"\b(?:go|going|get|getting|come|coming) back to (?:the|my|our|that)\b",
-        r"\b(?:earlier|previously)(?:\?| (?:i|we|you)\b)|\bwhat (?:was|were) .{1,60} again\b",
+        r"\b(?:earlier|previously)(?:\W*$| (?:i|we|you)\b)|\bwhat (?:was|were) .{1,60} again\b",
         r"\b(?:my|our|your) (?:earlier|original) (?:question|message|answer|request|plan|idea)",
         _START,
         rf"还记得|记不记得|记得吗|来着|回到(?:之前|刚才|前面)|[我你咱][^，。]{{0,4}}{_HAN_SAID}过",
@@ -56,25 +65,8 @@ _LOOKS_BACK = "|".join(
         rf"[我你咱]们?{_HAN_EARLIER}[^，。,]{{0,4}}{_HAN_SAID}",
     )
 )
-_ASKS = "|".join(
-    (
-        r"[?？][!！]?$|[吗呢]$",
-        r"(?:什么|啥|哪|谁|多少|多久|几[个次点号天月岁位家]|是否|有没有|怎么样)[^，。！]{0,16}$",
-        r"^\W*(?:wh(?:at|en|ere|ich|o|om|ose|y)|how|did|does|was|were|has|is|are|(?:do|have) (?:i|we|you))\b[^!]*$",
-        r"^\W*(?:please )?(?:tell me|list|name|summari[sz]e|recap|find|look up|show me)\b",
-        r"^(?:请|帮我)*(?:告诉我|列出|总结|回顾|[查找]一下)",
-    )
-)
 _ASKS_WHEN = (
     r"\bwhen\b|\b(?:what|which) (?:day|date|month|year|time)\b|\bhow long\b|什么时候|何时|哪一?天|几[月号点]|多久"
-)
-_ADVICE = "|".join(
-    (
-        r"\b(?:should|can|could|shall) (?:i|we)\b|\bhow (?:to|do (?:i|we|you))\b",
-        r"\b(?:would|do|can) you (?:suggest|recommend)",
-        r"\b(?:can|could|would|will) you (?!tell|remind|check|confirm|list|find|look|summari)",
-        r"\bwhat if\b|\bi(?:['’]d| would) like\b|怎么办|该怎么|应该|我要怎么|[请你]推荐(?![了的过])",
-    )
 )
 _PERSONAL = "|".join(
     (
@@ -84,6 +76,7 @@ _PERSONAL = "|".join(
         r"(?<![帮给请教诉替让])(?:我|咱)(?!想|要|该|应该|需要|可以|能|怎么|如何)",
     )
 )
+_HOW_TO = r"\bhow (?:to|(?:do|can|should) (?:i|we))\b|怎么办|该怎么"
 _BY_USER = rf"\b(?:did|have|had) i\b|\bi{_BETWEEN} {_SAID}\b|\bmy\b|我[^你您，。]{{0,4}}{_HAN_SAID}|我的"
 _BY_ASSISTANT = (
     rf"\b(?:did|had) you\b|\byou{_BETWEEN} {_SAID}\b|\byour\b|[你您][^我，。]{{0,4}}{_HAN_SAID}[^，。]?[的过了]"
@@ -91,28 +84,36 @@ _BY_ASSISTANT = (
 _FOLLOWS_UP = "|".join(
     (
         r"^\W*(?:(?:ok(?:ay)?|thanks|right)\W+)?(?:and|but|also|(?:what|how) about|what else|anything else)\b",
-        r"\b(?:it|that|those|them|they|he|she|him|her|his|there|then|ones?|other)\b[^.]*\?",
-        r"^\W*(?:那|还有|另)|呢\W*$|(?:[他她它]|[那这][个些家次])[^。]*(?:[?？吗]|什么|哪|多少)",
+        r"\b(?:it|that|those|them|they|he|she|him|her|his|there|then|ones?|other)\b",
+        r"^\W*(?:那|还有|另)|呢\W*$|[他她它]|[那这][个些家次]",
     )
 )
+_OVERVIEW = "|".join(
+    (
+        r"\b(?:summar(?:y|i[sz]e)|recap|overview|rundown|timeline|chronolog\w+|sum up|so far|over time|catch me up)\b",
+        r"\b(?:(?:what|which) (?:order|sequence|topics|subjects)|in order\b(?! to))",
+        r"\bthe (?:order|sequence) (?:in which|of events|that|i|we)\b",
+        r"\b(?:progressed|evolved|everything (?:that )?(?:i|we|you))\b",
+        r"\b(?:across|throughout) (?:all )?(?:my|our|the|this) (?:conversation|chat|session|discussion)",
+        r"\bwhat (?:have|did) we (?:been )?(?:talk|discuss|cover|do)",
+        r"总结|回顾|梳理|概括|归纳|汇总|复盘一下|顺序|先后|时间线|到目前为止|(?:聊|讨论|谈)[了过]?些?(?:什么|啥|哪些)|哪些话题",
+    )
+)
+_POINTS_AT_TEXT = (
+    r"\b(?:it|this|that|these|above)\b(?! (?:whole |entire )?(?:chat|conversation|session|thread))|[这那上][篇段面个]"
+)
+_US = r"\b(?:i|my|we|our|chat|conversations?)\b|(?<![帮给])我|咱|对话|聊"
 
 
 @cache
-def framing_terms() -> frozenset[str]:
+def framing_terms(*, of_overview: bool = False) -> frozenset[str]:
     """Chinese words are listed as the segmenter gives them, so that reading English does not load it."""
-    words = _FRAMING.split()
+    words = (_FRAMING + _OVERVIEW_FRAMING * of_overview).split()
     return frozenset((*words, *search_terms(" ".join(filter(str.isascii, words)))))
 
 
 def looks_back(text: str) -> bool:
     return _has(_LOOKS_BACK, text)
-
-
-def question_in(text: str) -> str:
-    """The sentences that ask. One in the middle of a long text is part of what was pasted."""
-    parts = sentences(text)
-    edges = parts if len(parts) <= SHORT_SENTENCES else (parts[0], *parts[-2:])
-    return " ".join(sentence for sentence in edges if _has(_ASKS, sentence))
 
 
 def asks_when(text: str) -> bool:
@@ -123,12 +124,17 @@ def asks_for_start(text: str) -> bool:
     return _has(_START, text)
 
 
-def wants_advice(text: str) -> bool:
-    return _has(_ADVICE, text)
+def wants_overview(text: str, *, has_subject: bool) -> bool:
+    """Whether it asks for a summary or an order of events, and not of a text that it points at."""
+    return _has(_OVERVIEW, text) and (has_subject or not _has(_POINTS_AT_TEXT, text))
+
+
+def speaks_of_us(text: str) -> bool:
+    return _has(_US, text)
 
 
 def is_personal(text: str) -> bool:
-    return _has(_PERSONAL, text)
+    return _has(_PERSONAL, text) and not _has(_HOW_TO, text)
 
 
 def voice_asked_for(text: str) -> Voice | None:
@@ -137,9 +143,9 @@ def voice_asked_for(text: str) -> Voice | None:
     return Voice.USER if _has(_BY_USER, text) else None
 
 
-def follows_up(text: str, *, has_words: bool) -> bool:
-    """Whether a short message leans on the turn before it. One with no words of its own must, if it asks at all."""
-    return _has(_FOLLOWS_UP, text) or (not has_words and _has(_ASKS, text))
+def follows_up(text: str) -> bool:
+    """Whether a short message leans on the turn before it."""
+    return _has(_FOLLOWS_UP, text)
 
 
 def _has(form: str, text: str) -> bool:

@@ -1,74 +1,106 @@
-"""Whether a message reaches into the folded past, and how much of that past it deserves.
+"""How much of the folded past a message deserves, by the evidence that it is about that past.
 
-Excerpts are paid for at the full price and may force a fold. So a question about the past gets all that may bear on
-it, one that closely matches the past gets a look, and a message that only touches a folded subject gets a glance.
+Excerpts are paid for at the full price and may force a fold. The evidence is a sum, in log-odds, of how well the past
+matches and how poorly what is in view does. Turns of phrase add to it, and none of them is needed.
 """
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
+from ctxfold.recall.passages import BY_USER
 from ctxfold.recall.query import Query
 from ctxfold.recall.ranking import Ranking
 from ctxfold.recall.scope import Flags, Floats, Scope
 
+# Each weighs a share of the message's words, counted by rarity. They were rounded from a logistic regression of
+# questions about earlier turns against turns of ordinary chats. A higher start finds more, and pays for more.
+START = -1.2
+IN_ONE_FOLDED_PASSAGE = 4.0
+AMONG_USERS_FOLDED_WORDS = 2.9
+IN_VIEW = -2.4
+IN_LAST_EXCHANGE = -2.5  # on top of that: the message most likely goes on from there
+LENGTH = -1.0  # for each e-fold of its rare words: a long message brings its own material
+# What a message's phrasing adds.
+LOOKS_BACK, NAMES_SPEAKER, NAMES_PAST_DAY, NAMES_FOLDED_IDENTIFIER, PERSONAL = 2.5, 1.5, 1.5, 1.5, 1.0
+
+# One rare word in common is chance, unless it is this much of the message.
+MORE_THAN_ONE_WORD, MOST_BY_CHANCE = 1.05, 0.4
+NO_EVIDENCE, FULL_EVIDENCE = -1.0, 1.0
+# From the least evidence to the fullest. More tokens would bury the answer, however large the budget.
+LEAST_TOKENS, MOST_TOKENS, MOST_SHARE = 150, 12_000, 0.9
+HIGHEST_FLOOR, LOWEST_FLOOR = 0.5, 0.08
+SURE = 0.8
+
 
 @dataclass(frozen=True, slots=True)
 class Need:
-    share: float  # of the budget
-    most_tokens: int  # more would bury the answer, however large the budget
-    floor: float  # an excerpt must have this share of the best one's strength
-    worth_a_fold: bool = True
+    confidence: float  # from 0 to 1
 
     def tokens(self, budget: int) -> int:
-        return min(max(int(budget * self.share), LEAST_TOKENS), self.most_tokens)
+        return int(self._between(LEAST_TOKENS, max(min(budget * MOST_SHARE, MOST_TOKENS), LEAST_TOKENS)))
+
+    @property
+    def floor(self) -> float:
+        """An excerpt must have this share of the best one's strength."""
+        return self._between(HIGHEST_FLOOR, LOWEST_FLOOR)
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether the excerpts are worth breaking a cache for."""
+        return self.confidence >= SURE
+
+    def _between(self, least: float, most: float) -> float:
+        return least * math.pow(most / least, self.confidence)
 
 
-ANSWER = Need(share=0.9, most_tokens=12_000, floor=0.05)
-LOOK = Need(share=0.4, most_tokens=4000, floor=0.15)
-GLANCE = Need(share=0.1, most_tokens=1200, floor=0.4, worth_a_fold=False)
-LEAST_TOKENS = 120
-GLANCED_MESSAGES = 2000
-
-# Lower bars find more answers, and pay for more excerpts that no one asked for.
-IN_VIEW = 0.4  # a folded match with less than this of the strength of one in view adds little
-LEAST_STRENGTH = 0.08
-# When nothing says that a message is about the past, one folded passage must have this share of it,
-DETAILED_SHARE, QUESTION_SHARE, STATEMENT_SHARE = 0.24, 0.5, 0.65
-CLEAR_LEAD = 1.6  # and so many times as much as any passage in view.
-DETAILED_WORDS = 2.0  # shared with a question. Fewer meet by chance.
+FULL_NEED = Need(1.0)
 
 
-def reach_of(query: Query, cut: int) -> int:
-    """The depth from which the past is looked at. An ordinary turn must not cost more as the history grows."""
-    could_ask_for_it = query.looks_back or query.identifiers or query.periods or (query.asks and not query.wants_work)
-    return 0 if could_ask_for_it else max(cut - GLANCED_MESSAGES, 0)
-
-
-def need_of(query: Query, scope: Scope, ranking: Ranking, out_of_view: Flags) -> Need | None:
-    past, seen = _best(ranking.strength, out_of_view & ranking.matches), _best(ranking.strength, ~out_of_view)
-    is_about_us = query.personal or (ranking.names_day and query.past_period and not query.wants_work)
-    if (query.asks and ranking.names_speaker) or (past >= LEAST_STRENGTH and (query.looks_back or is_about_us)):
-        if past >= IN_VIEW * seen and (query.asks or query.looks_back):
-            return ANSWER
-        if query.looks_back:
-            return GLANCE
-    return _by_overlap(query, ranking, out_of_view) or (GLANCE if _names_folded(query, scope, out_of_view) else None)
-
-
-def _by_overlap(query: Query, ranking: Ranking, out_of_view: Flags) -> Need | None:
-    shared, words = _best(ranking.shared, out_of_view), len(query.topic)
-    if shared < CLEAR_LEAD * _best(ranking.shared, ~out_of_view):
+def need_of(query: Query, scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Flags) -> Need | None:
+    """A passage may be in neither set: a follow-up is not answered by the question that it follows."""
+    if not query.topic:  # there are no words to weigh
+        is_meant = query.wants_overview or query.asks_for_start or (ranking.names_day and query.past_period)
+        return FULL_NEED if is_meant else None
+    phrasing = _of_phrasing(query, scope, ranking, out_of_view)
+    shared = _best(ranking.shared, out_of_view)
+    if not phrasing and shared < MOST_BY_CHANCE and shared * _rare_words(scope, ranking) < MORE_THAN_ONE_WORD:
         return None
-    if not query.asks:
-        return GLANCE if words > 1 and shared >= STATEMENT_SHARE else None
-    if shared >= DETAILED_SHARE and shared * words > DETAILED_WORDS and not query.wants_work:
-        return LOOK
-    return GLANCE if shared >= QUESTION_SHARE else None
+    evidence = _of_matches(scope, ranking, out_of_view, in_view) + phrasing
+    confidence = (evidence - NO_EVIDENCE) / (FULL_EVIDENCE - NO_EVIDENCE)
+    return Need(min(confidence, 1.0)) if confidence > 0 else None
 
 
-def _names_folded(query: Query, scope: Scope, out_of_view: Flags) -> bool:
-    return any(out_of_view[scope.postings[word][0]].all() for word in query.identifiers if scope.count(word))
+def _of_matches(scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Flags) -> float:
+    by_user, whole = scope.having([BY_USER]), sum(ranking.rarities.values()) or 1
+    users = out_of_view & by_user
+    said = sum(rarity for word, rarity in ranking.rarities.items() if users[scope.places(word)].any()) / whole
+    last_exchange = in_view & (scope.entries >= scope.entries.max(where=by_user, initial=0))
+    return (
+        START
+        + IN_ONE_FOLDED_PASSAGE * _best(ranking.shared, out_of_view)
+        + AMONG_USERS_FOLDED_WORDS * max(said, _best(ranking.shared, users))
+        + IN_VIEW * _best(ranking.shared, in_view)
+        + IN_LAST_EXCHANGE * _best(ranking.shared, last_exchange)
+        + LENGTH * math.log1p(_rare_words(scope, ranking))
+    )
+
+
+def _of_phrasing(query: Query, scope: Scope, ranking: Ranking, out_of_view: Flags) -> float:
+    identifiers = filter(scope.count, query.identifiers)
+    return (
+        LOOKS_BACK * query.looks_back
+        + NAMES_SPEAKER * ranking.names_speaker
+        + NAMES_PAST_DAY * (ranking.names_day and query.past_period)
+        + NAMES_FOLDED_IDENTIFIER * any(out_of_view[scope.places(word)].all() for word in identifiers)
+        + PERSONAL * query.personal
+    )
+
+
+def _rare_words(scope: Scope, ranking: Ranking) -> float:
+    """The message's length, in words as rare as one that was said once."""
+    return sum(ranking.rarities.values()) / scope.rarity("")
 
 
 def _best(values: Floats, among: Flags) -> float:

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 
 from ctxfold.history import Entry, Voice
+from ctxfold.reading.filler import carries_nothing
+from ctxfold.reading.voices import words_of
 from ctxfold.recall import cues
 from ctxfold.recall.passages import MARKS, SPEAKER, body_start, speaker_name
 from ctxfold.recall.periods import Period, periods
@@ -20,6 +22,7 @@ FRAMING_WEIGHT = 0.2  # of "say" in "what did I say about the budget?"
 # What a follow-up borrows: the words of the question before it, and the first words of that question's answer.
 QUESTION_WEIGHT, ANSWER_WEIGHT, ANSWER_TERMS = 0.7, 0.2, 12
 FOLLOW_UP_TERMS = 3  # a message with more words of its own stands by itself
+BRIEF_QUESTION_TERMS = 6  # a longer message brought its own material, and a follow-up is about that
 LONGEST_CHAIN = 3  # of follow-ups
 MARGIN_DAYS = 3  # things are told a little before and after they happen
 
@@ -32,13 +35,13 @@ class Query:
     words: Mapping[str, float] = field(default_factory=dict)  # with their weights
     periods: Sequence[Period] = ()
     voice: Voice | None = None  # "what did I say", "what did you suggest"
-    asks: bool = False  # is a question, or an order to tell
     asks_when: bool = False
     asks_for_start: bool = False  # of the conversation
-    wants_work: bool = False  # and not a fact: "how do I", "can you write", or any long message
+    wants_overview: bool = False
     past_period: bool = False
-    personal: bool = False  # asks about these people, not about the world
+    personal: bool = False  # is about these people, not about the world
     looks_back: bool = False  # says outright that it is about something said earlier
+    follows: int = 0  # the entry whose brief question a short follow-up carries on
 
     @property
     def topic(self) -> list[str]:
@@ -69,24 +72,24 @@ def read_query(text: str, today: date | None) -> Query:
     if is_long := len(text) > 2 * EDGE_CHARACTERS:
         text = f"{text[:EDGE_CHARACTERS]}\n{text[-EDGE_CHARACTERS:]}"
     named, rest = periods(text, today)
-    framing = cues.framing_terms()
-    words = {term: FRAMING_WEIGHT if term in framing else 1.0 for term in search_terms(rest)}
+    terms = search_terms(rest)
+    framing = cues.framing_terms(of_overview=True)
+    overview = not is_long and cues.wants_overview(text, has_subject=not framing.issuperset(terms))
+    framing = cues.framing_terms(of_overview=overview)
+    words = {term: FRAMING_WEIGHT if term in framing else 1.0 for term in terms}
     # A date may also be quoted, as in a log or a file's name, and a history may have no times at all.
     words |= {term: FRAMING_WEIGHT for term in (search_terms(text) if named else ()) if term not in words}
-    question = cues.question_in(text)
-    wants_work = is_long or cues.wants_advice(question)
     return Query(
         text=text,
         words=dict(list(words.items())[:MOST_TERMS]),
         periods=named[:MOST_PERIODS],
         voice=cues.voice_asked_for(text),
-        asks=bool(question),
-        asks_when=cues.asks_when(question),
+        asks_when=not is_long and cues.asks_when(text),
         asks_for_start=cues.asks_for_start(text),
-        wants_work=wants_work,
+        wants_overview=overview,
         past_period=any(not (today and period.has_year) or period.first < today for period in named),
-        personal=not wants_work and cues.is_personal(question),
-        looks_back=cues.looks_back(text),
+        personal=not is_long and cues.is_personal(text),
+        looks_back=cues.looks_back(text) or (overview and cues.speaks_of_us(text)),
     )
 
 
@@ -100,7 +103,9 @@ def _with_loans(request: Entry, spoken: Sequence[Entry], chain: int) -> Query:
     query = read_query(_body(request), request.at.date() if request.at else None)
     own = len(query.topic)
     place = next((i for i in reversed(range(len(spoken))) if spoken[i].voice is Voice.USER), None)
-    if place is None or not chain or own > FOLLOW_UP_TERMS or not cues.follows_up(query.text, has_words=bool(own)):
+    if place is None or not chain or own > FOLLOW_UP_TERMS or query.wants_overview or query.asks_for_start:
+        return query
+    if (query.words and not cues.follows_up(query.text)) or carries_nothing(query.text, ""):
         return query
     earlier = _with_loans(spoken[place], spoken[:place], chain - 1)
     answer = search_terms(_body(spoken[-1])[:EDGE_CHARACTERS]) if place < len(spoken) - 1 else []
@@ -112,16 +117,16 @@ def _with_loans(request: Entry, spoken: Sequence[Entry], chain: int) -> Query:
         words=words | dict(query.words),
         periods=query.periods or earlier.periods,
         voice=query.voice or earlier.voice,
-        asks=query.asks or earlier.asks,
         past_period=query.past_period or earlier.past_period,
         personal=query.personal or earlier.personal,
         looks_back=query.looks_back or earlier.looks_back,
+        follows=earlier.follows or spoken[place].number * (len(earlier.topic) <= BRIEF_QUESTION_TERMS),
     )
 
 
 def _body(entry: Entry) -> str:
-    """Without the timestamp and the name that lead it, which say nothing of what is asked."""
-    text = entry.message.text
+    """Without an agent's additions, and the timestamp and the name that lead it, which say nothing of what is asked."""
+    text = words_of(entry)
     body = text[body_start(text) :].lstrip()
     name = speaker_name(text)
     return body[len(name) + 1 :] if name and not name.isupper() and name.isascii() else body

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -40,6 +41,10 @@ DAY_ALONE = 0.1  # for being of the day, whatever the words
 OPENING_PASSAGES = 6  # that "my first question" may mean
 SPEAKER_SHARE = 0.02  # of the passages. A rarer "name" is a label, as in "Error: no such file".
 
+# An assistant that says far more than the user mostly restates. So its best passage keeps its strength, and one
+# that ranks after this many of its words keeps half. More finds more of a long answer, and fewer of the user's turns.
+RESTATED_WORDS, ASKED_FOR_WORDS = 120, 600  # the second, where the query asks what the assistant said
+
 STEEPNESS = 2.4  # makes half of the words a relevance of 0.7, and all of them 0.9
 FIRST_BATCH = 256  # passages are sorted only as far as they are read
 
@@ -49,21 +54,9 @@ class Ranking:
     strength: Floats
     matches: Flags  # it matches by itself, or answers a question that does; the others are only context
     shared: Floats  # how much of the query it has: the share of the words, by rarity, or the likeness in meaning
+    rarities: dict[str, float]  # of the words of what is asked about
     names_speaker: bool
     names_day: bool  # on or near which something was said
-
-    def best_first(self, among: Flags) -> Iterator[int]:
-        """Of two that are equal the later comes first, as it may correct the earlier."""
-        places = np.flatnonzero(among & (self.strength > 0))
-        batch = FIRST_BATCH
-        while len(places):
-            values = self.strength[places]
-            top = values >= (np.partition(values, -batch)[-batch] if len(places) > batch else 0)
-            yield from places[top][np.argsort(values[top], kind="stable")[::-1]].tolist()
-            places, batch = places[~top], batch * 4
-
-    def relevance(self, place: int) -> float:
-        return 1 - math.exp(-STEEPNESS * float(self.strength[place]))
 
     def matches_from(self, relevance: float | None) -> Flags:
         if not relevance:
@@ -75,7 +68,8 @@ def rank(scope: Scope, query: Query, cosines: Floats | None) -> Ranking:
     """`cosines` are those of the query's vector with each passage of the scope, which must not be empty."""
     names = [word for word in query.words if scope.count(SPEAKER + word) > max(1, SPEAKER_SHARE * len(scope))]
     weights = _weights(scope, query, names)
-    own, matches, shared = _by_words(scope, weights), _with_words(scope, query), _shared(scope, query, weights)
+    rarities = {word: scope.rarity(word) * query.words[word] for word in query.topic if word not in names}
+    own, matches, shared = _by_words(scope, weights), _with_words(scope, query), _shared(scope, rarities)
     if cosines is not None:
         meaning = _by_meaning(cosines)
         own, matches = own + MEANING_WEIGHT * meaning, matches | (meaning >= LEAST_MEANING)
@@ -100,24 +94,50 @@ def rank(scope: Scope, query: Query, cosines: Floats | None) -> Ranking:
     _prefer_speaker(strength, scope, query, names)
     if query.asks_when and scope.count(DATED):
         _lessen(strength, ~scope.having([DATED]), UNDATED)
-    return Ranking(strength, matches, shared, bool(names), names_day)
+    return Ranking(strength, matches, shared, rarities, bool(names), names_day)
+
+
+def with_users_first(scope: Scope, query: Query, strength: Floats, among: Flags) -> Floats:
+    """The strength of the passages `among`, so lessened that the assistant's do not crowd out the user's."""
+    lessened = strength * among
+    if excess := scope.assistants_excess:
+        places = np.fromiter(islice(best_first(lessened, scope.by_assistant), FIRST_BATCH), np.intp)
+        words_before = np.cumsum(scope.lengths[places]) - scope.lengths[places]
+        words = ASKED_FOR_WORDS if query.voice is Voice.ASSISTANT else RESTATED_WORDS
+        factors = 1 / (1 + excess * words_before / words)
+        _lessen(lessened, scope.by_assistant, factors.min(initial=1))
+        lessened[places] = strength[places] * factors
+    return lessened
+
+
+def best_first(strength: Floats, among: Flags) -> Iterator[int]:
+    """Of two that are equal the later comes first, as it may correct the earlier."""
+    places = np.flatnonzero(among & (strength > 0))
+    batch = FIRST_BATCH
+    while len(places):
+        values = strength[places]
+        top = values >= (np.partition(values, -batch)[-batch] if len(places) > batch else 0)
+        yield from places[top][np.argsort(values[top], kind="stable")[::-1]].tolist()
+        places, batch = places[~top], batch * 4
+
+
+def relevance_of(strength: float) -> float:
+    """Strength on the scale of a hit's score, from 0 to 1."""
+    return 1 - math.exp(-STEEPNESS * strength)
 
 
 def _weights(scope: Scope, query: Query, names: list[str]) -> dict[str, float]:
     """What each term is worth, as a share of a full match. A word that was never said counts against every passage."""
-
-    def rarity(term: str) -> float:
-        count = max(scope.count(term), 1)
-        return math.log(1 + (len(scope) - count + 0.5) / (count + 0.5))
 
     def full(worths: dict[str, float], telling: int) -> float:
         ordered = sorted(worths.values(), reverse=True)
         return sum(ordered[:telling]) + FURTHER_TERMS_WEIGHT * sum(ordered[telling:])
 
     words = {
-        term: rarity(term) * weight * (NAME_WEIGHT if term in names else 1) for term, weight in query.words.items()
+        term: scope.rarity(term) * weight * (NAME_WEIGHT if term in names else 1)
+        for term, weight in query.words.items()
     }
-    characters = {term: rarity(term) * CHARACTER_WEIGHT for term in query.characters}
+    characters = {term: scope.rarity(term) * CHARACTER_WEIGHT for term in query.characters}
     whole = full(words, TELLING_TERMS) + full(characters, 2 * TELLING_TERMS)
     return {term: worth / whole for term, worth in (words | characters).items()}
 
@@ -132,11 +152,11 @@ def _by_words(scope: Scope, weights: dict[str, float]) -> Floats:
     return scores
 
 
-def _shared(scope: Scope, query: Query, weights: dict[str, float]) -> Floats:
+def _shared(scope: Scope, rarities: dict[str, float]) -> Floats:
     shared = np.zeros(len(scope), np.float32)
-    whole = sum(weights[word] for word in query.topic)
-    for word in filter(scope.count, query.topic):
-        shared[scope.postings[word][0]] += weights[word] / whole
+    whole = sum(rarities.values())
+    for word, rarity in rarities.items():
+        shared[scope.places(word)] += rarity / whole
     return shared
 
 

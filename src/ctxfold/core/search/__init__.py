@@ -14,7 +14,6 @@ from ctxfold.recall.excerpts import Recollection
 from ctxfold.recall.lookup import Lookup
 from ctxfold.settings import Settings
 from ctxfold.stores.base import StoredConversation
-from ctxfold.text.tokens import Tokenizer
 
 if TYPE_CHECKING:
     from ctxfold.core.search.finder import Finder
@@ -37,15 +36,15 @@ class Hit:
 class ColdLayer:
     """Not safe to share between threads. It does no work, and loads nothing, until it is first asked something."""
 
-    def __init__(self, stored: StoredConversation, past: Past, settings: Settings, tokenizer: Tokenizer) -> None:
-        self._stored, self._past, self._settings, self._tokenizer = stored, past, settings, tokenizer
+    def __init__(self, stored: StoredConversation, past: Past, settings: Settings) -> None:
+        self._stored, self._past, self._settings = stored, past, settings
         self._embedder = embedder_for(settings)  # here, so that a missing extra is named at once
 
     @cached_property
     def _finder(self) -> Finder:
         from ctxfold.core.search.finder import Finder  # needs numpy
 
-        return Finder(self._stored, self._past, self._settings, self._tokenizer, self._embedder)
+        return Finder(self._stored, self._past, self._settings, self._embedder)
 
     def search(self, query: str, limit: int, warn: Warn) -> list[Hit]:
         """The best passage of each of the best messages, in the current branch and the documents."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from itertools import islice
+from collections.abc import Callable, Collection, Sequence
+from itertools import chain, islice
+
+import numpy as np
 
 from ctxfold.core.search.index import Index, Progress
 from ctxfold.core.search.vectors import Vectors
@@ -11,17 +13,19 @@ from ctxfold.history import Past
 from ctxfold.models.embedder import Embedder
 from ctxfold.recall.excerpts import Excerpt, Recollection
 from ctxfold.recall.lookup import Lookup
-from ctxfold.recall.need import ANSWER, need_of, reach_of
+from ctxfold.recall.need import FULL_NEED, Need, need_of
+from ctxfold.recall.overview import new_subjects_first, turns_across
+from ctxfold.recall.passages import BY_USER
 from ctxfold.recall.query import Query, query_of, read_query
-from ctxfold.recall.ranking import Ranking, rank
-from ctxfold.recall.scope import Scope
+from ctxfold.recall.ranking import Ranking, best_first, rank, relevance_of, with_users_first
+from ctxfold.recall.related import LEADS, with_openings, with_related, words_of_lead
+from ctxfold.recall.scope import Flags, Floats, Scope
 from ctxfold.settings import Settings
 from ctxfold.stores.base import StoredConversation
-from ctxfold.text.tokens import Tokenizer
 
 Warn = Callable[[str], None]
 
-MOST_EXCERPTS = 1000
+LEAST_TOKENS_OF_A_LINE, SPARE = 10, 100
 LEAD_UP_ENTRIES = 40  # how far back a follow-up looks for its question, through a tool loop
 
 
@@ -31,10 +35,9 @@ class Finder:
         stored: StoredConversation,
         past: Past,
         settings: Settings,
-        tokenizer: Tokenizer,
         embedder: Embedder | None,
     ) -> None:
-        self._past, self._settings, self._tokenizer = past, settings, tokenizer
+        self._past, self._settings = past, settings
         self._index = Index(stored, past)
         self._vectors = Vectors(stored, self._index, embedder) if embedder else None
 
@@ -46,46 +49,79 @@ class Finder:
     def search(self, text: str, limit: int, warn: Warn) -> list[tuple[Excerpt, float]]:
         now = self._past.entry(self._past.line[-1]).at if self._past.line else None
         query = read_query(text, now.date() if now else None)
-        scope = self._scope(query, None)
+        scope = self._scope(query.terms, None)
         if not len(scope) or not query.text:
             return []
         ranking = self._rank(scope, query, warn)
         wanted = ranking.matches_from(self._settings.relevance_threshold)
+        strength = with_users_first(scope, query, ranking.strength, wanted)
         hits: dict[str, tuple[Excerpt, float]] = {}
-        for place in ranking.best_first(wanted):
-            if len(hits) == limit:
+        for place in best_first(strength, wanted):
+            score = relevance_of(float(strength[place]))
+            if len(hits) == limit or score < (self._settings.relevance_threshold or 0):
                 break
             excerpt = self._index.excerpt(scope.ids[place])
-            hits.setdefault(excerpt.ref, (excerpt, ranking.relevance(place)))
+            hits.setdefault(excerpt.ref, (excerpt, score))
         return list(hits.values())
 
     def recall(self, lookup: Lookup, warn: Warn) -> Recollection | None:
-        request, cut, hidden, always = lookup.request, lookup.cut, lookup.shortened, lookup.always
+        request = lookup.request
         lead_up = self._past.line[max(request.depth - LEAD_UP_ENTRIES, 0) : request.depth]
         query = query_of(request, [self._past.entry(number) for number in lead_up])
         if self._settings.top_k == 0 or not (query.words or query.looks_back):
             return None
-        scope = self._scope(query, request.depth, 0 if always else reach_of(query, cut))
-        out_of_view = self._index.out_of_view(scope, cut, hidden)
+        scope = self._scope(query.terms, request.depth)
+        out_of_view = self._index.out_of_view(scope, lookup.cut, lookup.shortened)
         if not out_of_view.any():
             return None
         ranking = self._rank(scope, query, warn)
-        threshold = self._settings.relevance_threshold
-        relevant = ranking.matches_from(threshold)
-        best = ranking.strength.max(where=out_of_view & relevant, initial=0)
-        need = ANSWER if always else need_of(query, scope, ranking, out_of_view)
-        if not need or not best:
+        in_view = ~out_of_view & (scope.entries < (query.follows or request.number))
+        need = FULL_NEED if lookup.always else need_of(query, scope, ranking, out_of_view, in_view)
+        if need is None:
             return None
-        wanted = ranking.strength >= need.floor * best
-        if threshold:  # then mere neighbours stay out
-            wanted &= relevant
-        ranked = [self._index.excerpt(scope.ids[place]) for place in islice(ranking.best_first(wanted), MOST_EXCERPTS)]
-        top_k = self._settings.top_k
-        return Recollection(ranked, hidden, top_k, self._tokenizer, need.tokens(lookup.budget), need.worth_a_fold, cut)
+        relevant = ranking.matches_from(self._settings.relevance_threshold)
+        tokens = need.tokens(lookup.budget)
+        strength = self._with_related(scope, query, ranking, relevant & out_of_view, request.depth)
+        places = self._best(scope, query, strength, relevant, out_of_view, need, tokens)
+        turns = []
+        if query.wants_overview and need.is_sure:
+            turns = turns_across(scope, query, strength, out_of_view, tokens // LEAST_TOKENS_OF_A_LINE)
+        if not (places or turns):
+            return None
+        spread = new_subjects_first(self._excerpts(scope, turns))
+        return Recollection(self._excerpts(scope, places), tokens, need.is_sure, spread)
 
-    def _scope(self, query: Query, before: int | None, since: int = 0) -> Scope:
+    def _with_related(self, scope: Scope, query: Query, ranking: Ranking, leading: Flags, before: int) -> Floats:
+        """The strength of each passage, once the best matches have lent theirs."""
+        strength = with_openings(scope, ranking.strength)
+        places = list(islice(best_first(with_users_first(scope, query, ranking.strength, leading), leading), LEADS))
+        if not (places and query.topic):
+            return strength
+        leads = {place: words_of_lead(self._index.excerpt(scope.ids[place]).text) for place in places}
+        wider = self._scope({BY_USER, *chain.from_iterable(leads.values())}, before)
+        return with_related(wider, strength, ranking.shared, leads, query.words)
+
+    def _best(
+        self, scope: Scope, query: Query, strength: Floats, relevant: Flags, out_of_view: Flags, need: Need, tokens: int
+    ) -> list[int]:
+        best = strength.max(where=relevant & out_of_view, initial=0)
+        if not best or (query.wants_overview and not query.topic):
+            return []
+        # A threshold keeps mere neighbours out.
+        among = relevant if self._settings.relevance_threshold else np.ones_like(relevant)
+        strength = with_users_first(scope, query, strength, among & out_of_view) + with_users_first(
+            scope, query, strength, among & ~out_of_view
+        )
+        return list(
+            islice(best_first(strength, strength >= need.floor * best), tokens // LEAST_TOKENS_OF_A_LINE + SPARE)
+        )
+
+    def _excerpts(self, scope: Scope, places: Sequence[int]) -> list[Excerpt]:
+        return [self._index.excerpt(scope.ids[place]) for place in places]
+
+    def _scope(self, terms: Collection[str], before: int | None) -> Scope:
         self._index.update()
-        return self._index.scope(query.terms, before, since)
+        return self._index.scope(terms, before)
 
     def _rank(self, scope: Scope, query: Query, warn: Warn) -> Ranking:
         cosines = self._vectors.similarities(query.text, warn) if self._vectors else None

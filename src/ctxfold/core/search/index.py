@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
@@ -51,31 +50,29 @@ class Index:
         number, part, start, end, _ = self._table[passage].tolist()
         return Excerpt(self._past.entry(self._copies.get(number, number)), part, start, end)
 
-    def scope(self, terms: Collection[str], before: int | None = None, since: int = 0) -> Scope:
-        """The documents and the current branch between two depths, with the places of these terms in them."""
-        numbers = self._line_numbers()[since:before]
-        first = int(numbers.min()) if since and len(numbers) else 0
-        skipped = bisect_left(self._table[:, 0], first)
-        entries, lengths = self._table[skipped:, 0], self._table[skipped:, 4]
-        kinds = np.zeros(max(self._read_to, self._past.count) + 1 - first, np.int8)
-        kinds[[number - first for number in self._past.documents if number >= first]] = 1
-        kinds[numbers - first] = 2
-        kind = kinds[entries - first]
+    def scope(self, terms: Collection[str], before: int | None = None) -> Scope:
+        """The documents and the current branch before a depth, with the places of these terms in them."""
+        numbers = self._line_numbers()[:before]
+        entries, lengths = self._table[:, 0], self._table[:, 4]
+        kinds = np.zeros(max(self._read_to, self._past.count) + 1, np.int8)
+        kinds[list(self._past.documents)] = 1
+        kinds[numbers] = 2
+        kind = kinds[entries]
         on_line, shown = np.flatnonzero(kind == 2), entries
         if self._copies:  # a copy has its original's passages, at its own place and under its own number
-            renumbered = np.arange(first, first + len(kinds), dtype=np.int32)
-            renumbered[numbers - first] = self._past.line[since:before]
-            shown = renumbered[entries - first]
+            renumbered = np.arange(len(kinds), dtype=np.int32)
+            renumbered[numbers] = self._past.line[:before]
+            shown = renumbered[entries]
             on_line = on_line[np.argsort(shown[on_line], kind="stable")]
         ids = np.concatenate([np.flatnonzero(kind == 1), on_line])
         position = np.full(len(entries), -1, np.int32)
         position[ids] = np.arange(len(ids))
         postings = {}
-        for term, (passages, counts) in self._stored.postings(terms, skipped).items():
-            places = position[passages[: np.searchsorted(passages, len(self._table))] - skipped]
+        for term, (passages, counts) in self._stored.postings(terms, 0).items():
+            places = position[passages[: np.searchsorted(passages, len(self._table))]]
             if (inside := places >= 0).any():
                 postings[term] = places[inside], counts[: len(places)][inside]
-        return Scope(ids + skipped, shown[ids], lengths[ids], postings)
+        return Scope(ids, shown[ids], lengths[ids], postings)
 
     def out_of_view(self, scope: Scope, cut: int, hidden: Collection[int]) -> NDArray[np.bool_]:
         last_folded = self._past.line[cut - 1] if cut else 0

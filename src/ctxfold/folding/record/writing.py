@@ -38,7 +38,7 @@ def record_lines(
         elif source.kind is Kind.SPEECH:
             yield _speech(source, chosen[source], words)
         elif source.kind is Kind.CALL:
-            call = f"{source.ref} {_one_line(source.name)}({_quoted(source, chosen[source])})"
+            call = f"{source.ref} {one_line(source.name)}({quoted(source, chosen[source])})"
             yield f"{call} {_result(results[source], chosen, words)}" if source in results else call
         else:
             yield _result(source, chosen, words)
@@ -51,8 +51,8 @@ def _day(day: date | None, words: Wording) -> str:
 
 
 def _speech(source: Source, spans: Collection[Span], words: Wording) -> str:
-    name = f" ({_one_line(source.name)})" if source.name else ""
-    parts = (*(f"[{_one_line(name)}]" for name in source.attachments), _quoted(source, spans))
+    name = f" ({one_line(source.name)})" if source.name else ""
+    parts = (*(f"[{one_line(name)}]" for name in source.attachments), quoted(source, spans))
     return f"{source.ref} {words.speakers[source.entry.message.role]}{name}: {' '.join(filter(None, parts))}"
 
 
@@ -64,11 +64,11 @@ def _result(source: Source, chosen: Mapping[Source, Collection[Span]], words: Wo
         marks.append(words.error_flag)
     if source.kind is Kind.DIGEST:
         marks.append(f"({words.digest})")
-    parts = (*(f"[{_one_line(name)}]" for name in source.attachments), _quoted(source, chosen[source]))
+    parts = (*(f"[{one_line(name)}]" for name in source.attachments), quoted(source, chosen[source]))
     return f"→ {' '.join(marks)}: {' '.join(filter(None, parts)) or words.no_output}"
 
 
-def _quoted(source: Source, spans: Collection[Span]) -> str:
+def quoted(source: Source, spans: Collection[Span]) -> str:
     """The slices in order, with a mark wherever words are left out."""
     text, pieces = source.text, list[str]()
     extent = source.extent or [(0, len(text))]
@@ -115,5 +115,5 @@ def _marked(source: Source, start: int, end: int) -> str:
     return "".join(pieces) + text[start:end]
 
 
-def _one_line(name: str) -> str:
+def one_line(name: str) -> str:
     return " ".join(name[:200].split())
