@@ -223,8 +223,7 @@ function inContext(need) {
   ];
 }
 
-function drawMissed() {
-  const needs = (currentRun().misses.find(([request]) => request === state.request)?.[1] ?? []).map(needOf);
+function drawMissed(needs) {
   const item = (need) => element("li", "", button(() => showSource(need), need.ref || say("role_system")), element("code", "", ...inContext(need)));
   const list = [element("b", "", say("missedHere")), fill(element("ul"), needs.map(item))];
   oneTabStop(fill(byId("missed"), needs.length ? list : []));
@@ -260,7 +259,8 @@ function drawInspector(need) {
   byId("previous-fold").disabled = byId("next-fold").disabled = !run.folds.length;
   byId("next-miss").disabled = !run.misses.length;
   drawFacts();
-  drawMissed();
-  drawRows(need);
+  const needs = (run.misses.find(([request]) => request === state.request)?.[1] ?? []).map(needOf);
+  drawMissed(needs);
+  drawRows(need ?? (state.find ? null : needs[0]));
   revealMarks();
 }
