@@ -68,7 +68,7 @@ def test_a_budget_that_nothing_fits_is_a_result():
     assert (figures["recommendation"], outcome(figures, "hybrid")["over_budget"]) == (None, 2)
     assert "system prompt" in requests(figures, "hybrid")[0]["error"]
     larger = str(figures["larger_budget"]["budget"])
-    assert f"The cure is a larger budget. With --budget {larger}" in run("replay", log, "--budget", "100").stdout
+    assert f"The cure is a larger budget.\nWith --budget {larger}" in run("replay", log, "--budget", "100").stdout
     assert replay(log, "--budget", larger)["recommendation"]
 
 

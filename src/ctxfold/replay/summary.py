@@ -69,22 +69,20 @@ def first_misses(comparison: Comparison, outcome: Outcome) -> list[tuple[str, ..
 
 def recommendation(comparison: Comparison) -> Iterator[str]:
     advice, larger = comparison.advice, comparison.larger
-    if advice is None:
-        yield "No strategy fits every request." + (" Try a larger --budget." if larger is None else "")
-    else:
-        best = advice.outcome
-        yield f"Recommended: {best.strategy}, with a budget of {best.budget:,}."
-        yield _REASONS[advice.basis]
-        if misses_much(best):
-            advised = "" if larger else " Try a larger --budget, or another --strategy."
-            yield f"Still, {_losses(best, comparison)}.{advised}"
+    if advice is None or larger:
+        cause = "Every strategy misses much." if advice else "No strategy fits every request."
+        yield f"{cause} {'The cure is a larger budget.' if larger else 'Try a larger --budget.'}"
     if larger:
-        yield (
-            f"The cure is a larger budget. With --budget {larger.budget} and {larger.strategy},"
-            f" {_losses(larger, comparison)}, at {_percent(larger.cost_share)} of the cost of full."
-        )
-    if advice:
-        yield f"  {as_code(recommended_settings(comparison, advice.outcome))}"
+        cost = f"at {_percent(larger.cost_share)} of the cost of full"
+        yield f"With --budget {larger.budget} and {larger.strategy}, {_losses(larger, comparison)}, {cost}."
+    if advice is None:
+        return
+    best = advice.outcome
+    yield "\n" * bool(larger) + f"Recommended: {best.strategy}, with a budget of {best.budget:,}."
+    yield _REASONS[advice.basis]
+    if misses_much(best):
+        yield f"Still, {_losses(best, comparison)}." + " Try a larger --budget, or another --strategy." * (not larger)
+    yield f"  {as_code(recommended_settings(comparison, best))}"
 
 
 def _losses(outcome: Outcome, comparison: Comparison) -> str:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 _NAME = re.compile(r"^.*: (?=Skipped |Left out |Undid )|^.*?: ")  # of the log
-_PARTICULARS = re.compile(r"\S*\d\S*|s\b")  # counts, places, ids and plurals
+_PARTICULARS = re.compile(r"\w{0,40}\d[\w-]*|s\b")  # counts, places, ids and plurals
 
 
 def alike(warnings: Iterable[str]) -> list[tuple[str, int]]:
