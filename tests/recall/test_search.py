@@ -15,6 +15,8 @@ from tests.recall.aids import chat_of, found
         ("Meet at the Café Zoë.", "cafe zoe"),
         ("这个项目的预算是五千元。", "预算"),
         ("我购买了一台相机。", "买"),
+        ("這個專案的預算是五千元。", "预算"),
+        ("头发剪短了。", "頭髮"),
         ("型号是ＡＢ１２３。", "ab123"),
         ("The bug is in src/billing/invoice_total.py somewhere.", "invoice_total.py"),
         ("Call parseRetryHeader first.", "retry header"),
@@ -47,6 +49,22 @@ def test_the_threshold_is_on_the_scale_of_the_scores():
     weak = chat_of(*messages).search("zeppelin hangar")[1].score
     assert len(found(chat_of(*messages, relevance_threshold=weak - 0.01), "zeppelin hangar")) == 2
     assert len(found(chat_of(*messages, relevance_threshold=weak + 0.01), "zeppelin hangar")) == 1
+
+
+def test_a_given_pin_is_found_until_it_is_taken_back():
+    chat = chat_of(user("A hangar is big."), *small_talk(3))
+    pin = chat.pin("The zeppelin hangar must stay locked.")
+    first, second = chat.search("zeppelin hangar")
+    assert (first.ref, first.speaker, second.ref) == (pin.ref, "pin", "m1")
+    assert chat.expand(first.ref) == first.text == pin.text
+    chat.unpin(pin.ref)
+    assert found(chat, "zeppelin") == []
+
+
+def test_a_pin_is_found_before_there_is_any_message():
+    chat = chat_of()
+    chat.pin("Never mention the zeppelin.")
+    assert found(chat, "zeppelins") == ["Never mention the zeppelin."]
 
 
 def test_a_large_limit_gets_every_match_once():

@@ -18,6 +18,7 @@ from ctxfold.reading.rounds import round_at
 from ctxfold.reading.voices import parts_of
 from ctxfold.recall.excerpts import Excerpt, Recollection
 from ctxfold.recall.passages import OWN_TEXT, text_of
+from ctxfold.reducers.binary import without_binary
 from ctxfold.text.sentences import sentence_spans
 
 MISSES_BEFORE_FULL = 12  # so many excerpts in a row that do not fit mean that the room is used up
@@ -100,7 +101,7 @@ class ExcerptWriter:
     def _unseen(self, excerpt: Excerpt) -> list[Span]:
         """The stretches of the passage that are in its voice, and that the request does not show."""
         shown = self._shown_of(excerpt)
-        if shown is None or excerpt.voice is Voice.STANDING:
+        if shown is None or excerpt.voice is Voice.STANDING or _is_unreadable(excerpt):
             return []
         text, spans = text_of(excerpt.entry, excerpt.part), [(excerpt.start, excerpt.end)]
         if excerpt.part == OWN_TEXT:
@@ -172,6 +173,10 @@ class ExcerptWriter:
         if not entry.at:
             return self._words.undated
         return f"[{entry.at.date().isoformat()} {self._words.weekdays[entry.at.weekday()]}]"
+
+
+def _is_unreadable(excerpt: Excerpt) -> bool:
+    return 2 * len(without_binary(excerpt.text, excerpt.ref)) < len(excerpt.text)
 
 
 def _bare(text: str) -> str:

@@ -16,7 +16,7 @@ from ctxfold.recall.periods import day_terms, periods
 from ctxfold.settings import RECALL_TOOL
 from ctxfold.text.dates import leading_stamp
 from ctxfold.text.sentences import sentence_spans
-from ctxfold.text.words import character_terms, is_chinese, search_terms
+from ctxfold.text.words import character_terms, is_chinese, search_terms, simplified
 
 # A message's parts: its own text is 0, its results count up from 1, and its calls down from -1.
 OWN_TEXT = 0
@@ -162,7 +162,7 @@ def _marks(entry: Entry, part: int, name: str | None) -> list[str]:
 
 def _spoken_marks(text: str, entry: Entry) -> list[str]:
     marks = [ASKS] if text.endswith(("?", "？")) else []
-    for period in periods(text, entry.at.date() if entry.at else None)[0]:
+    for period in periods(simplified(text), entry.at.date() if entry.at else None)[0]:
         marks.append(DATED)
         if period.days <= LONGEST_MENTION_DAYS:
             marks += [term for day in period.each_day() for term in day_terms(day, period.has_year)]

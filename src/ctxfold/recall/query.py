@@ -13,7 +13,7 @@ from ctxfold.reading.voices import words_of
 from ctxfold.recall import cues
 from ctxfold.recall.passages import MARKS, SPEAKER, body_start, speaker_name
 from ctxfold.recall.periods import Period, periods
-from ctxfold.text.words import character_terms, search_terms
+from ctxfold.text.words import character_terms, search_terms, simplified
 
 # A long message is mostly pasted material. What it asks stands at its start or its end.
 EDGE_CHARACTERS = 300
@@ -71,6 +71,7 @@ def read_query(text: str, today: date | None) -> Query:
     text = text.strip()
     if is_long := len(text) > 2 * EDGE_CHARACTERS:
         text = f"{text[:EDGE_CHARACTERS]}\n{text[-EDGE_CHARACTERS:]}"
+    said, text = text, simplified(text)
     named, rest = periods(text, today)
     terms = search_terms(rest)
     framing = cues.framing_terms(of_overview=True)
@@ -80,7 +81,7 @@ def read_query(text: str, today: date | None) -> Query:
     # A date may also be quoted, as in a log or a file's name, and a history may have no times at all.
     words |= {term: FRAMING_WEIGHT for term in (search_terms(text) if named else ()) if term not in words}
     return Query(
-        text=text,
+        text=said,
         words=dict(list(words.items())[:MOST_TERMS]),
         periods=named[:MOST_PERIODS],
         voice=cues.voice_asked_for(text),
@@ -105,7 +106,7 @@ def _with_loans(request: Entry, spoken: Sequence[Entry], chain: int) -> Query:
     place = next((i for i in reversed(range(len(spoken))) if spoken[i].voice is Voice.USER), None)
     if place is None or not chain or own > FOLLOW_UP_TERMS or query.wants_overview or query.asks_for_start:
         return query
-    if (query.words and not cues.follows_up(query.text)) or carries_nothing(query.text, ""):
+    if (query.words and not cues.follows_up(simplified(query.text))) or carries_nothing(query.text, ""):
         return query
     earlier = _with_loans(spoken[place], spoken[:place], chain - 1)
     answer = search_terms(_body(spoken[-1])[:EDGE_CHARACTERS]) if place < len(spoken) - 1 else []

@@ -37,14 +37,23 @@ _SIGNATURES = {
 
 
 def reduce(reduction: Reduction) -> str | None:
-    middle = len(reduction.text) // 2
-    sample = reduction.text[:CHARACTERS_READ] + reduction.text[middle : middle + CHARACTERS_READ]
+    note = _note_on_bytes(reduction.text, reduction.ref)
+    return reduction.within(lambda _: note) if note else None
+
+
+def without_binary(text: str, ref: str) -> str:
+    """The text with a note in place of all that a model cannot read."""
+    return _note_on_bytes(text, ref) or without_base64(text, ref)
+
+
+def _note_on_bytes(text: str, ref: str) -> str:
+    middle = len(text) // 2
+    sample = text[:CHARACTERS_READ] + text[middle : middle + CHARACTERS_READ]
     # NUL alone is no sign: it separates the names that `find -print0` writes.
     if len(_UNREADABLE.findall(sample)) <= UNREADABLE_SHARE * len(sample):
-        return None
-    start = reduction.text[:8].replace("\ufffdPNG", "\x89PNG").encode("latin-1", "replace")
-    what = _stated_type(start) or "unprintable text"
-    return reduction.within(lambda _: f"[{what}, {len(reduction.text):,} characters, left out; ref {reduction.ref}]")
+        return ""
+    start = text[:8].replace("\ufffdPNG", "\x89PNG").encode("latin-1", "replace")
+    return f"[{_stated_type(start) or 'unprintable text'}, {len(text):,} characters, left out; ref {ref}]"
 
 
 def without_base64(text: str, ref: str) -> str:

@@ -21,7 +21,7 @@ _DATE_FORMS = (
     rf"(?<![\d.])(?P<year>{YEAR})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)(?!\d)",  # 2024-03-05
     rf"(?:(?P<year>{YEAR}) ?年 ?)?(?<!\d)(?P<month>{NUMERAL}) ?月 ?(?P<day>{NUMERAL}) ?[日号]",  # 2024年3月5日
     rf"\b(?P<day>\d\d?){_ORDINAL}(?: of |[ -])(?P<month>{MONTH})\b\.?{_THEN_YEAR}",  # 5th of March, 2024
-    rf"\b(?P<month>{MONTH})\.? (?:the )?(?P<day>\d\d?){_ORDINAL}\b{_THEN_YEAR}",  # March 5, 2024
+    rf"\b(?P<month>{MONTH})\.?[ -](?:the )?(?P<day>\d\d?){_ORDINAL}\b{_THEN_YEAR}",  # March 5, 2024
     # 25/03/2024 or 3/25/24, where the numbers tell which is the month
     rf"(?<![\w./-])(?P<one>\d\d?)(?P<mark>[-/.])(?P<other>\d\d?)(?P=mark)(?P<year>{YEAR}|\d\d(?=,? \d\d?:))(?!\d)",
 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
 
 import Stemmer
@@ -44,6 +44,7 @@ _LATIN_ACCENT = re.compile(r"(?<=[A-Za-z])[\u0300-\u036f]+")
 _NEGATED = re.compile(r"\b[A-Za-z]{2,7}n['’]t\b")  # or "won't" would be found as "won", and "don't" as Don
 _UNSPACED = re.compile(r"[\u3040-\u30ff\uac00-\ud7a3\u0e00-\u0e7f]{2,}")  # kana, hangul and Thai
 _HAN_CHARACTER = re.compile(f"[{HAN}]")
+_HAN_RUN = re.compile(f"[{HAN}]+")
 CHARACTER = "~"  # marks a term that is one Chinese character of a word
 
 
@@ -77,7 +78,7 @@ def terms(text: str) -> list[str]:
 
 
 def search_terms(text: str) -> list[str]:
-    """The terms of the stored index. They forgive more than `terms`: accents, full width, irregular forms.
+    """The terms of the stored index. Unlike `terms` they forgive accents, width, script and irregular forms.
 
     Japanese, Korean and Thai have no segmenter here, and are matched by pairs of characters.
     """
@@ -87,10 +88,27 @@ def search_terms(text: str) -> list[str]:
     if not text.isascii():
         text = unicodedata.normalize("NFC", _LATIN_ACCENT.sub("", unicodedata.normalize("NFKD", text)))
         pairs = [run[at : at + 2] for run in _UNSPACED.findall(text) for at in range(len(run) - 1)]
-        text = _UNSPACED.sub(" ", text)
+        text = simplified(_UNSPACED.sub(" ", text))
     if "n't" in text or "n’t" in text:
         text = _NEGATED.sub("", text)
     return _FORGIVING.terms(text) + pairs
+
+
+def simplified(text: str) -> str:
+    """With Traditional Chinese written as Simplified."""
+    return _HAN_RUN.sub(lambda run: _converter("t2s")(run[0]), text)
+
+
+def traditional(text: str) -> str:
+    return _HAN_RUN.sub(lambda run: _converter("s2tw")(run[0]), text)
+
+
+@cache
+def _converter(direction: str) -> Callable[[str], str]:
+    from opencc import OpenCC  # English users never load it
+
+    convert: Callable[[str], str] = OpenCC(direction).convert
+    return convert
 
 
 def _in_chunks(terms_of: Callable[[str], list[str]], text: str) -> list[str]:

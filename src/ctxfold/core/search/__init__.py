@@ -8,7 +8,8 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from ctxfold.history import Past
+from ctxfold.folding.refs import pin_ref
+from ctxfold.history.log import Log
 from ctxfold.models.embedder import embedder_for
 from ctxfold.recall.excerpts import Recollection
 from ctxfold.recall.lookup import Lookup
@@ -36,7 +37,7 @@ class Hit:
 class ColdLayer:
     """Not safe to share between threads. It does no work, and loads nothing, until it is first asked something."""
 
-    def __init__(self, stored: StoredConversation, past: Past, settings: Settings) -> None:
+    def __init__(self, stored: StoredConversation, past: Log, settings: Settings) -> None:
         self._stored, self._past, self._settings = stored, past, settings
         self._embedder = embedder_for(settings)  # here, so that a missing extra is named at once
 
@@ -47,9 +48,13 @@ class ColdLayer:
         return Finder(self._stored, self._past, self._settings, self._embedder)
 
     def search(self, query: str, limit: int, warn: Warn) -> list[Hit]:
-        """The best passage of each of the best messages, in the current branch and the documents."""
+        """The best passage of each of the best messages, in the current branch, the documents and the given pins."""
         found = self._finder.search(query, limit, warn)
-        return [Hit(excerpt.ref, excerpt.text, score, excerpt.speaker, excerpt.entry.at) for excerpt, score in found]
+        hits = [Hit(excerpt.ref, excerpt.text, score, excerpt.speaker, excerpt.entry.at) for excerpt, score in found]
+        pins = self._past.given.values()
+        scores = zip(pins, self._finder.scores(query, [pin.text for pin in pins]), strict=True)
+        hits += (Hit(pin_ref(pin.number), pin.text, score, "pin") for pin, score in scores if score)
+        return sorted(hits, key=lambda hit: -hit.score)[:limit]
 
     def recall(self, lookup: Lookup, warn: Warn, progress: Callable[[int, int], None] | None) -> Recollection | None:
         """The passages that the request needs; None if it does not reach into the past."""

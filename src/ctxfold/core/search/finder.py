@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
 from itertools import chain, islice
+from math import fsum
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from ctxfold.recall.related import LEADS, with_openings, with_related, words_of_
 from ctxfold.recall.scope import Flags, Floats, Scope
 from ctxfold.settings import Settings
 from ctxfold.stores.base import StoredConversation
+from ctxfold.text.words import search_terms
 
 Warn = Callable[[str], None]
 
@@ -63,6 +65,18 @@ class Finder:
             excerpt = self._index.excerpt(scope.ids[place])
             hits.setdefault(excerpt.ref, (excerpt, score))
         return list(hits.values())
+
+    def scores(self, text: str, others: Sequence[str]) -> list[float]:
+        """The score of each of a few texts that are not in the index, by words. It is 0 for one that is no match."""
+        query = read_query(text, None)
+        asked = {word: query.words[word] for word in query.topic or query.words}
+        shared = [asked.keys() & search_terms(other) for other in others]
+        if not any(shared):
+            return [0.0] * len(others)
+        scope = self._scope(asked, None)
+        worths = {word: weight * scope.rarity(word) for word, weight in asked.items()}
+        scores = (relevance_of(fsum(worths[word] for word in words) / fsum(worths.values())) for words in shared)
+        return [score if score >= (self._settings.relevance_threshold or 0) else 0.0 for score in scores]
 
     def recall(self, lookup: Lookup, warn: Warn) -> Recollection | None:
         request = lookup.request

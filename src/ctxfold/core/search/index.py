@@ -12,7 +12,8 @@ from ctxfold.history import Past
 from ctxfold.recall.excerpts import Excerpt
 from ctxfold.recall.passages import cuttings
 from ctxfold.recall.scope import Scope
-from ctxfold.stores.base import Passage, StoredConversation
+from ctxfold.stores.base import Passage, Postings, StoredConversation
+from ctxfold.text.words import traditional
 
 Progress = Callable[[int, int], None]
 PASSAGES_PER_WRITE = 2000
@@ -68,7 +69,7 @@ class Index:
         position = np.full(len(entries), -1, np.int32)
         position[ids] = np.arange(len(ids))
         postings = {}
-        for term, (passages, counts) in self._stored.postings(terms, 0).items():
+        for term, (passages, counts) in self._postings(terms).items():
             places = position[passages[: np.searchsorted(passages, len(self._table))]]
             if (inside := places >= 0).any():
                 postings[term] = places[inside], counts[: len(places)][inside]
@@ -78,6 +79,16 @@ class Index:
         last_folded = self._past.line[cut - 1] if cut else 0
         folded = (scope.entries <= last_folded) & ~np.isin(scope.entries, self._past.documents)
         return folded | np.isin(scope.entries, list(hidden))
+
+    def _postings(self, terms: Collection[str]) -> dict[str, Postings]:
+        """The first release indexed Traditional Chinese as it was written, so that spelling is looked up too."""
+        older = {spelling: term for term in terms if (spelling := traditional(term)) not in terms}
+        found = dict(self._stored.postings({*terms, *older}, 0))
+        for spelling in older.keys() & found.keys():
+            both = [found.pop(spelling), *filter(None, [found.get(older[spelling])])]
+            passages, firsts = np.unique(np.concatenate([passages for passages, _ in both]), return_index=True)
+            found[older[spelling]] = Postings(passages, np.concatenate([counts for _, counts in both])[firsts])
+        return found
 
     def _line_numbers(self) -> NDArray[np.int32]:
         line = self._past.line
