@@ -86,6 +86,8 @@ def _is_true_of_result(answer, quoted, by_ref):
     given = results[int(index or 1) - 1] if results else by_ref[ref]
     if (answer[2] and answer[2] not in given.text) or (answer[3] and not given.is_error):
         return False
+    if _is_json(given.text) and _stands_in(re.sub(r"\\[nrt]", " ", quoted), _decoded(given.text)):
+        return True
     return any(_stands_in(quoted, text, given.attachments) for text in (given.text, _decoded(given.text))) or (
         _is_json(given.text)
         and set(_words(quoted.replace("…", " "))) - set(_words(_decoded(given.text))) <= _cut(quoted)

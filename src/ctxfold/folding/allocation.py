@@ -7,13 +7,13 @@ from dataclasses import dataclass
 # Shares of the room that the target leaves. More for the record keeps more of the past, and fewer whole rounds.
 RECORD_SHARE = 0.5
 # A small room holds a round or two, or a record of the whole conversation, which is worth more.
-SMALL_ROOM_SHARE, SMALL_RECORD_TOKENS = 0.95, 1100
+SMALL_ROOM_SHARE, SMALL_RECORD_TOKENS = 0.9, 1100
 WORKING_SHARE, RECORD_SHARE_BESIDE_FILES = 0.55, 0.35
 WORK_SHARE = 0.2  # for reports and calls, on top of the user's words
 # Of all that the budget leaves for the past. The user's words may have this much, even if that passes the target.
 WORDS_SHARE = 0.33
 INSTRUCTIONS_SHARE = 0.25  # likely instructions may have this much of it, whatever the goal
-STRICT_SHARE = 0.75  # of the room, for the record, where the caller chose the target
+STRICT_SHARE = 0.85  # of the room, for the record, where the caller chose the target
 MOST_WORK_TOKENS = 8000  # more is seldom read
 HEADER_TOKENS = 40
 RECORD_FIRST_TOKENS = 1500  # under a cap on the warm layer, the record is served this much before the working set

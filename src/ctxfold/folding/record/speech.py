@@ -24,7 +24,7 @@ LONGEST_CODE = 2500
 # Against the worth of an exact value that came up again, which is about 1.
 SENTENCE_WORTH = 1.0  # of the first sentence of a report; later ones have less and less
 NARRATION_WORTH = 0.5  # of what an agent says between its calls
-CODE_WORTH = 3.5  # for each sentence's length of it
+CODE_WORTH = 7  # for each sentence's length of it
 
 _SPEAKER = re.compile(r"\[[^\]\n]{1,30}\]|[^\W\d][\w .'-]{0,24}[:：]")
 _FENCED = re.compile(r"^ *```[^`\n]*\n(.*?)(?:\n *```|\Z)", re.MULTILINE | re.DOTALL)

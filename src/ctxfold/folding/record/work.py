@@ -61,10 +61,13 @@ def choose_work(
         worths.pop(value, None)
     start = selection.used
     spoken = 0
+    digested = {source.call for source in selection.spans if source.kind is Kind.DIGEST} - {None}
 
     def take(quote: Quote, within: float | None = None) -> bool:
         nonlocal spoken
         source, used = quote.source, selection.used
+        if source.call in digested:
+            return True
         if source.kind is Kind.SPEECH:
             within = min(within or selection.room, used + limits.reports - spoken)
         elif source.kind is Kind.RESULT and selection.tokens.get(source, 0) + quote.length // 4 > limits.result:

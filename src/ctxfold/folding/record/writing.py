@@ -22,7 +22,7 @@ def record_lines(
     chosen: Mapping[Source, Collection[Span]], below: Sequence[Entry], cut: int, words: Wording
 ) -> Iterator[str]:
     """`below` are the user's messages that are sent whole after the record. A line of its own marks each gap."""
-    results = {source.call: source for source in chosen if source.call}
+    results = {s.call: s for s in sorted(chosen, key=lambda source: source.kind is Kind.DIGEST) if s.call}
     rows: list[tuple[Entry, Source | None]] = [(source.entry, source) for source in chosen if not source.call]
     rows += [(entry, None) for entry in below if entry.depth < cut - 1]
     shown = {source.entry.depth for source in chosen} | {entry.depth for entry, _ in rows}

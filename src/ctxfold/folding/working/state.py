@@ -12,6 +12,7 @@ from ctxfold.folding.working.files import File, telling
 from ctxfold.history import Round, Voice
 from ctxfold.reading.actions.calls import action_of
 from ctxfold.reading.actions.events import Changed, Edited, Event, Planned, Ran, Removed, Seen
+from ctxfold.reading.actions.listing import definitions_in
 from ctxfold.reading.actions.paths import is_alias, may_name, path_in
 from ctxfold.reading.actions.plans import checklist_in
 from ctxfold.reading.actions.shell import changes_by
@@ -74,9 +75,10 @@ class State:
     def _is_abandoned(self, path: str) -> bool:
         """Whether it is prose that was read once, long ago. The record quotes the sentences of it that matter."""
         touches, file = self.touches[path], self.files[path]
-        if len(touches) > 1 or self.now - touches[0].time != PROSE_LIFE or file.written:
+        if self.now - touches[0].time != PROSE_LIFE or file.written or any(t.weight > NAMED for t in touches[1:]):
             return False
-        return is_prose("\n".join(fragment.text for fragment in file.fragments))
+        text = "\n".join(fragment.text for fragment in file.fragments)
+        return is_prose(text) and not any(definitions_in(text))  # code may open with a long comment
 
     def _hear(self, text: str) -> None:
         quoted = telling([_NUMBER.sub("", line) for line in text.split("\n")]) if "```" in text else frozenset()
