@@ -2,14 +2,14 @@
 
 import re
 
-from ctxfold.formats import FORMATS, digest
+from ctxfold.formats import FORMATS, detect, digest
 from ctxfold.formats.meter import Meter
 from ctxfold.text.tokens import tokenizer
 from tests.chats import text_of
 from tests.provider_rules import refusals
 
 METER = Meter(tokenizer())
-RECALLED = re.compile(r"<recalled>|<standing_instructions>")
+EXCERPTS = re.compile(r"<recalled>.*?</recalled>", re.DOTALL)
 
 
 def check_request(fitted, history, format_name, budget):
@@ -34,11 +34,18 @@ def check_request_is_whole(fitted, history, format_name):
     assert reduced or all(line in text_of(fitted.messages) for line in request.splitlines())
 
 
-def check_prefix(before, after):
-    """Cache markers may move, and the message that carried excerpts may lose them."""
-    for old, new in zip(before.messages, after.messages, strict=False):
-        if digest(old) != digest(new):
-            assert before.report.layers["recalled"] or old == new
-            assert RECALLED.search(text_of(old))
-            return
-    assert len(after.messages) >= len(before.messages)
+def check_prefix(before, after, format_name=None):
+    """Every message is sent again as it was. Only cache markers may move, and only excerpts may go."""
+    wire, following = FORMATS[format_name or detect(before.messages) or "openai"], iter(after.messages)
+    new = next(following, None)
+    for old in before.messages:
+        if new is None or digest(old) != digest(new):
+            assert before.report.layers["recalled"] and EXCERPTS.search(text_of(old))
+            if not any((rest := _without_excerpts(wire.read(old, METER)))[1:]):
+                continue  # the excerpts were a message of their own
+            assert new is not None and rest == _without_excerpts(wire.read(new, METER))
+        new = next(following, None)
+
+
+def _without_excerpts(message):
+    return message.role == "assistant", EXCERPTS.sub("", message.text).split(), message.results, message.attachments

@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import random
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 
 import ctxfold
 from ctxfold.formats import FORMATS
-from tests.chats import text_of, user
+from tests.chats import assistant, call, result, small_talk, text_of, user
 from tests.core.promises import METER, check_prefix, check_request, check_request_is_whole
 from tests.histories import history
 
@@ -53,7 +54,26 @@ def test_between_folds_a_request_only_grows(format_name, seed):
         check_request_is_whole(fitted, messages[:end], format_name)
         assert RULE in text_of(fitted.messages)
         if before and not fitted.report.folded:
-            check_prefix(before, fitted)
+            check_prefix(before, fitted, format_name)
         assert chat.fit(messages[:end]).messages == fitted.messages
         before, folds = fitted, folds + fitted.report.folded
     assert folds
+
+
+@pytest.mark.parametrize("damage", ["earlier", "carrier", "later", "shorter"])
+def test_the_check_of_the_prefix_can_fail_after_a_recall(damage):
+    messages = [user("Hello."), assistant("Hi."), user("We met at the zoo."), assistant("The walrus is named Odo.")]
+    messages += [*small_talk(150), user("What is the walrus named?")]
+    chat = ctxfold.Conversation(budget=3000)
+    chat.fit(messages[:-1])
+    messages += [call("c", "look"), result("c", "Nothing.")]
+    chat.fit(messages[:-2])
+    before = chat.fit(messages)
+    after = chat.fit([*messages, assistant("Odo."), user("Thanks.")])
+    assert before.report.layers["recalled"] and not after.report.layers["recalled"] and not after.report.folded
+    check_prefix(before, after)
+    sent = list(after.messages)
+    place = {"earlier": 0, "carrier": -5, "later": -3, "shorter": -3}[damage]
+    sent[place:] = [] if damage == "shorter" else [sent[place] | {"content": "Changed."}, *sent[place:][1:]]
+    with pytest.raises(AssertionError):
+        check_prefix(before, dataclasses.replace(after, messages=sent))

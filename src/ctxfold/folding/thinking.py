@@ -40,11 +40,11 @@ class ThinkingCheck:
         prefix, kept, is_valid = hashlib.sha256(inputs.frame_digest.encode()), list[Message](), True
         for index, (message, reading) in enumerate(zip(messages, readings, strict=True)):
             if message.role is Role.ASSISTANT and not (index and messages[index - 1].role is Role.ASSISTANT):
-                answered = _request_answered_by(inputs, reading.digest)
-                if answered is None:  # it was not fitted here, so its prefix is the caller's own
-                    is_valid = untouched is None or index <= untouched
+                answered, now = _request_answered_by(inputs, reading.digest), prefix.hexdigest()[:HASH_LENGTH]
+                if answered is None:  # it was not fitted here, or it came together with an edit
+                    is_valid = untouched is None or index <= untouched or now in inputs.log.request_hashes.values()
                 else:  # a request of store format 1 has no hash
-                    is_valid = answered in ("", prefix.hexdigest()[:HASH_LENGTH])
+                    is_valid = answered in ("", now)
             if sent := message if is_valid or not message.signed else reading.bare:
                 kept.append(sent)
             prefix.update(reading.bare_digest.encode())  # earlier thinking may go, and is no part of a prefix
