@@ -10,7 +10,8 @@ from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from ctxfold.errors import RefError
+from ctxfold.errors import InputError, RefError
+from ctxfold.explain import Explanation, FittedRequest, explain
 from ctxfold.folding import refs
 from ctxfold.folding.essentials import TOO_LARGE
 from ctxfold.folding.layout import text_in_view
@@ -48,11 +49,12 @@ class Report:
         system: Any,
         warnings: Sequence[str],
         summarizer: SummarizerUsage | None = None,
+        tools: Any = None,
     ) -> None:
         self._inputs, self._plan, self._request, self._system = inputs, outcome.plan, outcome.request, system
         # The log moves on, and the report must not.
         self._line, self._start, self._end = inputs.log.line, inputs.log.dropped, len(inputs.log.line)
-        self._pins = list(inputs.log.given.values())
+        self._pins, self._count, self._tools = list(inputs.log.given.values()), inputs.log.count, tools
         self._warnings = warnings
         self.budget: int = inputs.limits.stated_budget
         self.folded: bool = outcome.folded
@@ -128,6 +130,12 @@ class Report:
         if self._plan.fold.cut == self._end > self._start and self._line[self._end - 1] not in self._plan.fold.kept:
             found.append(f"the latest round was folded: it is {TOO_LARGE}, and its calls cannot be shortened")
         return list(dict.fromkeys(found))
+
+    def explain(self, text: str) -> Explanation:
+        """Where the request has this text, or else which message holds it, why it is left out and what would help."""
+        if "_inputs" not in vars(self):
+            raise InputError("a report that was pickled or copied has no history to explain; ask the original")
+        return explain(fitted_request(self), text)
 
     def to_dict(self) -> dict[str, Any]:
         """All of it, as plain values."""
@@ -242,6 +250,11 @@ class Report:
 
     def _scaled(self, tokens: int) -> int:
         return math.ceil(tokens * self._inputs.limits.ratio - 1e-6)
+
+
+def fitted_request(report: Report) -> FittedRequest:
+    line, frame = report._line[: report._end], (report._system, report._tools)
+    return FittedRequest(report._inputs, report._plan, report._request, line, report._start, report._count, *frame)
 
 
 def _listed(names: Sequence[str]) -> str:

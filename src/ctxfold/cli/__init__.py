@@ -16,6 +16,8 @@ _COMMANDS = {
     "fit": "Fit a history to a token budget.",
     "search": "Search a stored conversation.",
     "expand": "Print the original behind a ref.",
+    "explain": "Say where a text stands in the last request, or why it is not there.",
+    "stats": "Count the requests, tokens and cost in a store.",
     "list": "List the conversations in a store.",
     "delete": "Delete a stored conversation.",
     "replay": "Replay a history and compare what each strategy costs.",

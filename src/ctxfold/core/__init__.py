@@ -6,27 +6,34 @@ Every way in uses the names below, and imports no module of this package. Start 
 from ctxfold.core.cache import ConversationCache
 from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.journal import read_log
+from ctxfold.core.last_request import LastRequest, last_request
 from ctxfold.core.memory.erasing import delete_conversation, prune
 from ctxfold.core.open_conversation import OpenConversation, log_once
 from ctxfold.core.pins import Pin
 from ctxfold.core.queueing import store_deadline
 from ctxfold.core.recall_tool import FULL_ANSWER_BUDGET, RecallTool
 from ctxfold.core.search import Hit
+from ctxfold.core.stats import Event, Totals, read_events
 from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget
 
 __all__ = [
     "DEFAULT_BUDGET",
     "FULL_ANSWER_BUDGET",
     "ConversationCache",
+    "Event",
     "FitRequest",
     "Fitted",
     "Hit",
+    "LastRequest",
     "OpenConversation",
     "Pin",
     "RecallTool",
+    "Totals",
     "delete_conversation",
+    "last_request",
     "log_once",
     "prune",
+    "read_events",
     "read_log",
     "stated_budget",
     "store_deadline",

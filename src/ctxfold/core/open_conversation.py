@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import logging
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -30,6 +31,7 @@ from ctxfold.core.queueing import ForkSafeLock
 from ctxfold.core.recall_tool import SPARE_HITS, RecallTool, folded_first
 from ctxfold.core.request_records import request_records, usage_records
 from ctxfold.core.search import ColdLayer, Hit
+from ctxfold.core.spans import fit_attributes, fit_span, fold_span, recall_span
 from ctxfold.core.system_and_tools import SystemAndTools
 from ctxfold.errors import StoreError
 from ctxfold.folding import refs
@@ -110,16 +112,21 @@ class OpenConversation:
 
     def fit(self, request: FitRequest) -> Fitted:
         """The request within its budget. Its new messages, and the decisions made for it, are stored."""
-        with self._call():
+        with fit_span(self._id, self._settings_for(request)) as attributes, self._call():
             self._read(request)
             planned = self._update(lambda: self._decide(request))
-            return self._finish(request, planned)
+            fitted = self._finish(request, planned)
+            attributes |= fit_attributes(fitted.result.report)
+            return fitted
 
     def _decide(self, request: FitRequest) -> _Planned:
         stored = self._store_request(request)
+        started = time.time_ns()
         planned = self._plan(request, stored)
         planned = self._fetch_needs(request, stored, planned)
         self._write_decisions(planned)
+        if planned.outcome.folded:
+            fold_span(self._id, started, planned.inputs, planned.outcome)
         return planned
 
     def trial_fit(self, request: FitRequest) -> Fitted:
@@ -207,10 +214,14 @@ class OpenConversation:
             self._cold.index(self._warn, progress)
             return self._cold.search(query, limit, self._warn)
 
-        return self._update(find)
+        with recall_span(self._id, "search") as attributes:
+            hits = self._update(find)
+            attributes["ctxfold.recall.hits"] = len(hits)
+            return hits
 
     def expand(self, ref: str) -> str:
-        return self.inspect(lambda log: refs.expand(ref, log, log.line))
+        with recall_span(self._id, "expand"):
+            return self.inspect(lambda log: refs.expand(ref, log, log.line))
 
     def recall_tool(self, settings: Settings | None = None) -> RecallTool:
         """`settings` give the budget and the model that its answers are sized for."""
@@ -321,8 +332,10 @@ class OpenConversation:
         """Fetches the passages and the summaries that the plan lacks, and plans on with them."""
         while True:
             if lookup := planned.lookup:
-                found = self._cold.recall(lookup, planned.inputs.warn, request.progress)
-                outcome = add_excerpts(self._planner, planned.inputs, planned.outcome, lookup, found)
+                with recall_span(self._id, "excerpts") as attributes:
+                    found = self._cold.recall(lookup, planned.inputs.warn, request.progress)
+                    outcome = add_excerpts(self._planner, planned.inputs, planned.outcome, lookup, found)
+                    attributes["ctxfold.recall.hits"] = len(outcome.plan.recalled[lookup.request.number].refs)
                 planned = planned._replace(outcome=outcome, lookup=None)
             if not (self._summarizer and self._summarizer.wait_for(planned.inputs, planned.outcome)):
                 return planned
@@ -345,7 +358,7 @@ class OpenConversation:
             warnings += _about_forced_fold(inputs, outcome)
         messages, prompt, model = outcome.request.messages, self._prompt, inputs.settings.model or ""
         sent = [plain(message.raw) if request.copy_messages else message.raw for message in messages]
-        report = Report(inputs, outcome, prompt.system, warnings, spent)
+        report = Report(inputs, outcome, prompt.system, warnings, spent, prompt.tools)
         return Fitted(
             Result(sent, plain_value(prompt.system), plain_value(prompt.tools), report),
             model=model,

@@ -62,6 +62,7 @@ def configuration_of(inputs: PlanInput) -> Configured:
         fresh_result_tokens=settings.fresh_result_tokens,
         system_tokens=inputs.system_tokens - sum(message.tokens for message in inputs.opening),
         tool_tokens=inputs.tool_tokens,
+        frame=inputs.frame_digest if inputs.limits.bound_thinking else "",
     )
 
 

@@ -186,6 +186,7 @@ class Configured(_Record, frozen=True, tag="settings"):
     fresh_result_tokens: int | None = None
     system_tokens: int = 0  # of a system prompt outside the messages, whose text is not stored
     tool_tokens: int = 0
+    frame: str = ""  # a digest of both, where thinking is bound to its prefix
 
 
 class Sent(_Record, frozen=True, tag="request"):

@@ -53,7 +53,7 @@ class AgentConversation:
         self.core = OpenConversation(store, id, settings, warn=warn)
         self._settings = settings
         self._last: tuple[Request, Fitted] | None = None
-        self.before_close: Callable[[AgentConversation], None] | None = None
+        self.before_close: Callable[[AgentConversation], object] | None = None
 
     @property
     def last_request(self) -> Request | None:

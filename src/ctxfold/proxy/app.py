@@ -31,6 +31,7 @@ from ctxfold.proxy.upstream import Upstream, as_refusal
 from ctxfold.proxy.wire import as_event, dump
 from ctxfold.stores import open_store
 from ctxfold.stores.deadline import shared_deadline
+from ctxfold.tracing import under_caller
 
 MOST_OPEN = 1024  # conversations in memory; one that has left it is read from the store again
 MOST_OPEN_BYTES = 128 << 20  # of their requests; in memory they take several times as much
@@ -113,7 +114,7 @@ class Proxy:
             guard.require_json(headers)
         port = (request.scope.get("server") or (None, None))[1]
         exchange = Exchange(self._services_by_port.get(port or 0, self._services), request, route, client)
-        with self._telemetry.in_flight.track_inprogress(), shared_deadline():
+        with self._telemetry.in_flight.track_inprogress(), shared_deadline(), under_caller(headers):
             body = await guard.read_body(request, self._options.max_body)
             async with _while_connected(request, client):
                 turn = await exchange.fitted(body)

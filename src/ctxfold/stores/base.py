@@ -73,6 +73,9 @@ class StoredConversation(Protocol):
     def read(self, after: int) -> list[Record]:
         """The records that follow the first `after`."""
 
+    def read_kinds(self, kinds: Sequence[str]) -> list[Record]:
+        """All the records of these kinds, in order, without the cost of reading the others."""
+
     def append(self, after: int, records: Sequence[Record]) -> bool:
         """A record of the kind "user" makes the conversation one of that user's chats."""
 

@@ -159,6 +159,9 @@ class MemoryConversation:
             kept = self._find()
             return kept.records[after:] if kept else []
 
+    def read_kinds(self, kinds: Sequence[str]) -> list[Record]:
+        return [record for record in self.read(0) if record["kind"] in kinds]
+
     def append(self, after: int, records: Sequence[Record]) -> bool:
         with process_lock:
             kept = self._find()

@@ -38,6 +38,13 @@ class SqlConversation:
         with self.opened(write=False) as (db, head):
             return records_of(self._store, db, head, after)
 
+    def read_kinds(self, kinds: Sequence[str]) -> list[Record]:
+        among = f"conversation = ? AND kind IN ({', '.join('?' * len(kinds))})"
+        with self.opened(write=False) as (db, head):
+            rows = db.run(f"SELECT body FROM records WHERE {among} ORDER BY position", head.serial, *kinds)
+        with self._store.decoding("a record is not JSON"):
+            return load_records(body for (body,) in rows)
+
     def append(self, after: int, records: Sequence[Record]) -> bool:
         bodies, seen = list(map(dump_record, records)), self._seen
         try:

@@ -16,7 +16,7 @@ from ctxfold.history import Entry, Voice
 from ctxfold.history.records import Digested, Record, Summarized
 from ctxfold.models.http import RefusedError
 from ctxfold.models.summarizer.checks import RejectedError, checked
-from ctxfold.models.summarizer.clients import Client
+from ctxfold.models.summarizer.clients import Client, Reply
 from ctxfold.models.summarizer.health import Health
 from ctxfold.models.summarizer.prompts import Prompt, Prompts
 from ctxfold.models.summarizer.transcript import Transcript, call_text, reduced
@@ -26,6 +26,7 @@ from ctxfold.settings import Settings
 from ctxfold.text.secrets import mask_secrets
 from ctxfold.text.tokens import encodable, tokenizer
 from ctxfold.text.words import is_chinese
+from ctxfold.tracing import Attributes, span
 
 # Shares of the summarizer's window.
 USABLE_SHARE = 0.85  # its tokenizer is not ours
@@ -66,6 +67,8 @@ class Writer:
         self._client, self._reducers = client, settings.reducers
         self._prompts = Prompts(settings.summarizer_prompts)
         self._window = settings.summarizer_window
+        provider, _, model = (settings.summarizer if isinstance(settings.summarizer, str) else "").partition(":")
+        self._provider, self._model = provider or None, model.strip() or None  # a function has neither
         self._tokenizer = tokenizer()
         # Queues need no lock, which a fork could leave held.
         self._spent: deque[dict[str, float]] = deque()
@@ -160,7 +163,7 @@ class Writer:
         self._count(calls=1)
         began = time.monotonic()
         try:
-            reply = await self._client.ask(filled, min(2 * tokens + THINKING_TOKENS, int(window * REPLY_SHARE)))
+            reply = await self._traced_call(filled, min(2 * tokens + THINKING_TOKENS, int(window * REPLY_SHARE)))
         except ModelError:
             self._count(failed=1)
             raise
@@ -173,6 +176,19 @@ class Writer:
         self._count(trimmed=trimmed)
         self.health.succeeded()
         return text
+
+    async def _traced_call(self, prompt: str, most_tokens: int) -> Reply:
+        attributes: Attributes = {
+            "gen_ai.operation.name": "chat",
+            "gen_ai.provider.name": self._provider,
+            "gen_ai.request.model": self._model,
+            "gen_ai.request.max_tokens": most_tokens if self._model else None,
+        }
+        with span("ctxfold.summarize", attributes, is_client=bool(self._model)):
+            reply = await self._client.ask(prompt, most_tokens)
+            attributes["gen_ai.usage.input_tokens"] = reply.input_tokens or None
+            attributes["gen_ai.usage.output_tokens"] = reply.output_tokens or None
+            return reply
 
     def _failed(self, what: str, error: Exception) -> None:
         reason = str(error) if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"

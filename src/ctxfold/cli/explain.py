@@ -1,0 +1,111 @@
+"""ctxfold explain"""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ctxfold.cli.options import json_option, options_for
+from ctxfold.cli.stored import existing_store, find, id_option
+from ctxfold.cli.terminal import as_json, one_line, printable, say, warn
+from ctxfold.errors import StoreError
+from ctxfold.settings import Settings
+from ctxfold.settings.loading import load_settings
+
+if TYPE_CHECKING:
+    from ctxfold.core import LastRequest
+    from ctxfold.stores.base import Listing, Store
+
+
+@click.command("explain")
+@click.argument("text", required=False)
+@id_option
+@json_option
+@options_for("store", "namespace")
+def command(text: str | None, conversation_id: str | None, wants_json: bool, settings: dict[str, Any]) -> None:
+    """Say where TEXT stands in a conversation's last request, or why it is not there and what would have kept it.
+
+    Without TEXT, print that request by layer. It is built from the store, so no other settings are needed.
+    """
+    from ctxfold.core import last_request
+    from ctxfold.explain import explain
+
+    loaded = load_settings(**settings)
+    with existing_store(loaded) as store:
+        chat = find(store, _namespace(store, loaded.namespace, conversation_id), conversation_id)
+        last = last_request(store.conversation(chat.namespace, chat.id))
+    if last is None:
+        raise StoreError(f"conversation {chat.id!r} has no request to explain: its messages were stored, never fitted")
+    explanation = None if text is None else explain(last.fitted, text)
+    if wants_json:
+        say(as_json({**(explanation.to_dict() if explanation else _whole(last)), "request": _facts(chat, last)}))
+    else:
+        say(printable(f"{_heading(chat, last)}\n\n{explanation or _by_layer(last)}"))
+    warn(last.warnings)
+
+
+def _namespace(store: Store, named: str, conversation_id: str | None) -> str:
+    """The one that was named, unless only the proxy's namespaces under it hold the conversation."""
+    if conversation_id is not None and store.listing(named, conversation_id):
+        return named
+    holders = {chat.namespace for chat in store.conversations() if conversation_id in (None, chat.id)}
+    under = sorted(namespace for namespace in holders if namespace.startswith(f"{named}/"))
+    if named in holders or not under:
+        return named
+    if len(under) > 1:
+        raise StoreError(f"{len(under):,} namespaces match, so give --namespace and --id; 'ctxfold list' shows them")
+    return under[0]
+
+
+def _facts(chat: Listing, last: LastRequest) -> dict[str, Any]:
+    inputs, known = last.fitted.inputs, last.fitted.knows_settings
+    return {
+        "namespace": chat.namespace,
+        "id": chat.id,
+        "last": f"m{last.fitted.line[-1]}",
+        "at": last.at and last.at.isoformat(),
+        "tokens": last.tokens,
+        "budget": last.report.budget if known and inputs.settings.enabled else None,
+        "model": inputs.settings.model,
+        "strategy": inputs.settings.strategy if known and inputs.settings.enabled else None,
+        "not_stored": list(last.fitted.unstored),
+        "warnings": last.warnings,
+    }
+
+
+def _heading(chat: Listing, last: LastRequest) -> str:
+    facts = _facts(chat, last)
+    parts = (
+        f"up to {facts['last']}",
+        f"{last.at.astimezone():%Y-%m-%d %H:%M}" if last.at else "",
+        facts["model"],
+        f"about {last.tokens:,} tokens" + (f" of {facts['budget']:,}" if facts["budget"] else ""),
+        "" if last.fitted.inputs.settings.enabled else "folding off",
+    )
+    name = chat.id if chat.namespace == Settings.namespace else f"{chat.id} in namespace {chat.namespace}"
+    return one_line(f"The last request of {name}: {', '.join(filter(None, parts))}.")
+
+
+def _whole(last: LastRequest) -> dict[str, Any]:
+    return {
+        "layers": last.report.layers,
+        "sections": [asdict(section) for section in last.fitted.sections],
+        "messages": [message.raw for message in last.fitted.request.messages],
+    }
+
+
+def _by_layer(last: LastRequest) -> str:
+    """A text is indented, so that it cannot pass for one of these headings."""
+    sizes = ", ".join(f"{layer} {tokens:,}" for layer, tokens in last.report.layers.items() if tokens)
+    lines = [f"Tokens by layer: {sizes}."]
+    if last.fitted.unstored:
+        lines.append(f"Not shown, since a store does not keep them: {', '.join(last.fitted.unstored)}.")
+    for layer, sections in groupby(last.fitted.sections, key=lambda section: section.layer):
+        lines.append(f"\n== {layer} ==")
+        for section in sections:
+            lines.append(one_line(f"{section.ref} ({section.part})" if section.ref else section.part) + ":")
+            lines += (f"    {line}".rstrip() for line in section.text.split("\n"))
+    return "\n".join(lines)

@@ -1,0 +1,175 @@
+"""Totals over stored requests and replies. What a provider reported is never added to what ctxfold estimated."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import lru_cache
+from typing import NamedTuple
+
+import msgspec
+
+from ctxfold.errors import StoreError
+from ctxfold.history.records import Configured, Fold, Recalled, Record, Reported, Sent, decode
+from ctxfold.stores.base import StoredConversation
+
+
+class Event(NamedTuple):
+    """A request or a reply."""
+
+    record: Sent | Reported
+    at: datetime | None  # None for a request that store format 1 recorded, which has no time and no sizes
+    model: str
+
+
+@dataclass(slots=True)
+class EstimatedTotals:
+    requests: int = 0  # that the token counts cover
+    tokens_before: int = 0
+    tokens_after: int = 0
+    priced_replies: int = 0
+    cost: float | None = None  # of the reported tokens, at the model's list prices
+
+
+@dataclass(slots=True)
+class ReportedTotals:
+    """None stands for a figure that no reply had."""
+
+    replies: int = 0
+    input_tokens: int = 0
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+    replies_with_cache_reads: int = 0  # that stated them, even as 0
+    replies_with_cost: int = 0
+    cost: float | None = None
+
+
+@dataclass(slots=True)
+class Totals:
+    conversations: int = 0
+    requests: int = 0
+    folds: int = 0
+    recalls: int = 0
+    recall_tool_calls: int = 0
+    estimated: EstimatedTotals = field(default_factory=EstimatedTotals)
+    reported: ReportedTotals = field(default_factory=ReportedTotals)
+
+    def add(self, events: Iterable[Event]) -> None:
+        """Adds the events of one more conversation."""
+        self.conversations += 1
+        for event in events:
+            if isinstance(event.record, Sent):
+                self._add_request(event.record)
+            else:
+                self._add_reply(event.record)
+
+    def _add_request(self, sent: Sent) -> None:
+        self.requests += 1
+        self.folds += sent.folded
+        self.recalls += sent.recalled
+        self.recall_tool_calls += sent.lookups
+        self.estimated.requests += sent.at is not None
+        self.estimated.tokens_before += sent.before
+        self.estimated.tokens_after += sent.after
+
+    def _add_reply(self, usage: Reported) -> None:
+        reported, estimated = self.reported, self.estimated
+        reported.replies += 1
+        reported.input_tokens += usage.input
+        reported.cache_write_tokens += usage.cache_write
+        reported.output_tokens += usage.output
+        if usage.cache_read is not None:
+            reported.replies_with_cache_reads += 1
+            reported.cache_read_tokens = (reported.cache_read_tokens or 0) + usage.cache_read
+        if usage.cost is not None:
+            reported.replies_with_cost += 1
+            reported.cost = (reported.cost or 0) + usage.cost
+        if (price := _list_price(usage)) is not None:
+            estimated.priced_replies += 1
+            estimated.cost = (estimated.cost or 0) + price
+
+
+def read_events(stored: StoredConversation) -> list[Event]:
+    """A conversation's requests and replies, oldest first. No message is read."""
+    kinds = ["settings", "request", "usage"]
+    records = _read(stored, kinds)
+    if any(isinstance(record, Sent) and record.at is None for record in records):
+        records = list(_with_decisions_of_format_1(_read(stored, [*kinds, "fold", "recall"])))
+    events: list[Event] = []
+    model = ""
+    for record in records:
+        if isinstance(record, Configured):
+            model = record.model or ""
+        elif isinstance(record, Reported):
+            events.append(Event(record, datetime.fromisoformat(record.at), record.model))
+        elif isinstance(record, Sent):
+            if events and isinstance(before := events[-1].record, Sent) and before.last == record.last:
+                record = _merged(before, record)
+                events.pop()
+            events.append(Event(record, datetime.fromisoformat(record.at) if record.at else None, model))
+    return events
+
+
+def _read(stored: StoredConversation, kinds: list[str]) -> list[Record]:
+    try:
+        return decode(stored.read_kinds(kinds))
+    except msgspec.ValidationError as error:
+        raise StoreError(f"the store holds a record that cannot be read: {error}") from None
+
+
+def _merged(first: Sent, again: Sent) -> Sent:
+    """A history that was fitted again before any reply, as after an overflow, is one request."""
+    return msgspec.structs.replace(
+        again,
+        folded=first.folded or again.folded,
+        recalled=first.recalled or again.recalled,
+        lookups=first.lookups + again.lookups,
+    )
+
+
+def _with_decisions_of_format_1(records: Iterable[Record]) -> Iterator[Record]:
+    """Its requests do not say whether they folded or recalled, so that is read from the records before each."""
+    folded = recalled = False
+    for record in records:
+        if isinstance(record, Fold):
+            folded = bool(record.cut or record.dropped or record.shortened)
+        elif isinstance(record, Recalled):
+            recalled = bool(record.text)
+        elif isinstance(record, Sent):
+            yield record if record.at else msgspec.structs.replace(record, folded=folded, recalled=recalled)
+            folded = recalled = False
+        else:
+            yield record
+
+
+def _list_price(usage: Reported) -> float | None:
+    """In dollars, at the prices of its day. None for a model that is not listed."""
+    from genai_prices import Usage, calc_price
+
+    if not (model := _listed_name(usage.model)):
+        return None
+    tokens = Usage(
+        input_tokens=usage.input,
+        cache_read_tokens=usage.cache_read or 0,
+        cache_write_tokens=usage.cache_write,
+        output_tokens=usage.output,
+    )
+    try:
+        return float(calc_price(tokens, model, genai_request_timestamp=datetime.fromisoformat(usage.at)).total_price)
+    except ValueError:  # more cached tokens than input tokens
+        return None
+
+
+@lru_cache(maxsize=256)
+def _listed_name(model: str) -> str | None:
+    from genai_prices import Usage, calc_price
+
+    for name in filter(None, (model, model.rpartition("/")[2])):  # gateways put the provider in front
+        try:
+            if calc_price(Usage(), name).model_price.input_mtok:
+                return name
+        except LookupError:
+            continue
+    return None

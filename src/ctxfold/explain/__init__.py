@@ -1,0 +1,168 @@
+"""Where a text stands in a request, or which message holds it, why it was left out and what would have kept it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, TypeVar
+
+from ctxfold.explain.advice import Advice, advice_for
+from ctxfold.explain.matching import patterns_for, quote
+from ctxfold.explain.reasons import Action, Reasons
+from ctxfold.explain.request import FittedRequest, Piece, Section, strings_of
+from ctxfold.folding import refs
+from ctxfold.history import Entry
+
+__all__ = ["Explanation", "FittedRequest", "Section", "explain"]
+
+MOST_SHOWN = 5  # of each list, in the text
+_UNREAD = "thinking or another field"
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where the request has the text."""
+
+    layer: str
+    part: str
+    ref: str
+    quote: str
+
+
+@dataclass(frozen=True, slots=True)
+class Omission:
+    """A stored message that holds the text, and is not sent with it."""
+
+    ref: str
+    part: str
+    quote: str
+    action: Action
+    fold: int | None
+    reason: str
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """Print it for an account in words."""
+
+    text: str
+    whole_words: bool  # False if it was found only inside longer words
+    places: list[Place]
+    left_out: list[Omission]  # the latest first
+    advice: list[Advice]  # each would have kept it, by itself
+    notes: list[str]
+
+    @property
+    def in_request(self) -> bool:
+        return bool(self.places)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"text": self.text, "in_request": self.in_request, **asdict(self)}
+
+    def __repr__(self) -> str:
+        name = f'"{" ".join(self.text.split())}"' + ("" if self.whole_words else ", found only inside a longer word,")
+        if self.places:
+            parts = [f"{name} is in the request:\n{_listed(self.places, _place)}"]
+        else:
+            parts = [f"{name} is not in the request." if self.left_out else f"{name} was not found."]
+        if self.left_out:
+            lead = "It is also in messages that are not sent with it" if self.places else "It is in the history"
+            parts.append(f"{lead}:\n{_listed(self.left_out, _omission)}")
+        if self.advice:
+            lead = "Each of these would have kept it" if len(self.advice) > 1 else "This would have kept it"
+            parts.append(f"{lead}:\n{_listed(self.advice, lambda advice: advice.text)}")
+        return "\n\n".join(filter(None, (*parts, "\n".join(self.notes))))
+
+
+def explain(fitted: FittedRequest, text: str) -> Explanation:
+    """It looks for whole words, failing that for part of a word, and last in the fields that are not read as text."""
+    words, anywhere = patterns_for(text)
+    notes = []
+    for pattern, unread in ((words, False), (anywhere, False), (words, True)):
+        places = _unread_places(fitted, pattern) if unread else _places(fitted, pattern)
+        held = list(_held(fitted, pattern, places, unread=unread))
+        if places or held:
+            break
+    else:
+        notes.append("No stored message holds these exact words. Try fewer of them, or search the conversation.")
+    if not places and (longer := _places(fitted, anywhere)):
+        notes.append(f"The request has it inside a longer word: {_place(longer[0])}")
+    reasons = Reasons(fitted, pattern)
+    explained = [(piece, match, reasons.of(piece)) for piece, match in held]
+    left_out = [Omission(p.ref, p.part, quote(match), why.action, why.fold, why.text) for p, match, why in explained]
+    advice: list[Advice] = []
+    if not places:
+        for piece, _, reason in explained[:1]:
+            forced = any(past.fold.forced for past in reasons.folds)
+            advice = advice_for(fitted, piece, reason, text, was_forced=forced)
+            notes += _about_expanding(fitted, piece, pattern)
+        if fitted.unstored:
+            notes.append(f"Not searched, since a store does not keep them: {', '.join(fitted.unstored)}.")
+    return Explanation(text, pattern == words, places, left_out, advice, notes)
+
+
+def _places(fitted: FittedRequest, pattern: re.Pattern[str]) -> list[Place]:
+    found = ((section, pattern.search(section.text)) for section in fitted.sections)
+    places = [Place(section.layer, section.part, section.ref, quote(match)) for section, match in found if match]
+    if places:
+        return places
+    # What the plan does not account for, such as the stand-in for a missing result.
+    matches = (pattern.search(refs.readable(message)) for message in fitted.request.messages)
+    return [Place("hot", "a message", "", quote(match)) for match in matches if match]
+
+
+def _unread_places(fitted: FittedRequest, pattern: re.Pattern[str]) -> list[Place]:
+    matches = (pattern.search(strings_of(message.raw)) for message in fitted.request.messages)
+    return [Place("hot", _UNREAD, "", quote(match)) for match in matches if match]
+
+
+def _held(
+    fitted: FittedRequest, pattern: re.Pattern[str], places: Sequence[Place], *, unread: bool
+) -> Iterator[tuple[Piece, re.Match[str]]]:
+    """The stored texts that hold it and are not among the places: of the branch first, and the latest first."""
+    if unread and places:
+        return
+    shown = {place.ref for place in places}
+    for entry in _stored(fitted):
+        pieces = [Piece(entry, None, _UNREAD, strings_of(entry.message.raw))] if unread else fitted.pieces(entry)
+        for piece in pieces:
+            if piece.ref not in shown and (match := pattern.search(piece.text)):
+                shown.add(piece.ref)
+                yield piece, match
+
+
+def _stored(fitted: FittedRequest) -> Iterator[Entry]:
+    """A message that stands on several branches comes once."""
+    log = fitted.inputs.log
+    yield from map(log.entry, (*reversed(fitted.line), *reversed(log.documents)))
+    seen = {log.record(number).digest for number in fitted.line}
+    for number in range(log.count, 0, -1):
+        if log.depth(number) >= 0 and (digest := log.record(number).digest) not in seen:
+            seen.add(digest)
+            yield log.entry(number)
+
+
+def _about_expanding(fitted: FittedRequest, piece: Piece, pattern: re.Pattern[str]) -> list[str]:
+    if piece.entry.depth >= 0 and not fitted.is_on_line(piece.entry.number):
+        return []
+    if not pattern.search(refs.expand(piece.ref, fitted.inputs.log, fitted.line)):
+        return []
+    return [f"expand {piece.ref} returns the original, and a model that has the recall tool can ask for it."]
+
+
+def _listed(items: Sequence[T], describe: Callable[[T], str]) -> str:
+    lines = [*map(describe, items[:MOST_SHOWN])]
+    lines += [f"and {len(items) - MOST_SHOWN:,} more"] * (len(items) > MOST_SHOWN)
+    return "\n".join("  " + line.replace("\n", "\n    ") for line in lines)
+
+
+def _place(place: Place) -> str:
+    return f"{place.layer}, {f'{place.ref} ({place.part})' if place.ref else place.part}: {place.quote}"
+
+
+def _omission(omission: Omission) -> str:
+    reason = re.sub(r"(?<=\.) (?=[A-Z])", "\n", omission.reason)
+    return f"{omission.ref} ({omission.part}): {omission.quote}\n{reason}"
