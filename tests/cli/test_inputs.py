@@ -52,6 +52,8 @@ def test_how_a_file_was_saved_changes_nothing(shape, saving):
         "**User:** Hi\n**Assistant**: Hello",
         "## User\n\nHi\n\n## Assistant\n\nHello",
         "> User: Hi\n> Assistant:\n> Hello",
+        "You said:\nHi\nChatGPT said:\nHello",
+        "您说：\nHi\n\nChatGPT 说：\nHello",
         "1. Human: Hi\n2. AI: Hello",
         "【用户】：Hi\n【客服】：Hello",
         "\x1b[1;32mUser:\x1b[0m Hi\n\x1b[34mAssistant\x1b[0m: Hello",
@@ -70,6 +72,10 @@ def test_the_ways_that_people_type_a_history(text):
 def test_a_line_that_only_looks_like_a_speaker_is_text(said):
     history = read(f"System: Be brief.\nUser: {said}\nAssistant: Hello")
     assert history.messages == [system("Be brief."), user(said), assistant("Hello")]
+
+
+def test_what_chatgpts_page_calls_the_user_is_text_inside_a_line():
+    assert read("Human: Hi\nAI: Well.\nYou said: hi").messages == [user("Hi"), assistant("Well.\nYou said: hi")]
 
 
 def test_a_time_beside_a_speaker_leads_the_message():

@@ -58,6 +58,20 @@ def test_a_new_item_among_responses_items_passes_through():
     )
 
 
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Yes", "steps": [{"tool": "a"}]}],
+        [{"type": "human", "content": "Hi"}, {"type": "ai", "content": "Yes", "steps": [{"tool": "a"}]}],
+        [{"role": "user", "parts": [text("Hi")]}, assistant("Yes") | {"steps": [{"tool": "a"}]}],
+        [{"type": "message", "message": one} for one in (HELLO, assistant("Yes") | {"steps": [{"tool": "a"}]})],
+    ],
+    ids=["ShareGPT", "LangChain", "Vercel", "pi"],
+)
+def test_content_in_an_unknown_field_of_a_known_shape_is_counted(messages):
+    assert read(messages).warnings == ("chat.json: Skipped 1 unknown part, starting at message 2: 'steps' (1).",)
+
+
 def test_ids_times_and_counts_are_no_content():
     about = {"uuid": "9f2c", "timestamp": "Mar 4, 2026 10:00 AM", "model": "gpt-4o", "usage": {"total_tokens": 9}}
     assert read([HELLO | about, assistant("Hi") | about]).warnings == ()

@@ -145,7 +145,7 @@ def _beginning(text: str) -> tuple[int, bool]:
             return line_start, False
         if _STARTS_JSON.match(text, line.start()):
             return line.start(), True
-    raise UnreadableError(
+    raise not_understood(
         "line 1: expected messages in JSON or JSON Lines, or a transcript whose lines start with"
         " User:, Assistant:, Agent:, 用户： or 助手："
     )

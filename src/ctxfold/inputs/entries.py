@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from typing import Any
 from ctxfold.history import Json
 
 _FIRST_MILLISECONDS = 10**11  # as seconds, the year 5138; as milliseconds, 1973
+_PROSE = re.compile(r"[^\W\d_] [^\W\d_]{1,40} [^\W\d_]|[\u3040-\u9fff]{4}")
 
 
 class Entry(dict[str, Any]):
@@ -53,6 +55,15 @@ def blocks_of(content: Any) -> list[Json]:
     blocks = (text_block(item) if isinstance(item, str) else item for item in listed(content))
     typed = (block for block in blocks if isinstance(block, dict) and string(block, "type"))
     return [block for block in typed if block["type"] != "text" or string(block, "text").strip()]
+
+
+def holds_content(value: Any) -> bool:
+    """Whether it looks like more than an id, a time or a count: prose, or a list of objects."""
+    if isinstance(value, str):
+        return _PROSE.search(value) is not None
+    if isinstance(value, list):
+        return any(isinstance(item, dict) or holds_content(item) for item in value)
+    return isinstance(value, dict) and any(map(holds_content, value.values()))
 
 
 def time_of(value: Any) -> datetime | None:

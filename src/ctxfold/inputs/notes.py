@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from ctxfold.history import Json
-from ctxfold.inputs.entries import Entry, blocks_of, listed, string, text_block
+from ctxfold.inputs.entries import Entry, blocks_of, holds_content, listed, string, text_block
 from ctxfold.text.files import UnreadableError
 
 SHAPES = (
@@ -58,6 +58,12 @@ class Notes:
             if not kind or (kind == "text" and isinstance(item, dict) and not isinstance(item.get("text"), str)):
                 self.skip(kind, place)
         return blocks_of(content)
+
+    def fields(self, message: Json, known: Collection[str], place: str) -> None:
+        """Counts the message's other fields, if they hold content."""
+        for key, value in message.items():
+            if key not in known and holds_content(value):
+                self.skip(key, place)
 
     def absent(self, name: str) -> Json:
         """A text block in place of an attachment that the file names and does not hold."""

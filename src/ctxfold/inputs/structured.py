@@ -12,12 +12,12 @@ from ctxfold.formats import FORMATS, format_of_body, system_key
 from ctxfold.history import Json
 from ctxfold.inputs.agents import read_agent_log, read_entries
 from ctxfold.inputs.choice import Candidate
-from ctxfold.inputs.entries import Entry, mapping, string
+from ctxfold.inputs.entries import Entry, holds_content, mapping, string
 from ctxfold.inputs.exports import is_export, is_foreign_message, read_export, read_foreign_messages
 from ctxfold.inputs.json_values import values_in
 from ctxfold.inputs.notes import Notes, not_understood, quoted
 from ctxfold.inputs.source import Input
-from ctxfold.inputs.wire import has_key, holds_content, read_messages, with_lower_keys
+from ctxfold.inputs.wire import has_key, read_messages, with_lower_keys
 from ctxfold.text.files import UnreadableError
 
 _HISTORY_KEYS = tuple(dict.fromkeys(wire.history_key for wire in FORMATS.values()))

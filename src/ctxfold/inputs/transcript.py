@@ -19,7 +19,12 @@ _OTHER_NAMES = {
     **dict.fromkeys(("human", "customer", "you", "me", "使用者", "客户", "我"), "user"),
     **dict.fromkeys(("ai", "bot", "chatgpt", "claude", "助理", "客服", "智能体"), "assistant"),
 }
-_ROLES = _USUAL_NAMES | _OTHER_NAMES
+# As copied from ChatGPT's page, where they stand on a line of their own.
+_COPIED_NAMES = {
+    **dict.fromkeys(("you said", "你说", "您说"), "user"),
+    **dict.fromkeys(("chatgpt said", "chatgpt 说"), "assistant"),
+}
+_ROLES = _USUAL_NAMES | _OTHER_NAMES | _COPIED_NAMES
 
 _COLOUR = r"(?:\x1b\[[\d;]{0,20}m){0,4}"  # in text saved from a terminal
 _LABEL = re.compile(
@@ -28,7 +33,7 @@ _LABEL = re.compile(
     (?P<bullet>(?:\#{{1,6}}|[>*-]|\d{{1,6}}[.)])[ ])?      # a Markdown heading, quote or list item
     (?:\[(?P<time>\d[^\]\n]{{3,40}})\][ ]?)?               # [2025-03-01 10:00] User:
     {_COLOUR}(?P<bold>\*\*)?[\[【]?
-    (?P<name>{"|".join(_ROLES)})
+    (?P<name>{"|".join(map(re.escape, _ROLES))})
     [\]】]?(?P<closed>\*\*)?{_COLOUR}
     (?:[ ]?[(（](?P<later_time>\d[^)）\n]{{3,40}})[)）])?    # User (10:00):
     [^\S\n]{{0,4}}
@@ -83,6 +88,8 @@ def _label(number: int, line: str) -> _Label | None:
     if not match["colon"] and bullet != "#":
         return None
     text = line[match.end() :].lstrip()
+    if text and match["name"].lower() in _COPIED_NAMES:
+        return None
     if time := match["time"] or match["later_time"]:
         text = f"[{time}] {text}"  # a time that leads a message dates it
     return _Label(number, match["name"].lower(), len(match["indent"].expandtabs()), bullet, text)

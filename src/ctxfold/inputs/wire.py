@@ -14,7 +14,7 @@ from ctxfold.formats import FORMATS, detect
 from ctxfold.formats.blocks import ATTACHMENT_TYPES, TEXT_TYPES
 from ctxfold.formats.openai_chat import THINKING_FIELDS
 from ctxfold.history import Json
-from ctxfold.inputs.entries import Entry, listed, objects, string
+from ctxfold.inputs.entries import Entry, holds_content, listed, objects, string
 from ctxfold.inputs.notes import not_understood, quoted
 from ctxfold.inputs.source import Input
 
@@ -27,7 +27,6 @@ _BLOCK = re.compile(
     "|".join((*TEXT_TYPES, *ATTACHMENT_TYPES, r"refusal|compaction|(?:redacted_)?thinking|\w*tool_(?:use|result)"))
 )
 _PART = re.compile(r"text|thought.*|function.*|(?:inline|file)_?data|executable.*|code.*", re.IGNORECASE)  # Gemini's
-_PROSE = re.compile(r"[^\W\d_] [^\W\d_]{1,40} [^\W\d_]|[\u3040-\u9fff]{4}")
 
 
 def read_messages(values: Sequence[Any], format: str | None = None) -> Input:
@@ -54,15 +53,6 @@ def with_lower_keys(value: Json, known: Collection[str]) -> Json:
         lower = key.strip().lower()
         tidied[lower if lower in known and lower not in value and lower not in tidied else key] = inner
     return tidied
-
-
-def holds_content(value: Any) -> bool:
-    """Whether it looks like more than an id, a time or a count: prose, or a list of objects."""
-    if isinstance(value, str):
-        return _PROSE.search(value) is not None
-    if isinstance(value, list):
-        return any(isinstance(item, dict) or holds_content(item) for item in value)
-    return isinstance(value, dict) and any(map(holds_content, value.values()))
 
 
 def _tidied(value: Any, place: str) -> Entry:

@@ -78,6 +78,7 @@ class _Reader:
             return
         self._unsent_calls = set()
         self.writer.models[string(message, "model")] += 1
+        self._notes.fields(message, ("content", "errorMessage", "diagnostics"), self._place)
         self.writer.add_reply(self._content(message), at)
 
     def _content(self, message: Json) -> list[Json]:

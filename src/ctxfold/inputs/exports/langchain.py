@@ -17,6 +17,8 @@ _ROLES = {
     **dict.fromkeys(("tool", "function"), "tool"),
     **dict.fromkeys(("system", "developer"), "system"),
 }
+_CALL_FIELDS = ("tool_calls", "invalid_tool_calls", "tool_call_chunks")
+_FIELDS = ("content", "name", "additional_kwargs", "response_metadata", "artifact", *_CALL_FIELDS)
 # A provider's own blocks for a reply's calls, which `tool_calls` repeats, and for its thinking.
 _CALLS = ("tool_use", "tool_call", "function_call")
 _THINKING = ("thinking", "redacted_thinking", "reasoning")
@@ -52,6 +54,7 @@ def _add(writer: ChatWriter, message: Entry) -> None:
     if role is None or "content" not in fields:
         writer.notes.skip(string(fields, "role") or _kind(message), message.place)
         return
+    writer.notes.fields(fields, _FIELDS, message.place)
     given = writer.notes.blocks(fields["content"], message.place)
     blocks = [sent for block in given for sent in _block(block, writer.notes, message.place)]
     if role == "tool":

@@ -34,6 +34,7 @@ def read(messages: Sequence[Any]) -> Input:
             raise not_understood(f'{turn.place}: a turn of ShareGPT needs a "value"')
         if role is None:
             raise not_understood(f"{turn.place}: {quoted(turn.get('from'))} is no speaker of ShareGPT")
+        writer.notes.fields(turn, ("value",), turn.place)
         made = _calls(value) if role == "call" else []
         for call in made:
             writer.call("", call["name"], call.get("arguments"))

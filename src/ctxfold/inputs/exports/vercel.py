@@ -11,6 +11,7 @@ from ctxfold.inputs.entries import Entry, mapping, objects, string, time_of
 from ctxfold.inputs.notes import Notes
 from ctxfold.inputs.source import Input
 
+_FIELDS = ("content", "parts", "toolInvocations", "experimental_attachments", "reasoning", "metadata", "annotations")
 _OWN_BLOCKS = ("tool-call", "tool-result")
 _NOT_SENT = ("reasoning", "redacted-reasoning", "source", "data-", "tool-approval-")  # by the start of their type
 
@@ -32,7 +33,10 @@ def read(messages: Sequence[Any]) -> Input:
     writer = ChatWriter()
     for message in writer.notes.numbered(messages):
         writer.at = time_of(message.get("createdAt"))
-        if message.get("role") in ("system", "user"):
+        writer.notes.fields(message, _FIELDS, message.place)
+        if message.get("role") == "tool" and string(message, "content"):
+            writer.result(string(message, "tool_call_id"), text_blocks(message["content"]))
+        elif message.get("role") in ("system", "user"):
             writer.say(message["role"], _content(_parts(message, writer.notes), writer.notes, message.place))
         elif message.get("role") in ("assistant", "tool"):
             for part in _parts(message, writer.notes):
