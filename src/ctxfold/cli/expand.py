@@ -15,12 +15,12 @@ from ctxfold.cli.terminal import as_json, printable, say
 @click.argument("ref")
 @id_option
 @json_option
-@options_for("store", "namespace")
+@options_for("store", "namespace", "user")
 def command(ref: str, conversation_id: str | None, wants_json: bool, settings: dict[str, Any]) -> None:
-    """Print the original behind REF, such as m12.
+    """Print the original behind REF, such as m12, or with --user c3.m12.
 
     Control codes are shown as escapes. With --json the text is exact.
     """
-    with existing_conversation(conversation_id, settings) as chat:
+    with existing_conversation(conversation_id, settings, ref) as chat:
         text = chat.expand(ref)
     say(as_json({"ref": ref, "text": text}) if wants_json else printable(text))

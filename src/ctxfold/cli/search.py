@@ -21,11 +21,11 @@ if TYPE_CHECKING:
 @id_option
 @click.option("--limit", type=click.IntRange(min=1), default=5, show_default=True, metavar="N", help="Most hits.")
 @json_option
-@options_for("store", "namespace", "embedder", "embedder_base_url", "embedder_timeout")
+@options_for("store", "namespace", "user", "embedder", "embedder_base_url", "embedder_timeout")
 def command(
     words: tuple[str, ...], conversation_id: str | None, limit: int, wants_json: bool, settings: dict[str, Any]
 ) -> None:
-    """Search all that a stored conversation has seen, best hit first.
+    """Search all that a stored conversation has seen, best hit first. With --user, search all of their chats.
 
     QUERY is plain text: quotes, AND and * mean nothing special. Put -- before a query that starts with a dash.
     """

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from ctxfold.errors import ConfigError, StoreError
+from ctxfold.errors import StoreError
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 from ctxfold.settings.schema import WORTH_SUGGESTING, nearest
@@ -22,35 +21,39 @@ id_option = click.option(
 )
 
 
-@contextmanager
-def existing_store(settings: Settings) -> Iterator[Store]:
-    from ctxfold.stores import open_store
+def existing_store(settings: Settings) -> AbstractContextManager[Store]:
+    from ctxfold import management
 
-    if settings.store is None:
-        raise ConfigError("no store is named; give --store FILE, or set CTXFOLD_STORE")
-    with closing(open_store(settings.store, create=False)) as store:
-        yield store
+    return management.existing_store(settings)
 
 
-def find(store: Store, namespace: str, conversation_id: str | None) -> Listing:
-    if conversation_id is not None and (found := store.listing(namespace, conversation_id)):
+def find(store: Store, namespace: str, conversation_id: str | None, user: str | None = None) -> Listing:
+    found = None if conversation_id is None else store.listing(namespace, conversation_id)
+    if found and user in (None, found.user):
         return found
-    listings = {listing.id: listing for listing in store.conversations(namespace)}
+    listings = {listing.id: listing for listing in store.conversations(namespace, user)}
+    where = f"user {user!r} of namespace {namespace!r}" if user else f"namespace {namespace!r}"
     if conversation_id is None and len(listings) == 1:
         return next(iter(listings.values()))
     hint = "'ctxfold list' shows what the store holds"
     if conversation_id is None:
         held = f"{len(listings):,} conversations, so give --id" if listings else "no conversations"
-        raise StoreError(f"namespace {namespace!r} has {held}; {hint}")
+        raise StoreError(f"{where} has {held}; {hint}")
     if similar := nearest(conversation_id, listings, WORTH_SUGGESTING):
         hint = f"did you mean {similar!r}?"
-    raise StoreError(f"no conversation {conversation_id!r} in namespace {namespace!r}; {hint}")
+    raise StoreError(f"no conversation {conversation_id!r} {'for' if user else 'in'} {where}; {hint}")
 
 
-def existing_conversation(conversation_id: str | None, keywords: dict[str, Any]) -> Conversation:
+def existing_conversation(conversation_id: str | None, keywords: dict[str, Any], ref: str | None = None) -> Conversation:
+    """For a user and no id, an empty conversation of theirs, which reaches the others. It is never stored."""
     from ctxfold.conversation import Conversation
+    from ctxfold.management import no_such_user
 
     settings = load_settings(**keywords)
     with existing_store(settings) as store:
-        listing = find(store, settings.namespace, conversation_id)
+        if settings.user and not store.conversations(settings.namespace, settings.user):
+            raise no_such_user(store, settings)
+        if settings.user and conversation_id is None and (ref is None or "c" in ref.lower()):
+            return Conversation(**keywords)
+        listing = find(store, settings.namespace, conversation_id, settings.user)
     return Conversation(listing.id, **keywords)

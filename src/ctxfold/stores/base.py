@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]  # JSON, with its kind under "kind"
 
+OWN_NAMESPACE = "ctxfold-proxy"  # this and those under it hold the proxy's own records, and no conversations
+
 # In a user's index, every passage has these terms. Their counts are the numbers of its chat and of its message.
 CHAT, ENTRY = "#chat", "#entry"
 

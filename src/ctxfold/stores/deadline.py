@@ -76,6 +76,12 @@ def holding(lock: _Lock) -> Iterator[None]:
         lock.release()
 
 
+def renew() -> None:
+    """Give the present call its whole allowance again. For a job of many steps, each of which shows progress."""
+    allowance = _allowance()
+    allowance.left = allowance.limit
+
+
 def expired() -> bool:
     return _allowance().left <= 0
 

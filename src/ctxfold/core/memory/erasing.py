@@ -25,11 +25,11 @@ from ctxfold.stores.deadline import shared_deadline
 _LOOKUP_ANSWER = "<recalled>\n"  # how the recall tool's answers begin
 
 
-def forget(store: Store, namespace: str, id: str, ref: str) -> None:
-    """Erases the message, result, document or given pin that a ref names in this conversation."""
+def forget(store: Store, namespace: str, id: str, ref: str, user: str | None) -> None:
+    """Erases the message, result, document or given pin that a ref names in this conversation, if it is the user's."""
     with shared_deadline():
         with store.editing() as editor:
-            if (listing := editor.lock(namespace, id)) is None:
+            if (listing := editor.lock(namespace, id)) is None or (user and listing.user not in (None, user)):
                 raise RefError(f"{refs.bare(ref)} names nothing in this conversation")
             chat = _Erasure(editor, listing)
             _spread(editor, listing, chat.erase(refs.bare(ref)))

@@ -1,0 +1,117 @@
+"""The passages of a user's other chats, each on its current branch, read from the index that the chats share."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctxfold.core.journal import read_log
+from ctxfold.core.memory.sharing import LENGTH, Sharing, crossing
+from ctxfold.history import Entry
+from ctxfold.history.log import MessageReader
+from ctxfold.history.records import Attached, Logged, decode
+from ctxfold.recall.excerpts import Excerpt
+from ctxfold.stores.base import CHAT, ENTRY, Chat, DeletedError, Postings, Store, StoredUser
+
+Numbers = NDArray[np.int32]
+
+MOST_KEPT_ENTRIES = 2000  # more spares reading them again for the next question, and takes memory
+
+
+@dataclass(frozen=True, eq=False)
+class Passages:
+    """Columns, in the order of the chats and within each in reading order."""
+
+    ids: Numbers  # in the user's index
+    chats: Numbers
+    entries: Numbers
+    lengths: Numbers
+    postings: dict[str, tuple[Numbers, Numbers]]  # for the terms asked about: where in the columns, and how often
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+
+class OtherChats:
+    """Not safe to share between threads. After an erasure in any of the chats, it raises DeletedError."""
+
+    def __init__(self, store: Store, namespace: str, user: StoredUser, reader: MessageReader, *, writes: bool) -> None:
+        self._store, self._namespace, self.user, self._reader, self._writes = store, namespace, user, reader, writes
+        self._entries: dict[tuple[int, int], Entry] = {}  # by chat and number
+
+    def passages(self, terms: Collection[str], but: int) -> Passages:
+        """All but those of the chat with this number, with the places of these terms in them."""
+        chats = [chat for chat in self._up_to_date(but) if chat.number != but]
+        found = self.user.index.postings({CHAT, ENTRY, LENGTH, *terms}, 0) if chats else {}
+        nothing = Postings(np.empty(0, np.int32), np.empty(0, np.int32))
+        (ids, numbers), (_, entries), (_, lengths) = (found.pop(term, nothing) for term in (CHAT, ENTRY, LENGTH))
+        order, entries = _on_branches(chats, numbers, entries)
+        places = np.full(ids[-1] + 1 if len(ids) else 0, -1, np.int32)
+        places[ids[order]] = np.arange(len(order))
+        postings = {}
+        for term, (passages, counts) in found.items():
+            at = places[passages]
+            if len(inside := np.flatnonzero(at >= 0)):
+                inside = inside[np.argsort(at[inside], kind="stable")]
+                postings[term] = at[inside], counts[inside]
+        return Passages(ids[order], numbers[order], entries, lengths[order] - 1, postings)
+
+    def excerpts(self, passages: Passages, places: Sequence[int]) -> list[Excerpt]:
+        columns = (passages.ids, passages.chats, passages.entries)
+        return self.excerpts_of(list(zip(*(column[list(places)].tolist() for column in columns), strict=True)))
+
+    def excerpts_of(self, wanted: Sequence[tuple[int, int, int]]) -> list[Excerpt]:
+        """Each is given by its id in the index, its chat, and the number that its message goes by."""
+        if len(self._entries) > MOST_KEPT_ENTRIES:
+            self._entries.clear()
+        sources = self.user.sources({id: chat for id, chat, _ in wanted}) if wanted else {}
+        excerpts = []
+        for id, chat, number in wanted:
+            passage, stored = sources[id]
+            if (chat, number) not in self._entries:
+                [record] = decode([stored])
+                assert isinstance(record, Logged | Attached)
+                self._entries[chat, number] = crossing(record, chat, number, self._reader)
+            excerpts.append(Excerpt(self._entries[chat, number], passage.part, passage.start, passage.end))
+        return excerpts
+
+    def _up_to_date(self, but: int) -> list[Chat]:
+        """A chat is behind only if its writer was stopped, or is just about to share what it wrote."""
+        chats = self.user.chats()
+        behind = [chat.number for chat in chats if chat.shared < chat.records and chat.number != but]
+        if not (behind and self._writes):
+            return chats
+        share_all(self._store, self._namespace, self.user, self.user.ids(behind).values())
+        return self.user.chats()
+
+
+def share_all(store: Store, namespace: str, user: StoredUser, ids: Iterable[str]) -> None:
+    for id in ids:
+        with suppress(DeletedError):
+            stored = store.conversation(namespace, id)
+            Sharing(user, stored, read_log(stored)).update()
+
+
+def _on_branches(chats: Sequence[Chat], numbers: Numbers, entries: Numbers) -> tuple[NDArray[np.intp], Numbers]:
+    """The indexes of the passages that are on these chats' branches, in order, and the numbers of their messages."""
+    keys = numbers.astype(np.int64) << 32 | entries
+    runs = np.array([(chat.number << 32 | a, b, n) for chat in chats for a, b, n in _runs(chat)], np.int64)
+    firsts, shown, lengths = runs.reshape(-1, 3).T
+    if not len(firsts):
+        return np.empty(0, np.intp), entries[:0]
+    run = np.searchsorted(firsts, keys, side="right") - 1
+    offsets = keys - firsts[run]
+    inside = np.flatnonzero((run >= 0) & (offsets < lengths[run]))
+    renumbered = (shown[run] + offsets)[inside]
+    order = np.argsort(numbers[inside].astype(np.int64) << 32 | renumbered, kind="stable")
+    return inside[order], renumbered[order].astype(np.int32)
+
+
+def _runs(chat: Chat) -> list[list[int]]:
+    runs: list[list[int]] = json.loads(chat.branch) if chat.branch else [[1, 1, 1 << 31]]
+    return runs

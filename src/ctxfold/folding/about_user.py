@@ -1,0 +1,108 @@
+"""The quotations that open a chat: what its user has said in other chats of themselves and how they like things done.
+
+Scores only choose. Where a later sentence may change an earlier one, both are shown, in order of time.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from ctxfold.folding import wording
+from ctxfold.folding.plan import PlanInput
+from ctxfold.folding.record.writing import CUT
+from ctxfold.history import Entry
+from ctxfold.reading.instructions import PERSONAL
+from ctxfold.reading.typed import instructions_in, spoken_spans
+from ctxfold.text.tokens import Tokenizer
+from ctxfold.text.words import search_terms
+
+BUDGET_SHARE = 0.1
+MOST_TOKENS, MOST_QUOTES = 800, 20  # more keeps rarer facts in view, and every request of every chat pays for it
+LONGEST_SENTENCE = 400  # characters
+RECENCY_WEIGHT = 0.05  # what the latest sentence gains over the oldest. More follows change, and loses old facts.
+MOST_SHARING = 3  # a word that more sentences have does not show that two of them are about the same thing
+
+_LINE_BREAK = re.compile(r"\s*[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]\s*")
+_WORD = re.compile(r"\w")
+
+
+@dataclass(frozen=True, eq=False)
+class _Sentence:
+    entry: Entry
+    start: int
+    end: int
+    score: float
+
+    @property
+    def text(self) -> str:
+        return self.entry.message.text[self.start : self.end]
+
+
+def room_for_quotations(inputs: PlanInput) -> int:
+    """They never take room from what has to be sent whole."""
+    limits, request = inputs.limits, inputs.request
+    pins = inputs.tokenizer.count(wording.pins_block([pin.text for pin in inputs.log.given.values()]))
+    needed = sum(entry.message.tokens for entry in (*inputs.documents, *([request] if request else ())))
+    spare = limits.trigger - inputs.system_tokens - inputs.tool_tokens - pins - needed
+    return min(int(limits.budget * BUDGET_SHARE), MOST_TOKENS, spare // 2)
+
+
+def quotations(entries: Sequence[Entry], room: int, tokenizer: Tokenizer) -> str:
+    """A block of at most `room` tokens, or nothing. `entries` are the user's messages, oldest first."""
+    sentences = _sentences(entries)
+    order = {sentence: place for place, sentence in enumerate(sentences)}
+    later = _later_on_the_same(sentences)
+    words = wording.wording_for(sentence.text for sentence in sentences)
+    chosen: set[_Sentence] = set()
+    text = ""
+    for sentence in sorted(sentences, key=lambda it: -it.score - RECENCY_WEIGHT * order[it] / len(order)):
+        more = chosen | {sentence, *later[sentence]}
+        if more != chosen and len(more) <= MOST_QUOTES:
+            lines = _lines(sorted(more, key=order.__getitem__), words)
+            if tokenizer.count(longer := wording.block("other_chats", words.other_chats, *lines)) <= room:
+                chosen, text = more, longer
+    return text
+
+
+def _sentences(entries: Sequence[Entry]) -> list[_Sentence]:
+    """In order of time. One that was said again stands where it was last said."""
+    latest: dict[str, _Sentence] = {}
+    for entry, found in zip(entries, instructions_in(entries), strict=True):
+        for _, (start, end), _, personal in found:
+            if personal >= PERSONAL and end - start <= LONGEST_SENTENCE:
+                sentence = _Sentence(entry, start, end, personal)
+                latest.pop(key := "".join(_WORD.findall(sentence.text.casefold())), None)
+                latest[key] = sentence
+    return list(latest.values())
+
+
+def _later_on_the_same(sentences: Sequence[_Sentence]) -> dict[_Sentence, list[_Sentence]]:
+    """For each sentence, the later ones that share a rare word with it. Without them it might mislead."""
+    having: dict[str, list[_Sentence]] = {}
+    for sentence in sentences:
+        for term in dict.fromkeys(search_terms(sentence.text)):
+            having.setdefault(term, []).append(sentence)
+    later: dict[_Sentence, list[_Sentence]] = {sentence: [] for sentence in sentences}
+    for sharing in having.values():
+        if len(sharing) <= MOST_SHARING:
+            for place, sentence in enumerate(sharing):
+                later[sentence] += sharing[place + 1 :]
+    return later
+
+
+def _lines(sentences: Sequence[_Sentence], words: wording.Wording) -> Iterator[str]:
+    day = ""
+    for entry, group in groupby(sentences, key=lambda sentence: sentence.entry):
+        if day != (day := f"[{entry.at.date().isoformat()}]" if entry.at else words.undated):
+            yield day
+        text, spoken = entry.message.text, spoken_spans(entry)
+        position, pieces = spoken[0][0], []
+        for sentence in group:
+            pieces += [CUT] * bool(_WORD.search(text, position, sentence.start)) + [sentence.text]
+            position = sentence.end
+        pieces += [CUT] * bool(_WORD.search(text, position, spoken[-1][1]))
+        name = f" ({entry.message.speaker[:200]})" if entry.message.speaker else ""
+        yield _LINE_BREAK.sub(" ", f"{entry.ref} {words.speakers['user']}{name}: {' '.join(pieces)}")

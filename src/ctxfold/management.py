@@ -1,0 +1,161 @@
+"""Listing, exporting, importing and deleting what a store holds, for one user or for all."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import IO, Any, BinaryIO, NamedTuple, TextIO
+
+from ctxfold import core
+from ctxfold.conversation import Config
+from ctxfold.errors import ConfigError, InputError, StoreError
+from ctxfold.settings import Settings
+from ctxfold.settings.loading import load_settings
+from ctxfold.stores import open_store
+from ctxfold.stores.base import OWN_NAMESPACE, Listing, Store
+
+_OWNER_ONLY = 0o600
+_MOST_NAMED = 3  # namespaces in one message
+
+
+class ImportCounts(NamedTuple):
+    added: int  # conversations that are new to the store, or longer than it had them
+    unchanged: int
+
+
+def list_conversations(*, config: Config | None = None, **settings: Any) -> list[Listing]:
+    """The conversations in `store`, the latest first. `user` and `namespace` narrow the list."""
+    loaded = load_settings(config, **settings)
+    namespace = _named_namespace(loaded, settings)
+    with existing_store(loaded) as store:
+        listings = store.conversations(namespace, loaded.user)
+    return [listing for listing in listings if namespace or not listing.namespace.startswith(OWN_NAMESPACE)]
+
+
+def export_conversations(
+    file: str | os.PathLike[str] | TextIO, *, id: str | None = None, config: Config | None = None, **settings: Any
+) -> int:
+    """Write conversations as JSON Lines, and count them: the one with this `id`, those of `user`, or all.
+
+    An id or a user is looked for in one namespace only, since another tenant may have the same names.
+    """
+    loaded = load_settings(config, **settings)
+    with existing_store(loaded) as store, ExitStack() as stack:
+        if id is None and loaded.user is None:
+            listings = store.conversations(_named_namespace(loaded, settings))
+        else:
+            listings = _in_one_namespace(store, loaded, id)
+        stream = stack.enter_context(_created(Path(file), loaded)) if isinstance(file, str | os.PathLike) else file
+        stream.writelines(core.export_lines(store, listings))
+        stream.flush()
+    return sum(not listing.namespace.startswith(OWN_NAMESPACE) for listing in listings)
+
+
+def import_conversations(
+    file: str | os.PathLike[str] | IO[Any], *, config: Config | None = None, **settings: Any
+) -> ImportCounts:
+    """Read an export into `store`, which is made if need be: all of it, or after an error nothing.
+
+    Each conversation keeps its namespace, id and user. What the store has already is left as it is.
+    """
+    loaded = load_settings(config, **settings)
+    _require_store(loaded)
+    if "user" in settings or "namespace" in settings:
+        raise ConfigError("an import takes its users and namespaces from the file")
+    is_path = isinstance(file, str | os.PathLike)
+    try:
+        with _rereadable(file) as stream:
+            for _ in core.read_export(_lines(stream), check=True):  # first, so that a bad file locks and creates nothing
+                pass
+            with closing(open_store(loaded.store)) as store:
+                imported = core.import_conversations(store, core.read_export(_lines(stream), check=False))
+    except InputError as error:
+        raise InputError(f"{f'{file}: ' if is_path else ''}{error}. Nothing was imported.") from None
+    return ImportCounts(*(sum(not it.namespace.startswith(OWN_NAMESPACE) for it in found) for found in imported))
+
+
+def delete_user(user: str, *, config: Config | None = None, **settings: Any) -> list[Listing]:
+    """Delete all of a user's conversations in one namespace, at once and for good. Returns those that there were."""
+    loaded = load_settings(config, user=user, **settings)
+    if not user or loaded.user is None:
+        raise ConfigError(f"user must be text that is not empty, not {user!r}")
+    with existing_store(loaded) as store:
+        return store.delete_user(loaded.namespace, loaded.user)
+
+
+@contextmanager
+def existing_store(settings: Settings) -> Iterator[Store]:
+    """The store that the settings name, which is not created."""
+    _require_store(settings)
+    with closing(open_store(settings.store, create=False)) as store:
+        yield store
+
+
+def no_such_user(store: Store, settings: Settings) -> StoreError:
+    elsewhere = sorted({listing.namespace for listing in store.conversations(None, settings.user)})
+    named = ", ".join(map(repr, elsewhere[:_MOST_NAMED])) + ", ..." * (len(elsewhere) > _MOST_NAMED)
+    hint = f"a user of that name is in {named}" if elsewhere else "'ctxfold list' shows what the store holds"
+    return StoreError(f"no user {settings.user!r} in namespace {settings.namespace!r}; {hint}")
+
+
+def _require_store(settings: Settings) -> None:
+    if settings.store in (None, ":memory:"):
+        raise ConfigError("no store is named; give --store FILE, or set CTXFOLD_STORE")
+
+
+def _named_namespace(loaded: Settings, keywords: dict[str, Any]) -> str | None:
+    return loaded.namespace if keywords.get("namespace") or loaded.namespace != Settings.namespace else None
+
+
+def _in_one_namespace(store: Store, settings: Settings, id: str | None) -> list[Listing]:
+    if id is None:
+        if listings := store.conversations(settings.namespace, settings.user):
+            return listings
+        raise no_such_user(store, settings)
+    listing = store.listing(settings.namespace, id)
+    if listing is None or settings.user not in (None, listing.user):
+        whose = f" of user {settings.user!r}" if settings.user else ""
+        raise StoreError(f"no conversation {id!r}{whose} in namespace {settings.namespace!r}")
+    return [listing]
+
+
+def _created(path: Path, settings: Settings) -> TextIO:
+    """A file that only its owner can read, like the store."""
+    store = Path(settings.store or "").expanduser()
+    if path.exists() and "://" not in str(settings.store) and path.samefile(store):
+        raise ConfigError(f"{path} is the store itself; export to another file")
+    return open(path, "w", encoding="utf-8", newline="\n", opener=lambda *given: os.open(*given, _OWNER_ONLY))
+
+
+@contextmanager
+def _rereadable(file: str | os.PathLike[str] | IO[Any]) -> Iterator[BinaryIO]:
+    """A file is read from the disk each time. Anything else, such as a pipe, is held in memory."""
+    with ExitStack() as stack:
+        if isinstance(file, str | os.PathLike):
+            opened = stack.enter_context(Path(file).open("rb"))
+            yield opened if opened.seekable() else io.BytesIO(opened.read())
+        else:
+            data = file.read()
+            yield io.BytesIO(data.encode(errors="backslashreplace") if isinstance(data, str) else data)
+
+
+def _lines(stream: BinaryIO) -> Iterator[str]:
+    """From the start, as UTF-8 or the Unicode encoding that a byte order mark names."""
+    stream.seek(0)
+    encoding = json.detect_encoding(stream.read(4))
+    stream.seek(0)
+    text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
+    number = 0
+    try:
+        for number, line in enumerate(text, 1):  # noqa: B007  (the error names it)
+            line.encode()
+            yield line
+    except UnicodeError:
+        raise InputError(f"line {max(number, 1)}: not UTF-8 text") from None
+    finally:
+        if not stream.closed:
+            text.detach()
