@@ -14,11 +14,16 @@ _HOMES = {
     "Result": "report",
     "ToolOutput": "reducers.output",
     "fit": "conversation",
+    "delete_user": "management",
+    "export_conversations": "management",
+    "import_conversations": "management",
+    "list_conversations": "management",
 }
 
 if TYPE_CHECKING:
     from ctxfold.conversation import Conversation, fit
     from ctxfold.core import Hit, Pin
+    from ctxfold.management import delete_user, export_conversations, import_conversations, list_conversations
     from ctxfold.reducers.output import ToolOutput
     from ctxfold.report import Report, Result
 else:
@@ -46,5 +51,9 @@ __all__ = [
     "Result",
     "StoreError",
     "ToolOutput",
+    "delete_user",
+    "export_conversations",
     "fit",
+    "import_conversations",
+    "list_conversations",
 ]

@@ -8,6 +8,7 @@ from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.journal import read_log
 from ctxfold.core.last_request import LastRequest, last_request
 from ctxfold.core.memory.erasing import delete_conversation, prune
+from ctxfold.core.memory.transfer import export_lines, import_conversations, read_export
 from ctxfold.core.open_conversation import OpenConversation, log_once
 from ctxfold.core.pins import Pin
 from ctxfold.core.queueing import store_deadline
@@ -30,10 +31,13 @@ __all__ = [
     "RecallTool",
     "Totals",
     "delete_conversation",
+    "export_lines",
+    "import_conversations",
     "last_request",
     "log_once",
     "prune",
     "read_events",
+    "read_export",
     "read_log",
     "stated_budget",
     "store_deadline",

@@ -25,6 +25,7 @@ from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.journal import Journal, WriteConflictError
 from ctxfold.core.memory import erasing
 from ctxfold.core.memory.redaction import Redaction
+from ctxfold.core.memory.user_memory import UserMemory
 from ctxfold.core.pins import Pin, add_pin, list_pins, remove_pin
 from ctxfold.core.plan_input import plan_input
 from ctxfold.core.queueing import ForkSafeLock
@@ -33,8 +34,7 @@ from ctxfold.core.request_records import request_records, usage_records
 from ctxfold.core.search import ColdLayer, Hit
 from ctxfold.core.spans import fit_attributes, fit_span, fold_span, recall_span
 from ctxfold.core.system_and_tools import SystemAndTools
-from ctxfold.errors import StoreError
-from ctxfold.folding import refs
+from ctxfold.errors import BudgetError, StoreError
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome, Planner, new_decisions
 from ctxfold.folding.recollect import add_excerpts, plan_recall
@@ -122,7 +122,7 @@ class OpenConversation:
     def _decide(self, request: FitRequest) -> _Planned:
         stored = self._store_request(request)
         started = time.time_ns()
-        planned = self._plan(request, stored)
+        planned = self._plan_with_memory(request, stored)
         planned = self._fetch_needs(request, stored, planned)
         self._write_decisions(planned)
         if planned.outcome.folded:
@@ -221,7 +221,7 @@ class OpenConversation:
 
     def expand(self, ref: str) -> str:
         with recall_span(self._id, "expand"):
-            return self.inspect(lambda log: refs.expand(ref, log, log.line))
+            return self._update(lambda: self._memory.expand(ref))
 
     def recall_tool(self, settings: Settings | None = None) -> RecallTool:
         """`settings` give the budget and the model that its answers are sized for."""
@@ -260,7 +260,8 @@ class OpenConversation:
         """Erases one message, result, document or pin for good, with all that drew on it."""
         with self._call():
             self._require_writable()
-            erasing.forget(self._store, self._settings.namespace, self._id, ref)
+            id, local = self._update(lambda: self._memory.locate(ref))
+            erasing.forget(self._store, self._settings.namespace, id, local, self._settings.user)
             self._catch_up()
 
     def delete(self) -> bool:
@@ -310,12 +311,25 @@ class OpenConversation:
         self._store_summaries()
         return _Stored(self._redaction.history_to_send(self._journal.log, mirror.raws if mirror else ()), documents)
 
-    def _plan(self, request: FitRequest, stored: _Stored) -> _Planned:
-        settings = self._settings_for(request)
-        warnings = [*settings.warnings, *_about_usage(request.usage)]
-        inputs = plan_input(
+    def _plan_with_memory(self, request: FitRequest, stored: _Stored) -> _Planned:
+        """Plans with the quotations from the user's other chats, which are chosen for a new chat and at each fold."""
+        if not (self._settings.user and self._settings_for(request).enabled):
+            return self._plan(request, stored)
+        inputs = self._plan_input(request, stored, [])
+        is_new = self._memory.renew(inputs, folds=False)
+        try:
+            planned = self._plan(request, stored)
+        except BudgetError:
+            if not self._memory.give_up():
+                raise
+            return self._plan(request, stored)
+        is_stale = planned.outcome.folded and not is_new and self._memory.renew(inputs, folds=True)
+        return self._plan(request, stored) if is_stale else planned
+
+    def _plan_input(self, request: FitRequest, stored: _Stored, warnings: list[str]) -> PlanInput:
+        return plan_input(
             self._journal.log,
-            settings,
+            self._settings_for(request),
             self._prompt,
             documents=stored.documents,
             opening=self._redaction.opening_to_send(self._journal.log),
@@ -323,6 +337,11 @@ class OpenConversation:
             warn=warnings.append,
             has_summarizer=self._summarizer is not None,
         )
+
+    def _plan(self, request: FitRequest, stored: _Stored) -> _Planned:
+        settings = self._settings_for(request)
+        warnings = [*settings.warnings, *_about_usage(request.usage)]
+        inputs = self._plan_input(request, stored, warnings)
         if not settings.enabled:
             return _Planned(inputs, self._planner.pass_through(inputs), warnings)
         outcome, lookup = plan_recall(self._planner, inputs, self._planner.plan(inputs, forced=self._is_fold_due))
@@ -435,7 +454,9 @@ class OpenConversation:
             for _ in range(MOST_ATTEMPTS):
                 self._catch_up()
                 try:
-                    return operation()
+                    result = operation()
+                    self._memory.share()
+                    return result
                 except WriteConflictError:
                     pass
                 except DeletedError:  # by another writer, while the operation read the index
@@ -453,6 +474,7 @@ class OpenConversation:
         """Starts what is derived from one log, as one model counts it."""
         self._cached_log, self._cached_reader = log, log.reader
         self._planner = Planner()
+        self._memory = UserMemory(self._store, self._id, self._settings, self._journal, writes=not self._is_read_only)
         self._cold = ColdLayer(self._journal.stored, log, self._settings)
 
     def _recover_from_fork(self) -> None:

@@ -140,6 +140,7 @@ class Essentials:
             "system prompt": self.inputs.system_tokens,
             "tool definitions": self.inputs.tool_tokens,
             "pins": self.pin_tokens,
+            "quotations from other chats": self.inputs.tokenizer.count(self.inputs.remembered),
             "provider state": budget - self.spare,
             "request": min(self.size(request), 2 * LEAST_TOKENS),
         }

@@ -41,7 +41,7 @@ class Layout:
     def build(self, inputs: PlanInput, plan: Plan, *, mend: bool = True) -> Request:
         documents = "\n\n".join(self.document_text(plan, entry) for entry in inputs.documents)
         body = self._body(inputs, plan)
-        if preface := "\n\n".join(filter(None, (plan.fold.standing, documents, plan.fold.warm))):
+        if preface := "\n\n".join(filter(None, (plan.fold.standing, documents, inputs.remembered, plan.fold.warm))):
             self._put_preface(inputs, plan, preface, body)
         drafted, request_hash = [*inputs.opening, *body], ""
         if mend and inputs.limits.bound_thinking:
@@ -55,7 +55,7 @@ class Layout:
             messages=messages,
             tokens=inputs.system_tokens - opening_tokens + inputs.tool_tokens + sum(sizes),
             document_tokens=self._tokens(inputs, documents) + self._tokens(inputs, plan.fold.standing),
-            warm_tokens=sum(self._tokens(inputs, text) for text in (plan.fold.warm, *placed)),
+            warm_tokens=sum(self._tokens(inputs, text) for text in (inputs.remembered, plan.fold.warm, *placed)),
             recalled_tokens=sum(self._tokens(inputs, recalled.text) for recalled in plan.recalled.values()),
             hash=request_hash,
             mended=()

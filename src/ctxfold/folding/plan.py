@@ -61,6 +61,12 @@ class PlanInput:
         request = self.log.request_at(self.log.last)
         return request if request and request.depth >= self.log.dropped else None
 
+    @property
+    def remembered(self) -> str:
+        """The quotations from the user's other chats."""
+        remembered = self.log.remembered
+        return remembered.text if remembered and self.settings.user and self.settings.enabled else ""
+
     def raw(self, entry: Entry) -> Json:
         index = entry.depth - self.log.dropped
         return self.wire[index] if 0 <= index < len(self.wire) else entry.message.raw
@@ -74,6 +80,7 @@ class Plan:
     fresh: Mapping[TextKey, Shortened] = field(default_factory=dict)  # of the messages that are sent
     recalled: Mapping[int, Recalled] = field(default_factory=dict)  # by the user message that they go with
     placed: Sequence[Placed] = ()
+    rewritten_at: int = 0  # see `Log.rewritten_at`
 
     @cached_property
     def shortened(self) -> dict[int, dict[int | None, Shortened]]:
@@ -86,4 +93,4 @@ class Plan:
     @cached_property
     def unsigned_through(self) -> int:
         """The last entry whose thinking was signed for a prefix that is no longer sent."""
-        return max([self.fold.last, *(short.last for short in self.fresh.values())])
+        return max([self.fold.last, self.rewritten_at, *(short.last for short in self.fresh.values())])

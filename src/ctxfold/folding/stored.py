@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import accumulate, dropwhile
 
-from msgspec import structs
-
 from ctxfold.folding import links
 from ctxfold.folding.limits import DEFAULT_TARGET
 from ctxfold.folding.plan import Plan, PlanInput
@@ -22,8 +20,6 @@ def stored_plan(inputs: PlanInput) -> Plan:
     fold = next((fold for fold in reversed(inputs.log.folds) if _holds(inputs, fold)), NO_FOLD)
     if (fold.cut or fold.shortened) and _is_outgrown(inputs, fold):
         fold = Fold(last=inputs.log.last, strategy=fold.strategy, budget=inputs.limits.stated_budget)
-    if inputs.limits.bound_thinking and (last := inputs.log.rewritten_at) > fold.last:  # erasing changed the prefix
-        fold = structs.replace(fold, last=last, strategy=inputs.settings.strategy, budget=inputs.limits.stated_budget)
     return under_fold(inputs, Plan(fold, dict(_fresh(inputs, fold))), fold)
 
 
@@ -31,7 +27,7 @@ def under_fold(inputs: PlanInput, plan: Plan, fold: Fold) -> Plan:
     """The plan with this fold, and with what follows from it."""
     log = inputs.log
     fresh = {key: short for key, short in plan.fresh.items() if log.depth(key[0]) >= fold.cut or key[0] in fold.kept}
-    plan = Plan(fold, fresh, placed=tuple(_placed(inputs, fold)))
+    plan = Plan(fold, fresh, placed=tuple(_placed(inputs, fold)), rewritten_at=log.rewritten_at)
     return replace(plan, recalled={recalled.entry: recalled for recalled in _recalled(inputs, plan)})
 
 

@@ -101,11 +101,12 @@ class Entry:
     voice: Voice
     at: datetime | None = None
     agent: str = ""  # the profile of the agent that sent it, if one was recognized
+    chat: int = 0  # the number of its conversation, if that is another chat of the same user
     readings: dict[object, Any] = field(default_factory=dict, repr=False)  # a cache of what was read off it
 
     @property
     def ref(self) -> str:
-        return f"m{self.number}"
+        return f"c{self.chat}.m{self.number}" if self.chat else f"m{self.number}"
 
     def result_ref(self, index: int) -> str:
         """A message that is one result and nothing else shares its ref with it."""

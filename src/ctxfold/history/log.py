@@ -42,7 +42,7 @@ class Log:
         self.user: str | None = None
         self.remembered: records.Remembered | None = None
         self.forgotten: set[str] = set()  # see `Forgotten.texts`
-        self.rewritten_at = 0  # the newest entry when something was last erased
+        self.rewritten_at = 0  # the newest entry when erasing, or new opening quotations, last changed the prefix
         self.count = 0
         self.line: list[int] = []
         self.digests: list[str] = []  # of the line
@@ -127,6 +127,9 @@ class Log:
 
     def record(self, number: int) -> Logged:
         return self._nodes[number].record
+
+    def stored_form(self, number: int) -> Logged | Attached:
+        return self._attached.get(number) or self.record(number)
 
     def depth(self, number: int) -> int:
         """-1 for what is no message."""
@@ -249,7 +252,7 @@ class Log:
             case records.Joined():
                 self.user = record.user
             case records.Remembered():
-                self.remembered = record
+                self.remembered, self.rewritten_at = record, max(self.rewritten_at, record.last)
             case records.Forgotten():
                 self.forgotten.update(record.texts)
                 self.rewritten_at = max(self.rewritten_at, record.last)

@@ -155,6 +155,7 @@ class Remembered(_Record, frozen=True, tag="memory"):
     """The quotations from the user's other chats that open each request, until a fold renews them."""
 
     text: str = ""
+    last: int = 0  # the newest entry at the time; thinking up to it was signed for another prefix
     is_due: bool = False  # the ones that stood here were erased, and the next request chooses anew
 
 

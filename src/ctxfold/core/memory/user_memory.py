@@ -82,6 +82,13 @@ class UserMemory:
         self._journal.write([Remembered(text=text, last=log.last)])
         return True
 
+    def give_up(self) -> bool:
+        """Drops the opening quotations until the next fold, for a request that has no room. False if it has none."""
+        if not (self._log.remembered and self._log.remembered.text):
+            return False
+        self._journal.write([Remembered(last=self._log.last)])
+        return True
+
     def locate(self, ref: str) -> tuple[str, str]:
         """The id of the conversation that a ref points into, and the ref that it has there."""
         if not (match := _OF_A_CHAT.fullmatch(ref) if isinstance(ref, str) else None):
