@@ -23,6 +23,8 @@ from ctxfold.recall.lookup import Lookup
 TOOL_LOOP_SHARE = 0.25
 # An agent in the midst of work needs its latest results more than the past, which it can ask for or look up again.
 WORKING_RECALL_SHARE = 0.1
+# When excerpts go, the cache of the tool loop after them goes too. So an agent needs more evidence, in log-odds.
+TOOL_LOOP_DOUBT = 1.5
 # A fold breaks the cache, so one is made for excerpts only when they would otherwise get less than this of their due.
 ENOUGH_SHARE = 0.75
 LEAST_RECORD_SHARE = 0.1  # of the budget, that such a fold leaves to the record
@@ -44,7 +46,8 @@ def plan_recall(planner: Planner, inputs: PlanInput, now: Outcome) -> tuple[Outc
     if chosen and (again := _with(planner, inputs, now, chosen)).tokens <= max(now.tokens, inputs.limits.trigger):
         return again, None
     always = inputs.settings.strategy == "retrieval"
-    return now, Lookup(request, min(plan.fold.cut, request.depth), shortened, inputs.limits.budget, always)
+    doubt = TOOL_LOOP_DOUBT if is_at_work(inputs) or _has_called(inputs) else 0
+    return now, Lookup(request, min(plan.fold.cut, request.depth), shortened, inputs.limits.budget, always, doubt)
 
 
 def add_excerpts(
@@ -52,15 +55,14 @@ def add_excerpts(
 ) -> Outcome:
     """The outcome with as much of what was found as fits. It folds further only if that is worth it."""
     budget, request = inputs.limits.budget, lookup.request
-    # Excerpts go with the next message, and the cache of an agent's whole turn goes with them.
-    if not found or (is_at_work(inputs) and not (found.is_sure or lookup.shortened)):
+    if not found:
         return _with(planner, inputs, now, Recalled(entry=request.number))
     words = wording.wording_for([words_of(request)])
     writer = ExcerptWriter(inputs, now.plan, found, words)
-    if found.is_sure and not (_is_answered(inputs, now) or is_at_work(inputs)):
+    if found.is_worth_a_fold and not (_is_answered(inputs, now) or is_at_work(inputs)):
         wanted = writer.write(budget).tokens
         if _room(inputs, now) < wanted * ENOUGH_SHARE:
-            now = _with_room(planner, inputs, now, wanted)
+            now = _with_room(planner, inputs, now, wanted, cuts_record=found.is_worth_the_record)
             writer = ExcerptWriter(inputs, now.plan, found, words)
     room = _room(inputs, now)
     for _ in range(ATTEMPTS):
@@ -79,12 +81,12 @@ def _room(inputs: PlanInput, now: Outcome) -> int:
     return min(room, int(budget * WORKING_RECALL_SHARE)) if is_at_work(inputs) else room
 
 
-def _with_room(planner: Planner, inputs: PlanInput, now: Outcome, wanted: int) -> Outcome:
-    """A deeper fold, if it frees enough and keeps the last exchange."""
-    exchange = _last_exchange(inputs)
-    rest = max(_largest_request(inputs) - wanted - JOINING_TOKENS, 0)
-    record = min(now.request.warm_tokens, max(int(inputs.limits.budget * LEAST_RECORD_SHARE), LEAST_NOTES))
-    goal = Goal(rest, rest, least_record=record, keeps_from=exchange)
+def _with_room(planner: Planner, inputs: PlanInput, now: Outcome, wanted: int, *, cuts_record: bool) -> Outcome:
+    """A deeper fold that keeps the last exchange, if it frees enough."""
+    rest, record = max(_largest_request(inputs) - wanted - JOINING_TOKENS, 0), now.request.warm_tokens
+    if cuts_record:
+        record = min(record, max(int(inputs.limits.budget * LEAST_RECORD_SHARE), LEAST_NOTES))
+    goal = Goal(rest, rest, least_record=record, keeps_from=_last_exchange(inputs))
     deeper = planner.fold(inputs, now.plan, goal, forced=now.plan.fold.forced)
     least = 0 if now.folded else inputs.limits.budget * LEAST_PROGRESS
     return deeper if now.tokens - deeper.tokens > least else now
@@ -112,5 +114,9 @@ def _is_answered(inputs: PlanInput, now: Outcome) -> bool:
 
 def _largest_request(inputs: PlanInput) -> int:
     budget = inputs.limits.budget
-    uses_tools = inputs.tool_tokens or any(entry.message.calls for entry in inputs.log.entries(-RECENT_ENTRIES))
+    uses_tools = inputs.tool_tokens or _has_called(inputs)
     return budget - (int((budget - inputs.system_tokens - inputs.tool_tokens) * TOOL_LOOP_SHARE) if uses_tools else 0)
+
+
+def _has_called(inputs: PlanInput) -> bool:
+    return any(entry.message.calls for entry in inputs.log.entries(-RECENT_ENTRIES))

@@ -52,5 +52,6 @@ class Recollection:
 
     ranked: Sequence[Excerpt]  # the best first. Some are in view, for the case that a fold takes them out of it.
     most_tokens: int
-    is_sure: bool  # the excerpts are worth breaking a cache for
+    is_worth_a_fold: bool
+    is_worth_the_record: bool  # that fold may also cut the record down
     turns: Sequence[Excerpt] = ()  # for an overview. Their first lines come before all else.

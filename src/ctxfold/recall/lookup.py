@@ -17,3 +17,4 @@ class Lookup:
     shortened: Collection[int]  # entries that are sent, but not whole
     budget: int
     always: bool = False  # however well the past matches
+    doubt: float = 0.0  # how much more evidence than usual it takes, in log-odds

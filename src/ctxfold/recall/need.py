@@ -31,12 +31,13 @@ NO_EVIDENCE, FULL_EVIDENCE = -1.0, 1.0
 # From the least evidence to the fullest. More tokens would bury the answer, however large the budget.
 LEAST_TOKENS, MOST_TOKENS, MOST_SHARE = 150, 12_000, 0.9
 HIGHEST_FLOOR, LOWEST_FLOOR = 0.5, 0.08
-SURE = 0.8
+# A fold for excerpts breaks the cache. One that cuts the record down also loses what the user said and no word finds.
+WORTH_A_FOLD, WORTH_THE_RECORD = 0.6, 2.0
 
 
 @dataclass(frozen=True, slots=True)
 class Need:
-    confidence: float  # from 0 to 1
+    evidence: float
 
     def tokens(self, budget: int) -> int:
         return int(self._between(LEAST_TOKENS, max(min(budget * MOST_SHARE, MOST_TOKENS), LEAST_TOKENS)))
@@ -46,20 +47,20 @@ class Need:
         """An excerpt must have this share of the best one's strength."""
         return self._between(HIGHEST_FLOOR, LOWEST_FLOOR)
 
-    @property
-    def is_sure(self) -> bool:
-        """Whether the excerpts are worth breaking a cache for."""
-        return self.confidence >= SURE
-
     def _between(self, least: float, most: float) -> float:
-        return least * math.pow(most / least, self.confidence)
+        return least * math.pow(most / least, min((self.evidence - NO_EVIDENCE) / (FULL_EVIDENCE - NO_EVIDENCE), 1))
 
 
-FULL_NEED = Need(1.0)
+FULL_NEED = Need(math.inf)
 
 
-def need_of(query: Query, scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Flags) -> Need | None:
-    """A passage may be in neither set: a follow-up is not answered by the question that it follows."""
+def need_of(
+    query: Query, scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Flags, doubt: float
+) -> Need | None:
+    """`doubt` counts against the evidence.
+
+    A passage may be in neither set: a follow-up is not answered by the question that it follows.
+    """
     if not query.topic:  # there are no words to weigh
         is_meant = query.wants_overview or query.asks_for_start or (ranking.names_day and query.past_period)
         return FULL_NEED if is_meant else None
@@ -68,8 +69,7 @@ def need_of(query: Query, scope: Scope, ranking: Ranking, out_of_view: Flags, in
     if not phrasing and shared < MOST_BY_CHANCE and shared * _rare_words(scope, ranking) < MORE_THAN_ONE_WORD:
         return None
     evidence = _of_matches(scope, ranking, out_of_view, in_view) + phrasing
-    confidence = (evidence - NO_EVIDENCE) / (FULL_EVIDENCE - NO_EVIDENCE)
-    return Need(min(confidence, 1.0)) if confidence > 0 else None
+    return Need(evidence - doubt) if evidence - doubt > NO_EVIDENCE else None
 
 
 def _of_matches(scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Flags) -> float:

@@ -109,6 +109,9 @@ def _with_loans(request: Entry, spoken: Sequence[Entry], chain: int) -> Query:
     if (query.words and not cues.follows_up(simplified(query.text))) or carries_nothing(query.text, ""):
         return query
     earlier = _with_loans(spoken[place], spoken[:place], chain - 1)
+    is_brief = len(earlier.topic) <= BRIEF_QUESTION_TERMS
+    if own > 1 and not is_brief:
+        return query
     answer = search_terms(_body(spoken[-1])[:EDGE_CHARACTERS]) if place < len(spoken) - 1 else []
     words = dict.fromkeys(answer[:ANSWER_TERMS], ANSWER_WEIGHT)
     words |= {term: weight * QUESTION_WEIGHT for term, weight in earlier.words.items()}
@@ -121,7 +124,7 @@ def _with_loans(request: Entry, spoken: Sequence[Entry], chain: int) -> Query:
         past_period=query.past_period or earlier.past_period,
         personal=query.personal or earlier.personal,
         looks_back=query.looks_back or earlier.looks_back,
-        follows=earlier.follows or spoken[place].number * (len(earlier.topic) <= BRIEF_QUESTION_TERMS),
+        follows=earlier.follows or (spoken[place].number if is_brief else 0),
     )
 
 

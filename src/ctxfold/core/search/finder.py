@@ -14,7 +14,7 @@ from ctxfold.history import Past
 from ctxfold.models.embedder import Embedder
 from ctxfold.recall.excerpts import Excerpt, Recollection
 from ctxfold.recall.lookup import Lookup
-from ctxfold.recall.need import FULL_NEED, Need, need_of
+from ctxfold.recall.need import FULL_NEED, WORTH_A_FOLD, WORTH_THE_RECORD, Need, need_of
 from ctxfold.recall.overview import new_subjects_first, turns_across
 from ctxfold.recall.passages import BY_USER
 from ctxfold.recall.query import Query, query_of, read_query
@@ -90,20 +90,22 @@ class Finder:
             return None
         ranking = self._rank(scope, query, warn)
         in_view = ~out_of_view & (scope.entries < (query.follows or request.number))
-        need = FULL_NEED if lookup.always else need_of(query, scope, ranking, out_of_view, in_view)
+        need = FULL_NEED if lookup.always else need_of(query, scope, ranking, out_of_view, in_view, lookup.doubt)
         if need is None:
             return None
         relevant = ranking.matches_from(self._settings.relevance_threshold)
         tokens = need.tokens(lookup.budget)
         strength = self._with_related(scope, query, ranking, relevant & out_of_view, request.depth)
         places = self._best(scope, query, strength, relevant, out_of_view, need, tokens)
-        turns = []
-        if query.wants_overview and need.is_sure:
+        turns, is_worth_a_fold = [], need.evidence >= WORTH_A_FOLD
+        if query.wants_overview and is_worth_a_fold:
             turns = turns_across(scope, query, strength, out_of_view, tokens // LEAST_TOKENS_OF_A_LINE)
         if not (places or turns):
             return None
         spread = new_subjects_first(self._excerpts(scope, turns))
-        return Recollection(self._excerpts(scope, places), tokens, need.is_sure, spread)
+        return Recollection(
+            self._excerpts(scope, places), tokens, is_worth_a_fold, need.evidence >= WORTH_THE_RECORD, spread
+        )
 
     def _with_related(self, scope: Scope, query: Query, ranking: Ranking, leading: Flags, before: int) -> Floats:
         """The strength of each passage, once the best matches have lent theirs."""
