@@ -41,6 +41,17 @@ def test_a_text_that_the_record_quotes_is_still_in_view(show):
     expect(page.locator(".block.folded_history mark")).to_have_text("Ines")
 
 
+def test_a_text_that_only_an_excerpt_showed_is_no_longer_quoted(show):
+    history = [
+        user("Hi"),
+        assistant("The zeppelin is at gate B-17."),
+        user("Where is the zeppelin?"),
+        assistant("Out."),
+    ]
+    page = show(saved([*history, user("Xylophone.")]), "--budget", "900", "--strategy", "retrieval", place="#find=B-17")
+    expect(page.locator("#found")).to_contain_text("request 3: m2 was folded before, and these words are no longer")
+
+
 def test_a_search_leads_to_other_logs(show):
     page = show(
         saved(HISTORY), saved([user("预订东湖宾馆"), assistant("好")], "b.json"), *TWO_TURNS, place="#find=东湖"

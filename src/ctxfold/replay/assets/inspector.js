@@ -217,9 +217,9 @@ function inContext(need) {
   const before = text.slice(0, match.index).split("\n").at(-1);
   const after = text.slice(end).split("\n", 1)[0];
   return [
-    before.length > AROUND_A_MISS ? `…${before.slice(-AROUND_A_MISS)}` : before,
+    before.length > AROUND_A_MISS ? `…${before.slice(-AROUND_A_MISS).replace(/^\w+ /, " ")}` : before,
     element("mark", "", match[0]),
-    after.length > AROUND_A_MISS ? `${after.slice(0, AROUND_A_MISS)}…` : after,
+    after.length > AROUND_A_MISS ? `${after.slice(0, AROUND_A_MISS).replace(/ \w+$/, " ")}…` : after,
   ];
 }
 

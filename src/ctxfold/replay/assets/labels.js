@@ -107,6 +107,10 @@ const LABELS = {
   neverSeen: ["No request shows it.", "没有任何请求包含它。"],
   neverLost: ["It never drops out.", "它从未离开视野。"],
   lostAt: ["It drops out at request {0}, where {1} is {2}.", "它在第 {0} 次请求时离开视野：{1} {2}。"],
+  unquotedAt: [
+    "It drops out at request {0}: {1} was folded before, and these words are no longer quoted.",
+    "它在第 {0} 次请求时离开视野：{1} 此前已折叠，这段文字不再被摘引。",
+  ],
   alsoIn: ["Other logs that hold it:", "包含它的其他日志："],
   stretch: ["{0}, request {1}: {2}", "{0}，第 {1} 次请求：{2}"],
   trail_unsaid: ["not yet said", "尚未出现"],

@@ -58,8 +58,9 @@ function storyOf(stretches, holds) {
   if (!lost.length) return sentences(...parts, seen.length > 0 && say("neverLost"));
   const { first } = lost[0];
   const holder = log.pieces.findLastIndex((id, index) => index < log.ends[first] && holds[id]);
-  const [action] = viewAt(currentRun(), first).fates[holder];
-  return sentences(...parts, say("lostAt", first + 1, named(log.refs[holder], holder), fateName(action)));
+  const [before, action] = [first - 1, first].map((request) => viewAt(currentRun(), request).fates[holder]?.[0]);
+  const wasQuoted = action === "folded" && ["folded", "recalled"].includes(before);
+  return sentences(...parts, say(wasQuoted ? "unquotedAt" : "lostAt", first + 1, named(log.refs[holder], holder), fateName(action)));
 }
 
 function trailRow(outcome, index, stretches) {
