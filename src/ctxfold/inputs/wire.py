@@ -10,9 +10,10 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from ctxfold.formats import FORMATS, detect
-from ctxfold.formats.blocks import ATTACHMENT_TYPES, TEXT_TYPES
+from ctxfold.formats import FORMATS
+from ctxfold.formats.blocks import ATTACHMENT_TYPES, TEXT_TYPES, has_block
 from ctxfold.formats.openai_chat import THINKING_FIELDS
+from ctxfold.formats.responses_calls import FAMILIES, OUTPUTS
 from ctxfold.history import Json
 from ctxfold.inputs.entries import Entry, holds_content, listed, objects, string
 from ctxfold.inputs.notes import not_understood, quoted
@@ -22,7 +23,10 @@ _KEYS_IN_ANY_CASE = ("role", "content", "parts", "type", "name", "tool_calls", "
 _SUBSTANCE = ("content", "parts", "tool_calls", "function_call", "refusal", "audio", "tools", *THINKING_FIELDS)
 _FIELDS = {*_KEYS_IN_ANY_CASE, *_SUBSTANCE, "id", "status", "phase", "annotations", "provider_data"}
 _ROLES = ("system", "developer", "user", "assistant", "model", "tool", "function")
-_ITEM = re.compile(r"message|reasoning|item_reference|compaction|mcp_\w+|\w+_(?:call|output)")  # of the Responses API
+_HOSTED_CALLS = (
+    f"{tool}_call" for tool in ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
+)
+_ITEMS = {*FAMILIES, *OUTPUTS, *_HOSTED_CALLS, "reasoning", "item_reference", "compaction", "mcp_list_tools"}
 _BLOCK = re.compile(
     "|".join((*TEXT_TYPES, *ATTACHMENT_TYPES, r"refusal|compaction|(?:redacted_)?thinking|\w*tool_(?:use|result)"))
 )
@@ -32,11 +36,10 @@ _PART = re.compile(r"text|thought.*|function.*|(?:inline|file)_?data|executable.
 def read_messages(values: Sequence[Any], format: str | None = None) -> Input:
     """`format` is that of the request body that holds them."""
     entries = [_tidied(value, f"message {number}") for number, value in enumerate(values, 1)]
-    known = [entry for entry in entries if "role" in entry or "parts" in entry or _ITEM.fullmatch(_type(entry))]
-    is_items = (format or detect(known)) == "responses" and any("role" in entry for entry in known)
+    is_items = format == "responses" or any(map(_is_of_responses, entries))
     unread: dict[str, str] = {}  # what, and its first place
     for entry in entries:
-        for what in _unread_in_message(entry) if _is_message(entry) else _unread_item(entry, is_items or bool(format)):
+        for what in _unread_in_message(entry) if _is_message(entry) else _unread_item(entry, is_items):
             unread.setdefault(what, entry.place)
     warnings = tuple(f"{place}: {what} is not understood, and passes through unread" for what, place in unread.items())
     return Input(messages=[dict(entry) for entry in entries], format=format, warnings=warnings)
@@ -73,10 +76,17 @@ def _is_message(entry: Json) -> bool:
     return "role" in entry or "parts" in entry or _type(entry) in ("", "message")
 
 
+def _is_of_responses(entry: Json) -> bool:
+    """Many logs have entries of the type "message" or "reasoning", so those alone are no sign."""
+    if _type(entry) == "reasoning":
+        return "summary" in entry or "encrypted_content" in entry
+    return _type(entry) in _ITEMS or has_block(entry, ("input_text", "output_text"))
+
+
 def _unread_item(item: Entry, is_among_items: bool) -> Iterator[str]:
-    if not is_among_items and not (_ITEM.fullmatch(_type(item)) and "call_id" in item):
+    if not is_among_items:
         raise not_understood(f'{item.place}: an entry of type {quoted(_type(item))} is no message: it has no "role"')
-    if not _ITEM.fullmatch(_type(item)):
+    if _type(item) not in _ITEMS:
         yield f"an item of type {quoted(_type(item))}"
 
 
@@ -95,6 +105,8 @@ def _unread_in_message(message: Entry) -> Iterator[str]:
     for block in listed(message.get("content")):
         if not isinstance(block, str) and not (isinstance(block, dict) and _type(block)):
             raise not_understood(f'{message.place}: "content" must be text, or a list of blocks that have a "type"')
+        if isinstance(block, dict) and _type(block) in TEXT_TYPES and not isinstance(block.get("text"), str):
+            raise not_understood(f'{message.place}: a text block needs text under "text"')
         if isinstance(block, dict) and not _BLOCK.fullmatch(_type(block)):
             yield f"a block of type {quoted(_type(block))}"
 
