@@ -69,7 +69,9 @@ def import_conversations(
     is_path = isinstance(file, str | os.PathLike)
     try:
         with _rereadable(file) as stream:
-            for _ in core.read_export(_lines(stream), check=True):  # first, so that a bad file locks and creates nothing
+            for _ in core.read_export(
+                _lines(stream), check=True
+            ):  # first, so that a bad file locks and creates nothing
                 pass
             with closing(open_store(loaded.store)) as store:
                 imported = core.import_conversations(store, core.read_export(_lines(stream), check=False))
@@ -128,7 +130,8 @@ def _created(path: Path, settings: Settings) -> TextIO:
     store = Path(settings.store or "").expanduser()
     if path.exists() and "://" not in str(settings.store) and path.samefile(store):
         raise ConfigError(f"{path} is the store itself; export to another file")
-    return open(path, "w", encoding="utf-8", newline="\n", opener=lambda *given: os.open(*given, _OWNER_ONLY))
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, _OWNER_ONLY)
+    return os.fdopen(descriptor, "w", encoding="utf-8", newline="\n")
 
 
 @contextmanager

@@ -25,13 +25,14 @@ MOST_KEPT_ENTRIES = 2000  # more spares reading them again for the next question
 
 @dataclass(frozen=True, eq=False)
 class Passages:
-    """Columns, in the order of the chats and within each in reading order."""
+    """Those of some chats at one moment, as columns: chat by chat, and within each in reading order."""
 
     ids: Numbers  # in the user's index
     chats: Numbers
-    entries: Numbers
+    entries: Numbers  # the numbers that their messages go by
     lengths: Numbers
-    postings: dict[str, tuple[Numbers, Numbers]]  # for the terms asked about: where in the columns, and how often
+    places: Numbers  # by id: where a passage is in these columns, or -1
+    all_chats: Numbers  # by id, also of those that are not here; 0 if it was erased
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -41,50 +42,58 @@ class OtherChats:
     """Not safe to share between threads. After an erasure in any of the chats, it raises DeletedError."""
 
     def __init__(self, store: Store, namespace: str, user: StoredUser, reader: MessageReader, *, writes: bool) -> None:
-        self._store, self._namespace, self.user, self._reader, self._writes = store, namespace, user, reader, writes
+        self._store, self._namespace, self._reader = store, namespace, reader
+        self.user, self.writes = user, writes
+        self._last: tuple[list[Chat], Passages] | None = None
         self._entries: dict[tuple[int, int], Entry] = {}  # by chat and number
 
-    def passages(self, terms: Collection[str], but: int) -> Passages:
-        """All but those of the chat with this number, with the places of these terms in them."""
-        chats = [chat for chat in self._up_to_date(but) if chat.number != but]
-        found = self.user.index.postings({CHAT, ENTRY, LENGTH, *terms}, 0) if chats else {}
-        nothing = Postings(np.empty(0, np.int32), np.empty(0, np.int32))
-        (ids, numbers), (_, entries), (_, lengths) = (found.pop(term, nothing) for term in (CHAT, ENTRY, LENGTH))
-        order, entries = _on_branches(chats, numbers, entries)
-        places = np.full(ids[-1] + 1 if len(ids) else 0, -1, np.int32)
-        places[ids[order]] = np.arange(len(order))
-        postings = {}
-        for term, (passages, counts) in found.items():
-            at = places[passages]
-            if len(inside := np.flatnonzero(at >= 0)):
-                inside = inside[np.argsort(at[inside], kind="stable")]
-                postings[term] = at[inside], counts[inside]
-        return Passages(ids[order], numbers[order], entries, lengths[order] - 1, postings)
+    def passages(self, but: int, *, latest_only: bool = False) -> Passages:
+        """Those of all chats but the one with this number, or of the latest of them."""
+        chats = [chat for chat in self._up_to_date(but) if chat.number != but][-1 if latest_only else 0 :]
+        if self._last is None or self._last[0] != chats:
+            self._last = chats, _passages(chats, self.user.index.postings({CHAT, ENTRY, LENGTH}, 0) if chats else {})
+        return self._last[1]
+
+    def postings(self, passages: Passages, terms: Collection[str]) -> dict[str, tuple[Numbers, Numbers]]:
+        """For each term that these passages have: where, ascending, and how often."""
+        found = {}
+        for term, (ids, counts) in self.user.index.postings(terms, 0).items() if len(passages) else ():
+            places = passages.places[ids[: np.searchsorted(ids, len(passages.places))]]
+            if len(inside := np.flatnonzero(places >= 0)):
+                inside = inside[np.argsort(places[inside], kind="stable")]
+                found[term] = places[inside], counts[inside]
+        return found
 
     def excerpts(self, passages: Passages, places: Sequence[int]) -> list[Excerpt]:
-        columns = (passages.ids, passages.chats, passages.entries)
-        return self.excerpts_of(list(zip(*(column[list(places)].tolist() for column in columns), strict=True)))
+        columns = (column[list(places)].tolist() for column in (passages.ids, passages.chats, passages.entries))
+        return self._excerpts(list(zip(*columns, strict=True)))
 
-    def excerpts_of(self, wanted: Sequence[tuple[int, int, int]]) -> list[Excerpt]:
-        """Each is given by its id in the index, its chat, and the number that its message goes by."""
+    def texts(self, passages: Passages, ids: range) -> list[str]:
+        """Of any passages in the index, on a branch or not. That of an erased one is empty."""
+        wanted = [(id, chat, 0) for id in ids if (chat := int(passages.all_chats[id]))]
+        texts = {id: excerpt.text for (id, _, _), excerpt in zip(wanted, self._excerpts(wanted), strict=True)}
+        return [texts.get(id, "") for id in ids]
+
+    def _excerpts(self, wanted: Sequence[tuple[int, int, int]]) -> list[Excerpt]:
+        """Each is given by its id in the index, its chat, and the number that its message goes by, or 0 for its own."""
         if len(self._entries) > MOST_KEPT_ENTRIES:
             self._entries.clear()
         sources = self.user.sources({id: chat for id, chat, _ in wanted}) if wanted else {}
         excerpts = []
-        for id, chat, number in wanted:
+        for id, chat, shown in wanted:
             passage, stored = sources[id]
-            if (chat, number) not in self._entries:
+            if (key := (chat, shown or stored["number"])) not in self._entries:
                 [record] = decode([stored])
                 assert isinstance(record, Logged | Attached)
-                self._entries[chat, number] = crossing(record, chat, number, self._reader)
-            excerpts.append(Excerpt(self._entries[chat, number], passage.part, passage.start, passage.end))
+                self._entries[key] = crossing(record, *key, self._reader)
+            excerpts.append(Excerpt(self._entries[key], passage.part, passage.start, passage.end))
         return excerpts
 
     def _up_to_date(self, but: int) -> list[Chat]:
         """A chat is behind only if its writer was stopped, or is just about to share what it wrote."""
         chats = self.user.chats()
         behind = [chat.number for chat in chats if chat.shared < chat.records and chat.number != but]
-        if not (behind and self._writes):
+        if not (behind and self.writes):
             return chats
         share_all(self._store, self._namespace, self.user, self.user.ids(behind).values())
         return self.user.chats()
@@ -95,6 +104,16 @@ def share_all(store: Store, namespace: str, user: StoredUser, ids: Iterable[str]
         with suppress(DeletedError):
             stored = store.conversation(namespace, id)
             Sharing(user, stored, read_log(stored)).update()
+
+
+def _passages(chats: Sequence[Chat], columns: dict[str, Postings]) -> Passages:
+    nothing = Postings(np.empty(0, np.int32), np.empty(0, np.int32))
+    (ids, numbers), (_, entries), (_, lengths) = (columns.get(term, nothing) for term in (CHAT, ENTRY, LENGTH))
+    order, shown = _on_branches(chats, numbers, entries)
+    places = np.full(ids[-1] + 1 if len(ids) else 0, -1, np.int32)
+    all_chats = np.zeros_like(places)
+    places[ids[order]], all_chats[ids] = np.arange(len(order)), numbers
+    return Passages(ids[order], numbers[order], shown, lengths[order] - 1, places, all_chats)
 
 
 def _on_branches(chats: Sequence[Chat], numbers: Numbers, entries: Numbers) -> tuple[NDArray[np.intp], Numbers]:

@@ -11,14 +11,13 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from itertools import takewhile
 
-from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.masking import masked
 from ctxfold.history import Entry, Message, Role, Voice
 from ctxfold.history.log import Log, MessageReader
 from ctxfold.history.records import Attached, Logged
 from ctxfold.reading.instructions import PERSONAL
 from ctxfold.reading.typed import instructions_in
-from ctxfold.recall.passages import OWN_TEXT, cuttings, text_of
+from ctxfold.recall.passages import OWN_TEXT, cuttings
 from ctxfold.stores.base import CHAT, ENTRY, Passage, StoredConversation, StoredUser
 from ctxfold.text.secrets import mask_secrets
 
@@ -71,10 +70,9 @@ class Sharing:
         personal = max((instruction.personal for instruction in found), default=0)
         marks = {ABOUT_USER: int(personal * 1000)} if personal >= PERSONAL else {}
         for part, start, end, length, terms in cuttings(entry, log.entry(parent) if parent else None):
-            if text_of(entry, part) != FORGOTTEN:
-                columns = {CHAT: self.number, ENTRY: number, LENGTH: length + 1, **(marks if part == OWN_TEXT else {})}
-                yield Passage(log.positions[number], part, start, end, length), {**terms, **columns}
-                marks = {} if part == OWN_TEXT else marks
+            columns = {CHAT: self.number, ENTRY: number, LENGTH: length + 1, **(marks if part == OWN_TEXT else {})}
+            yield Passage(log.positions[number], part, start, end, length), {**terms, **columns}
+            marks = {} if part == OWN_TEXT else marks
 
 
 def crossing(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -32,7 +33,7 @@ class UserMemory:
     """It lasts as long as the log that it was made for. Without a user, it does nothing."""
 
     def __init__(self, store: Store, id: str, settings: Settings, journal: Journal, *, writes: bool) -> None:
-        self._store, self._id, self._settings, self._writes = store, id, settings, writes
+        self._store, self.id, self._settings, self._writes = store, id, settings, writes
         self._journal, self._log = journal, journal.log
         self._sharing: Sharing | None = None
         self._number = 0
@@ -50,9 +51,15 @@ class UserMemory:
     def number(self) -> int:
         """This chat's among its user's; 0 while it is not stored."""
         if not self._number and self._log.user:
-            listing = self._store.listing(self._settings.namespace, self._id)
+            listing = self._store.listing(self._settings.namespace, self.id)
             self._number = listing.number if listing else 0
         return self._number
+
+    def ids(self, entries: Sequence[Entry]) -> list[str]:
+        """Of the conversation that each entry is from."""
+        numbers = sorted({entry.chat for entry in entries} - {0})
+        ids = self.others.user.ids(numbers) if numbers and self.others else {}
+        return [ids[entry.chat] if entry.chat else self.id for entry in entries]
 
     def share(self) -> None:
         """Lets the other chats find what was written. If that fails, the next of them to search does it."""
@@ -92,7 +99,7 @@ class UserMemory:
     def locate(self, ref: str) -> tuple[str, str]:
         """The id of the conversation that a ref points into, and the ref that it has there."""
         if not (match := _OF_A_CHAT.fullmatch(ref) if isinstance(ref, str) else None):
-            return self._id, ref
+            return self.id, ref
         if self.others is None:
             raise RefError(f"{ref.strip()} names another chat, which only a conversation with a user can reach")
         if (id := self.others.user.ids([int(match[1])]).get(int(match[1]))) is None:
@@ -101,7 +108,7 @@ class UserMemory:
 
     def expand(self, ref: str) -> str:
         id, local = self.locate(ref)
-        log = self._log if id == self._id else read_log(self._store.conversation(self._settings.namespace, id))
+        log = self._log if id == self.id else read_log(self._store.conversation(self._settings.namespace, id))
         if log is self._log:
             return refs.expand(local, log, log.line)
         if log.user == self._settings.user:  # or it was deleted just now, and someone else has taken its id
@@ -113,10 +120,10 @@ class UserMemory:
         """The messages that most likely say something lasting of the user, and the latest such, oldest first."""
         if self.others is None:
             return []
-        passages = self.others.passages([ABOUT_USER], self.number)
-        if ABOUT_USER not in passages.postings:
+        passages = self.others.passages(self.number)
+        if not (found := self.others.postings(passages, [ABOUT_USER])):
             return []
-        places, scores = passages.postings[ABOUT_USER]
+        places, scores = found[ABOUT_USER]
         best = places[scores.argsort(kind="stable")[-BEST_CANDIDATES:]]
         wanted = sorted({*best.tolist(), *places[-LATEST_CANDIDATES:].tolist()})
         entries = [excerpt.entry for excerpt in self.others.excerpts(passages, wanted)]
