@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -50,7 +50,9 @@ class Report:
         warnings: Sequence[str],
         summarizer: SummarizerUsage | None = None,
         tools: Any = None,
+        expand_elsewhere: Callable[[str], str] | None = None,
     ) -> None:
+        self._expand_elsewhere = expand_elsewhere  # for the refs of the user's other chats
         self._inputs, self._plan, self._request, self._system = inputs, outcome.plan, outcome.request, system
         # The log moves on, and the report must not.
         self._line, self._start, self._end = inputs.log.line, inputs.log.dropped, len(inputs.log.line)
@@ -170,6 +172,8 @@ class Report:
 
     def _expand(self, ref: str) -> str:
         if (originals := vars(self).get("_originals")) is None:
+            if self._expand_elsewhere and "c" in str(ref).lower():
+                return self._expand_elsewhere(ref)
             return refs.expand(ref, self._inputs.log, self._line)
         if refs.bare(ref) not in originals:
             raise RefError(f"{ref.strip()} names nothing in this conversation")

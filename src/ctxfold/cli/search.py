@@ -44,10 +44,16 @@ def command(
 
 def _plain(hit: Hit) -> dict[str, Any]:
     at = hit.at.isoformat() if hit.at else None
-    return {"ref": hit.ref, "score": hit.score, "speaker": hit.speaker, "at": at, "text": hit.text}
+    found = {"ref": hit.ref, "score": hit.score, "speaker": hit.speaker, "at": at, "text": hit.text}
+    return found | ({"conversation": hit.conversation} if _is_from_elsewhere(hit) else {})
+
+
+def _is_from_elsewhere(hit: Hit) -> bool:
+    return hit.ref.startswith("c")
 
 
 def _shown(hit: Hit) -> str:
     """The text is indented, so that none of it can pass for the heading of another hit."""
     heading = (hit.ref, one_line(hit.speaker), f"{hit.at:%Y-%m-%d %H:%M}" if hit.at else "", f"score {hit.score:.2f}")
-    return f"{'  '.join(filter(None, heading))}\n{textwrap.indent(printable(hit.text), '    ')}"
+    chat = f"  in {hit.conversation!r}" if _is_from_elsewhere(hit) else ""
+    return f"{'  '.join(filter(None, heading))}{chat}\n{textwrap.indent(printable(hit.text), '    ')}"

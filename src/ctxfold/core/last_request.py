@@ -46,6 +46,7 @@ def last_request(stored: StoredConversation) -> LastRequest | None:
         return None
     configured = log.configured if sent.at else None
     settings = _settings(configured) if configured else _settings_of_format_1(log)
+    settings = replace(settings, user=log.user)
     log.measure_with(reader_for(settings.model))
     inputs = plan_input(log, settings, SystemAndTools(), documents=sent.documents)
     if configured:

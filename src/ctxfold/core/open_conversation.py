@@ -377,7 +377,9 @@ class OpenConversation:
             warnings += _about_forced_fold(inputs, outcome)
         messages, prompt, model = outcome.request.messages, self._prompt, inputs.settings.model or ""
         sent = [plain(message.raw) if request.copy_messages else message.raw for message in messages]
-        report = Report(inputs, outcome, prompt.system, warnings, spent, prompt.tools)
+        report = Report(
+            inputs, outcome, prompt.system, warnings, spent, prompt.tools, self.expand if self._settings.user else None
+        )
         return Fitted(
             Result(sent, plain_value(prompt.system), plain_value(prompt.tools), report),
             model=model,
@@ -475,7 +477,7 @@ class OpenConversation:
         self._cached_log, self._cached_reader = log, log.reader
         self._planner = Planner()
         self._memory = UserMemory(self._store, self._id, self._settings, self._journal, writes=not self._is_read_only)
-        self._cold = ColdLayer(self._journal.stored, log, self._settings)
+        self._cold = ColdLayer(self._journal.stored, log, self._settings, self._memory)
 
     def _recover_from_fork(self) -> None:
         """Starts again from the store: a thread that did not survive the fork may have been changing what we hold."""

@@ -53,19 +53,25 @@ class ExcerptWriter:
         self._count = inputs.tokenizer.count
         self._warm = _bare(plan.fold.warm)
         self._quoted_refs = set(_REF.findall(plan.fold.warm))
+        self._crosses = any(excerpt.entry.chat for excerpt in (*found.ranked, *found.turns))
 
     def write(self, room: int) -> Written:
         """The block with the best excerpts, in at most `room` tokens."""
         room = min(room, self._found.most_tokens)
-        lines = self._choose(room - self._count(wording.block("recalled", self._words.recalled)))
+        heading = self._words.recalled + self._words.of_other_chats * self._crosses
+        lines = self._choose(room - self._count(wording.block("recalled", heading)))
         while lines:
-            ordered = sorted(lines, key=lambda line: line.first.place)
-            text = wording.block("recalled", self._words.recalled, *self._with_days(ordered))
+            ordered = sorted(lines, key=lambda line: (self._chat_order(line.first.entry), line.first.place))
+            text = wording.block("recalled", heading, *self._with_days(ordered))
             if (excess := (tokens := self._count(text)) - room) <= 0:
                 return Written(text, tuple(dict.fromkeys(line.first.ref for line in ordered)), tokens)
             while lines and excess > 0:
                 excess -= lines.pop().tokens
         return Written()
+
+    def _chat_order(self, entry: Entry) -> tuple[str, bool, int]:
+        """Several chats are set out day by day, and within a day chat by chat, with this one last."""
+        return self._day(entry) if entry.at and self._crosses else "", not entry.chat, entry.chat
 
     def _choose(self, room: int) -> list[_Line]:
         """A line for each text that is quoted, the best first."""
@@ -117,6 +123,8 @@ class ExcerptWriter:
     def _shown_of(self, excerpt: Excerpt) -> str | None:
         """The text of the request in which some of the passage may stand. None if its message is sent whole."""
         entry, fold = excerpt.entry, self._plan.fold
+        if entry.chat:
+            return _bare(self._inputs.remembered) if f"\n{excerpt.ref} " in self._inputs.remembered else ""
         if 0 <= entry.depth < fold.cut and entry.number not in fold.kept:
             is_speech = excerpt.part == OWN_TEXT and entry.voice is not Voice.TOOL
             return self._warm if excerpt.ref in self._quoted_refs or not is_speech else ""
@@ -141,6 +149,8 @@ class ExcerptWriter:
 
     def _call_of(self, result: Excerpt) -> str:
         """The call that a result answers, by what it acted on."""
+        if result.entry.chat:
+            return ""
         round_ = round_at(self._inputs.log, result.entry)
         output = next((output for output in round_.outputs if output.ref == result.ref), None)
         if not (output and output.call):

@@ -41,7 +41,7 @@ def plan_recall(planner: Planner, inputs: PlanInput, now: Outcome) -> tuple[Outc
     if not now.folded and (chosen or _is_answered(inputs, now) or request.depth < plan.fold.cut):
         return now, None
     shortened = tuple(number for number in plan.shortened if log.depth(number) < request.depth)
-    if not (plan.fold.cut and request.depth) and not shortened:
+    if not ((plan.fold.cut and request.depth) or shortened or inputs.settings.user):
         return now, None
     if chosen and (again := _with(planner, inputs, now, chosen)).tokens <= max(now.tokens, inputs.limits.trigger):
         return again, None

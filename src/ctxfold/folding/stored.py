@@ -69,7 +69,11 @@ def _fresh(inputs: PlanInput, fold: Fold) -> Iterator[tuple[tuple[int, int | Non
 def _recalled(inputs: PlanInput, plan: Plan) -> Iterator[Recalled]:
     """Excerpts stay through their message's tool loop, and after it for as long as thinking is signed for them."""
     log, live = inputs.log, inputs.request
-    if not inputs.limits.preset.recalls or not log.recalled or not (plan.fold.cut or plan.shortened):
+    if (
+        not inputs.limits.preset.recalls
+        or not log.recalled
+        or not (plan.fold.cut or plan.shortened or inputs.settings.user)
+    ):
         return
     if live and live.number in log.recalled:
         yield log.recalled[live.number]

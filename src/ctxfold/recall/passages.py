@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.history import Call, Entry, Voice
 from ctxfold.recall.periods import day_terms, periods
 from ctxfold.settings import RECALL_TOOL
@@ -88,7 +89,7 @@ def cuttings(entry: Entry, previous: Entry | None) -> Iterator[Cutting]:
         return
     pause = [AFTER_PAUSE] if _follows_pause(entry, previous) else []
     for part in (*range(1, len(message.results) + 1), OWN_TEXT, *range(-1, -len(message.calls) - 1, -1)):
-        if _is_echo(entry, part):
+        if _is_echo(entry, part) or text_of(entry, part) == FORGOTTEN:
             continue
         text = text_of(entry, part)
         is_speech = part == OWN_TEXT and entry.voice in (Voice.USER, Voice.ASSISTANT)

@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from ctxfold.core.memory.user_memory import UserMemory
 from ctxfold.folding.refs import pin_ref
 from ctxfold.history.log import Log
 from ctxfold.models.embedder import embedder_for
@@ -32,28 +33,34 @@ class Hit:
     score: float  # from 0 to 1
     speaker: str = ""
     at: datetime | None = None
+    conversation: str = ""  # the id of the one that it is from
 
 
 class ColdLayer:
     """Not safe to share between threads. It does no work, and loads nothing, until it is first asked something."""
 
-    def __init__(self, stored: StoredConversation, past: Log, settings: Settings) -> None:
-        self._stored, self._past, self._settings = stored, past, settings
+    def __init__(self, stored: StoredConversation, past: Log, settings: Settings, memory: UserMemory) -> None:
+        self._stored, self._past, self._settings, self._memory = stored, past, settings, memory
         self._embedder = embedder_for(settings)  # here, so that a missing extra is named at once
 
     @cached_property
     def _finder(self) -> Finder:
         from ctxfold.core.search.finder import Finder  # needs numpy
 
-        return Finder(self._stored, self._past, self._settings, self._embedder)
+        return Finder(self._stored, self._past, self._settings, self._embedder, self._memory)
 
     def search(self, query: str, limit: int, warn: Warn) -> list[Hit]:
-        """The best passage of each of the best messages, in the current branch, the documents and the given pins."""
+        """The best passage of each of the best messages, here, in the given pins and in the user's other chats."""
         found = self._finder.search(query, limit, warn)
-        hits = [Hit(excerpt.ref, excerpt.text, score, excerpt.speaker, excerpt.entry.at) for excerpt, score in found]
+        ids = self._memory.ids([excerpt.entry for excerpt, _ in found])
+        hits = [
+            Hit(it.ref, it.text, score, it.speaker, it.entry.at, id) for (it, score), id in zip(found, ids, strict=True)
+        ]
         pins = self._past.given.values()
         scores = zip(pins, self._finder.scores(query, [pin.text for pin in pins]), strict=True)
-        hits += (Hit(pin_ref(pin.number), pin.text, score, "pin") for pin, score in scores if score)
+        hits += (
+            Hit(pin_ref(pin.number), pin.text, score, "pin", None, self._memory.id) for pin, score in scores if score
+        )
         return sorted(hits, key=lambda hit: -hit.score)[:limit]
 
     def recall(self, lookup: Lookup, warn: Warn, progress: Callable[[int, int], None] | None) -> Recollection | None:

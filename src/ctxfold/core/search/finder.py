@@ -8,6 +8,8 @@ from math import fsum
 
 import numpy as np
 
+from ctxfold.core.memory.user_memory import UserMemory
+from ctxfold.core.search.across_chats import AcrossChats
 from ctxfold.core.search.index import Index, Progress
 from ctxfold.core.search.vectors import Vectors
 from ctxfold.history import Past
@@ -38,10 +40,12 @@ class Finder:
         past: Past,
         settings: Settings,
         embedder: Embedder | None,
+        memory: UserMemory | None = None,
     ) -> None:
         self._past, self._settings = past, settings
         self._index = Index(stored, past)
-        self._vectors = Vectors(stored, self._index, embedder) if embedder else None
+        self._vectors = embedder and Vectors(stored, self._index.__len__, self._index.masked_texts, embedder)
+        self._across = AcrossChats(memory, memory.others, embedder) if memory and memory.others else None
 
     def update(self, warn: Warn, progress: Progress | None) -> None:
         self._index.update(progress)
@@ -51,6 +55,8 @@ class Finder:
     def search(self, text: str, limit: int, warn: Warn) -> list[tuple[Excerpt, float]]:
         now = self._past.entry(self._past.line[-1]).at if self._past.line else None
         query = read_query(text, now.date() if now else None)
+        if self._across:
+            self._across.begin(query, has_past=len(self._past.line) > 1)
         scope = self._scope(query.terms, None)
         if not len(scope) or not query.text:
             return []
@@ -62,7 +68,7 @@ class Finder:
             score = relevance_of(float(strength[place]))
             if len(hits) == limit or score < (self._settings.relevance_threshold or 0):
                 break
-            excerpt = self._index.excerpt(scope.ids[place])
+            [excerpt] = self._excerpts(scope, [place])
             hits.setdefault(excerpt.ref, (excerpt, score))
         return list(hits.values())
 
@@ -84,6 +90,8 @@ class Finder:
         query = query_of(request, [self._past.entry(number) for number in lead_up])
         if self._settings.top_k == 0 or not (query.words or query.looks_back):
             return None
+        if self._across:
+            self._across.begin(query, has_past=request.depth > 1)
         scope = self._scope(query.terms, request.depth)
         out_of_view = self._index.out_of_view(scope, lookup.cut, lookup.shortened)
         if not out_of_view.any():
@@ -102,6 +110,8 @@ class Finder:
             turns = turns_across(scope, query, strength, out_of_view, tokens // LEAST_TOKENS_OF_A_LINE)
         if not (places or turns):
             return None
+        if self._across:
+            places = self._across.within(places, tokens)
         spread = new_subjects_first(self._excerpts(scope, turns))
         return Recollection(
             self._excerpts(scope, places), tokens, is_worth_a_fold, need.evidence >= WORTH_THE_RECORD, spread
@@ -113,7 +123,7 @@ class Finder:
         places = list(islice(best_first(with_users_first(scope, query, ranking.strength, leading), leading), LEADS))
         if not (places and query.topic):
             return strength
-        leads = {place: words_of_lead(self._index.excerpt(scope.ids[place]).text) for place in places}
+        leads = {at: words_of_lead(it.text) for at, it in zip(places, self._excerpts(scope, places), strict=True)}
         wider = self._scope({BY_USER, *chain.from_iterable(leads.values())}, before)
         return with_related(wider, strength, ranking.shared, leads, query.words)
 
@@ -133,12 +143,22 @@ class Finder:
         )
 
     def _excerpts(self, scope: Scope, places: Sequence[int]) -> list[Excerpt]:
-        return [self._index.excerpt(scope.ids[place]) for place in places]
+        others = self._across.excerpts(places) if self._across else {}
+        return [others.get(place) or self._index.excerpt(scope.ids[place]) for place in places]
 
     def _scope(self, terms: Collection[str], before: int | None) -> Scope:
         self._index.update()
-        return self._index.scope(terms, before)
+        own = self._index.scope(terms, before)
+        return self._across.widened(own, terms) if self._across else own
 
     def _rank(self, scope: Scope, query: Query, warn: Warn) -> Ranking:
-        cosines = self._vectors.similarities(query.text, warn) if self._vectors else None
-        return rank(scope, query, None if cosines is None else cosines[scope.ids])
+        return rank(scope, query, self._cosines(scope, query.text, warn))
+
+    def _cosines(self, scope: Scope, text: str, warn: Warn) -> Floats | None:
+        if not self._vectors:
+            return None
+        others = self._across.cosines(text, warn) if self._across else np.empty(0, np.float32)
+        if others is None or len(others) == len(scope):
+            return others
+        own = self._vectors.similarities(text, warn)
+        return None if own is None else np.concatenate([others, own[scope.ids[len(others) :]]])

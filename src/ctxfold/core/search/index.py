@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 from ctxfold.errors import StoreError
 from ctxfold.history import Past
 from ctxfold.recall.excerpts import Excerpt
-from ctxfold.recall.passages import cuttings
+from ctxfold.recall.passages import cuttings, text_of
 from ctxfold.recall.scope import Scope
 from ctxfold.stores.base import Passage, Postings, StoredConversation
+from ctxfold.text.secrets import mask_secrets
 from ctxfold.text.words import traditional
 
 Progress = Callable[[int, int], None]
@@ -51,6 +52,10 @@ class Index:
         number, part, start, end, _ = self._table[passage].tolist()
         return Excerpt(self._past.entry(self._copies.get(number, number)), part, start, end)
 
+    def masked_texts(self, passages: range) -> list[str]:
+        """For an embedder. A secret is masked also where a passage has only a part of it."""
+        return [mask_secrets(text_of(it.entry, it.part), it.start, it.end) for it in map(self.excerpt, passages)]
+
     def scope(self, terms: Collection[str], before: int | None = None) -> Scope:
         """The documents and the current branch before a depth, with the places of these terms in them."""
         numbers = self._line_numbers()[:before]
@@ -58,7 +63,7 @@ class Index:
         kinds = np.zeros(max(self._read_to, self._past.count) + 1, np.int8)
         kinds[list(self._past.documents)] = 1
         kinds[numbers] = 2
-        kind = kinds[entries]
+        kind = kinds[entries] * (self._table[:, 3] > 0)  # an erased passage has no extent
         on_line, shown = np.flatnonzero(kind == 2), entries
         if self._copies:  # a copy has its original's passages, at its own place and under its own number
             renumbered = np.arange(len(kinds), dtype=np.int32)

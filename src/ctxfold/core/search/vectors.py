@@ -7,8 +7,9 @@ from time import monotonic
 
 import numpy as np
 
-from ctxfold.core.search.index import Index, Progress
+from ctxfold.core.search.index import Progress
 from ctxfold.errors import CtxfoldError, ModelError, StoreError
+from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.models.embedder import Embedder
 from ctxfold.recall.scope import Floats
 from ctxfold.stores.base import DeletedError, StoredConversation
@@ -20,8 +21,17 @@ SPARE_ROWS = 1.25  # the matrix grows by this factor, so that a new passage seld
 
 
 class Vectors:
-    def __init__(self, stored: StoredConversation, index: Index, embedder: Embedder) -> None:
-        self._stored, self._index, self._embedder = stored, index, embedder
+    def __init__(
+        self,
+        stored: StoredConversation,
+        count: Callable[[], int],
+        texts: Callable[[range], list[str]],
+        embedder: Embedder,
+        *,
+        writes: bool = True,
+    ) -> None:
+        """`count` says how many passages there are, and `texts` gives some. Unless it `writes`, nothing is stored."""
+        self._stored, self._count, self._texts, self._embedder, self._writes = stored, count, texts, embedder, writes
         self._matrix: Floats = np.empty((0, 0), np.float32)
         self._rows = 0
         self._known: dict[int, int] = {}  # a text's hash, to the row that holds its vector
@@ -33,7 +43,7 @@ class Vectors:
         if monotonic() < self._paused_until:
             warn(self._warning)
             return False
-        total = len(self._index)
+        total = self._count()
         try:
             while self._rows < total:
                 self._extend(self._stored.vectors(self._embedder.key, self._rows))
@@ -62,9 +72,9 @@ class Vectors:
 
     def _embed_next(self, end: int) -> None:
         start = self._rows
-        texts = [self._index.excerpt(passage).text for passage in range(start, end)]
+        texts = [text or FORGOTTEN for text in self._texts(range(start, end))]
         vectors = self._vectors_of(texts)
-        if self._stored.add_vectors(self._embedder.key, start, vectors):
+        if not self._writes or self._stored.add_vectors(self._embedder.key, start, vectors):
             self._extend(vectors)
             self._known.update((hash(text), row) for row, text in enumerate(texts, start))
         elif not len(self._stored.vectors(self._embedder.key, start)):
