@@ -33,6 +33,7 @@ so much, very much, a lot, again, much, very, really, then, for that, for the he
 我, 你, 您, 已经, 已, 非常, 十分, 了, 啦, 啊, 呀, 哒, 的, 吧, 的帮助
 """
 
+_REPEATS = re.compile(r"(\D)\1+")
 _QUESTION = lazy(r"\?(?!\w)|？|[吗么呢][。！!]?$", re.MULTILINE)
 _PROPOSAL = lazy(
     r"\b(?:confirm|approv(?:e|al)|permission|go-ahead|shall i|should i|y/n|yes/no|say the word"
@@ -67,7 +68,9 @@ def carries_nothing(text: str, before: str, acknowledgements: Sequence[str] | No
         bare = _made_of(said, _phrases(tuple(acknowledgements)))
     else:
         bare = _made_of(said, _EVERYTHING) and not _made_of(said, _ONLY_TRIMMINGS)
-        if _made_of(said, _ONLY_COURTESIES):  # "thanks" declines an offer of more help, where "yes" takes it up
+        if bare and _made_of(
+            said, _ONLY_COURTESIES
+        ):  # "thanks" declines an offer of more help, where "yes" takes it up
             ending = _CLOSING_OFFER.sub("", ending)
     return bare and not (_QUESTION.search(ending) or _PROPOSAL.search(ending[-_PROPOSAL_REACH:]))
 
@@ -79,10 +82,10 @@ def offers_more_help(sentence: str) -> bool:
 def _squeezed(text: str) -> str:
     """The text without case, spaces, punctuation or drawn-out letters, so that "Okkk, THANKS!" is "okthanks"."""
     plain = unicodedata.normalize("NFKC", text).casefold()
-    kept = "".join(char for char in plain if unicodedata.category(char) not in ("Mn", "Sk", "Cf") and _is_sign(char))
-    return re.sub(r"([^\d])\1+", r"\1", kept)
+    return _REPEATS.sub(r"\1", "".join(filter(_is_sign, plain)))
 
 
+@lru_cache(maxsize=4096)
 def _is_sign(char: str) -> bool:
     return char.isalnum() or unicodedata.category(char) == "So"
 
@@ -92,16 +95,21 @@ def _phrases(phrases: tuple[str, ...]) -> frozenset[str]:
     return frozenset(filter(None, map(_squeezed, phrases)))
 
 
+@lru_cache(maxsize=16)
+def _longest(phrases: frozenset[str]) -> int:
+    return max(map(len, phrases), default=0)
+
+
 def _made_of(said: str, phrases: frozenset[str]) -> bool:
     """Whether `said` is one or more of the phrases in a row."""
-    ends = {0}
+    ends, longest = {0}, _longest(phrases)
     for start in range(len(said)):
+        if start > max(ends):
+            return False
         if start in ends:
-            for phrase in phrases:
-                # Squeezing merges the last letter of one phrase with the same letter opening the next.
-                for first in (start, start - 1) if start else (0,):
-                    if said.startswith(phrase, first):
-                        ends.add(first + len(phrase))
+            # Squeezing merges the last letter of one phrase with the same letter opening the next.
+            for first in (start, start - 1) if start else (0,):
+                ends.update(end for end in range(start + 1, first + longest + 1) if said[first:end] in phrases)
     return bool(said) and len(said) in ends
 
 

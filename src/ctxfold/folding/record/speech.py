@@ -179,7 +179,7 @@ def prose_sentences(text: str, start: int, end: int) -> Iterator[Span]:
 
 def _is_preamble(sentence: str) -> bool:
     is_brief = len(sentence.encode(errors="replace")) < SHORTEST_FINDING
-    return carries_nothing(sentence, "") or (is_brief and _ANNOUNCES.search(sentence) is not None)
+    return is_brief and (carries_nothing(sentence, "") or _ANNOUNCES.search(sentence) is not None)
 
 
 def _leading(text: str, sentences: Sequence[Span], length: int) -> Iterator[Span]:
