@@ -57,7 +57,7 @@ class Report:
         # The log moves on, and the report must not.
         self._line, self._start, self._end = inputs.log.line, inputs.log.dropped, len(inputs.log.line)
         self._pins, self._count, self._tools = list(inputs.log.given.values()), inputs.log.count, tools
-        self._warnings = warnings
+        self._warnings, self._remembered = warnings, inputs.remembered
         self.budget: int = inputs.limits.stated_budget
         self.folded: bool = outcome.folded
         self.summarizer = summarizer
@@ -257,8 +257,17 @@ class Report:
 
 
 def fitted_request(report: Report) -> FittedRequest:
-    line, frame = report._line[: report._end], (report._system, report._tools)
-    return FittedRequest(report._inputs, report._plan, report._request, line, report._start, report._count, *frame)
+    return FittedRequest(
+        report._inputs,
+        report._plan,
+        report._request,
+        line=report._line[: report._end],
+        dropped=report._start,
+        count=report._count,
+        remembered=report._remembered,
+        system=report._system,
+        tools=report._tools,
+    )
 
 
 def _listed(names: Sequence[str]) -> str:

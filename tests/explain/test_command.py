@@ -156,3 +156,21 @@ def test_a_request_that_has_been_erased_in_part_is_not_made_up(path):
         chat.fit(long_job())
     ran = run("explain", "FIN-2041", "--store", str(path))
     assert "was not found" in ran.stdout and not ran.stderr
+
+
+def test_it_looks_in_the_users_other_chats_and_no_one_elses(path):
+    said = {"old": ("ann", "I am allergic to shellfish."), "bobs": ("bob", "I keep puffins.")}
+    for id, (name, words) in said.items():
+        with Conversation(id, store=path, user=name, budget=3000) as chat:
+            chat.fit([user(words), assistant("The ferry leaves at dawn."), user("Thanks.")])
+    with Conversation("new", store=path, user="ann", budget=3000) as chat:
+        report = chat.fit([user("Write a haiku.")]).report
+    told = {
+        text: output("explain", text, "--store", str(path), "--id", "new", "--json")
+        for text in ("shellfish", "ferry", "puffins")
+    }
+    assert [place["part"] for place in told["shellfish"]["places"]] == ["the quotations from other chats"]
+    assert told["shellfish"]["places"] == report.explain("shellfish").to_dict()["places"]
+    assert told["shellfish"]["request"]["warnings"] == told["puffins"]["left_out"] == []
+    assert [(omission["ref"], omission["action"]) for omission in told["ferry"]["left_out"]] == [("c1.m2", "elsewhere")]
+    assert "other chats were not searched" in str(report.explain("ferry"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ from ctxfold.settings.loading import load_settings
 
 if TYPE_CHECKING:
     from ctxfold.core import LastRequest
+    from ctxfold.explain import OtherChat
     from ctxfold.stores.base import Listing, Store
 
 
@@ -37,9 +39,10 @@ def command(text: str | None, conversation_id: str | None, wants_json: bool, set
     with existing_store(loaded) as store:
         chat = find(store, _namespace(store, loaded.namespace, conversation_id), conversation_id)
         last = last_request(store.conversation(chat.namespace, chat.id))
-    if last is None:
-        raise StoreError(f"conversation {chat.id!r} has no request to explain: its messages were stored, never fitted")
-    explanation = None if text is None else explain(last.fitted, text)
+        if last is None:
+            raise StoreError(f"conversation {chat.id!r} has no request to explain: it was stored, and never fitted")
+        others = _other_chats(store, chat, last.fitted.inputs.settings.user)
+        explanation = None if text is None else explain(last.fitted, text, others)
     if wants_json:
         say(as_json({**(explanation.to_dict() if explanation else _whole(last)), "request": _facts(chat, last)}))
     else:
@@ -58,6 +61,15 @@ def _namespace(store: Store, named: str, conversation_id: str | None) -> str:
     if len(under) > 1:
         raise StoreError(f"{len(under):,} namespaces match, so give --namespace and --id; 'ctxfold list' shows them")
     return under[0]
+
+
+def _other_chats(store: Store, chat: Listing, user: str | None) -> Iterator[OtherChat]:
+    from ctxfold.core import read_log
+    from ctxfold.explain import OtherChat
+
+    for other in store.conversations(chat.namespace, user) if user else ():
+        if other.id != chat.id:
+            yield OtherChat(other.number, other.id, read_log(store.conversation(other.namespace, other.id)))
 
 
 def _facts(chat: Listing, last: LastRequest) -> dict[str, Any]:

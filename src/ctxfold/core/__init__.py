@@ -6,7 +6,6 @@ Every way in uses the names below, and imports no module of this package. Start 
 from ctxfold.core.cache import ConversationCache
 from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.journal import read_log
-from ctxfold.core.last_request import LastRequest, last_request
 from ctxfold.core.memory.erasing import delete_conversation, prune
 from ctxfold.core.memory.transfer import export_lines, import_conversations, read_export
 from ctxfold.core.open_conversation import OpenConversation, log_once
@@ -15,6 +14,7 @@ from ctxfold.core.queueing import store_deadline
 from ctxfold.core.recall_tool import FULL_ANSWER_BUDGET, RecallTool
 from ctxfold.core.search import Hit
 from ctxfold.core.stats import Event, Totals, read_events
+from ctxfold.core.stored_request import LastRequest, last_request
 from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget
 
 __all__ = [

@@ -54,6 +54,7 @@ def configuration_of(inputs: PlanInput) -> Configured:
         strategy=settings.strategy,
         trigger=settings.trigger,
         enabled=settings.enabled,
+        remembers=bool(settings.user),
         model=settings.model,
         target=settings.target,
         fold_on=settings.fold_on,

@@ -3,23 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple, TypeVar
 
 from ctxfold.explain.advice import Advice, advice_for
 from ctxfold.explain.matching import patterns_for, quote
-from ctxfold.explain.reasons import Action, Reasons
-from ctxfold.explain.request import FittedRequest, Piece, Section, strings_of
+from ctxfold.explain.reasons import Action, Reason, Reasons
+from ctxfold.explain.request import FittedRequest, Piece, Section, pieces_of, strings_of
 from ctxfold.folding import refs
 from ctxfold.history import Entry
+from ctxfold.history.log import Log
 
-__all__ = ["Explanation", "FittedRequest", "Section", "explain"]
+__all__ = ["Explanation", "FittedRequest", "OtherChat", "Section", "explain"]
 
 MOST_SHOWN = 5  # of each list, in the text
 _UNREAD = "thinking or another field"
 
 T = TypeVar("T")
+
+
+class OtherChat(NamedTuple):
+    number: int  # among the user's chats
+    id: str
+    log: Log
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,31 +84,52 @@ class Explanation:
         return "\n\n".join(filter(None, (*parts, "\n".join(self.notes))))
 
 
-def explain(fitted: FittedRequest, text: str) -> Explanation:
-    """It looks for whole words, failing that for part of a word, and last in the fields that are not read as text."""
+def explain(fitted: FittedRequest, text: str, other_chats: Iterable[OtherChat] | None = None) -> Explanation:
+    """It looks for whole words, failing that for part of a word, and last in the fields that are not read as text.
+
+    `other_chats` are those of the conversation's user. They are read only if the request lacks the words.
+    """
     words, anywhere = patterns_for(text)
-    notes = []
-    for pattern, unread in ((words, False), (anywhere, False), (words, True)):
-        places = _unread_places(fitted, pattern) if unread else _places(fitted, pattern)
-        held = list(_held(fitted, pattern, places, unread=unread))
-        if places or held:
-            break
-    else:
-        notes.append("No stored message holds these exact words. Try fewer of them, or search the conversation.")
-    if not places and (longer := _places(fitted, anywhere)):
-        notes.append(f"The request has it inside a longer word: {_place(longer[0])}")
+    pattern, places = words, _places(fitted, words)
+    held = list(_held(fitted, words, places, unread=False))
+    elsewhere = [] if places else list(_in_other_chats(fitted, words, other_chats or ()))
+    for wider, unread in ((anywhere, False), (words, True)):
+        if not (places or held or elsewhere):
+            pattern, places = wider, _unread_places(fitted, wider) if unread else _places(fitted, wider)
+            held = list(_held(fitted, pattern, places, unread=unread))
     reasons = Reasons(fitted, pattern)
-    explained = [(piece, match, reasons.of(piece)) for piece, match in held]
-    left_out = [Omission(p.ref, p.part, quote(match), why.action, why.fold, why.text) for p, match, why in explained]
-    advice: list[Advice] = []
-    if not places:
-        for piece, _, reason in explained[:1]:
-            forced = any(past.fold.forced for past in reasons.folds)
-            advice = advice_for(fitted, piece, reason, text, was_forced=forced)
-            notes += _about_expanding(fitted, piece, pattern)
-        if fitted.unstored:
-            notes.append(f"Not searched, since a store does not keep them: {', '.join(fitted.unstored)}.")
-    return Explanation(text, pattern == words, places, left_out, advice, notes)
+    left_out = [_omitted(piece, match, reasons.of(piece)) for piece, match in held] + elsewhere
+    if places:
+        return Explanation(text, pattern == words, places, left_out, [], [])
+    advice, notes = [], []
+    if held:
+        piece, forced = held[0][0], any(past.fold.forced for past in reasons.folds)
+        advice = advice_for(fitted, piece, reasons.of(piece), text, was_forced=forced)
+        notes += _about_expanding(fitted, piece, pattern)
+    elif not elsewhere:
+        notes.append("No message of the conversation has these exact words. Try fewer of them, or a search.")
+    if longer := _places(fitted, anywhere):
+        notes.append(f"The request has it inside a longer word: {_place(longer[0])}")
+    if fitted.unstored:
+        notes.append(f"Not searched, since a store does not keep them: {', '.join(fitted.unstored)}.")
+    if fitted.inputs.settings.user and other_chats is None:
+        notes.append("The user's other chats were not searched; 'ctxfold explain' does that.")
+    return Explanation(text, pattern == words, [], left_out, advice, notes)
+
+
+def _omitted(piece: Piece, match: re.Match[str], reason: Reason) -> Omission:
+    return Omission(piece.ref, piece.part, quote(match), reason.action, reason.fold, reason.text)
+
+
+def _in_other_chats(fitted: FittedRequest, pattern: re.Pattern[str], chats: Iterable[OtherChat]) -> Iterator[Omission]:
+    reasons = Reasons(fitted, pattern)
+    for chat in chats:
+        # Reading a message counts its tokens, so only those that may match are read.
+        numbers = (n for n in reversed(chat.log.line) if pattern.search(strings_of(chat.log.record(n).raw)))
+        for entry in map(chat.log.entry, numbers):
+            for piece in pieces_of(replace(entry, chat=chat.number), {}):
+                if match := pattern.search(piece.text):
+                    yield _omitted(piece, match, reasons.in_other_chat(chat.id))
 
 
 def _places(fitted: FittedRequest, pattern: re.Pattern[str]) -> list[Place]:

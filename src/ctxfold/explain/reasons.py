@@ -13,7 +13,7 @@ from ctxfold.folding.essentials import TOO_LARGE
 from ctxfold.folding.limits import PRESETS
 from ctxfold.history.records import Configured, Fold, Sent, Shortened
 
-Action = Literal["reduced", "dropped", "folded", "unsent", "replaced", "later"]
+Action = Literal["reduced", "dropped", "folded", "unsent", "replaced", "later", "elsewhere"]
 
 _SHORTENED_AS = {
     "older tool result": "as an older tool result",
@@ -54,6 +54,11 @@ class Reasons:
             gone = "The client no longer sends this message: it has compacted or cut its own history."
             return Reason("unsent", " ".join((gone, *self._about_the_rest(piece))))
         return self._by_the_plan(piece)
+
+    def in_other_chat(self, id: str) -> Reason:
+        opening = "The quotations from other chats do not have it." if self._fitted.remembered else ""
+        said = (f"It is in another of the user's chats, {id}.", opening, *self._about_recall())
+        return Reason("elsewhere", " ".join(filter(None, said)))
 
     @cached_property
     def folds(self) -> list[PastFold]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -57,6 +57,7 @@ class FittedRequest:
     line: Sequence[int]
     dropped: int  # messages at the start of the line that the client did not send
     count: int  # the highest number in use
+    remembered: str = ""  # the quotations from the user's other chats
     system: Any = None
     tools: Any = None
     unstored: Sequence[str] = ()  # what the request had and the store has not, if it was rebuilt from there
@@ -81,14 +82,7 @@ class FittedRequest:
         return [section for section in (*frame, *sent) if section.text]
 
     def pieces(self, entry: Entry) -> Iterator[Piece]:
-        message = entry.message
-        for index, result in enumerate(message.results):
-            name = result.name or self._tool_names.get(result.call_id)
-            yield Piece(entry, index, f"result of {name}" if name else "tool output", result.text)
-        speaker = "document" if entry.depth < 0 else _SPEAKERS.get(entry.voice, message.speaker or message.role.value)
-        yield Piece(entry, None, speaker, message.text)
-        for call in message.calls:
-            yield Piece(entry, None, f"call of {call.name}", f"{call.name}({call.arguments})", is_call=True)
+        return pieces_of(entry, self._tool_names)
 
     @cached_property
     def _tool_names(self) -> dict[str, str]:
@@ -103,6 +97,7 @@ class FittedRequest:
         yield from (Section("system", "the system prompt", "", message.text) for message in inputs.opening)
         yield from _blocks("documents", fold.standing)
         yield from (Section("documents", "document", e.ref, Layout.document_text(plan, e)) for e in inputs.documents)
+        yield Section("warm", "the quotations from other chats", "", self.remembered)
         yield from _blocks("warm", fold.warm)
         yield from self._pins(0, inside=False)
         entries = [inputs.log.entry(n) for n in (*fold.kept, *self.line[fold.cut :]) if n not in fold.dropped]
@@ -132,6 +127,17 @@ class FittedRequest:
             if (place.entry, place.inside) == (entry, inside):
                 text = wording.given_pin(self.inputs.log.pins[place.pin].text)
                 yield Section("warm", "pin", refs.pin_ref(place.pin), text)
+
+
+def pieces_of(entry: Entry, tool_names: Mapping[str, str]) -> Iterator[Piece]:
+    message = entry.message
+    for index, result in enumerate(message.results):
+        name = result.name or tool_names.get(result.call_id)
+        yield Piece(entry, index, f"result of {name}" if name else "tool output", result.text)
+    speaker = "document" if entry.depth < 0 else _SPEAKERS.get(entry.voice, message.speaker or message.role.value)
+    yield Piece(entry, None, speaker, message.text)
+    for call in message.calls:
+        yield Piece(entry, None, f"call of {call.name}", f"{call.name}({call.arguments})", is_call=True)
 
 
 def _blocks(layer: str, text: str) -> list[Section]:

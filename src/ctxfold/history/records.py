@@ -179,6 +179,7 @@ class Configured(_Record, frozen=True, tag="settings"):
     trigger: float
     bound_thinking: bool = False
     enabled: bool = True
+    remembers: bool = False  # `user` was set
     model: str | None = None
     target: float | None = None
     fold_on: str = "trigger"

@@ -45,8 +45,7 @@ def last_request(stored: StoredConversation) -> LastRequest | None:
     if (sent := log.sent) is None:
         return None
     configured = log.configured if sent.at else None
-    settings = _settings(configured) if configured else _settings_of_format_1(log)
-    settings = replace(settings, user=log.user)
+    settings = _settings(configured, log) if configured else _settings_of_format_1(log)
     log.measure_with(reader_for(settings.model))
     inputs = plan_input(log, settings, SystemAndTools(), documents=sent.documents)
     if configured:
@@ -74,8 +73,8 @@ def last_request(stored: StoredConversation) -> LastRequest | None:
     return LastRequest(fitted, report, at, sent.after or report.tokens_after, warnings)
 
 
-def _settings(configured: Configured) -> Settings:
-    stored: dict[str, Any] = msgspec.structs.asdict(configured)
+def _settings(configured: Configured, log: Log) -> Settings:
+    stored: dict[str, Any] = msgspec.structs.asdict(configured) | {"user": log.user if configured.remembers else None}
     return Settings(**{name: value for name, value in stored.items() if name in all_settings()})
 
 
