@@ -15,20 +15,28 @@ from ctxfold.settings.loading import load_settings
 @click.command("mcp")
 @click.option("--id", "conversation_id", metavar="ID", help="Serve only this conversation.")
 @click.option("--allow-pin", is_flag=True, help="Add a tool that pins a standing instruction.")
-@options_for("store", "namespace", "embedder", "embedder_base_url", "embedder_timeout")
+@options_for("store", "namespace", "user", "embedder", "embedder_base_url", "embedder_timeout")
 def command(conversation_id: str | None, allow_pin: bool, settings: dict[str, Any]) -> None:
     """Let an MCP client search stored conversations and read originals, over standard input and output.
 
-    It serves one conversation (--id) or those of one namespace (--namespace), and changes nothing without --allow-pin.
+    It serves one conversation (--id), a user's (--user) or those of a namespace (--namespace). It changes nothing
+    without --allow-pin.
     """
     from ctxfold.integrations._mcp_server import build_server
 
     loaded = load_settings(**settings)
-    if conversation_id is None and "namespace" not in settings and loaded.namespace == Settings.namespace:
+    if conversation_id is None and loaded.user and allow_pin:
+        raise click.UsageError("a pin belongs to one conversation: give --id with --allow-pin")
+    if (
+        (conversation_id, loaded.user) == (None, None)
+        and "namespace" not in settings
+        and loaded.namespace == Settings.namespace
+    ):
         raise click.UsageError(
-            f"say what the client may see: give --id ID, or --namespace NAME (the default one is {loaded.namespace!r})"
+            "say what the client may see: give --id ID, --user NAME, "
+            f"or --namespace NAME (the default one is {loaded.namespace!r})"
         )
     with existing_store(loaded) as store:
         if conversation_id is not None:
-            find(store, loaded.namespace, conversation_id)
+            find(store, loaded.namespace, conversation_id, loaded.user)
         build_server(store, loaded, conversation_id, allow_pin=allow_pin).run()

@@ -11,7 +11,9 @@ from ctxfold.settings.loading import load_settings
 
 class Adapter:
     def __init__(self, *, max_open: int = MAX_OPEN, config: Config | None = None, **settings: Any) -> None:
-        self._conversations = Conversations(load_settings(config, **settings), max_open)
+        """Where one adapter serves many people, `user` may be a function from a conversation's id to its user."""
+        user_of = settings.pop("user") if callable(settings.get("user")) else None
+        self._conversations = Conversations(load_settings(config, **settings), max_open, user_of)
 
     def conversation(self, id: str) -> Conversation:
         """The conversation with this id, to pin, search, expand or delete."""

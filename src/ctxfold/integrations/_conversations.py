@@ -19,6 +19,8 @@ from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.responses import claude_of
 from ctxfold.history import Json
 from ctxfold.settings import FormatName, Settings
+from ctxfold.settings.loading import USER_NEEDS_A_STORE
+from ctxfold.settings.schema import all_settings, checked
 from ctxfold.stores import open_store
 from ctxfold.stores.base import Record, Store
 
@@ -143,10 +145,14 @@ class _Handle(BorrowedConversation):
 class Conversations:
     """Past `max_open`, the least recently used is closed. Its next request brings the history that restores it."""
 
-    def __init__(self, settings: Settings, max_open: int = MAX_OPEN) -> None:
+    def __init__(
+        self, settings: Settings, max_open: int = MAX_OPEN, user_of: Callable[[str], str | None] | None = None
+    ) -> None:
         if type(max_open) is not int or max_open < 1:
             raise ConfigError(f"max_open must be a whole number, 1 or more, not {max_open!r}")
-        self._settings, self.warn = settings, log_once()
+        if user_of and settings.store in (None, ":memory:"):
+            raise ConfigError(USER_NEEDS_A_STORE)
+        self._settings, self.warn, self._user_of = settings, log_once(), user_of
         self._store = None if settings.store in (None, ":memory:") else open_store(settings.store)
         self._cache = ConversationCache[AgentConversation](max_open)
         self._close_cache = weakref.finalize(self, self._cache.close)
@@ -196,7 +202,14 @@ class Conversations:
 
     def _use(self, id: str) -> AbstractContextManager[AgentConversation]:
         def open() -> AgentConversation:
-            return AgentConversation(self._store or open_store(None), id, self._settings, self.warn)
+            settings = self._settings
+            if self._user_of:
+                user = self._user_of(id)
+                settings = replace(
+                    settings,
+                    user=user if user is None else checked(all_settings()["user"].kind, user, "user", typed=False),
+                )
+            return AgentConversation(self._store or open_store(None), id, settings, self.warn)
 
         return self._cache.use(checked_id(id), open)
 
@@ -206,6 +219,8 @@ class Conversations:
 
         If the one with the longest such prefix is busy or has gone on, it is copied as it was at that prefix.
         """
+        if self._settings.user or self._user_of:
+            self.warn("A run with no conversation id is not stored, and has no memory of the user's other chats.")
         lengths = {prefix: length for length, prefix in enumerate(request.prefix_hashes)}
         unnamed = (other for other in self._cache.conversations() if isinstance(other, _Unnamed))
         found = [(other, prefix) for other in unnamed if (prefix := other.longest_prefix_among(lengths)) is not None]

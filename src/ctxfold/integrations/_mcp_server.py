@@ -1,7 +1,8 @@
-"""The MCP server: search and expand, over one conversation or one namespace of a store."""
+"""The MCP server: search and expand, over one conversation, one user's chats or one namespace of a store."""
 
 from __future__ import annotations
 
+import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -41,6 +42,7 @@ class _NamespaceTools:
 
     def __init__(self, store: Store, settings: Settings) -> None:
         self._store = store
+        self.all_chats = uuid.uuid4().hex  # the id of an empty conversation, from which all of a user's are in reach
         self._settings = replace(settings, budget=settings.budget or FULL_ANSWER_BUDGET)
         self._readers = ConversationCache[OpenConversation](MOST_OPEN)
 
@@ -79,7 +81,8 @@ class _NamespaceTools:
         return answer.encode(errors="backslashreplace").decode()  # the SDK cannot write a lone surrogate
 
     def _require(self, id: str) -> None:
-        if self._store.listing(self._settings.namespace, id) is None:
+        listing = self._store.listing(self._settings.namespace, id)
+        if id != self.all_chats and (listing is None or self._settings.user not in (None, listing.user)):
             raise StoreError(f"there is no conversation {id[:100]!r}")
 
 
@@ -100,10 +103,11 @@ class _ConversationTools:
 
 
 def build_server(store: Store, settings: Settings, id: str | None, *, allow_pin: bool) -> MCPServer[Any]:
-    """With no `id`, it serves every conversation of the namespace."""
+    """With no `id`, it serves every conversation of the user, or else of the namespace."""
     embedder_for(settings)  # names a missing extra to the user now, and not to the model later
     server: MCPServer[Any] = MCPServer("ctxfold", version=version("ctxfold"), log_level="WARNING")
     of_namespace = _NamespaceTools(store, settings)
+    id = of_namespace.all_chats if id is None and settings.user else id
     tools = of_namespace if id is None else _ConversationTools(of_namespace, id)
 
     def offer(tool: Any, description: str, *, reads: bool = True) -> None:
@@ -114,7 +118,8 @@ def build_server(store: Store, settings: Settings, id: str | None, *, allow_pin:
 
     if id is None:
         offer(of_namespace.list_conversations, "List the conversations that can be searched, the latest first.")
-    offer(tools.search, "Search all that was said in a stored conversation, tool results too. Each hit has a ref.")
+    where = "this user's chats" if settings.user else "a stored conversation"
+    offer(tools.search, f"Search all that was said in {where}, tool results too. Each hit has a ref.")
     offer(tools.expand, "Read the original message or tool result that a ref names.")
     if allow_pin:
         offer(tools.pin, "Add a standing instruction, which every later request carries word for word.", reads=False)

@@ -38,6 +38,7 @@ class Caller:
     gateway_keys: str  # a hash of the keys in a gateway's own headers; empty if there are none
     has_credential: bool  # or a user; false for an owner that a gateway named
     conversation: str | None
+    user: str | None = None  # the person whom its headers name. A key names nobody: many may share it.
 
 
 def short_hash(*parts: object) -> str:
@@ -61,6 +62,7 @@ def caller_of(request: Request, options: Options, sender: Sender, *, has_tools: 
         gateway_keys=short_hash("gateway", keys) if keys else "",
         has_credential=not named and bool(credentials or user),
         conversation=conversation or None,
+        user=user or named or None,
     )
 
 

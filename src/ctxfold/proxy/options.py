@@ -8,8 +8,9 @@ from datetime import timedelta
 
 from ctxfold.proxy.telemetry import LogLine
 from ctxfold.settings import Settings
+from ctxfold.stores.base import OWN_NAMESPACE
 
-NAMESPACE = "ctxfold-proxy"  # for the proxy's own records in the store: hashes and numbers, never text
+NAMESPACE = OWN_NAMESPACE  # for the proxy's own records in the store: hashes and numbers, never text
 CLAIMS_NAMESPACE = f"{NAMESPACE}/owners"
 
 
@@ -21,6 +22,7 @@ class Options:
     allowed_origins: tuple[str, ...] = ()
     owner_header: str | None = None
     key_headers: tuple[str, ...] = ()  # in lower case
+    memory: bool = False  # the chats of a user whom requests name remember one another
     recall_tool: bool = False
     cache_markers: bool = False
     max_body: int = 64 << 20  # bytes

@@ -76,6 +76,8 @@ def serving_in_thread(options: Options, listeners: list[socket.socket]) -> Itera
 
 
 def _server_for(options: Options, stop_seconds: int) -> uvicorn.Server:
+    if options.memory and options.settings.store in (None, ":memory:"):
+        raise ConfigError("--memory needs a store, which keeps each user's chats: give --store FILE or a URL")
     if options.settings.user:
         raise ConfigError("user would make one person of all callers: give --memory, and name each request's user")
     # A setting that no conversation can start with would otherwise let every request through unfolded.

@@ -83,7 +83,9 @@ class Turn:
             raise InputError(f"'{self.api.history_key}' must be a list of objects")
         is_personal = self._options.is_personal and self._sender.agent
         namespace = self.settings.namespace if is_personal else namespaces.of(self.caller, may_write=not self.counts)
-        self.settings = replace(self.settings, namespace=namespace)
+        self.settings = replace(
+            self.settings, namespace=namespace, user=self.caller.user if self._options.memory else None
+        )
         # A limit may depend on the account, and one caller's errors must not shorten the requests of another.
         subject = short_hash(upstream, self.caller.account, self._named_model, "context-1m" in betas)
         self._stored_limits = store.conversation(NAMESPACE, f"limit:{subject}")
@@ -92,7 +94,7 @@ class Turn:
         if side is not Side.APART:
             self.conversation = self.caller.conversation or self._find_by_history(namespace)
         if side and not self.conversation:
-            settings = replace(self.settings, summarizer=None, embedder=None)
+            settings = replace(self.settings, summarizer=None, embedder=None, user=None)
             self.conversation = SIDE_CONVERSATION
             self.scratch = OpenConversation(open_store(None), self.conversation, settings)
 

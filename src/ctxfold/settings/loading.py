@@ -14,8 +14,9 @@ from ctxfold.settings.syntax import ConfigFile
 from ctxfold.settings.vocabulary import Reading, read_configuration
 from ctxfold.text.files import UnreadableError
 
-__all__ = ["load_settings"]
+__all__ = ["USER_NEEDS_A_STORE", "load_settings"]
 
+USER_NEEDS_A_STORE = "user needs a store, which keeps a user's conversations: name a file or a postgresql:// URL"
 _PREFIX = "CTXFOLD_"
 _CONFIG_VARIABLE = "CTXFOLD_CONFIG"
 _MOST_KEYS_NAMED = 5
@@ -30,7 +31,7 @@ def load_settings(config: str | os.PathLike[str] | Mapping[str, Any] | None = No
     reading, warnings = (Reading(), []) if config is None else _from_config(config)
     values = {**reading.values, **dict(_from_variables()), **dict(_from_keywords(keywords))}
     if "user" in values and values.get("store") in (None, ":memory:"):
-        raise ConfigError("user needs a store, which keeps a user's conversations: name a file or a postgresql:// URL")
+        raise ConfigError(USER_NEEDS_A_STORE)
     if values.get("fold_on") == "message":
         warnings.append(
             "Folding on every new message changes the start of every request, so the provider's prompt cache cannot"

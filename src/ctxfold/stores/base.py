@@ -167,6 +167,9 @@ class Store(Protocol):
     def listing(self, namespace: str, conversation: str) -> Listing | None:
         """That of one conversation, if it exists."""
 
+    def users_chats(self, before: datetime) -> list[Listing]:
+        """The conversations that have a user and were last written to before this time."""
+
     def editing(self) -> AbstractContextManager[Editor]: ...
 
     def scrub(self) -> None:

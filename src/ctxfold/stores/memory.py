@@ -79,6 +79,9 @@ class MemoryStore:
         kept = self.kept.get(name := (namespace, conversation))
         return kept.listing(name) if kept else None
 
+    def users_chats(self, before: datetime) -> list[Listing]:
+        return []
+
     @contextmanager
     def editing(self) -> Iterator[_MemoryEditor]:
         with process_lock:

@@ -48,6 +48,9 @@ class SqlStore(ABC):
     def listing(self, namespace: str, conversation: str) -> Listing | None:
         return next(iter(self._listings("key = ?", digest(namespace, conversation))), None)
 
+    def users_chats(self, before: datetime) -> list[Listing]:
+        return self._listings("owner IS NOT NULL AND updated < ?", sql_rows.dump_time(before))
+
     @contextmanager
     def editing(self) -> Iterator[SqlEditor]:
         with self.transaction(write=True) as db:

@@ -46,8 +46,7 @@ def delete_conversation(store: Store, namespace: str, id: str) -> bool:
 
 def prune(store: Store, before: datetime) -> int:
     """Deletes the conversations last written to before this time, and counts them."""
-    old = [chat for chat in store.conversations() if chat.user and chat.updated < before]
-    deleted = sum(_delete(store, chat.namespace, chat.id, before) for chat in old)
+    deleted = sum(_delete(store, chat.namespace, chat.id, before) for chat in store.users_chats(before))
     if deleted:
         store.scrub()
     return deleted + store.prune(before)
