@@ -44,7 +44,9 @@ def find(store: Store, namespace: str, conversation_id: str | None, user: str | 
     raise StoreError(f"no conversation {conversation_id!r} {'for' if user else 'in'} {where}; {hint}")
 
 
-def existing_conversation(conversation_id: str | None, keywords: dict[str, Any], ref: str | None = None) -> Conversation:
+def existing_conversation(
+    conversation_id: str | None, keywords: dict[str, Any], ref: str | None = None
+) -> Conversation:
     """For a user and no id, an empty conversation of theirs, which reaches the others. It is never stored."""
     from ctxfold.conversation import Conversation
     from ctxfold.management import no_such_user
