@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from ctxfold import Conversation
 from ctxfold.formats import FORMATS
-from tests.chats import assistant, call, result, text_of, tool_rounds, user
+from tests.chats import assistant, call, prose, result, text_of, tool_rounds, user
 from tests.core.promises import METER
 from tests.explain.talks import DETAIL, chat_with_detail, live, long_job, page
 from tests.histories import history
@@ -62,6 +62,22 @@ def test_after_earlier_folds_a_larger_cap_is_advised_only_where_the_request_had_
 
     crowded = live(Conversation(**chosen), [*messages[:-1], result("c", page(400))])
     assert "budget" in changes(crowded.report.explain(DETAIL))[0]
+
+
+def test_the_advised_budget_leaves_room_for_what_other_chats_add(path):
+    def lived(id, **settings):
+        question = user("What did you tell me in our other chats about the puffins?")
+        with Conversation(id, store=path, user="ann", **settings) as chat:
+            fitted = live(chat, [*chat_with_detail(30, at=1)[:-1], question])
+            explanation = fitted.report.explain(DETAIL)
+            chat.delete()
+            return fitted, explanation
+
+    with Conversation("old", store=path, user="ann", budget=50_000) as chat:
+        chat.fit([m for n in range(20) for m in (user(f"Go on, {n}."), assistant(f"The puffins: {prose(n, 9)}"))])
+    [settings] = changes(lived("small", budget=2000)[1])
+    fitted, explanation = lived("advised", **settings)
+    assert fitted.report.layers["recalled"] and [place.layer for place in explanation.places] == ["hot"]
 
 
 def test_no_budget_is_advised_that_the_model_would_refuse():

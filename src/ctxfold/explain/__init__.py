@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from ctxfold.explain.advice import Advice, advice_for
 from ctxfold.explain.matching import patterns_for, quote
@@ -19,8 +19,6 @@ __all__ = ["Explanation", "FittedRequest", "OtherChat", "Section", "explain"]
 
 MOST_SHOWN = 5  # of each list, in the text
 _UNREAD = "thinking or another field"
-
-T = TypeVar("T")
 
 
 class OtherChat(NamedTuple):
@@ -72,15 +70,16 @@ class Explanation:
     def __repr__(self) -> str:
         name = f'"{" ".join(self.text.split())}"' + ("" if self.whole_words else ", found only inside a longer word,")
         if self.places:
-            parts = [f"{name} is in the request:\n{_listed(self.places, _place)}"]
+            parts = [f"{name} is in the request:\n{_listed([*map(_place, self.places)])}"]
         else:
             parts = [f"{name} is not in the request." if self.left_out else f"{name} was not found."]
         if self.left_out:
             lead = "It is also in messages that are not sent with it" if self.places else "It is in the history"
-            parts.append(f"{lead}:\n{_listed(self.left_out, _omission)}")
+            before = [None, *self.left_out]
+            parts.append(f"{lead}:\n{_listed([*map(_omission, self.left_out, before)])}")
         if self.advice:
             lead = "Each of these would have kept it" if len(self.advice) > 1 else "This would have kept it"
-            parts.append(f"{lead}:\n{_listed(self.advice, lambda advice: advice.text)}")
+            parts.append(f"{lead}:\n{_listed([advice.text for advice in self.advice])}")
         return "\n\n".join(filter(None, (*parts, "\n".join(self.notes))))
 
 
@@ -181,8 +180,8 @@ def _about_expanding(fitted: FittedRequest, piece: Piece, pattern: re.Pattern[st
     return [f"expand {piece.ref} returns the original, and a model that has the recall tool can ask for it."]
 
 
-def _listed(items: Sequence[T], describe: Callable[[T], str]) -> str:
-    lines = [*map(describe, items[:MOST_SHOWN])]
+def _listed(items: list[str]) -> str:
+    lines = items[:MOST_SHOWN]
     lines += [f"and {len(items) - MOST_SHOWN:,} more"] * (len(items) > MOST_SHOWN)
     return "\n".join("  " + line.replace("\n", "\n    ") for line in lines)
 
@@ -191,6 +190,7 @@ def _place(place: Place) -> str:
     return f"{place.layer}, {f'{place.ref} ({place.part})' if place.ref else place.part}: {place.quote}"
 
 
-def _omission(omission: Omission) -> str:
-    reason = re.sub(r"(?<=\.) (?=[A-Z])", "\n", omission.reason)
+def _omission(omission: Omission, before: Omission | None) -> str:
+    is_repeat = before is not None and before.reason == omission.reason
+    reason = "For the same reason." if is_repeat else re.sub(r"(?<=\.) (?=[A-Z])", "\n", omission.reason)
     return f"{omission.ref} ({omission.part}): {omission.quote}\n{reason}"

@@ -13,9 +13,10 @@ from ctxfold.folding.limits import limits_of
 from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.context import excess_images, images_in
 from ctxfold.history import Entry, Voice
+from ctxfold.recall import need
 
 HEADROOM = 1.03  # for the tags around pins and documents, and a token ratio that moves
-ROOM_WITH_OTHER_CHATS = 2  # times the history; their quotations and excerpts take room too
+OWN_SHARE = 0.65  # of the budget: what the opening quotations of a user's chat and a coming tool loop leave
 FRAME_TOKENS = 20  # of one pin or document
 WINDOW_SHARE = 0.7  # of the budget: up to this size, a window has room for its turns beside its instructions
 
@@ -75,7 +76,8 @@ def _whole_history(fitted: FittedRequest, *, was_forced: bool) -> list[Advice]:
     tokens = inputs.system_tokens + inputs.tool_tokens + sum(entry.message.tokens for entry in entries)
     tokens += sum(inputs.tokenizer.count(pin.text) for pin in pins) + FRAME_TOKENS * (len(pins) + len(inputs.documents))
     tokens += sum(inputs.deferred_tokens.values()) + sum(image.price - image.tokens for image in images)
-    tokens *= ROOM_WITH_OTHER_CHATS if settings.user else 1
+    if settings.user:  # excerpts from other chats would bring on a fold, if they lacked room
+        tokens = int((tokens + need.MOST_TOKENS) / OWN_SHARE)
     needed = _round_up(tokens * max(inputs.limits.ratio, facts.margin) * HEADROOM / settings.trigger)
     if fitted.dropped or needed > (facts.window or needed) or excess_images(images, facts.images):
         return []
