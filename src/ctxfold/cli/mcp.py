@@ -33,7 +33,7 @@ def command(conversation_id: str | None, allow_pin: bool, settings: dict[str, An
         and loaded.namespace == Settings.namespace
     ):
         raise click.UsageError(
-            "say what the client may see: give --id ID, --user NAME, "
+            "say what the client may see: give --user NAME, --id ID, "
             f"or --namespace NAME (the default one is {loaded.namespace!r})"
         )
     with existing_store(loaded) as store:
