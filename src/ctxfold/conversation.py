@@ -43,15 +43,17 @@ class Conversation:
         system: Any = None,
         tools: Sequence[Any] | None = None,
         documents: Sequence[str] | None = None,
+        context: Sequence[str] | None = None,
         usage: Any = None,
         compacted: bool = False,
     ) -> Result:
         """The request to send. Pass the whole history every time, or none if it was given with `append`.
 
+        `context` is text for this turn only. It stands before the user's latest message, through its tool loop.
         `usage` is that of the last reply, and corrects the token estimate. `compacted` says that the caller has
         replaced earlier messages by its own summary, so that they stay recallable and do not count as edited away.
         """
-        return self._core.fit(FitRequest(messages, system, tools, documents, usage, compacted)).result
+        return self._core.fit(FitRequest(messages, system, tools, documents, usage, compacted, context=context)).result
 
     async def afit(
         self,
@@ -60,13 +62,16 @@ class Conversation:
         system: Any = None,
         tools: Sequence[Any] | None = None,
         documents: Sequence[str] | None = None,
+        context: Sequence[str] | None = None,
         usage: Any = None,
         compacted: bool = False,
     ) -> Result:
         """`fit`, without blocking the event loop."""
         import asyncio  # a tenth of the time of importing ctxfold, and loaded already wherever this runs
 
-        request = FitRequest(messages, system, tools, documents, usage, compacted, loop=asyncio.get_running_loop())
+        request = FitRequest(
+            messages, system, tools, documents, usage, compacted, context=context, loop=asyncio.get_running_loop()
+        )
         return (await asyncio.to_thread(self._core.fit, request)).result
 
     def record_usage(self, usage: Any) -> None:
@@ -160,6 +165,7 @@ def fit(
     system: Any = None,
     tools: Sequence[Any] | None = None,
     documents: Sequence[str] | None = None,
+    context: Sequence[str] | None = None,
     config: Config | None = None,
     **settings: Any,
 ) -> Result:
@@ -167,7 +173,7 @@ def fit(
     if messages is None:
         raise InputError("messages must be a list of messages, not None")
     with shared_deadline(), Conversation(config=config, **settings) as conversation:
-        return conversation.fit(messages, system=system, tools=tools, documents=documents)
+        return conversation.fit(messages, system=system, tools=tools, documents=documents, context=context)
 
 
 def checked_id(id: object) -> str:

@@ -83,6 +83,7 @@ class Report:
             "warm": self._scaled(request.warm_tokens),
             "hot": 0,
             "recalled": self._scaled(request.recalled_tokens),
+            **({"context": self._scaled(inputs.context_tokens)} if inputs.context else {}),
         }
         rest = self.tokens_after - sum(layers.values())
         layers["hot" if rest >= 0 else max(layers, key=layers.__getitem__)] += rest
@@ -189,6 +190,7 @@ class Report:
             inputs.log.tokens_through(self._line[end - 1]) if end else 0 for end in (self._start, self._end)
         )
         return {
+            **({"context": inputs.context_tokens} if inputs.context else {}),
             "system": inputs.system_tokens,
             "tools": inputs.tool_tokens,
             "documents": sum(entry.message.tokens for entry in inputs.documents),

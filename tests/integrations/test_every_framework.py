@@ -152,3 +152,21 @@ def test_a_missing_extra_names_its_install_command(monkeypatch, module, package,
     monkeypatch.delitem(sys.modules, f"ctxfold.integrations.{module}", raising=False)
     with pytest.raises(ctxfold.ConfigError, match=re.escape(f"pip install '.[{extra}]'")):
         import_module(f"ctxfold.integrations.{module}")
+
+
+@each_framework
+@pytest.mark.parametrize("is_async", [False, True])
+async def test_context_is_made_once_for_a_turn_and_is_not_kept(server, framework, is_async):
+    minutes = iter(range(10))
+
+    def clock(call):
+        return [f"It is minute {next(minutes)}."]
+
+    async def later(call):
+        return clock(call)
+
+    agent = framework("responses", budget=4000, context=later if is_async else clock)
+    await agent.say(question(1))
+    await agent.say(question(3))
+    assert [re.findall(r"minute (\d)", request.text) for request in server.received] == [["0"], ["0"], ["1"], ["1"]]
+    assert "minute" not in str(await agent.history())

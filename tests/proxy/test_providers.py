@@ -13,6 +13,7 @@ from tests.chats import assistant, prose, small_talk, user
 from tests.proxy.clients import APIS, Agent, post, reader
 from tests.proxy.provider import Say, overflow_error
 from tests.proxy.servers import eventually
+from tests.recall.aids import said
 
 LONG = [*small_talk(60), user("Go on.")]
 LIMIT = "This model's maximum context length is 8,192 tokens. However, "
@@ -226,6 +227,14 @@ def test_a_clients_moving_marker_keeps_its_lifetime_and_breaks_no_prefix(proxy, 
     assert all(markers_in(seen) == {-1: hour} for seen in provider.seen)
     assert len({line["conversation"] for line in lines()}) == 1
     assert 2 <= len({json.dumps(seen.messages[0]) for seen in provider.seen[1:]}) <= 7
+
+
+@pytest.mark.parametrize("automatic", [False, True])
+def test_what_stands_before_excerpts_is_marked_where_the_client_marks_no_message(proxy, provider, automatic):
+    history, more = [*said("The vet is called Noor.")[1:], user("Who is my vet?")], {"type": "ephemeral"}
+    url = proxy(budget=2000, cache_markers=not automatic)
+    post(url, history, "anthropic", **({"cache_control": more} if automatic else {}))
+    assert markers_in(provider.seen[-1])[-2] == more
 
 
 def test_markers_are_added_for_a_client_that_sets_none_if_asked(proxy, provider):

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from ctxfold.core.calibration import learned_ratio
+from ctxfold.formats.markers import CachePoints
 from ctxfold.history import Message
 from ctxfold.report import Result
 from ctxfold.settings import Settings
@@ -27,6 +28,7 @@ class FitRequest:
     usage: Any = None  # of the reply to the request before
     compacted: bool = False  # the caller has replaced earlier messages by a summary of its own
     agent: str = ""  # the profile of the agent that sent it, where its headers tell; else its text does
+    context: Sequence[str] | None = None  # for the latest user message's turn. None leaves it what it has.
     times: Sequence[datetime | None] = ()  # of an imported history: one for each message
     # For this request alone. The store, summarizer and search stay those that the conversation was opened with.
     settings: Settings | None = None
@@ -47,6 +49,7 @@ class Fitted:
     ratio: float | None  # the model's tokens for each of ours, as learned until this fit
     dropped: int  # stored messages that come before the first one that the caller sent
     sent: Sequence[Message]  # the result's messages, as they were read and counted
+    cache_points: CachePoints
 
     @property
     def has_attachments(self) -> bool:

@@ -34,12 +34,15 @@ from ctxfold.core.request_records import request_records, usage_records
 from ctxfold.core.search import ColdLayer, Hit
 from ctxfold.core.spans import fit_attributes, fit_span, fold_span, recall_span
 from ctxfold.core.system_and_tools import SystemAndTools
+from ctxfold.core.turn_context import checked_context, context_records
 from ctxfold.errors import BudgetError, StoreError
+from ctxfold.folding.cache_points import cache_points
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome, Planner, new_decisions
 from ctxfold.folding.recollect import add_excerpts, plan_recall
 from ctxfold.formats import plain, plain_value
 from ctxfold.formats.catalog import input_tokens
+from ctxfold.formats.markers import MOST_MARKERS, marked_at, markers_in
 from ctxfold.formats.reader import reader_for
 from ctxfold.history import Json
 from ctxfold.history.log import Log
@@ -292,6 +295,7 @@ class OpenConversation:
         if request.messages is not None:
             self._mirror.reflect(request.messages)
         self._prompt.update(request.system, request.tools)
+        checked_context(request.context)
         if self._journal.log.reader is not (reader := reader_for(model)):
             self._journal.log.measure_with(reader)
         self.learn(request.usage, settings=request.settings)
@@ -308,6 +312,9 @@ class OpenConversation:
             mirror = whole
             intake, documents = self._intake(request, mirror)
         self._write_intake(intake)
+        self._journal.write(
+            context_records(self._journal.log, checked_context(request.context), self._redaction.context)
+        )
         self._store_summaries()
         return _Stored(self._redaction.history_to_send(self._journal.log, mirror.raws if mirror else ()), documents)
 
@@ -334,6 +341,7 @@ class OpenConversation:
             documents=stored.documents,
             opening=self._redaction.opening_to_send(self._journal.log),
             wire=stored.wire,
+            unmask=self._redaction.context_to_send,
             warn=warnings.append,
             has_summarizer=self._summarizer is not None,
         )
@@ -376,7 +384,11 @@ class OpenConversation:
         if forced:
             warnings += _about_forced_fold(inputs, outcome)
         messages, prompt, model = outcome.request.messages, self._prompt, inputs.settings.model or ""
-        sent = [plain(message.raw) if request.copy_messages else message.raw for message in messages]
+        sent, points = [message.raw for message in messages], cache_points(inputs, outcome)
+        if points.ends:
+            sent = marked_at(sent, points, MOST_MARKERS - len(markers_in(prompt.system, prompt.tools)))
+        if request.copy_messages:
+            sent = list(map(plain, sent))
         report = Report(
             inputs, outcome, prompt.system, warnings, spent, prompt.tools, self.expand if self._settings.user else None
         )
@@ -387,6 +399,7 @@ class OpenConversation:
             ratio=inputs.log.ratios.get(model),
             dropped=inputs.log.dropped,
             sent=messages,
+            cache_points=points,
         )
 
     def _intake(self, request: FitRequest, mirror: Mirror | None) -> tuple[Intake, list[int]]:
@@ -409,7 +422,15 @@ class OpenConversation:
         log = self._journal.log
         known = [number for number in documents if number <= log.count]
         opening, wire = self._redaction.opening_to_send(log), self._redaction.history_to_send(log, ())
-        inputs = plan_input(log, self._settings_for(request), self._prompt, documents=known, opening=opening, wire=wire)
+        inputs = plan_input(
+            log,
+            self._settings_for(request),
+            self._prompt,
+            documents=known,
+            opening=opening,
+            wire=wire,
+            unmask=self._redaction.context_to_send,
+        )
         last = self._planner.last_request(inputs)
         return mirror.after([message.raw for message in last.messages], log)
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ctxfold.core.system_and_tools import SystemAndTools
 from ctxfold.folding.limits import DEFAULT_BUDGET, limits_of, stated_budget
 from ctxfold.folding.plan import PlanInput, Wanted
+from ctxfold.folding.turn_context import written_context
 from ctxfold.formats import FORMATS, detect
 from ctxfold.formats.catalog import budget_warning, model_facts
 from ctxfold.formats.reader import PLAIN_FORMAT, reader_for
@@ -23,10 +25,14 @@ def plan_input(
     documents: Sequence[int],
     opening: list[Json] | None = None,
     wire: Sequence[Json] = (),
+    unmask: Callable[[tuple[str, ...]], tuple[str, ...]] = tuple,
     warn: Callable[[str], None] = lambda warning: None,
     has_summarizer: bool = False,
 ) -> PlanInput:
-    """`documents` are numbers in the log. `opening` and `wire` are the caller's own form of the messages."""
+    """`documents` are numbers in the log. `opening` and `wire` are the caller's own form of the messages.
+
+    `unmask` gives the caller's own form of a stored context.
+    """
     logged = log.record(log.last).format if log.line else None
     name = settings.format or logged or detect(log.opening, prompt.system, prompt.tools, settings.model)
     name = name or PLAIN_FORMAT
@@ -38,7 +44,7 @@ def plan_input(
         warn(warning)
     meter = reader_for(settings.model).meter
     measured, system_tokens, tool_tokens = prompt.measure(opening or log.opening, FORMATS[name], meter)
-    return PlanInput(
+    inputs = PlanInput(
         log=log,
         settings=settings,
         limits=limits_of(settings, facts, log.ratios.get(settings.model or "")),
@@ -54,3 +60,5 @@ def plan_input(
         warn=warn,
         wanted=Wanted() if has_summarizer else None,
     )
+    supplied = log.contexts.get(inputs.request.number) if inputs.request else None
+    return replace(inputs, context=written_context(inputs, unmask(supplied.texts))) if supplied else inputs

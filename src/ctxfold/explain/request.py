@@ -106,6 +106,8 @@ class FittedRequest:
             yield from self._pins(entry.number, inside=True)
             if recalled := plan.recalled.get(entry.number):
                 yield Section("recalled", f"the excerpts for {entry.ref}", "", recalled.text)
+            if inputs.context and entry is inputs.request:
+                yield Section("context", f"the context for {entry.ref}", "", inputs.context)
             for piece in self.pieces(self._unmasked(entry)):
                 short = None if piece.is_call else plan.shortened.get(entry.number, {}).get(piece.result)
                 part = piece.part + ", shortened" * bool(short)

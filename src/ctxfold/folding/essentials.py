@@ -141,6 +141,7 @@ class Essentials:
             "tool definitions": self.inputs.tool_tokens,
             "pins": self.pin_tokens,
             "quotations from other chats": self.inputs.tokenizer.count(self.inputs.remembered),
+            "context": self.inputs.context_tokens,
             "provider state": budget - self.spare,
             "request": min(self.size(request), 2 * LEAST_TOKENS),
         }

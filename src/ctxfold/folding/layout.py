@@ -10,6 +10,7 @@ from ctxfold.folding import links, wording
 from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.thinking import ThinkingCheck
 from ctxfold.formats.context import tokens_in_context
+from ctxfold.formats.markers import is_one_text_block
 from ctxfold.history import Entry, Json, Message, Role, Voice
 
 # A client marks its last few messages for caching. Older marks have moved on, or are not worth the search.
@@ -89,6 +90,7 @@ class Layout:
         log, fold = inputs.log, plan.fold
         dropped = set(fold.dropped)
         placed_at = {place.entry for place in plan.placed}
+        placed_at |= {inputs.request.number} if inputs.request and inputs.context else set()
         body = self._pins_after(inputs, plan, 0)
         previous_depth = -1
         for entry in links.in_sending_order(log, fold):
@@ -115,14 +117,28 @@ class Layout:
     def _with_additions(self, inputs: PlanInput, plan: Plan, entry: Entry, message: Message) -> list[Message]:
         pins = (inputs.log.pins[place.pin] for place in plan.placed if place.entry == entry.number and place.inside)
         recalled = plan.recalled[entry.number].text if entry.number in plan.recalled else ""
-        lead = "\n\n".join(filter(None, (*(wording.given_pin(pin.text) for pin in pins), recalled)))
+        context = inputs.context if entry is inputs.request else ""
+        lead = "\n\n".join(filter(None, (*(wording.given_pin(pin.text) for pin in pins), recalled, context)))
         if not lead:
             messages = [message]
         elif message.results:  # results must follow their calls at once
             messages = self._joined(inputs, message, self._user(inputs, lead), results_first=True)
         else:
-            messages = self._joined(inputs, self._user(inputs, lead), message)
+            messages = self._led_by(inputs, lead, message)
         return messages + self._pins_after(inputs, plan, entry.number)
+
+    def _led_by(self, inputs: PlanInput, lead: str, message: Message) -> list[Message]:
+        """A client may send one text as a block while it has the cache marker, and as a string later.
+
+        A provider reads both alike, so both must be joined alike.
+        """
+        raw = message.raw
+        if message.role is not Role.USER or not is_one_text_block(raw.get("content")):
+            return self._joined(inputs, self._user(inputs, lead), message)
+        text = f"{lead}\n\n{message.text}"
+        led = self._rewritten(inputs, ("led", text), raw, lambda: inputs.format.with_text(raw, text))
+        assert led
+        return [led]
 
     def _pins_after(self, inputs: PlanInput, plan: Plan, number: int) -> list[Message]:
         pins = (inputs.log.pins[place.pin] for place in plan.placed if place.entry == number and not place.inside)

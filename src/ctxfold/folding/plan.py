@@ -50,6 +50,7 @@ class PlanInput:
     wire: Sequence[Json]
     warn: Callable[[str], None]
     wanted: Wanted | None = None  # None without a summarizer
+    context: str = ""  # the application's text for the request's turn, as it is sent
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -66,6 +67,10 @@ class PlanInput:
         """The quotations from the user's other chats."""
         remembered = self.log.remembered
         return remembered.text if remembered and self.settings.user and self.settings.enabled else ""
+
+    @cached_property
+    def context_tokens(self) -> int:
+        return self.tokenizer.count(f"{self.context}\n\n") if self.context else 0
 
     def raw(self, entry: Entry) -> Json:
         index = entry.depth - self.log.dropped

@@ -113,7 +113,7 @@ class Planner:
     def _goal(self, inputs: PlanInput, fold: Fold, size: int) -> Goal:
         limits, target = inputs.limits, inputs.settings.target
         requests = sum(request.message.tokens for request in task_of(inputs, fold).open)
-        fixed = min(inputs.system_tokens + inputs.tool_tokens + requests, limits.trigger)
+        fixed = min(inputs.system_tokens + inputs.tool_tokens + inputs.context_tokens + requests, limits.trigger)
         if target is None:
             working = self._working.wanted(inputs.log)
             target = min(DEFAULT_TARGET + working / limits.budget, WORKING_TARGET)
@@ -200,5 +200,5 @@ def _would_slide(inputs: PlanInput, plan: Plan) -> bool:
 
 def _too_large(inputs: PlanInput, request: Request, name: str) -> Exception:
     parts = {"system prompt": inputs.system_tokens, "tool definitions": inputs.tool_tokens}
-    parts |= {"documents": request.document_tokens, "pins": request.warm_tokens}
+    parts |= {"documents": request.document_tokens, "pins": request.warm_tokens, "context": inputs.context_tokens}
     return over_budget(inputs, parts | {name: max(request.tokens - sum(parts.values()), 0)})

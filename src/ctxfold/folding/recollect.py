@@ -114,8 +114,13 @@ def _is_answered(inputs: PlanInput, now: Outcome) -> bool:
 
 def _largest_request(inputs: PlanInput) -> int:
     budget = inputs.limits.budget
-    uses_tools = inputs.tool_tokens or _has_called(inputs)
-    return budget - (int((budget - inputs.system_tokens - inputs.tool_tokens) * TOOL_LOOP_SHARE) if uses_tools else 0)
+    return budget - (
+        int((budget - inputs.system_tokens - inputs.tool_tokens) * TOOL_LOOP_SHARE) if uses_tools(inputs) else 0
+    )
+
+
+def uses_tools(inputs: PlanInput) -> bool:
+    return bool(inputs.tool_tokens) or _has_called(inputs)
 
 
 def _has_called(inputs: PlanInput) -> bool:

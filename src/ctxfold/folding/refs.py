@@ -13,11 +13,16 @@ from ctxfold.history import Message
 from ctxfold.history.log import Log
 
 # People and models copy a ref with its brackets or quotes.
-_REF = re.compile(r"[\s\[(\"'`]*([pm])(\d{1,12})(?:\.(\d{1,6}))?[\s\])\"'`]*", re.IGNORECASE)
+_REF = re.compile(r"[\s\[(\"'`]*([pmt])(\d{1,12})(?:\.(\d{1,6}))?[\s\])\"'`]*", re.IGNORECASE)
 
 
 def pin_ref(number: int) -> str:
     return f"p{number}"
+
+
+def context_ref(entry: int, place: int = 0) -> str:
+    """t12 is the context of the turn that m12 opens, and t12.2 its second text."""
+    return f"t{entry}.{place}" if place else f"t{entry}"
 
 
 def bare(ref: str) -> str:
@@ -43,7 +48,11 @@ def _named_by(ref: str, log: Log, line: Sequence[int]) -> str:
     def is_on_line(number: int) -> bool:
         return 0 <= log.depth(number) < len(line) and line[log.depth(number)] == number
 
-    if name[0] == "p" and part:
+    if name[0] == "t":
+        texts = log.contexts[number].texts if number in log.contexts and is_on_line(number) else ()
+        if chosen := texts[int(part) - 1 : int(part)] if part else texts:
+            return "\n\n".join(chosen)
+    elif name[0] == "p" and part:
         if is_on_line(number) and (sentence := typed_sentence(log, number, int(part))):
             return sentence
     elif name[0] == "p":

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 
 from ctxfold.formats import blocks
 from ctxfold.formats.blocks import as_blocks, blocks_in, text_block
+from ctxfold.formats.markers import MOST_MARKERS
 from ctxfold.formats.repair import MISSING_RESULT, NO_USER_MESSAGE, Draft, Ids, Report, Rule, exchanges, quoted
 from ctxfold.history import Json
 
 THINKING_TYPES = ("thinking", "redacted_thinking")
 SERVER_CALL_TYPES = ("server_tool_use", "mcp_tool_use")
-MOST_MARKERS = 4
 _NOT_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
 
 

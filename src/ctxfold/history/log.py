@@ -61,6 +61,7 @@ class Log:
         self.folds: list[Fold] = []
         self.fresh: dict[TextKey, Shortened] = {}
         self.recalled: dict[int, Recalled] = {}
+        self.contexts: dict[int, records.Supplied] = {}  # by the user message that they go with
         self.summaries: dict[int, records.Summarized] = {}  # by the last entry that each covers
         self.digested: dict[TextKey, records.Digested] = {}
         self.configured: records.Configured | None = None
@@ -263,6 +264,8 @@ class Log:
                 self.folds.append(record)
             case Shortened():
                 self.fresh[record.entry, record.result] = record
+            case records.Supplied():
+                self.contexts[record.entry] = record
             case Recalled():
                 self.recalled[record.entry] = record
             case records.Summarized():

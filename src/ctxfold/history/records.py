@@ -130,6 +130,13 @@ class Recalled(_Record, frozen=True, tag="recall"):
     refs: tuple[str, ...] = ()
 
 
+class Supplied(_Record, frozen=True, tag="context"):
+    """The text that the application gave with a user message, for its turn only."""
+
+    entry: int
+    texts: tuple[str, ...] = ()
+
+
 class Summarized(_Record, frozen=True, tag="summary"):
     """The summarizer's account of a branch, from its start. Only a later fold sends it."""
 
@@ -229,7 +236,7 @@ class Calibrated(_Record, frozen=True, tag="ratio"):
 Record = (
     Logged | Copied | Attached | Moved | Compacting | Opened | Pinned | Unpinned
     | Placed | Shortened | Fold | Recalled | Summarized | Digested | Configured | Sent | Reported | Calibrated
-    | Joined | Remembered | Forgotten | Erased
+    | Supplied | Joined | Remembered | Forgotten | Erased
 )  # fmt: skip
 
 

@@ -38,6 +38,7 @@ class Request:
     model: str | None = None
     format: FormatName = "openai"
     loop: AbstractEventLoop | None = None  # of an async run; an async summarizer runs on it
+    context: Sequence[str] | None = None
 
     @cached_property
     def prefix_hashes(self) -> list[bytes]:
@@ -63,7 +64,14 @@ class AgentConversation:
 
     def send(self, request: Request) -> list[Json]:
         settings = self._settings_for(request)
-        fit = FitRequest(request.messages, request.system, request.tools, settings=settings, loop=request.loop)
+        fit = FitRequest(
+            request.messages,
+            request.system,
+            request.tools,
+            context=request.context,
+            settings=settings,
+            loop=request.loop,
+        )
         self._last = request, (fitted := self.core.fit(fit))
         return fitted.result.messages
 

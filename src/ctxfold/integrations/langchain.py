@@ -22,7 +22,7 @@ except ImportError as error:
 from ctxfold.conversation import Config
 from ctxfold.core import RecallTool
 from ctxfold.history import Json
-from ctxfold.integrations._adapter import Adapter
+from ctxfold.integrations._adapter import Adapter, Context
 from ctxfold.integrations._conversations import MAX_OPEN, Request
 from ctxfold.integrations._langchain_messages import content_pieces, restore, transcribe
 from ctxfold.integrations._transcript import as_json
@@ -39,9 +39,15 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     """
 
     def __init__(
-        self, *, recall_tool: bool = True, max_open: int = MAX_OPEN, config: Config | None = None, **settings: Any
+        self,
+        *,
+        recall_tool: bool = True,
+        context: Context | None = None,
+        max_open: int = MAX_OPEN,
+        config: Config | None = None,
+        **settings: Any,
     ) -> None:
-        super().__init__(max_open=max_open, config=config, **settings)
+        super().__init__(context=context, max_open=max_open, config=config, **settings)
         self.tools = [self._recall_tool()] if recall_tool else []
 
     def wrap_model_call(
@@ -72,6 +78,7 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
             tools=_definitions(call),
             model=next((name for name in names if isinstance(name, str)), None),
             loop=loop,
+            context=self._context_for(transcript.messages, call, loop),
         )
         conversation, fitted = self._conversations.send(request)
 

@@ -106,7 +106,9 @@ class FoldFilter(Adapter):
             return given
         model = getattr(agent.model, "model", agent.model)
         name = model if isinstance(model, str) else None
-        request = Request(id, items, given.instructions, tools, name, "responses", asyncio.get_running_loop())
+        loop = asyncio.get_running_loop()
+        context = await asyncio.to_thread(self._context_for, items, data, loop)
+        request = Request(id, items, given.instructions, tools, name, "responses", loop, context)
         fitted = await asyncio.to_thread(self._fit, request, run.usage)
         _current_call.set(_Call(self._conversations, request, agent, run.usage))
         return given if fitted == items else ModelInputData(cast(Any, fitted), given.instructions)

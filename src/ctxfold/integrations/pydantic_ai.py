@@ -21,7 +21,7 @@ from ctxfold.conversation import Config
 from ctxfold.core import RecallTool
 from ctxfold.formats import FORMATS
 from ctxfold.history import Json
-from ctxfold.integrations._adapter import Adapter
+from ctxfold.integrations._adapter import Adapter, Context
 from ctxfold.integrations._conversations import MAX_OPEN, AgentConversation, Request
 from ctxfold.integrations._pydantic_ai_messages import History
 from ctxfold.integrations._transcript import as_json
@@ -36,9 +36,15 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
     """
 
     def __init__(
-        self, *, recall_tool: bool = True, max_open: int = MAX_OPEN, config: Config | None = None, **settings: Any
+        self,
+        *,
+        recall_tool: bool = True,
+        context: Context | None = None,
+        max_open: int = MAX_OPEN,
+        config: Config | None = None,
+        **settings: Any,
     ) -> None:
-        super().__init__(max_open=max_open, config=config, **settings)
+        super().__init__(context=context, max_open=max_open, config=config, **settings)
         self._offers_recall = recall_tool
         self._last: tuple[AgentConversation, Request] | None = None  # set only on the copy that each run has
 
@@ -79,6 +85,7 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
             tools=_definitions(parameters),
             model=call.model.model_name,
             loop=loop,
+            context=self._context_for(history.transcript.messages, ctx, loop),
         )
         conversation, fitted = self._conversations.send(request)
         self._last = conversation, request

@@ -1,15 +1,13 @@
-"""Cache markers for Anthropic clients that set none."""
+"""Cache markers for Anthropic clients that set none on their messages."""
 
 from __future__ import annotations
 
 import re
-from typing import Any
 
-from ctxfold.formats.blocks import as_blocks
+from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in, with_marker
 from ctxfold.history import Json
 
 _MARKER = re.compile(rb'"cache_control"\s*:\s*\{')  # in a text, the quotes would be escaped
-_MARKABLE = ("text", "image", "document", "search_result", "tool_use", "tool_result")
 _EPHEMERAL = {"cache_control": {"type": "ephemeral"}}
 
 
@@ -24,7 +22,7 @@ def with_markers(body: Json) -> Json:
     """
     body, messages = dict(body), list(body["messages"])
     if body.get("system"):
-        body["system"] = _marked(body["system"])
+        body["system"] = with_marker(body["system"], _EPHEMERAL)
     elif (tools := body.get("tools")) and not tools[-1].get("defer_loading"):
         body["tools"] = [*tools[:-1], tools[-1] | _EPHEMERAL]
     ends = [
@@ -33,13 +31,12 @@ def with_markers(body: Json) -> Json:
         if message["role"] == "user" and (index + 1 == len(messages) or messages[index + 1]["role"] != "user")
     ]
     for index in ends[-2:]:
-        messages[index] = {**messages[index], "content": _marked(messages[index]["content"])}
+        messages[index] = {**messages[index], "content": with_marker(messages[index]["content"], _EPHEMERAL)}
     return {**body, "messages": messages}
 
 
-def _marked(content: Any) -> Any:
-    blocks = as_blocks(content)
-    for index in reversed(range(len(blocks))):
-        if blocks[index].get("type") in _MARKABLE and blocks[index].get("text", "x").strip():
-            return [*blocks[:index], blocks[index] | _EPHEMERAL, *blocks[index + 1 :]]
-    return content
+def at_cache_points(body: Json, points: CachePoints) -> Json:
+    """Also marks what stands before excerpts, whether the markers are ours or the provider places one by itself."""
+    automatic = {"cache_control": body["cache_control"]} if body.get("cache_control") else None
+    most = MOST_MARKERS - len(markers_in(body.get("system"), body.get("tools"))) - bool(automatic)
+    return {**body, "messages": marked_at(body["messages"], points, most, automatic)}

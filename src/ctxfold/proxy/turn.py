@@ -222,6 +222,8 @@ class Turn:
             body[self.api.history_key] = result.messages
         if self._options.cache_markers and self.api.takes_cache_markers and not markers.has_markers(self.original):
             body = markers.with_markers(body)
+        if self.api.takes_cache_markers and fitted.cache_points.ends:
+            body = markers.at_cache_points(body, fitted.cache_points)
         if result.report.tokens_after < result.report.tokens_before and self._finder:
             self._finder.share()
         self.content = self.original if body == self._body else dump(self._envelope(body))

@@ -102,6 +102,8 @@ class _Erasure:
         number = int(whole)
         if ref[0] == "p":
             self._erase_pin(ref, number, is_sentence=bool(part))
+        elif ref[0] == "t":
+            self._erase_context(ref, number)
         elif number in log.documents and not part:
             document = self._records[log.positions[number]]
             self._replaced[log.positions[number]] = structs.replace(document, text=FORGOTTEN)
@@ -127,6 +129,14 @@ class _Erasure:
             elif isinstance(record, records.Remembered) and names(record.text):
                 self._replaced[position] = records.Remembered(is_due=True)
         return self._store()
+
+    def _erase_context(self, ref: str, number: int) -> None:
+        """Erases every context that the turn has had, whichever of its texts the ref names."""
+        if number not in self._log.contexts:
+            raise RefError(f"{ref} names nothing in this conversation")
+        for position, record in enumerate(self._records):
+            if isinstance(record, records.Supplied) and record.entry == number:
+                self._replaced[position] = Erased()
 
     def _erase_pin(self, ref: str, number: int, *, is_sentence: bool) -> None:
         pin = self._log.pins.get(number)
@@ -182,7 +192,7 @@ class _Erasure:
                     self._replaced[position] = Erased()
                 case records.Summarized(through=entry) | records.Digested(entry=entry) if entry >= earliest:
                     self._replaced[position] = Erased()
-                case records.Shortened() | records.Recalled() if record.entry in numbers:
+                case records.Shortened() | records.Recalled() | records.Supplied() if record.entry in numbers:
                     self._replaced[position] = Erased()
                 case Pinned() if record.entry in numbers:
                     self._replaced[position] = structs.replace(record, text=FORGOTTEN)

@@ -24,6 +24,7 @@ class Redaction:
         self._mask = mask_secrets if isinstance(settings.redact, str) else settings.redact
         self._given: dict[str, Json] = {}  # the messages that were masked, as they came, by digest
         self._opening: tuple[list[Json], list[Json]] = ([], [])  # as it came, and masked
+        self._context: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())  # likewise
 
     def text(self, text: str) -> str:
         if self._mask is None:
@@ -54,6 +55,14 @@ class Redaction:
     def opening_to_send(self, log: Log) -> list[Json]:
         given, stored = self._opening
         return given if stored == log.opening else log.opening
+
+    def context(self, texts: tuple[str, ...]) -> tuple[str, ...]:
+        """A turn's context as it may be stored."""
+        self._context = texts, tuple(map(self.text, texts))
+        return self._context[1]
+
+    def context_to_send(self, stored: tuple[str, ...]) -> tuple[str, ...]:
+        return self._context[0] if stored == self._context[1] else stored
 
     def history_to_send(self, log: Log, wire: Sequence[Json]) -> Sequence[Json]:
         """The line from `log.dropped` on, with its secrets and without what was forgotten.
