@@ -25,7 +25,7 @@ def test_its_transcript_is_read():
 
 
 def test_it_names_every_flag_that_is_no_setting():
-    for name in ("fit", "search", "expand", "list", "delete"):
+    for name in ("fit", "search", "expand", "list", "delete", "forget", "export", "import"):
         for parameter in main.get_command(None, name).params:
             if parameter.param_type_name == "option" and parameter.name not in all_settings():
                 assert all(f"`{flag}`" in PAGE for flag in parameter.opts), parameter.opts

@@ -51,20 +51,22 @@ class Settings:
 
     strategy: Strategy = _setting("hybrid", "Which layers are sent.")
     trigger: float = _setting(0.98, "The share of the budget past which a fold starts.", above=0, most=1)
-    target: float | None = _setting(None, "The share of its size that a fold brings a request to.", above=0, most=1)
+    target: float | None = _setting(None, "How small a fold makes the request, as a share of it.", above=0, most=1)
     fold_on: Literal["trigger", "message"] = _setting("trigger", "Fold past the trigger, or on every new message.")
     keep_recent: int | None = _setting(None, "Turns that a fold leaves word for word, where they fit.", least=0)
     max_hot_messages: int | None = _setting(None, "Most messages that a fold leaves word for word.", least=1)
-    summary_only: bool = _setting(False, "Show folded history as a summary alone, with no reduced copies.")
+    summary_only: bool = _setting(False, "Keep only what was said in folded turns: no calls, results or files.")
     long_message_tokens: int = _setting(400, "The length from which a fold may reduce a message.", least=1)
     acknowledgements: Sequence[str] | None = _setting(None, "Replies that carry nothing; replaces the built-in list.")
 
-    warm_tokens: int | None = _setting(None, "Cap on the whole warm layer.", least=1)
-    summary_tokens: int | None = _setting(None, "Cap on the summary.", least=0)
+    warm_tokens: int | None = _setting(None, "Cap on the pins, the record and the working set together.", least=1)
+    summary_tokens: int | None = _setting(
+        None, "Cap on a model's summary, and on quotations of the assistant.", least=0
+    )
 
     fresh_result_tokens: int | None = _setting(None, "Cap on a new tool result, before it is first sent.", least=1)
-    max_tool_results: int | None = _setting(None, "How many folded tool results keep a digest.", least=0)
-    tool_result_tokens: int | None = _setting(None, "Cap on each digest of a folded tool result.", least=1)
+    max_tool_results: int | None = _setting(None, "Most folded tool results that the record quotes.", least=0)
+    tool_result_tokens: int | None = _setting(None, "Cap on what a fold keeps of each older tool result.", least=1)
     exempt_tools: Sequence[str] = _setting((), "Names of tools whose results are not reduced.")
     reducers: Sequence[Callable[..., str | None]] = _setting((), "Your own reducers, tried before the built-in ones.")
 
@@ -88,7 +90,7 @@ class Settings:
     summarizer_wait: float = _setting(10.0, "Seconds that a request waits for a summary.", least=0, most=_DAY)
     summarizer_window: int = _setting(32_000, "The summarizer's context window, in tokens.", least=1)
     summarizer_extra_body: dict[str, Any] | None = _setting(None, "More fields for each request to the summarizer.")
-    summarizer_digests: bool = _setting(False, "Let the summarizer digest tool results and long messages too.")
+    summarizer_digests: bool = _setting(False, "Let the summarizer shorten older results and long messages too.")
     summarizer_prompts: str | None = _setting(None, "A folder with your own prompts for the summarizer.", path=True)
 
     store: str | None = _setting(None, "A SQLite file or a postgresql:// URL that keeps conversations.", path=True)
