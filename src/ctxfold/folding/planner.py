@@ -56,6 +56,10 @@ class Planner:
         outcome = self.build(inputs, with_fresh_results_reduced(inputs, plan))
         return self._fold_if_due(inputs, outcome, forced=forced)
 
+    def fold_again(self, inputs: PlanInput, plan: Plan) -> Outcome:
+        """A fold with the usual room for each layer."""
+        return self.fold(inputs, plan, self._goal(inputs, plan.fold, inputs.limits.trigger), forced=plan.fold.forced)
+
     def pass_through(self, inputs: PlanInput) -> Outcome:
         plan = Plan(Fold(cut=inputs.log.dropped))
         return Outcome(plan, self._layout.build(inputs, plan, mend=False))

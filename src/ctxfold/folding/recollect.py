@@ -7,6 +7,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from ctxfold.folding import wording
 from ctxfold.folding.allocation import Goal
 from ctxfold.folding.excerpts import ExcerptWriter
@@ -55,6 +57,8 @@ def add_excerpts(
 ) -> Outcome:
     """The outcome with as much of what was found as fits. It folds further only if that is worth it."""
     budget, request = inputs.limits.budget, lookup.request
+    if now.plan.fold.cut_down and not (_is_answered(inputs, now) or (found and found.is_worth_a_fold)):
+        now = planner.fold_again(inputs, now.plan)  # the record gets its room back
     if not found:
         return _with(planner, inputs, now, Recalled(entry=request.number))
     words = wording.wording_for([words_of(request)])
@@ -89,7 +93,10 @@ def _with_room(planner: Planner, inputs: PlanInput, now: Outcome, wanted: int, *
     goal = Goal(rest, rest, least_record=record, keeps_from=_last_exchange(inputs))
     deeper = planner.fold(inputs, now.plan, goal, forced=now.plan.fold.forced)
     least = 0 if now.folded else inputs.limits.budget * LEAST_PROGRESS
-    return deeper if now.tokens - deeper.tokens > least else now
+    if now.tokens - deeper.tokens <= least:
+        return now
+    is_cut_down = now.plan.fold.cut_down or deeper.request.warm_tokens < now.request.warm_tokens * ENOUGH_SHARE
+    return replace(deeper, plan=replace(deeper.plan, fold=structs.replace(deeper.plan.fold, cut_down=is_cut_down)))
 
 
 def _last_exchange(inputs: PlanInput) -> int:
@@ -113,10 +120,8 @@ def _is_answered(inputs: PlanInput, now: Outcome) -> bool:
 
 
 def _largest_request(inputs: PlanInput) -> int:
-    budget = inputs.limits.budget
-    return budget - (
-        int((budget - inputs.system_tokens - inputs.tool_tokens) * TOOL_LOOP_SHARE) if uses_tools(inputs) else 0
-    )
+    free = inputs.limits.budget - inputs.system_tokens - inputs.tool_tokens
+    return inputs.limits.budget - int(free * TOOL_LOOP_SHARE) * uses_tools(inputs)
 
 
 def uses_tools(inputs: PlanInput) -> bool:

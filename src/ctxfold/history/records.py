@@ -120,6 +120,7 @@ class Fold(_Record, frozen=True, tag="fold"):
     strategy: str = ""
     budget: int = 0
     forced: bool = False
+    cut_down: bool = False  # its record gave up room to excerpts
 
 
 class Recalled(_Record, frozen=True, tag="recall"):

@@ -102,6 +102,7 @@ _OVERVIEW = "|".join(
 _POINTS_AT_TEXT = (
     r"\b(?:it|this|that|these|above)\b(?! (?:whole |entire )?(?:chat|conversation|session|thread))|[这那上][篇段面个]"
 )
+_ADDRESSED = r"(?:\b(?:hey|hi|hello|thanks|thank you|bye)\b,? |, )([a-z]+)(?=[,.!])|^([a-z]+)(?=[,!] )"
 _US = r"\b(?:i|my|we|our|chat|conversations?)\b|(?<![帮给])我|咱|对话|聊"
 
 
@@ -114,6 +115,11 @@ def framing_terms(*, of_overview: bool = False) -> frozenset[str]:
 
 def looks_back(text: str) -> bool:
     return _has(_LOOKS_BACK, text)
+
+
+def called_out(text: str) -> str:
+    """The words that stand apart as a name does in "Thanks, Ann!"."""
+    return " ".join(name for names in pattern(_ADDRESSED).findall(text) for name in names)
 
 
 def asks_when(text: str) -> bool:

@@ -9,6 +9,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from ctxfold.recall.passages import BY_USER
 from ctxfold.recall.query import Query
 from ctxfold.recall.ranking import Ranking
@@ -25,8 +27,7 @@ LENGTH = -1.0  # for each e-fold of its rare words: a long message brings its ow
 # What a message's phrasing adds.
 LOOKS_BACK, NAMES_SPEAKER, NAMES_PAST_DAY, NAMES_FOLDED_IDENTIFIER, PERSONAL = 2.5, 1.5, 1.5, 1.5, 1.0
 
-# One rare word in common is chance, unless it is this much of the message.
-MORE_THAN_ONE_WORD, MOST_BY_CHANCE = 1.05, 0.4
+MOST_BY_CHANCE = 0.4  # one word in common is chance, unless it is this much of the message
 NO_EVIDENCE, FULL_EVIDENCE = -1.0, 1.0
 # From the least evidence to the fullest. More tokens would bury the answer, however large the budget.
 LEAST_TOKENS, MOST_TOKENS, MOST_SHARE = 150, 12_000, 0.9
@@ -47,6 +48,14 @@ class Need:
         """An excerpt must have this share of the best one's strength."""
         return self._between(HIGHEST_FLOOR, LOWEST_FLOOR)
 
+    @property
+    def is_worth_a_fold(self) -> bool:
+        return self.evidence >= WORTH_A_FOLD
+
+    @property
+    def is_worth_the_record(self) -> bool:
+        return self.evidence >= WORTH_THE_RECORD
+
     def _between(self, least: float, most: float) -> float:
         return least * math.pow(most / least, min((self.evidence - NO_EVIDENCE) / (FULL_EVIDENCE - NO_EVIDENCE), 1))
 
@@ -65,11 +74,16 @@ def need_of(
         is_meant = query.wants_overview or query.asks_for_start or (ranking.names_day and query.past_period)
         return FULL_NEED if is_meant else None
     phrasing = _of_phrasing(query, scope, ranking, out_of_view)
-    shared = _best(ranking.shared, out_of_view)
-    if not phrasing and shared < MOST_BY_CHANCE and shared * _rare_words(scope, ranking) < MORE_THAN_ONE_WORD:
+    if not phrasing and _is_chance(scope, ranking, out_of_view):
         return None
     evidence = _of_matches(scope, ranking, out_of_view, in_view) + phrasing
     return Need(evidence - doubt) if evidence - doubt > NO_EVIDENCE else None
+
+
+def _is_chance(scope: Scope, ranking: Ranking, out_of_view: Flags) -> bool:
+    best = int(np.argmax(ranking.shared * out_of_view))
+    words = sum(best in scope.places(word) for word in ranking.rarities)
+    return words <= 1 and _best(ranking.shared, out_of_view) < MOST_BY_CHANCE
 
 
 def _of_matches(scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Flags) -> float:
@@ -83,7 +97,7 @@ def _of_matches(scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Fla
         + AMONG_USERS_FOLDED_WORDS * max(said, _best(ranking.shared, users))
         + IN_VIEW * _best(ranking.shared, in_view)
         + IN_LAST_EXCHANGE * _best(ranking.shared, last_exchange)
-        + LENGTH * math.log1p(_rare_words(scope, ranking))
+        + LENGTH * math.log1p(whole / scope.rarity(""))
     )
 
 
@@ -96,11 +110,6 @@ def _of_phrasing(query: Query, scope: Scope, ranking: Ranking, out_of_view: Flag
         + NAMES_FOLDED_IDENTIFIER * any(out_of_view[scope.places(word)].all() for word in identifiers)
         + PERSONAL * query.personal
     )
-
-
-def _rare_words(scope: Scope, ranking: Ranking) -> float:
-    """The message's length, in words as rare as one that was said once."""
-    return sum(ranking.rarities.values()) / scope.rarity("")
 
 
 def _best(values: Floats, among: Flags) -> float:

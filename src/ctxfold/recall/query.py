@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 
@@ -41,6 +41,7 @@ class Query:
     past_period: bool = False
     personal: bool = False  # is about these people, not about the world
     looks_back: bool = False  # says outright that it is about something said earlier
+    called_out: Collection[str] = ()  # if one is a speaker's name, it is said to them and not about them
     follows: int = 0  # the entry whose brief question a short follow-up carries on
 
     @property
@@ -88,6 +89,7 @@ def read_query(text: str, today: date | None) -> Query:
         asks_when=not is_long and cues.asks_when(text),
         asks_for_start=cues.asks_for_start(text),
         wants_overview=overview,
+        called_out=search_terms(cues.called_out(text)),
         past_period=any(not (today and period.has_year) or period.first < today for period in named),
         personal=not is_long and cues.is_personal(text),
         looks_back=cues.looks_back(text) or (overview and cues.speaks_of_us(text)),

@@ -66,8 +66,8 @@ class Ranking:
 
 def rank(scope: Scope, query: Query, cosines: Floats | None) -> Ranking:
     """`cosines` are those of the query's vector with each passage of the scope, which must not be empty."""
-    names = [word for word in query.words if scope.count(SPEAKER + word) > max(1, SPEAKER_SHARE * len(scope))]
-    weights = _weights(scope, query, names)
+    names = [word for word in query.topic if scope.count(SPEAKER + word) > max(1, SPEAKER_SHARE * len(scope))]
+    weights, asked_about = _weights(scope, query, names), [name for name in names if name not in query.called_out]
     rarities = {word: scope.rarity(word) * query.words[word] for word in query.topic if word not in names}
     own, matches, shared = _by_words(scope, weights), _with_words(scope, query), _shared(scope, rarities)
     if cosines is not None:
@@ -91,10 +91,10 @@ def rank(scope: Scope, query: Query, cosines: Floats | None) -> Ranking:
     if names_day := bool(near.any()):
         _lessen(strength, ~near, OTHER_DAY)
         _lessen(strength, near & ~of_the_day, NEAR_DAY)
-    _prefer_speaker(strength, scope, query, names)
+    _prefer_speaker(strength, scope, query, asked_about)
     if query.asks_when and scope.count(DATED):
         _lessen(strength, ~scope.having([DATED]), UNDATED)
-    return Ranking(strength, matches, shared, rarities, bool(names), names_day)
+    return Ranking(strength, matches, shared, rarities, bool(asked_about), names_day)
 
 
 def with_users_first(scope: Scope, query: Query, strength: Floats, among: Flags) -> Floats:

@@ -14,9 +14,10 @@ from ctxfold.core.search.index import Index, Progress
 from ctxfold.core.search.vectors import Vectors
 from ctxfold.history import Past
 from ctxfold.models.embedder import Embedder
+from ctxfold.recall.choice import best_passages, most_lines
 from ctxfold.recall.excerpts import Excerpt, Recollection
 from ctxfold.recall.lookup import Lookup
-from ctxfold.recall.need import FULL_NEED, WORTH_A_FOLD, WORTH_THE_RECORD, Need, need_of
+from ctxfold.recall.need import FULL_NEED, need_of
 from ctxfold.recall.overview import new_subjects_first, turns_across
 from ctxfold.recall.passages import BY_USER
 from ctxfold.recall.query import Query, query_of, read_query
@@ -29,7 +30,6 @@ from ctxfold.text.words import search_terms
 
 Warn = Callable[[str], None]
 
-LEAST_TOKENS_OF_A_LINE, SPARE = 10, 100
 LEAD_UP_ENTRIES = 40  # how far back a follow-up looks for its question, through a tool loop
 
 
@@ -101,21 +101,20 @@ class Finder:
         need = FULL_NEED if lookup.always else need_of(query, scope, ranking, out_of_view, in_view, lookup.doubt)
         if need is None:
             return None
-        relevant = ranking.matches_from(self._settings.relevance_threshold)
-        tokens = need.tokens(lookup.budget)
-        strength = self._with_related(scope, query, ranking, relevant & out_of_view, request.depth)
-        places = self._best(scope, query, strength, relevant, out_of_view, need, tokens)
-        turns, is_worth_a_fold = [], need.evidence >= WORTH_A_FOLD
-        if query.wants_overview and is_worth_a_fold:
-            turns = turns_across(scope, query, strength, out_of_view, tokens // LEAST_TOKENS_OF_A_LINE)
+        matches, tokens = ranking.matches_from(self._settings.relevance_threshold), need.tokens(lookup.budget)
+        strength = self._with_related(scope, query, ranking, matches & out_of_view, request.depth)
+        if self._settings.relevance_threshold:  # then mere neighbours stay out
+            strength = strength * matches
+        places = list(islice(best_passages(scope, query, strength, need, matches, out_of_view), most_lines(tokens)))
+        turns = []
+        if query.wants_overview and need.is_worth_a_fold:
+            turns = turns_across(scope, query, strength, out_of_view, most_lines(tokens))
         if not (places or turns):
             return None
         if self._across:
             places = self._across.within(places, tokens)
-        spread = new_subjects_first(self._excerpts(scope, turns))
-        return Recollection(
-            self._excerpts(scope, places), tokens, is_worth_a_fold, need.evidence >= WORTH_THE_RECORD, spread
-        )
+        ranked, spread = self._excerpts(scope, places), new_subjects_first(self._excerpts(scope, turns))
+        return Recollection(ranked, tokens, need.is_worth_a_fold, need.is_worth_the_record, spread)
 
     def _with_related(self, scope: Scope, query: Query, ranking: Ranking, leading: Flags, before: int) -> Floats:
         """The strength of each passage, once the best matches have lent theirs."""
@@ -126,21 +125,6 @@ class Finder:
         leads = {at: words_of_lead(it.text) for at, it in zip(places, self._excerpts(scope, places), strict=True)}
         wider = self._scope({BY_USER, *chain.from_iterable(leads.values())}, before)
         return with_related(wider, strength, ranking.shared, leads, query.words)
-
-    def _best(
-        self, scope: Scope, query: Query, strength: Floats, relevant: Flags, out_of_view: Flags, need: Need, tokens: int
-    ) -> list[int]:
-        best = strength.max(where=relevant & out_of_view, initial=0)
-        if not best or (query.wants_overview and not query.topic):
-            return []
-        # A threshold keeps mere neighbours out.
-        among = relevant if self._settings.relevance_threshold else np.ones_like(relevant)
-        strength = with_users_first(scope, query, strength, among & out_of_view) + with_users_first(
-            scope, query, strength, among & ~out_of_view
-        )
-        return list(
-            islice(best_first(strength, strength >= need.floor * best), tokens // LEAST_TOKENS_OF_A_LINE + SPARE)
-        )
 
     def _excerpts(self, scope: Scope, places: Sequence[int]) -> list[Excerpt]:
         others = self._across.excerpts(places) if self._across else {}
