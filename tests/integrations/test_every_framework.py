@@ -170,3 +170,12 @@ async def test_context_is_made_once_for_a_turn_and_is_not_kept(server, framework
     await agent.say(question(3))
     assert [re.findall(r"minute (\d)", request.text) for request in server.received] == [["0"], ["0"], ["1"], ["1"]]
     assert "minute" not in str(await agent.history())
+
+
+@each_framework
+async def test_one_adapter_remembers_each_of_its_users_apart(server, framework, tmp_path):
+    agent = framework("responses", budget=4000, store=tmp_path / "memory.db", user=lambda id: id.partition("/")[0])
+    await agent.say("I'm allergic to peanuts.", "ann/1")
+    await agent.say("Hello", "ann/2")
+    await agent.say("Hello", "bo/1")
+    assert ["peanuts" in request.text for request in server.received[-2:]] == [True, False]
