@@ -24,7 +24,7 @@ from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.journal import Journal, WriteConflictError
 from ctxfold.core.memory import erasing
-from ctxfold.core.memory.redaction import Redaction
+from ctxfold.core.memory.redaction import Redaction, with_masks
 from ctxfold.core.memory.user_memory import UserMemory
 from ctxfold.core.pins import Pin, add_pin, list_pins, remove_pin
 from ctxfold.core.plan_input import plan_input
@@ -324,12 +324,7 @@ class OpenConversation:
             return self._plan(request, stored)
         inputs = self._plan_input(request, stored, [])
         is_new = self._memory.renew(inputs, folds=False)
-        try:
-            planned = self._plan(request, stored)
-        except BudgetError:
-            if not self._memory.give_up():
-                raise
-            return self._plan(request, stored)
+        planned = self._plan(request, stored)
         is_stale = planned.outcome.folded and not is_new and self._memory.renew(inputs, folds=True)
         return self._plan(request, stored) if is_stale else planned
 
@@ -352,7 +347,17 @@ class OpenConversation:
         inputs = self._plan_input(request, stored, warnings)
         if not settings.enabled:
             return _Planned(inputs, self._planner.pass_through(inputs), warnings)
-        outcome, lookup = plan_recall(self._planner, inputs, self._planner.plan(inputs, forced=self._is_fold_due))
+        try:
+            outcome = self._planner.plan(inputs, forced=self._is_fold_due)
+        except BudgetError:  # other chats' quotations, and then the secrets that `redact` masks, are left out first
+            if self._memory.give_up():
+                return self._plan(request, stored)
+            if (wire := with_masks(inputs.log, stored.wire)) == list(stored.wire):
+                raise
+            planned = self._plan(request, stored._replace(wire=wire))
+            planned.warnings.append("the request is too large with its secrets, so they were sent masked")
+            return planned
+        outcome, lookup = plan_recall(self._planner, inputs, outcome)
         return _Planned(inputs, outcome, warnings, lookup)
 
     def _fetch_needs(self, request: FitRequest, stored: _Stored, planned: _Planned) -> _Planned:

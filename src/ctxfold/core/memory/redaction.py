@@ -82,6 +82,12 @@ class Redaction:
         return raws
 
 
+def with_masks(log: Log, wire: Sequence[Json]) -> list[Json]:
+    """The caller's form of the line from `log.dropped` on, but the stored form of each message that was masked."""
+    records = map(log.record, log.line[log.dropped :])
+    return [record.raw if record.masked else raw for raw, record in zip(wire, records, strict=False)]
+
+
 def without_forgotten(message: Message, digest: str, format_name: str | None, log: Log, *, is_repeat: bool) -> Message:
     """A new message without any forgotten text that it brings back. `is_repeat` if its branch has one like it."""
     if not log.forgotten or (is_repeat and is_common(message)):

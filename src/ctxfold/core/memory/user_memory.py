@@ -91,7 +91,7 @@ class UserMemory:
 
     def give_up(self) -> bool:
         """Drops the opening quotations until the next fold, for a request that has no room. False if it has none."""
-        if not (self._log.remembered and self._log.remembered.text):
+        if not (self._settings.user and self._log.remembered and self._log.remembered.text):
             return False
         self._journal.write([Remembered(last=self._log.last)])
         return True
