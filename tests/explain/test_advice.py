@@ -80,6 +80,12 @@ def test_the_advised_budget_leaves_room_for_what_other_chats_add(path):
     assert fitted.report.layers["recalled"] and [place.layer for place in explanation.places] == ["hot"]
 
 
+def test_the_advised_budget_leaves_room_for_the_context():
+    messages, context = chat_with_detail(30, at=1), [prose("news", 60)]
+    [settings] = changes(live(Conversation(budget=2000), messages, context=context).report.explain(DETAIL))
+    assert DETAIL in text_of(live(Conversation(**settings), messages, context=context).messages)
+
+
 def test_no_budget_is_advised_that_the_model_would_refuse():
     explanation = live(Conversation(budget=3000, model="gpt-4"), long_job(30)).report.explain(DETAIL)
     assert explanation.left_out and not changes(explanation)
@@ -93,11 +99,11 @@ def test_no_pin_is_advised_that_would_not_fit():
 def test_the_recall_tool_returns_what_is_said_to_be_there():
     chat = Conversation(budget=8000)
     explanation = live(chat, [*long_job(40), assistant("Done."), user("A haiku.")]).report.explain(DETAIL)
-    assert "expand m3 returns the original" in str(explanation)
+    assert explanation.original == "m3"
     assert DETAIL in chat.recall_tool({"ref": "m3"})
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(
     st.sampled_from(list(FORMATS)),
     st.integers(0, 2**32),

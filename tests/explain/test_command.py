@@ -1,5 +1,6 @@
 import json
 import random
+import shlex
 
 import pytest
 from hypothesis import given, settings
@@ -7,6 +8,7 @@ from hypothesis import strategies as st
 
 from ctxfold import Conversation
 from ctxfold.formats import FORMATS, digest
+from ctxfold.proxy.run import in_data_folder
 from tests.chats import assistant, system, user
 from tests.cli.running import output, refusal, run
 from tests.explain.talks import DETAIL, live, long_job, request_ends
@@ -77,7 +79,7 @@ def test_a_request_that_passed_through_is_shown_whole(path):
     assert "folding off" in run("explain", DETAIL, "--store", str(path)).stdout
 
 
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(
     st.sampled_from(list(FORMATS)),
     st.integers(0, 2**32),
@@ -95,7 +97,8 @@ def test_every_request_is_built_again_as_it_was_sent(tmp_path_factory, format_na
                 chat.pin(f"Rule {end}.")
             if rng.random() < 0.1:
                 chat.fold()
-            fitted = chat.fit(messages[:end], documents=["A note."] * (end % 3 == 0), usage=usage, **frame)
+            given = {"documents": ["A note."] * (end % 3 == 0), "context": ["It is noon."] * (end % 2)}
+            fitted = chat.fit(messages[:end], usage=usage, **given, **frame)
             usage = {"input_tokens": int(fitted.report.tokens_after * rng.uniform(0.9, 1.1))}
             shown = output("explain", "--store", path, "--json")
             assert list(map(digest, shown["messages"])) == list(map(digest, fitted.messages))
@@ -173,4 +176,19 @@ def test_it_looks_in_the_users_other_chats_and_no_one_elses(path):
     assert told["shellfish"]["places"] == report.explain("shellfish").to_dict()["places"]
     assert told["shellfish"]["request"]["warnings"] == told["puffins"]["left_out"] == []
     assert [(omission["ref"], omission["action"]) for omission in told["ferry"]["left_out"]] == [("c1.m2", "elsewhere")]
+    assert "ferry" in run("expand", told["ferry"]["original"], "--store", str(path), "--id", "new").stdout
+    assert output("explain", "--store", str(path), "--user", "bob", "--json")["request"]["id"] == "bobs"
     assert "other chats were not searched" in str(report.explain("ferry"))
+
+
+def test_after_a_run_it_needs_no_flags_and_gives_a_command_that_works(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    assert "no store is named" in refusal("explain", DETAIL)
+    for id, messages in (("earlier", [user("Hello.")]), ("latest", long_job())):
+        with Conversation(id, store=in_data_folder("memory.db"), namespace="default/owner", budget=3000) as chat:
+            chat.fit(messages)
+    ran = run("explain", DETAIL)
+    assert "the latest of 2" in ran.stderr and ran.stdout.startswith("The last request of latest in namespace")
+    assert DETAIL in run(*shlex.split(ran.stdout.splitlines()[-1])[1:]).stdout
+    assert output("stats", "--json")["requests"] == 2

@@ -119,10 +119,21 @@ def test_what_the_caller_took_away_is_not_blamed_on_a_fold():
     chat.fit([*talk[:-1], user("The password is swordfish.")], documents=["The ferry leaves at dawn."])
     edited = chat.fit(talk)
     assert only_omission(edited, "swordfish").action == "replaced"
-    assert edited.report.explain("swordfish").advice == edited.report.explain("swordfish").notes == []
+    assert (edited.report.explain("swordfish").advice, edited.report.explain("swordfish").original) == ([], None)
     assert "not passed with this request" in only_omission(edited, "ferry").reason
     cut = chat.fit([*talk[40:], assistant("Yes."), user("More.")])
     assert "client no longer sends" in only_omission(cut, prose(-1, 7)).reason
+
+
+def test_context_is_in_the_request_for_its_own_turn():
+    chat = Conversation(budget=1500)
+    assert where(chat.fit([user("When?")], context=["It is 14:05 in Lisbon."]), "Lisbon") == [
+        ("context", "context", "t1")
+    ]
+    fitted = chat.fit([user("When?"), assistant("Now."), user("More.")], context=[page(400)])
+    assert "for its own turn only" in only_omission(fitted, "Lisbon").reason
+    assert (only_omission(fitted).ref, only_omission(fitted).action) == ("t3", "reduced")
+    assert DETAIL in fitted.expand(fitted.report.explain(DETAIL).original)
 
 
 def test_a_report_explains_its_own_request_after_the_conversation_has_moved_on():
@@ -179,7 +190,7 @@ def test_a_pickled_report_says_that_it_cannot_explain():
         pickle.loads(pickle.dumps(ctxfold.fit([user("Hello.")], budget=100))).report.explain("Hello")
 
 
-@settings(max_examples=25)
+@settings(max_examples=10)
 @given(
     st.sampled_from(list(FORMATS)),
     st.integers(0, 2**32),

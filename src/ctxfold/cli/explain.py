@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import groupby
@@ -10,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ctxfold.cli.options import json_option, options_for
-from ctxfold.cli.stored import existing_store, find, id_option
-from ctxfold.cli.terminal import as_json, one_line, printable, say, warn
+from ctxfold.cli.stored import existing_store, find, or_store_of_run
+from ctxfold.cli.terminal import as_json, note, one_line, printable, say, warn
 from ctxfold.errors import StoreError
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
@@ -24,9 +25,9 @@ if TYPE_CHECKING:
 
 @click.command("explain")
 @click.argument("text", required=False)
-@id_option
+@click.option("--id", "conversation_id", metavar="ID", help="The conversation; the latest if left out.")
 @json_option
-@options_for("store", "namespace")
+@options_for("store", "namespace", "user")
 def command(text: str | None, conversation_id: str | None, wants_json: bool, settings: dict[str, Any]) -> None:
     """Say where TEXT stands in a conversation's last request, or why it is not there and what would have kept it.
 
@@ -35,9 +36,9 @@ def command(text: str | None, conversation_id: str | None, wants_json: bool, set
     from ctxfold.core import last_request
     from ctxfold.explain import explain
 
-    loaded = load_settings(**settings)
+    loaded = or_store_of_run(load_settings(**settings))
     with existing_store(loaded) as store:
-        chat = find(store, _namespace(store, loaded.namespace, conversation_id), conversation_id)
+        chat = _chosen(store, loaded, conversation_id)
         last = last_request(store.conversation(chat.namespace, chat.id))
         if last is None:
             raise StoreError(f"conversation {chat.id!r} has no request to explain: it was stored, and never fitted")
@@ -47,20 +48,24 @@ def command(text: str | None, conversation_id: str | None, wants_json: bool, set
         say(as_json({**(explanation.to_dict() if explanation else _whole(last)), "request": _facts(chat, last)}))
     else:
         say(printable(f"{_heading(chat, last)}\n\n{explanation or _by_layer(last)}"))
+        if explanation and explanation.original:
+            say(printable(f"  {_expand_command(explanation.original, chat, loaded)}"))
     warn(last.warnings)
 
 
-def _namespace(store: Store, named: str, conversation_id: str | None) -> str:
-    """The one that was named, unless only the proxy's namespaces under it hold the conversation."""
-    if conversation_id is not None and store.listing(named, conversation_id):
-        return named
-    holders = {chat.namespace for chat in store.conversations() if conversation_id in (None, chat.id)}
-    under = sorted(namespace for namespace in holders if namespace.startswith(f"{named}/"))
-    if named in holders or not under:
-        return named
-    if len(under) > 1:
-        raise StoreError(f"{len(under):,} namespaces match, so give --namespace and --id; 'ctxfold list' shows them")
-    return under[0]
+def _chosen(store: Store, settings: Settings, conversation_id: str | None) -> Listing:
+    """The latest that matches, in the namespace or in those that the proxy makes under it."""
+    namespace, user = settings.namespace, settings.user
+    if conversation_id is not None and store.listing(namespace, conversation_id):
+        return find(store, namespace, conversation_id, user)
+    chats = [
+        chat
+        for chat in store.conversations(None, user)
+        if f"{chat.namespace}/".startswith(f"{namespace}/") and conversation_id in (None, chat.id)
+    ]
+    if len(chats) > 1:
+        note(f"This is the latest of {len(chats):,} conversations that match; 'ctxfold list' shows the others.")
+    return chats[0] if chats else find(store, namespace, conversation_id, user)
 
 
 def _other_chats(store: Store, chat: Listing, user: str | None) -> Iterator[OtherChat]:
@@ -70,6 +75,12 @@ def _other_chats(store: Store, chat: Listing, user: str | None) -> Iterator[Othe
     for other in store.conversations(chat.namespace, user) if user else ():
         if other.id != chat.id:
             yield OtherChat(other.number, other.id, read_log(store.conversation(other.namespace, other.id)))
+
+
+def _expand_command(ref: str, chat: Listing, settings: Settings) -> str:
+    store = "URL" if "://" in str(settings.store) else str(settings.store)  # it may hold a password
+    namespace = () if chat.namespace == Settings.namespace else ("--namespace", chat.namespace)
+    return shlex.join(("ctxfold", "expand", ref, "--store", store, *namespace, "--id", chat.id))
 
 
 def _facts(chat: Listing, last: LastRequest) -> dict[str, Any]:

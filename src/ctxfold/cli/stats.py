@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ctxfold.cli.options import json_option, options_for
-from ctxfold.cli.stored import existing_store
+from ctxfold.cli.stored import existing_store, or_store_of_run
 from ctxfold.cli.terminal import as_json, note, say, table
 from ctxfold.errors import StoreError
 from ctxfold.proxy.options import CLAIMS_NAMESPACE, NAMESPACE
@@ -87,7 +87,7 @@ def command(
 
     if since and until and since >= until:
         raise click.UsageError("--since must be before --until.")
-    loaded = load_settings(**settings)
+    loaded = or_store_of_run(load_settings(**settings))
     named = "namespace" in settings or loaded.namespace != Settings.namespace
     total, groups, undated = Totals(), defaultdict[Group, Totals](Totals), 0
     with existing_store(loaded) as store:

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import importlib.util
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from ctxfold.cli.terminal import note
 from ctxfold.errors import StoreError
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
@@ -25,6 +28,18 @@ def existing_store(settings: Settings) -> AbstractContextManager[Store]:
     from ctxfold import management
 
     return management.existing_store(settings)
+
+
+def or_store_of_run(settings: Settings) -> Settings:
+    """Where no store is named, the one that `ctxfold run` keeps by default, if there is one."""
+    if settings.store is not None or importlib.util.find_spec("platformdirs") is None:
+        return settings
+    from platformdirs import user_data_path
+
+    if not (path := user_data_path("ctxfold", appauthor=False) / "memory.db").exists():
+        return settings
+    note(f"Reading the store of 'ctxfold run', {path}.")
+    return replace(settings, store=str(path))
 
 
 def find(store: Store, namespace: str, conversation_id: str | None, user: str | None = None) -> Listing:
@@ -58,4 +73,6 @@ def existing_conversation(
         if settings.user and conversation_id is None and (ref is None or "c" in ref.lower()):
             return Conversation(**keywords)
         listing = find(store, settings.namespace, conversation_id, settings.user)
+    if listing.user and ref and "c" in ref.lower():  # a ref into another chat of the same user
+        keywords = keywords | {"user": listing.user}
     return Conversation(listing.id, **keywords)

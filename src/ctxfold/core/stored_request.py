@@ -55,7 +55,7 @@ def last_request(stored: StoredConversation) -> LastRequest | None:
     outcome = planner.build(inputs, stored_plan(inputs)) if settings.enabled else planner.pass_through(inputs)
     report = Report(inputs, outcome, None, ())
     if outcome.tokens != sent.tokens and any(isinstance(record, Forgotten) for record in records[end:]):
-        raise StoreError("part of the last request has been erased, so it cannot be shown; the next one can")
+        raise StoreError("the last request cannot be shown, since part of it has been erased; try again after the next")
     fitted = replace(fitted_request(report), unstored=_unstored(log, configured), knows_settings=configured is not None)
     log.apply(records[end:])  # so that what came later can be told from what never came
     warnings = [f"the history was mended: {reason}" for reason in outcome.request.mended]

@@ -59,6 +59,7 @@ class Explanation:
     left_out: list[Omission]  # the latest first
     advice: list[Advice]  # each would have kept it, by itself
     notes: list[str]
+    original: str | None = None  # a ref that expands to the text, if the request lacks it
 
     @property
     def in_request(self) -> bool:
@@ -80,7 +81,10 @@ class Explanation:
         if self.advice:
             lead = "Each of these would have kept it" if len(self.advice) > 1 else "This would have kept it"
             parts.append(f"{lead}:\n{_listed([advice.text for advice in self.advice])}")
-        return "\n\n".join(filter(None, (*parts, "\n".join(self.notes))))
+        parts.append("\n".join(self.notes))
+        if self.original:
+            parts.append(f"The original is stored as {self.original}. You can expand it, and so can the recall tool.")
+        return "\n\n".join(filter(None, parts))
 
 
 def explain(fitted: FittedRequest, text: str, other_chats: Iterable[OtherChat] | None = None) -> Explanation:
@@ -100,11 +104,11 @@ def explain(fitted: FittedRequest, text: str, other_chats: Iterable[OtherChat] |
     left_out = [_omitted(piece, match, reasons.of(piece)) for piece, match in held] + elsewhere
     if places:
         return Explanation(text, pattern == words, places, left_out, [], [])
-    advice, notes = [], []
+    advice, notes, original = [], [], elsewhere[0].ref if elsewhere else None
     if held:
         piece, forced = held[0][0], any(past.fold.forced for past in reasons.folds)
         advice = advice_for(fitted, piece, reasons.of(piece), text, was_forced=forced)
-        notes += _about_expanding(fitted, piece, pattern)
+        original = piece.ref if _expands_to(fitted, piece, pattern) else original
     elif not elsewhere:
         notes.append("No message of the conversation has these exact words. Try fewer of them, or a search.")
     if longer := _places(fitted, anywhere):
@@ -113,7 +117,7 @@ def explain(fitted: FittedRequest, text: str, other_chats: Iterable[OtherChat] |
         notes.append(f"Not searched, since a store does not keep them: {', '.join(fitted.unstored)}.")
     if fitted.inputs.settings.user and other_chats is None:
         notes.append("The user's other chats were not searched; 'ctxfold explain' does that.")
-    return Explanation(text, pattern == words, [], left_out, advice, notes)
+    return Explanation(text, pattern == words, [], left_out, advice, notes, original)
 
 
 def _omitted(piece: Piece, match: re.Match[str], reason: Reason) -> Omission:
@@ -172,12 +176,10 @@ def _stored(fitted: FittedRequest) -> Iterator[Entry]:
             yield log.entry(number)
 
 
-def _about_expanding(fitted: FittedRequest, piece: Piece, pattern: re.Pattern[str]) -> list[str]:
+def _expands_to(fitted: FittedRequest, piece: Piece, pattern: re.Pattern[str]) -> bool:
     if piece.entry.depth >= 0 and not fitted.is_on_line(piece.entry.number):
-        return []
-    if not pattern.search(refs.expand(piece.ref, fitted.inputs.log, fitted.line)):
-        return []
-    return [f"expand {piece.ref} returns the original, and a model that has the recall tool can ask for it."]
+        return False
+    return pattern.search(refs.expand(piece.ref, fitted.inputs.log, fitted.line)) is not None
 
 
 def _listed(items: list[str]) -> str:

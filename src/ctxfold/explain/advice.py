@@ -76,6 +76,8 @@ def _whole_history(fitted: FittedRequest, *, was_forced: bool) -> list[Advice]:
     tokens = inputs.system_tokens + inputs.tool_tokens + sum(entry.message.tokens for entry in entries)
     tokens += sum(inputs.tokenizer.count(pin.text) for pin in pins) + FRAME_TOKENS * (len(pins) + len(inputs.documents))
     tokens += sum(inputs.deferred_tokens.values()) + sum(image.price - image.tokens for image in images)
+    contexts = (inputs.log.contexts[entry.number].texts for entry in entries if entry.number in inputs.log.contexts)
+    tokens += max((inputs.tokenizer.count("\n\n".join(texts)) + 2 * FRAME_TOKENS for texts in contexts), default=0)
     if settings.user:  # excerpts from other chats would bring on a fold, if they lacked room
         tokens = int((tokens + need.MOST_TOKENS) / OWN_SHARE)
     needed = _round_up(tokens * max(inputs.limits.ratio, facts.margin) * HEADROOM / settings.trigger)

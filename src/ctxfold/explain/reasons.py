@@ -50,6 +50,10 @@ class Reasons:
             return Reason("unsent", "The document was not passed with this request.")
         if entry.depth >= 0 and not fitted.is_on_line(entry.number):
             return Reason("replaced", "It is on another branch: the history was edited, retried or cut back before it.")
+        if piece.is_context and entry is fitted.inputs.request:
+            return Reason("reduced", f"The context was {TOO_LARGE}, and this part was cut.")
+        if piece.is_context:
+            return Reason("unsent", f"Context is sent for its own turn only, and this came with {entry.ref}.")
         if 0 <= entry.depth < fitted.dropped:
             gone = "The client no longer sends this message: it has compacted or cut its own history."
             return Reason("unsent", " ".join((gone, *self._about_the_rest(piece))))

@@ -41,9 +41,12 @@ class Piece(NamedTuple):
     part: str
     text: str
     is_call: bool = False  # calls are never shortened
+    is_context: bool = False  # it came with the message, for its turn only
 
     @property
     def ref(self) -> str:
+        if self.is_context:
+            return refs.context_ref(self.entry.number)
         return self.entry.ref if self.result is None else self.entry.result_ref(self.result)
 
 
@@ -82,7 +85,9 @@ class FittedRequest:
         return [section for section in (*frame, *sent) if section.text]
 
     def pieces(self, entry: Entry) -> Iterator[Piece]:
-        return pieces_of(entry, self._tool_names)
+        yield from pieces_of(entry, self._tool_names)
+        if supplied := self.inputs.log.contexts.get(entry.number):
+            yield Piece(entry, None, "context", "\n\n".join(supplied.texts), is_context=True)
 
     @cached_property
     def _tool_names(self) -> dict[str, str]:
@@ -107,8 +112,8 @@ class FittedRequest:
             if recalled := plan.recalled.get(entry.number):
                 yield Section("recalled", f"the excerpts for {entry.ref}", "", recalled.text)
             if inputs.context and entry is inputs.request:
-                yield Section("context", f"the context for {entry.ref}", "", inputs.context)
-            for piece in self.pieces(self._unmasked(entry)):
+                yield Section("context", "context", refs.context_ref(entry.number), inputs.context)
+            for piece in pieces_of(self._unmasked(entry), self._tool_names):
                 short = None if piece.is_call else plan.shortened.get(entry.number, {}).get(piece.result)
                 part = piece.part + ", shortened" * bool(short)
                 part += ", hidden from the model by the provider's compaction" * (entry.depth < restart)
