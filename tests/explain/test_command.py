@@ -67,6 +67,7 @@ def test_it_shows_the_request_that_was_sent_and_not_what_came_after(path):
         chat.append(assistant("The puffins have left."))
         chat.pin("Reply in verse.")
     assert output("explain", "--store", str(path), "--json")["messages"] == sent
+    assert "in no fitted request: 1 message." in run("explain", "--store", str(path)).stdout
     [omission] = output("explain", "puffins", "--store", str(path), "--json")["left_out"]
     assert (omission["ref"], omission["action"]) == ("m2", "later")
 

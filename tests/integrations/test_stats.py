@@ -9,6 +9,7 @@ from pydantic_ai.usage import RequestUsage
 from ctxfold.integrations.pydantic_ai import FoldCapability
 from tests.cli.running import output
 from tests.integrations.frameworks import LangChain, OpenAIAgents, PydanticAI, talk
+from tests.stores.conftest import path, postgres_url  # noqa: F401
 
 pytestmark = pytest.mark.anyio
 
@@ -24,11 +25,12 @@ pytestmark = pytest.mark.anyio
         (PydanticAI, "openai", "async"),
     ],
 )
-async def test_the_totals_are_what_the_provider_saw(server, tmp_path, framework, api, mode):
-    agent = framework(api, mode, budget=2500, store=tmp_path / "memory.db")
+async def test_the_totals_are_what_the_provider_saw(server, request, framework, api, mode):
+    store = str(request.getfixturevalue("postgres_url" if mode == "stream" else "path"))
+    agent = framework(api, mode, budget=2500, store=store)
     await talk(agent, 3)
     agent.fold.close()
-    total, received = output("stats", "--store", str(tmp_path / "memory.db"), "--json"), server.received
+    total, received = output("stats", "--store", store, "--json"), server.received
     assert total["requests"] == total["reported"]["replies"] == total["estimated"]["priced_replies"] == len(received)
     assert total["reported"]["input_tokens"] == sum(request.tokens for request in received)
     assert total["reported"]["output_tokens"] == 9 * len(received)

@@ -6,8 +6,9 @@ from ctxfold.formats import digest
 from tests.chats import small_talk, user
 from tests.cli.running import output
 from tests.proxy.clients import APIS, Agent, http, post, reader
+from tests.proxy.gemini_provider import GeminiProvider, tokens_of
 from tests.proxy.provider import Say, encode, slow_stream
-from tests.proxy.servers import eventually
+from tests.proxy.servers import eventually, running
 from tests.stores.conftest import location, path, postgres_url  # noqa: F401
 
 # ruff: noqa: F811  (fixtures)
@@ -53,6 +54,16 @@ def test_each_round_of_recall_is_a_request_and_a_refused_one_is_not(proxy, provi
     assert provider.refused and len(answered) == 2
     assert (total["requests"], total["recall_tool_calls"], total["reported"]["replies"]) == (2, 1, 2)
     assert total["reported"]["input_tokens"] == sum(request.tokens for request in answered)
+
+
+@pytest.mark.parametrize("method", ["generateContent", "streamGenerateContent", "streamGenerateContent?alt=sse"])
+def test_geminis_usage_is_counted_once_for_a_reply(proxy, stats, path, method):
+    with running(gemini := GeminiProvider()) as upstream:
+        url = f"{proxy(budget=1000, store=path, upstream=upstream)}/v1beta/models/gemini-3.5-flash:{method}"
+        http.post(url, json={"contents": [{"role": "user", "parts": [{"text": "Hello."}]}]})
+    reported = stats(path, 1)["reported"]
+    assert (reported["replies"], reported["output_tokens"]) == (1, 7)
+    assert reported["input_tokens"] == tokens_of(gemini.seen[0].body)
 
 
 def test_a_stream_that_the_client_leaves_is_billed_for_its_input(proxy, provider, stats, path):

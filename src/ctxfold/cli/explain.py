@@ -12,7 +12,7 @@ import click
 
 from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store, find, or_store_of_run
-from ctxfold.cli.terminal import as_json, note, one_line, printable, say, warn
+from ctxfold.cli.terminal import as_json, counted, note, one_line, printable, say, warn
 from ctxfold.errors import StoreError
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
@@ -94,6 +94,7 @@ def _facts(chat: Listing, last: LastRequest) -> dict[str, Any]:
         "budget": last.report.budget if known and inputs.settings.enabled else None,
         "model": inputs.settings.model,
         "strategy": inputs.settings.strategy if known and inputs.settings.enabled else None,
+        "stored_since": inputs.log.count - last.fitted.count,
         "not_stored": list(last.fitted.unstored),
         "warnings": last.warnings,
     }
@@ -109,7 +110,10 @@ def _heading(chat: Listing, last: LastRequest) -> str:
         "" if last.fitted.inputs.settings.enabled else "folding off",
     )
     name = chat.id if chat.namespace == Settings.namespace else f"{chat.id} in namespace {chat.namespace}"
-    return one_line(f"The last request of {name}: {', '.join(filter(None, parts))}.")
+    since = f" Stored since then, and in no fitted request: {counted(facts['stored_since'], 'message')}."
+    return one_line(
+        f"The last request of {name}: {', '.join(filter(None, parts))}.{since * bool(facts['stored_since'])}"
+    )
 
 
 def _whole(last: LastRequest) -> dict[str, Any]:
