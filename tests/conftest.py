@@ -17,7 +17,8 @@ settings.load_profile("ctxfold")
 
 
 @pytest.fixture(autouse=True)
-def no_settings_from_the_environment(monkeypatch):
+def no_settings_from_the_environment(monkeypatch, tmp_path_factory):
     for name in list(os.environ):
         if name.startswith("CTXFOLD_"):
             monkeypatch.delenv(name)
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.getbasetemp() / "data"))  # not the store of a real run

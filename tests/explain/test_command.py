@@ -192,4 +192,4 @@ def test_after_a_run_it_needs_no_flags_and_gives_a_command_that_works(tmp_path, 
     ran = run("explain", DETAIL)
     assert "the latest of 2" in ran.stderr and ran.stdout.startswith("The last request of latest in namespace")
     assert DETAIL in run(*shlex.split(ran.stdout.splitlines()[-1])[1:]).stdout
-    assert output("stats", "--json")["requests"] == 2
+    assert output("stats", "--json")["requests"] == len(output("list", "--json")) == 2

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ctxfold.cli.options import json_option, options_for
+from ctxfold.cli.stored import or_store_of_run
 from ctxfold.cli.terminal import as_json, note, say, table
+from ctxfold.settings.loading import load_settings
 
 if TYPE_CHECKING:
     from ctxfold.stores.base import Listing
@@ -21,6 +23,7 @@ def command(conversation_id: str | None, wants_json: bool, settings: dict[str, A
     """List the conversations in a store, the latest first: those of every namespace, unless one is named."""
     from ctxfold.management import list_conversations
 
+    settings |= {"store": or_store_of_run(load_settings(**settings)).store}
     listings = [listing for listing in list_conversations(**settings) if conversation_id in (None, listing.id)]
     if wants_json:
         say(as_json([_plain(listing) for listing in listings]))
