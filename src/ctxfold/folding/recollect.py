@@ -26,7 +26,7 @@ TOOL_LOOP_SHARE = 0.25
 # An agent in the midst of work needs its latest results more than the past, which it can ask for or look up again.
 WORKING_RECALL_SHARE = 0.1
 # When excerpts go, the cache of the tool loop after them goes too. So an agent needs more evidence, in log-odds.
-TOOL_LOOP_DOUBT = 1.5
+TOOL_LOOP_DOUBT = 2.0
 # A fold breaks the cache, so one is made for excerpts only when they would otherwise get less than this of their due.
 ENOUGH_SHARE = 0.75
 LEAST_RECORD_SHARE = 0.1  # of the budget, that such a fold leaves to the record

@@ -10,6 +10,7 @@ from ctxfold.recall.ranking import best_first, with_users_first
 from ctxfold.recall.scope import Flags, Floats, Scope
 
 LEAST_TOKENS_OF_A_LINE = 10
+FLOOR_BESIDE_LONG_REPLIES = 0.18  # these have a little of every word, and lend it to every turn
 SPARE_LINES = 100  # for those that turn out to be in view
 
 
@@ -25,4 +26,5 @@ def best_passages(
     if not best or (query.wants_overview and not query.topic):
         return iter(())
     folded, shown = (with_users_first(scope, query, strength, side) for side in (out_of_view, ~out_of_view))
-    return best_first(folded + shown, folded + shown >= need.floor * best)
+    floor = max(need.floor, FLOOR_BESIDE_LONG_REPLIES * scope.assistants_excess)
+    return best_first(folded + shown, folded + shown >= floor * best)

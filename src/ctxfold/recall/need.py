@@ -28,10 +28,10 @@ LENGTH = -1.0  # for each e-fold of its rare words: a long message brings its ow
 LOOKS_BACK, NAMES_SPEAKER, NAMES_PAST_DAY, NAMES_FOLDED_IDENTIFIER, PERSONAL = 2.5, 1.5, 1.5, 1.5, 1.0
 
 MOST_BY_CHANCE = 0.4  # one word in common is chance, unless it is this much of the message
-NO_EVIDENCE, FULL_EVIDENCE = -1.0, 1.0
+NO_EVIDENCE, FULL_EVIDENCE = -1.5, 0.3
 # From the least evidence to the fullest. More tokens would bury the answer, however large the budget.
 LEAST_TOKENS, MOST_TOKENS, MOST_SHARE = 150, 12_000, 0.9
-HIGHEST_FLOOR, LOWEST_FLOOR = 0.5, 0.08
+HIGHEST_FLOOR, LOWEST_FLOOR = 0.5, 0.07
 # A fold for excerpts breaks the cache. One that cuts the record down also loses what the user said and no word finds.
 WORTH_A_FOLD, WORTH_THE_RECORD = 0.6, 2.0
 

@@ -104,6 +104,7 @@ def query_of(request: Entry, before: Sequence[Entry]) -> Query:
 
 def _with_loans(request: Entry, spoken: Sequence[Entry], chain: int) -> Query:
     query = read_query(_body(request), request.at.date() if request.at else None)
+    query = replace(query, called_out=[*query.called_out, *search_terms(speaker_name(words_of(request)) or "")])
     own = len(query.topic)
     place = next((i for i in reversed(range(len(spoken))) if spoken[i].voice is Voice.USER), None)
     if place is None or not chain or own > FOLLOW_UP_TERMS or query.wants_overview or query.asks_for_start:
