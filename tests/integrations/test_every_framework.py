@@ -6,6 +6,9 @@ from importlib import import_module
 from pathlib import Path
 
 import pytest
+from langchain.agents import create_agent
+from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
+from langgraph.checkpoint.memory import InMemorySaver
 
 import ctxfold
 from tests.integrations.frameworks import (
@@ -15,6 +18,7 @@ from tests.integrations.frameworks import (
     OpenAIAgents,
     PydanticAI,
     breaks,
+    chat_model,
     lookup,
     question,
     talk,
@@ -179,3 +183,18 @@ async def test_one_adapter_remembers_each_of_its_users_apart(server, framework, 
     await agent.say("Hello", "ann/2")
     await agent.say("Hello", "bo/1")
     assert ["peanuts" in request.text for request in server.received[-2:]] == [True, False]
+
+
+@pytest.mark.parametrize("framework", [LangChain, PydanticAI])
+async def test_a_frameworks_own_caching_also_covers_what_stands_before_the_context(server, framework):
+    agent = framework("anthropic", budget=4000, context=["It is noon."])
+    if framework is PydanticAI:
+        agent.agent.model_settings = {"anthropic_cache": True}
+    else:
+        middleware = [AnthropicPromptCachingMiddleware(), agent.fold]
+        agent.agent = create_agent(chat_model("anthropic"), middleware=middleware, checkpointer=InMemorySaver())
+    for text in ("Hello.", "Good day."):
+        await agent.say(text)
+    first, _, last = server.received[-1].body["messages"]
+    assert [(block["text"], "cache_control" in block) for block in first["content"]] == [("Hello.", True)]
+    assert "It is noon." in str(last)

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import ctxfold
-from ctxfold.replay.billing import CostMeter, Prices, Rates, Terms
+from ctxfold.replay.billing import CostMeter, MarkerCache, Prices, Rates, Terms
 from tests.agent_logs.entries import claude, text
 from tests.chats import prose, small_talk, system, tool_rounds, user
 from tests.cli.running import refusal
@@ -70,6 +70,24 @@ def test_the_figures_are_those_of_a_real_conversation(strategy):
     assert (totals["folds"] > 0) == (strategy != "full")
 
 
+def test_a_cache_that_goes_by_markers_reads_only_what_was_marked():
+    history = [system(prose(9, 30)), *small_talk(30)]
+    flags = ("--budget", "2500", "--strategy", "hybrid", "--cache-min-tokens", "0", *PRICES)
+    sent = requests(replay(saved(history), "--model", "claude-sonnet-4-5", *flags), "hybrid")
+    with ctxfold.Conversation(budget=2500, model="claude-sonnet-4-5") as chat:
+        fits = [chat.fit(history[:end]) for end in range(2, len(history), 2)]
+    assert any(fit.report.layers["recalled"] for fit in fits)
+    for one, fit in zip(sent[1:], fits[1:], strict=True):
+        at_most = 0.1 * one["cached_tokens"] + 2 * (one["tokens"] - one["cached_tokens"])
+        assert (at_most - one["cost"] >= 1) == bool(fit.report.layers["recalled"])  # excerpts are not written
+        assert (one["cached_tokens"] == approx(fit.report.layers["system"], abs=5)) == fit.report.folded
+
+
+def test_a_prefix_that_was_shared_but_never_marked_is_not_read():
+    cache = MarkerCache()
+    assert [cache.read(0, [1, 6]), cache.read(6, [1, 8]), cache.read(7, [1, 9]), cache.read(5, [1])] == [None, 6, 6, 1]
+
+
 def with_a_pause():
     entries = []
     for turn, minute in enumerate((0, 1, 31)):
@@ -102,6 +120,7 @@ def test_a_piped_log_keeps_its_times(tmp_path):
         (("--model", "gpt-4o-2024-08-06"), (2.5, 1.25, 2.5), "genai-prices"),
         (("--model", "gpt-4o-2024-08-06", "--input-price", "5"), (5, 2.5, 5), "flags"),
         (("--model", "claude-sonnet-4-5", "--cache-write-price", "6"), (3, 0.3, 6), "flags"),
+        (("--model", "claude-sonnet-4-5", "--cache-minutes", "60"), (3, 0.3, 6), "genai-prices"),
         (("--input-price", "2"), (2, 0.2, 2.5), "flags"),
     ],
 )

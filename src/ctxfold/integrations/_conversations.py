@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any, cast
 
 from ctxfold.conversation import BorrowedConversation, Conversation, checked_id
@@ -16,6 +17,7 @@ from ctxfold.core import ConversationCache, FitRequest, Fitted, OpenConversation
 from ctxfold.errors import ConfigError, StoreError
 from ctxfold.formats import digest
 from ctxfold.formats.catalog import model_facts
+from ctxfold.formats.markers import marked_at
 from ctxfold.formats.responses import claude_of
 from ctxfold.history import Json
 from ctxfold.settings import FormatName, Settings
@@ -39,6 +41,7 @@ class Request:
     format: FormatName = "openai"
     loop: AbstractEventLoop | None = None  # of an async run; an async summarizer runs on it
     context: Sequence[str] | None = None
+    automatic_marker: Json | None = None  # the `cache_control` that the framework will put at the end
 
     @cached_property
     def prefix_hashes(self) -> list[bytes]:
@@ -73,7 +76,13 @@ class AgentConversation:
             loop=request.loop,
         )
         self._last = request, (fitted := self.core.fit(fit))
-        return fitted.result.messages
+        if not request.automatic_marker:
+            return fitted.result.messages
+        # One marker is all that is sure to be free, and only a user's message takes it in every framework.
+        messages, points = fitted.result.messages, fitted.cache_points
+        users = (place for end in points.ends[:1] for place in range(end, -1, -1) if messages[place]["role"] == "user")
+        points = points._replace(ends=tuple(islice(users, 1)))
+        return marked_at(messages, points, 1, {"cache_control": request.automatic_marker})
 
     def learn(self, request: Request, input_tokens: int) -> None:
         if (last := self._last) and last[0] is request:

@@ -141,7 +141,8 @@ class Transcript:
         parts = []
         for block in blocks.as_blocks(wire.get("content")):
             piece = next((self._blocks[tag] for tag in _tags(block) if tag in self._blocks), None)
-            if piece:
+            is_newly_marked = piece and blocks.longest_marker([block]) and not blocks.longest_marker([piece.value])
+            if piece and not (is_newly_marked and block["type"] == "text"):
                 parts.append(piece.source)
             else:
                 text = block.get("text", f"[{block['type']} left out]")

@@ -79,6 +79,7 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
             model=next((name for name in names if isinstance(name, str)), None),
             loop=loop,
             context=self._context_for(transcript.messages, call, loop),
+            automatic_marker=call.model_settings.get("cache_control"),
         )
         conversation, fitted = self._conversations.send(request)
 

@@ -86,6 +86,7 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
             model=call.model.model_name,
             loop=loop,
             context=self._context_for(history.transcript.messages, ctx, loop),
+            automatic_marker=_automatic_marker(call),
         )
         conversation, fitted = self._conversations.send(request)
         self._last = conversation, request
@@ -98,6 +99,12 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
         asking = max(place for place, message in enumerate(ctx.messages) if isinstance(message, ModelResponse))
         request = Request(ctx.conversation_id or None, History(ctx.messages[:asking]).transcript.messages)
         return self._conversations.recall(request, arguments, as_sent=False)
+
+
+def _automatic_marker(call: ModelRequestContext) -> Json | None:
+    settings: Json = {**(call.model.settings or {}), **(call.model_settings or {})}
+    lifetime = settings.get("anthropic_cache") or settings.get("anthropic_cache_messages")
+    return {"type": "ephemeral", "ttl": "5m" if lifetime is True else lifetime} if lifetime else None
 
 
 def _take_usage(conversation: AgentConversation, request: Request, response: ModelResponse) -> None:

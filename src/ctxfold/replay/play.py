@@ -8,14 +8,14 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
-from ctxfold.core import FitRequest, OpenConversation
+from ctxfold.core import FitRequest, Fitted, OpenConversation
 from ctxfold.errors import BudgetError, InputError
 from ctxfold.history import Json
-from ctxfold.replay.billing import CostMeter, Prices, Terms
+from ctxfold.replay.billing import CostMeter, MarkerCache, Prices, Terms, goes_by_markers
 from ctxfold.replay.needs import Need, lost_words, out_of_view
 from ctxfold.replay.pieces import Piece, Pieces
 from ctxfold.replay.script import Script, Step
-from ctxfold.report import Report, Result
+from ctxfold.report import Report
 from ctxfold.settings import FormatName, Settings
 from ctxfold.stores import open_store
 
@@ -80,14 +80,14 @@ def play(job: ReplayJob, advance: Callable[[], None]) -> Run:
             try:
                 for index in range(added, step.end):
                     _add_message(chat, script, index)
-                result = chat.fit(request).result
+                fitted = chat.fit(request)
             except BudgetError as error:
                 requests.append(comparer.refused(step, (settings.budget or 0) + error.excess, str(error)))
             except InputError as error:
                 raise InputError(f"{script.name}: {error}") from None
             else:
-                requests.append(comparer.sent(step, result))
-                report = result.report
+                requests.append(comparer.sent(step, fitted))
+                report = fitted.result.report
             added = step.end
             advance()
         if report is None:
@@ -131,6 +131,7 @@ class _RequestComparer:
     def __init__(self, script: Script, meter: CostMeter, with_views: bool) -> None:
         self._script = script
         self._meter = meter
+        self._markers = MarkerCache() if goes_by_markers(script.model, script.format) else None
         self._reader = Pieces(script.format, script.model, script.history)
         self._with_views = with_views
         self._messages: list[Json] = []
@@ -138,13 +139,12 @@ class _RequestComparer:
         self._tokens = 0
         self._fates: list[Fate] = []
 
-    def sent(self, step: Step, result: Result) -> Request:
-        script, report = self._script, result.report
+    def sent(self, step: Step, fitted: Fitted) -> Request:
+        script, result, report = self._script, fitted.result, fitted.result.report
         equal = _shared(self._messages, result.messages)  # far cheaper than looking each one up
         pieces = self._pieces[:equal] + [self._reader.of(message) for message in result.messages[equal:]]
         shared = _shared(self._pieces, pieces)
-        unchanged = self._tokens - round(sum(piece.tokens for piece in self._pieces[shared:]))
-        cached, cost = self._meter.bill(report.tokens_after, max(0, min(unchanged, report.tokens_after)), step.at)
+        cached, cost = self._bill(step, fitted, pieces, shared)
         view = View(shared, pieces[shared:], self._new_fates(step, report, pieces)) if self._with_views else View()
         self._messages, self._pieces, self._tokens = result.messages, pieces, report.tokens_after
         return Request(
@@ -157,6 +157,19 @@ class _RequestComparer:
             missed=out_of_view(step.needs, script.history, [*script.frame, *pieces]),
             view=view,
         )
+
+    def _bill(self, step: Step, fitted: Fitted, pieces: Sequence[Piece], shared: int) -> tuple[int, float]:
+        """Where caching goes by markers, the client is taken to mark its system prompt and its last message."""
+        tokens, points, unmarked = fitted.result.report.tokens_after, fitted.cache_points, 0
+        read: int | None = shared
+        if self._markers:
+            opening = next((place for place, ref in enumerate(self._script.refs) if ref), 0)
+            marks = [opening, *(end + 1 for end in points.ends)]
+            marks += [len(pieces)] * (points.reuses_all or not points.ends)
+            read = self._markers.read(shared, marks)
+            unmarked = round(sum(piece.tokens for piece in pieces[max(marks) :]))
+        unchanged = 0 if read is None else self._tokens - round(sum(piece.tokens for piece in self._pieces[read:]))
+        return self._meter.bill(tokens, max(0, min(unchanged, tokens)), step.at, unmarked)
 
     def refused(self, step: Step, tokens: int, reason: str) -> Request:
         """A request that could not be built. It is billed at its least size, so that failing does not look cheap."""
