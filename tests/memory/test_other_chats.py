@@ -54,6 +54,8 @@ def test_a_new_chat_opens_with_what_the_user_said_of_themselves(chat, location):
         "Don't touch the public API while you fix this.",
         "For this essay, write in the third person.",
         "Keep the budget for the Lisbon trip under 2000 euros.",
+        "I prefer the second draft.",
+        "for (int i = 0; i < 2; i++) {",
         "这份周报不要超过五百字。",
     ],
 )

@@ -23,10 +23,15 @@ BUDGET_SHARE = 0.1
 MOST_TOKENS, MOST_QUOTES = 800, 20  # more keeps rarer facts in view, and every request of every chat pays for it
 LONGEST_SENTENCE = 400  # characters
 RECENCY_WEIGHT = 0.05  # what the latest sentence gains over the oldest. More follows change, and loses old facts.
+IMPERSONAL = 0.68  # the least score of a sentence that names neither its speaker nor a habit; most such are pasted
 MOST_SHARING = 3  # a word that more sentences have does not show that two of them are about the same thing
 
 _LINE_BREAK = re.compile(r"\s*[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]\s*")
 _WORD = re.compile(r"\w")
+_CODE = re.compile(r"[{}]|[=!<>]=")
+_OF_ONESELF_OR_A_HABIT = re.compile(
+    r"\b(?:i|im|me|my|we|our|always|never|from now on|in future|going forward)\b|我|本人|以后|今后|总是|永远|一律", re.I
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,11 @@ class _Sentence:
     @property
     def text(self) -> str:
         return self.entry.message.text[self.start : self.end]
+
+
+def personal_score(entry: Entry) -> float:
+    """That of the user's message's best sentence; 0 if it has none that might be quoted."""
+    return max((sentence.score for sentence in _personal_in(entry)), default=0)
 
 
 def room_for_quotations(inputs: PlanInput) -> int:
@@ -70,13 +80,19 @@ def quotations(entries: Sequence[Entry], room: int, tokenizer: Tokenizer) -> str
 def _sentences(entries: Sequence[Entry]) -> list[_Sentence]:
     """In order of time. One that was said again stands where it was last said."""
     latest: dict[str, _Sentence] = {}
-    for entry, found in zip(entries, instructions_in(entries), strict=True):
-        for _, (start, end), _, personal in found:
-            if personal >= PERSONAL and end - start <= LONGEST_SENTENCE:
-                sentence = _Sentence(entry, start, end, personal)
-                latest.pop(key := "".join(_WORD.findall(sentence.text.casefold())), None)
-                latest[key] = sentence
+    instructions_in(entries)  # scoring them together is faster
+    for sentence in (sentence for entry in entries for sentence in _personal_in(entry)):
+        latest.pop(key := "".join(_WORD.findall(sentence.text.casefold())), None)
+        latest[key] = sentence
     return list(latest.values())
+
+
+def _personal_in(entry: Entry) -> Iterator[_Sentence]:
+    for _, (start, end), _, personal in instructions_in([entry])[0]:
+        sentence = _Sentence(entry, start, end, personal)
+        least = PERSONAL if _OF_ONESELF_OR_A_HABIT.search(sentence.text) else IMPERSONAL
+        if personal >= least and end - start <= LONGEST_SENTENCE and not _CODE.search(sentence.text):
+            yield sentence
 
 
 def _later_on_the_same(sentences: Sequence[_Sentence]) -> dict[_Sentence, list[_Sentence]]:

@@ -26,12 +26,13 @@ _ISSUED = (
     rf"(?:xai|pplx|nvapi|tvly|pypi|dckr_pat|lsv2_(?:pt|sk))[-_](?=[\w-]{{0,40}}[A-Za-z0-9]{{16}}){_HAS_DIGIT}[\w-]{{24,}}",
     r"SG\.[\w-]{20,24}\.[\w-]{39,}|AGE-SECRET-KEY-1[A-Z0-9]{50,}",  # SendGrid, age
     r"\d{8,10}:AA[\w-]{33}",  # Telegram
-    r"eyJ[\w-]{8,4000}+\.eyJ[\w-]{8,}+\.[\w-]{8,}",  # a JSON Web Token
+    r"eyJ[\w-]{8,600}+\.eyJ[\w-]{8,}+\.[\w-]{8,}",  # a JSON Web Token
 )
 _IS = r"""[\\"'`*]{0,3}[ \t]{0,8}(?:[:：]=?|=>?|is:? |[是为][:：]?)[ \t]{0,8}[\\"'`*]{0,3}"""
 _NO_PATH = r"(?![/.~$<{\[]|\w+://|[A-Za-z]:\\)"
 _NO_CODE = r"(?![\w+/=~-]|\.\w|[(\[])"  # a name that goes on, or is called
 
+_MAY_HOLD_ONE = lazy(r"[!-~]{16}|://|[Pp](?:ass|ASS)|密码")  # most speech does not, and is spared the patterns below
 # In each pattern, the first group is the secret.
 _PATTERNS = (
     lazy(
@@ -63,7 +64,8 @@ _PATTERNS = (
 def secret_spans(text: str) -> list[tuple[int, int]]:
     """Where the secrets are, in order and apart."""
     spans: list[tuple[int, int]] = []
-    for start, end in sorted(found.span(1) for pattern in _PATTERNS for found in pattern.finditer(text)):
+    patterns = _PATTERNS if _MAY_HOLD_ONE.search(text) else ()
+    for start, end in sorted(found.span(1) for pattern in patterns for found in pattern.finditer(text)):
         if spans and start <= spans[-1][1]:
             spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
         else:

@@ -59,8 +59,7 @@ class OtherChats:
         found = {}
         for term, (ids, counts) in self.user.index.postings(terms, 0).items() if len(passages) else ():
             places = passages.places[ids[: np.searchsorted(ids, len(passages.places))]]
-            if len(inside := np.flatnonzero(places >= 0)):
-                inside = inside[np.argsort(places[inside], kind="stable")]
+            if len(inside := _in_order(places, places >= 0)):
                 found[term] = places[inside], counts[inside]
         return found
 
@@ -80,13 +79,11 @@ class OtherChats:
             self._entries.clear()
         sources = self.user.sources({id: chat for id, chat, _ in wanted}) if wanted else {}
         excerpts = []
-        for id, chat, shown in wanted:
-            passage, stored = sources[id]
-            if (key := (chat, shown or stored["number"])) not in self._entries:
-                [record] = decode([stored])
-                assert isinstance(record, Logged | Attached)
+        for (id, chat, shown), record in zip(wanted, decode([sources[id][1] for id, _, _ in wanted]), strict=True):
+            assert isinstance(record, Logged | Attached)
+            if (key := (chat, shown or record.number)) not in self._entries:
                 self._entries[key] = crossing(record, *key, self._reader)
-            excerpts.append(Excerpt(self._entries[key], passage.part, passage.start, passage.end))
+            excerpts.append(Excerpt(self._entries[key], *sources[id][0][1:4]))
         return excerpts
 
     def _up_to_date(self, but: int) -> list[Chat]:
@@ -118,19 +115,19 @@ def _passages(chats: Sequence[Chat], columns: dict[str, Postings]) -> Passages:
 
 def _on_branches(chats: Sequence[Chat], numbers: Numbers, entries: Numbers) -> tuple[NDArray[np.intp], Numbers]:
     """The indexes of the passages that are on these chats' branches, in order, and the numbers of their messages."""
-    keys = numbers.astype(np.int64) << 32 | entries
-    runs = np.array([(chat.number << 32 | a, b, n) for chat in chats for a, b, n in _runs(chat)], np.int64)
-    firsts, shown, lengths = runs.reshape(-1, 3).T
-    if not len(firsts):
-        return np.empty(0, np.intp), entries[:0]
-    run = np.searchsorted(firsts, keys, side="right") - 1
-    offsets = keys - firsts[run]
-    inside = np.flatnonzero((run >= 0) & (offsets < lengths[run]))
-    renumbered = (shown[run] + offsets)[inside]
-    order = np.argsort(numbers[inside].astype(np.int64) << 32 | renumbered, kind="stable")
-    return inside[order], renumbered[order].astype(np.int32)
+    shown = entries * np.isin(numbers, [chat.number for chat in chats])
+    runs = [(chat.number << 32 | first, *rest) for chat in chats for first, *rest in json.loads(chat.branch or "[]")]
+    if len(branched := np.flatnonzero(np.isin(numbers, [chat.number for chat in chats if chat.branch]))):
+        firsts, renumbered, lengths = np.array([(0, 0, 0), *runs], np.int64).T
+        keys = numbers[branched].astype(np.int64) << 32 | entries[branched]
+        run = np.searchsorted(firsts, keys, side="right") - 1
+        offsets = keys - firsts[run]
+        shown[branched] = np.where(offsets < lengths[run], renumbered[run] + offsets, 0)
+    order = _in_order(numbers.astype(np.int64) << 32 | shown, shown > 0)
+    return order, shown[order]
 
 
-def _runs(chat: Chat) -> list[list[int]]:
-    runs: list[list[int]] = json.loads(chat.branch) if chat.branch else [[1, 1, 1 << 31]]
-    return runs
+def _in_order(keys: NDArray[np.integer], among: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """The indexes of the keys `among`, sorted by key."""
+    indexes = np.flatnonzero(among)
+    return indexes[np.argsort(keys[indexes], kind="stable")]

@@ -11,12 +11,11 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from itertools import takewhile
 
+from ctxfold.folding.about_user import personal_score
 from ctxfold.formats.masking import masked
 from ctxfold.history import Entry, Message, Role, Voice
 from ctxfold.history.log import Log, MessageReader
 from ctxfold.history.records import Attached, Logged
-from ctxfold.reading.instructions import PERSONAL
-from ctxfold.reading.typed import instructions_in
 from ctxfold.recall.passages import OWN_TEXT, cuttings
 from ctxfold.stores.base import CHAT, ENTRY, Passage, StoredConversation, StoredUser
 from ctxfold.text.secrets import mask_secrets
@@ -66,9 +65,8 @@ class Sharing:
             return
         parent = log.record(number).parent if is_message else 0
         entry = crossing(record, self.number, number, log.reader, entry.message)
-        found = instructions_in([entry])[0] if entry.voice is Voice.USER else []
-        personal = max((instruction.personal for instruction in found), default=0)
-        marks = {ABOUT_USER: int(personal * 1000)} if personal >= PERSONAL else {}
+        personal = personal_score(entry) if entry.voice is Voice.USER else 0
+        marks = {ABOUT_USER: int(personal * 1000)} if personal else {}
         for part, start, end, length, terms in cuttings(entry, log.entry(parent) if parent else None):
             columns = {CHAT: self.number, ENTRY: number, LENGTH: length + 1, **(marks if part == OWN_TEXT else {})}
             yield Passage(log.positions[number], part, start, end, length), {**terms, **columns}

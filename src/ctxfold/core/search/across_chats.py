@@ -15,7 +15,7 @@ from ctxfold.recall.query import Query
 from ctxfold.recall.scope import Floats, Places, Scope
 
 if TYPE_CHECKING:
-    from ctxfold.core.memory.other_chats import OtherChats, Passages
+    from ctxfold.core.memory.other_chats import Numbers, OtherChats, Passages
     from ctxfold.core.memory.user_memory import UserMemory
 
 # Each excerpt costs a read of the store, so no more are read than could fill the room. These are the fewest tokens
@@ -32,6 +32,7 @@ class AcrossChats:
         self._vectors = embedder and Vectors(
             others.user.index, lambda: len(self._passages.places), self._texts, embedder, writes=others.writes
         )
+        self._postings: dict[str, tuple[Numbers, Numbers]] = {}  # those that this search has read
         self.count = 0  # of the other chats' passages
 
     def begin(self, query: Query, *, has_past: bool) -> None:
@@ -41,12 +42,15 @@ class AcrossChats:
         """
         is_about_one = (query.wants_overview or query.asks_for_start) and not (query.topic or query.periods)
         self._passages = self._others.passages(self._memory.number, latest_only=is_about_one)
+        self._postings = {}
         self.count = 0 if is_about_one and has_past else len(self._passages)
 
     def widened(self, own: Scope, terms: Collection[str]) -> Scope:
         if not self.count:
             return own
-        passages, postings = self._passages, self._others.postings(self._passages, terms)
+        passages = self._passages
+        self._postings |= self._others.postings(passages, set(terms) - self._postings.keys())
+        postings = {term: self._postings[term] for term in terms if term in self._postings}
         opens_chat = np.diff(passages.chats, prepend=0) != 0
         entries = np.cumsum(opens_chat | (np.diff(passages.entries, prepend=0) != 0), dtype=np.int32)
         joined: dict[str, tuple[Places, Places]] = dict(postings)
