@@ -63,7 +63,8 @@ def add_excerpts(
         return _with(planner, inputs, now, Recalled(entry=request.number))
     words = wording.wording_for([words_of(request)])
     writer = ExcerptWriter(inputs, now.plan, found, words)
-    if found.is_worth_a_fold and not (_is_answered(inputs, now) or is_at_work(inputs)):
+    may_lack_room = _room(inputs, now) < found.most_tokens * ENOUGH_SHARE  # spares writing them twice
+    if may_lack_room and found.is_worth_a_fold and not (_is_answered(inputs, now) or is_at_work(inputs)):
         wanted = writer.write(budget).tokens
         if _room(inputs, now) < wanted * ENOUGH_SHARE:
             now = _with_room(planner, inputs, now, wanted, cuts_record=found.is_worth_the_record)
