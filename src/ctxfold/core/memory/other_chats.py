@@ -116,8 +116,9 @@ def _passages(chats: Sequence[Chat], columns: dict[str, Postings]) -> Passages:
 def _on_branches(chats: Sequence[Chat], numbers: Numbers, entries: Numbers) -> tuple[NDArray[np.intp], Numbers]:
     """The indexes of the passages that are on these chats' branches, in order, and the numbers of their messages."""
     shown = entries * np.isin(numbers, [chat.number for chat in chats])
-    runs = [(chat.number << 32 | first, *rest) for chat in chats for first, *rest in json.loads(chat.branch or "[]")]
-    if len(branched := np.flatnonzero(np.isin(numbers, [chat.number for chat in chats if chat.branch]))):
+    if branches := {chat.number: json.loads(chat.branch) for chat in chats if chat.branch}:
+        runs = [(number << 32 | first, *rest) for number, branch in branches.items() for first, *rest in branch]
+        branched = np.flatnonzero(np.isin(numbers, list(branches)))
         firsts, renumbered, lengths = np.array([(0, 0, 0), *runs], np.int64).T
         keys = numbers[branched].astype(np.int64) << 32 | entries[branched]
         run = np.searchsorted(firsts, keys, side="right") - 1
