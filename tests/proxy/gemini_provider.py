@@ -11,11 +11,13 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 from tests.provider_rules import refusals
 from tests.proxy.provider import BYTES_A_TOKEN, Say, Seen
 
+UNSIGNED = "skip_thought_signature_validator"  # what Google has a client send for a call that has no signature
 _ROUTE = re.compile(r"/models/([^/:]+):(\w+)$")
 
 
 def signature_of(call):
-    return base64.b64encode(hashlib.sha256(json.dumps(call, sort_keys=True).encode()).digest()).decode()
+    signed = call and [call["name"], call["args"]]  # a client may add an id
+    return base64.b64encode(hashlib.sha256(json.dumps(signed, sort_keys=True).encode()).digest()).decode()
 
 
 def tokens_of(body):
@@ -58,7 +60,7 @@ class GeminiProvider:
             return JSONResponse([error(reasons[0])] if streams and not as_events else error(reasons[0]), 400)
         if isinstance(said := self.script(body), Response):
             return said
-        parts, usage = _parts(said), {"promptTokenCount": tokens, "candidatesTokenCount": 7}
+        parts, usage = _parts(said), {"promptTokenCount": said.input_tokens or tokens, "candidatesTokenCount": 7}
         if not streams:
             return JSONResponse(_reply(parts, usage, finishReason="STOP"))
         pieces = [piece for part in parts for piece in _pieces(part)]
@@ -75,7 +77,10 @@ def _refusals(body, model):
     if contents[-1].get("role") == "model":
         reasons.append("the last content is the model's")
     for part in (part for content in contents for part in content["parts"] if "thoughtSignature" in part):
-        if part["thoughtSignature"].replace("-", "+").replace("_", "/") != signature_of(part.get("functionCall")):
+        signature = part["thoughtSignature"]
+        if signature != UNSIGNED and signature.replace("-", "+").replace("_", "/") != signature_of(
+            part.get("functionCall")
+        ):
             reasons.append("Corrupted thought signature.")
     if sum("functionDeclarations" in tool for tool in body.get("tools", [])) > 1:
         reasons.append("functions are declared in more than one tool")

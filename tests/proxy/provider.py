@@ -22,6 +22,7 @@ class Say:
     text: str = ""
     calls: list = field(default_factory=list)  # of (name, arguments)
     thinking: str = ""
+    input_tokens: int | None = None  # to report, in place of the true count
 
 
 @dataclass
@@ -88,6 +89,7 @@ class Provider:
             return self.overflow(seen, self.window)
         if isinstance(said := self.script(seen), Response):
             return said
+        seen.tokens = said.input_tokens or seen.tokens
         reply = _REPLIES[seen.format](said, seen, f"{next(self._serials):05}")
         return stream(_EVENTS[seen.format](reply)) if seen.body.get("stream") else JSONResponse(reply)
 

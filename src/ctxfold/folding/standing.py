@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ctxfold.history import Entry, Voice
 from ctxfold.history.log import Log
 from ctxfold.reading.rounds import round_at
-from ctxfold.reading.voices import SUMMARY_KEY, standing_in, standing_in_result
+from ctxfold.reading.voices import SUMMARY_KEY, Part, standing_in, standing_in_result
 
 UNMARKED_OPENING = 2  # messages; a store of format 1 has no marks, and most standing text is here
 
@@ -18,22 +19,35 @@ class StandingText(NamedTuple):
     text: str
 
 
+class _Stretch(NamedTuple):
+    entry: Entry
+    ref: str
+    source: str  # the text of its message or result
+    part: Part
+
+
 def standing_texts(log: Log) -> list[StandingText]:
     """Oldest first. What a client has compacted away it sends again, if it still wants it."""
-    latest: dict[str, StandingText] = {}
     numbers = sorted({*log.line[:UNMARKED_OPENING], *log.marked("standing", len(log.line))})
-    for entry in map(log.entry, numbers):
-        if entry.depth < log.summarized:
-            continue
-        text = entry.message.text
-        found = [(part.key, entry.ref, text[part.start : part.end]) for part in standing_in(entry)]
-        if entry.voice is Voice.ASSISTANT and "standing" in log.record(entry.number).holds:
-            found.append((SUMMARY_KEY, entry.ref, text))
-        for output in round_at(log, entry).outputs if entry.message.results else ():
-            parts = standing_in_result(output) if output.entry is entry else ()
-            found += ((part.key, output.ref, output.text[part.start : part.end]) for part in parts)
-        for key, ref, words in found:
-            earlier = latest.pop(key, None)
-            joined = f"{earlier.text}\n\n{words}" if earlier and earlier.entry is entry else words
-            latest[key] = StandingText(entry, ref, joined)
-    return list(latest.values())
+    entries = (entry for entry in map(log.entry, numbers) if entry.depth >= log.summarized)
+    found = [stretch for entry in entries for stretch in _stretches(log, entry)]
+    latest = {stretch.part.key: stretch.entry for stretch in found}
+    texts: list[StandingText] = []
+    end = 0
+    for entry, ref, source, part in (stretch for stretch in found if latest[stretch.part.key] is stretch.entry):
+        if texts and texts[-1].ref == ref and source[end : part.start] == "\n\n" and not texts[-1].text.endswith(">"):
+            texts[-1] = StandingText(entry, ref, texts[-1].text + source[end : part.end])  # paragraphs of one block
+        else:
+            texts.append(StandingText(entry, ref, source[part.start : part.end]))
+        end = part.end
+    return texts
+
+
+def _stretches(log: Log, entry: Entry) -> Iterator[_Stretch]:
+    text = entry.message.text
+    yield from (_Stretch(entry, entry.ref, text, part) for part in standing_in(entry))
+    if entry.voice is Voice.ASSISTANT and "standing" in log.record(entry.number).holds:
+        yield _Stretch(entry, entry.ref, text, Part(Voice.STANDING, 0, len(text), SUMMARY_KEY))
+    for output in round_at(log, entry).outputs if entry.message.results else ():
+        if output.entry is entry:
+            yield from (_Stretch(entry, output.ref, output.text, part) for part in standing_in_result(output))

@@ -25,7 +25,7 @@ from ctxfold.proxy.options import Options
 from ctxfold.proxy.owners import Namespaces
 from ctxfold.proxy.senders import sender_of
 from ctxfold.proxy.telemetry import LogLine, describe
-from ctxfold.proxy.turn import Turn
+from ctxfold.proxy.turn import LatestRequest, Turn
 from ctxfold.proxy.unfitted import UNFITTED_HEADER, Unfitted, holds_history, reason_for
 from ctxfold.proxy.upstream import RawHeaders, Upstream, end_to_end
 from ctxfold.stores.base import Store
@@ -43,6 +43,7 @@ class Services:
     namespaces: Namespaces
     conversations: ConversationCache[OpenConversation]
     upstream: Upstream
+    latest: LatestRequest = field(default_factory=LatestRequest)
     # A conversation's requests wait here for each other, where waiting takes no thread.
     queues: WeakValueDictionary[tuple[str, str], anyio.Lock] = field(default_factory=WeakValueDictionary)
 
@@ -122,12 +123,13 @@ class Exchange:
             has_messages = body.get(route.api.history_key)
             self.line.unfitted = Unfitted.HISTORY_AT_PROVIDER if has_messages else Unfitted.NO_HISTORY
             return None
-        sender = sender_of(headers, route.api, body)
+        sender = sender_of(headers, route, body)
         self.line.agent, self.line.side = sender.agent, bool(sender.side)
         caller = caller_of(self._request, options, sender, has_tools=bool(body.get("tools")))
         turn = Turn(route, original, body, caller, sender, options, lambda new: {**outer, key: new} if key else new)
         try:
             turn.locate(services.store, services.namespaces, services.upstream.name, headers.get("anthropic-beta", ""))
+            turn.find_conversation(services.latest if options.is_personal else LatestRequest())
         except Exception as error:
             self._failed(turn, error)
             return None

@@ -34,7 +34,7 @@ from ctxfold.formats.blocks import as_blocks
 from ctxfold.history import Json, Message, Role, Voice
 from ctxfold.proxy.apis.base import Api
 from ctxfold.proxy.options import NAMESPACE
-from ctxfold.proxy.senders import summary_index, texts_in
+from ctxfold.proxy.senders import from_summary, texts_in
 from ctxfold.proxy.wire import dump
 from ctxfold.reading.profiles import is_marked, profile_of
 from ctxfold.reading.voices import voice_of
@@ -144,19 +144,19 @@ class ConversationFinder:
     def __init__(self, store: Store, namespace: str, api: Api, history: Sequence[Json], agent: str) -> None:
         if profile_of(agent).rebuilds_history:
             history = _turns_of(history, agent)
-        summary = summary_index(history) if agent else None
-        self._is_agent, self.has_compacted = bool(agent), summary is not None
+        compacted = from_summary(history) if agent else None
+        self._is_agent, self.has_compacted = bool(agent), compacted is not None
         self._store, self._scope = store, dump([namespace, api.format])
-        *self._earlier, self._here = _places(namespace, api, history[summary:])
+        *self._earlier, self._here = _places(namespace, api, compacted or history)
         self._unshared: StoredConversation | None = None  # our link, if a fold should make it a shared one
 
-    def peek(self) -> str | None:
-        """The conversation, if there is one, found without writing."""
+    def peek(self, *, any_branch: bool = False) -> str | None:
+        """The conversation, if there is one, found without writing. With `any_branch`, also if it has gone on."""
         link = self._at(self._here) or self._latest()[0]
-        return link.conversation if link and (link.is_of(self._here) or self._admits(link)) else None
+        return link.conversation if link and (any_branch or link.is_of(self._here) or self._admits(link)) else None
 
-    def find_or_start(self) -> str:
-        """The conversation, with a link to it stored for the next request."""
+    def find_or_start(self, otherwise: str | None = None) -> str:
+        """The conversation, or else the one given or a new one. A link to it is stored for the next request."""
         while True:  # a write fails only after someone else's, which the next pass reads
             own = self._at(self._here)
             if own and (own.shared or own.is_of(self._here)):
@@ -165,7 +165,7 @@ class ConversationFinder:
             before = self._predecessor()
             if before and not (before.shared or before.taken_by or self._take(before)):
                 continue
-            if conversation := self._store_link(before, key_in_use=own is not None):
+            if conversation := self._store_link(before, otherwise, key_in_use=own is not None):
                 return conversation
 
     def share(self) -> None:
@@ -180,8 +180,8 @@ class ConversationFinder:
     def _take(self, link: _Link) -> bool:
         return link.stored.append(len(link.records), [{"kind": "taken", "by": self._here.whole}])
 
-    def _store_link(self, before: _Link | None, *, key_in_use: bool) -> str | None:
-        conversation = before.conversation if before else f"chat-{uuid.uuid4().hex[:16]}"
+    def _store_link(self, before: _Link | None, otherwise: str | None, *, key_in_use: bool) -> str | None:
+        conversation = before.conversation if before else otherwise or f"chat-{uuid.uuid4().hex[:16]}"
         shared = bool(before and before.shared)
         stored = self._stored((not key_in_use and self._here.through_reply) or self._here.whole)
         record = {"kind": "signpost", "conversation": conversation, "request": self._here.whole, "shared": shared}

@@ -13,7 +13,7 @@ from typing import Any
 
 from ctxfold.formats import is_system
 from ctxfold.history import Json
-from ctxfold.proxy.apis.base import Api
+from ctxfold.proxy.apis import Route
 from ctxfold.proxy.wire import objects_in
 from ctxfold.reading.profiles import Profile, agent_by_headers, agent_by_text, has_header, is_marked, profile_of
 from ctxfold.reading.voices import holds_summary
@@ -37,24 +37,26 @@ class Sender:
         return profile_of(self.agent)
 
 
-def sender_of(headers: Mapping[str, str], api: Api, body: Json) -> Sender:
+def sender_of(headers: Mapping[str, str], route: Route, body: Json) -> Sender:
+    api = route.api
     history = objects_in(api.history(body))
     opening = list(takewhile(is_system, history))
     prompts = [*texts_in(api.system(body)), *texts_in(opening)]
     said = history[len(opening) :]
     agent = agent_by_headers(headers) or agent_by_text([*prompts, *texts_in(said[:1])])
     profile = profile_of(agent)
-    if has_header(headers, profile.compaction_headers):
+    if route.compacts or has_header(headers, profile.compaction_headers):
         return Sender(agent, Side.COMPACTION)
+    last = next((message for message in reversed(said) if not is_system(message)), None)
     is_first = not any(map(api.is_reply, said))
+    if any(is_marked(text, "side_messages", agent) for text in texts_in(last)):
+        return Sender(agent, Side.APART if is_first else Side.FORK)
     # A side request has none of the text by which its agent is known. But anyone's chat may open with such a prompt.
     if any(is_marked(text, "side_prompts", agent if agent or not is_first else None) for text in prompts):
         return Sender(agent, Side.APART)
     if is_first and (api.output_tokens(body) == 1 or (profile.side_requests_have_no_tools and not body.get("tools"))):
         return Sender(agent, Side.APART)
-    last = next((message for message in reversed(said) if not is_system(message)), None)
-    is_fork = any(is_marked(text, "side_messages", agent) for text in texts_in(last))
-    return Sender(agent, Side.FORK if is_fork else None)
+    return Sender(agent)
 
 
 def without_side_prompt(history: Sequence[Json], agent: str) -> list[Json]:
@@ -63,16 +65,19 @@ def without_side_prompt(history: Sequence[Json], agent: str) -> list[Json]:
     last = history[end]
     key = "parts" if "parts" in last else "content"
     if not any(is_marked(text, "side_messages", agent) for text in texts_in(last)):  # a prompt that the user has set
-        return list(history[:end] if last.get("role") == "user" else history)
+        is_prompt = last.get("role") == "user" or last.get("type") == "compaction_trigger"
+        return list(history[:end] if is_prompt else history)
     blocks = objects_in(last.get(key))
     kept = [block for block in blocks if not is_marked(str(block.get("text", "")), "side_messages", agent)]
     return [*history[:end], {**last, key: kept}] if kept else list(history[:end])
 
 
-def summary_index(history: Sequence[Json]) -> int | None:
-    """Where the agent's own summary stands, if it has compacted its history."""
-    users = (pair for pair in enumerate(history[:SUMMARY_PLACES]) if pair[1].get("role") == "user")
-    return next((index for index, message in users if any(map(holds_summary, texts_in(message)))), None)
+def from_summary(history: Sequence[Json]) -> list[Json] | None:
+    """If the agent has compacted its history: the summary, without what it puts before that, and all that follows."""
+    for index, message in enumerate(history[:SUMMARY_PLACES]):
+        if message.get("role") == "user" and (summary := next(filter(holds_summary, texts_in(message)), None)):
+            return [{"role": "user", "content": summary}, *history[index + 1 :]]
+    return None
 
 
 def texts_in(value: Any) -> Iterator[str]:

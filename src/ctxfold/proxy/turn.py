@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import dropwhile
 
 from ctxfold.core import FitRequest, Fitted, OpenConversation, RecallTool
 from ctxfold.errors import InputError
-from ctxfold.formats import FORMATS
+from ctxfold.formats import FORMATS, is_system
 from ctxfold.history import Call, Json
 from ctxfold.proxy import markers
 from ctxfold.proxy.apis import Route
@@ -34,6 +35,14 @@ SIDE_CONVERSATION = "side"  # the id of a side request that belongs to no stored
 _LAST_LOOKUP_NOTE = "\n\nThat was the last lookup for now. Go on with what you have."
 
 Envelope = Callable[[Json], Json]
+
+
+@dataclass
+class LatestRequest:
+    """Where a proxy serves one agent, a summary that follows a side request is of the conversation before that."""
+
+    conversation: str = ""
+    was_side: bool = False
 
 
 class Turn:
@@ -66,7 +75,7 @@ class Turn:
         self._stamp = ""
         self._tools = body.get("tools")
         # Whether we offer the recall tool, and hide its calls from the client.
-        offers = options.recall_tool and sender.side is not Side.APART
+        offers = options.recall_tool and sender.side is not Side.APART and not route.compacts
         self.hides = offers and route.api.takes_recall_tool(body) and self._can_add_recall_tool()
         if self.hides:
             self._tools = route.api.with_tool(objects_in(self._tools), RecallTool.definition(route.api.format))
@@ -78,7 +87,7 @@ class Turn:
         self.guess: int | None = None  # a limit that is worth remembering if the upstream takes the request
 
     def locate(self, store: Store, namespaces: Namespaces, upstream: str, betas: str) -> None:
-        """Finds the owner's namespace, the conversation, and what is known of the model."""
+        """Finds the owner's namespace, and what is known of the model."""
         if not isinstance(self._given, list) or set(map(type, self._given)) != {dict}:
             raise InputError(f"'{self.api.history_key}' must be a list of objects")
         is_personal = self._options.is_personal and self._sender.agent
@@ -90,21 +99,27 @@ class Turn:
         subject = short_hash(upstream, self.caller.account, self._named_model, "context-1m" in betas)
         self._stored_limits = store.conversation(NAMESPACE, f"limit:{subject}")
         self._limits = read_limits(self._stored_limits)
-        self._store, side = store, self._sender.side
-        if side is not Side.APART:
-            self.conversation = self.caller.conversation or self._find_by_history(namespace)
-        if side and not self.conversation:
-            settings = replace(self.settings, summarizer=None, embedder=None, user=None)
-            self.conversation = SIDE_CONVERSATION
-            self.scratch = OpenConversation(open_store(None), self.conversation, settings)
+        self._store = store
 
-    def _find_by_history(self, namespace: str) -> str:
-        finder = ConversationFinder(self._store, namespace, self.api, self._given, self._sender.agent)
-        self._is_self_contained = not finder.has_compacted  # stored messages may be another chat's
-        if self.counts or self._sender.side:
-            return finder.peek() or ""
-        self._finder = finder
-        return finder.find_or_start()
+    def find_conversation(self, latest: LatestRequest) -> None:
+        side, self.conversation = self._sender.side, self.caller.conversation or ""
+        self._is_self_contained = side is Side.APART
+        if not self.conversation:
+            finder = ConversationFinder(self._store, self.settings.namespace, self.api, self._given, self._sender.agent)
+            self._is_self_contained |= not finder.has_compacted  # stored messages may be another chat's
+            if self.counts or side:
+                self.conversation = finder.peek(any_branch=side is Side.APART) or ""
+            else:
+                compacted = latest.conversation if latest.was_side and finder.has_compacted else None
+                self.conversation, self._finder = finder.find_or_start(compacted), finder
+        if not self.counts:
+            latest.was_side = bool(side)
+            if side is not Side.APART:
+                latest.conversation = self.conversation
+        if side and not self.conversation:
+            self.conversation = SIDE_CONVERSATION
+            settings = replace(self.settings, summarizer=None, embedder=None, user=None)
+            self.scratch = OpenConversation(open_store(None), self.conversation, settings)
 
     @property
     def has_budget(self) -> bool:
@@ -122,9 +137,8 @@ class Turn:
     def _prepare_side_request(self, chat: OpenConversation) -> None:
         """It goes as it is if it fits. Otherwise it is fitted on a copy of the conversation, with the folds of that."""
         if self.scratch is None:
-            if not self.counts:  # the latest results may come in no other request before the client drops them
-                history = without_side_prompt(self._history, self._sender.agent)
-                chat.store(replace(self._request(), messages=history, compacted=self._sender.side is Side.COMPACTION))
+            if self._sender.side is not Side.APART and not self.counts:
+                self._store_history(chat)
             settings = replace(self.settings, summarizer=None)
             self.scratch = chat = OpenConversation(self._store, self.conversation, settings, access="trial")
         limited = self._limited_settings()
@@ -132,6 +146,12 @@ class Turn:
         if self.fitted and self.fitted.result.report.tokens_after > (limited.budget or NO_LIMIT):
             self.fitted = None
             self._fit_with(chat.fit)
+
+    def _store_history(self, chat: OpenConversation) -> None:
+        """Stores a fork without its prompts. Its latest results may come in no other request."""
+        said = dropwhile(is_system, without_side_prompt(self._history, self._sender.agent))
+        history = [*chat.inspect(lambda log: log.opening), *said]
+        chat.store(replace(self._request(), messages=history, compacted=self._sender.side is Side.COMPACTION))
 
     def shorten(self, chat: OpenConversation, overflow: Overflow) -> None:
         """Answers an overflow with a shorter request, if a shorter history is the remedy."""

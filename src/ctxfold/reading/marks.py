@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
 from ctxfold.history import Entry, Output, Role, Voice
 from ctxfold.reading.profiles import profile_of
-from ctxfold.reading.voices import answer_in, asks_for_summary, standing_in
+from ctxfold.reading.voices import answer_in, asks_for_summary, standing_in, standing_in_result
 
 
 def marks_of(entry: Entry, previous: Entry | None) -> tuple[str, ...]:
@@ -16,11 +14,11 @@ def marks_of(entry: Entry, previous: Entry | None) -> tuple[str, ...]:
         is_summary = previous is not None and previous.voice is Voice.NOTICE and asks_for_summary(previous.message)
         return ("standing",) if is_summary else ()
     profile, found = profile_of(entry.agent), []
-    marks = (mark.mark for mark in profile.standing_in_results)
-    if standing_in(entry) or any(re.search(mark, result.text) for mark in marks for result in message.results):
-        found.append("standing")
     calls = {call.id: call for call in previous.message.calls} if previous else {}
-    if any(answer_in(Output(entry, i, calls.get(r.call_id), r.text)) for i, r in enumerate(message.results)):
+    outputs = [Output(entry, i, calls.get(r.call_id), r.text) for i, r in enumerate(message.results)]
+    if standing_in(entry) or any(map(standing_in_result, outputs)):
+        found.append("standing")
+    if any(map(answer_in, outputs)):
         found.append("answer")
     if message.role is Role.SYSTEM and entry.voice is Voice.NOTICE and not profile.system_messages_are_notices:
         found.append("system")

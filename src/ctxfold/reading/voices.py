@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 from ctxfold.history import Entry, Message, Output, Role, Voice
@@ -12,6 +13,10 @@ from ctxfold.reading.once import once
 from ctxfold.reading.profiles import is_marked, marks, profile_of, profiles
 
 SUMMARY_KEY = "summary"
+_RELAYED_KEY = "relayed"
+_BLOCK_MARKS = ("standing", "summaries", "summary_requests", "notices", "side_messages")
+_REMINDERS = ("standing_reminders", "passing_reminders", "relayed")
+OPENING_MESSAGES = 3  # a system message among them, before any reply, sets the scene as the system prompt does
 
 # How agents without a profile open tool output that they send as a user message.
 _OUTPUT_OPENING = re.compile(
@@ -21,9 +26,14 @@ _OUTPUT_OPENING = re.compile(
     r"|观察|(?:工具|执行|命令)(?:返回|输出|结果){1,2})\s*[:：])",
     re.IGNORECASE,
 )
+_SET_THE_SCENE = (Voice.USER, Voice.STANDING)
 _COMMON_TAGS = ("environment_details",)
 _QUESTION_TOOL = re.compile(r"ask_?(?:user|human|follow|question)|^ask$|^human$|^question$|(?:user|human)_?input", re.I)
 _THINKING = re.compile(r"\s*<(think|thinking|thought|reasoning)>(?s:.*?)(?:</\1>|\Z)")
+# The result of these may open with anyone's text.
+_QUOTING_TOOL = re.compile(r"fetch|search|brows|read|grep|^mcp_", re.I)
+_PARAGRAPH = re.compile(r"\n\n+")
+_GROUP_NAME = re.compile(r"\?P<\w+>")
 _NOT_SPACE = re.compile(r"\S")
 
 
@@ -46,10 +56,12 @@ def voice_of(message: Message, previous: Entry | None) -> Voice:
         return Voice.NOTICE
     if message.role is Role.USER and previous and previous.voice is not Voice.USER and _is_output(message.text):
         return Voice.TOOL
-    voices = {part.voice for part in _parts(message)}
+    parts = list(_parts(message))
+    voices = {part.voice for part in parts}
     if message.role is Role.SYSTEM:
-        # Before the first reply it sets the scene, as the system prompt does.
-        opens = previous is None or (previous.depth < 2 and previous.voice in (Voice.USER, Voice.STANDING))
+        if any(part.key == _RELAYED_KEY for part in parts):
+            return Voice.USER
+        opens = not previous or (previous.depth + 1 < OPENING_MESSAGES and previous.voice in _SET_THE_SCENE)
         return Voice.STANDING if opens or Voice.STANDING in voices else Voice.NOTICE
     if Voice.USER in voices or message.attachments or not (voices or message.results):
         return Voice.USER
@@ -70,7 +82,9 @@ def parts_of(entry: Entry) -> list[Part]:
     parts = list(_parts(message))
     if message.role is Role.USER:
         return parts
-    return [part._replace(voice=entry.voice, key=entry.ref) if part.voice is Voice.USER else part for part in parts]
+    is_joined = entry.depth >= OPENING_MESSAGES and any(part.key for part in parts)
+    unmarked = Voice.NOTICE if is_joined or entry.voice is Voice.USER else entry.voice
+    return [p._replace(voice=unmarked, key=entry.ref) if p.voice is Voice.USER and not p.key else p for p in parts]
 
 
 def words_of(entry: Entry) -> str:
@@ -84,22 +98,36 @@ def standing_in(entry: Entry) -> list[Part]:
     return [part for part in parts_of(entry) if part.voice is Voice.STANDING]
 
 
-@once
 def standing_in_result(output: Output) -> list[Part]:
-    """Only where a recognized agent puts it: in the result of its own tool, after what that tool read."""
-    for tool, mark in ((m.tool, m.mark) for m in profile_of(output.entry.agent).standing_in_results):
-        if output.call and output.call.name == tool and (found := re.search(mark, output.text)):
-            return [Part(Voice.STANDING, *found.span("text"), found.groupdict().get("key") or found["text"][:200])]
-    return []
+    return [part for part in _parts_in_result(output) if part.voice is Voice.STANDING]
 
 
 @once
 def answer_in(output: Output) -> Part | None:
-    """The person's words inside a result: an answer to a question tool, or their reason for refusing a call."""
-    if found := next(filter(None, (mark.match(output.text) for mark in marks("answers"))), None):
-        return Part(Voice.USER, *found.span("words"))
-    asks = output.call is not None and _QUESTION_TOOL.search(output.call.name.rpartition("__")[2])
-    return next(_trimmed(output.text, Voice.USER, 0, len(output.text)), None) if asks else None
+    """The person's words inside a result: an answer to a question, why they refused a call, or a relayed message."""
+    text, name = output.text, output.call.name if output.call else ""
+    asks = bool(_QUESTION_TOOL.search(name.rpartition("__")[2]))
+    kinds = ("answers", "refusals") if asks or not name else () if _QUOTING_TOOL.search(name) else ("refusals",)
+    for mark in marks(*kinds):
+        if found := mark.match(text):
+            return Part(Voice.USER, *found.span("words"))
+    relayed = [part for part in _parts_in_result(output) if part.key == _RELAYED_KEY]
+    if relayed and not asks:
+        return Part(Voice.USER, relayed[0].start, relayed[-1].end)
+    return next(_trimmed(text, Voice.USER, 0, len(text)), None) if asks else None
+
+
+@once
+def _parts_in_result(output: Output) -> list[Part]:
+    """Only where a recognized agent puts its own text: in the result of its own tool, after what that tool read.
+
+    On arrival a result's call may not be at hand. It then counts as any tool's, which only marks it for a second look.
+    """
+    for place in profile_of(output.entry.agent).text_in_results:
+        is_its_tool = re.fullmatch(place.tool, output.call.name) if output.call else output.index is not None
+        if is_its_tool and (found := re.search(place.mark, output.text)):
+            return list(_block_parts(output.text, *found.span("text")))
+    return []
 
 
 def is_summary(message: Message) -> bool:
@@ -121,10 +149,17 @@ def _is_output(text: str) -> bool:
 
 
 def _parts(message: Message) -> Iterator[Part]:
-    start = 0
+    start, split = 0, _system_parts if message.role is Role.SYSTEM else _block_parts
     for block in message.blocks or (message.text,):
-        yield from _block_parts(message.text, start, start + len(block))
+        yield from split(message.text, start, start + len(block))
         start += len(block) + 1
+
+
+def _system_parts(text: str, start: int, end: int) -> Iterator[Part]:
+    """An agent joins its reminders into one system message. What is not marked has the person's voice and no key."""
+    marked = _reminders(text, start, end)
+    yield from _block_parts(text, start, marked[0].start if marked else end)
+    yield from marked
 
 
 def _block_parts(text: str, start: int, end: int) -> Iterator[Part]:
@@ -133,10 +168,10 @@ def _block_parts(text: str, start: int, end: int) -> Iterator[Part]:
     while found := _NOT_SPACE.search(text, start, end):
         start = found.start()
         tag = _opening_tag().search(text, start, end)
-        closing = text.find(f"</{tag[1]}>", tag.end(), end) if tag else -1
+        closing = _closing(text, tag, end) if tag else -1
         if tag and closing >= 0 and tag.start() == start:
             stop = closing + len(f"</{tag[1]}>")
-            yield (leads and _marked(text, start, stop)) or Part(Voice.NOTICE, start, stop)
+            yield from (leads and _tagged(text, tag, closing, stop)) or [Part(Voice.NOTICE, start, stop)]
         elif leads and (part := _marked(text, start, end)):
             stop = end
             yield part
@@ -146,15 +181,61 @@ def _block_parts(text: str, start: int, end: int) -> Iterator[Part]:
         start = stop
 
 
+def _closing(text: str, tag: re.Match[str], end: int) -> int:
+    """A tag on a line of its own closes on one. So a numbered line of a quoted file cannot close it."""
+    own_line = text.find(f"\n</{tag[1]}>", tag.end(), end) if text.startswith("\n", tag.end()) else -1
+    return own_line + 1 if own_line >= 0 else text.find(f"</{tag[1]}>", tag.end(), end)
+
+
+def _tagged(text: str, tag: re.Match[str], closing: int, stop: int) -> list[Part]:
+    if part := _marked(text, tag.start(), stop):
+        return [part]
+    inside = _NOT_SPACE.search(text, tag.end(), closing)
+    if not (inside and _any_mark(*_REMINDERS).match(text, inside.start(), closing)):
+        return []
+    parts = _reminders(text, inside.start(), closing, only_keyed=True)
+    if parts[0].voice is not Voice.STANDING:
+        return parts[:1] if parts[0].voice is Voice.USER else []
+    parts[0] = parts[0]._replace(start=tag.start())
+    return [*parts[:-1], parts[-1]._replace(end=stop)]
+
+
+def _reminders(text: str, start: int, end: int, *, only_keyed: bool = False) -> list[Part]:
+    """Each runs from a paragraph with a mark to the next. In a tag, only one with a key counts: another file."""
+    paragraphs = (start, *(found.end() for found in _PARAGRAPH.finditer(text, start, end)))
+    marked = (at for at in paragraphs if _any_mark(*_REMINDERS).match(text, at, end))
+    starts = [at for at in marked if at == start or not only_keyed or _has_key(text, at, end)]
+    return [_reminder(text, at, at + len(text[at:stop].rstrip())) for at, stop in pairwise((*starts, end))]
+
+
+def _reminder(text: str, start: int, end: int) -> Part:
+    if found := _first_match("relayed", text, start, end):
+        return Part(Voice.USER, *found.span("words"), _RELAYED_KEY)
+    found = _first_match("standing_reminders", text, start, end)
+    return Part(Voice.STANDING, start, end, _key(found)) if found else Part(Voice.NOTICE, start, end)
+
+
 def _marked(text: str, start: int, end: int) -> Part | None:
-    if not _any_mark().match(text, start, end):
+    if not _any_mark(*_BLOCK_MARKS).match(text, start, end):
         return None
-    for mark in marks("standing"):
-        if found := mark.match(text, start, end):
-            return Part(Voice.STANDING, start, end, f"{mark.pattern} {found.groupdict().get('key') or ''}")
-    if any(mark.match(text, start, end) for mark in marks("summaries")):
-        return Part(Voice.STANDING, start, end, SUMMARY_KEY)
-    return Part(Voice.NOTICE, start, end)
+    if found := _first_match("standing", text, start, end):
+        return Part(Voice.STANDING, start, end, _key(found))
+    is_summary = _first_match("summaries", text, start, end)
+    return Part(Voice.STANDING, start, end, SUMMARY_KEY) if is_summary else Part(Voice.NOTICE, start, end)
+
+
+def _first_match(kind: str, text: str, start: int, end: int) -> re.Match[str] | None:
+    return next(filter(None, (mark.match(text, start, end) for mark in marks(kind))), None)
+
+
+def _has_key(text: str, start: int, end: int) -> bool:
+    found = _first_match("standing_reminders", text, start, end)
+    return found is not None and "key" in found.groupdict()
+
+
+def _key(found: re.Match[str]) -> str:
+    key = found.groupdict().get("key")
+    return f"key {key}" if key else found.re.pattern
 
 
 def _trimmed(text: str, voice: Voice, start: int, end: int) -> Iterator[Part]:
@@ -163,10 +244,9 @@ def _trimmed(text: str, voice: Voice, start: int, end: int) -> Iterator[Part]:
 
 
 @cache
-def _any_mark() -> re.Pattern[str]:
-    """One pattern for all marks, since most text has none."""
-    found = marks("standing", "summaries", "summary_requests", "notices", "side_messages")
-    return re.compile("|".join(f"(?:{mark.pattern.replace('?P<key>', '?:')})" for mark in found))
+def _any_mark(*kinds: str) -> re.Pattern[str]:
+    """One pattern for all marks of these kinds, since most text has none."""
+    return re.compile("|".join(f"(?:{_GROUP_NAME.sub('?:', mark.pattern)})" for mark in marks(*kinds)))
 
 
 @cache

@@ -17,6 +17,7 @@ class Route(NamedTuple):
     api: Api
     counts: bool = False  # it only counts tokens
     streams: bool = False  # whatever the body says
+    compacts: bool = False  # the reply will replace the history
     model: str | None = None  # as the path names it
 
 
@@ -31,6 +32,7 @@ _ROUTES = (
     (_CLAUDE_ON_VERTEX + "count-tokens:rawPredict", Route("count_tokens", Messages(), counts=True)),
     (_CLAUDE_ON_VERTEX + "(?P<model>[^/:]+):(?:raw|streamRaw)Predict", Route("messages", Messages())),
     (r"/responses", Route("responses", Responses())),
+    (r"/responses/compact", Route("compact", Responses(), compacts=True)),
     (r"/responses/input_tokens", Route("input_tokens", Responses(), counts=True)),
     (_GOOGLE_MODEL + ":generateContent", Route("generate_content", GenerateContent())),
     (_GOOGLE_MODEL + ":streamGenerateContent", Route("generate_content", GenerateContent(), streams=True)),

@@ -184,9 +184,6 @@ def _gemini(launch: Launch) -> None:
     name = "GOOGLE_GEMINI_BASE_URL"
     base = launch.variable(name) or _in_dotenv(name, home) or BaseUrl(GEMINI)
     launch.environment[name] = launch.through_proxy(base)
-    if not chosen:  # that variable alone makes it choose a way to sign in that it then refuses
-        defaults = {"security": {"auth": {"selectedType": "gemini-api-key"}}}
-        launch.environment.setdefault("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", launch.scratch_file(defaults))
 
 
 def _qwen(launch: Launch) -> None:

@@ -19,8 +19,8 @@ SIGNATURE_CHARACTERS = 4000  # of each text at the front of a history
 
 
 class ResultMark(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    tool: str
-    mark: str  # searched for; its group `text` is the standing text
+    tool: str  # must match its whole name
+    mark: str  # searched for; its group `text` is the agent's own, and is read like a block of a message
 
 
 class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,13 +37,19 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     summaries: tuple[str, ...] = ()  # its own summary of a history that it compacted
     summary_requests: tuple[str, ...] = ()  # the reply to this is that summary
     notices: tuple[str, ...] = ()
-    relayed: tuple[str, ...] = ()  # a notice whose group `words` is what the person typed while it worked
     outputs: tuple[str, ...] = ()
     system_messages_are_notices: bool = False  # those that come after the first reply
 
+    # Its reminders: what opens the text in one of its tags, or a paragraph of a system message. They are notices unless
+    # marked, so a passing one needs a mark only to end the standing text before it.
+    standing_reminders: tuple[str, ...] = ()
+    passing_reminders: tuple[str, ...] = ()
+    relayed: tuple[str, ...] = ()  # the group `words` is what the person typed while it worked
+
     # What it puts inside a tool's result.
-    standing_in_results: tuple[ResultMark, ...] = ()
-    answers: tuple[str, ...] = ()  # the group `words` is what the person said
+    text_in_results: tuple[ResultMark, ...] = ()
+    answers: tuple[str, ...] = ()  # from a question tool; the group `words` is what the person said
+    refusals: tuple[str, ...] = ()  # the same, from any tool that the person did not let run
 
     # Its side requests, such as a title or its own compaction.
     side_prompts: tuple[str, ...] = ()  # their system prompts

@@ -1,0 +1,202 @@
+"""Each agent: its version, its settings with telemetry and updates off, its command line, and its tools."""
+
+import json
+import shlex
+
+from checks.agents.task import QUESTION, TASK, dialogue
+
+
+class Client:
+    registry = "npm"
+    instructions = "AGENTS.md"
+    has_folder_instructions = True
+    skills = None  # the folder for them
+    full_window = 990_000
+    compacts_between_turns = False
+    uses_tools = True
+    thinking = "One more step."
+
+    def home_files(self, upstream):
+        return {}
+
+    def environment(self, upstream):
+        return {}
+
+    def turns(self):
+        """The arguments and the standard input of each run."""
+        return [(self.arguments(TASK, resume=False), ""), (self.arguments(QUESTION, resume=True), "")]
+
+
+class ClaudeCode(Client):
+    name, package, version = "claude", "@anthropic-ai/claude-code", "2.1.328"
+    instructions, skills, budget = "CLAUDE.md", ".claude/skills", 42_000
+    asks_for_summary = "CRITICAL: Respond with TEXT ONLY"
+    model = "claude-opus-5-5"
+
+    def home_files(self, upstream):
+        return {".claude/settings.json": json.dumps({"env": {"ANTHROPIC_BASE_URL": upstream}})}
+
+    def environment(self, upstream):
+        return {"ANTHROPIC_API_KEY": "dummy", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
+
+    def arguments(self, prompt, resume):
+        return ["--model", self.model, "--allowedTools", "Read,Skill,Edit", *["-c"] * resume, "-p", prompt]
+
+    def read(self, path):
+        return "Read", {"file_path": path}
+
+    def edit(self, path, old, new):
+        return "Edit", {"file_path": path, "old_string": old, "new_string": new}
+
+    def skill(self, name):
+        return "Skill", {"skill": name}
+
+
+class ClaudeCodeOnSonnet(ClaudeCode):
+    """For older models it sends no system messages, and puts its reminders inside results."""
+
+    model, budget, full_window = "claude-sonnet-4-5", 50_000, None
+    thinking = ""  # the scripted provider binds thinking to its prefix, and this model's does not
+
+    def turns(self):
+        task, question = super().turns()
+        return [task, (self.arguments("/compact", resume=True), ""), question]
+
+
+class Codex(Client):
+    name, package, version = "codex", "@openai/codex", "0.177.3"
+    has_folder_instructions, budget = False, 32_000
+    asks_for_summary = "CONTEXT CHECKPOINT COMPACTION"
+
+    def home_files(self, upstream):
+        config = f"""
+            model = "scripted"
+            model_provider = "scripted"
+            sandbox_mode = "danger-full-access"
+            check_for_update_on_startup = false
+            analytics.enabled = false
+            feedback.enabled = false
+            model_providers.scripted = {{ name = "scripted", base_url = "{upstream}/v1", env_key = "DUMMY_KEY" }}
+        """
+        return {".codex/config.toml": config}
+
+    def environment(self, upstream):
+        return {"DUMMY_KEY": "dummy"}
+
+    def arguments(self, prompt, resume):
+        return ["exec", "-c", "hide_agent_reasoning=true", *["resume", "--last"] * resume, prompt]
+
+    def read(self, path):
+        return "exec_command", {"cmd": shlex.join(["cat", path])}
+
+    def edit(self, path, old, new):
+        patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch"
+        return "exec_command", {"cmd": f"apply_patch <<'EOF'\n{patch}\nEOF"}
+
+
+class Opencode(Client):
+    name, package, version = "opencode", "opencode-ai", "1.19.5"
+    skills, budget = ".opencode/skills", 30_000
+    asks_for_summary = "You are a context summarization agent"
+
+    def home_files(self, upstream):
+        provider = {"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": f"{upstream}/v1", "apiKey": "dummy"}}
+        provider["models"] = {"m1": {"limit": {"context": 128_000, "output": 4096}}}
+        config = {"model": "mock/m1", "autoupdate": False, "share": "disabled", "provider": {"mock": provider}}
+        return {".config/opencode/opencode.json": json.dumps({"$schema": "https://opencode.ai/config.json", **config})}
+
+    def environment(self, upstream):
+        return {f"OPENCODE_DISABLE_{what}": "1" for what in ("MODELS_FETCH", "DEFAULT_PLUGINS", "LSP_DOWNLOAD")}
+
+    def arguments(self, prompt, resume):
+        return ["run", *["--continue"] * resume, *prompt.split()]
+
+    def read(self, path):
+        return "read", {"filePath": path}
+
+    def edit(self, path, old, new):
+        return "edit", {"filePath": path, "oldString": old, "newString": new}
+
+    def skill(self, name):
+        return "skill", {"name": name}
+
+
+class Aider(Client):
+    name, package, version, registry = "aider", "aider-chat", "0.86.2", "pip"
+    instructions, has_folder_instructions, budget = "CONVENTIONS.md", False, 10_000
+    uses_tools = False
+    asks_for_summary = "summarize this partial conversation"
+
+    def home_files(self, upstream):
+        return {".env": f"OPENAI_API_BASE={upstream}/v1\nOPENAI_API_KEY=dummy\n"}
+
+    def environment(self, upstream):
+        return {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+
+    def turns(self):
+        flags = "--yes-always --no-check-update --no-analytics --no-show-release-notes --no-pretty --no-fancy-input"
+        arguments = ["--model", "openai/gpt-4o", *flags.split(), "--no-gitignore", "--read", self.instructions]
+        *messages, last = (message for message, _ in dialogue())
+        typed = [*messages, "/chat-mode whole", last, ""]  # a change of mode makes it compact
+        return [([*arguments, "rates.py"], "\n".join(typed))]
+
+
+class GeminiCli(Client):
+    name, package, version = "gemini", "@google/gemini-cli", "0.61.0"
+    instructions, skills, budget = "GEMINI.md", ".gemini/skills", 32_000
+    asks_for_summary = "distilling chat history"
+    full_window, compacts_between_turns = 600_000, True
+
+    def home_files(self, upstream):
+        settings = {"privacy": {"usageStatisticsEnabled": False}, "telemetry": {"enabled": False}}
+        settings["general"] = {"enableAutoUpdate": False, "enableAutoUpdateNotification": False}
+        settings |= {"security": {"auth": {"selectedType": "gemini-api-key"}}, "model": {"skipNextSpeakerCheck": False}}
+        variables = f"GOOGLE_GEMINI_BASE_URL={upstream}\nGEMINI_API_KEY=dummy\n"
+        return {".gemini/settings.json": json.dumps(settings), ".gemini/.env": variables}
+
+    def environment(self, upstream):
+        return {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
+
+    def arguments(self, prompt, resume):
+        return ["-m", "gemini-3.5-flash", "--yolo", *["--resume", "latest"] * resume, "-p", prompt]
+
+    def read(self, path):
+        return "read_file", {"file_path": path}
+
+    def edit(self, path, old, new):
+        return "replace", {"file_path": path, "instruction": "Raise it.", "old_string": old, "new_string": new}
+
+    def skill(self, name):
+        return "activate_skill", {"name": name}
+
+
+class QwenCode(Client):
+    name, package, version = "qwen", "@qwen-code/qwen-code", "0.24.4"
+    instructions, has_folder_instructions, skills, budget = "QWEN.md", False, ".qwen/skills", 48_000
+    asks_for_summary = "You are the component that summarizes"
+    full_window = 175_000  # with more, it gives up
+
+    def home_files(self, upstream):
+        settings = {"privacy": {"usageStatisticsEnabled": False}, "telemetry": {"enabled": False}}
+        settings |= {"general": {"enableAutoUpdate": False}, "security": {"auth": {"selectedType": "openai"}}}
+        settings["modelProviders"] = {"openai": [{"id": "m1", "baseUrl": f"{upstream}/v1", "envKey": "DUMMY_KEY"}]}
+        return {".qwen/settings.json": json.dumps({"model": {"name": "m1", "baseUrl": f"{upstream}/v1"}, **settings})}
+
+    def environment(self, upstream):
+        return {"DUMMY_KEY": "dummy"}
+
+    def arguments(self, prompt, resume):
+        return ["--yolo", *["--continue"] * resume, "-p", prompt]
+
+    def read(self, path):
+        return "read_file", {"file_path": path}
+
+    def edit(self, path, old, new):
+        return "edit", {"file_path": path, "old_string": old, "new_string": new}
+
+    def skill(self, name):
+        return "skill", {"skill": name}
+
+
+CLIENTS = {client.name: client for client in (ClaudeCode(), Codex(), Opencode(), Aider(), GeminiCli(), QwenCode())}
+CLIENTS["claude-sonnet"] = ClaudeCodeOnSonnet()

@@ -1,0 +1,106 @@
+"""What must hold of a session. It is read from the model's requests and the files; only folds are from the log."""
+
+import re
+from itertools import dropwhile, pairwise
+
+from checks.agents import task
+from checks.agents.session import DONE, FOUND, SUMMARY
+from ctxfold.settings import RECALL_TOOL
+from tests.chats import text_of
+
+LEAST_FOLDS = 3
+
+
+def evidence_of(session):
+    """Each claim, and whether it holds."""
+    client, requests, log = session.client, session.model.requests, session.log
+    work = [request for request in requests if request.kind == "work"]
+    texts, statuses = [text_of(request.body) for request in work], [run.returncode for run in session.runs]
+    yield f"it finished, with the statuses {statuses}", not any(statuses) and DONE in session.runs[0].stdout
+    if not work:
+        return
+    yield "the edits landed", (session.repository / "rates.py").read_text() == task.rates(2)
+    errors = {*session.model.provider.refused, *(line.get("error") or line.get("unfitted") for line in log)} - {None}
+    yield f"{len(requests)} requests, with these errors: {sorted(errors)}", not errors
+    whole, largest = max(line.get("tokens_before", 0) for line in log), max(request.tokens for request in requests)
+    claim = f"a history of {whole:,} tokens went in requests of at most {largest:,}, of {client.budget:,}"
+    yield claim, whole > client.budget >= largest
+    yield f"{client.instructions} is whole in every request", all(task.HOUSE in text for text in texts)
+    yield "the task is in every request", all(task.TASK in t and r.asked in t for r, t in zip(work, texts, strict=True))
+    yield from _of_standing_text(client, work, texts)
+    yield from _of_folds(client, work, [line for line in log if not line.get("side")])
+    yield from _of_compaction(session, requests)
+    screen = "".join(run.stdout + run.stderr for run in session.runs)
+    yield "the screen has our summary and not our log", "ctxfold: the provider" in screen and '"route"' not in screen
+    files = (session.home / name for name in session.settings)
+    ports = {*re.findall(r"127\.0\.0\.1:\d+", "".join(file.read_text() for file in files))}
+    yield "its settings do not name the proxy", len(ports) == 1
+
+
+def _of_standing_text(client, work, texts):
+    """What an agent has compacted away, it sends again or no longer wants."""
+    before = [text for text in texts if SUMMARY not in text]
+    if client.skills:
+        yield "a loaded skill stays whole", all(task.SKILL in text for text in before[1:])
+    if client.has_folder_instructions:
+        yield f"so does a folder's {client.instructions}", all(task.FOLDER in text for text in before[2:])
+    if not client.uses_tools:
+        yield "the file is whole and current in every request", all(r.rates in text_of(r.body) for r in work)
+
+
+def _of_folds(client, work, lines):
+    yield f"the proxy took {len(lines)} requests for the conversation's", len(lines) + client.uses_tools == len(work)
+    folds = [line["action"] == "folded" for line in lines]
+    # Between the user's turns excerpts go, and an agent rewrites its own history when it compacts or aider edits.
+    same = [
+        (old, new)
+        for (old, new), folded in zip(pairwise(work), folds[1:], strict=False)
+        if not folded and _stage(client, old) == _stage(client, new)
+    ]
+    held = sum(_starts_with(new, old, client) for old, new in same)
+    claim = f"{sum(folds)} folds, and between them the prefix held in {held} of {len(same)} requests"
+    yield claim, sum(folds) >= LEAST_FOLDS and held == len(same) > len(work) / 3
+    yield "it is one conversation", len({line["conversation"] for line in lines}) == 1
+
+
+def _stage(client, request):
+    summaries = text_of(request.body).count(SUMMARY)
+    return summaries, request.asked if client.uses_tools else request.rates
+
+
+def _starts_with(new, old, client):
+    before, after = _prompt(old.body), _prompt(new.body)
+    settled = before if client.uses_tools else before[:-2]  # aider's rules come last, and excerpts before them
+    return after[: len(settled)] == settled
+
+
+def _prompt(body):
+    messages = body.get("messages") or body.get("input") or body["contents"]
+    system = body.get("system") or body.get("instructions") or body.get("systemInstruction")
+    return _as_cached([body.get("tools"), system, *messages])
+
+
+def _as_cached(value):
+    """Without cache markers, which move, and without Claude Code's billing line, which the provider leaves out."""
+    if isinstance(value, list):
+        return [_as_cached(each) for each in value if not str(each).startswith("{'type': 'text', 'text': 'x-anthropic")]
+    if not isinstance(value, dict):
+        return value
+    if isinstance(value.get("content"), str):
+        value = {**value, "content": [{"type": "text", "text": value["content"]}]}
+    return {key: _as_cached(each) for key, each in value.items() if key != "cache_control"}
+
+
+def _of_compaction(session, requests):
+    client = session.client
+    later = [request for request in dropwhile(lambda one: one.kind != "summary", requests) if request.kind == "work"]
+    texts = [text_of(request.body) for request in later]
+    if not client.uses_tools:  # aider also writes summaries that it then discards
+        texts = list(dropwhile(lambda text: SUMMARY not in text, texts))
+    yield "it compacted, and its summary is in every later request", bool(texts) and all(SUMMARY in t for t in texts)
+    stored = b"".join(file.read_bytes() for file in session.home.glob(".local/share/ctxfold/memory.db*"))
+    yield "its prompt for that was not stored", client.asks_for_summary.encode() not in stored and bool(stored)
+    if client.uses_tools:
+        last = session.runs[-1]
+        yield "the recall tool found what it had dropped", FOUND in last.stdout
+        yield "the agent never saw that call", RECALL_TOOL not in last.stdout + last.stderr

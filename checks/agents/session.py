@@ -1,0 +1,123 @@
+"""One agent's work through `ctxfold run`, against a model that follows the task's script."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from typing import NamedTuple
+
+from checks.agents import task
+from ctxfold.settings import RECALL_TOOL
+from tests.chats import text_of
+from tests.proxy.gemini_provider import GeminiProvider, tokens_of
+from tests.proxy.provider import Provider, Say
+from tests.proxy.servers import running
+
+TURN_SECONDS = 600
+SUMMARY = "Most rates are raised, and the notes on them are read."
+PAUSE, DONE, FOUND = "One rate is left.", "Every rate is raised.", "I found where it nests."
+
+
+class Request(NamedTuple):
+    kind: str  # work, summary or other
+    tokens: int
+    body: dict
+    headers: dict
+    asked: str = ""  # what the user is waiting for
+    rates: str = ""  # the file as it then stood
+
+
+class Model:
+    def __init__(self, client, repository):
+        self.requests = []
+        self.provider = GeminiProvider() if client.name == "gemini" else Provider()
+        self.provider.script = self._answer
+        self._client, self._repository = client, repository
+        self._script = task.steps(client, repository) if client.uses_tools else task.dialogue()
+        self._asked, self._has_looked = task.TASK, False
+
+    def _answer(self, _):
+        seen = self.provider.seen[-1]
+        body, said = seen.body, text_of(seen.body)
+        if self._client.asks_for_summary in said:
+            kind, reply = "summary", Say(self._summary(said))
+        elif "responseJsonSchema" in body.get("generationConfig", ()):  # Gemini CLI asks who is next, and about loops
+            speaker = "model" if PAUSE in text_of(body["contents"][-2]) else "user"
+            answer = {"reasoning": "", "next_speaker": speaker, "unproductive_state_confidence": 0}
+            kind, reply = "other", Say(json.dumps(answer))
+        elif self._is_work(body, said):
+            kind, reply = "work", self._work(said)
+        else:
+            kind, reply = "other", Say("Raise the rates")
+        tokens = tokens_of(body) if seen.format == "gemini" else seen.tokens
+        rates = (self._repository / "rates.py").read_text()
+        self.requests.append(Request(kind, tokens, body, seen.headers, self._asked, rates))
+        return reply
+
+    def _is_work(self, body, said):
+        if not self._client.uses_tools:
+            return "Act as an expert software developer" in said
+        return task.HOUSE in said or f'"{self._client.read("")[0]}"' in json.dumps(body.get("tools"))
+
+    def _summary(self, said):
+        """It can name the task only if that is in view."""
+        tag = "summary" if self._client.name == "claude" else "state_snapshot"
+        return f"<{tag}>\n{SUMMARY} {task.TASK * (task.TASK in said)}\n</{tag}>"
+
+    def _work(self, said):
+        if not self._client.uses_tools:
+            self._asked, reply = next(self._script)
+            return Say(reply)
+        if step := next(self._script, None):
+            reported = self._client.full_window if step.fills_window else None
+            if not step.verb:
+                return Say(PAUSE, input_tokens=reported)
+            call = getattr(self._client, step.verb)(*step.arguments)
+            return Say(calls=[call], thinking=self._client.thinking, input_tokens=reported)
+        if task.QUESTION not in said:
+            return Say(DONE)
+        self._asked = task.QUESTION
+        if self._has_looked:
+            return Say(FOUND if task.FACT in said else "I cannot find it.")
+        self._has_looked = True
+        return Say(calls=[(RECALL_TOOL, {"query": "heron nests"})])
+
+
+class Session:
+    def __init__(self, client, program, home):
+        self.client, self.home, self.repository = client, home, home / "repository"
+        self.model = Model(client, self.repository)
+        self.runs, self.settings = [], {}
+        self._program = program
+
+    def run(self):
+        with running(self.model.provider) as upstream:
+            self.settings = self.client.home_files(upstream)
+            _write(self.home, self.settings)
+            _write(self.repository, task.files(self.client))
+            _write(self.home, {".gitconfig": "[user]\nname = check\nemail = check@example.com\n"})
+            environment = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ}
+            environment |= {"HOME": str(self.home), "TMPDIR": str(self.home), "PWD": str(self.repository)}
+            environment |= self.client.environment(upstream)
+            here = {"cwd": self.repository, "env": environment, "text": True, "capture_output": True}
+            subprocess.run("git init && git add . && git commit -m Start", shell=True, check=True, **here)
+            for turn, (arguments, typed) in enumerate(self.client.turns()):
+                asks = task.QUESTION in " ".join(arguments)
+                flags = ["--budget", str(self.client.budget), *["--recall-tool"] * asks]
+                command = [sys.executable, "-m", "ctxfold", "run", *flags, "--", self._program, *arguments]
+                self.runs.append(ended := subprocess.run(command, input=typed, timeout=TURN_SECONDS, **here))
+                (self.home / f"turn-{turn}.txt").write_text(f"{ended.stdout}\n{ended.stderr}")
+
+    @property
+    def log(self):
+        """The proxy's lines for requests that it fitted, or could not."""
+        text = "".join(file.read_text() for file in self.home.glob(".local/share/ctxfold/run.log"))
+        lines = map(json.loads, re.findall(r'\{"method": "POST".*', text))
+        return [line for line in lines if "tokens_after" in line or "unfitted" in line]
+
+
+def _write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
