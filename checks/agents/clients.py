@@ -157,8 +157,9 @@ class GeminiCli(Client):
     def environment(self, upstream):
         return {"GEMINI_CLI_TRUST_WORKSPACE": "true"}
 
-    def arguments(self, prompt, resume):
-        return ["-m", "gemini-3.5-flash", "--yolo", *["--resume", "latest"] * resume, "-p", prompt]
+    def turns(self):
+        """One, since a history that it resumes has each function response twice."""
+        return [(["-m", "gemini-3.5-flash", "--yolo", "-p", f"{TASK} {QUESTION}"], "")]
 
     def read(self, path):
         return "read_file", {"file_path": path}

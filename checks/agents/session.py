@@ -75,11 +75,12 @@ class Model:
                 return Say(PAUSE, input_tokens=reported)
             call = getattr(self._client, step.verb)(*step.arguments)
             return Say(calls=[call], thinking=self._client.thinking, input_tokens=reported)
-        if task.QUESTION not in said:
+        if f'"{RECALL_TOOL}"' not in json.dumps(self.provider.seen[-1].body["tools"]):
             return Say(DONE)
-        self._asked = task.QUESTION
+        if task.QUESTION in said:
+            self._asked = task.QUESTION
         if self._has_looked:
-            return Say(FOUND if task.FACT in said else "I cannot find it.")
+            return Say(f"{DONE} {FOUND}" if task.FACT in said else "I cannot find it.")
         self._has_looked = True
         return Say(calls=[(RECALL_TOOL, {"query": "heron nests"})])
 

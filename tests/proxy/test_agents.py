@@ -218,7 +218,7 @@ def test_gemini_cli_keeps_a_folders_context_but_not_a_file_that_quotes_one(rest)
     first = content("user", f"<session_context>\nThis is the Gemini CLI.\n{RULES}\n</session_context>", TASK)
     later = [message for n in range(30) for message in step("run_shell_command", prose(n, 30))]
     sent = text_of(ctxfold.fit([first, *step("read_file", found), *later], budget=4000).messages)
-    assert RULES in sent and (STAGES in sent) is (not rest)
+    assert RULES in sent and (STAGES in sent.rpartition("</agent_instructions>")[0]) is (not rest)
 
 
 def aider(done, *current):

@@ -114,8 +114,7 @@ class Turn:
                 self.conversation, self._finder = finder.find_or_start(compacted), finder
         if not self.counts:
             latest.was_side = bool(side)
-            if side is not Side.APART:
-                latest.conversation = self.conversation
+            latest.conversation = latest.conversation if side else self.conversation
         if side and not self.conversation:
             self.conversation = SIDE_CONVERSATION
             settings = replace(self.settings, summarizer=None, embedder=None, user=None)
