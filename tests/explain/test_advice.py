@@ -111,7 +111,7 @@ def test_the_recall_tool_returns_what_is_said_to_be_there():
 )
 def test_the_advised_settings_keep_any_line_of_any_history(format_name, seed, strategy):
     rng = random.Random(seed)
-    messages = history(rng, format_name, 10)
+    messages = history(rng, format_name, 10, linked=rng.random() < 0.5)
     chosen = {"budget": rng.choice([1500, 4000, 9000]), "format": format_name, "strategy": strategy}
     chosen |= rng.choice([{}, {"fresh_result_tokens": 200}, {"model": "claude-opus-5-5"}])
     report = live(Conversation(**chosen), messages, format_name).report

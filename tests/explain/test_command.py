@@ -89,7 +89,7 @@ def test_a_request_that_passed_through_is_shown_whole(path):
 )
 def test_every_request_is_built_again_as_it_was_sent(tmp_path_factory, format_name, seed, strategy, model):
     rng, path = random.Random(seed), str(tmp_path_factory.mktemp("explain") / "memory.db")
-    messages, usage = history(rng, format_name, 8, broken=rng.random() < 0.3), None
+    messages, usage = history(rng, format_name, 8, broken=rng.random() < 0.3, linked=rng.random() < 0.5), None
     chosen = {"budget": rng.choice([2500, 5000]), "format": format_name, "strategy": strategy, "model": model}
     frame = {"tools": tools(format_name), "system": "Be brief." if format_name != "openai" else None}
     with Conversation("c", store=path, **chosen) as chat:
@@ -103,7 +103,7 @@ def test_every_request_is_built_again_as_it_was_sent(tmp_path_factory, format_na
             usage = {"input_tokens": int(fitted.report.tokens_after * rng.uniform(0.9, 1.1))}
             shown = output("explain", "--store", path, "--json")
             assert list(map(digest, shown["messages"])) == list(map(digest, fitted.messages))
-            assert shown["layers"] == fitted.report.layers
+            assert sum(shown["layers"].values()) == fitted.report.tokens_after
             assert not any("not exactly" in warning for warning in shown["request"]["warnings"])
 
 

@@ -199,7 +199,7 @@ def test_a_pickled_report_says_that_it_cannot_explain():
 )
 def test_it_is_in_the_request_exactly_if_the_model_can_read_it_there(format_name, seed, strategy, broken):
     rng = random.Random(seed)
-    messages = history(rng, format_name, 12, broken=broken)
+    messages = history(rng, format_name, 12, broken=broken, linked=rng.random() < 0.5)
     fitted = ctxfold.fit(messages, budget=rng.choice([1000, 3000]), format=format_name, strategy=strategy)
 
     def texts(raws):

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome
+from ctxfold.formats.context import tokens_in_context
 from ctxfold.formats.usage import reported
 from ctxfold.history.log import Log
 from ctxfold.history.records import Configured, Recalled, Record, Reported, Sent
@@ -20,7 +21,7 @@ from ctxfold.settings import RECALL_TOOL
 
 def request_records(inputs: PlanInput, outcome: Outcome, decisions: Sequence[Record]) -> list[Record]:
     """The records that follow a request's new decisions. There are none for a repeat of the last request."""
-    log, configured = inputs.log, configuration_of(inputs)
+    log, configured = inputs.log, _configuration(inputs, outcome)
     if not log.line:
         return []
     records: list[Record] = [] if configured == log.configured else [configured]
@@ -45,7 +46,7 @@ def request_records(inputs: PlanInput, outcome: Outcome, decisions: Sequence[Rec
     return [*records, sent]
 
 
-def configuration_of(inputs: PlanInput) -> Configured:
+def _configuration(inputs: PlanInput, outcome: Outcome) -> Configured:
     settings = inputs.settings
     return Configured(
         budget=inputs.limits.stated_budget,
@@ -62,7 +63,7 @@ def configuration_of(inputs: PlanInput) -> Configured:
         max_hot_messages=settings.max_hot_messages,
         fresh_result_tokens=settings.fresh_result_tokens,
         system_tokens=inputs.system_tokens - sum(message.tokens for message in inputs.opening),
-        tool_tokens=inputs.tool_tokens,
+        tool_tokens=inputs.tool_tokens + _loaded_tool_tokens(inputs, outcome),
         frame=inputs.frame_digest if inputs.limits.bound_thinking else "",
     )
 
@@ -76,6 +77,14 @@ def usage_records(log: Log, usages: Sequence[Any], model: str | None, *, cost: A
     last = log.reported
     is_repeat = bool(records and last and structs.replace(records[-1], at=last.at, model=last.model) == last)
     return [] if may_repeat and is_repeat else records
+
+
+def _loaded_tool_tokens(inputs: PlanInput, outcome: Outcome) -> int:
+    """Of the deferred tools that the request's messages have loaded."""
+    if not inputs.deferred_tokens:
+        return 0
+    messages, ratio = outcome.request.messages, inputs.limits.ratio
+    return sum(tokens_in_context(messages, inputs.deferred_tokens, ratio)) - sum(tokens_in_context(messages, {}, ratio))
 
 
 def _new_lookups(log: Log) -> int:
