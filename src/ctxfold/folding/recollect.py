@@ -27,6 +27,7 @@ TOOL_LOOP_SHARE = 0.25
 WORKING_RECALL_SHARE = 0.1
 # When excerpts go, the cache of the tool loop after them goes too. So an agent needs more evidence, in log-odds.
 TOOL_LOOP_DOUBT = 2.0
+SEEN_DOUBT = 2.0  # on top, if it began on the request with all in view. Excerpts would refill what a fold just freed.
 # A fold breaks the cache, so one is made for excerpts only when they would otherwise get less than this of their due.
 ENOUGH_SHARE = 0.75
 LEAST_RECORD_SHARE = 0.1  # of the budget, that such a fold leaves to the record
@@ -49,6 +50,8 @@ def plan_recall(planner: Planner, inputs: PlanInput, now: Outcome) -> tuple[Outc
         return again, None
     always = inputs.settings.strategy == "retrieval"
     doubt = TOOL_LOOP_DOUBT if is_at_work(inputs) or _has_called(inputs) else 0
+    if not chosen and log.sent and log.on_line(log.sent.last) and log.sent.last >= request.number:
+        doubt += SEEN_DOUBT
     return now, Lookup(request, min(plan.fold.cut, request.depth), shortened, inputs.limits.budget, always, doubt)
 
 
