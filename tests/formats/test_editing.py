@@ -137,7 +137,6 @@ def test_a_summary_takes_over_the_longest_lived_marker(name):
 def test_compactions_are_told_from_failed_ones_and_from_talk():
     assert RESPONSES.marks_compaction({"type": "compaction", "encrypted_content": "gAAA"})
     assert ANTHROPIC.marks_compaction(assistant([{"type": "compaction", "content": "So far"}]))
-    assert ANTHROPIC.marks_compaction(user("This session is being continued from a previous conversation that..."))
     assert not ANTHROPIC.marks_compaction(assistant([{"type": "compaction", "content": None}]))
     assert not CHAT.marks_compaction(user("Please compact the previous conversation."))
 

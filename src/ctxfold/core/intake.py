@@ -167,7 +167,8 @@ class Intake:
         new = [*zip(mirror.raws[shared:], mirror.digests[shared:], strict=True)]
         wire = FORMATS[self.format or detect(mirror.raws[shared:]) or PLAIN_FORMAT]
         places = list(enumerate(new, len(mirror.opening) + shared))
-        unseen = ((at, raw) for at, (raw, key) in (*places[:MOST_INSERTED], *places[-2:]) if key not in self.log.firsts)
+        likely = (*places[:MOST_INSERTED], *places[-2:]) if shared else places
+        unseen = ((at, raw) for at, (raw, key) in likely if key not in self.log.firsts)
         if any(is_summary(self._read(raw, wire.name, at)) for at, raw in unseen if raw.get("role") == "user"):
             return True
         return not shared and any(wire.marks_compaction(raw) for raw, _ in new)

@@ -113,7 +113,7 @@ class Anthropic(CommonFormat):
         return {**raw, "content": kept} if kept else None
 
     def marks_compaction(self, raw: Json) -> bool:
-        return anthropic_rules.holds_compaction(raw) or super().marks_compaction(raw)
+        return anthropic_rules.holds_compaction(raw)
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"name": name, "description": description, "input_schema": parameters}

@@ -77,7 +77,7 @@ class Format(Protocol):
         """The message with the longest-lived cache marker of the messages that it stands in for, if they had any."""
 
     def marks_compaction(self, raw: Json) -> bool:
-        """Whether the message says that the client or the provider has compacted all that came before it."""
+        """Whether the message says that the provider has compacted all that came before it."""
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         """A tool definition."""

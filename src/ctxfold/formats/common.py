@@ -22,13 +22,6 @@ _FOREIGN_CONTENT = ("parts", "text", "message", "value", "contents")
 _LEADING_BLOCKS = ("compaction", "tool_result")
 _BILLING_BLOCK = "x-anthropic-billing-header:"  # Claude Code opens `system` with one, which differs between requests
 
-# How Claude Code, Codex and pi open the message that stands in for a history that they compacted.
-_COMPACTION_OPENINGS = (
-    "This session is being continued from a previous conversation",
-    "Another language model started to solve this problem",
-    "The conversation history before this point was compacted",
-)
-
 
 def tool_key(name: Any) -> str:
     """For `Message.defines` and `Message.needs`: a tool that a message loads or calls."""
@@ -135,10 +128,7 @@ class CommonFormat(ABC):
         return {**raw, "content": [*content[:-1], last]}
 
     def marks_compaction(self, raw: Json) -> bool:
-        return raw.get("role") == "user" and any(
-            str(block.get("text", "")).startswith(_COMPACTION_OPENINGS)
-            for block in blocks.as_blocks(raw.get("content"))
-        )
+        return False
 
     def _role(self, raw: Any) -> Role:
         if not isinstance(raw, dict):

@@ -139,11 +139,6 @@ class Gemini(CommonFormat):
         """Gemini caches without markers."""
         return raw
 
-    def marks_compaction(self, raw: Json) -> bool:
-        """Gemini CLI sends its summary in these tags."""
-        texts = (part.get("text") for part in blocks.blocks_in(raw.get("parts")))
-        return not is_model(raw) and any(str(text).lstrip().startswith("<state_snapshot>") for text in texts)
-
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {
             "functionDeclarations": [{"name": name, "description": description, "parametersJsonSchema": parameters}]

@@ -139,7 +139,7 @@ class Responses(CommonFormat):
         return None if claude_of(raw) else raw
 
     def marks_compaction(self, raw: Json) -> bool:
-        return raw.get("type") == "compaction" or super().marks_compaction(raw)
+        return raw.get("type") == "compaction"
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"type": "function", "name": name, "description": description, "parameters": parameters, "strict": False}

@@ -26,7 +26,7 @@ PLAN_LIFE = 80  # rounds; a plan that is left alone for longer is done with
 MOST_NAMES = 200  # in one change; more stand for every file
 MOST_SPEECH = 40_000  # characters
 
-_CHANGED_BY_USER = re.compile(r"<system-reminder>\s*Note: ([^\n]{1,400}?) was modified")
+_CHANGED_BY_USER = re.compile(r"(?m)(?:<system-reminder>\s*|^)Note: ([^\n]{1,400}?) (?:was modified|changed on disk)")
 _NUMBER = re.compile(r"^\s*\d+[:\t] ?")
 
 
