@@ -198,3 +198,17 @@ async def test_a_frameworks_own_caching_also_covers_what_stands_before_the_conte
     first, _, last = server.received[-1].body["messages"]
     assert [(block["text"], "cache_control" in block) for block in first["content"]] == [("Hello.", True)]
     assert "It is noon." in str(last)
+
+
+@pytest.mark.parametrize(
+    ("framework", "api"), [(LangChain, "anthropic"), (OpenAIAgents, "responses"), (PydanticAI, "openai")]
+)
+async def test_what_was_forgotten_is_not_sent_though_the_framework_holds_it(server, framework, api):
+    agent = framework(api, budget=8000)
+    await agent.say("Look up order 4417")
+    await agent.say(question(3))  # brings the first reply
+    chat = agent.fold.conversation("desk")
+    while hits := [hit for hit in chat.search("order 4417 zebra4417quartz", 20) if "4417" in hit.text]:
+        chat.forget(hits[0].ref)
+    await agent.say(question(1))
+    assert "4417" not in str(server.received[-1].messages) and "4417" in str(await agent.history())

@@ -46,8 +46,10 @@ def quoted_everywhere(chat, location):
     first.unpin(next(pin.ref for pin in first.pins if WORD in pin.text))
     second = chat("second", store=location, budget=1500, embedder=embed)
     assert WORD in text_of(second.fit([ASK]).messages)
-    answer = second.recall_tool({"query": "allergic"})
-    history = [ASK, call("r", "recall_history", query="allergic"), result("r", answer), assistant("Found it.")]
+    history = [ASK]
+    for id, arguments in (("r", {"query": "allergic"}), ("s", {"ref": "C01.M3"})):
+        history += [call(id, "recall_history", **arguments), result(id, answer := second.recall_tool(arguments))]
+    history.append(assistant("Found it."))
     history += [*small_talk(20, 40), user("Go on.")]
     assert WORD in answer and second.fit(history).report.folded and WORD.encode() in stored(location)
     return first, second, history

@@ -8,6 +8,7 @@ import pytest
 from ctxfold import Conversation, RefError
 from ctxfold.stores import postgres_schema, sqlite_schema
 from tests.chats import assistant, prose, text_of, user
+from tests.memory.samples import stored
 from tests.stores import make_fixture as made
 from tests.stores.helpers import FORMATS, format_of, query_store, restore
 
@@ -102,3 +103,12 @@ def test_it_sends_what_its_release_sent_until_its_next_fold(chat, version):
         history += [assistant(prose(turn, 10)), user("Go on.")]
     assert turn > 1
     assert made.GIVEN_PIN in text_of(result.messages)
+
+
+def test_it_joins_a_user_and_forgets(old):
+    Conversation("long", store=old, user="ann", **made.SETTINGS).close()
+    with Conversation("new", store=old, user="ann", **made.SETTINGS) as new:
+        [hit] = [hit for hit in new.search("neighbour breeding axolotls") if "axolotls" in hit.text]
+        assert (hit.conversation, new.search("swordfish")) == ("long", [])
+        new.forget(hit.ref)
+    assert b"axolotl" not in stored(old)

@@ -6,9 +6,11 @@ from operator import methodcaller
 
 import pytest
 
+from ctxfold import Conversation
 from ctxfold.errors import StoreError
 from ctxfold.stores import open_store, sqlite
 from ctxfold.stores.sqlite_schema import MIGRATIONS
+from tests.chats import user
 from tests.stores.helpers import as_lists, indexed, message, query_file, started
 
 
@@ -183,3 +185,18 @@ def test_an_index_that_grew_slowly_is_merged_into_few_blocks(path):
             "w7": [(n, 2) for n in range(1006, 20_000, 999)],
         }
     assert len(query_file(path, "SELECT * FROM blocks")) < 8
+
+
+def test_the_view_of_messages_has_those_that_are_stored_as_references(path):
+    history = [user(f"This is message number {number} of a chat.") for number in range(5)]
+    with Conversation("chat", store=path, user="ann", budget=8000) as chat:
+        for opening in ("One.", "Two.", "Three."):  # the third copies copies
+            chat.fit([user(opening), *history, history[0]])
+        log = chat._core.inspect(lambda log: log)
+    assert {kind for (kind,) in query_file(path, "SELECT kind FROM journal")} >= {"copies", "user"}
+    assert query_file(path, "SELECT number, parent, text FROM messages ORDER BY number") == [
+        (number, log.record(number).parent, log.record(number).raw["content"]) for number in range(1, 22)
+    ]
+    assert query_file(path, "SELECT messages FROM conversations WHERE NOT is_user") == [(21,)]
+    assert query_file(path, "SELECT * FROM chats") == [("default", "chat", "ann", 1)]
+    assert not query_file(path, "SELECT * FROM decisions WHERE kind IN ('copies', 'user')")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -140,4 +141,5 @@ def _read(arguments: str | Mapping[str, Any]) -> tuple[str, str, int]:
         raise InputError("give a query or a ref")
     if page and not (page.isdecimal() and len(page) < 10):
         raise InputError("page must be a whole number, from 1")
+    ref = re.sub(r"(?<!\d)0+(?=\d)", "", ref.lower())  # as we write it: erasing finds an answer by the ref in it
     return query, ref, max(int(page or 1), 1)
