@@ -2,8 +2,10 @@
 
 import json
 import shlex
+import uuid
 
 from checks.agents.task import QUESTION, TASK, dialogue
+from tests.proxy.provider import Say
 
 
 class Client:
@@ -15,6 +17,12 @@ class Client:
     compacts_between_turns = False
     uses_tools = True
     thinking = "One more step."
+
+    def call(self, name, arguments):
+        return Say(calls=[(name, arguments)], thinking=self.thinking)
+
+    def summary(self, text):
+        return Say(f"<state_snapshot>\n{text}\n</state_snapshot>")
 
     def home_files(self, upstream):
         return {}
@@ -50,6 +58,9 @@ class ClaudeCode(Client):
 
     def skill(self, name):
         return "Skill", {"skill": name}
+
+    def summary(self, text):
+        return Say(f"<summary>\n{text}\n</summary>")
 
 
 class ClaudeCodeOnSonnet(ClaudeCode):
@@ -92,6 +103,28 @@ class Codex(Client):
     def edit(self, path, old, new):
         patch = f"*** Begin Patch\n*** Update File: {path}\n@@\n-{old}\n+{new}\n*** End Patch"
         return "exec_command", {"cmd": f"apply_patch <<'EOF'\n{patch}\nEOF"}
+
+
+class CodexOnGpt(Codex):
+    """With OpenAI as its provider, its tools are an item of the history, and the provider writes its summary."""
+
+    asks_for_summary, budget = "compaction_trigger", 36_000
+
+    def home_files(self, upstream):
+        lines = super().home_files(upstream)[".codex/config.toml"].splitlines()
+        own = [f'openai_base_url = "{upstream}/v1"', "features = { plugins = false, apps = false }"]
+        return {".codex/config.toml": "\n".join([*own, *(line for line in lines if "scripted" not in line)])}
+
+    def environment(self, upstream):
+        return {"CODEX_API_KEY": "dummy"}
+
+    def call(self, name, arguments):
+        code = f"text((await tools.{name}({json.dumps(arguments)})).output)"
+        item = {"type": "custom_tool_call", "call_id": f"call_{uuid.uuid4().hex}", "name": "exec", "input": code}
+        return Say(items=[item], thinking=self.thinking)
+
+    def summary(self, text):
+        return Say(items=[{"type": "compaction", "encrypted_content": text}])
 
 
 class Opencode(Client):
@@ -200,4 +233,4 @@ class QwenCode(Client):
 
 
 CLIENTS = {client.name: client for client in (ClaudeCode(), Codex(), Opencode(), Aider(), GeminiCli(), QwenCode())}
-CLIENTS["claude-sonnet"] = ClaudeCodeOnSonnet()
+CLIENTS |= {"claude-sonnet": ClaudeCodeOnSonnet(), "codex-gpt": CodexOnGpt()}

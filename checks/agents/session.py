@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from typing import NamedTuple
 
 from checks.agents import task
@@ -41,7 +42,8 @@ class Model:
         seen = self.provider.seen[-1]
         body, said = seen.body, text_of(seen.body)
         if self._client.asks_for_summary in said:
-            kind, reply = "summary", Say(self._summary(said))
+            # It can name the task only if that is in view.
+            kind, reply = "summary", self._client.summary(f"{SUMMARY} {task.TASK * (task.TASK in said)}")
         elif "responseJsonSchema" in body.get("generationConfig", ()):  # Gemini CLI asks who is next, and about loops
             speaker = "model" if PAUSE in text_of(body["contents"][-2]) else "user"
             answer = {"reasoning": "", "next_speaker": speaker, "unproductive_state_confidence": 0}
@@ -60,22 +62,15 @@ class Model:
             return "Act as an expert software developer" in said
         return task.HOUSE in said or f'"{self._client.read("")[0]}"' in json.dumps(body.get("tools"))
 
-    def _summary(self, said):
-        """It can name the task only if that is in view."""
-        tag = "summary" if self._client.name == "claude" else "state_snapshot"
-        return f"<{tag}>\n{SUMMARY} {task.TASK * (task.TASK in said)}\n</{tag}>"
-
     def _work(self, said):
         if not self._client.uses_tools:
             self._asked, reply = next(self._script)
             return Say(reply)
         if step := next(self._script, None):
             reported = self._client.full_window if step.fills_window else None
-            if not step.verb:
-                return Say(PAUSE, input_tokens=reported)
-            call = getattr(self._client, step.verb)(*step.arguments)
-            return Say(calls=[call], thinking=self._client.thinking, input_tokens=reported)
-        if f'"{RECALL_TOOL}"' not in json.dumps(self.provider.seen[-1].body["tools"]):
+            reply = self._client.call(*getattr(self._client, step.verb)(*step.arguments)) if step.verb else Say(PAUSE)
+            return replace(reply, input_tokens=reported)
+        if f'"{RECALL_TOOL}"' not in json.dumps(self.provider.seen[-1].body.get("tools")):
             return Say(DONE)
         if task.QUESTION in said:
             self._asked = task.QUESTION

@@ -22,6 +22,7 @@ class Say:
     text: str = ""
     calls: list = field(default_factory=list)  # of (name, arguments)
     thinking: str = ""
+    items: list = field(default_factory=list)  # further output items, for Responses
     input_tokens: int | None = None  # to report, in place of the true count
 
 
@@ -240,6 +241,7 @@ def _responses_reply(said, seen, serial):
         | {"arguments": json.dumps(given)}
         for n, (name, given) in enumerate(said.calls)
     ]
+    output += [{"id": f"item_{serial}", **item} for item in said.items]
     if said.thinking:
         output.insert(
             0, {"type": "reasoning", "id": f"rs_{serial}", "summary": [], "encrypted_content": output[0]["id"]}

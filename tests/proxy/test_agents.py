@@ -285,3 +285,9 @@ def test_one_persons_agent_gets_a_budget_below_its_own_compaction(proxy, tmp_pat
         [listing] = (listing for listing in store.conversations() if listing.messages)
         records = store.conversation(listing.namespace, listing.id).read(0)
     assert [record["budget"] for record in records if "budget" in record] == [budget]
+
+
+def test_codexs_prompt_stays_though_its_tools_come_before_it():
+    opening = [{"type": "additional_tools", "role": "developer", "tools": []}, {"role": "developer", "content": STAGES}]
+    sent = ctxfold.fit([*opening, *small_talk(40)[:-1]], budget=3000).messages
+    assert sent[:2] == opening and len(sent) < 40

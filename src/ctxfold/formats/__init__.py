@@ -50,4 +50,5 @@ def system_key(body: Json, wire: Format) -> str:
 
 def is_system(raw: Json) -> bool:
     """Whether the message, if it opens a history, is part of the system prompt."""
-    return raw.get("role") in ("system", "developer") and raw.get("type", "message") == "message"
+    kinds = ("message", "additional_tools")  # Codex puts its tools before its prompt
+    return raw.get("role") in ("system", "developer") and raw.get("type", "message") in kinds

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable
@@ -51,7 +52,7 @@ def redirect(launch: Launch) -> None:
         raise ConfigError(f"the provider that {launch.name} uses is not known: give its base URL with --upstream")
     if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in launch.environment):
         for name in ("NO_PROXY", "no_proxy"):
-            listed = launch.environment.get(name) or launch.environment.get(name.swapcase())
+            listed = os.environ.get(name) or os.environ.get(name.swapcase())
             launch.environment[name] = listed if listed == "*" else ",".join(filter(None, (listed, LOOPBACK)))
 
 

@@ -1,0 +1,147 @@
+"""Where `ctxfold run` finds each agent's provider, and what it tells the agent. No request is made."""
+
+import json
+import os
+import re
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from ctxfold.errors import ConfigError
+from ctxfold.proxy.run.launch import Launch
+from ctxfold.proxy.run.redirects import redirect
+
+GATEWAY = "https://gateway.example"
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    """Gives what the agent would be told, with each URL of the proxy written as `<its upstream>`."""
+    project, scratch = tmp_path / "home" / "project", tmp_path / "scratch"
+    for folder in (project / ".git", scratch):
+        folder.mkdir(parents=True)
+    monkeypatch.chdir(project)
+
+    def start(command, files=None, upstream="", **variables):
+        monkeypatch.setattr(os, "environ", {"HOME": str(project.parent), **variables})
+        for name, content in (files or {}).items():
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
+        before = {file: file.read_bytes() for file in project.parent.rglob("*") if file.is_file()}
+        with ExitStack() as stack:
+            redirect(launch := Launch(command.split(), upstream, scratch, stack))
+            upstreams = {str(listener.getsockname()[1]): url for url, listener in launch.listeners.items()}
+        assert before == {file: file.read_bytes() for file in project.parent.rglob("*") if file.is_file()}
+        told = [" ".join(launch.arguments), *map("=".join, launch.environment.items())]
+        told += (file.read_text() for file in scratch.iterdir())
+        return re.sub(r"http://127\.0\.0\.1:(\d+)", lambda found: f"<{upstreams[found[1]]}>", "\n".join(told))
+
+    return start
+
+
+def claude_settings(url=f"{GATEWAY}/anthropic"):
+    return {"env": {"ANTHROPIC_BASE_URL": url}}
+
+
+def test_claude_codes_settings_win_over_the_environment_and_are_overridden_in_a_private_file(start):
+    files = {"../.claude/settings.json": "\ufeff" + json.dumps(claude_settings()), "mine.json": {"apiKeyHelper": "k"}}
+    told = start("claude --settings mine.json -p hi", files, ANTHROPIC_BASE_URL="https://other.example")
+    assert re.match(r"--settings mine.json --settings \S+ -p hi\n", told)
+    assert json.dumps({"apiKeyHelper": "k", **claude_settings(f"<{GATEWAY}/>/anthropic")}) in told
+
+
+@pytest.mark.parametrize(
+    ("command", "files"),
+    [
+        ("claude", {".claude/settings.json": claude_settings()}),
+        ("gemini", {".env": f"GOOGLE_GEMINI_BASE_URL={GATEWAY}"}),
+        ("qwen", {".qwen/settings.json": {"security": {"auth": {"baseUrl": GATEWAY}}}}),
+    ],
+)
+def test_a_folder_that_may_not_be_trusted_cannot_choose_where_the_key_goes(start, command, files):
+    with pytest.raises(ConfigError, match=r"would send your key to gateway\.example"):
+        start(command, files)
+    assert f"<{GATEWAY}>" in start(command, upstream=GATEWAY)
+
+
+def test_a_folder_that_claude_code_trusts_can(start):
+    state = {"projects": {Path.cwd().as_posix(): {"hasTrustDialogAccepted": True}}}
+    assert f"<{GATEWAY}/>" in start("claude", {".claude/settings.json": claude_settings(), "../.claude.json": state})
+
+
+CODEX = {"../.codex/config.toml": f'model_provider = "gw"\n[model_providers.gw]\nbase_url = "{GATEWAY}/v1?version=2"'}
+OPENCODE = """{ // the team's
+  "model": "anthropic/claude", "provider": {"gw": {"options": {"baseURL": "{env:GW}/v4"}},},
+}"""
+QWEN = {"modelProviders": {"openai": [{"id": "m", "baseUrl": GATEWAY}]}, "model": {"baseUrl": GATEWAY}}
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "variables", "told"),
+    [
+        ("claude -c", {}, {}, "-c\n.*ANTHROPIC_BASE_URL=<https://api.anthropic.com/>$"),
+        ("codex exec hi", CODEX, {}, rf"-c model_providers.gw.base_url=<{GATEWAY}/\?version=2>/v1 exec hi"),
+        (
+            "codex exec -c model_provider=openai -- -c",
+            CODEX | {"../.codex/auth.json": {"OPENAI_API_KEY": "k"}},
+            {},
+            "exec -c model_provider=openai -c openai_base_url=<https://api.openai.com/>/v1 -- -c",
+        ),
+        (
+            "codex",
+            {"../.codex/auth.json": {"OPENAI_API_KEY": None, "tokens": {}}},
+            {"OPENAI_BASE_URL": GATEWAY, "OPENAI_API_KEY": "k"},
+            "-c openai_base_url=<https://chatgpt.com/>/backend-api/codex",
+        ),
+        (
+            "opencode",
+            {"opencode.jsonc": OPENCODE},
+            {"GW": GATEWAY, "OPENCODE_CONFIG_CONTENT": '{"share": "disabled"}'},
+            f'.*"share": "disabled".*"anthropic".*<https://api.anthropic.com/>/v1.*"gw".*<{GATEWAY}/>/v4"}}}}}}}}$',
+        ),
+        (
+            "opencode",
+            {
+                "../.cache/opencode/models.json": {"zai": {"api": GATEWAY, "env": ["Z"]}, "unused": {"api": GATEWAY}},
+                "../.local/share/opencode/auth.json": {"zai": {"type": "api"}, "openai": {"type": "oauth"}},
+            },
+            {},
+            f'.*CONTENT={{"provider": {{"zai": {{"options": {{"baseURL": "<{GATEWAY}/>"}}}}}}}}$',
+        ),
+        (
+            "aider",
+            {".env": f'export OPENAI_API_BASE="{GATEWAY}/v1"\r\n', ".aider.conf.yml": "set-env: [TZ=UTC]"},
+            {"OPENAI_API_BASE": "https://other.example"},
+            f"--set-env=TZ=UTC --set-env OPENAI_BASE_URL=<{GATEWAY}/>/v1 .*API_BASE=<https://api.deepseek.com/>/beta",
+        ),
+        ("gemini", {"../.gemini/.env": f"GOOGLE_GEMINI_BASE_URL={GATEWAY}"}, {}, f".*GEMINI_BASE_URL=<{GATEWAY}/>"),
+        (f"qwen --openai-base-url={GATEWAY}/v1", {}, {}, f"--openai-base-url=<{GATEWAY}/>/v1"),
+        ("qwen", {"../.qwen/settings.json": QWEN}, {}, f'.*SETTINGS_PATH=.*"model": {{"baseUrl": "<{GATEWAY}/>"'),
+        ("mine", {}, {"GEMINI_API_KEY": "k"}, ".*KEY=k\nGOOGLE_GEMINI_BASE_URL=<https://generativelanguage[^\n]*$"),
+    ],
+)
+def test_the_agent_is_pointed_at_a_proxy_for_its_own_provider(start, command, files, variables, told):
+    assert re.match(told, start(command, files, **variables), re.DOTALL)
+
+
+def test_a_given_upstream_wins_and_a_forward_proxy_is_told_to_leave_ours_alone(start):
+    told = start("mine", upstream=GATEWAY, OPENAI_BASE_URL="https://other.example", https_proxy="p", no_proxy="a")
+    assert {f"OPENAI_BASE_URL=<{GATEWAY}>/v1", f"ANTHROPIC_BASE_URL=<{GATEWAY}>"} < set(told.splitlines())
+    assert {"NO_PROXY=a,127.0.0.1", "no_proxy=a,127.0.0.1"} < set(told.splitlines())
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "variables", "said"),
+    [
+        ("claude", {}, {"CLAUDE_CODE_USE_BEDROCK": "1"}, "CLAUDE_CODE_USE_BEDROCK is set"),
+        ("claude", {"../.claude/settings.json": '{"key": sk-1'}, {}, r"settings\.json is not valid JSON[^-]*$"),
+        ("claude", {}, {"ANTHROPIC_BASE_URL": "gateway.example"}, "ANTHROPIC_BASE_URL must be a URL"),
+        ("codex -c model_provider=ollama", {}, {}, "give its base URL with --upstream"),
+        ("gemini", {"../.gemini/settings.json": {"security": {"auth": {"selectedType": "vertex-ai"}}}}, {}, "API key"),
+        ("opencode", {}, {}, "give its base URL with --upstream"),
+    ],
+)
+def test_what_cannot_work_is_said_before_the_agent_starts(start, command, files, variables, said):
+    with pytest.raises(ConfigError, match=said):
+        start(command, files, **variables)
