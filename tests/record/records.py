@@ -11,7 +11,7 @@ from tests.core.promises import METER
 
 ids = itertools.count()
 LINE_START = re.compile(r"^(?=m\d+ |→ m\d+|…$|\[(?:\d{4}-\d\d-\d\d|undated|日期不详)\]$)", re.MULTILINE)
-SPEECH = re.compile(r"(m\d+) (user|assistant|system|用户|助手|系统)(?: \([^\n]*?\))?: (.*)", re.DOTALL)
+SPEECH = re.compile(r"(m\d+) (user|assistant|system|notice|用户|助手|系统|通知)(?: \([^\n]*?\))?: (.*)", re.DOTALL)
 RESULT = re.compile(r"(?:^| )→ (m\d+(?:\.\d+)?)(?: (?:exit|退出码) (-?\d+)| (is_error))?: ")
 MARKS = re.compile(r"\[(?:in full below|全文见下|no output|无输出)\]")
 
@@ -65,7 +65,9 @@ def false_lines(fitted, history, format_name):
 def _is_true(line, by_ref):
     if speech := SPEECH.fullmatch(line):
         message = by_ref[speech[1]]
-        role = {"用户": "user", "助手": "assistant", "系统": "system"}.get(speech[2], speech[2])
+        role = {"用户": "user", "助手": "assistant", "系统": "system", "notice": "user", "通知": "user"}.get(
+            speech[2], speech[2]
+        )
         return message.role == role and _stands_in(speech[3], message.text, message.attachments)
     answer = RESULT.search(line)
     asking = line[: answer.start()] if answer else line
@@ -74,7 +76,7 @@ def _is_true(line, by_ref):
         message = by_ref[ref]
         calls = [_decoded(call.arguments) for call in message.calls if " ".join(call.name.split()) == name]
         command, _, remark = arguments.rpartition(" # ")  # a command is followed by what it is for
-        ways = ([arguments], [command, remark])
+        ways = ([arguments], [command, remark], arguments.split("…"))
         if not any(all(_stands_in(part, text) for part in way) for text in calls or [message.text] for way in ways):
             return False
     return not answer or _is_true_of_result(answer, line[answer.end() :], by_ref)

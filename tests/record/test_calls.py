@@ -5,7 +5,7 @@ import json
 import pytest
 
 import ctxfold
-from tests.chats import prose, text_of, user
+from tests.chats import assistant, prose, text_of, user
 from tests.record.records import after_work, line_with, record_in, record_of, step
 
 
@@ -94,3 +94,23 @@ def test_a_tools_line_cannot_pass_for_the_users_or_close_the_record(gap):
 def test_the_settings_bound_the_results_that_are_quoted(settings, results):
     steps = [m for n in range(4) for m in step("open_ticket", f"Opened as OPS-{700 + n}.", title=f"Disk {n}")]
     assert record_of(after_work(*steps), **settings).count("→ m") == results
+
+
+def test_an_edit_is_quoted_with_the_first_line_that_it_brings():
+    edit = {"path": "app/pay.py", "old": "def pay():\n    retries = 1", "new": "def pay():\n    retries = MOST_RETRIES"}
+    assert "edit(app/pay.py … retries = MOST_RETRIES) → m3: Saved." in record_of(
+        after_work(*step("edit", "Saved.", **edit))
+    )
+
+
+def test_a_line_that_names_trouble_is_quoted_from_the_middle_of_a_result():
+    lines = [f"INFO step {n} is under way" for n in range(60)]
+    lines[30] = "ERROR the lease was refused"
+    assert "ERROR the lease was refused" in record_of(after_work(*step("bash", "\n".join(lines), command="./deploy")))
+
+
+def test_code_that_a_harness_refused_is_quoted_only_with_the_refusal():
+    refused = assistant("```bash\nsed -i 's/old_name/new_name/' app.py\n```\n```bash\npython app.py --check\n```")
+    notice = user("Please always provide EXACTLY ONE action in triple backticks, found 2 actions.")
+    record = record_of(after_work(refused, notice))
+    assert "old_name" in record and "m3 notice: Please always provide EXACTLY ONE action" in record

@@ -158,3 +158,26 @@ def test_a_summary_is_marked_and_stands_beside_the_users_words():
     summary = "The assistant described twelve walks past a garden, a harbour and an orchard."
     record = record_of(after_chat(*said("My knee is still sore.")), summarizer=lambda prompt: summary)
     assert "m1 user: My knee is still sore." in record and record.endswith(f", not a quotation:\n> {summary}")
+
+
+def test_a_long_list_of_advice_is_quoted_by_its_points():
+    points = [f"{n}. **{name}**: {prose(n, 6)}" for n, name in enumerate(("Batch mail", "Walk daily", "Say no"), 1)]
+    advice = "\n".join(("Managing your time well is very important. Here are some ways:", *points))
+    record = record_of(after_chat(user("How do I manage my time?"), assistant(advice)))
+    assert "m2 assistant: … Batch mail … Walk daily … Say no …" in record.splitlines()
+
+
+def test_a_refusal_before_a_list_is_not_passed_over():
+    points = [f"{n}. **{name}**: {prose(n, 6)}" for n, name in enumerate(("Ring them", "Wait a day", "Write in"), 1)]
+    reply = "\n".join(("The domain could not be renewed today. You have these choices:", *points))
+    assert "could not be renewed" in record_of(after_chat(user("Renew the domain."), assistant(reply)))
+
+
+def test_courtesies_are_no_outcome():
+    asking = [user("Move my flight."), assistant("I can help you with that. Which booking is it, please?")]
+    thanks = [
+        user("That plan suits me, thank you."),
+        assistant("You're very welcome, Ines! May it all go well for you."),
+    ]
+    record = record_of(after_chat(*asking, *thanks))
+    assert "m2 assistant: … Which booking is it, please?" in record and "m4 " not in record

@@ -12,27 +12,32 @@ from ctxfold.folding.record.quotes import Kind, Quote, Source, Span, clipped, li
 from ctxfold.folding.record.rows import Row, Rows, rows_in
 from ctxfold.history import Entry, Output, Round
 from ctxfold.reading.actions.calls import Action, action_of
+from ctxfold.reading.actions.events import Edited
 from ctxfold.reading.actions.listing import definitions_in
 from ctxfold.reading.outcome import may_have_failed, outcome_of
 from ctxfold.reading.voices import answer_in
 from ctxfold.reducers.trouble import reported_severity
+from ctxfold.text import values
 from ctxfold.text.sentences import FULL_STOP, is_prose, sentence_spans
-from ctxfold.text.values import exact_values
 from ctxfold.text.words import terms
 
 # In characters.
 ARGUMENT, ARGUMENTS, COMMAND, LONGEST_COMMAND = 120, 260, 200, 3000
 WHOLE_RESULT, LINE, END_LINE, FIELD = 160, 180, 110, 140
 READ_OF_A_RESULT, READ_OF_ITS_END = 6000, 2000
+SHORTEST_CHANGE, CHANGE = 12, 70
 WHOLE_ROW = WHOLE_REPORT = 120
+STATE = 24
 LEADING_FIELDS = 3  # of a row: they say whose it is
 MOST_ROWS, MOST_DEFINITIONS, MOST_TROUBLES = 60, 60, 4
 
 # Against the worth of an exact value that came up again, which is about 1.
-CHANGE_WORTH, LOOK_WORTH, COMMAND_WORTH = 1.5, 0.3, 3.5
+CHANGE_WORTH, LOOK_WORTH, COMMAND_WORTH = 2.5, 0.3, 3.5
 FIELDS_WORTH, DEFINITION_WORTH, FAILURE_WORTH = 0.1, 0.05, 0.5
-TROUBLE_WORTH = 0.3  # of a warning; an error is worth twice that
+STATE_WORTH = 0.15
+TROUBLE_WORTH = 0.2  # of a warning; an error is worth twice that
 
+_PLACES = (values.Kind.PATH, values.Kind.NAME)  # all that a read tells without its result
 _DIGITS = re.compile(r"\d+")
 
 
@@ -77,7 +82,7 @@ def _quotes(output: Output, caller: Entry, order: int) -> CallQuotes:
     shape: Literal["prose", "rows", "code"] = "code" if action.command or action.path else "prose"
     is_report = False
     if call and action.only_reads and not may_have_failed(output):
-        head = Quote(call.source, call.spans, 0 if action.command else worth, call.values)
+        head = Quote(call.source, call.spans, 0, [value for value in call.values if value.kind in _PLACES])
         rest = list(_definitions(source, head))
         if not rest and is_prose(source.text):
             rest, shape = list(speech.sentences_of(source, 0, [head])), "prose"
@@ -97,11 +102,13 @@ def _quotes(output: Output, caller: Entry, order: int) -> CallQuotes:
 
 def _call(action: Action, caller: Entry, order: int) -> tuple[Quote, Quote | None]:
     """The call by what it acted on, and a long command in full."""
+    if action.path:
+        text, spans = _path_and_change(action)
+        return quote_of(Source(Kind.CALL, caller, caller.ref, text, action.name, order), spans), None
     if not action.command:
-        source = Source(Kind.CALL, caller, caller.ref, action.path or action.arguments, action.name, order)
-        spans, left = list[Span](), ARGUMENTS
-        for span in [(0, len(action.path))] if action.path else action.argument_spans:
-            start, end = span if action.path else clipped(source.text, span, ARGUMENT)
+        source = Source(Kind.CALL, caller, caller.ref, action.arguments, action.name, order)
+        spans, left = [], ARGUMENTS
+        for start, end in (clipped(source.text, span, ARGUMENT) for span in action.argument_spans):
             if (left := left - (end - start)) >= 0 or not spans:
                 spans.append((start, end))
         return quote_of(source, spans), None
@@ -118,21 +125,38 @@ def _call(action: Action, caller: Entry, order: int) -> tuple[Quote, Quote | Non
     return brief, quote_of(source, spans, whole.worth * whole.length / COMMAND)
 
 
+def _path_and_change(action: Action) -> tuple[str, list[Span]]:
+    """The path, and of an edit the first line that it brings, which says more than an editor's receipt does."""
+    edit = next((event for event in action.events if isinstance(event, Edited)), None)
+    if edit is None:
+        return action.path, [(0, len(action.path))]
+    text, old = f"{action.path} + {edit.new[:READ_OF_ITS_END]}", {line.strip(" \t\r,") for line in edit.old.split("\n")}
+    lines = (span for span in lines_in(text, len(action.path) + 3) if span[1] - span[0] >= SHORTEST_CHANGE)
+    new = (clipped(text, span, CHANGE) for span in lines if text[slice(*span)].rstrip(",") not in old)
+    spans = [(0, len(action.path)), *islice(new, 1)]
+    return text if spans[1:] else action.path, spans
+
+
 def _ends(source: Source, path: str) -> list[Span]:
-    """A short result whole, else its first and last lines. The path that the call gave is not repeated."""
+    """A short result whole, else its last line and, if no exit code tells how it ended, its first. No path twice."""
     text = source.text
     first = list(islice(lines_in(text, 0, READ_OF_ITS_END), 1))
     last = list(lines_in(text, max(len(text) - READ_OF_ITS_END, 0)))
     if len(path) > 20 and first and (at := text.find(path, *first[0])) >= 0:
         rest = next(sentence_spans(text[at + len(path) : first[0][1]]), (0, 0))
         after = clipped(text, (at + len(path) + rest[0], at + len(path) + rest[1]), END_LINE)
-        return [span for span in ((first[0][0], len(text[:at].rstrip())), after) if span[0] < span[1]]
+        return [span for span in ((first[0][0], len(text[:at].rstrip())), after) if _has_words(text, span)]
     if len(text) <= WHOLE_RESULT:
         return [(first[0][0], last[-1][1])] if first else []
     if len(text) > READ_OF_ITS_END:
         last = last[1:]  # it may have been cut
-    worded = [span for span in last if any(map(str.isalnum, text[slice(*span)]))]
-    return [clipped(text, span, END_LINE) for span in dict.fromkeys((*first, *worded[-1:]))]
+    worded = [span for span in last if _has_words(text, span)][-1:]
+    is_known = bool(worded and source.outcome and source.outcome.exit_code is not None)
+    return [clipped(text, span, END_LINE) for span in dict.fromkeys(worded if is_known else (*first, *worded))]
+
+
+def _has_words(text: str, span: Span) -> bool:
+    return any(map(str.isalnum, text[slice(*span)]))
 
 
 def _lines(source: Source, head: Quote) -> Iterator[Quote]:
@@ -196,10 +220,15 @@ def _row_quotes(source: Source, rows: Rows, arguments: str, worth: float, needs:
         is_short = sum(end - start for start, end in fields) <= WHOLE_ROW or len(text) <= WHOLE_RESULT
         core = fields if is_short else fields[:LEADING_FIELDS]
         if not row.parent and arguments and len(core) < len(fields):  # the call says whose it is
-            core = [span for span in core if not exact_values(text[slice(*span)].partition(":")[2])]
+            core = [span for span in core if not values.exact_values(text[slice(*span)].partition(":")[2])]
             core += fields[-1:] * (worth == CHANGE_WORTH or not core)  # where a new status often stands
         cores[row] = [quote := quote_of(source, [*row.brackets, *core], FIELDS_WORTH * bool(core), cores[row.parent])]
-        others = [quote_of(source, [span], FIELDS_WORTH / 4, [quote]) for span in fields if span not in core]
+        # A short field of the record itself, such as its class or status, decides much and costs little.
+        states = [span for span in fields if span not in core and not row.parent and span[1] - span[0] <= STATE]
+        others = [quote_of(source, states, STATE_WORTH * len(states), [quote])] if states else []
+        others += (
+            quote_of(source, [s], FIELDS_WORTH / 4, [quote]) for s in fields if s not in core and s not in states
+        )
         for each in (quote, *others):  # a field's name is no value
             each.values = [value for value in each.values if value.text not in rows.names]
         quotes += (quote, *others) if core else ()

@@ -1,10 +1,9 @@
-"""What can be quoted of the user's messages and the assistant's replies."""
+"""What can be quoted of the user's messages, and the sentences of any prose."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from ctxfold.folding.record.quotes import Kind, Quote, Source, Span, clipped, lines_in, quote_of
 from ctxfold.history import Entry
@@ -16,19 +15,20 @@ from ctxfold.text.sentences import sentence_spans
 # In characters. Longer keeps more of one message, shorter keeps more messages.
 WHOLE_MESSAGE, WHOLE_INSTRUCTION = 1000, 240
 OPENING, CLOSE, OUTCOME, SENTENCE = 280, 160, 90, 320
-SHORTEST_OUTCOME = 24  # "Sure!" says nothing of how a request ended
-SHORTEST_FINDING = 50
+LONGEST_ANNOUNCEMENT, LONGEST_COURTESY = 50, 110
 READ_OF_A_REPLY, READ_OF_ITS_END = 3000, 600
-LONGEST_CODE = 2500
 
 # Against the worth of an exact value that came up again, which is about 1.
 SENTENCE_WORTH = 1.0  # of the first sentence of a report; later ones have less and less
-NARRATION_WORTH = 0.5  # of what an agent says between its calls
-CODE_WORTH = 7  # for each sentence's length of it
 
 _SPEAKER = re.compile(r"\[[^\]\n]{1,30}\]|[^\W\d][\w .'-]{0,24}[:：]")
 _FENCED = re.compile(r"^ *```[^`\n]*\n(.*?)(?:\n *```|\Z)", re.MULTILINE | re.DOTALL)
 _LAYOUT = re.compile(r"#+ |[-=*_|: ]+$")  # a heading or a rule
+_COURTESY = re.compile(
+    r"\b(?:you're (?:\w+ )?(?:welcome|right)|(?:happy|glad) (?:to|that)|can (?:\w+ )?(?:help|assist) you|great to hear"
+    r"|(?:good|great) (?:catch|question|point)|thank you for|apologi[sz]e for)\b|不客气|很高兴|感谢您|好问题",
+    re.I,
+)
 _ANNOUNCES = re.compile(
     r"\b(?:let me|let's|I(?:'ll| will| need to| should)|I'm going to)\b|^(?:now|next)\b|让我|我来|我先|我将|接下来",
     re.I,
@@ -98,33 +98,6 @@ def pasted_lines(entry: Entry) -> Iterator[Quote]:
                 yield quote
 
 
-class Reply(NamedTuple):
-    outcome: Quote | None  # its least line
-    question: Quote | None  # the last that it asks
-    close: Quote | None  # its last sentence
-
-
-@once
-def reply_of(entry: Entry) -> Reply:
-    source, text = source_of(entry), entry.message.text
-    if not source.extent:
-        return Reply(None, None, None)
-    start, end = source.extent[0]
-    opening = list(prose_sentences(text, start, min(end, start + READ_OF_ITS_END))) or [next(lines_in(text, start))]
-    telling = [span for span in opening if not _is_preamble(text[slice(*span)])] or opening
-    first = next(
-        (span for span in telling if len(text[slice(*span)].encode(errors="replace")) >= SHORTEST_OUTCOME), None
-    )
-    spans = [span for span in telling if first is None or span <= first][:3]
-    closing = list(prose_sentences(text, max(start, end - READ_OF_ITS_END), end))[end - start > READ_OF_ITS_END :]
-    asks = [span for span in closing if text[slice(*span)].rstrip("*_\"')”）").endswith(("?", "？"))]
-    return Reply(
-        Quote(source, [clipped(text, span, OUTCOME) for span in spans]),
-        Quote(source, [clipped(text, asks[-1], 2 * SENTENCE)]) if asks else None,
-        Quote(source, [clipped(text, closing[-1], SENTENCE)]) if closing else None,
-    )
-
-
 def sentences_of(source: Source, worth: float, needs: Sequence[Quote] = ()) -> Iterator[Quote]:
     """The sentences of a text's opening and close. Earlier ones are worth more."""
     text = source.text
@@ -135,7 +108,7 @@ def sentences_of(source: Source, worth: float, needs: Sequence[Quote] = ()) -> I
         seen: set[str] = set()
         for span in spans:
             sentence = text[slice(*span)]
-            if sentence in seen or _is_preamble(sentence):
+            if sentence in seen or is_preamble(sentence):
                 continue
             seen.add(sentence)
             length = min(len(sentence.encode(errors="replace")) / OUTCOME, 1.5)  # or the shortest would always win
@@ -144,27 +117,8 @@ def sentences_of(source: Source, worth: float, needs: Sequence[Quote] = ()) -> I
                 yield quote
 
 
-def finding_in(entry: Entry) -> Quote | None:
-    """Of what an agent says between its calls, the first full sentence that does not just announce the next step."""
-    source = source_of(entry)
-    for start, end in source.extent:
-        for span in prose_sentences(source.text, start, min(end, start + READ_OF_ITS_END)):
-            sentence = source.text[slice(*span)]
-            if _ANNOUNCES.search(sentence) or sentence.endswith((":", "：", "?", "？")):
-                return None
-            if len(sentence.encode(errors="replace")) >= SHORTEST_FINDING:
-                return quote_of(source, [(start, clipped(source.text, span, SENTENCE)[1])], NARRATION_WORTH)
-    return None
-
-
-def code_in(entry: Entry, *, ends_in_command: bool) -> Iterator[Quote]:
-    """Code that a reply shows and that may be in no file."""
-    source = source_of(entry)
-    for start, end in source.extent if "```" in source.text else ():
-        blocks = [block.span(1) for block in _FENCED.finditer(source.text, start, end)]
-        for first, last in blocks[: -1 if ends_in_command else None]:
-            if 0 < last - first <= LONGEST_CODE:
-                yield Quote(source, [(first, last)], CODE_WORTH * (last - first) / SENTENCE)
+def code_blocks(text: str, start: int, end: int) -> list[Span]:
+    return [block.span(1) for block in _FENCED.finditer(text, start, end)] if "```" in text else []
 
 
 def prose_sentences(text: str, start: int, end: int) -> Iterator[Span]:
@@ -177,9 +131,16 @@ def prose_sentences(text: str, start: int, end: int) -> Iterator[Span]:
         start = following
 
 
-def _is_preamble(sentence: str) -> bool:
-    is_brief = len(sentence.encode(errors="replace")) < SHORTEST_FINDING
-    return is_brief and (carries_nothing(sentence, "") or _ANNOUNCES.search(sentence) is not None)
+def announces(sentence: str) -> bool:
+    return _ANNOUNCES.search(sentence) is not None
+
+
+def is_preamble(sentence: str) -> bool:
+    """Whether it is a courtesy, a bare acknowledgement, or a brief word on what comes next."""
+    size = len(sentence.encode(errors="replace"))
+    if size < LONGEST_COURTESY and _COURTESY.search(sentence) and not any(map(str.isdigit, sentence)):
+        return True
+    return size < LONGEST_ANNOUNCEMENT and (carries_nothing(sentence, "") or announces(sentence))
 
 
 def _leading(text: str, sentences: Sequence[Span], length: int) -> Iterator[Span]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from ctxfold.folding.pins import LISTED
-from ctxfold.folding.record import speech
+from ctxfold.folding.record import replies, speech
 from ctxfold.folding.record.calls import quotes_of_call
 from ctxfold.folding.record.quotes import Quote
 from ctxfold.folding.record.selection import Selection
@@ -75,8 +75,9 @@ class UsersWords:
         turn = self._log.entries(max(request.depth + 1, end - REPLY_REACH), end)
         for before, entry in reversed(list(zip((request, *turn), turn, strict=False))):
             is_reply = entry.voice is Voice.ASSISTANT and before.voice is not Voice.STANDING
-            if is_reply and (outcome := speech.reply_of(entry).outcome):
-                return outcome
+            if is_reply and (reply := replies.reply_of(entry)).outcome:
+                is_courtesy = reply.answers_thanks and before is request and "?" not in words_of(request)
+                return None if is_courtesy else reply.outcome
         for entry in reversed(turn) if self._quotes_results else ():
             if entry.voice is Voice.TOOL and (round_ := round_at(self._log, entry)).outputs:
                 return quotes_of_call(round_, len(round_.outputs) - 1).head
@@ -147,7 +148,7 @@ class UsersWords:
         before = self._log.entry(self._log.line[entry.depth - 1])
         if before.voice is not Voice.ASSISTANT or len(words_of(entry).encode(errors="replace")) > SHORT_ANSWER:
             return None
-        reply = speech.reply_of(before)
+        reply = replies.reply_of(before)
         return reply.question or (reply.close if carries_nothing(words_of(entry), "") else None)
 
     @cached_property

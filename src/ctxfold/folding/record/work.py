@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ctxfold.folding.record import speech
+from ctxfold.folding.record import replies, speech
 from ctxfold.folding.record.calls import CallQuotes, quotes_of_call
-from ctxfold.folding.record.quotes import Kind, Quote
+from ctxfold.folding.record.quotes import Kind, Quote, Source
 from ctxfold.folding.record.selection import Selection
-from ctxfold.history import Entry, Round, Voice
+from ctxfold.history import Entry, Round, Voice, entries_of
 from ctxfold.reading.once import once
 from ctxfold.reading.values import spoken_values
 from ctxfold.text import values
@@ -24,6 +24,8 @@ IN_CODE = {values.Kind.PATH: 0.2, values.Kind.NAME: 0.05, values.Kind.ID: 0.05} 
 SPOKEN, MOST_SPOKEN = 0.7, 2.5
 NEAR_THE_REQUEST = 1.5  # for a value that shares a word with it
 HALF_LIFE = 30  # rounds after which a quote or a value is worth half
+SUPERSEDED = 0.3  # of its worth is left to a call that was made again, or to an edit of a file that was edited again
+TALKED_OF = 1.4  # times as much is a lookup worth if what it looked up is spoken of later
 FADING = 0.3  # a printed id ages more slowly, by this power: an order number is as good an hour later
 BREADTH = 300  # tokens of one text after which more of it is worth half, so that many results get a line
 LEAST_WORTH = 0.004  # for each token; what is worth less is left out, even where there is room
@@ -61,6 +63,7 @@ def choose_work(
         worths.pop(value, None)
     start = selection.used
     spoken = 0
+    talked_of = _lookups_talked_of(offers, [*rounds, *hot])
     digested = {source.call for source in selection.spans if source.kind is Kind.DIGEST} - {None}
 
     def take(quote: Quote, within: float | None = None) -> bool:
@@ -86,7 +89,8 @@ def choose_work(
         own = sum(other.worth * offers.recency.get(other, 0) for other in new)
         held = sum(worths.get(text, 0) for text in {value.text for other in new for value in other.values})
         size = sum(other.length / CHARACTERS_PER_TOKEN + 2 + 6 * (other.source not in selection.spans) for other in new)
-        return (own + held) / size / (1 + selection.tokens.get(quote.source, 0) / BREADTH) if new else 0
+        weight = (TALKED_OF if quote.source in talked_of else 1) / (1 + selection.tokens.get(quote.source, 0) / BREADTH)
+        return (own + held) * weight / size if new else 0
 
     for opening in offers.openings:
         if not take(opening, start + (selection.room - start) * REPORTS_SHARE):
@@ -128,6 +132,7 @@ def _offers(rounds: Sequence[Round], hot: Sequence[Round], limits: WorkLimits) -
     for age, round_ in enumerate(reversed(rounds)):
         recency = HALF_LIFE / (HALF_LIFE + age)
         quotes: list[Quote] = []
+        following = rounds[-age] if age else None
         for index in reversed(range(len(round_.outputs))) if limits.calls else ():
             call = quotes_of_call(round_, index)
             earlier = made[call.action.name, call.action.subject]
@@ -135,12 +140,13 @@ def _offers(rounds: Sequence[Round], hot: Sequence[Round], limits: WorkLimits) -
             if said in earlier or call.answer:
                 continue
             earlier.add(said)
-            _follow_with_later_runs(offers, call, latest)
-            quotes += _within(call, limits.results is None or results < limits.results)
+            is_superseded = _follow_with_later_runs(offers, call, latest)
+            offered = _within(call, limits.results is None or results < limits.results)
+            offers.recency.update(dict.fromkeys(offered, recency * (SUPERSEDED if is_superseded else 1)))
             results += 1
             printed = {"prose": IN_PROSE, "rows": IN_ROWS, "code": IN_CODE}[call.shape]
             offers.printed.update(dict.fromkeys((call.head, *call.rest), printed))
-            if call.is_report and quotes[-len(call.rest) - 1 :][0] is call.head:
+            if call.is_report and call.head in offered:
                 offers.openings.append(call.head)
         for entry in reversed(round_.entries):
             if entry.voice is Voice.USER:
@@ -149,29 +155,49 @@ def _offers(rounds: Sequence[Round], hot: Sequence[Round], limits: WorkLimits) -
                 quotes += _pasted(entry)
             elif entry.voice is Voice.ASSISTANT and entry.message.text:
                 is_report = ends_turn and not round_.calls
-                quotes += (found := (_report if is_report else _narration)(entry))
-                quotes += () if round_.outputs else _code(entry, round_)
-                offers.openings += found[:1] if is_report else ()
+                if is_report or round_.outputs:
+                    quotes += (found := replies.report_in(entry) if is_report else replies.finding_in(entry))
+                    quotes += replies.code_in(entry) if is_report else ()
+                    offers.openings += found[:1] if is_report else ()
+                elif following and following.voice is Voice.NOTICE:
+                    quotes += replies.refused_code_in(entry, following.entries[0])
                 ends_turn = False
         offers.recency.update(dict.fromkeys(quotes, recency))
     return offers
 
 
-def _follow_with_later_runs(offers: _Offers, call: CallQuotes, latest: dict[object, Quote]) -> None:
-    """An old run is shown only with the latest like it and the last of its turn, so that it never looks current."""
+def _follow_with_later_runs(offers: _Offers, call: CallQuotes, latest: dict[object, Quote]) -> bool:
+    """An old run is shown only with the latest like it and the last of its turn, so that it never looks current.
+
+    Returns whether there is a later one like it.
+    """
     action = call.action
     keys: list[object] = [(action.name, action.subject)]
     if action.gists:
         keys += (*action.gists, "turn")
     offers.needs[call.head] = [latest[key] for key in keys if key in latest]
+    is_superseded = any(key in latest for key in keys if key != "turn")
     for key in keys:
         latest.setdefault(key, call.head)
+    return is_superseded
 
 
 def _within(call: CallQuotes, with_result: bool) -> list[Quote]:
     if with_result:
         return [call.head, *call.rest]
     return [replace(need, worth=call.head.worth) for need in call.head.needs if need.source.kind is Kind.CALL]
+
+
+def _lookups_talked_of(offers: _Offers, rounds: Sequence[Round]) -> set[Source]:
+    """The results in rows whose call named a value that a later message speaks of."""
+    heads = [quote for quote, printed in offers.printed.items() if printed is IN_ROWS and quote.needs]
+    heads = [quote for quote in heads if quote.needs[0].source.kind is Kind.CALL]
+    last_spoken = {text: entry.depth for entry in entries_of(rounds if heads else ()) for text in spoken_values(entry)}
+    return {
+        head.source
+        for head in heads
+        if any(last_spoken.get(value.text, 0) > head.source.entry.depth for value in head.needs[0].values)
+    }
 
 
 def _value_worths(offers: _Offers, rounds: Sequence[Round], hot: int, question: str) -> dict[str, float]:
@@ -196,20 +222,5 @@ def _value_worths(offers: _Offers, rounds: Sequence[Round], hot: int, question: 
 
 
 @once
-def _report(entry: Entry) -> list[Quote]:
-    source = speech.source_of(entry)
-    return list(speech.sentences_of(source, speech.SENTENCE_WORTH)) if source.extent else []
-
-
-@once
-def _narration(entry: Entry) -> list[Quote]:
-    return list(filter(None, [speech.finding_in(entry)]))
-
-
-@once
 def _pasted(entry: Entry) -> list[Quote]:
     return list(speech.pasted_lines(entry))
-
-
-def _code(entry: Entry, round_: Round) -> Iterator[Quote]:
-    return speech.code_in(entry, ends_in_command=bool(round_.calls) and not round_.calls[-1].id)

@@ -8,7 +8,7 @@ from datetime import date
 
 from ctxfold.folding.record.quotes import Kind, Source, Span
 from ctxfold.folding.wording import Wording
-from ctxfold.history import Entry
+from ctxfold.history import Entry, Role, Voice
 
 CUT = "…"
 QUOTED_LINE = "> "
@@ -27,11 +27,14 @@ def record_lines(
     rows += [(entry, None) for entry in below if entry.depth < cut - 1]
     shown = {source.entry.depth for source in chosen} | {entry.depth for entry, _ in rows}
     position, day = 0, None
-    for entry, source in sorted(rows, key=lambda row: (row[0].depth, row[1].order if row[1] else 0)):
+    rows.sort(key=lambda row: (row[0].depth, row[1].order if row[1] else 0))
+    last_of_day = {entry.at.date(): entry.depth for entry, _ in rows if entry.at}
+    for entry, source in rows:
         if not all(map(shown.__contains__, range(position, entry.depth))):
             yield CUT
         position = entry.depth + 1
-        if day != (day := entry.at.date() if entry.at else None):
+        is_within_day = day is not None and not entry.at and entry.depth < last_of_day[day]
+        if not is_within_day and day != (day := entry.at.date() if entry.at else None):
             yield _day(day, words)
         if source is None:
             yield f"{entry.ref} {words.speakers['user']}: {words.below}"
@@ -51,9 +54,11 @@ def _day(day: date | None, words: Wording) -> str:
 
 
 def _speech(source: Source, spans: Collection[Span], words: Wording) -> str:
+    role = source.entry.message.role
+    speaker = "notice" if role is Role.USER and source.entry.voice is Voice.NOTICE else role
     name = f" ({one_line(source.name)})" if source.name else ""
     parts = (*(f"[{one_line(name)}]" for name in source.attachments), quoted(source, spans))
-    return f"{source.ref} {words.speakers[source.entry.message.role]}{name}: {' '.join(filter(None, parts))}"
+    return f"{source.ref} {words.speakers[speaker]}{name}: {' '.join(filter(None, parts))}"
 
 
 def _result(source: Source, chosen: Mapping[Source, Collection[Span]], words: Wording) -> str:

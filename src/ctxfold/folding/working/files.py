@@ -82,6 +82,7 @@ class File:
         if not edit.new and not edit.everywhere and f"\n{edit.old}\n" in holders[0].framed and edit.old[-1] != "\n":
             return self._cut_out(holders[0], edit.old)
         fragments, shift = [], 0
+        changed = telling(edit.old.split("\n")) - telling(edit.new.split("\n"))
         for fragment in self.fragments:
             moved = replace(fragment, first=fragment.first and fragment.first + shift)
             if fragment in holders:
@@ -89,6 +90,8 @@ class File:
                 shift += (edit.new.count("\n") - edit.old.count("\n")) * fragment.framed.count(edit.old)
             else:
                 rest = moved if fragment.first and holders[0].first else _trimmed(moved, edit)
+                if edit.everywhere and any(line.text.strip() in changed for line in rest.lines):
+                    rest = replace(rest, doubted_by=rest.doubted_by or ref)  # it holds a part of the old text
             if rest.lines:
                 fragments.append(rest)
         # An edit in a place whose number is not known, or in places not seen, may have moved any other line.

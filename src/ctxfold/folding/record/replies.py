@@ -1,0 +1,134 @@
+"""What can be quoted of the assistant's replies."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import NamedTuple
+
+from ctxfold.folding.record import speech
+from ctxfold.folding.record.quotes import Kind, Quote, Source, Span, clipped, lines_in, quote_of
+from ctxfold.folding.record.speech import READ_OF_A_REPLY, READ_OF_ITS_END, SENTENCE, source_of
+from ctxfold.history import Entry
+from ctxfold.reading.once import once
+
+# In bytes.
+SHORTEST_OUTCOME = 24  # "Done!" says too little of how a request ended
+SHORTEST_FINDING = 50
+# In characters.
+WHOLE_OUTCOME, LONGEST_CODE, SHORTEST_OUTLINED, OUTLINE = 130, 2500, 800, 150
+FEWEST_POINTS = 3
+
+# Against the worth of an exact value that came up again, which is about 1.
+NARRATION_WORTH = 0.5  # of what an agent says between its calls
+CODE_WORTH = 7  # for each sentence's length of it
+
+_POINTS = [
+    re.compile(rf"^{mark}(?P<words>[^\n*]{{3,70}}?)[:：]?{end}", re.MULTILINE)
+    for mark, end in ((r"\d\d?\. +\*\*", r"\*\*"), (r"#{2,4} +(?:\*\*)?", r"(?:\*\*)?$"), (r"[-*] +\*\*", r"\*\*"))
+]
+_ANSWERS_THANKS = re.compile(r"\W*(?:you(?:['’]re| are) (?:\w+ )?welcome|my pleasure|不客气|不用谢)", re.IGNORECASE)
+_DENIES = re.compile(r"n['’]t\b|\b(?:no|not|cannot|unable|unfortunately)\b|[不没无未]", re.IGNORECASE)
+
+
+class Reply(NamedTuple):
+    outcome: Quote | None  # its least line
+    question: Quote | None  # the last that it asks
+    close: Quote | None  # its last sentence
+    is_advice: bool = False  # a long list of points, which its outcome names
+    answers_thanks: bool = False
+
+
+@once
+def reply_of(entry: Entry) -> Reply:
+    source, text = source_of(entry), entry.message.text
+    if not source.extent:
+        return Reply(None, None, None)
+    start, end = source.extent[0]
+    closing = list(speech.prose_sentences(text, max(start, end - READ_OF_ITS_END), end))[
+        end - start > READ_OF_ITS_END :
+    ]
+    asks = [span for span in closing if text[slice(*span)].rstrip("*_\"')”）").endswith(("?", "？"))]
+    outline = _outline(text, start, end)
+    spans = outline or _opening(text, start, end, may_be_empty=bool(entry.message.calls))
+    return Reply(
+        Quote(source, spans, speech.SENTENCE_WORTH) if spans else None,
+        Quote(source, [clipped(text, asks[-1], 2 * SENTENCE)]) if asks else None,
+        Quote(source, [clipped(text, closing[-1], SENTENCE)]) if closing else None,
+        is_advice=bool(outline),
+        answers_thanks=not outline and _ANSWERS_THANKS.match(text, start) is not None,
+    )
+
+
+@once
+def report_in(entry: Entry) -> list[Quote]:
+    """What can be quoted of the reply that ended a turn. The first is its opening."""
+    source, reply = source_of(entry), reply_of(entry)
+    if reply.outcome is None or reply.answers_thanks:
+        return []
+    # Figures that are cut out of a worked example would seem to follow from one another.
+    return [reply.outcome] if reply.is_advice else list(speech.sentences_of(source, speech.SENTENCE_WORTH))
+
+
+@once
+def finding_in(entry: Entry) -> list[Quote]:
+    """Of what an agent says between its calls, the first full sentence that does not just announce the next step."""
+    source = source_of(entry)
+    for start, end in source.extent:
+        for span in speech.prose_sentences(source.text, start, min(end, start + READ_OF_ITS_END)):
+            sentence = source.text[slice(*span)]
+            if speech.announces(sentence) or sentence.endswith((":", "：", "?", "？")):
+                return []
+            if _size(sentence) >= SHORTEST_FINDING and not speech.is_preamble(sentence):
+                return [quote_of(source, [(start, clipped(source.text, span, SENTENCE)[1])], NARRATION_WORTH)]
+    return []
+
+
+@once
+def code_in(entry: Entry) -> list[Quote]:
+    """Code that a reply shows and that may be in no file."""
+    source = source_of(entry)
+    blocks = (block for start, end in source.extent for block in speech.code_blocks(source.text, start, end))
+    sized = ((block, block[1] - block[0]) for block in blocks)
+    return [Quote(source, [block], CODE_WORTH * size / SENTENCE) for block, size in sized if 0 < size <= LONGEST_CODE]
+
+
+def refused_code_in(entry: Entry, notice: Entry) -> list[Quote]:
+    """Code that a harness would not run. It is shown only with the harness's answer, or it would seem to have run."""
+    text = notice.message.text
+    source = Source(Kind.SPEECH, notice, notice.ref, text)
+    answer = Quote(source, [clipped(text, line, WHOLE_OUTCOME) for line in islice(lines_in(text), 1)])
+    return [replace(quote, needs=[answer]) for quote in code_in(entry)]
+
+
+def _opening(text: str, start: int, end: int, *, may_be_empty: bool) -> list[Span]:
+    """Its sentences up to the first of some length, without courtesies and announcements."""
+    opening = list(speech.prose_sentences(text, start, min(end, start + READ_OF_ITS_END)))
+    telling = [span for span in opening if not speech.is_preamble(text[slice(*span)])]
+    if not (telling or may_be_empty):
+        telling = opening or [next(lines_in(text, start))]
+    first = next((span for span in telling if _size(text[slice(*span)]) >= SHORTEST_OUTCOME), None)
+    return [clipped(text, span, WHOLE_OUTCOME) for span in telling if first is None or span <= first][:3]
+
+
+def _outline(text: str, start: int, end: int) -> list[Span]:
+    """The first points of a long list that an opening paragraph only leads up to. It would restate the question."""
+    opening = text[start : start + READ_OF_ITS_END].partition("\n")[0].rstrip()
+    if end - start < SHORTEST_OUTLINED or not opening.endswith((":", "：")) or _DENIES.search(opening):
+        return []
+    found = ([point.span("words") for point in kind.finditer(text, start, start + READ_OF_A_REPLY)] for kind in _POINTS)
+    return list(_within(next((points for points in found if len(points) >= FEWEST_POINTS), []), text))
+
+
+def _within(points: list[Span], text: str) -> Iterator[Span]:
+    left = OUTLINE
+    for point in points:
+        if (left := left - _size(text[slice(*point)])) < 0:
+            return
+        yield point
+
+
+def _size(text: str) -> int:
+    return len(text.encode(errors="replace"))
