@@ -9,6 +9,7 @@ from ctxfold.settings import RECALL_TOOL
 from tests.chats import text_of
 
 LEAST_FOLDS = 3
+MOST_ADDED = 1500  # tokens, to the first request after a compaction
 
 
 def evidence_of(session):
@@ -101,6 +102,11 @@ def _of_compaction(session, requests):
     if not client.uses_tools:  # aider also writes summaries that it then discards
         texts = list(dropwhile(lambda text: SUMMARY not in text, texts))
     yield "it compacted, and its summary is in every later request", bool(texts) and all(SUMMARY in t for t in texts)
+    lines = [line for line in session.log if not line.get("side")]
+    work = (request for request in requests if request.kind == "work")
+    line = next((line for line, request in zip(lines, work, strict=False) if SUMMARY in text_of(request.body)), {})
+    made, sent = line.get("tokens_before", 0), line.get("tokens_after", 0)
+    yield f"it made a request of {made:,} tokens, which went with {sent:,}", 0 < sent < made + MOST_ADDED
     stored = b"".join(file.read_bytes() for file in session.home.glob(".local/share/ctxfold/memory.db*"))
     yield "its prompt for that was not stored", client.asks_for_summary.encode() not in stored and bool(stored)
     if client.uses_tools:

@@ -291,3 +291,17 @@ def test_codexs_prompt_stays_though_its_tools_come_before_it():
     opening = [{"type": "additional_tools", "role": "developer", "tools": []}, {"role": "developer", "content": STAGES}]
     sent = ctxfold.fit([*opening, *small_talk(40)[:-1]], budget=3000).messages
     assert sent[:2] == opening and len(sent) < 40
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        {"type": "compaction", "encrypted_content": "gAAA"},
+        user("Another language model started to solve this problem."),
+    ],
+)
+def test_a_request_that_codex_repeats_before_its_summary_brings_no_excerpts(proxy, provider, summary):
+    url, headers = proxy(budget=6000), {"user-agent": "codex_exec/0.177.3", "thread-id": "t"}
+    post(url, [user(QUESTION), assistant(f"{prose(1, 9)} {FACT}"), *small_talk(80)[:-1]], "responses", headers)
+    post(url, [user("<environment_context>/r</environment_context>"), user(QUESTION), summary], "responses", headers)
+    assert "<recalled>" not in text_of(provider.seen[-1].messages) and provider.seen[-1].messages[-1] == summary

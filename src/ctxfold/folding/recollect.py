@@ -17,7 +17,7 @@ from ctxfold.folding.planner import ATTEMPTS, LEAST_NOTES, LEAST_PROGRESS, Outco
 from ctxfold.folding.task import is_at_work
 from ctxfold.history import Voice
 from ctxfold.history.records import Recalled
-from ctxfold.reading.voices import words_of
+from ctxfold.reading.voices import is_summary, words_of
 from ctxfold.recall.excerpts import Recollection
 from ctxfold.recall.lookup import Lookup
 
@@ -38,7 +38,7 @@ RECENT_ENTRIES = 40
 def plan_recall(planner: Planner, inputs: PlanInput, now: Outcome) -> tuple[Outcome, Lookup | None]:
     """The outcome with the excerpts that were chosen before, or else what to look up for new ones."""
     log, plan, request = inputs.log, now.plan, inputs.request
-    if not (inputs.limits.preset.recalls and request):
+    if not (inputs.limits.preset.recalls and request) or _is_summarized(inputs, request.depth):
         return now, None
     chosen = log.recalled.get(request.number)
     if not now.folded and (chosen or _is_answered(inputs, now) or request.depth < plan.fold.cut):
@@ -121,6 +121,12 @@ def _is_answered(inputs: PlanInput, now: Outcome) -> bool:
     assert inputs.request
     since = max(inputs.request.depth, now.plan.fold.cut)
     return any(entry.voice is Voice.ASSISTANT for entry in inputs.log.entries(since))
+
+
+def _is_summarized(inputs: PlanInput, depth: int) -> bool:
+    """Whether a client's summary follows the request. It has just made room, which excerpts would fill again."""
+    following = (entry.message for entry in inputs.log.entries(depth + 1, depth + 2))
+    return any(is_summary(message) or inputs.format.marks_compaction(message.raw) for message in following)
 
 
 def _largest_request(inputs: PlanInput) -> int:
