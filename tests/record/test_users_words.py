@@ -181,3 +181,9 @@ def test_courtesies_are_no_outcome():
     ]
     record = record_of(after_chat(*asking, *thanks))
     assert "m2 assistant: … Which booking is it, please?" in record and "m4 " not in record
+
+
+def test_a_worked_answer_is_quoted_by_its_conclusion():
+    reply = f"Sure! Let's work it out step by step.\n{prose(2, 20)}\nSo, the chance is 1 in 6.\n{prose(3, 4)}"
+    record = record_of(after_chat(user("How likely is a six?"), assistant(reply)))
+    assert "m2 assistant: … So, the chance is 1 in 6. …" in record.splitlines()

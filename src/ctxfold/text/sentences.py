@@ -14,7 +14,7 @@ _ABBREVIATIONS = "".join(
 # A full stop after an initial or a list's number ends nothing.
 _END = re.compile(
     rf"(?=[\n。！？!?.])(?:\n|[。！？]+[”’」』）)]*|[!?][\"'”’)]?(?=\s|[\u4e00-\u9fff])"
-    rf"|{_ABBREVIATIONS}(?<!\b[A-Z])(?<!^\d)(?<!^\d\d)\.[\"'”’)]?(?=\s))",
+    rf"|{_ABBREVIATIONS}(?<!\b[A-Z])(?<!^\d)(?<!^\d\d)(?<! \.\.)\.[\"'”’)]?(?=\s))",
     re.MULTILINE,
 )
 _HEADING = re.compile(r"[-* ]*[^\W\d_]{2,12}(?:: |：)")

@@ -93,8 +93,17 @@ def _quotes(output: Output, caller: Entry, order: int) -> CallQuotes:
         head, *rest = _report(source, action.arguments, worth, needs)
         is_report = not _is_page(outcome.body)
     else:
-        head = quote_of(source, _ends(source, action.path), worth, needs)
-        rest = [] if action.path and not outcome.failed else list(_lines(source, head))
+        # Part of a listing or of a file is worth only its values, and an error that it names is none of this run.
+        is_listing = (
+            bool(action.command) and not (action.changes or outcome.failed) and len(outcome.body) > WHOLE_RESULT
+        )
+        spans = _ends(source, action.path)
+        if is_listing:
+            spans = [clipped(source.text, span, END_LINE) for span in islice(lines_in(source.text), 1)]
+        head = quote_of(source, spans, 0 if is_listing else worth, needs)
+        rest = (
+            [] if action.path and not outcome.failed else list(_lines(source, head, 0 if is_listing else MOST_TROUBLES))
+        )
     if whole_command:
         rest.append(Quote(whole_command.source, whole_command.spans, whole_command.worth, whole_command.values, [head]))
     return CallQuotes(action, head, rest, shape, is_report, None)
@@ -159,7 +168,7 @@ def _has_words(text: str, span: Span) -> bool:
     return any(map(str.isalnum, text[slice(*span)]))
 
 
-def _lines(source: Source, head: Quote) -> Iterator[Quote]:
+def _lines(source: Source, head: Quote, troubles: int) -> Iterator[Quote]:
     """The lines with exact values, a few of each shape, the first that name trouble, and the last of a failed call."""
     text = source.text
     spans = list(lines_in(text, 0, READ_OF_A_RESULT))
@@ -167,7 +176,6 @@ def _lines(source: Source, head: Quote) -> Iterator[Quote]:
         spans[-1:] = list(lines_in(text, max(len(text) - READ_OF_ITS_END, READ_OF_A_RESULT)))[1:]
     failed = source.outcome is not None and source.outcome.failed
     shapes: dict[str, int] = {}
-    troubles = 0
     for index, span in enumerate(spans):
         shape = _DIGITS.sub("", text[span[0] : min(span[1], span[0] + LINE)])
         if (repeats := shapes.get(shape, 0)) > 2:
@@ -175,8 +183,8 @@ def _lines(source: Source, head: Quote) -> Iterator[Quote]:
         shapes[shape] = repeats + 1
         worth = FAILURE_WORTH if failed and len(spans) - index <= 4 and len(shape) > 12 else 0.0
         quote = quote_of(source, [clipped(text, span, LINE)], worth, [head])
-        if not (worth or repeats) and troubles < MOST_TROUBLES and (level := reported_severity(text[slice(*span)])):
-            quote.worth, troubles = TROUBLE_WORTH * level, troubles + 1
+        if not (worth or repeats) and troubles and (level := reported_severity(text[slice(*span)])):
+            quote.worth, troubles = TROUBLE_WORTH * level, troubles - 1
         if quote.values or quote.worth:
             yield quote
 

@@ -29,6 +29,7 @@ _POINTS = [
     re.compile(rf"^{mark}(?P<words>[^\n*]{{3,70}}?)[:：]?{end}", re.MULTILINE)
     for mark, end in ((r"\d\d?\. +\*\*", r"\*\*"), (r"#{2,4} +(?:\*\*)?", r"(?:\*\*)?$"), (r"[-*] +\*\*", r"\*\*"))
 ]
+_CONCLUDES = re.compile(r"^ *((?:(?:So|Therefore|Thus)[, ]|所以|因此|综上)(?=.*\d).*[^:：?？\s]) *$", re.MULTILINE)
 _ANSWERS_THANKS = re.compile(r"\W*(?:you(?:['’]re| are) (?:\w+ )?welcome|my pleasure|不客气|不用谢)", re.IGNORECASE)
 _DENIES = re.compile(r"n['’]t\b|\b(?:no|not|cannot|unable|unfortunately)\b|[不没无未]", re.IGNORECASE)
 
@@ -37,7 +38,7 @@ class Reply(NamedTuple):
     outcome: Quote | None  # its least line
     question: Quote | None  # the last that it asks
     close: Quote | None  # its last sentence
-    is_advice: bool = False  # a long list of points, which its outcome names
+    is_advice: bool = False  # long, and quoted by its conclusion or its points
     answers_thanks: bool = False
 
 
@@ -51,7 +52,9 @@ def reply_of(entry: Entry) -> Reply:
         end - start > READ_OF_ITS_END :
     ]
     asks = [span for span in closing if text[slice(*span)].rstrip("*_\"')”）").endswith(("?", "？"))]
-    outline = _outline(text, start, end)
+    outline = []
+    if _only_leads_up(text, start, end):
+        outline = _conclusion(text, start, end) or _outline(text, start, end)
     spans = outline or _opening(text, start, end, may_be_empty=bool(entry.message.calls))
     return Reply(
         Quote(source, spans, speech.SENTENCE_WORTH) if spans else None,
@@ -104,21 +107,35 @@ def refused_code_in(entry: Entry, notice: Entry) -> list[Quote]:
 
 
 def _opening(text: str, start: int, end: int, *, may_be_empty: bool) -> list[Span]:
-    """Its sentences up to the first of some length, without courtesies and announcements."""
+    """Its sentences up to the first of some length, without courtesies, exclamations and announcements."""
     opening = list(speech.prose_sentences(text, start, min(end, start + READ_OF_ITS_END)))
     telling = [span for span in opening if not speech.is_preamble(text[slice(*span)])]
     if not (telling or may_be_empty):
         telling = opening or [next(lines_in(text, start))]
     first = next((span for span in telling if _size(text[slice(*span)]) >= SHORTEST_OUTCOME), None)
-    return [clipped(text, span, WHOLE_OUTCOME) for span in telling if first is None or span <= first][:3]
+    before = [span for span in telling if first is None or (span < first and text[span[1] - 1] not in "!！")]
+    return [clipped(text, span, WHOLE_OUTCOME) for span in (*before[:2], *filter(None, [first]))]
+
+
+def _only_leads_up(text: str, start: int, end: int) -> bool:
+    """Whether a long reply's first paragraph only restates the question, or announces what follows."""
+    opening = text[start : start + READ_OF_ITS_END].partition("\n")[0].rstrip()
+    leads_up = opening.endswith((":", "：")) or speech.announces(opening)
+    return leads_up and end - start >= SHORTEST_OUTLINED and not _DENIES.search(opening)
+
+
+def _conclusion(text: str, start: int, end: int) -> list[Span]:
+    """The first line that draws a conclusion with a figure in it."""
+    found = _CONCLUDES.search(text, start, min(end, start + READ_OF_A_REPLY))
+    return [clipped(text, found.span(1), SENTENCE)] if found else []
 
 
 def _outline(text: str, start: int, end: int) -> list[Span]:
-    """The first points of a long list that an opening paragraph only leads up to. It would restate the question."""
-    opening = text[start : start + READ_OF_ITS_END].partition("\n")[0].rstrip()
-    if end - start < SHORTEST_OUTLINED or not opening.endswith((":", "：")) or _DENIES.search(opening):
-        return []
-    found = ([point.span("words") for point in kind.finditer(text, start, start + READ_OF_A_REPLY)] for kind in _POINTS)
+    """The first points of its list."""
+    found = (
+        [point.span("words") for point in kind.finditer(text, start, min(end, start + READ_OF_A_REPLY))]
+        for kind in _POINTS
+    )
     return list(_within(next((points for points in found if len(points) >= FEWEST_POINTS), []), text))
 
 

@@ -30,7 +30,8 @@ _COURTESY = re.compile(
     re.I,
 )
 _ANNOUNCES = re.compile(
-    r"\b(?:let me|let's|I(?:'ll| will| need to| should)|I'm going to)\b|^(?:now|next)\b|让我|我来|我先|我将|接下来",
+    r"\b(?:let me|let's|I(?:'ll| will| need to| should)|I'm going to)\b|^(?:\w+: )?(?:now|next)\b"
+    r"|让我|我来|我先|我将|接下来",
     re.I,
 )
 
