@@ -91,6 +91,14 @@ def test_no_budget_is_advised_that_the_model_would_refuse():
     assert explanation.left_out and not changes(explanation)
 
 
+def test_no_setting_is_advised_for_what_the_provider_has_compacted():
+    compaction = {"role": "assistant", "content": [{"type": "compaction", "content": "They described scenes."}]}
+    messages = [*chat_with_detail(30, at=1), compaction, *chat_with_detail(30, at=-1)]
+    explanation = live(Conversation(budget=2000, format="anthropic"), messages, "anthropic").report.explain(DETAIL)
+    assert "The provider compacted the history at m62" in explanation.left_out[0].reason
+    assert not changes(explanation)
+
+
 def test_no_pin_is_advised_that_would_not_fit():
     explanation = live(Conversation(budget=800), long_job(5)).report.explain(page(20))
     assert explanation.left_out and all(advice.settings for advice in explanation.advice)

@@ -31,7 +31,7 @@ def advice_for(fitted: FittedRequest, piece: Piece, reason: Reason, text: str, *
     if reason.action in ("later", "replaced") or not fitted.inputs.settings.enabled:
         return []
     found = []
-    if fitted.knows_settings and (reason.fold or reason.on_arrival):
+    if fitted.knows_settings and (reason.fold or reason.on_arrival) and not fitted.compaction_after(piece.entry):
         narrow = _larger_result(fitted, piece) if reason.on_arrival else _more_turns(fitted, piece)
         found += [narrow] if narrow else _whole_history(fitted, was_forced=was_forced)
     if _has_room_for_pin(fitted, text):

@@ -57,7 +57,11 @@ class Reasons:
         if 0 <= entry.depth < fitted.dropped:
             gone = "The client no longer sends this message: it has compacted or cut its own history."
             return Reason("unsent", " ".join((gone, *self._about_the_rest(piece))))
-        return self._by_the_plan(piece)
+        reason = self._by_the_plan(piece)
+        if compaction := fitted.compaction_after(entry):
+            hidden = f"The provider compacted the history at {compaction.ref}, and the model sees nothing before that."
+            return reason._replace(text=f"{reason.text} {hidden}")
+        return reason
 
     def in_other_chat(self, id: str) -> Reason:
         opening = "The quotations from other chats do not have it." if self._fitted.remembered else ""

@@ -70,6 +70,11 @@ class FittedRequest:
         depth = self.inputs.log.depth(number)
         return 0 <= depth < len(self.line) and self.line[depth] == number
 
+    def compaction_after(self, entry: Entry) -> Entry | None:
+        """The provider's latest compaction, if it follows this message. The model sees nothing before it."""
+        later = map(self.inputs.log.entry, reversed(self.line[entry.depth + 1 :])) if entry.depth >= 0 else ()
+        return next((found for found in later if found.message.restarts_context), None)
+
     @cached_property
     def sections(self) -> list[Section]:
         """In the order of the request. They follow the plan, less any text that the request turned out not to have."""
