@@ -164,7 +164,8 @@ def test_a_long_list_of_advice_is_quoted_by_its_points():
     points = [f"{n}. **{name}**: {prose(n, 6)}" for n, name in enumerate(("Batch mail", "Walk daily", "Say no"), 1)]
     advice = "\n".join(("Managing your time well is very important. Here are some ways:", *points))
     record = record_of(after_chat(user("How do I manage my time?"), assistant(advice)))
-    assert "m2 assistant: … Batch mail … Walk daily … Say no …" in record.splitlines()
+    line = line_with(record, "m2 assistant").strip()
+    assert line.startswith(f"m2 assistant: … **Batch mail**: {prose(1, 1)}") and "… Walk daily … Say no …" in line
 
 
 def test_a_refusal_before_a_list_is_not_passed_over():

@@ -26,7 +26,7 @@ class Goal:
 
     tokens: int  # the size to come down to
     ceiling: int  # the recent turns and the user's words may take it up to this
-    sweeps: bool = False  # fold all but the recent turns, even if more would fit
+    slides: bool = False  # fold all but the recent turns, even if more would fit
     least_share: float = 0.0  # of the room below the ceiling, for when the fixed parts alone are near the target
     least_record: int = 0  # the record gets this much even if it passes the target
     strict: bool = False  # the caller chose the target, so the user's words keep within it

@@ -43,10 +43,10 @@ class Essentials:
     plan: Plan
     layout: Layout
     spare: int  # what is left of the budget
-    question: str = ""
+    question: str = ""  # the words by which reducers judge what is relevant
     held: dict[int, Entry] = field(default_factory=dict)  # sent even if they come before the cut
     shortened: list[Shortened] = field(default_factory=list)
-    carried_on: Sequence[Entry] = ()
+    carried_on: Sequence[Entry] = ()  # earlier requests that a short one, such as "go on", may mean
     standing: list[StandingText] = field(default_factory=list)  # of messages that are neither held nor the newest
     pin_tokens: int = 0
     newest_tokens: int = 0

@@ -46,11 +46,11 @@ class FoldBuilder:
         if demand.words > room.record * WHOLE_SHARE:  # only then is it worth finding the instructions among them
             instructions = tokens_for_instructions(self._inputs, self._essentials.carried_on)
             room = allocate(goal, demand := replace(demand, instructions=instructions))
-        first, hot_tokens = self._hot.choose(room, sweeps=goal.sweeps, keeps_from=goal.keeps_from)
+        first, hot_tokens = self._hot.choose(room, slides=goal.slides, keeps_from=goal.keeps_from)
         return self._write(first, settle(room, goal, demand, hot_tokens))
 
     def drop_filler(self) -> Fold:
-        """The first step alone, for a history that has not been folded and is shorter than its record would be."""
+        """Drops bare acknowledgements and folds nothing, for a history that is shorter than its record would be."""
         self._hot.drop_filler()
         return self._write(0, Allocation(0, 0, 0, 0))
 
@@ -66,7 +66,7 @@ class FoldBuilder:
             keeps_record=inputs.limits.preset.keeps_record,
             files=0
             if inputs.settings.summary_only or not inputs.limits.preset.keeps_record
-            else self._working.wanted(inputs.log),
+            else self._working.full_size(inputs.log),
             warm_cap=None if cap is None else max(cap - essentials.pin_tokens, 0),
         )
 

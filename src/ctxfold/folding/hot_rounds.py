@@ -43,14 +43,14 @@ class HotRounds:
         self.shortened: dict[TextKey, Shortened] = {}
         self._sizes = [0 if self._is_dropped(round_) else essentials.round_size(round_) for round_ in rounds[:newest]]
 
-    def choose(self, room: Allocation, *, sweeps: bool, keeps_from: int | None = None) -> tuple[int, int]:
+    def choose(self, room: Allocation, *, slides: bool, keeps_from: int | None = None) -> tuple[int, int]:
         """The index of the first round that stays, and the tokens of all that it adds to the essentials."""
         recent = self._first_whole(
             room.most - room.warm, room.past - room.warm, room.past + self._essentials.newest_tokens
         )
         if keeps_from is not None:
             recent = min(recent, max(sum(round_.start < keeps_from for round_ in self._rounds), self._earliest()))
-        first = recent if sweeps else self._thin_out(recent, room.past, room.warm)
+        first = recent if slides else self._thin_out(recent, room.past, room.warm)
         return self._with_needed_rounds(first)
 
     def _with_needed_rounds(self, first: int) -> tuple[int, int]:

@@ -46,7 +46,7 @@ class PlanInput:
     tool_tokens: int
     frame_digest: str  # of the system prompt and the tools
     deferred_tokens: Mapping[str, int]  # of the tools that cost nothing until a message loads them
-    # The client's own form of the line from `log.dropped` on, if it passed one. Cache markers move, and must.
+    # The history as the client passed it this time. It is sent in place of the stored one, whose cache markers are old.
     wire: Sequence[Json]
     warn: Callable[[str], None]
     wanted: Wanted | None = None  # None without a summarizer

@@ -23,8 +23,8 @@ from ctxfold.history.records import Fold, Record
 
 # A fold breaks the cache. One that is not needed to fit must free this share of the budget, or it does not happen.
 LEAST_PROGRESS = 0.1
-# A share of a short history holds no sentence, so its notes get these tokens. Below the second they are empty.
-LEAST_NOTES, SHORTEST_NOTES = 150, 70
+LEAST_RECORD_TOKENS = 150  # a share of a short history would hold no sentence, so its record gets this much
+EMPTY_RECORD_TOKENS = 70  # a smaller record would be all heading
 # Joining and mending change a size by a few tokens, so a plan is measured, and made again with less if it is over.
 ATTEMPTS = 6
 
@@ -79,37 +79,32 @@ class Planner:
         return outcome
 
     def _fold_if_due(self, inputs: PlanInput, now: Outcome, *, forced: bool) -> Outcome:
-        limits, stale = inputs.limits, _is_stale(inputs, now)
+        """`now` is the request under the stored decisions. A fold breaks the cache, so it must be needed or pay."""
+        limits = inputs.limits
         # Excerpts are gone with the next user message, so they bring on no fold while they fit.
         size = now.tokens - (now.request.recalled_tokens if _has_only_live_excerpts(inputs, now.plan) else 0)
-        needed = now.tokens > limits.budget
-        if not (forced or needed or stale) and _is_settled(inputs, now.plan):
+        is_large = now.tokens > limits.budget or size > limits.trigger or limits.slides
+        is_needed = now.tokens > limits.budget or _is_stale(inputs, now)
+        if not (forced or is_needed or (is_large and not _is_settled(inputs, now.plan))):
             return now
-        if forced or needed or size > limits.trigger or limits.slides:
+        goal = Goal(limits.trigger, limits.trigger)  # a stale request is only written anew
+        if forced or is_large:
             goal = self._goal(inputs, now.plan.fold, size if forced else max(size, limits.trigger))
-        elif stale:
-            goal = Goal(limits.trigger, limits.trigger)
-        else:
-            return now
         after = self.fold(inputs, now.plan, goal, forced=forced)
-        outweighs = (
-            limits.preset.keeps_record and not now.plan.fold.cut and after.tokens >= size
-        )  # the notes, all of it
-        if needed or stale or (limits.slides and after.plan.fold.cut > now.plan.fold.cut and not outweighs):
-            return after
-        if size - after.tokens > (0 if forced else limits.budget * LEAST_PROGRESS):
+        pays = size - after.tokens > (0 if forced else limits.budget * LEAST_PROGRESS)
+        if is_needed or pays or (limits.slides and _has_slid(inputs, now, after, size)):
             return after
         return self._fold_short_history(inputs, now, size) if forced else now
 
     def _fold_short_history(self, inputs: PlanInput, now: Outcome, size: int) -> Outcome:
-        """For a forced fold whose notes took all that it saved: fold the recent turns too, or only drop filler."""
+        """For a forced fold whose record took all that it saved: fold the recent turns too, or only drop filler."""
         if not (now.plan.fold.cut or now.plan.fold.warm):
             bare = self.fold(inputs, now.plan, Goal(0, 0), forced=True)
-            notes = min(size - bare.tokens + bare.request.warm_tokens, LEAST_NOTES)
-            after = self.fold(inputs, now.plan, Goal(0, 0, least_record=notes), forced=True)
-            if notes < SHORTEST_NOTES or after.tokens >= size:
-                folder = FoldBuilder(inputs, now.plan, self._layout, self._working, inputs.limits.budget)
-                after = self._under(inputs, now.plan, folder.drop_filler(), forced=True)
+            record = min(size - bare.tokens + bare.request.warm_tokens, LEAST_RECORD_TOKENS)
+            after = self.fold(inputs, now.plan, Goal(0, 0, least_record=record), forced=True)
+            if record < EMPTY_RECORD_TOKENS or after.tokens >= size:
+                builder = FoldBuilder(inputs, now.plan, self._layout, self._working, inputs.limits.budget)
+                after = self._under(inputs, now.plan, builder.drop_filler(), forced=True)
             if after.tokens < size:
                 return after
         return now
@@ -119,7 +114,7 @@ class Planner:
         requests = sum(request.message.tokens for request in task_of(inputs, fold).open)
         fixed = min(inputs.system_tokens + inputs.tool_tokens + inputs.context_tokens + requests, limits.trigger)
         if target is None:
-            working = self._working.wanted(inputs.log)
+            working = self._working.full_size(inputs.log)
             target = min(DEFAULT_TARGET + working / limits.budget, WORKING_TARGET)
             tokens = fixed + int(max(min(size, limits.budget) - fixed, 0) * target)
         else:
@@ -129,9 +124,9 @@ class Planner:
         return Goal(
             tokens,
             max(ceiling, tokens),
-            sweeps=limits.slides,
+            slides=limits.slides,
             least_share=target,
-            least_record=LEAST_NOTES,
+            least_record=LEAST_RECORD_TOKENS,
             strict=inputs.settings.target is not None,
         )
 
@@ -180,6 +175,12 @@ def _is_stale(inputs: PlanInput, now: Outcome) -> bool:
     shows_dropped = fold.cut < log.dropped or any(log.depth(number) < log.dropped for number in fold.kept)
     unpinned = (log.pins[number] for number in log.unpinned[fold.unpins :])
     return shows_dropped or any(pin.number in fold.pins or (pin.entry and pin.text in fold.warm) for pin in unpinned)
+
+
+def _has_slid(inputs: PlanInput, now: Outcome, after: Outcome, size: int) -> bool:
+    """Whether a sliding fold moved on. A first record that is larger than what it replaces does not count."""
+    is_in_vain = inputs.limits.preset.keeps_record and not now.plan.fold.cut and after.tokens >= size
+    return after.plan.fold.cut > now.plan.fold.cut and not is_in_vain
 
 
 def _has_only_live_excerpts(inputs: PlanInput, plan: Plan) -> bool:

@@ -74,6 +74,7 @@ def _quotes(output: Output, caller: Entry, order: int) -> CallQuotes:
     source = Source(Kind.RESULT, output.entry, output.ref, outcome.body, order=-1, attachments=attachments)
     source.call, source.outcome = call.source if call else None, outcome
     needs, worth = [call] if call else [], CHANGE_WORTH if action.changes else LOOK_WORTH
+    worth += FAILURE_WORTH * (len(outcome.body) <= WHOLE_RESULT and may_have_failed(output))
     if answer := answer_in(output):
         source.text, opening = output.text, clipped(output.text, (0, answer.start), END_LINE)
         words = clipped(output.text, (answer.start, answer.end), speech.WHOLE_MESSAGE)

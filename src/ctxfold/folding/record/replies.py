@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -18,17 +17,16 @@ from ctxfold.reading.once import once
 SHORTEST_OUTCOME = 24  # "Done!" says too little of how a request ended
 SHORTEST_FINDING = 50
 # In characters.
-WHOLE_OUTCOME, LONGEST_CODE, SHORTEST_OUTLINED, OUTLINE = 130, 2500, 800, 150
-FEWEST_POINTS = 3
+WHOLE_OUTCOME, LONGEST_CODE, SHORTEST_OUTLINED = 130, 2500, 800
+MOST_POINTS = 4
 
 # Against the worth of an exact value that came up again, which is about 1.
 NARRATION_WORTH = 0.5  # of what an agent says between its calls
 CODE_WORTH = 7  # for each sentence's length of it
 
-_POINTS = [
-    re.compile(rf"^{mark}(?P<words>[^\n*]{{3,70}}?)[:：]?{end}", re.MULTILINE)
-    for mark, end in ((r"\d\d?\. +\*\*", r"\*\*"), (r"#{2,4} +(?:\*\*)?", r"(?:\*\*)?$"), (r"[-*] +\*\*", r"\*\*"))
-]
+_POINT = re.compile(
+    r"^ *(?:\d\d?[.、]|[-*]) *(?P<point>(?:\*\*(?P<lead>[^\n*]{3,60}?)[:：]?\*\*)?[^\n]*\S)", re.MULTILINE
+)
 _CONCLUDES = re.compile(r"^ *((?:(?:So|Therefore|Thus)[, ]|所以|因此|综上)(?=.*\d).*[^:：?？\s]) *$", re.MULTILINE)
 _ANSWERS_THANKS = re.compile(r"\W*(?:you(?:['’]re| are) (?:\w+ )?welcome|my pleasure|不客气|不用谢)", re.IGNORECASE)
 _DENIES = re.compile(r"n['’]t\b|\b(?:no|not|cannot|unable|unfortunately)\b|[不没无未]", re.IGNORECASE)
@@ -103,7 +101,7 @@ def refused_code_in(entry: Entry, notice: Entry) -> list[Quote]:
     text = notice.message.text
     source = Source(Kind.SPEECH, notice, notice.ref, text)
     answer = Quote(source, [clipped(text, line, WHOLE_OUTCOME) for line in islice(lines_in(text), 1)])
-    return [replace(quote, needs=[answer]) for quote in code_in(entry)]
+    return [replace(quote, worth=quote.worth / 2, needs=[answer]) for quote in code_in(entry)]
 
 
 def _opening(text: str, start: int, end: int, *, may_be_empty: bool) -> list[Span]:
@@ -131,20 +129,11 @@ def _conclusion(text: str, start: int, end: int) -> list[Span]:
 
 
 def _outline(text: str, start: int, end: int) -> list[Span]:
-    """The first points of its list."""
-    found = (
-        [point.span("words") for point in kind.finditer(text, start, min(end, start + READ_OF_A_REPLY))]
-        for kind in _POINTS
-    )
-    return list(_within(next((points for points in found if len(points) >= FEWEST_POINTS), []), text))
-
-
-def _within(points: list[Span], text: str) -> Iterator[Span]:
-    left = OUTLINE
-    for point in points:
-        if (left := left - _size(text[slice(*point)])) < 0:
-            return
-        yield point
+    """The first full point of its list, and the leading words of the next ones. Headings alone would say nothing."""
+    points = _POINT.finditer(text, start, min(end, start + READ_OF_A_REPLY))
+    full = list(islice((point for point in points if _size(point["point"]) >= SHORTEST_FINDING), MOST_POINTS))
+    leads = (point.span("lead") for point in full[1:] if point["lead"])
+    return [clipped(text, full[0].span("point"), WHOLE_OUTCOME), *leads] if full else []
 
 
 def _size(text: str) -> int:

@@ -30,6 +30,8 @@ FADING = 0.3  # a printed id ages more slowly, by this power: an order number is
 BREADTH = 300  # tokens of one text after which more of it is worth half, so that many results get a line
 LEAST_WORTH = 0.004  # for each token; what is worth less is left out, even where there is room
 REPORTS_SHARE = 0.35  # of the room, for the openings of reports, before anything competes with them
+# What an agent says between its calls is often a guess that it takes back, so only the latest is quoted.
+LATEST_THOUGHTS = 3
 MISSES_BEFORE_FULL = 40
 CHARACTERS_PER_TOKEN = 4
 
@@ -129,6 +131,7 @@ def _offers(rounds: Sequence[Round], hot: Sequence[Round], limits: WorkLimits) -
     made: dict[tuple[str, str], set[str]] = defaultdict(set)  # the results of each call, so that none comes twice
     latest: dict[object, Quote] = {}  # the last run of each kind of command, and of the turn
     ends_turn, results = not hot or hot[0].voice is Voice.USER, 0
+    thoughts = LATEST_THOUGHTS
     for age, round_ in enumerate(reversed(rounds)):
         recency = HALF_LIFE / (HALF_LIFE + age)
         quotes: list[Quote] = []
@@ -150,15 +153,18 @@ def _offers(rounds: Sequence[Round], hot: Sequence[Round], limits: WorkLimits) -
                 offers.openings.append(call.head)
         for entry in reversed(round_.entries):
             if entry.voice is Voice.USER:
-                ends_turn = True
+                ends_turn, thoughts = True, 0
                 latest.pop("turn", None)
                 quotes += _pasted(entry)
             elif entry.voice is Voice.ASSISTANT and entry.message.text:
                 is_report = ends_turn and not round_.calls
-                if is_report or round_.outputs:
-                    quotes += (found := replies.report_in(entry) if is_report else replies.finding_in(entry))
-                    quotes += replies.code_in(entry) if is_report else ()
-                    offers.openings += found[:1] if is_report else ()
+                if is_report:
+                    quotes += (*(report := replies.report_in(entry)), *replies.code_in(entry))
+                    offers.openings += report[:1]
+                    thoughts = 0
+                elif round_.outputs and thoughts:
+                    quotes += (finding := replies.finding_in(entry))
+                    thoughts -= len(finding)
                 elif following and following.voice is Voice.NOTICE:
                     quotes += replies.refused_code_in(entry, following.entries[0])
                 ends_turn = False

@@ -29,7 +29,7 @@ class WorkingSet:
         self._start = self._depth = self._last = 0  # what it has followed: two depths, and the last entry
         self._latest: tuple[object, State] = (None, State())
 
-    def wanted(self, log: Log) -> int:
+    def full_size(self, log: Log) -> int:
         """About how many tokens all of it would take."""
         state = self._current(log)
         characters = sum(len(part.text) for file in state.files.values() for part in file.fragments)
