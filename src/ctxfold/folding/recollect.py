@@ -13,7 +13,7 @@ from ctxfold.folding import wording
 from ctxfold.folding.allocation import Goal
 from ctxfold.folding.excerpts import ExcerptWriter
 from ctxfold.folding.plan import PlanInput
-from ctxfold.folding.planner import ATTEMPTS, LEAST_NOTES, LEAST_PROGRESS, Outcome, Planner
+from ctxfold.folding.planner import ATTEMPTS, LEAST_PROGRESS, LEAST_RECORD_TOKENS, Outcome, Planner
 from ctxfold.folding.task import is_at_work
 from ctxfold.history import Voice
 from ctxfold.history.records import Recalled
@@ -93,7 +93,7 @@ def _with_room(planner: Planner, inputs: PlanInput, now: Outcome, wanted: int, *
     """A deeper fold that keeps the last exchange, if it frees enough."""
     rest, record = max(_largest_request(inputs) - wanted - JOINING_TOKENS, 0), now.request.warm_tokens
     if cuts_record:
-        record = min(record, max(int(inputs.limits.budget * LEAST_RECORD_SHARE), LEAST_NOTES))
+        record = min(record, max(int(inputs.limits.budget * LEAST_RECORD_SHARE), LEAST_RECORD_TOKENS))
     goal = Goal(rest, rest, least_record=record, keeps_from=_last_exchange(inputs))
     deeper = planner.fold(inputs, now.plan, goal, forced=now.plan.fold.forced)
     least = 0 if now.folded else inputs.limits.budget * LEAST_PROGRESS
