@@ -6,7 +6,8 @@ The user has CHATS chats (1,000 by default) of 100 generated messages. They are 
 among 999 other users, each with two chats. STORE is an empty PostgreSQL database; without it, a SQLite file is used.
 
 Each figure is from a new process that has already fitted one history in memory, as a running service has. The times are
-medians over new chats, each opened and asked about the past. `first` is the first chat of the process.
+medians over new chats, each opened and asked about the past. `first` is the first chat of the process, and `before` its
+peak memory until then, most of which is the tokenizer and the Chinese dictionary.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ def write_chat(corpus: Corpus, store: str, user: str, messages: int) -> None:
 def new_chats(store: str, questions: list[str]) -> str:
     with ctxfold.Conversation(budget=300) as chat:  # loads the tokenizer, the segmenter and the scorer
         chat.fit([{"role": role, "content": question} for question in questions * 4 for role in ("assistant", "user")])
-    clock, processor, recalled = [], [], []
+    clock, processor, recalled, before = [], [], [], peak_megabytes()
     for question in questions:
         started, used = time.perf_counter(), time.process_time()
         with ctxfold.Conversation(store=store, user="ann", budget=8000) as chat:
@@ -48,9 +49,12 @@ def new_chats(store: str, questions: list[str]) -> str:
         if not (layers["warm"] and layers["recalled"]):
             raise SystemExit(f"nothing was remembered for {question!r}")
         recalled.append(layers["recalled"])
-    [peak] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     times = (statistics.median(clock), statistics.median(processor), processor[0])
-    return "".join(f"{figure:>12,.0f}" for figure in (*times, statistics.median(recalled), int(peak) / 1000))
+    return "".join(f"{figure:>12,.0f}" for figure in (*times, statistics.median(recalled), before, peak_megabytes()))
+
+
+def peak_megabytes() -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
 def measure(corpus: Corpus, store: str, label: str) -> None:
@@ -71,7 +75,9 @@ def main() -> None:
             print(f"{chats * MESSAGES:,} messages in {chats:,} chats, stored and indexed in {each:.2f} ms each")
             print(
                 " " * 20
-                + "".join(f"{name:>12}" for name in ("clock, ms", "CPU, ms", "first, ms", "tokens", "peak, MB"))
+                + "".join(
+                    f"{name:>12}" for name in ("clock, ms", "CPU, ms", "first, ms", "tokens", "before, MB", "peak, MB")
+                )
             )
             measure(corpus, store, "alone")
             for number in range(2 * OTHER_USERS):
