@@ -57,8 +57,9 @@ class AcrossChats:
         for term, (places, counts) in own.postings.items():
             before = joined.get(term, (places[:0], counts[:0]))
             joined[term] = np.concatenate([before[0], places + self.count]), np.concatenate([before[1], counts])
-        pauses = [np.flatnonzero(np.append(opens_chat, len(own) > 0)), *joined.get(AFTER_PAUSE, ())[:1]]
-        joined[AFTER_PAUSE] = (starts := np.unique(np.concatenate(pauses))), np.ones_like(starts)
+        pauses = np.concatenate([opens_chat, np.arange(len(own)) == 0])
+        pauses[joined[AFTER_PAUSE][0] if AFTER_PAUSE in joined else []] = True
+        joined[AFTER_PAUSE] = (starts := np.flatnonzero(pauses)), np.ones_like(starts)
         return Scope(
             np.concatenate([passages.ids, own.ids]),
             np.concatenate([entries - entries[-1] - 2, own.entries]),
