@@ -134,6 +134,29 @@ def test_an_unrelated_message_recalls_nothing(chat):
     assert chat().fit(history).messages == history
 
 
+def test_a_greeting_recalls_nothing_and_a_few_common_words_little(chat):
+    for number in range(12):
+        chat().fit(
+            [user("Hello"), assistant("Hi."), user(f"Help me with plan {number}."), assistant(prose(number, 30))]
+        )
+    assert chat().fit([user("Hello")]).report.layers["recalled"] == 0
+    assert chat().fit([user("Can you help me with a plan?")]).report.layers["recalled"] < 600
+    assert chat().fit([user("What plans did we talk about earlier?")]).report.layers["recalled"] > 1500
+
+
+def test_a_match_brings_no_neighbour_from_the_next_chat(chat):
+    chat().append(user("Is 4417 the locker code at the climbing gym?"))
+    chat().append(user("The kiln is hot."))
+    sent = text_of(chat().fit([ASK_LOCKER]).messages)
+    assert "4417" in sent and "kiln" not in sent
+
+
+def test_the_last_chat_is_meant_by_a_new_one_that_asks_what_was_said(chat):
+    tell(chat(), "Plan a trip to Porto."), tell(chat(), "Fix the leaking tap.")
+    sent = text_of(chat().fit([user("What did we talk about last time?")]).messages)
+    assert "leaking tap" in sent and "Porto" not in sent
+
+
 def test_excerpts_of_several_chats_stand_in_order_of_time(chat):
     tell(chat(), "The locker code at the climbing gym is now 9000.", at="2026-05-01T10:00")
     tell(chat(), LOCKER, at="2026-03-01T10:00")

@@ -34,6 +34,10 @@ LEAST_TOKENS, MOST_TOKENS, MOST_SHARE = 150, 12_000, 0.9
 HIGHEST_FLOOR, LOWEST_FLOOR = 0.5, 0.07
 # A fold for excerpts breaks the cache. One that cuts the record down also loses what the user said and no word finds.
 WORTH_A_FOLD, WORTH_THE_RECORD = 0.6, 2.0
+# A user's other chats need more evidence: a new chat is mostly about something new, and has nothing in view to say so.
+# In a long past, some passage has all of any few words. So each rare word short of a few counts against a message that
+# nothing else ties to the past.
+OTHER_CHATS, FEW_RARE_WORDS, MISSING_RARE_WORD = -1.5, 3, -2.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,6 +82,18 @@ def need_of(
         return None
     evidence = _of_matches(scope, ranking, out_of_view, in_view) + phrasing
     return Need(evidence - doubt) if evidence - doubt > NO_EVIDENCE else None
+
+
+def tokens_of_other_chats(
+    need: Need, query: Query, scope: Scope, ranking: Ranking, out_of_view: Flags, budget: int
+) -> int:
+    """How much of the excerpts may come from the user's other chats. A match on few words gets the least."""
+    evidence = need.evidence + OTHER_CHATS
+    if evidence <= NO_EVIDENCE:
+        return 0
+    if not _of_phrasing(query, scope, ranking, out_of_view):
+        evidence += MISSING_RARE_WORD * max(FEW_RARE_WORDS - sum(ranking.rarities.values()) / scope.rarity(""), 0)
+    return Need(max(evidence, NO_EVIDENCE)).tokens(budget)
 
 
 def _is_chance(scope: Scope, ranking: Ranking, out_of_view: Flags) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,8 +11,9 @@ import numpy as np
 from ctxfold.core.search.vectors import Vectors
 from ctxfold.models.embedder import Embedder
 from ctxfold.recall.excerpts import Excerpt
-from ctxfold.recall.passages import AFTER_PAUSE
+from ctxfold.recall.passages import AFTER_PAUSE, ASKS
 from ctxfold.recall.query import Query
+from ctxfold.recall.ranking import Ranking
 from ctxfold.recall.scope import Floats, Places, Scope
 
 if TYPE_CHECKING:
@@ -54,6 +56,9 @@ class AcrossChats:
         opens_chat = np.diff(passages.chats, prepend=0) != 0
         entries = np.cumsum(opens_chat | (np.diff(passages.entries, prepend=0) != 0), dtype=np.int32)
         joined: dict[str, tuple[Places, Places]] = dict(postings)
+        if ASKS in joined:  # a question that ends a chat is not answered by the start of the next
+            is_answered = ~np.append(opens_chat[1:], True)[joined[ASKS][0]]
+            joined[ASKS] = joined[ASKS][0][is_answered], joined[ASKS][1][is_answered]
         for term, (places, counts) in own.postings.items():
             before = joined.get(term, (places[:0], counts[:0]))
             joined[term] = np.concatenate([before[0], places + self.count]), np.concatenate([before[1], counts])
@@ -73,6 +78,14 @@ class AcrossChats:
             return np.empty(0, np.float32)
         found = self._vectors.similarities(text, warn) if self._vectors else None
         return None if found is None else found[self._passages.ids]
+
+    def in_matching_chats(self, ranking: Ranking) -> Ranking:
+        """The ranking without the strength that a match has lent to its neighbours in another chat."""
+        if not self.count:
+            return ranking
+        chats, strength = self._passages.chats, ranking.strength.copy()
+        strength[: self.count] *= np.bincount(chats[ranking.matches[: self.count]], minlength=chats[-1] + 1)[chats] > 0
+        return replace(ranking, strength=strength)
 
     def within(self, places: Sequence[int], tokens: int) -> list[int]:
         """The places, without those of other chats that come after so many tokens of them."""

@@ -14,10 +14,12 @@ from ctxfold.core.search.index import Index, Progress
 from ctxfold.core.search.vectors import Vectors
 from ctxfold.history import Past
 from ctxfold.models.embedder import Embedder
+from ctxfold.reading.filler import carries_nothing
+from ctxfold.reading.voices import words_of
 from ctxfold.recall.choice import best_passages, most_lines
 from ctxfold.recall.excerpts import Excerpt, Recollection
 from ctxfold.recall.lookup import Lookup
-from ctxfold.recall.need import FULL_NEED, need_of
+from ctxfold.recall.need import FULL_NEED, need_of, tokens_of_other_chats
 from ctxfold.recall.overview import new_subjects_first, turns_across
 from ctxfold.recall.passages import BY_USER
 from ctxfold.recall.query import Query, query_of, read_query
@@ -109,10 +111,11 @@ class Finder:
         turns = []
         if query.wants_overview and need.is_worth_a_fold:
             turns = turns_across(scope, query, strength, out_of_view, most_lines(tokens))
+        if self._across:
+            most = tokens_of_other_chats(need, query, scope, ranking, out_of_view, lookup.budget)
+            places = self._across.within(places, 0 if carries_nothing(words_of(request), "") else most)
         if not (places or turns):
             return None
-        if self._across:
-            places = self._across.within(places, tokens)
         ranked, spread = self._excerpts(scope, places), new_subjects_first(self._excerpts(scope, turns))
         return Recollection(ranked, tokens, need.is_worth_a_fold, need.is_worth_the_record, spread)
 
@@ -136,7 +139,8 @@ class Finder:
         return self._across.widened(own, terms) if self._across else own
 
     def _rank(self, scope: Scope, query: Query, warn: Warn) -> Ranking:
-        return rank(scope, query, self._cosines(scope, query.text, warn))
+        ranking = rank(scope, query, self._cosines(scope, query.text, warn))
+        return self._across.in_matching_chats(ranking) if self._across else ranking
 
     def _cosines(self, scope: Scope, text: str, warn: Warn) -> Floats | None:
         if not self._vectors:
