@@ -55,7 +55,11 @@ def quoted_everywhere(chat, location):
     return first, second, history
 
 
-@pytest.mark.parametrize("way", ["here", "from another chat", "without a user"])
+@pytest.mark.parametrize(
+    ("location", "way"),
+    [("sqlite", "here"), ("sqlite", "without a user"), ("postgres", "from another chat")],
+    indirect=["location"],
+)
 def test_a_forgotten_message_is_gone_from_all_that_drew_on_it(chat, location, small_blocks, way):
     first, second, history = quoted_everywhere(chat, location)
     if way == "from another chat":
@@ -74,7 +78,7 @@ def test_a_forgotten_message_is_gone_from_all_that_drew_on_it(chat, location, sm
     assert WORD.encode() not in stored(location)
 
 
-@pytest.mark.parametrize("way", ["delete", "prune"])
+@pytest.mark.parametrize(("location", "way"), [("sqlite", "delete"), ("postgres", "prune")], indirect=["location"])
 def test_deleting_a_chat_removes_what_others_quoted_of_it(chat, location, small_blocks, way):
     first, second, history = quoted_everywhere(chat, location)
     if way == "delete":

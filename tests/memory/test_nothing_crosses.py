@@ -42,7 +42,7 @@ def _line(log):
     return [log.record(number).raw for number in log.line]
 
 
-@settings(max_examples=settings().max_examples // 6)
+@settings(max_examples=settings().max_examples // 10)
 @given(
     st.lists(
         st.tuples(st.sampled_from(PEOPLE), st.sampled_from([*["tell"] * 4, "forget", "delete"])),

@@ -140,8 +140,9 @@ def test_a_greeting_recalls_nothing_and_a_few_common_words_little(chat):
             [user("Hello"), assistant("Hi."), user(f"Help me with plan {number}."), assistant(prose(number, 30))]
         )
     assert chat().fit([user("Hello")]).report.layers["recalled"] == 0
-    assert chat().fit([user("Can you help me with a plan?")]).report.layers["recalled"] < 600
-    assert chat().fit([user("What plans did we talk about earlier?")]).report.layers["recalled"] > 1500
+    asks = ("Can you help me with a plan?", "What plans did we talk about earlier?")
+    few, many = (chat().fit([user(ask)]) for ask in asks)
+    assert few.report.layers["recalled"] < 400 and text_of(many.messages).count("Help me with plan") == 12
 
 
 def test_a_match_brings_no_neighbour_from_the_next_chat(chat):
