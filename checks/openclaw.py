@@ -149,8 +149,8 @@ class Run:
             return httpx.get(f"http://127.0.0.1:{port}/{path}", trust_env=False).is_success
         return False
 
-    def gateway(self, model_port, plugins):
-        model = {"id": "m1", "name": "m1", "contextWindow": WINDOW, "maxTokens": 4096}
+    def gateway(self, model_port, plugins, window=WINDOW):
+        model = {"id": "m1", "name": "m1", "contextWindow": window, "maxTokens": 4096}
         provider = {"baseUrl": f"http://127.0.0.1:{model_port}/v1", "apiKey": "dummy", "api": "openai-completions"}
         provider["models"] = [model | {"compat": {"supportsPromptCacheKey": True, "supportsUsageInStreaming": True}}]
         config = {
@@ -283,7 +283,7 @@ def through_the_proxy(run):
     serve = [*CTXFOLD, "serve", "--upstream", upstream, "--port", str(PROXY_PORT), "--budget", str(BUDGET)]
     with ExitStack() as stack:
         stack.enter_context(run.serving("proxy", serve, PROXY_PORT))
-        stack.enter_context(run.gateway(PROXY_PORT, {}))
+        stack.enter_context(run.gateway(PROXY_PORT, {}, window=1_000_000))  # else it cuts old results itself
         long_session(run)
         requests = long_tool_loop(run)
         largest = max(map(tokens, requests))

@@ -4,8 +4,12 @@ import json
 from contextlib import closing
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import ctxfold
+from ctxfold.proxy.apis import route_of
+from ctxfold.proxy.senders import sender_of
 from ctxfold.stores import open_store
 from tests.chats import assistant, call, prose, result, small_talk, system, text_of, tool_rounds, user
 from tests.formats.wire import content, function_call, function_response
@@ -305,3 +309,24 @@ def test_a_request_that_codex_repeats_before_its_summary_brings_no_excerpts(prox
     post(url, [user(QUESTION), assistant(f"{prose(1, 9)} {FACT}"), *small_talk(80)[:-1]], "responses", headers)
     post(url, [user("<environment_context>/r</environment_context>"), user(QUESTION), summary], "responses", headers)
     assert "<recalled>" not in text_of(provider.seen[-1].messages) and provider.seen[-1].messages[-1] == summary
+
+
+anything = st.recursive(
+    st.sampled_from([None, 1, "", "user", "assistant", "system", "text", COMPACT, "<state_snapshot>"]),
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["role", "content", "parts", "text", "type", "maxOutputTokens"]), inner)
+    ),
+    max_leaves=12,
+)
+
+
+@pytest.mark.fuzz
+@given(
+    st.sampled_from(["/chat/completions", "/messages", "/responses", "/models/m:generateContent"]), anything, anything
+)
+def test_the_sender_of_a_malformed_request_is_read_without_an_error(path, history, prompt):
+    route = route_of(path)
+    body = {route.api.history_key: history} | dict.fromkeys(("system", "instructions", "systemInstruction"), prompt)
+    assert sender_of(CLAUDE_CODE, route, body).agent == "claude_code"
+    assert sender_of({}, route, body).side is None

@@ -32,6 +32,7 @@ _QUESTION_TOOL = re.compile(r"ask_?(?:user|human|follow|question)|^ask$|^human$|
 _THINKING = re.compile(r"\s*<(think|thinking|thought|reasoning)>(?s:.*?)(?:</\1>|\Z)")
 # The result of these may open with anyone's text.
 _QUOTING_TOOL = re.compile(r"fetch|search|brows|read|grep|^mcp_", re.I)
+_NUMBERED_LINE = re.compile(r"\n *\d+[\t→:]")
 _PARAGRAPH = re.compile(r"\n\n+")
 _GROUP_NAME = re.compile(r"\?P<\w+>")
 _NOT_SPACE = re.compile(r"\S")
@@ -182,9 +183,12 @@ def _block_parts(text: str, start: int, end: int) -> Iterator[Part]:
 
 
 def _closing(text: str, tag: re.Match[str], end: int) -> int:
-    """A tag on a line of its own closes on one. So a numbered line of a quoted file cannot close it."""
-    own_line = text.find(f"\n</{tag[1]}>", tag.end(), end) if text.startswith("\n", tag.end()) else -1
-    return own_line + 1 if own_line >= 0 else text.find(f"</{tag[1]}>", tag.end(), end)
+    """Where the tag closes, or -1. A numbered line of a file that it quotes does not close it."""
+    first = text.find(f"</{tag[1]}>", tag.end(), end)
+    if first < 0 or not _NUMBERED_LINE.match(text, max(text.rfind("\n", tag.end(), first), tag.end())):
+        return first
+    own_line = text.find(f"\n</{tag[1]}>", first, end)
+    return own_line + 1 if own_line >= 0 else text.rfind(f"</{tag[1]}>", first, end)
 
 
 def _tagged(text: str, tag: re.Match[str], closing: int, stop: int) -> list[Part]:
