@@ -160,10 +160,9 @@ class Intake:
         self.records.append(Opened(messages=self.redaction.opening(opening)))
 
     def _marks_compaction(self, mirror: Mirror, shared: int, compacted: bool) -> bool:
-        if compacted:
+        # A retry of the request for the summary changes only the tail.
+        if compacted or (self.log.compacting and 2 * shared < len(self.log.line) - self.log.dropped):
             return True
-        if self.log.compacting:  # a retry of the request for the summary changes only the tail
-            return 2 * shared < len(self.log.line) - self.log.dropped
         new = [*zip(mirror.raws[shared:], mirror.digests[shared:], strict=True)]
         wire = FORMATS[self.format or detect(mirror.raws[shared:]) or PLAIN_FORMAT]
         places = list(enumerate(new, len(mirror.opening) + shared))

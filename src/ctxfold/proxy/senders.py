@@ -49,8 +49,9 @@ def sender_of(headers: Mapping[str, str], route: Route, body: Json) -> Sender:
         return Sender(agent, Side.COMPACTION)
     last = next((message for message in reversed(said) if not is_system(message)), None)
     is_first = not any(map(api.is_reply, said))
-    if any(is_marked(text, "side_messages", agent) for text in texts_in(last)):
-        return Sender(agent, Side.APART if is_first else Side.FORK)
+    for kind, side in ("compaction_messages", Side.COMPACTION), ("side_messages", Side.FORK):
+        if any(is_marked(text, kind, agent) for text in texts_in(last)):
+            return Sender(agent, Side.APART if is_first else side)
     # A side request has none of the text by which its agent is known. But anyone's chat may open with such a prompt.
     if any(is_marked(text, "side_prompts", agent if agent or not is_first else None) for text in prompts):
         return Sender(agent, Side.APART)
@@ -59,16 +60,18 @@ def sender_of(headers: Mapping[str, str], route: Route, body: Json) -> Sender:
     return Sender(agent)
 
 
-def without_side_prompt(history: Sequence[Json], agent: str) -> list[Json]:
-    """The conversation that a fork was made from. The prompt is its last message, or a block beside a result."""
+def without_compaction_prompt(history: Sequence[Json], agent: str) -> list[Json]:
+    """The history to be summarized. The prompt is its last message, or a block beside a result."""
     end = next((index for index in reversed(range(len(history))) if not is_system(history[index])), 0)
     last = history[end]
     key = "parts" if "parts" in last else "content"
-    if not any(is_marked(text, "side_messages", agent) for text in texts_in(last)):  # a prompt that the user has set
+    if not any(
+        is_marked(text, "compaction_messages", agent) for text in texts_in(last)
+    ):  # a prompt that the user has set
         is_prompt = last.get("role") == "user" or last.get("type") == "compaction_trigger"
         return list(history[:end] if is_prompt else history)
     blocks = objects_in(last.get(key))
-    kept = [block for block in blocks if not is_marked(str(block.get("text", "")), "side_messages", agent)]
+    kept = [block for block in blocks if not is_marked(str(block.get("text", "")), "compaction_messages", agent)]
     return [*history[:end], {**last, key: kept}] if kept else list(history[:end])
 
 

@@ -19,7 +19,7 @@ from ctxfold.proxy.options import NAMESPACE, Options
 from ctxfold.proxy.overflow import Overflow
 from ctxfold.proxy.owners import Namespaces
 from ctxfold.proxy.recall_rounds import stamp_for, with_recall_rounds
-from ctxfold.proxy.senders import Sender, Side, without_side_prompt
+from ctxfold.proxy.senders import Sender, Side, without_compaction_prompt
 from ctxfold.proxy.wire import dump, load_object, objects_in
 from ctxfold.settings import RECALL_TOOL, Settings
 from ctxfold.stores import open_store
@@ -136,7 +136,7 @@ class Turn:
     def _prepare_side_request(self, chat: OpenConversation) -> None:
         """It goes as it is if it fits. Otherwise it is fitted on a copy of the conversation, with the folds of that."""
         if self.scratch is None:
-            if self._sender.side is not Side.APART and not self.counts:
+            if self._sender.side is Side.COMPACTION and not self.counts:
                 self._store_history(chat)
             settings = replace(self.settings, summarizer=None)
             self.scratch = chat = OpenConversation(self._store, self.conversation, settings, access="trial")
@@ -147,10 +147,10 @@ class Turn:
             self._fit_with(chat.fit)
 
     def _store_history(self, chat: OpenConversation) -> None:
-        """Stores a fork without its prompts. Its latest results may come in no other request."""
-        said = dropwhile(is_system, without_side_prompt(self._history, self._sender.agent))
+        """Stores what is about to be compacted, without the prompts. Its latest results come in no other request."""
+        said = dropwhile(is_system, without_compaction_prompt(self._history, self._sender.agent))
         history = [*chat.inspect(lambda log: log.opening), *said]
-        chat.store(replace(self._request(), messages=history, compacted=self._sender.side is Side.COMPACTION))
+        chat.store(replace(self._request(), messages=history, compacted=True))
 
     def shorten(self, chat: OpenConversation, overflow: Overflow) -> None:
         """Answers an overflow with a shorter request, if a shorter history is the remedy."""

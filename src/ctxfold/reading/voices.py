@@ -14,7 +14,7 @@ from ctxfold.reading.profiles import is_marked, marks, profile_of, profiles
 
 SUMMARY_KEY = "summary"
 _RELAYED_KEY = "relayed"
-_BLOCK_MARKS = ("standing", "summaries", "summary_requests", "notices", "side_messages")
+_BLOCK_MARKS = ("standing", "summaries", "summary_requests", "notices", "side_messages", "compaction_messages")
 _REMINDERS = ("standing_reminders", "passing_reminders", "relayed")
 OPENING_MESSAGES = 3  # a system message among them, before any reply, sets the scene as the system prompt does
 

@@ -54,6 +54,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     # Its side requests, such as a title or its own compaction.
     side_prompts: tuple[str, ...] = ()  # their system prompts
     side_messages: tuple[str, ...] = ()  # a block that it adds to the conversation's last message, or after that
+    compaction_messages: tuple[str, ...] = ()  # the same, where the reply will replace the history
     compaction_headers: dict[str, str] = {}
     side_requests_have_no_tools: bool = False
 
