@@ -7,7 +7,7 @@ from dataclasses import dataclass
 # Shares of the room that the target leaves. More for the record keeps more of the past, and fewer whole rounds.
 RECORD_SHARE = 0.5
 # A small room holds a round or two, or a record of the whole conversation, which is worth more.
-SMALL_ROOM_SHARE, SMALL_RECORD_TOKENS = 0.85, 1100
+SMALL_ROOM_SHARE, SMALL_RECORD_TOKENS = 0.95, 1100
 WORKING_SHARE, RECORD_SHARE_BESIDE_FILES = 0.55, 0.35
 WORK_SHARE = 0.2  # for reports and calls, on top of the user's words
 # Of all that the budget leaves for the past. The user's words may have this much, even if that passes the target.

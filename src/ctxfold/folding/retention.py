@@ -19,7 +19,7 @@ NOT_COUNTED = (
     "names of people and places, numbers in words or under 100, and prose other than the first sentence of each report "
     "that a tool returned"
 )
-_FIELD_NAME = re.compile(r'"\w{1,60}" ?:')  # in JSON; it is no value
+_NO_VALUE = re.compile(r'"\w{1,60}" ?:|(?<![A-Za-z]:)\\[nrt]')  # in JSON: a field's name, and an escaped break
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,7 @@ def measure_retention(
     places: dict[str, str] = {}
     for entry in (*documents, *entries):
         for ref, text in _texts(entry):
-            places.update(dict.fromkeys(exact_values(_FIELD_NAME.sub("", text)), ref))
+            places.update(dict.fromkeys(exact_values(_NO_VALUE.sub(" ", text)), ref))
     in_view = set(exact_values(shown))  # spares most of the searches through the text
     sentences = [*pins, *_findings(entries)]
     missing = [sentence for sentence in sentences if sentence.text not in shown]
