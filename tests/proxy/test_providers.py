@@ -122,7 +122,7 @@ def test_an_overflow_is_retried_twice_at_most_and_never_with_the_same_body(proxy
 def test_a_request_too_large_by_its_files_is_folded_for_good_but_sets_no_limit(proxy, provider, status):
     file = {"type": "file", "file": {"file_id": "file-huge"}}
     error = JSONResponse({"error": {"code": "context_length_exceeded" if status == 400 else "too_large"}}, status)
-    provider.script = lambda seen: error if b"file-huge" in seen.content else Say("Noted.")
+    provider.script = lambda seen: error if b'"file_id"' in seen.content else Say("Noted.")
     url, history = proxy(budget=50_000), [user([file]), assistant("Read."), *small_talk(300), user("Go on.")]
 
     assert post(url, history).is_success

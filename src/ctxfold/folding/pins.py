@@ -9,7 +9,7 @@ from ctxfold.history import Voice
 from ctxfold.history.log import Log
 from ctxfold.reading.typed import instructions_in, typed_sentences
 
-LISTED = 0.8  # the record ranks by the score, and gains from doubtful ones; a list of them helps nobody
+LISTED = 0.7  # the record ranks by the score, and gains from doubtful ones; a list of them helps nobody
 
 
 class DetectedPin(NamedTuple):
