@@ -215,8 +215,8 @@ def test_whichever_message_is_forgotten_the_request_is_valid(format_name, seed, 
             chat.forget(f"m{number}")
             message = FORMATS[format_name].read(body[number - 1], METER)
             texts = (message.text, *(call.arguments for call in message.calls), *(r.text for r in message.results))
-            left = chat._core.inspect(lambda log, number=number: text_of(log.record(number).raw))
-            assert not [text for text in texts if len(text) > 20 and text in left]
+            left = chat._core.inspect(lambda log, number=number: log.record(number))
+            assert left.erased and not [text for text in texts if len(text) > 20 and text in text_of(left.raw)]
             assert refusals(format_name, chat.fit(history).messages) == []
 
 

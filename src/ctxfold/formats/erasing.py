@@ -33,7 +33,7 @@ def without_own_words(wire: Format, message: Message) -> Json:
     """Without its text, attachments, thinking and the arguments of its calls. Its results stay."""
     raw = message.raw
     if message.role is Role.TOOL:
-        return raw
+        return raw if message.results else _bare_output(raw)
     if message.calls and raw.get("type") in FAMILIES:
         return _bare_item(raw)
     if wire.name == "gemini":
@@ -74,6 +74,12 @@ def _bare_item(item: Json) -> Json:
         if field in item:
             bare[field] = _blank(item[field])
     return {**bare, "arguments": "{}"} if "arguments" in item else bare
+
+
+def _bare_output(item: Json) -> Json:
+    """An output that is read as a whole, such as a program's or a tool search's."""
+    blank = {key: [] if isinstance(value, list) else _blank(value) for key, value in item.items()}
+    return blank | _only(item, *_FRAME, "approval_request_id", "execution")
 
 
 def _bare_part(part: Json) -> Json | None:

@@ -45,16 +45,12 @@ class SqlEditor:
         db.run(update, sql_rows.dump_time(chat.updated), shared, head.serial)  # erasing keeps no chat from expiring
 
     def unindex(self, chat: Listing, entries: Collection[int], part: int | None) -> None:
-        db, head = self._db, self._revise(chat)
-        select = "SELECT position, entry, part FROM passages WHERE conversation = ?"
-        rows = db.run(select, head.serial)
-        db.clear_passages(head.serial, sorted(at for at, entry, of in rows if entry in entries and part in (None, of)))
-        if head.owner and (shared := sql_rows.shared_passages(db, head, entries)):
-            rows = db.run(f"{select} AND position >= ? AND position <= ?", head.owner, shared[0], shared[-1])
-            db.clear_passages(head.owner, sorted({at for at, _, of in rows if part in (None, of)} & set(shared)))
+        with self._store.decoding("its word index cannot be read"):
+            self._unindex(self._revise(chat), entries, part)
 
     def delete(self, chat: Listing) -> None:
-        sql_rows.remove(self._db, self._revise(chat))
+        with self._store.decoding("its word index cannot be read"):
+            sql_rows.remove(self._db, self._revise(chat))
 
     def restore(self, chat: Listing, records: Sequence[Record]) -> int:
         db, key = self._db, digest(chat.namespace, chat.id)
@@ -69,6 +65,15 @@ class SqlEditor:
             is_taken = db.run(f"SELECT 1 FROM {table} WHERE owner = ? AND number = ?", user.serial, chat.number)
             sql_rows.enrol(db, head.serial, user, 0 if is_taken else chat.number)
         return self._head(chat).number
+
+    def _unindex(self, head: Head, entries: Collection[int], part: int | None) -> None:
+        db = self._db
+        select = "SELECT position, entry, part FROM passages WHERE conversation = ?"
+        rows = db.run(select, head.serial)
+        db.clear_passages(head.serial, sorted(at for at, entry, of in rows if entry in entries and part in (None, of)))
+        if head.owner and (shared := sql_rows.shared_passages(db, head, entries)):
+            rows = db.run(f"{select} AND position >= ? AND position <= ?", head.owner, shared[0], shared[-1])
+            db.clear_passages(head.owner, sorted({at for at, _, of in rows if part in (None, of)} & set(shared)))
 
     def _head(self, chat: Listing) -> Head:
         return sql_rows.head_of(self._db, digest(chat.namespace, chat.id))

@@ -24,7 +24,7 @@ def is_common(message: Message) -> bool:
 
 def own_hashes(message: Message, digest: str) -> Iterator[str]:
     """Those of all that a message holds but its results."""
-    if message.role is not Role.TOOL:
+    if message.role is not Role.TOOL or not message.results:
         yield digest
         if message.text.strip() not in ("", FORGOTTEN) and not is_common(message) and not message.calls:
             yield _hash(message.role, message.text)

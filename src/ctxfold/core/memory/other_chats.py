@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from ctxfold.core.journal import read_log
 from ctxfold.core.memory.sharing import LENGTH, Sharing, crossing
+from ctxfold.errors import StoreError
 from ctxfold.history import Entry
 from ctxfold.history.log import MessageReader
 from ctxfold.history.records import Attached, Logged, decode
 from ctxfold.recall.excerpts import Excerpt
-from ctxfold.stores.base import CHAT, ENTRY, Chat, DeletedError, Postings, Store, StoredUser
+from ctxfold.stores.base import CHAT, ENTRY, Chat, Postings, Store, StoredUser
 
 Numbers = NDArray[np.int32]
 
@@ -97,8 +98,9 @@ class OtherChats:
 
 
 def share_all(store: Store, namespace: str, user: StoredUser, ids: Iterable[str]) -> None:
+    """Brings the index up to date with these chats. One that cannot be read must not keep the others from recall."""
     for id in ids:
-        with suppress(DeletedError):
+        with suppress(StoreError):
             stored = store.conversation(namespace, id)
             Sharing(user, stored, read_log(stored)).update()
 
