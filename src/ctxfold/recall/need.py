@@ -37,7 +37,7 @@ WORTH_A_FOLD, WORTH_THE_RECORD = 0.6, 2.0
 # A user's other chats need more evidence: a new chat is mostly about something new, and has nothing in view to say so.
 # In a long past, some passage has all of any few words. So each rare word short of a few counts against a message that
 # nothing else ties to the past.
-OTHER_CHATS, FEW_RARE_WORDS, MISSING_RARE_WORD = -1.5, 3, -2.5
+OTHER_CHATS, FEW_RARE_WORDS, MISSING_RARE_WORD = -1.0, 2.5, -3.0
 
 
 @dataclass(frozen=True, slots=True)
