@@ -28,7 +28,10 @@ LENGTH = -1.0  # for each e-fold of its rare words: a long message brings its ow
 LOOKS_BACK, NAMES_SPEAKER, NAMES_PAST_DAY, NAMES_FOLDED_IDENTIFIER, PERSONAL = 2.5, 1.5, 1.5, 1.5, 1.0
 
 MOST_BY_CHANCE = 0.4  # one word in common is chance, unless it is this much of the message
-NO_EVIDENCE, FULL_EVIDENCE = -1.5, 0.3
+# Two rare words in one passage are worth a glance, even among words that were never said, as another language's
+# question words are. The passage must have this share of the message, and twice that of any passage in view.
+RARE_WORDS, RARE_WORDS_SHARE = 1.7, 0.25
+NO_EVIDENCE, GLANCE, FULL_EVIDENCE = -1.5, -1.2, 0.3
 # From the least evidence to the fullest. More tokens would bury the answer, however large the budget.
 LEAST_TOKENS, MOST_TOKENS, MOST_SHARE = 150, 12_000, 0.9
 HIGHEST_FLOOR, LOWEST_FLOOR = 0.5, 0.07
@@ -81,6 +84,8 @@ def need_of(
     if not phrasing and _is_chance(scope, ranking, out_of_view):
         return None
     evidence = _of_matches(scope, ranking, out_of_view, in_view) + phrasing
+    if _has_rare_words(scope, ranking, out_of_view, in_view):
+        evidence = max(evidence, GLANCE)
     return Need(evidence - doubt) if evidence - doubt > NO_EVIDENCE else None
 
 
@@ -100,6 +105,12 @@ def _is_chance(scope: Scope, ranking: Ranking, out_of_view: Flags) -> bool:
     best = int(np.argmax(ranking.shared * out_of_view))
     words = sum(best in scope.places(word) for word in ranking.rarities)
     return words <= 1 and _best(ranking.shared, out_of_view) < MOST_BY_CHANCE
+
+
+def _has_rare_words(scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Flags) -> bool:
+    shared = _best(ranking.shared, out_of_view)
+    is_enough = shared * sum(ranking.rarities.values()) >= RARE_WORDS * scope.rarity("")
+    return is_enough and shared >= max(RARE_WORDS_SHARE, 2 * _best(ranking.shared, in_view))
 
 
 def _of_matches(scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Flags) -> float:

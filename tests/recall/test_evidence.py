@@ -1,0 +1,129 @@
+"""What comes back follows from how the past matches, not from how a message is put."""
+
+import re
+
+import pytest
+
+import ctxfold
+from tests.chats import assistant, call, prose, result, small_talk, system, text_of, tool_rounds, user
+from tests.recall.aids import BUDGET, buried, excerpts, recalled, said
+
+LOCKER = "The locker at the pool opens with otter plum."
+SUBJECTS = (  # noqa: SIM905
+    "sourdough taxes knees guitars taps chess puppies panels speeches tomatoes cameras insurance insomnia verbs bees "
+    "mortgages shoes paints roofs ferries pianos compost passports knitting"
+).split()
+
+
+def told(fact):
+    return buried(user("Anything else?"), assistant(fact))
+
+
+@pytest.mark.parametrize(
+    ("fact", "message"),
+    [
+        (LOCKER, "What opens the locker?"),
+        (LOCKER, "what opens the locker"),
+        (LOCKER, "I am at the pool and the locker is shut."),
+        (LOCKER, "Print the locker code for the pool."),
+        ("Der Spind im Schwimmbad öffnet mit Otter Pflaume.", "womit öffnet der spind im schwimmbad"),
+        ("La taquilla de la piscina se abre con nutria.", "necesito abrir la taquilla de la piscina"),
+        ("プールのロッカーはカワウソで開きます。", "ロッカーの開け方をおしえて"),
+        ("游泳馆储物柜的密码是水獭。", "儲物櫃密碼給我"),
+    ],
+)
+def test_any_phrasing_recalls(fact, message):
+    assert fact in recalled(told(fact), message)
+
+
+def test_a_better_match_brings_more():
+    history = said(*(f"Zeppelin {n} left the hangar at Lakehurst with mail." for n in range(20)))
+    close = recalled(history, "Zeppelins from the Lakehurst hangar.")
+    loose = recalled(history, "Draw a zeppelin in a hangar full of biplanes.")
+    assert len(close) > 2 * len(loose) > 0
+
+
+def test_a_message_that_goes_on_from_the_last_exchange_recalls_nothing():
+    history = [*told(LOCKER), user("Design a locker for a pool."), assistant("A pool locker should be steel.")]
+    assert recalled(history, "Make the pool locker taller.") == ""
+
+
+def test_an_agent_in_its_tool_loop_gets_what_it_needs():
+    history = [*told(LOCKER), user("Fetch."), *tool_rounds(2, 5), assistant("Done."), user("Open the pool locker.")]
+    assert LOCKER in excerpts(ctxfold.fit([*history, call("z"), result("z", "Code?")], budget=BUDGET))
+
+
+def test_restatements_leave_room_for_the_users_turn_and_the_best_of_them_still_comes():
+    words = "We shook hands on eight hundred in rent for the flat."
+    drafts = (assistant(f"Draft {n}: the rent you pay for the flat each month comes first. " * 8) for n in range(30))
+    history = buried(user(words), assistant("Good."), *(m for draft in drafts for m in (user("Again."), draft)))
+    fitted = ctxfold.fit([*history, user("How much rent do I pay for the flat each month?")], budget=BUDGET)
+    assert words in text_of(fitted.messages)
+    assert 0 < excerpts(fitted).count("assistant: Draft") < 15
+
+
+def test_a_later_message_on_the_subject_comes_though_it_has_no_word_of_the_question():
+    old, new = "The checkup with Okonkwo is on Tuesday.", "Okonkwo pushed me to Friday."
+    history = buried(user(old), assistant("I see."), *small_talk(20, start=100), user(new), assistant("I see."))
+    text = text_of(ctxfold.fit([*history, user("Which day is the checkup?")], budget=BUDGET).messages)
+    assert old in text
+    assert new in text
+
+
+def chat_on_subjects():
+    asks = ("Tell me about {}.", "What do beginners get wrong about {}?", "Who knows most about {}?")
+    turns = ((user(ask.format(subject)), assistant(prose(1, 8))) for subject in SUBJECTS for ask in asks)
+    return [system(), *(message for turn in turns for message in turn)]
+
+
+@pytest.mark.parametrize("message", ["recap please", "In what order did I raise things", "总结一下我们聊过的内容"])
+def test_an_overview_has_every_subject_in_order_though_not_every_turn_fits(message):
+    fitted = ctxfold.fit([*chat_on_subjects(), user(message)], budget=1000)
+    assert [subject for subject in SUBJECTS if subject not in text_of(fitted.messages)] == []
+    numbers = [int(number) for number in re.findall(r"^m(\d+) (?:user|用户): ", excerpts(fitted), re.MULTILINE)]
+    assert numbers == sorted(numbers)
+    assert len(SUBJECTS) / 2 < len(numbers) < 3 * len(SUBJECTS) - 10
+
+
+@pytest.mark.parametrize("message", ["Summarize that.", "Give me a summary of Hamlet."])
+def test_a_summary_of_something_else_is_no_overview(message):
+    assert recalled(chat_on_subjects(), message) == ""
+
+
+def test_an_overview_of_one_subject_or_period_keeps_to_it():
+    text = recalled(chat_on_subjects(), "Summarize what we said about chess.")
+    assert text.count("about chess") == 3
+    assert "ferries" not in text
+    history = chat_on_subjects()
+    for place, month in ((1, 3), (37, 4), (73, 5)):
+        history[place] = user(f"[2025-0{month}-10 09:00] {history[place]['content']}")
+    text = recalled(history, "Give me a recap of what we covered in April.")
+    assert [subject for subject in SUBJECTS if subject in text] == SUBJECTS[6:12]
+
+
+def test_what_the_record_shows_does_not_come_twice():
+    rule = "Never book the zeppelin on a Friday."
+    history = said(f"{rule} {prose(5, 30)} The zeppelin moors at Lakehurst.")
+    text = text_of(ctxfold.fit([*history, user("What did I say about the zeppelin?")], budget=BUDGET).messages)
+    assert text.count(rule) == text.count("moors at Lakehurst") == 1
+    assert text.index(rule) < text.index("</folded_history>")
+
+
+def test_the_last_exchange_stays_whole_and_the_record_gets_its_room_back():
+    chat, plan = ctxfold.Conversation(budget=4000), prose(7, 70).replace("violin", "cello")
+    history = [system(), *small_talk(150), user("Write the plan."), assistant(plan)]
+    usual = chat.fit([*history, user("Thanks.")]).report.layers["warm"]
+    history.append(user("What did I say about the violin?"))
+    asked = chat.fit(history)
+    assert asked.messages[-2] == assistant(plan)
+    assert asked.messages[-3]["content"].endswith("Write the plan.")
+    assert asked.report.layers["warm"] < usual / 2
+    assert chat.fit([*history, assistant("Much."), user("Thanks.")]).report.layers["warm"] > usual * 0.8
+
+
+def test_a_result_comes_with_its_call_and_an_agents_notice_is_not_the_users():
+    notice = "<system-reminder>The zeppelin hook fired.</system-reminder>\nFetch the zeppelin page."
+    history = buried(user(notice), call("a", "fetch", url="air.test"), result("a", "zeppelin fares\nare low"))
+    text = recalled(history, "What did we say about zeppelin fares?")
+    assert re.search(r"^m8 fetch\(.*air\.test.*\) → m9: zeppelin fares\n> are low$", text, re.MULTILINE)
+    assert not re.search(r"user:.*hook", text)
