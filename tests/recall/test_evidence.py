@@ -5,6 +5,7 @@ import re
 import pytest
 
 import ctxfold
+from ctxfold.core.search import finder
 from tests.chats import assistant, call, prose, result, small_talk, system, text_of, tool_rounds, user
 from tests.recall.aids import BUDGET, buried, excerpts, recalled, said
 
@@ -127,3 +128,9 @@ def test_a_result_comes_with_its_call_and_an_agents_notice_is_not_the_users():
     text = recalled(history, "What did we say about zeppelin fares?")
     assert re.search(r"^m8 fetch\(.*air\.test.*\) → m9: zeppelin fares\n> are low$", text, re.MULTILINE)
     assert not re.search(r"user:.*hook", text)
+
+
+@pytest.mark.parametrize("message", ["what opens the locker", "I am at the pool now and the locker is shut fast."])
+def test_the_oldest_part_of_a_very_long_past_is_reached_by_its_words(monkeypatch, message):
+    monkeypatch.setattr(finder, "LATEST_MESSAGES", 20)
+    assert LOCKER in recalled(told(LOCKER), message)

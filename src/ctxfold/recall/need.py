@@ -23,6 +23,7 @@ IN_ONE_FOLDED_PASSAGE = 4.0
 AMONG_USERS_FOLDED_WORDS = 2.9
 IN_VIEW = -2.4
 IN_LAST_EXCHANGE = -2.5  # on top of that: the message most likely goes on from there
+IN_ANY_PASSAGE, USUAL_MEAN = -12.0, 0.15  # where the mean passage has more than is usual, the best has much by chance
 LENGTH = -1.0  # for each e-fold of its rare words: a long message brings its own material
 # What a message's phrasing adds.
 LOOKS_BACK, NAMES_SPEAKER, NAMES_PAST_DAY, NAMES_FOLDED_IDENTIFIER, PERSONAL = 2.5, 1.5, 1.5, 1.5, 1.0
@@ -124,6 +125,7 @@ def _of_matches(scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Fla
         + AMONG_USERS_FOLDED_WORDS * max(said, _best(ranking.shared, users))
         + IN_VIEW * _best(ranking.shared, in_view)
         + IN_LAST_EXCHANGE * _best(ranking.shared, last_exchange)
+        + IN_ANY_PASSAGE * max(float(ranking.shared.mean()) - USUAL_MEAN, 0)
         + LENGTH * math.log1p(whole / scope.rarity(""))
     )
 

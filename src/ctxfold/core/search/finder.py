@@ -19,7 +19,7 @@ from ctxfold.reading.voices import words_of
 from ctxfold.recall.choice import best_passages, most_lines
 from ctxfold.recall.excerpts import Excerpt, Recollection
 from ctxfold.recall.lookup import Lookup
-from ctxfold.recall.need import FULL_NEED, need_of, tokens_of_other_chats
+from ctxfold.recall.need import FULL_NEED, Need, need_of, tokens_of_other_chats
 from ctxfold.recall.overview import new_subjects_first, turns_across
 from ctxfold.recall.passages import BY_USER
 from ctxfold.recall.query import Query, query_of, read_query
@@ -32,6 +32,8 @@ from ctxfold.text.words import search_terms
 
 Warn = Callable[[str], None]
 
+LATEST_MESSAGES, RARE_COUNT = 2000, 2
+FEW_WORDS = 4  # one word is enough of a message that has no more
 LEAD_UP_ENTRIES = 40  # how far back a follow-up looks for its question, through a tool loop
 
 
@@ -94,15 +96,12 @@ class Finder:
             return None
         if self._across:
             self._across.begin(query, has_past=request.depth > 1)
+        if not self._may_reach(lookup, query, warn):
+            return None
         scope = self._scope(query.terms, request.depth)
-        out_of_view = self._index.out_of_view(scope, lookup.cut, lookup.shortened)
-        if not out_of_view.any():
+        if (weighed := self._weigh(lookup, query, scope, warn)) is None:
             return None
-        ranking = self._rank(scope, query, warn)
-        in_view = ~out_of_view & (scope.entries < (query.follows or request.number))
-        need = FULL_NEED if lookup.always else need_of(query, scope, ranking, out_of_view, in_view, lookup.doubt)
-        if need is None:
-            return None
+        need, ranking, out_of_view = weighed
         matches, tokens = ranking.matches_from(self._settings.relevance_threshold), need.tokens(lookup.budget)
         strength = self._with_related(scope, query, ranking, matches & out_of_view, request.depth)
         if self._settings.relevance_threshold:  # then mere neighbours stay out
@@ -118,6 +117,32 @@ class Finder:
             return None
         ranked, spread = self._excerpts(scope, places), new_subjects_first(self._excerpts(scope, turns))
         return Recollection(ranked, tokens, need.is_worth_a_fold, need.is_worth_the_record, spread)
+
+    def _weigh(self, lookup: Lookup, query: Query, scope: Scope, warn: Warn) -> tuple[Need, Ranking, Flags] | None:
+        """What the request needs of this scope, with its ranking and which of it is out of view."""
+        out_of_view = self._index.out_of_view(scope, lookup.cut, lookup.shortened)
+        if not out_of_view.any():
+            return None
+        ranking = self._rank(scope, query, warn)
+        in_view = ~out_of_view & (scope.entries < (query.follows or lookup.request.number))
+        need = FULL_NEED if lookup.always else need_of(query, scope, ranking, out_of_view, in_view, lookup.doubt)
+        return need and (need, ranking, out_of_view)
+
+    def _may_reach(self, lookup: Lookup, query: Query, warn: Warn) -> bool:
+        """A quick look that spares an ordinary turn the ranking of a very long past.
+
+        That is worth it if the latest part matches, or if an older passage has words that are rare in that part.
+        """
+        is_hinted = query.looks_back or query.wants_overview or query.personal or query.periods or query.identifiers
+        if lookup.cut < 2 * LATEST_MESSAGES or lookup.always or is_hinted or self._vectors or self._across:
+            return True
+        self._index.update()
+        latest = self._index.scope(query.terms, lookup.request.depth, lookup.cut - LATEST_MESSAGES)
+        if not len(latest) or self._weigh(lookup, query, latest, warn):
+            return True
+        rare = [word for word in query.topic if latest.count(word) <= RARE_COUNT]
+        together = self._index.most_together(rare, int(latest.ids.min()))
+        return together > 1 or 0 < len(query.topic) <= together * FEW_WORDS
 
     def _with_related(self, scope: Scope, query: Query, ranking: Ranking, leading: Flags, before: int) -> Floats:
         """The strength of each passage, once the best matches have lent theirs."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from ctxfold.errors import StoreError
 from ctxfold.history import Past
 from ctxfold.recall.excerpts import Excerpt
-from ctxfold.recall.passages import cuttings, text_of
+from ctxfold.recall.passages import MARKS, cuttings, text_of
 from ctxfold.recall.scope import Scope
 from ctxfold.stores.base import Passage, Postings, StoredConversation
 from ctxfold.text.secrets import mask_secrets
@@ -27,6 +28,8 @@ class Index:
         self._table = self._rows  # a row for each passage
         self._read_to = 0  # the last entry that needs no more indexing
         self._copies: dict[int, int] = {}  # the copies on the line, by their originals
+        self._marks: dict[str, Postings] = {}  # among the first `_marked_to` passages
+        self._marked_to = 0
         self._line: Sequence[int] | None = None
         self._numbers: NDArray[np.int32] = np.empty(0, np.int32)
 
@@ -56,44 +59,64 @@ class Index:
         """For an embedder. A secret is masked also where a passage has only a part of it."""
         return [mask_secrets(text_of(it.entry, it.part), it.start, it.end) for it in map(self.excerpt, passages)]
 
-    def scope(self, terms: Collection[str], before: int | None = None) -> Scope:
-        """The documents and the current branch before a depth, with the places of these terms in them."""
-        numbers = self._line_numbers()[:before]
-        entries, lengths = self._table[:, 0], self._table[:, 4]
-        kinds = np.zeros(max(self._read_to, self._past.count) + 1, np.int8)
-        kinds[list(self._past.documents)] = 1
-        kinds[numbers] = 2
-        kind = kinds[entries] * (self._table[:, 3] > 0)  # an erased passage has no extent
+    def scope(self, terms: Collection[str], before: int | None = None, since: int = 0) -> Scope:
+        """The documents and the current branch between two depths, with the places of these terms in them."""
+        numbers = self._line_numbers()[since:before]
+        first = int(numbers.min()) if since and len(numbers) else 0
+        skipped = bisect_left(self._table[:, 0], first)
+        entries, _, _, ends, lengths = self._table[skipped:].T
+        kinds = np.zeros(max(self._read_to, self._past.count) + 1 - first, np.int8)
+        kinds[[number - first for number in self._past.documents if number >= first]] = 1
+        kinds[numbers - first] = 2
+        kind = kinds.take(entries - first) * (ends > 0)  # an erased passage has no extent
         on_line, shown = np.flatnonzero(kind == 2), entries
         if self._copies:  # a copy has its original's passages, at its own place and under its own number
-            renumbered = np.arange(len(kinds), dtype=np.int32)
-            renumbered[numbers] = self._past.line[:before]
-            shown = renumbered[entries]
+            renumbered = np.arange(first, first + len(kinds), dtype=np.int32)
+            renumbered[numbers - first] = self._past.line[since:before]
+            shown = renumbered[entries - first]
             on_line = on_line[np.argsort(shown[on_line], kind="stable")]
         ids = np.concatenate([np.flatnonzero(kind == 1), on_line])
         position = np.full(len(entries), -1, np.int32)
         position[ids] = np.arange(len(ids))
-        postings = {}
-        for term, (passages, counts) in self._postings(terms).items():
-            places = position[passages[: np.searchsorted(passages, len(self._table))]]
-            if (inside := places >= 0).any():
-                postings[term] = places[inside], counts[: len(places)][inside]
-        return Scope(ids, shown[ids], lengths[ids], postings)
+        postings, is_everything = {}, len(ids) == len(self._table) and not (self._copies or self._past.documents)
+        for term, (passages, counts) in self._postings(terms, skipped).items():
+            known = np.searchsorted(passages, len(self._table))
+            places = passages[:known] if is_everything else position.take(passages[:known] - skipped)
+            inside = slice(None) if is_everything else places >= 0
+            if len(places := places[inside]):
+                postings[term] = places, counts[:known][inside]
+        return Scope(ids + skipped, shown[ids], lengths[ids], postings)
+
+    def most_together(self, terms: Collection[str], before: int) -> int:
+        """The most of these terms that any one of the first passages has, on whatever branch."""
+        found = [passages[passages < before] for passages, _ in self._postings(terms, 0).values()]
+        return int(np.unique(np.concatenate(found), return_counts=True)[1].max(initial=0)) if found else 0
 
     def out_of_view(self, scope: Scope, cut: int, hidden: Collection[int]) -> NDArray[np.bool_]:
         last_folded = self._past.line[cut - 1] if cut else 0
         folded = (scope.entries <= last_folded) & ~np.isin(scope.entries, self._past.documents)
         return folded | np.isin(scope.entries, list(hidden))
 
-    def _postings(self, terms: Collection[str]) -> dict[str, Postings]:
+    def _postings(self, terms: Collection[str], after: int) -> dict[str, Postings]:
         """The first release indexed Traditional Chinese as it was written, so that spelling is looked up too."""
         older = {spelling: term for term in terms if (spelling := traditional(term)) not in terms}
-        found = dict(self._stored.postings({*terms, *older}, 0))
+        marks = set() if after else set(MARKS).intersection(terms)
+        found = self._stored.postings({*terms, *older} - marks, after) | self._postings_of_marks(marks)
         for spelling in older.keys() & found.keys():
             both = [found.pop(spelling), *filter(None, [found.get(older[spelling])])]
             passages, firsts = np.unique(np.concatenate([passages for passages, _ in both]), return_index=True)
             found[older[spelling]] = Postings(passages, np.concatenate([counts for _, counts in both])[firsts])
         return found
+
+    def _postings_of_marks(self, marks: Collection[str]) -> dict[str, Postings]:
+        """Every search needs these, and they are long, so only what is new is read."""
+        if marks and self._marked_to < (size := len(self._table)):
+            for mark, new in self._stored.postings(MARKS, self._marked_to).items():
+                passages, counts = (column[: np.searchsorted(new.passages, size)] for column in new)
+                old = self._marks.get(mark, Postings(passages[:0], counts[:0]))
+                self._marks[mark] = Postings(np.append(old.passages, passages), np.append(old.counts, counts))
+            self._marked_to = size
+        return {mark: found for mark, found in self._marks.items() if mark in marks}
 
     def _line_numbers(self) -> NDArray[np.int32]:
         line = self._past.line
