@@ -85,6 +85,8 @@ def need_of(
     if not phrasing and _is_chance(scope, ranking, out_of_view):
         return None
     evidence = _of_matches(scope, ranking, out_of_view, in_view) + phrasing
+    if not phrasing:
+        evidence += IN_ANY_PASSAGE * max(float(ranking.shared.mean()) - USUAL_MEAN, 0)
     if _has_rare_words(scope, ranking, out_of_view, in_view):
         evidence = max(evidence, GLANCE)
     return Need(evidence - doubt) if evidence - doubt > NO_EVIDENCE else None
@@ -125,7 +127,6 @@ def _of_matches(scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Fla
         + AMONG_USERS_FOLDED_WORDS * max(said, _best(ranking.shared, users))
         + IN_VIEW * _best(ranking.shared, in_view)
         + IN_LAST_EXCHANGE * _best(ranking.shared, last_exchange)
-        + IN_ANY_PASSAGE * max(float(ranking.shared.mean()) - USUAL_MEAN, 0)
         + LENGTH * math.log1p(whole / scope.rarity(""))
     )
 
