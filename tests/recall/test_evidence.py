@@ -134,3 +134,11 @@ def test_a_result_comes_with_its_call_and_an_agents_notice_is_not_the_users():
 def test_the_oldest_part_of_a_very_long_past_is_reached_by_its_words(monkeypatch, message):
     monkeypatch.setattr(finder, "LATEST_MESSAGES", 20)
     assert LOCKER in recalled(told(LOCKER), message)
+
+
+def test_a_match_that_the_record_shows_brings_no_distant_neighbours_by_themselves():
+    history = [user("[2025-03-04 09:00] The zeppelin moors at Lakehurst."), assistant("It has a tall mast.")]
+    history += [user("[2025-06-01 09:00] Hello again."), assistant("Hello."), *small_talk(60)]
+    fitted = ctxfold.fit([*history, user("What did I say about the zeppelin in March?")], budget=BUDGET)
+    assert "moors at Lakehurst" in text_of(fitted.messages)
+    assert excerpts(fitted) == ""

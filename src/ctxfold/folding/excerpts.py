@@ -60,7 +60,7 @@ class ExcerptWriter:
         room = min(room, self._found.most_tokens)
         heading = self._words.recalled + self._words.of_other_chats * self._crosses
         lines = self._choose(room - self._count(wording.block("recalled", heading)))
-        while lines:
+        while any(line.first not in self._found.surroundings for line in lines):
             ordered = sorted(lines, key=lambda line: (self._chat_order(line.first.entry), line.first.place))
             text = wording.block("recalled", heading, *self._with_days(ordered))
             if (excess := (tokens := self._count(text)) - room) <= 0:

@@ -11,11 +11,17 @@ from ctxfold.recall.scope import Flags, Floats, Scope
 
 LEAST_TOKENS_OF_A_LINE = 10
 FLOOR_BESIDE_LONG_REPLIES = 0.18  # these have a little of every word, and lend it to every turn
+NEXT_TO_A_MATCH = 0.3  # of the best one's strength
 SPARE_LINES = 100  # for those that turn out to be in view
 
 
 def most_lines(tokens: int) -> int:
     return tokens // LEAST_TOKENS_OF_A_LINE + SPARE_LINES
+
+
+def surroundings(strength: Floats, matches: Flags, out_of_view: Flags) -> Flags:
+    """The passages that only stand near a match, and not next to it."""
+    return ~matches & (strength < NEXT_TO_A_MATCH * strength.max(where=matches & out_of_view, initial=0))
 
 
 def best_passages(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ctxfold.history import Entry, Voice
@@ -55,3 +55,4 @@ class Recollection:
     is_worth_a_fold: bool
     is_worth_the_record: bool  # that fold may also cut the record down
     turns: Sequence[Excerpt] = ()  # for an overview. Their first lines come before all else.
+    surroundings: Collection[Excerpt] = ()  # those of `ranked` that are not worth sending by themselves

@@ -81,6 +81,8 @@ def need_of(
     if not query.topic:  # there are no words to weigh
         is_meant = query.wants_overview or query.asks_for_start or (ranking.names_day and query.past_period)
         return FULL_NEED if is_meant else None
+    if query.wants_overview and query.looks_back:  # what is in view is only the end of what it asks for
+        in_view = np.zeros_like(in_view)
     phrasing = _of_phrasing(query, scope, ranking, out_of_view)
     if not phrasing and _is_chance(scope, ranking, out_of_view):
         return None

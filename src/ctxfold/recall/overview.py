@@ -26,7 +26,8 @@ def turns_across(scope: Scope, query: Query, strength: Floats, out_of_view: Flag
         turns = of_the_days
     places = np.flatnonzero(turns)
     worth = strength[places] / (strength[places].max(initial=0) or 1)
-    if query.topic and (on_subject := worth >= ON_SUBJECT).sum() < BROAD * len(places):
+    on_subject = (worth >= ON_SUBJECT) | scope.having(query.topic)[places]
+    if query.topic and on_subject.sum() < BROAD * len(places):
         places, worth = places[on_subject], worth[on_subject]
     worth += FULL_TURN_WORTH * np.minimum(scope.lengths[places] / FULL_TURN_WORDS, 1)
     worth += NEW_SITTING_WORTH * scope.having([AFTER_PAUSE])[places]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from math import fsum
 
 import numpy as np
@@ -16,7 +16,7 @@ from ctxfold.history import Past
 from ctxfold.models.embedder import Embedder
 from ctxfold.reading.filler import carries_nothing
 from ctxfold.reading.voices import words_of
-from ctxfold.recall.choice import best_passages, most_lines
+from ctxfold.recall.choice import best_passages, most_lines, surroundings
 from ctxfold.recall.excerpts import Excerpt, Recollection
 from ctxfold.recall.lookup import Lookup
 from ctxfold.recall.need import FULL_NEED, Need, need_of, tokens_of_other_chats
@@ -116,7 +116,8 @@ class Finder:
         if not (places or turns):
             return None
         ranked, spread = self._excerpts(scope, places), new_subjects_first(self._excerpts(scope, turns))
-        return Recollection(ranked, tokens, need.is_worth_a_fold, need.is_worth_the_record, spread)
+        around = set(compress(ranked, surroundings(strength, matches, out_of_view)[places]))
+        return Recollection(ranked, tokens, need.is_worth_a_fold, need.is_worth_the_record, spread, around)
 
     def _weigh(self, lookup: Lookup, query: Query, scope: Scope, warn: Warn) -> tuple[Need, Ranking, Flags] | None:
         """What the request needs of this scope, with its ranking and which of it is out of view."""
