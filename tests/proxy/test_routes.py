@@ -29,7 +29,7 @@ VERTEX = "/v1beta1/projects/p/locations/global"
         (f"{VERTEX}/publishers/anthropic/models/count-tokens:rawPredict", ("count_tokens", None)),
         ("/v1/threads/thread_1/messages", None),
         ("/v1/messages/batches", None),
-        ("/v1/responses/compact", None),
+        ("/v1/responses/compact", ("compact", None)),
         ("/v1beta/models/gemini-embedding-001:embedContent", None),
     ],
 )
