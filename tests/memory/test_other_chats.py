@@ -136,13 +136,10 @@ def test_an_unrelated_message_recalls_nothing(chat):
 
 def test_a_greeting_recalls_nothing_and_a_few_common_words_little(chat):
     for number in range(12):
-        chat().fit(
-            [user("Hello"), assistant("Hi."), user(f"Help me with plan {number}."), assistant(prose(number, 30))]
-        )
-    assert chat().fit([user("Hello")]).report.layers["recalled"] == 0
-    asks = ("Can you help me with a plan?", "What plans did we talk about earlier?")
-    few, many = (chat().fit([user(ask)]) for ask in asks)
-    assert few.report.layers["recalled"] < 400 and text_of(many.messages).count("Help me with plan") == 12
+        chat().fit([user("Hello"), assistant("Hi."), user(f"Help me with plan {number}. {prose(number, 10)}")])
+    asks = ("Hello", "Can you help me with a plan?", "What plans did we talk about earlier?")
+    found = [text_of(chat().fit([user(ask)]).messages).count("Help me with plan") for ask in asks]
+    assert found[0] == 0 < found[1] < 4 and found[2] == 12
 
 
 def test_a_match_brings_no_neighbour_from_the_next_chat(chat):
