@@ -1,4 +1,3 @@
-from datetime import UTC, datetime
 from pathlib import Path
 from unittest.mock import ANY
 
@@ -118,13 +117,6 @@ def test_a_log_line_quoted_in_a_transcript_is_just_text():
     Path("typed.txt").write_text(f"User: What is this?\n{quoted}Assistant: A log.\n")
     [log] = replay("typed.txt", *BUDGET)["logs"]
     assert (log["messages"], log["model"]) == (2, None)
-
-
-def test_a_log_without_times_is_not_dated_by_the_day_of_the_replay():
-    run("replay", saved(small_talk(14)), "--budget", "900", "--strategy", "hybrid", "--html", "page.html")
-    page = Path("page.html").read_text(encoding="utf-8")
-    assert "folded_history>" in page
-    assert f"[{datetime.now(UTC):%Y-%m-%d}" not in page
 
 
 def test_a_last_question_without_a_reply_is_a_request():

@@ -95,7 +95,6 @@ class Intake:
     agent: str = ""  # its profile, where the caller knows it
     system: Any = None  # a system prompt that stands outside the messages
     times: Sequence[datetime | None] = ()  # of the messages of a history, where the caller knows them
-    is_live: bool = True
     records: list[Record] = field(default_factory=list)
     readings: dict[int, Message] = field(default_factory=dict)
     _numbered: int = 0
@@ -224,7 +223,7 @@ class Intake:
             entries.append(Entry(self._number(), depth, message, voice_of(message, previous), agent=tip.agent))
         entries = entries[bool(tip.entry) :]
         requests = sum(entry.voice is Voice.USER for entry in entries)
-        arrival = self.now if self.is_live and requests <= (MOST_LIVE_REQUESTS if tip.entry else 1) else None
+        arrival = self.now if requests <= (MOST_LIVE_REQUESTS if tip.entry else 1) else None
         given = self.times[index : index + len(raws)] if index is not None and self.times else []
         times = [*given, *[at] * len(raws)]
         for entry, key, known, (masked, erased) in zip(entries, digests, times, changes, strict=False):

@@ -195,12 +195,9 @@ class OpenConversation:
             self._read(request)
             self._update(lambda: self._store_request(request))
 
-    def append(self, message: Any, at: datetime | None = None, agent: str = "", *, is_live: bool = True) -> None:
-        """A live message that has no other time is dated by its arrival."""
-
+    def append(self, message: Any, at: datetime | None = None, agent: str = "") -> None:
         def add() -> None:
             intake = Intake(self._journal.log, self._redaction, self._settings.format, datetime.now(UTC), agent)
-            intake.is_live = is_live
             intake.message(message, at)
             self._write_intake(intake)
 

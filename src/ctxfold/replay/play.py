@@ -122,7 +122,7 @@ def _add_message(chat: OpenConversation, script: Script, index: int) -> None:
     if records := script.recording.records.get(index):
         chat.append_records(records)
     else:
-        chat.append(script.recording.messages[index], script.recording.time(index), script.agent, is_live=False)
+        chat.append(script.recording.messages[index], script.recording.time(index), script.agent)
 
 
 class _RequestComparer:
