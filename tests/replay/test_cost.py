@@ -7,7 +7,7 @@ from pytest import approx
 import ctxfold
 from ctxfold.replay.billing import CostMeter, MarkerCache, Prices, Rates, Terms
 from tests.agent_logs.entries import claude, text
-from tests.chats import prose, small_talk, system, tool_rounds, user
+from tests.chats import assistant, prose, small_talk, system, tool_rounds, user
 from tests.cli.running import refusal
 from tests.replay.replaying import outcome, replay, requests, saved, saved_lines
 
@@ -72,6 +72,8 @@ def test_the_figures_are_those_of_a_real_conversation(strategy):
 
 def test_a_cache_that_goes_by_markers_reads_only_what_was_marked():
     history = [system(prose(9, 30)), *small_talk(30)]
+    history[2] = assistant(f"{prose(40, 8)} The pilot of the zeppelin is called Amundsen. {prose(41, 8)}")
+    history[-2] = user("Who is the pilot of the zeppelin?")
     flags = ("--budget", "2500", "--strategy", "hybrid", "--cache-min-tokens", "0", *PRICES)
     sent = requests(replay(saved(history), "--model", "claude-sonnet-4-5", *flags), "hybrid")
     with ctxfold.Conversation(budget=2500, model="claude-sonnet-4-5") as chat:
