@@ -158,9 +158,17 @@ def test_a_missing_extra_names_its_install_command(monkeypatch, module, package,
         import_module(f"ctxfold.integrations.{module}")
 
 
-@each_framework
-@pytest.mark.parametrize("is_async", [False, True])
-async def test_context_is_made_once_for_a_turn_and_is_not_kept(server, framework, is_async):
+@pytest.mark.parametrize(
+    ("framework", "api", "is_async"),
+    [
+        (LangChain, "anthropic", False),
+        (LangChain, "openai", True),
+        (OpenAIAgents, "responses", True),
+        (PydanticAI, "anthropic", True),
+        (PydanticAI, "responses", False),
+    ],
+)
+async def test_context_is_made_once_for_a_turn_and_is_not_kept(server, framework, api, is_async):
     minutes = iter(range(10))
 
     def clock(call):
@@ -169,7 +177,7 @@ async def test_context_is_made_once_for_a_turn_and_is_not_kept(server, framework
     async def later(call):
         return clock(call)
 
-    agent = framework("responses", budget=4000, context=later if is_async else clock)
+    agent = framework(api, budget=4000, context=later if is_async else clock)
     await agent.say(question(1))
     await agent.say(question(3))
     assert [re.findall(r"minute (\d)", request.text) for request in server.received] == [["0"], ["0"], ["1"], ["1"]]

@@ -21,7 +21,8 @@ def most_lines(tokens: int) -> int:
 
 def surroundings(strength: Floats, matches: Flags, out_of_view: Flags) -> Flags:
     """The passages that only stand near a match, and not next to it."""
-    return ~matches & (strength < NEXT_TO_A_MATCH * strength.max(where=matches & out_of_view, initial=0))
+    is_weak: Flags = strength < NEXT_TO_A_MATCH * strength.max(where=matches & out_of_view, initial=0)
+    return is_weak & ~matches
 
 
 def best_passages(

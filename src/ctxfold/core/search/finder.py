@@ -127,7 +127,7 @@ class Finder:
         ranking = self._rank(scope, query, warn)
         in_view = ~out_of_view & (scope.entries < (query.follows or lookup.request.number))
         need = FULL_NEED if lookup.always else need_of(query, scope, ranking, out_of_view, in_view, lookup.doubt)
-        return need and (need, ranking, out_of_view)
+        return (need, ranking, out_of_view) if need else None
 
     def _may_reach(self, lookup: Lookup, query: Query, warn: Warn) -> bool:
         """A quick look that spares an ordinary turn the ranking of a very long past.
