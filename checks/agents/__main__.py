@@ -4,7 +4,7 @@
 
 It installs a pinned version of each into --tools. Only the model is scripted, and it refuses what its provider would.
 Linux only: the agents run in a network namespace with nothing but loopback, in an empty home folder with a dummy key.
-It needs Node 20 or later, git and ripgrep.
+It needs Node 22 or later, git and ripgrep.
 """
 
 import argparse

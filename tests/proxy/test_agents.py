@@ -330,3 +330,9 @@ def test_the_sender_of_a_malformed_request_is_read_without_an_error(path, histor
     body = {route.api.history_key: history} | dict.fromkeys(("system", "instructions", "systemInstruction"), prompt)
     assert sender_of(CLAUDE_CODE, route, body).agent == "claude_code"
     assert sender_of({}, route, body).side is None
+
+
+def test_a_system_message_after_a_result_does_not_make_that_an_older_one():
+    again = tagged(f"Result of calling the Read tool:\n{prose(7, 300)}")
+    history = [*opening(), *steps(24), *step(90, "ok", text(again)), system(ENVIRONMENT)]
+    assert again in text_of(ctxfold.fit(history, budget=9000, format="anthropic").messages)

@@ -17,7 +17,7 @@ from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.record import RecordInput, tokens_for_instructions, tokens_for_words, write_record
 from ctxfold.folding.record.users_words import WHOLE_SHARE
 from ctxfold.folding.working import WorkingSet
-from ctxfold.history import Round, Voice
+from ctxfold.history import Role, Round, Voice
 from ctxfold.history.records import Fold
 from ctxfold.reading.rounds import rounds_of
 from ctxfold.reading.voices import words_of
@@ -32,8 +32,7 @@ class FoldBuilder:
         # Sizes are taken as they will be after the fold, which strips thinking that is bound to its prefix.
         shortened = (*plan.fold.shortened, *oldest_images_left_out(inputs, plan, rounds))
         self._plan = plan = replace(plan, fold=structs.replace(plan.fold, last=inputs.log.last, shortened=shortened))
-        # An agent may put a notice after the message that matters.
-        spoken = (index for index in reversed(range(len(rounds))) if rounds[index].voice is not Voice.NOTICE)
+        spoken = (index for index in reversed(range(len(rounds))) if not _is_addition(rounds[index]))
         newest = next(spoken, 0)
         self._essentials = Essentials(inputs, plan, layout, budget)
         self._essentials.serve(rounds, newest)
@@ -123,3 +122,8 @@ class FoldBuilder:
         shaped = (self._layout.shape(inputs, plan, entry) for entry in entries)
         documents = (self._layout.document_text(plan, entry) for entry in inputs.documents)
         return "\n".join((plan.fold.standing, *documents, text_in_view(list(filter(None, shaped)))))
+
+
+def _is_addition(round_: Round) -> bool:
+    """An agent may put a notice or a system message after the message that matters."""
+    return round_.voice is Voice.NOTICE or round_.entries[0].message.role is Role.SYSTEM
