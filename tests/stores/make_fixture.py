@@ -36,6 +36,19 @@ HISTORY = [
     assistant("The puffins have left."),
     user("What is my neighbour breeding?"),
 ]
+# From format 2 on.
+OF_ANN = {"namespace": "users", "budget": 3000, "user": "ann"}
+TOLD = [
+    user("Hello."),
+    assistant("Hello, how can I help?"),
+    user("I'm allergic to peanuts."),
+    assistant("I will keep that in mind."),
+    user("The diagnosis was zebraquartz."),
+    assistant("I will keep that in mind."),  # stored as a repeat
+    user("The locker code at the gym is 4417."),
+]
+EDITED = [user("Good morning."), *TOLD[1:]]  # stored as copies
+ASKED = [user("What was the locker code at the gym?")]
 
 
 def embed(texts):
@@ -58,6 +71,12 @@ def write(location):
         chat.append(assistant(AWKWARD))
         chat.fit(documents=[DOCUMENT])
         chat.search("钥匙")
+    with Conversation("told", store=location, **OF_ANN) as chat:
+        chat.fit(TOLD)
+        chat.fit(EDITED)
+        chat.forget("m5")
+    with Conversation("asked", store=location, **OF_ANN) as chat:
+        chat.fit(ASKED)
     return sent[: sent.index(HISTORY[-2]) + 1]
 
 

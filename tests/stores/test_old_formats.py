@@ -47,12 +47,12 @@ def test_its_messages_are_behind_their_refs(chat):
     assert chat.expand("m288") == made.HISTORY[-1]["content"]
 
 
-def test_its_pins_are_in_force(chat):
+def test_its_pins_are_in_force(chat, version):
     assert [(pin.ref, pin.text, pin.given) for pin in chat.pins] == [
         ("p1", made.GIVEN_PIN, True),
         ("p1.1", made.RULE, False),
     ]
-    assert chat.expand("p3") == made.RULE  # the ref that format 1 gave it
+    assert chat.expand("p3" if version == 1 else "p1.1") == made.RULE  # the ref that its release gave it
 
 
 def test_its_abandoned_branch_stays_gone(old, chat):
@@ -101,7 +101,7 @@ def test_it_sends_what_its_release_sent_until_its_next_fold(chat, version):
             break
         assert result.messages[: len(sent)] == sent
         history += [assistant(prose(turn, 10)), user("Go on.")]
-    assert turn > 1
+    assert turn > (1 if version == 1 else 0)  # the fold of format 2 made room for excerpts, and ends with their turn
     assert made.GIVEN_PIN in text_of(result.messages)
 
 
@@ -112,3 +112,16 @@ def test_it_joins_a_user_and_forgets(old):
         assert (hit.conversation, new.search("swordfish")) == ("long", [])
         new.forget(hit.ref)
     assert b"axolotl" not in stored(old)
+
+
+@pytest.mark.parametrize("version", [version for version in RELEASED if version >= 2])
+def test_its_users_chats_remember_one_another_and_not_what_was_forgotten(old):
+    [(recalled,)] = query_store(old, "SELECT body FROM journal WHERE conversation = 'asked' AND kind = 'recall'")
+    with Conversation("asked", store=old, **made.OF_ANN) as asked:
+        sent = text_of(asked.fit(made.ASKED).messages)
+        assert "c1.m10 user: I'm allergic to peanuts." in sent and json.loads(recalled)["text"] in sent
+        hit = asked.search("4417")[0]
+        assert (hit.conversation, hit.ref, asked.expand("c1.m13")) == ("told", "c1.m14", made.TOLD[5]["content"])
+    with Conversation("told", store=old, **made.OF_ANN) as told:
+        assert told.fit(made.EDITED).messages[4:] == [user("[forgotten]"), *made.EDITED[5:]]
+    assert b"zebraquartz" not in stored(old)

@@ -139,13 +139,12 @@ class _Erasure:
                 self._replaced[position] = Erased()
 
     def _erase_pin(self, ref: str, number: int, *, is_sentence: bool) -> None:
-        pin = self._log.pins.get(number)
-        if pin is None and not is_sentence:
+        if is_sentence:
+            raise RefError(f"{ref} is a part of the message m{number}; forget that, or unpin {ref}")
+        if (pin := self._log.pins.get(number)) is None:
             raise RefError(f"{ref} names nothing in this conversation")
-        if is_sentence or (pin and pin.entry):
-            source = f"m{number if is_sentence or not pin else pin.entry}"
-            raise RefError(f"{ref} is a part of the message {source}; forget that, or unpin {ref}")
-        assert pin
+        if pin.entry:
+            raise RefError(f"{ref} is a part of the message m{pin.entry}; forget that")
         self._replaced[self._records.index(pin)] = structs.replace(pin, text=FORGOTTEN)
         self._added += [records.Unpinned(pin=number)] * (number in self._log.given)
 
