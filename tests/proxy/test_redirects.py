@@ -85,7 +85,7 @@ QWEN = {"modelProviders": {"openai": [{"id": "m", "baseUrl": GATEWAY}]}, "model"
         (
             "codex exec -c model_provider=openai -- -c",
             CODEX | {"../.codex/auth.json": {"OPENAI_API_KEY": "k"}},
-            {},
+            {"OPENAI_BASE_URL": GATEWAY},
             "exec -c model_provider=openai -c openai_base_url=<https://api.openai.com/>/v1 -- -c",
         ),
         (

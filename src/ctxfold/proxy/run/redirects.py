@@ -99,10 +99,11 @@ def _codex(launch: Launch) -> None:
     if provider == "openai" and not base.url:
         login = settings_in(home / "auth.json")
         has_key = launch.variable("CODEX_API_KEY") or text_at(login, "OPENAI_API_KEY")
-        if has_key or (not login and launch.variable("OPENAI_API_KEY")):
+        base = BaseUrl(OPENAI if has_key else CHATGPT)
+        # Older versions read these two. A key or a login of its own must not follow a URL that is meant for others.
+        if not (has_key or login) and launch.variable("OPENAI_API_KEY"):
             base = launch.variable("OPENAI_BASE_URL") or BaseUrl(OPENAI)
-        else:
-            base = BaseUrl(CHATGPT)
+            launch.environment["OPENAI_BASE_URL"] = launch.through_proxy(base, "/v1")
     if base.url or launch.upstream:
         launch.add_option("-c", f"{'.'.join(keys)}={launch.through_proxy(base, '/v1')}", "--config")
 
