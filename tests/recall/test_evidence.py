@@ -127,6 +127,7 @@ def test_a_result_comes_with_its_call_and_an_agents_notice_is_not_the_users():
     history = buried(user(notice), call("a", "fetch", url="air.test"), result("a", "zeppelin fares\nare low"))
     text = recalled(history, "What did we say about zeppelin fares?")
     assert re.search(r"^m8 fetch\(.*air\.test.*\) → m9: zeppelin fares\n> are low$", text, re.MULTILINE)
+    assert text.count("air.test") == 1
     assert not re.search(r"user:.*hook", text)
 
 
@@ -142,3 +143,10 @@ def test_a_match_that_the_record_shows_brings_no_distant_neighbours_by_themselve
     fitted = ctxfold.fit([*history, user("What did I say about the zeppelin in March?")], budget=BUDGET)
     assert "moors at Lakehurst" in text_of(fitted.messages)
     assert excerpts(fitted) == ""
+
+
+def test_a_question_about_an_attachment_is_no_follow_up():
+    history = [*told(LOCKER), user("What opens the locker?"), assistant("Otter.")]
+    image = {"type": "image_url", "image_url": {"url": "https://pictures.test/a.png"}}
+    assert LOCKER in recalled(history, "Why is that?")
+    assert recalled(history, [{"type": "text", "text": "Why is that?"}, image]) == ""

@@ -52,6 +52,7 @@ class ExcerptWriter:
         self._inputs, self._plan, self._found, self._words = inputs, plan, found, words
         self._count = inputs.tokenizer.count
         self._warm = _bare(plan.fold.warm)
+        self._record_lines = plan.fold.warm.splitlines()
         self._quoted_refs = set(_REF.findall(plan.fold.warm))
         self._crosses = any(excerpt.entry.chat for excerpt in (*found.ranked, *found.turns))
 
@@ -96,7 +97,8 @@ class ExcerptWriter:
                 room, lines[key] = room - cost, line
                 said.add((day, excerpt.text))
                 days.add(day)
-        return list(lines.values())
+        results = [line.text for line in lines.values() if line.first.part > 0]
+        return [line for line in lines.values() if not _is_named_by(line.first, results)]
 
     def _candidates(self) -> Iterator[Excerpt]:
         for turn in self._found.turns:
@@ -108,6 +110,8 @@ class ExcerptWriter:
         """The stretches of the passage that are in its voice, and that the request does not show."""
         shown = self._shown_of(excerpt)
         if shown is None or excerpt.voice is Voice.STANDING or _is_unreadable(excerpt):
+            return []
+        if _is_named_by(excerpt, self._record_lines):
             return []
         text, spans = text_of(excerpt.entry, excerpt.part), [(excerpt.start, excerpt.end)]
         if excerpt.part == OWN_TEXT:
@@ -183,6 +187,14 @@ class ExcerptWriter:
         if not entry.at:
             return self._words.undated
         return f"[{entry.at.date().isoformat()} {self._words.weekdays[entry.at.weekday()]}]"
+
+
+def _is_named_by(excerpt: Excerpt, lines: Sequence[str]) -> bool:
+    """Whether it is a short call, and the only one of its message, which one of these lines shows already."""
+    message = excerpt.entry.message
+    if excerpt.part >= 0 or len(message.calls) > 1 or len(message.calls[0].arguments) > CALL_SUBJECT:
+        return False
+    return any(line.startswith(f"{excerpt.ref} {message.calls[0].name}(") for line in lines)
 
 
 def _is_unreadable(excerpt: Excerpt) -> bool:

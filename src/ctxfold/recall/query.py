@@ -111,6 +111,8 @@ def _with_loans(request: Entry, spoken: Sequence[Entry], chain: int) -> Query:
         return query
     if (query.words and not cues.follows_up(simplified(query.text))) or carries_nothing(query.text, ""):
         return query
+    if request.message.attachments:  # "what is this?" is about them
+        return query
     earlier = _with_loans(spoken[place], spoken[:place], chain - 1)
     is_brief = len(earlier.topic) <= BRIEF_QUESTION_TERMS
     if own > 1 and not is_brief:
