@@ -39,7 +39,7 @@ def write_chat(corpus: Corpus, store: str, user: str, messages: int) -> None:
 def new_chats(store: str, questions: list[str]) -> str:
     with ctxfold.Conversation(budget=300) as chat:  # loads the tokenizer, the segmenter and the scorer
         chat.fit([{"role": role, "content": question} for question in questions * 4 for role in ("assistant", "user")])
-    clock, processor, recalled, before = [], [], [], peak_megabytes()
+    clock, processor, recalled, before = [], [], [], peak_mebibytes()
     for question in questions:
         started, used = time.perf_counter(), time.process_time()
         with ctxfold.Conversation(store=store, user="ann", budget=8000) as chat:
@@ -50,10 +50,10 @@ def new_chats(store: str, questions: list[str]) -> str:
             raise SystemExit(f"nothing was remembered for {question!r}")
         recalled.append(layers["recalled"])
     times = (statistics.median(clock), statistics.median(processor), processor[0])
-    return "".join(f"{figure:>12,.0f}" for figure in (*times, statistics.median(recalled), before, peak_megabytes()))
+    return "".join(f"{figure:>12,.0f}" for figure in (*times, statistics.median(recalled), before, peak_mebibytes()))
 
 
-def peak_megabytes() -> float:
+def peak_mebibytes() -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
@@ -76,7 +76,8 @@ def main() -> None:
             print(
                 " " * 20
                 + "".join(
-                    f"{name:>12}" for name in ("clock, ms", "CPU, ms", "first, ms", "tokens", "before, MB", "peak, MB")
+                    f"{name:>12}"
+                    for name in ("clock, ms", "CPU, ms", "first, ms", "tokens", "before, MiB", "peak, MiB")
                 )
             )
             measure(corpus, store, "alone")
