@@ -29,7 +29,8 @@ def evidence_of(session):
     yield f"{client.instructions} is whole in every request", all(task.HOUSE in text for text in texts)
     _, system, *messages = _prompt(work[0].body)
     prompt = text_of(system or next(filter(None, (message.get("content") for message in messages))))[:2000]
-    yield "so is its system prompt, until it compacts", all(prompt in text or SUMMARY in text for text in texts)
+    cached = (text_of(_prompt(request.body)) for request in work)
+    yield "so is its system prompt, until it compacts", all(prompt in text or SUMMARY in text for text in cached)
     yield "the task is in every request", all(task.TASK in t and r.asked in t for r, t in zip(work, texts, strict=True))
     yield from _of_standing_text(client, work, texts)
     yield from _of_folds(client, work, [line for line in log if not line.get("side")])
