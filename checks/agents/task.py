@@ -65,4 +65,4 @@ def dialogue():
             yield f"What do the notes say of rate {number}, part {question}?", prose(f"{number}/{question}", 60)
         block = f"<<<<<<< SEARCH\n{rate(number, 1)}\n=======\n{rate(number, 2)}\n>>>>>>> REPLACE"
         yield f"Now raise rate {number}.", f"rates.py\n```python\n{block}\n```"
-    yield "Thanks, is that all?", "Every rate is raised."
+    yield "Stop here, please.", "Every rate is raised."  # a question about the past would rightly bring excerpts
