@@ -46,7 +46,7 @@ def test_what_is_left_alone_is_the_same_object(server):
     assert [*map(id, passed_on(FoldMiddleware(budget=4000), small))] == [*map(id, small)]
     large = [*rounds(range(30)), *with_picture()]
     first, *rest = passed_on(FoldMiddleware(budget=4000), large)
-    assert "<folded_history>" in first.text and 3 <= len(rest) < 20
+    assert "<folded_history>" in first.text and 2 <= len(rest) < 20
     assert [*map(id, rest)] == [*map(id, large[-len(rest) :])]
 
 

@@ -78,7 +78,7 @@ def _bare_item(item: Json) -> Json:
 
 def _bare_output(item: Json) -> Json:
     """An output that is read as a whole, such as a program's or a tool search's."""
-    blank = {key: [] if isinstance(value, list) else _blank(value) for key, value in item.items()}
+    blank: Json = {key: [] if isinstance(value, list) else _blank(value) for key, value in item.items()}
     return blank | _only(item, *_FRAME, "approval_request_id", "execution")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,8 @@ from ctxfold.report import Result
 
 OUR_MARK = "ctxfold"  # a field of the messages that ctxfold adds
 _PLACEHOLDER = "(session bootstrap)"  # OpenClaw's first message, when a history would open with a reply
+# Excerpts or a pin, which a fit puts into the text of the message that they lead.
+_LEAD = re.compile(r"(<(recalled|standing_instructions)>\n.*?\n</\2>)\n\n(.+)", re.DOTALL)
 
 Sent = int | Json  # the index of a message that goes back as it came, or a message to send in its place
 
@@ -130,6 +133,8 @@ class Translation:
         while blocks:
             source = shown[0] if shown and shown[0].raw["role"] == "user" else None
             taken = 1
+            if source and blocks[0] not in source.raw["content"] and (led := _LEAD.match(blocks[0].get("text", ""))):
+                blocks = [text_block(led[1]), text_block(led[3]), *blocks[1:]]
             if blocks[0]["type"] == "tool_result":
                 index, whole = self._results[blocks[0]["tool_use_id"]]
                 content = _openclaw_blocks(as_blocks(blocks[0]["content"]))
