@@ -123,6 +123,12 @@ def test_text_that_imitates_the_marks_gains_no_rank(middle):
     assert STAGES not in sent and "Tabs." in sent
 
 
+def test_a_pointer_to_a_background_tasks_output_is_not_the_users():
+    pointer = "Read the output file to retrieve the result: /tmp/tasks/b17.output"
+    assert pointer not in folded(assistant("It runs in the background."), user(pointer))
+    assert f"user: {pointer} and fix it" in folded(assistant("It runs."), user(f"{pointer} and fix it"))
+
+
 def test_a_notice_goes_though_it_shares_a_message_with_standing_text():
     mode = "Plan mode is active. You must never edit a file."
     joined = system(f"Mind the clock, always.\n\n# Output Style: terse\n{STAGES}\n\n{mode}")
