@@ -54,6 +54,13 @@ def test_an_agent_in_its_tool_loop_gets_what_it_needs():
     assert LOCKER in excerpts(ctxfold.fit([*history, call("z"), result("z", "Code?")], budget=BUDGET))
 
 
+def test_an_agent_at_work_gets_a_sure_match_from_an_old_result():
+    page = f"{prose(1, 40)} The heron nests behind the pumping station. {prose(2, 40)}"
+    history = [user("Fetch."), call("page"), result("page", page), *tool_rounds(60, 5), assistant("Done.")]
+    message = "Map where the heron nests."
+    assert "behind the pumping station" in recalled([*history, user("Next."), *tool_rounds(1, 5, 70)], message)
+
+
 def test_restatements_leave_room_for_the_users_turn_and_the_best_of_them_still_comes():
     words = "We shook hands on eight hundred in rent for the flat."
     drafts = (assistant(f"Draft {n}: the rent you pay for the flat each month comes first. " * 8) for n in range(30))

@@ -32,6 +32,8 @@ MOST_BY_CHANCE = 0.4  # one word in common is chance, unless it is this much of 
 # Two rare words in one passage are worth a glance, even among words that were never said, as another language's
 # question words are. The passage must have this share of the message, and twice that of any passage in view.
 RARE_WORDS, RARE_WORDS_SHARE = 1.7, 0.25
+# With so much of the message, even an agent at work gets that glance.
+SURE_SHARE, MOST_WAIVED_DOUBT = 0.55, 2.0
 NO_EVIDENCE, GLANCE, FULL_EVIDENCE = -1.5, -1.2, 0.3
 # From the least evidence to the fullest. More tokens would bury the answer, however large the budget.
 LEAST_TOKENS, MOST_TOKENS, MOST_SHARE = 150, 12_000, 0.9
@@ -90,7 +92,8 @@ def need_of(
     if not phrasing:
         evidence += IN_ANY_PASSAGE * max(float(ranking.shared.mean()) - USUAL_MEAN, 0)
     if _has_rare_words(scope, ranking, out_of_view, in_view):
-        evidence = max(evidence, GLANCE)
+        is_beyond_doubt = _best(ranking.shared, out_of_view) >= SURE_SHARE
+        evidence = max(evidence, GLANCE + min(doubt, MOST_WAIVED_DOUBT) * is_beyond_doubt)
     return Need(evidence - doubt) if evidence - doubt > NO_EVIDENCE else None
 
 
