@@ -70,17 +70,26 @@ def periods(text: str, today: date | None) -> tuple[list[Period], str]:
     today = today if today and today.year in _REAL_YEARS else None
     found: list[Period] = []
     taken = bytearray(len(text))
-    for start, end, period in _candidates(text, today):
-        if not any(taken[start:end]):
-            taken[start:end] = b"\1" * (end - start)
-            found.append(period)
+    for first, last in _stretches_with_hints(text):
+        for start, end, period in _candidates(text[first:last], today):
+            if not any(taken[first + start : first + end]):
+                taken[first + start : first + end] = b"\1" * (end - start)
+                found.append(period)
     return found, "".join(" " if gone else c for c, gone in zip(text, taken, strict=True)) if found else text
+
+
+def _stretches_with_hints(text: str) -> list[list[int]]:
+    """Every form holds a hint, so only the text around those is searched."""
+    stretches: list[list[int]] = []
+    for hint in pattern(_HINT).finditer(text):
+        if not stretches or hint.start() - _LONGEST_FORM > stretches[-1][1]:
+            stretches.append([max(hint.start() - _LONGEST_FORM, 0), 0])
+        stretches[-1][1] = hint.end() + _LONGEST_FORM
+    return stretches
 
 
 def _candidates(text: str, today: date | None) -> Iterator[tuple[int, int, Period]]:
     """The more exact forms come first."""
-    if not pattern(_HINT).search(text):
-        return
     for written in written_dates(text):
         if written.day <= calendar.monthrange(written.year or _ANY_YEAR, written.month)[1]:
             day = date(written.year or _ANY_YEAR, written.month, written.day)
@@ -186,7 +195,11 @@ _HAN_UNIT = r"个?(?P<unit>天|周|星期|礼拜|月|年)"
 _HAN_YEAR = rf"(?:(?P<year>{YEAR}) ?年|(?P<step>[前去今明])年)"
 _OF_YEAR = rf"(?:,? (?:of )?(?:(?P<year>{YEAR})\b|(?P<step>last|this|next) year))"
 _THIRD = r"(?P<third>early|mid|late|beginning|start|middle|end)(?: of |[ -])"
-_HINT = rf"\d|day|night|morning|week|month|year|spring|summer|autumn|fall|\b{MONTH}\b|[年月周天晚早日]|星期|礼拜"
+_LONGEST_FORM = 40  # characters on either side of its hint
+_HINT = (
+    rf"\d\d|\d[-/.]\d|day|night|morning|week|month|year|spring|summer|autumn|fall|\b{MONTH}\b"
+    "|[年月周天晚早日]|星期|礼拜"
+)
 _FORMS: tuple[tuple[str, Callable[[re.Match[str], date | None], Period | None]], ...] = (
     (rf"\b(?:{_THIRD})?(?P<month>{MONTH}){_OF_YEAR}", _named_month),  # late May 2024
     # A month alone needs a word before it: "may" and "march" are verbs, and April is a name.
