@@ -78,7 +78,7 @@ def test_a_new_child_copes_with_a_learned_ratio_in_a_long_tool_loop(new_host):
     session.turn(history)
     os.kill(host.children()[0], signal.SIGKILL)
     request = session.step(tool_round(50, 1000))
-    assert "<standing_instructions>" in words(request)
+    assert "<folded_history>" in words(request) and RULE in words(request)
     assert not any("goes on without" in line for line in host.call("log"))
 
 

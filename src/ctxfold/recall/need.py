@@ -24,6 +24,7 @@ AMONG_USERS_FOLDED_WORDS = 2.9
 IN_VIEW = -2.4
 IN_LAST_EXCHANGE = -2.5  # on top of that: the message most likely goes on from there
 IN_ANY_PASSAGE, USUAL_MEAN = -12.0, 0.15  # where the mean passage has more than is usual, the best has much by chance
+FEW_PASSAGES = 10  # the mean counts so many more with no match, since a short past may all be on one subject
 LENGTH = -1.0  # for each e-fold of its rare words: a long message brings its own material
 # What a message's phrasing adds.
 LOOKS_BACK, NAMES_SPEAKER, NAMES_PAST_DAY, NAMES_FOLDED_IDENTIFIER, PERSONAL = 2.5, 1.5, 1.5, 1.5, 1.0
@@ -90,7 +91,8 @@ def need_of(
         return None
     evidence = _of_matches(scope, ranking, out_of_view, in_view) + phrasing
     if not phrasing:
-        evidence += IN_ANY_PASSAGE * max(float(ranking.shared.mean()) - USUAL_MEAN, 0)
+        mean = float(ranking.shared.sum()) / (len(ranking.shared) + FEW_PASSAGES)
+        evidence += IN_ANY_PASSAGE * max(mean - USUAL_MEAN, 0)
     if _has_rare_words(scope, ranking, out_of_view, in_view):
         is_beyond_doubt = _best(ranking.shared, out_of_view) >= SURE_SHARE
         evidence = max(evidence, GLANCE + min(doubt, MOST_WAIVED_DOUBT) * is_beyond_doubt)
