@@ -1,5 +1,6 @@
 """The examples in the manual run, and its links lead somewhere."""
 
+import json
 import re
 import subprocess
 import sys
@@ -40,3 +41,11 @@ def test_the_links_lead_somewhere(page):
 @pytest.mark.parametrize("readme", ["README.md", "README.zh-CN.md"])
 def test_the_readme_lists_every_page(readme):
     assert [page.name for page in ROOT.glob("docs/*.md") if f"(docs/{page.name})" not in prose(ROOT / readme)] == []
+
+
+@pytest.mark.parametrize(("readme", "example"), [("README.md", "en"), ("README.zh-CN.md", "zh")])
+def test_the_readme_shows_lines_of_the_examples_record(readme, example):
+    command = [sys.executable, "-X", "utf8", "-m", "ctxfold", "fit", "--example", example, "--budget", "8000"]
+    record = json.loads(subprocess.check_output(command))[1]["content"].splitlines()
+    [shown] = [text for language, text in BLOCK.findall((ROOT / readme).read_text("utf-8")) if language == "text"]
+    assert [line for line in shown.splitlines() if line not in record] == []
