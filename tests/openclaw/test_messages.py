@@ -37,7 +37,7 @@ def test_every_kind_of_message_goes_back_whole():
 
 def test_a_reduced_message_keeps_its_other_fields():
     history = [user("Read."), reply(prose(1, 300), call("a")), result("a", prose(2, 300))]
-    history += [user(prose(3, 300)), reply("Yes."), *reading(3, 1)]
+    history += [user(f"And this:\n```\n{prose(3, 300)}\n```"), reply("Yes."), *reading(3, 1)]
     request, _ = fitted(history, budget=11_000, target=0.45, long_message_tokens=100)
     for original in history[1:4]:
         (sent,) = (message for message in request if message | {"content": 0} == original | {"content": 0})

@@ -129,6 +129,18 @@ def test_a_pointer_to_a_background_tasks_output_is_not_the_users():
     assert f"user: {pointer} and fix it" in folded(assistant("It runs."), user(f"{pointer} and fix it"))
 
 
+def test_the_latest_report_of_background_work_stays_beside_the_request_until_the_user_speaks():
+    first, second = (f"<task-notification>\n<summary>Job {n} ended</summary>\n</task-notification>" for n in (1, 2))
+    history = [*opening(), assistant("Started."), user(first), *steps(5), assistant("Waiting."), user(second)]
+    with ctxfold.Conversation(budget=9000, format="anthropic") as chat:
+        for count in (30, 60):
+            fitted = chat.fit([*history, *steps(count, 5)])
+            sent = text_of(fitted.messages)
+            assert fitted.report.folded and fitted.report.messages[0].action == "kept"
+            assert second in sent and "Job 1" not in sent
+        assert "Job 2" not in text_of(chat.fit([*history, *steps(60, 5), *NEXT_TURN, *steps(30, 70)]).messages)
+
+
 def test_a_notice_goes_though_it_shares_a_message_with_standing_text():
     mode = "Plan mode is active. You must never edit a file."
     joined = system(f"Mind the clock, always.\n\n# Output Style: terse\n{STAGES}\n\n{mode}")

@@ -21,6 +21,7 @@ from ctxfold.folding.task import task_of
 from ctxfold.formats.context import tokens_in_context
 from ctxfold.history import Entry, Role, Round, Voice, entries_of
 from ctxfold.history.records import Shortened
+from ctxfold.reading.profiles import is_marked
 from ctxfold.reading.rounds import rounds_of
 from ctxfold.reducers import reduce
 
@@ -69,7 +70,7 @@ class Essentials:
         self._take_untouchable(state, [round_ for round_ in compaction if round_.start < last_depth], requests[:1])
         for request in requests[:1]:
             self._hold_request(request)
-        for entries in (*([request] for request in requests[1:]), self._opening_thought()):
+        for entries in (*([request] for request in requests[1:]), self._opening_thought(), self._task_report()):
             if (tokens := self.size(entries)) <= self.spare * EARLIER_REQUEST_SHARE:
                 self._hold(entries, tokens)
         self._take_standing(last_depth)
@@ -166,6 +167,12 @@ class Essentials:
             return ()
         rounds = rounds_of(inputs.log.entries(request.depth + 1, request.depth + OPENING_ROUND_ENTRIES))
         return rounds[0].entries if len(rounds) > 1 and rounds[0].entries[0].message.signed else ()
+
+    def _task_report(self) -> Sequence[Entry]:
+        """The latest report of background work since the request. It is no order, but what follows may answer it."""
+        start = self.inputs.request.depth if self.inputs.request else 0
+        notices = (entry for entry in entries_of(self._known) if entry.depth > start and entry.voice is Voice.NOTICE)
+        return [entry for entry in notices if is_marked(entry.message.text, "task_reports")][-1:]
 
     def _take_standing(self, end: int) -> None:
         """It is paid for here, whether it then stands in its own message or before the record."""

@@ -37,6 +37,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     summaries: tuple[str, ...] = ()  # its own summary of a history that it compacted
     summary_requests: tuple[str, ...] = ()  # the reply to this is that summary
     notices: tuple[str, ...] = ()
+    task_reports: tuple[str, ...] = ()  # notices that background work has ended; the agent goes on from the latest
     outputs: tuple[str, ...] = ()
     system_messages_are_notices: bool = False  # those that come after the first reply
 
