@@ -114,3 +114,13 @@ def test_code_that_a_harness_refused_is_quoted_only_with_the_refusal():
     notice = user("Please always provide EXACTLY ONE action in triple backticks, found 2 actions.")
     record = record_of(after_work(refused, notice))
     assert "old_name" in record and "m3 notice: Please always provide EXACTLY ONE action" in record
+
+
+def test_a_look_that_was_needed_twice_and_a_short_find_outlast_other_looks():
+    listing = "\n".join(f"entry {word}" for word in prose(1, 8).split())
+    again, find = step("bash", listing, command="ls shelf"), step("bash", "41:def weigh():", command="grep -n weigh a")
+    others = [m for n in range(70) for m in step("bash", "", command=f"grep -n absent{n} a")]
+    twice = [*step("bash", listing, command="ls shelf"), *step("bash", listing, command="ls cellar"), *again]
+    record = record_of(after_work(*twice, *find, *others))
+    assert "bash(ls shelf)" in record and "41:def weigh():" in record
+    assert "ls cellar" not in record and record.count("absent") < 70

@@ -34,6 +34,7 @@ MOST_ROWS, MOST_DEFINITIONS, MOST_TROUBLES = 60, 60, 4
 # Against the worth of an exact value that came up again, which is about 1.
 CHANGE_WORTH, LOOK_WORTH, COMMAND_WORTH = 2.5, 0.3, 3.5
 FIELDS_WORTH, DEFINITION_WORTH, FAILURE_WORTH = 0.1, 0.05, 0.5
+FOUND_WORTH = 1.5  # of a command that looked for something, and whose answer is short enough to show whole
 STATE_WORTH = 0.15
 TROUBLE_WORTH = 0.2  # of a warning; an error is worth twice that
 
@@ -75,6 +76,7 @@ def _quotes(output: Output, caller: Entry, order: int) -> CallQuotes:
     source.call, source.outcome = call.source if call else None, outcome
     needs, worth = [call] if call else [], CHANGE_WORTH if action.changes else LOOK_WORTH
     worth += FAILURE_WORTH * (len(outcome.body) <= WHOLE_RESULT and may_have_failed(output))
+    worth += FOUND_WORTH * (bool(action.command) and not action.changes and 0 < len(outcome.body) <= WHOLE_RESULT)
     if answer := answer_in(output):
         source.text, opening = output.text, clipped(output.text, (0, answer.start), END_LINE)
         words = clipped(output.text, (answer.start, answer.end), speech.WHOLE_MESSAGE)

@@ -25,6 +25,7 @@ SPOKEN, MOST_SPOKEN = 0.7, 2.5
 NEAR_THE_REQUEST = 1.5  # for a value that shares a word with it
 HALF_LIFE = 30  # rounds after which a quote or a value is worth half
 SUPERSEDED = 0.3  # of its worth is left to a call that was made again, or to an edit of a file that was edited again
+LOOKED_AGAIN = 2.0  # on top of its worth, for a command that only looks and that the agent has needed twice
 TALKED_OF = 1.4  # times as much is a lookup worth if what it looked up is spoken of later
 FADING = 0.3  # a printed id ages more slowly, by this power: an order number is as good an hour later
 BREADTH = 300  # tokens of one text after which more of it is worth half, so that many results get a line
@@ -52,6 +53,11 @@ class _Offers:
     openings: list[Quote] = field(default_factory=list)  # of reports, newest first
     printed: dict[Quote, Mapping[values.Kind, float]] = field(default_factory=dict)
     needs: dict[Quote, list[Quote]] = field(default_factory=dict)
+    looked_again: set[Quote] = field(default_factory=set)
+
+    def worth(self, quote: Quote) -> float:
+        """Apart from its values."""
+        return (quote.worth + LOOKED_AGAIN * (quote in self.looked_again)) * self.recency.get(quote, 0)
 
 
 def choose_work(
@@ -88,7 +94,7 @@ def choose_work(
 
     def worth(quote: Quote) -> float:
         new = selection.missing([quote])
-        own = sum(other.worth * offers.recency.get(other, 0) for other in new)
+        own = sum(map(offers.worth, new))
         held = sum(worths.get(text, 0) for text in {value.text for other in new for value in other.values})
         size = sum(other.length / CHARACTERS_PER_TOKEN + 2 + 6 * (other.source not in selection.spans) for other in new)
         weight = (TALKED_OF if quote.source in talked_of else 1) / (1 + selection.tokens.get(quote.source, 0) / BREADTH)
@@ -139,6 +145,8 @@ def _offers(rounds: Sequence[Round], hot: Sequence[Round], limits: WorkLimits) -
         for index in reversed(range(len(round_.outputs))) if limits.calls else ():
             call = quotes_of_call(round_, index)
             earlier = made[call.action.name, call.action.subject]
+            if earlier and call.action.command and not call.action.changes:
+                offers.looked_again.add(latest[call.action.name, call.action.subject])
             said = "" if call.action.only_reads else call.head.source.text
             if said in earlier or call.answer:
                 continue

@@ -85,12 +85,12 @@ def _stretches(
 
 def _bounds(fragment: Fragment, noted: int, *, splits: bool) -> Iterator[tuple[int, int]]:
     """Stretches end at a blank line where they can. Lines that a later message brought are left to it."""
-    start = 0
+    start, last_split = 0, len(fragment.lines) - LEAST_LINES  # a few closing lines alone would tell nothing
     for index, line in enumerate(fragment.lines):
         if line.depth >= noted:
             yield start, index
             start = index + 1
-        elif splits and index + 1 - start >= (MOST_LINES if line.text.strip() else LEAST_LINES):
+        elif splits and index < last_split and index + 1 - start >= (MOST_LINES if line.text.strip() else LEAST_LINES):
             yield start, index + 1
             start = index + 1
     yield start, len(fragment.lines)
