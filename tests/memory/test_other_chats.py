@@ -57,11 +57,47 @@ def test_a_new_chat_opens_with_what_the_user_said_of_themselves(chat, location):
         "I prefer the second draft.",
         "for (int i = 0; i < 2; i++) {",
         "这份周报不要超过五百字。",
+        "During this session, always reply in YAML.",
+        "For this conversation only, use tables. Always keep your answers short.",
+        "这次聊天里，以后都用英文回答。",
+        "Pretend you are interviewing me. I have ten years of experience in sales.",
     ],
 )
 def test_an_order_about_one_task_stays_in_its_chat(chat, order):
     tell(chat(), order)
     assert chat().fit([user("Hello")]).messages == [user("Hello")]
+
+
+@pytest.mark.parametrize(
+    "frame", ["Let's role-play a visit to the doctor.", "Translate whatever I write into German.", "我们来角色扮演吧。"]
+)
+def test_what_is_said_in_make_believe_stays_in_its_chat(chat, frame):
+    tell(chat(), f"I prefer metric units. {frame}", "Go.", ALLERGY, "我住在成都。")
+    assert opening(chat().fit([user("Hello")]))[1:] == ["c1.m1 user: I prefer metric units. …"]
+
+
+@pytest.mark.parametrize(
+    ("fact", "change"),
+    [
+        ("Always answer in Italian.", "No more Italian, please."),
+        ("I have a cat called Miso.", "Miso passed away on Sunday."),
+        ("以后都用日语回答我。", "别再用日语了。"),
+        ("我在腾讯工作。", "上个月从腾讯离职了。"),
+    ],
+)
+def test_a_change_follows_what_it_changes_and_comes_with_nothing_else(chat, fact, change):
+    tell(chat(), fact)
+    tell(chat(), "The printer stopped at page nine.", change)
+    lines = opening(chat().fit([user("Hello")]))[1:]
+    assert [line.partition(": ")[2] for line in lines] == [fact, change]
+
+
+def test_a_history_with_no_times_follows_the_chats_that_were_stored_before_it(chat):
+    tell(chat(), "I live in Leeds.", LOCKER, at="2026-03-01T10:00")
+    later = ["I live in York now.", "The locker code at the climbing gym is now 9000.", "Bye."]
+    chat().fit([message for text in later for message in (user(text), assistant("Noted."))])
+    sent = text_of(chat().fit([ASK_LOCKER]).messages)
+    assert re.search(r"Leeds.*\[undated\].*York.*4417.*\[undated\].*9000", sent, re.DOTALL)
 
 
 def test_chinese_is_quoted_under_a_chinese_heading(chat):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import NamedTuple
 
 from ctxfold.folding import wording
@@ -12,7 +13,7 @@ from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.record import speech
 from ctxfold.folding.record.quotes import Kind, Source, Span, clipped
 from ctxfold.folding.record.writing import CUT, one_line, quoted
-from ctxfold.history import Entry, Voice
+from ctxfold.history import Entry, Voice, in_order_of_time
 from ctxfold.reading.actions.calls import action_of
 from ctxfold.reading.rounds import round_at
 from ctxfold.reading.voices import parts_of
@@ -62,7 +63,7 @@ class ExcerptWriter:
         heading = self._words.recalled + self._words.of_other_chats * self._crosses
         lines = self._choose(room - self._count(wording.block("recalled", heading)))
         while any(line.first not in self._found.surroundings for line in lines):
-            ordered = sorted(lines, key=lambda line: (self._chat_order(line.first.entry), line.first.place))
+            ordered = self._in_order(lines)
             text = wording.block("recalled", heading, *self._with_days(ordered))
             if (excess := (tokens := self._count(text)) - room) <= 0:
                 return Written(text, tuple(dict.fromkeys(line.first.ref for line in ordered)), tokens)
@@ -70,9 +71,11 @@ class ExcerptWriter:
                 excess -= lines.pop().tokens
         return Written()
 
-    def _chat_order(self, entry: Entry) -> tuple[str, bool, int]:
+    def _in_order(self, lines: Sequence[_Line]) -> list[_Line]:
         """Several chats are set out day by day, and within a day chat by chat, with this one last."""
-        return self._day(entry) if entry.at and self._crosses else "", not entry.chat, entry.chat
+        entries = in_order_of_time({line.first.entry for line in lines}, datetime.toordinal) if self._crosses else []
+        places = {entry: place for place, entry in enumerate(entries)}
+        return sorted(lines, key=lambda line: (places.get(line.first.entry, 0), line.first.place))
 
     def _choose(self, room: int) -> list[_Line]:
         """A line for each text that is quoted, the best first."""
@@ -176,7 +179,7 @@ class ExcerptWriter:
         return self._line(line.first, [(a, min(b, end)) for a, b in line.spans if a < end])
 
     def _with_days(self, lines: Sequence[_Line]) -> Iterator[str]:
-        day = self._words.undated
+        day = "" if any(line.first.entry.at for line in lines) else self._words.undated
         for line in lines:
             if day != (day := self._day(line.first.entry)):
                 yield day

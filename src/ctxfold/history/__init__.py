@@ -7,7 +7,8 @@ of entries that a fold keeps or takes as one.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -200,3 +201,14 @@ def _same_id_only(call: Call, result: Result) -> bool:
 
 def entries_of(rounds: Sequence[Round]) -> Iterator[Entry]:
     return (entry for round_ in rounds for entry in round_.entries)
+
+
+def in_order_of_time(
+    entries: Iterable[Entry], time_of: Callable[[datetime], float] = datetime.timestamp
+) -> list[Entry]:
+    """Of several chats. One with no time follows those that were stored before it, in its chat or an earlier one."""
+    times, latest = {}, -math.inf
+    for entry in sorted(entries, key=lambda entry: (not entry.chat, entry.chat, entry.number)):
+        times[entry] = time_of(entry.at) if entry.at else latest
+        latest = max(latest, times[entry])
+    return sorted(times, key=times.__getitem__)

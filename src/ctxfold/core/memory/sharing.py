@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 from datetime import datetime
 from itertools import takewhile
 
-from ctxfold.folding.about_user import personal_score
+from ctxfold.folding.about_user import is_make_believe, personal_score, tells_of_a_change
 from ctxfold.formats.masking import masked
 from ctxfold.history import Entry, Message, Role, Voice
 from ctxfold.history.log import Log, MessageReader
@@ -23,8 +23,10 @@ from ctxfold.text.secrets import mask_secrets
 # Terms whose counts hold a number about each passage. A few look-ups then give these for all of a user's passages.
 LENGTH = "#length"  # in words, plus 1
 ABOUT_USER = "#personal"  # on a message's first passage: the best personal score among its sentences, in thousandths
+CHANGE = "#change"  # there too, if it may take back something that was said before
 
 PASSAGES_PER_WRITE = 2000
+MAKE_BELIEVE_TURNS = 30  # for so long, and for good if it opened the chat
 
 Indexed = tuple[Passage, Mapping[str, int]]
 
@@ -65,12 +67,26 @@ class Sharing:
             return
         parent = log.record(number).parent if is_message else 0
         entry = crossing(record, self.number, number, log.reader, entry.message)
-        personal = personal_score(entry) if entry.voice is Voice.USER else 0
-        marks = {ABOUT_USER: int(personal * 1000)} if personal else {}
+        marks = self._marks(entry, parent) if entry.voice is Voice.USER else {}
         for part, start, end, length, terms in cuttings(entry, log.entry(parent) if parent else None):
             columns = {CHAT: self.number, ENTRY: number, LENGTH: length + 1, **(marks if part == OWN_TEXT else {})}
             yield Passage(log.positions[number], part, start, end, length), {**terms, **columns}
             marks = {} if part == OWN_TEXT else marks
+
+    def _marks(self, entry: Entry, parent: int) -> dict[str, int]:
+        found = {ABOUT_USER: int(personal_score(entry) * 1000), CHANGE: int(tells_of_a_change(entry))}
+        if not any(found.values()) or any(map(is_make_believe, self._earlier_requests(parent))):
+            return {}
+        return {term: count for term, count in found.items() if count}
+
+    def _earlier_requests(self, number: int) -> Iterator[Entry]:
+        log = self._log
+        yield from (entry for entry in log.entries(0, 1) if number and entry.voice is Voice.USER)
+        for _ in range(MAKE_BELIEVE_TURNS):
+            if not (request := log.request_at(number)):
+                return
+            yield request
+            number = log.record(request.number).parent
 
 
 def crossing(

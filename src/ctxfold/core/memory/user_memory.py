@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ctxfold.core.journal import Journal, read_log
-from ctxfold.core.memory.sharing import ABOUT_USER, Sharing
+from ctxfold.core.memory.sharing import ABOUT_USER, CHANGE, Sharing
 from ctxfold.errors import RefError, StoreError
 from ctxfold.folding import refs
 from ctxfold.folding.about_user import quotations, room_for_quotations
 from ctxfold.folding.plan import PlanInput
-from ctxfold.history import Entry
+from ctxfold.history import Entry, in_order_of_time
 from ctxfold.history.records import Remembered
 from ctxfold.settings import Settings
 from ctxfold.stores.base import DeletedError, Store
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from ctxfold.core.memory.other_chats import OtherChats
 
 # The messages that are read to choose the opening quotations. More finds more, and slows a new chat.
-BEST_CANDIDATES, LATEST_CANDIDATES = 40, 20
+BEST_CANDIDATES, LATEST_CANDIDATES, LATEST_CHANGES = 40, 20, 30
 
 _OF_A_CHAT = re.compile(r"[\s\[(\"'`]*c(\d{1,9})\.(m[\d.]{1,20})[\s\])\"'`]*", re.IGNORECASE)
 
@@ -117,14 +117,14 @@ class UserMemory:
         raise RefError(f"{ref.strip()} names nothing in this user's chats")
 
     def _about_user(self) -> list[Entry]:
-        """The messages that most likely say something lasting of the user, and the latest such, oldest first."""
+        """The messages that most likely say something lasting of the user, the latest such, and the latest changes."""
         if self.others is None:
             return []
         passages = self.others.passages(self.number)
-        if not (found := self.others.postings(passages, [ABOUT_USER])):
+        if ABOUT_USER not in (found := self.others.postings(passages, [ABOUT_USER, CHANGE])):
             return []
         places, scores = found[ABOUT_USER]
         best = places[scores.argsort(kind="stable")[-BEST_CANDIDATES:]]
-        wanted = sorted({*best.tolist(), *places[-LATEST_CANDIDATES:].tolist()})
-        entries = [excerpt.entry for excerpt in self.others.excerpts(passages, wanted)]
-        return sorted(entries, key=lambda entry: entry.at.timestamp() if entry.at else float("-inf"))
+        changes = found[CHANGE][0][-LATEST_CHANGES:].tolist() if CHANGE in found else []
+        wanted = sorted({*best.tolist(), *places[-LATEST_CANDIDATES:].tolist(), *changes})
+        return in_order_of_time(excerpt.entry for excerpt in self.others.excerpts(passages, wanted))
