@@ -191,6 +191,11 @@ def test_the_last_chat_is_meant_by_a_new_one_that_asks_what_was_said(chat):
     assert "leaking tap" in sent and "Porto" not in sent
 
 
+def test_one_word_in_common_brings_nothing_from_another_chat(chat):
+    tell(chat(), "The lift does not work on the third floor.", "Book a table for two.")
+    assert "<recalled>" not in text_of(chat().fit([user("Explain how vaccines work")]).messages)
+
+
 def test_excerpts_of_several_chats_stand_in_order_of_time(chat):
     tell(chat(), "The locker code at the climbing gym is now 9000.", at="2026-05-01T10:00")
     tell(chat(), LOCKER, at="2026-03-01T10:00")

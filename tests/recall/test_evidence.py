@@ -31,6 +31,7 @@ def told(fact):
         ("La taquilla de la piscina se abre con nutria.", "necesito abrir la taquilla de la piscina"),
         ("プールのロッカーはカワウソで開きます。", "ロッカーの開け方をおしえて"),
         ("游泳馆储物柜的密码是水獭。", "儲物櫃密碼給我"),
+        ("我的储物柜密码是水獭，车停在三层。", "我的车停在哪里"),
     ],
 )
 def test_any_phrasing_recalls(fact, message):

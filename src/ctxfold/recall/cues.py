@@ -17,7 +17,7 @@ remember recall remind say tell mention talk discuss ask earlier before previous
 ones else kind type sort thing something anything many much often long please exactly ever likely know think get go
 more sure continue ok okay thanks yes no not now let give explain describe wonder curious need want like
 记得 之前 以前 先前 刚才 上次 前面 说 说过 提到 提过 提及 告诉 聊 聊过 讨论 具体 进行 事情 时候 一共 几次 哪家 哪种 哪天
-来着 另 另一个 还有 其他 时 中 后 是否 有没有 请问 主要 涉及 关于 相关 发生 分别 为止 目前 一次 是不是
+哪里 哪儿 来着 另 另一个 还有 其他 时 中 后 是否 有没有 请问 主要 涉及 关于 相关 发生 分别 为止 目前 一次 是不是
 继续 谢谢 好 好的 帮 帮我 知道 想 想知道
 """
 # The same, in a message that asks for an overview.

@@ -29,7 +29,8 @@ LENGTH = -1.0  # for each e-fold of its rare words: a long message brings its ow
 # What a message's phrasing adds.
 LOOKS_BACK, NAMES_SPEAKER, NAMES_PAST_DAY, NAMES_FOLDED_IDENTIFIER, PERSONAL = 2.5, 1.5, 1.5, 1.5, 1.0
 
-MOST_BY_CHANCE = 0.4  # one word in common is chance, unless it is this much of the message
+# One word in common is chance, unless it is this much of the message. The second is for the user's other chats.
+MOST_BY_CHANCE, MOST_BY_CHANCE_ELSEWHERE = 0.4, 0.6
 # Two rare words in one passage are worth a glance, even among words that were never said, as another language's
 # question words are. The passage must have this share of the message, and twice that of any passage in view.
 RARE_WORDS, RARE_WORDS_SHARE = 1.7, 0.25
@@ -87,7 +88,7 @@ def need_of(
     if query.wants_overview and query.looks_back:  # what is in view is only the end of what it asks for
         in_view = np.zeros_like(in_view)
     phrasing = _of_phrasing(query, scope, ranking, out_of_view)
-    if not phrasing and _is_chance(scope, ranking, out_of_view):
+    if not phrasing and _is_chance(scope, ranking, out_of_view, MOST_BY_CHANCE):
         return None
     evidence = _of_matches(scope, ranking, out_of_view, in_view) + phrasing
     if not phrasing:
@@ -107,14 +108,16 @@ def tokens_of_other_chats(
     if evidence <= NO_EVIDENCE:
         return 0
     if not _of_phrasing(query, scope, ranking, out_of_view):
+        if _is_chance(scope, ranking, out_of_view, MOST_BY_CHANCE_ELSEWHERE):
+            return 0
         evidence += MISSING_RARE_WORD * max(FEW_RARE_WORDS - sum(ranking.rarities.values()) / scope.rarity(""), 0)
     return Need(max(evidence, NO_EVIDENCE)).tokens(budget)
 
 
-def _is_chance(scope: Scope, ranking: Ranking, out_of_view: Flags) -> bool:
+def _is_chance(scope: Scope, ranking: Ranking, out_of_view: Flags, most: float) -> bool:
     best = int(np.argmax(ranking.shared * out_of_view))
     words = sum(best in scope.places(word) for word in ranking.rarities)
-    return words <= 1 and _best(ranking.shared, out_of_view) < MOST_BY_CHANCE
+    return words <= 1 and _best(ranking.shared, out_of_view) < most
 
 
 def _has_rare_words(scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Flags) -> bool:

@@ -17,6 +17,7 @@ from ctxfold.history import Voice
 from ctxfold.recall.passages import AFTER_PAUSE, ASKS, BY_TOOL, BY_USER, DATED, SPEAKER
 from ctxfold.recall.query import MARGIN_DAYS, Query
 from ctxfold.recall.scope import Flags, Floats, Places, Scope
+from ctxfold.text.words import CHARACTER
 
 # BM25. Passages are short and even, so length counts for little.
 SATURATION, LENGTH_WEIGHT = 0.7, 0.5
@@ -68,7 +69,8 @@ def rank(scope: Scope, query: Query, cosines: Floats | None) -> Ranking:
     """`cosines` are those of the query's vector with each passage of the scope, which must not be empty."""
     names = [word for word in query.topic if scope.count(SPEAKER + word) > max(1, SPEAKER_SHARE * len(scope))]
     weights, asked_about = _weights(scope, query, names), [name for name in names if name not in query.called_out]
-    rarities = {word: scope.rarity(word) * query.words[word] for word in query.topic if word not in names}
+    topic = {_found_as(scope, word): query.words[word] for word in query.topic if word not in names}
+    rarities = {term: scope.rarity(term) * weight for term, weight in topic.items()}
     own, matches, shared = _by_words(scope, weights), _with_words(scope, query), _shared(scope, rarities)
     if cosines is not None:
         meaning = _by_meaning(cosines)
@@ -124,6 +126,11 @@ def best_first(strength: Floats, among: Flags) -> Iterator[int]:
 def relevance_of(strength: float) -> float:
     """Strength on the scale of a hit's score, from 0 to 1."""
     return 1 - math.exp(-STEEPNESS * strength)
+
+
+def _found_as(scope: Scope, word: str) -> str:
+    """A Chinese word of one character is often taken for part of its neighbour, so it counts wherever it stands."""
+    return CHARACTER + word if scope.count(CHARACTER + word) else word
 
 
 def _weights(scope: Scope, query: Query, names: list[str]) -> dict[str, float]:
