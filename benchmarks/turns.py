@@ -1,4 +1,7 @@
-"""What a fit costs as the history grows: the first fit, later turns, memory, and starting up."""
+"""What a fit costs as the history grows: the first fit, later turns, memory, and starting up.
+
+`python benchmarks/turns.py LOG...` times the first fit of your own histories instead.
+"""
 
 from __future__ import annotations
 
@@ -11,10 +14,12 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from importlib.resources import files
 from itertools import count, islice
 from typing import Any
 
 import ctxfold
+from ctxfold.inputs import read_input
 from ctxfold.text.tokens import tokenizer
 
 Message = dict[str, Any]
@@ -89,6 +94,32 @@ def first_fit(tokens: int) -> None:
     )
 
 
+def strings_in(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(inner)
+
+
+def first_fit_of_logs(paths: list[str]) -> None:
+    """Libraries are loaded by small fits before."""
+    for example in ("en", "zh"):
+        ctxfold.fit(read_input(str(files("ctxfold") / "examples" / f"{example}.json")).messages, budget=4000)
+    print("      tokens  tokenize s    fit s  ratio  recalled  log")
+    for path in paths:
+        messages = read_input(path).messages
+        start = time.perf_counter()
+        report = ctxfold.Conversation(budget=BUDGET).fit(messages).report
+        fitting = time.perf_counter() - start
+        texts = list(strings_in(messages))
+        counting = min(seconds(lambda texts=texts: [*map(tokenizer().count, texts)]) for _ in range(3))
+        print(
+            f"{report.tokens_before:>12,}{counting:>12.3f}{fitting:>9.2f}{fitting / counting:>7.1f}"
+            f"{report.layers['recalled']:>10,}  {path}"
+        )
+
+
 def turns(length: int) -> tuple[float, float]:
     """The median turn of a chat of so many messages, with `append` and with the whole history passed."""
     source, chat = chat_history(), ctxfold.Conversation(budget=8000)
@@ -129,4 +160,10 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    first_fit(int(sys.argv[1])) if sys.argv[1:] else main()
+    match sys.argv[1:]:
+        case []:
+            main()
+        case [tokens] if tokens.isdigit():
+            first_fit(int(tokens))
+        case paths:
+            first_fit_of_logs(paths)

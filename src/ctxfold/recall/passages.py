@@ -35,6 +35,7 @@ SPEAKER = "#by:"  # followed by a term of the speaker's name
 PASSAGE_CHARACTERS = 640
 CHINESE_PASSAGE_CHARACTERS = 240
 PAUSE_SECONDS = 3 * 3600
+DATED_REPLY_CHARACTERS = 400  # dates are slow to read, and those deeper in a reply are seldom the user's
 LONGEST_MENTION_DAYS = 7
 
 _CLAUSE_ENDS = ("}", "；", "，", ",", " ")
@@ -97,7 +98,9 @@ def cuttings(entry: Entry, previous: Entry | None) -> Iterator[Cutting]:
         for start, end in spans(text, body_start(text)) if is_speech else _blocks(text):
             piece = text[start:end]
             words = search_terms(piece)
-            spoken = _spoken_marks(piece, entry) if is_speech else []
+            spoken = [ASKS] if is_speech and piece.endswith(("?", "？")) else []
+            if is_speech and (entry.voice is Voice.USER or start < DATED_REPLY_CHARACTERS):
+                spoken += _date_marks(piece, entry)
             once = dict.fromkeys(character_terms(words) + marks + spoken + pause)
             yield Cutting(part, start, end, len(words), Counter([*words, *once]))
             pause = []
@@ -161,8 +164,8 @@ def _marks(entry: Entry, part: int, name: str | None) -> list[str]:
     return marks + (day_terms(entry.at.date()) if entry.at else [])
 
 
-def _spoken_marks(text: str, entry: Entry) -> list[str]:
-    marks = [ASKS] if text.endswith(("?", "？")) else []
+def _date_marks(text: str, entry: Entry) -> list[str]:
+    marks = []
     for period in periods(simplified(text), entry.at.date() if entry.at else None)[0]:
         marks.append(DATED)
         if period.days <= LONGEST_MENTION_DAYS:
