@@ -1,4 +1,5 @@
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -49,6 +50,15 @@ def test_an_issued_key_is_masked_wherever_it_stands(secret, frame):
         ("My API key is {}.", "0a1b" * 8),
         ("/maps?key={}&q=1", noise(30)),
         ("DB_PASSWORD='{}'", "Winter2026!"),
+        ("DB_PASSWORD={}", "Tr0ub4dor&3xyz"),
+        ("password: {}", "ab&9Kq2xLm"),
+        ("My password is {}.", "Summer.2024x"),
+        ("PASSWORD={} make", "john.doe1985"),
+        ("password: {}", "$ecret123"),
+        ('{{"password": "{}"}}', "a(b;9,Kq:2x|"),
+        ("/login?password={}&user=ann", "Winter2026"),
+        ("mysql://root:{}@db/x", "$ecret123"),
+        ("mysql://root:{}@db/x", "$uper!Man"),
         ("数据库密码：{}，别忘了", "Winter2026!"),
         ("{}", "\n".join(PEM.splitlines()[:5])),
     ],
@@ -67,6 +77,8 @@ def test_a_secret_is_known_by_its_place(frame, secret):
         '{"next_page_token": "' + noise(30) + '", "max_tokens": 4096, "primary_key": "' + noise(24) + '"}',
         'api_key = os.environ["OPENAI_API_KEY"]; token = self.lexer2.next_token(); password = hash_sha256(raw)',
         "https://example.com:8080/users/@ann, git@example.com:a/b.git, postgres://app:${PASSWORD}@db",
+        "mysql://root:$DB2_PASSWORD@db, mysql://root:$pass@db, password=$DB2_PASSWORD, password: '${DB2_PASSWORD}'",
+        "password = form.password1; connect(password=config.value,port=5432); password = self.db2.value",
         "if line == '-----BEGIN " + "PRIVATE KEY-----': return",
     ],
 )
@@ -152,6 +164,15 @@ def test_a_function_masks_texts_and_leaves_a_messages_structure(chat, path):
     assert here.fit(history).messages == history
     expected = [user([{"type": "text", "text": "The X is Y."}, image]), call("user1", "user", who="Y")]
     assert chat("a").fit().messages == [*expected, result("user1", "One X.")]
+
+
+def test_a_function_masks_a_speakers_name_and_the_keys_of_arguments(chat, path):
+    roles = {"bo@x.org": 1, "cy@x.org": 2}
+    history = [{**user("Share it."), "name": "ann@x.org"}, call("c1", "share", roles=roles), result("c1", "Done.")]
+    assert chat("a", redact=lambda text: re.sub(r"\S+@\S+", "[email]", text)).fit(history).messages == history
+    assert b"@x.org" not in stored(path)
+    named, called, _ = chat("a").fit().messages
+    assert named["name"] == "_email_" and called == call("c1", "share", roles={"[email]": 1, "[email] 2": 2})
 
 
 @pytest.mark.parametrize("redact", [lambda text: None, lambda text: int(text)])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -22,6 +23,9 @@ _DATA = ("input", "args", "response")  # any key inside these is a tool's own, a
 def masked(raw: Json, mask: Mask) -> Json:
     """The message with its texts masked; the same object if that changes none."""
     result: Json = _in_structure(raw, mask)
+    name = raw.get("name") if raw.get("role") not in (None, "tool", "function") else None  # a speaker's, not a tool's
+    if name and isinstance(name, str) and (changed := mask(name)) != name:
+        result["name"] = re.sub(r"[^A-Za-z0-9_-]", "_", changed)[:64] or "_"  # all that providers take in a name
     return raw if result == raw else result
 
 
@@ -46,7 +50,13 @@ def _field(holder: Json, key: str, mask: Mask) -> Any:
 
 def _in_data(value: Any, mask: Mask) -> Any:
     if isinstance(value, dict):
-        return {key: _under_name(key, inner, mask) for key, inner in value.items()}
+        result: Json = {}
+        for key, inner in value.items():
+            name = _in_data(key, mask)
+            while name in result:  # several keys may have one mask
+                name = f"{name} {len(result) + 1}"
+            result[name] = _under_name(key, inner, mask)
+        return result
     if isinstance(value, list):
         return [_in_data(inner, mask) for inner in value]
     return mask(value) if isinstance(value, str) and value else value

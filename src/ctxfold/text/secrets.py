@@ -31,6 +31,11 @@ _ISSUED = (
 _IS = r"""[\\"'`*]{0,3}[ \t]{0,8}(?:[:：]=?|=>?|is:? |[是为][:：]?)[ \t]{0,8}[\\"'`*]{0,3}"""
 _NO_PATH = r"(?![/.~$<{\[]|\w+://|[A-Za-z]:\\)"
 _NO_CODE = r"(?![\w+/=~-]|\.\w|[(\[])"  # a name that goes on, or is called
+_VARIABLE = r"\$(?:[{(]|(?-i:[A-Z_][A-Z0-9_]*|[A-Za-z_]+)(?![\w!#%^*+~.-]))"  # ${pw}, $DB2 or $pw, but not $ecret1
+_PASSWORD = rf"(?:password|passwd|passphrase|密码){_IS}(?![/.~<{{\[]|\w+://|[A-Za-z]:\\|{_VARIABLE})"
+_IN_PASSWORD = r"(?:[\w!@#$%^*+/=~?-]|&(?!&|[a-z_]+=)|\.(?=\.{0,3}[\w!@#$%^&*]))"  # up to a URL's next field
+_IN_QUOTES = r"[!#-&(-\[\]-~]"  # printable, and no quote or backslash
+_NO_ATTRIBUTE = r"(?!(?:self|this)\.|(?:\$|(?:[a-z_]\w{0,40}\.){1,5})\w{0,40}(?:pass|pw|secret))"  # form.password1
 
 _MAY_HOLD_ONE = lazy(r"[!-~]{16}|://|[Pp](?:ass|ASS)|密码")  # most speech does not, and is spared the patterns below
 # In each pattern, the first group is the secret.
@@ -41,7 +46,7 @@ _PATTERNS = (
         re.DOTALL | re.ASCII,
     ),
     lazy(rf"{_START}({'|'.join(_ISSUED)})", re.ASCII),
-    lazy(r"""://[^\s/:@"'<>]{0,100}:(?![$<{*]|\d+[?#])([^\s/"'<>]{1,200})@(?=[\w\[])"""),
+    lazy(rf"""://[^\s/:@"'<>]{{0,100}}:(?![<{{*]|{_VARIABLE}|\d+[?#])([^\s/"'<>]{{1,200}})@(?=[\w\[])"""),
     lazy(r"(?:hooks\.slack\.com/services|discord(?:app)?\.com/api/webhooks)/([\w/-]{30,})", re.ASCII),
     lazy(
         rf"(?:\bbearer {_HAS_DIGIT}|authorization{_IS}(?:basic|token|bearer) ){_NO_PATH}([\w+/.~-]{{15,}}[\w+/-]=*)",
@@ -54,8 +59,8 @@ _PATTERNS = (
         re.IGNORECASE | re.ASCII,
     ),
     lazy(
-        rf"(?:password|passwd|passphrase|密码){_IS}{_NO_PATH}(?=[!-~]{{0,40}}\d)"
-        r"([\w!@#$%^*+/=~?-]{8,200}+)(?!\.\w|[(\[])",
+        rf"""{_PASSWORD}((?<=["'])(?={_IN_QUOTES}{{0,40}}\d)[\w!@#$%^&*]{_IN_QUOTES}{{7,200}}+(?=\\?["'])"""
+        rf"|{_NO_ATTRIBUTE}(?={_IN_PASSWORD}{{0,40}}\d){_IN_PASSWORD}{{8,200}}+(?![(\[]))",
         re.IGNORECASE | re.ASCII,
     ),
 )
