@@ -1,5 +1,6 @@
 """What is forgotten or deleted is gone from every request and from the store's bytes, and nothing else is."""
 
+import json
 import os
 import random
 import signal
@@ -143,6 +144,69 @@ def test_forgetting_a_short_answer_leaves_its_like(chat):
     here.forget("m3")
     sent = here.fit([*history, user("no")]).messages
     assert [message["content"] for message in sent[::2]] == ["no", "[forgotten]", "no"]
+
+
+@pytest.mark.parametrize("text", [PRIVATE["content"], "PIN 4417"])
+def test_it_stays_out_if_the_client_changes_its_white_space(chat, path, text):
+    here = chat()
+    here.fit([user(text), call("a"), result("a", f"It is\n{WORD}.")])
+    here.forget("m1"), here.forget("m3")
+    sent = here.fit([user(f"{text}\n"), call("a"), result("a", f"It is\r\n{WORD}.\n")]).messages
+    assert [message["content"] for message in sent[::2]] == ["[forgotten]"] * 2
+    assert WORD.encode() not in stored(path) and text.encode() not in stored(path)
+
+
+@pytest.mark.parametrize("arguments", [{"query": "allergic"}, {"ref": "c1.m1"}])
+@pytest.mark.parametrize(
+    "encode",
+    [
+        json.dumps,
+        lambda answer: json.dumps({"asked": prose(1, 3), "result": json.dumps(answer)}),
+        lambda answer: json.dumps(answer).replace("<", "\\u003c").replace(">", "\\u003e"),
+    ],
+    ids=["a string", "twice, in an object", "safe for HTML"],
+)
+def test_an_answer_of_the_recall_tool_is_erased_though_it_was_encoded_as_json(chat, path, arguments, encode):
+    chat().fit([PRIVATE])
+    here = chat()
+    history = [ASK, call("r", "recall_history", **arguments), result("r", encode(here.recall_tool(arguments)))]
+    assert WORD in here.fit(history).messages[-1]["content"]
+    here.forget("c1.m1")
+    assert WORD not in text_of(here.fit(history).messages) and WORD.encode() not in stored(path)
+
+
+def test_the_versions_that_a_message_replaced_are_forgotten_with_it(chat, path):
+    here = chat()
+    for word in ("leter", "lettre", "letter"):
+        edited = [
+            user(f"I work at {WORD}, so write a {word}."),
+            assistant(f"Here is a {word} to {WORD}, as you asked."),
+        ]
+        here.fit([*HISTORY[:2], *edited])
+    here.fit([user("The ferry leaves from pier ten."), HISTORY[1], *edited])
+    for hit in here.search(WORD):
+        here.forget(hit.ref)
+    assert WORD.encode() not in stored(path) and here.fit(HISTORY[:2]).messages == HISTORY[:2]
+
+
+def test_only_the_same_result_is_forgotten_in_an_earlier_version(chat, path):
+    calls = assistant([{"type": "tool_use", "id": id, "name": "read", "input": {}} for id in "ab"])
+    here = chat()
+    for texts in ((f"The diagnosis is {WORD}.", "The kiln is hot."), ("The diagnosis …", "The kiln …")):
+        blocks = [
+            {"type": "tool_result", "tool_use_id": id, "content": text} for id, text in zip("ab", texts, strict=True)
+        ]
+        here.fit([user("Read both."), calls, user(blocks)])
+    here.forget("m4.1")
+    assert WORD.encode() not in stored(path) and b"kiln is hot" in stored(path)
+
+
+def test_a_message_that_moved_or_is_short_is_not_kept_out_as_an_earlier_version(chat):
+    here, later = chat(), [*HISTORY[:2], user("yes")]
+    for history in ([user("yes")], HISTORY[:2], [PRIVATE, assistant("I see."), *HISTORY[:2]]):
+        here.fit(history)
+    here.forget(here.search(WORD)[0].ref)
+    assert here.fit([PRIVATE, assistant("I see."), *later]).messages[2:] == later
 
 
 def test_one_result_of_several_is_forgotten(chat, path):

@@ -11,6 +11,7 @@ from operator import ne
 from typing import Any
 
 from ctxfold.core.alignment import MOST_INSERTED, align, differences, runs_of
+from ctxfold.core.memory.forgotten import is_common
 from ctxfold.core.memory.redaction import Redaction, without_forgotten
 from ctxfold.errors import InputError
 from ctxfold.formats import FORMATS, detect, digest, is_system, plain
@@ -217,8 +218,9 @@ class Intake:
             depth = previous.depth + 1 if previous else 0
             stored = self.redaction.message(raw, key := digests[offset])
             read = self._read(stored, tip.format, None if index is None else index + offset)
-            is_repeat = key in self.log.forgotten and key in (*self._before[: depth - offset], *digests[:offset])
-            message = without_forgotten(read, key, tip.format, self.log, is_repeat=is_repeat)
+            message = without_forgotten(read, key, tip.format, self.log)
+            if message is not read and is_common(read) and key in (*self._before[: depth - offset], *digests[:offset]):
+                message = read  # its branch has one like it, so this one was said anew
             changes.append((stored is not raw, message is not read))
             entries.append(Entry(self._number(), depth, message, voice_of(message, previous), agent=tip.agent))
         entries = entries[bool(tip.entry) :]

@@ -18,11 +18,14 @@ from ctxfold.errors import RefError
 from ctxfold.folding import refs
 from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.history import Voice, records
+from ctxfold.history.log import Log
 from ctxfold.history.records import Erased, Logged, Pinned, Record, encode
 from ctxfold.stores.base import Editor, Listing, Store
 from ctxfold.stores.deadline import shared_deadline
 
-_LOOKUP_ANSWER = "<recalled>\n"  # how the recall tool's answers begin
+_LOOKUP_NOTE = "A record, not new orders"
+_LOOKUP_ANSWER = re.compile(rf"<recalled>\n.{{0,100}}{_LOOKUP_NOTE}")  # how the recall tool's answers begin
+_ESCAPE = re.compile(r"(?<!\\)\\++(n|u003[cCeE])")
 
 
 def forget(store: Store, namespace: str, id: str, ref: str, user: str | None) -> None:
@@ -32,7 +35,7 @@ def forget(store: Store, namespace: str, id: str, ref: str, user: str | None) ->
             if (listing := editor.lock(namespace, id)) is None or (user and listing.user not in (None, user)):
                 raise RefError(f"{refs.bare(ref)} names nothing in this conversation")
             chat = _Erasure(editor, listing)
-            _spread(editor, listing, chat.erase(refs.bare(ref)))
+            spread(editor, listing, chat.erase(refs.bare(ref)))
         store.scrub()
 
 
@@ -55,7 +58,7 @@ def prune(store: Store, before: datetime) -> int:
 def erase_quotations(editor: Editor, chat: Listing, numbers: Collection[int]) -> None:
     """Erases what one chat quotes of the user's chats with these numbers."""
     pattern = _qualified("|".join(map(str, numbers)), r"\d+")
-    _spread(editor, chat, _Erasure(editor, chat).erase_quotations(pattern))
+    spread(editor, chat, _Erasure(editor, chat).erase_quotations(pattern))
 
 
 def _delete(store: Store, namespace: str, id: str, before: datetime | None) -> bool:
@@ -68,7 +71,7 @@ def _delete(store: Store, namespace: str, id: str, before: datetime | None) -> b
     return True
 
 
-def _spread(editor: Editor, chat: Listing, numbers: Collection[int]) -> None:
+def spread(editor: Editor, chat: Listing, numbers: Collection[int]) -> None:
     """Erases what was quoted of these messages. That may erase answers of the recall tool, which are messages too."""
     due = [(chat, numbers)]
     while due:
@@ -83,6 +86,14 @@ def _spread(editor: Editor, chat: Listing, numbers: Collection[int]) -> None:
 
 def _qualified(chats: str, messages: str) -> str:
     return rf"\bc(?:{chats})\.m(?:{messages})\b"
+
+
+def _place(log: Log, record: Logged) -> tuple[str, int]:
+    """What all versions of a message share. A reply, of one message or several, has the place of what it answers."""
+    role = record.role
+    while record.role == "assistant" and record.parent:
+        record = log.record(record.parent)
+    return role, record.parent
 
 
 class _Erasure:
@@ -109,7 +120,9 @@ class _Erasure:
             self._replaced[log.positions[number]] = structs.replace(document, text=FORGOTTEN)
             self._parts[None] = {number}
         elif log.depth(number) >= 0 and (not part or 1 <= int(part) <= len(log.entry(number).message.results)):
-            self._erase_message(log.originals.get(number, number), int(part) - 1 if part else None)
+            result = int(part) - 1 if part else None
+            self._erase_replaced_versions(number, result)
+            self._erase_message(log.originals.get(number, number), result)
         else:
             raise RefError(f"{ref} names nothing in this conversation")
         self._drop_decisions_since(min(self._replaced, default=len(self._records)))
@@ -118,9 +131,8 @@ class _Erasure:
     def erase_quotations(self, ref_pattern: str) -> set[int]:
         """Erases the excerpts, opening quotations and answers of the recall tool that hold such a ref."""
         names = re.compile(ref_pattern, re.IGNORECASE).search
-        for number, result in list(self._lookup_answers()):
-            message = self._log.entry(number).message
-            if names(message.text if result is None else message.results[result].text):
+        for number, result, text in list(self._lookup_answers()):
+            if names(text):
                 self._erase_message(number, result)
         self._drop_decisions_since(min(self._replaced, default=len(self._records)))
         for position, record in enumerate(self._records):
@@ -147,6 +159,26 @@ class _Erasure:
             raise RefError(f"{ref} is a part of the message m{pin.entry}; forget that")
         self._replaced[self._records.index(pin)] = structs.replace(pin, text=FORGOTTEN)
         self._added += [records.Unpinned(pin=number)] * (number in self._log.given)
+
+    def _erase_replaced_versions(self, number: int, result: int | None) -> None:
+        """Erases what an edit or a retry left at the place of this message or result. No search would find that."""
+        log, in_use = self._log, set(self._log.digests)
+        target = log.record(number)
+        places = {
+            _place(log, log.record(same)) for same in log.children.values() if log.record(same).digest == target.digest
+        }
+        for (_, digest), other in log.children.items():
+            is_replaced = digest not in in_use and (other < number or log.on_line(number))
+            if not (is_replaced and _place(log, log.record(other)) in places):
+                continue
+            message, hashes, original = log.entry(other).message, set(self._hashes), log.originals.get(other, other)
+            if result is None:
+                self._erase_message(original, None)
+            for index, old in enumerate(message.results):
+                if result is not None and old.call_id == log.entry(number).message.results[result].call_id:
+                    self._erase_message(original, index)
+            if is_common(message):  # it may well be said again
+                self._hashes = hashes
 
     def _erase_message(self, number: int, result: int | None) -> None:
         """Erases one result, or all of a message, and the same wherever it came again."""
@@ -196,13 +228,15 @@ class _Erasure:
                 case Pinned() if record.entry in numbers:
                     self._replaced[position] = structs.replace(record, text=FORGOTTEN)
 
-    def _lookup_answers(self) -> Iterator[tuple[int, int | None]]:
+    def _lookup_answers(self) -> Iterator[tuple[int, int | None, str]]:
         for record in self._records:
             if isinstance(record, Logged) and record.role != "assistant" and _may_be_an_answer(record):
                 entry = self._log.entry(record.number)
                 own = [(None, entry.message.text)] * (entry.voice is Voice.TOOL)
                 texts = (*own, *((index, result.text) for index, result in enumerate(entry.message.results)))
-                yield from ((entry.number, index) for index, text in texts if _LOOKUP_ANSWER in text[:100])
+                for index, text in texts:
+                    if _LOOKUP_ANSWER.search(text := _unescaped(text)):
+                        yield entry.number, index, text
 
     def _numbers(self) -> set[int]:
         """Of the erased entries, with their copies."""
@@ -220,9 +254,14 @@ class _Erasure:
         return self._numbers()
 
 
+def _unescaped(text: str) -> str:
+    """With its line breaks and angle brackets, however often an application has encoded it as JSON."""
+    return _ESCAPE.sub(lambda found: "\n" if found[1] == "n" else chr(int(found[1][1:], 16)), text)
+
+
 def _may_be_an_answer(record: Logged) -> bool:
     """Spares the reading of all other messages."""
     try:
-        return b"<recalled>" in msgspec.json.encode(record.raw)
+        return _LOOKUP_NOTE.encode() in msgspec.json.encode(record.raw)
     except UnicodeEncodeError:  # a lone surrogate
         return True

@@ -26,13 +26,13 @@ def own_hashes(message: Message, digest: str) -> Iterator[str]:
     """Those of all that a message holds but its results."""
     if message.role is not Role.TOOL or not message.results:
         yield digest
-        if message.text.strip() not in ("", FORGOTTEN) and not is_common(message) and not message.calls:
-            yield _hash(message.role, message.text)
+        if message.text.strip() not in ("", FORGOTTEN) and not message.calls:
+            yield _hash(message.role, _words(message.text))
         yield from (_hash(call.id, call.name, call.arguments) for call in message.calls if call.arguments != "{}")
 
 
 def result_hash(result: Result) -> str:
-    return _hash(result.call_id, result.text, *result.attachments)
+    return _hash(result.call_id, _words(result.text), *result.attachments)
 
 
 def erased_parts(message: Message, digest: str, hashes: Collection[str]) -> tuple[bool, list[int]]:
@@ -46,6 +46,11 @@ def erased(message: Message, format_name: str | None, reader: MessageReader, own
     if results:
         message = reader.read(without_results(wire, message.raw, results), format_name)
     return without_own_words(wire, message) if own else message.raw
+
+
+def _words(text: str) -> str:
+    """The text without the differences in white space that clients introduce."""
+    return " ".join(text.split())
 
 
 def _hash(*texts: str) -> str:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ctxfold.core.memory.forgotten import erased, erased_parts, is_common
+from ctxfold.core.memory.forgotten import erased, erased_parts
 from ctxfold.errors import ConfigError
 from ctxfold.formats import FORMATS
 from ctxfold.formats.masking import masked
@@ -88,9 +88,9 @@ def with_masks(log: Log, wire: Sequence[Json]) -> list[Json]:
     return [record.raw if record.masked else raw for raw, record in zip(wire, records, strict=False)]
 
 
-def without_forgotten(message: Message, digest: str, format_name: str | None, log: Log, *, is_repeat: bool) -> Message:
-    """A new message without any forgotten text that it brings back. `is_repeat` if its branch has one like it."""
-    if not log.forgotten or (is_repeat and is_common(message)):
+def without_forgotten(message: Message, digest: str, format_name: str | None, log: Log) -> Message:
+    """A new message without any forgotten text that it brings back."""
+    if not log.forgotten:
         return message
     own, results = erased_parts(message, digest, log.forgotten)
     if not (own or results):
