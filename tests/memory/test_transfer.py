@@ -9,6 +9,7 @@ import pytest
 import ctxfold
 from ctxfold import ConfigError, Conversation, InputError, StoreError
 from tests.chats import assistant, small_talk, text_of, user
+from tests.memory.samples import stored
 from tests.stores import make_fixture as made
 from tests.stores.helpers import query_store, restore
 
@@ -97,6 +98,34 @@ def test_a_later_export_adds_what_is_new(path, text, tmp_path):
         assert new.search("hive")[0].ref == "c1.m2"
 
 
+def test_a_later_export_brings_what_was_forgotten_meanwhile(location, tmp_path):
+    fill(source := tmp_path / "source.db")
+    imported(exported(source), location)
+    with opened(location, "own") as own:
+        assert "walnuts" in text_of(own.fit(ASK).messages)
+    history = [*ASK, assistant("I cannot say."), user("The kiln is hot.")]
+    with opened(source, "ask") as ask:
+        ask.forget(ask.search("allergic walnuts")[0].ref)
+        sent = ask.fit(history).messages
+    assert imported(exported(source), location) == (2, 1) and imported(exported(source), location) == (0, 3)
+    assert b"walnuts" not in stored(location)
+    with opened(location, "ask") as ask, opened(location, "own") as own:
+        assert ask.fit(history).messages == sent and own.search("kiln")[0].ref == "c2.m3"
+
+
+def test_a_later_export_does_not_undo_what_the_store_has_forgotten(path, text, tmp_path):
+    imported(text, path), imported(text, target := tmp_path / "target.db")
+    with opened(path, "bo", "bo") as bo, opened(target, "bo", "bo") as copy:
+        bo.append(user("The hive is blue."))
+        bo.forget("m2"), copy.forget("m1")
+    with pytest.raises(InputError, match="a different conversation 'bo'"):
+        imported(exported(path), target)
+
+
+def test_exports_that_each_begin_with_a_byte_order_mark_may_be_joined(path, text):
+    assert imported(text.encode("utf-8-sig") * 2, path) == (3, 3)
+
+
 def test_a_different_conversation_of_that_id_is_refused_and_nothing_is_imported(location, text):
     with opened(location, "ask") as ask:
         ask.append(user("Something else."))
@@ -127,6 +156,7 @@ def _with(field, value):
         ("export", _with("format", 9), "upgrade"),
         ("export", lambda line: '{"role": "user", "content": "Hi"}', "not a line from"),
         ("conversation", _with("created", "yesterday"), "created"),
+        ("conversation", _with("number", 2**31 - 1), "number"),
         ("conversation", _with("user", "bo"), "same user"),
         ("conversation", _with("records", 10**6), "records"),
         ("message", lambda line: line[:40], "not one JSON object"),

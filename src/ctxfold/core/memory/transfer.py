@@ -6,18 +6,21 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
+from itertools import starmap
 from typing import Annotated, NamedTuple
 
 import msgspec
 
-from ctxfold.core.memory.erasing import erase_quotations
+from ctxfold.core.memory.erasing import erase_quotations, spread
 from ctxfold.errors import InputError
+from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.reader import reader_for
 from ctxfold.history import records
 from ctxfold.history.log import Log
 from ctxfold.stores import deadline
-from ctxfold.stores.base import OWN_NAMESPACE, Editor, Listing, Record, Store, user_named_in
+from ctxfold.stores.base import OWN_NAMESPACE, Listing, Record, Store, user_named_in
 from ctxfold.stores.encoding import dump_record, load_records
 
 FORMAT = 2  # that of the store whose records these are
@@ -25,6 +28,7 @@ FORMAT = 2  # that of the store whose records these are
 # JSON allows these in a string, but some readers end a line at them, and a terminal obeys others.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+_ChatNumber = Annotated[int, msgspec.Meta(ge=0, le=10**8)]  # leaves numbers for the user's later chats
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
@@ -36,7 +40,7 @@ class _Heading(msgspec.Struct, tag="conversation", tag_field="kind"):
     namespace: str
     id: Annotated[str, msgspec.Meta(min_length=1)]
     user: str | None
-    number: _Count
+    number: _ChatNumber
     created: _Time
     updated: _Time
     records: Annotated[int, msgspec.Meta(ge=1)]
@@ -72,7 +76,8 @@ def export_lines(store: Store, listings: Iterable[Listing]) -> Iterator[str]:
 
 def read_export(lines: Iterable[str], *, check: bool) -> Iterator[Exported]:
     """The conversations of one or more exports in a row. `check` also makes sure that each would open."""
-    rows = ((number, _object(line, number)) for number, line in enumerate(lines, 1) if line.strip())
+    texts = (line.removeprefix("\ufeff") for line in lines)  # each export may begin with a byte order mark
+    rows = ((number, _object(text, number)) for number, text in enumerate(texts, 1) if text.strip())
     number, count, has_begun = 0, None, False
     for number, row in rows:
         if count is None:
@@ -95,17 +100,30 @@ def import_conversations(store: Store, conversations: Iterable[Exported]) -> Imp
     """All of them or none. A conversation that the store has already, as far as the file has it, is left as it is."""
     result = Imported([], [])
     moved: defaultdict[tuple[str, str | None], list[int]] = defaultdict(list)
+    forgotten: list[tuple[Listing, list[int]]] = []
     with store.editing() as editor:
         for exported in conversations:
             deadline.renew()
-            listing, new = exported.listing, _missing_records(editor, exported)
-            if new and editor.restore(listing, new) != listing.number:
+            listing = target = exported.listing
+            existing = editor.lock(listing.namespace, listing.id)
+            stored = editor.read(existing) if existing else []
+            if existing and (erased := _erased_since(stored, exported.records)):
+                editor.delete(existing)  # the file's takes its place, and is indexed anew
+                stored, target = [], replace(listing, number=existing.number or listing.number)
+                forgotten.append((target, [it["number"] for it in erased if it["kind"] in ("message", "document")]))
+            new = _missing_records(stored, exported)
+            if new and editor.restore(target, new) != listing.number:
                 moved[listing.namespace, listing.user].append(listing.number)
             (result.added if new else result.unchanged).append(listing)
         for listing in result.added:  # refs to a chat that had to take another number would name the wrong one
             if (numbers := moved.get((listing.namespace, listing.user))) and listing.user:
                 deadline.renew()
                 erase_quotations(editor, editor.lock(listing.namespace, listing.id) or listing, numbers)
+        for listing, numbers in forgotten:  # chats that are not in the file may quote them
+            deadline.renew()
+            spread(editor, editor.lock(listing.namespace, listing.id) or listing, numbers)
+    if forgotten:
+        store.scrub()
     _index(store, result.added)
     return result
 
@@ -118,14 +136,24 @@ def _index(store: Store, listings: Sequence[Listing]) -> None:
             share_all(store, listing.namespace, user, [listing.id])
 
 
-def _missing_records(editor: Editor, exported: Exported) -> list[Record]:
+def _erased_since(stored: Sequence[Record], given: Sequence[Record]) -> list[Record]:
+    """The records that the file has erased, if in all else it continues the stored ones."""
+    changed = [(old, new) for old, new in zip(stored, given, strict=False) if old != new]
+    is_later = len(given) > len(stored) and _said(stored) == _said(given[: len(stored)])
+    return [new for _, new in changed] if is_later and all(starmap(_is_erasure, changed)) else []
+
+
+def _is_erasure(old: Record, new: Record) -> bool:
+    is_blank = new["kind"] == "erased" or new.get("erased") or new.get("is_due") or new.get("text") == FORGOTTEN
+    return bool(is_blank) and old["kind"] not in ("forgotten", "user")
+
+
+def _missing_records(stored: list[Record], exported: Exported) -> list[Record]:
     line, listing, given = exported
-    existing = editor.lock(listing.namespace, listing.id)
-    stored = editor.read(existing) if existing else []
     if stored == given[: len(stored)]:
         return given[len(stored) :]
     said, known = _said(given), _said(stored)  # which forgetting leaves as they were
-    if existing and listing.user in (None, existing.user) and said == known[: len(said)]:
+    if listing.user in (None, user_named_in(stored)) and said == known[: len(said)]:
         return []
     raise InputError(
         f"line {line}: the store has a different conversation {listing.id!r} in namespace {listing.namespace!r}; "
