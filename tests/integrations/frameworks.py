@@ -73,7 +73,7 @@ class OpenAIAgents:
 
     async def say(self, text, id="desk"):
         config = agents.RunConfig(call_model_input_filter=self.fold.for_conversation(id) if id else self.fold)
-        options = {"session": self.sessions[id] if id else None, "run_config": config}
+        options = {"session": self.sessions[id] if id else None, "run_config": config, "hooks": self.fold.hooks}
         if self.mode != "stream":
             return (await agents.Runner.run(self.agent, text, **options)).final_output
         result = agents.Runner.run_streamed(self.agent, text, **options)

@@ -1,4 +1,5 @@
 import asyncio
+import io
 import re
 import runpy
 import sys
@@ -191,6 +192,20 @@ async def test_one_adapter_remembers_each_of_its_users_apart(server, framework, 
     await agent.say("Hello", "ann/2")
     await agent.say("Hello", "bo/1")
     assert ["peanuts" in request.text for request in server.received[-2:]] == [True, False]
+
+
+@each_framework
+@pytest.mark.parametrize(("api", "mode"), [("responses", "async"), ("openai", "stream")])
+async def test_a_chats_last_reply_is_stored_for_its_user(server, framework, tmp_path, api, mode):
+    agent = framework(api, mode, budget=4000, store=tmp_path / "memory.db", user={"mine": "ann"}.get)
+    for id in ("nobody's", "mine"):
+        reply = await agent.say("Hello", id)
+    counts = {listing.id: listing.messages for listing in ctxfold.list_conversations(store=tmp_path / "memory.db")}
+    assert counts["nobody's"] == 1 and agent.fold.conversation("mine").expand(f"m{counts['mine']}").startswith(reply)
+    await agent.say("Look up order 1", "mine")
+    assert breaks(server.received[1:]) == 0
+    ctxfold.export_conversations(file := io.StringIO(), store=tmp_path / "memory.db", id="mine")
+    assert '"kind":"head"' not in file.getvalue()  # no branch: the framework's copy of the reply is the stored one
 
 
 @pytest.mark.parametrize("framework", [LangChain, PydanticAI])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
@@ -34,6 +34,7 @@ class FitRequest:
     settings: Settings | None = None
     # Draw only on these messages, never on stored ones before them. For a conversation that may be another chat's.
     self_contained: bool = False
+    forgotten: Collection[str] = ()  # hashes of what was forgotten in a conversation that this history has been in
     copy_messages: bool = True  # a caller that changes no message of the result may spare the copying
     loop: AbstractEventLoop | None = None  # of a caller who awaits the fit; an async summarizer runs on it
     progress: Callable[[int, int], None] | None = None  # is told how much has been indexed, and of how much
@@ -47,6 +48,7 @@ class Fitted:
     model: str
     counted_tokens: int  # by our tokenizer, before any margin
     ratio: float | None  # the model's tokens for each of ours, as learned until this fit
+    last: int  # the entry at which the request ended
     dropped: int  # stored messages that come before the first one that the caller sent
     sent: Sequence[Message]  # the result's messages, as they were read and counted
     cache_points: CachePoints

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import dropwhile
 from operator import ne
 from typing import Any
 
-from ctxfold.core.alignment import MOST_INSERTED, align, differences, runs_of
-from ctxfold.core.memory.forgotten import is_common
+from ctxfold.core.alignment import MOST_INSERTED, Alignment, align, differences, runs_of
+from ctxfold.core.memory.forgotten import all_hashes, is_common
 from ctxfold.core.memory.redaction import Redaction, without_forgotten
 from ctxfold.errors import InputError
 from ctxfold.formats import FORMATS, detect, digest, is_system, plain
 from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Entry, Json, Message, Role, Voice
 from ctxfold.history.log import Log
-from ctxfold.history.records import Attached, Compacting, Copied, Logged, Moved, Opened, Record
+from ctxfold.history.records import Attached, Compacting, Copied, Forgotten, Logged, Moved, Opened, Record
 from ctxfold.reading.marks import marks_of
 from ctxfold.reading.profiles import agent_by_text
 from ctxfold.reading.voices import is_summary, voice_of
@@ -112,7 +112,10 @@ class Intake:
         if self.redaction.opening(mirror.opening) != log.opening:
             self._open(mirror.opening)
         start, shared = align(mirror.digests, log.digests, log.dropped, marked=False)
-        if marked := start + shared < len(log.line) and self._marks_compaction(mirror, shared, compacted):
+        is_whole = start + shared == len(log.line)
+        if not is_whole and (found := self._align_before_reply(mirror)):
+            (start, shared), is_whole = found, True
+        if marked := not is_whole and self._marks_compaction(mirror, shared, compacted):
             start, shared = align(mirror.digests, log.digests, log.dropped, marked=True)
         if from_root and start:
             start, shared = 0, next(differences(mirror.digests, log.digests), min(len(mirror.digests), len(log.line)))
@@ -132,6 +135,14 @@ class Intake:
             self._add_new(mirror, shared, parent, depth)
         if compacted and start == log.dropped:
             self.records.append(Compacting())
+
+    def inherit(self, mirror: Mirror, forgotten: Collection[str]) -> None:
+        """Takes over those of another conversation's hashes that this history brings back, and no others."""
+        format_name, found = self.format or detect(mirror.raws), set[str]()
+        for index, (raw, key) in enumerate(zip(mirror.raws, mirror.digests, strict=True), len(mirror.opening)):
+            found |= all_hashes(self._read(self.redaction.message(raw, key), format_name, index), key)
+        if new := found.intersection(forgotten) - self.log.forgotten:
+            self.records.append(Forgotten(last=0, texts=tuple(sorted(new))))
 
     def message(self, message: Any, at: datetime | None) -> None:
         raw, log = plain(message), self.log
@@ -158,6 +169,14 @@ class Intake:
         for index, raw in enumerate(opening):
             self._read(raw, None, index)
         self.records.append(Opened(messages=self.redaction.opening(opening)))
+
+    def _align_before_reply(self, mirror: Mirror) -> Alignment | None:
+        """Where the history lies if it goes on from the last request, with its own form of the stored reply."""
+        log = self.log
+        if (end := log.depth(log.last_before_reply) + 1) == len(log.line):
+            return None
+        found = align(mirror.digests, log.digests[:end], log.dropped, marked=False)
+        return found if found.shared and found.start + found.shared == end else None
 
     def _marks_compaction(self, mirror: Mirror, shared: int, compacted: bool) -> bool:
         # A retry of the request for the summary changes only the tail.

@@ -195,6 +195,23 @@ class OpenConversation:
             self._read(request)
             self._update(lambda: self._store_request(request))
 
+    def store_reply(self, request: FitRequest, fitted: Fitted, reply: Sequence[Json]) -> None:
+        """Stores the reply that ends a turn, for the user's other chats: it may be this chat's last.
+
+        One that calls a tool comes with the next request. Nothing is stored if the conversation has moved on.
+        """
+        settings = self._settings_for(request)
+
+        def add() -> None:
+            if self._journal.log.last == fitted.last:
+                self._write_intake(self._intake(request, self._mirror)[0])
+
+        with self._call():
+            read = [self._journal.log.reader.read(plain(raw), settings.format) for raw in reply]
+            if any(message.text for message in read) and not any(message.calls for message in read):
+                self._mirror.reflect([*(request.messages or ()), *reply])
+                self._update(add)
+
     def append(self, message: Any, at: datetime | None = None, agent: str = "") -> None:
         def add() -> None:
             intake = Intake(self._journal.log, self._redaction, self._settings.format, datetime.now(UTC), agent)
@@ -303,6 +320,10 @@ class OpenConversation:
     def _store_request(self, request: FitRequest) -> _Stored:
         """Adds the request's new messages and documents to the log, and any summaries that have been finished."""
         mirror = None if request.messages is None else self._mirror
+        if mirror and request.forgotten:
+            intake, _ = self._intake(replace(request, documents=None), None)
+            intake.inherit(mirror, request.forgotten)
+            self._write_intake(intake)
         intake, documents = self._intake(request, mirror)
         may_restore = intake.leaves_the_line and not request.self_contained
         if mirror and may_restore and (whole := self._whole_history(request, mirror, documents)):
@@ -399,6 +420,7 @@ class OpenConversation:
             model=model,
             counted_tokens=outcome.tokens,
             ratio=inputs.log.ratios.get(model),
+            last=inputs.log.last,
             dropped=inputs.log.dropped,
             sent=messages,
             cache_points=points,

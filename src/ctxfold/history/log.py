@@ -144,6 +144,11 @@ class Log:
     def last(self) -> int:
         return self.line[-1] if self.line else 0
 
+    @property
+    def last_before_reply(self) -> int:
+        """The line's last message that is not the assistant's."""
+        return next((number for number in reversed(self.line) if self.record(number).role != Role.ASSISTANT), 0)
+
     def request_at(self, number: int) -> Entry | None:
         """The user's latest message, as of this one."""
         request = self._nodes[number].request if number in self._nodes else 0

@@ -66,16 +66,7 @@ class AgentConversation:
         return self._last[0] if self._last else None
 
     def send(self, request: Request) -> list[Json]:
-        settings = self._settings_for(request)
-        fit = FitRequest(
-            request.messages,
-            request.system,
-            request.tools,
-            context=request.context,
-            settings=settings,
-            loop=request.loop,
-        )
-        self._last = request, (fitted := self.core.fit(fit))
+        self._last = request, (fitted := self.core.fit(self._fit_request(request)))
         if not request.automatic_marker:
             return fitted.result.messages
         # One marker is all that is sure to be free, and only a user's message takes it in every framework.
@@ -87,6 +78,12 @@ class AgentConversation:
     def learn(self, request: Request, input_tokens: int) -> None:
         if (last := self._last) and last[0] is request:
             self.core.learn(input_tokens, last[1])
+
+    def store_reply(self, request: Request, reply: Callable[[], Sequence[Json]]) -> None:
+        """Stores the reply for the user's other chats. It is made only if there is a user."""
+        if self._settings.user and request.id is not None and (last := self._last) and last[0] is request:
+            with suppress(StoreError):  # the reply is paid for, and the next request stores it too
+                self.core.store_reply(self._fit_request(request), last[1], reply())
 
     def record_usage(self, request: Request, usage: Any, cost: Any = None) -> None:
         self.core.record_usage(usage, model=self._settings.model or request.model, cost=cost)
@@ -101,6 +98,17 @@ class AgentConversation:
             with suppress(StoreError):
                 self.before_close(self)
         self.core.close()
+
+    def _fit_request(self, request: Request) -> FitRequest:
+        settings = self._settings_for(request)
+        return FitRequest(
+            request.messages,
+            request.system,
+            request.tools,
+            context=request.context,
+            settings=settings,
+            loop=request.loop,
+        )
 
     def _settings_for(self, request: Request) -> Settings:
         model, bound = self._settings.model or request.model, self._settings.bound_thinking

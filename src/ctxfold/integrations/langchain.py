@@ -90,6 +90,8 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
                 conversation.learn(request, usage["input_tokens"])
             for reply in replies:
                 conversation.record_usage(request, reply.usage_metadata, _reported_cost(reply))
+            said = [*call.messages, *replies[-1:]]
+            conversation.store_reply(request, lambda: transcribe(said).messages[len(request.messages) :])
 
         return call.override(messages=restore(transcript, fitted)), learn
 

@@ -23,7 +23,9 @@ try:
         AgentOutputSchemaBase,
         FunctionTool,
         Handoff,
+        ModelResponse,
         RunContextWrapper,
+        RunHooks,
         Usage,
         get_current_span,
         handoff,
@@ -52,6 +54,7 @@ class _Call:
     """A call of the model. The tools that it asks for inherit it, as they run in the same context."""
 
     conversations: Conversations
+    conversation: AgentConversation
     request: Request
     agent: Agent[Any]
     usage: Usage  # of its run
@@ -69,6 +72,15 @@ class _AwaitingUsage:
 _current_call: ContextVar[_Call | None] = ContextVar("ctxfold_call", default=None)
 _run_of_span: weakref.WeakKeyDictionary[object, RunContextWrapper[Any]] = weakref.WeakKeyDictionary()
 _last_call: weakref.WeakKeyDictionary[AgentConversation, _AwaitingUsage] = weakref.WeakKeyDictionary()
+
+
+class _StoreReply(RunHooks[Any]):
+    async def on_llm_end(self, context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse) -> None:
+        call = _current_call.get()
+        if call and call.usage is context.usage and call.agent is agent:
+            await asyncio.to_thread(
+                call.conversation.store_reply, call.request, lambda: list(map(plain, response.to_input_items()))
+            )
 
 
 class FoldFilter(Adapter):
@@ -93,6 +105,11 @@ class FoldFilter(Adapter):
             RecallTool.name, RecallTool.description, schema, _recall, strict_json_schema=False, is_enabled=_note_run
         )
 
+    @cached_property
+    def hooks(self) -> RunHooks[Any]:
+        """For a run's `hooks=`. With a user, they store each turn's reply, which a filter is never shown."""
+        return _StoreReply()
+
     async def _filter(self, id: str | None, data: CallModelData[Any]) -> ModelInputData:
         agent, given = data.agent, data.model_data
         span = get_current_span()
@@ -109,15 +126,15 @@ class FoldFilter(Adapter):
         loop = asyncio.get_running_loop()
         context = await asyncio.to_thread(self._context_for, items, data, loop)
         request = Request(id, items, given.instructions, tools, name, "responses", loop, context)
-        fitted = await asyncio.to_thread(self._fit, request, run.usage)
-        _current_call.set(_Call(self._conversations, request, agent, run.usage))
+        conversation, fitted = await asyncio.to_thread(self._fit, request, run.usage)
+        _current_call.set(_Call(self._conversations, conversation, request, agent, run.usage))
         return given if fitted == items else ModelInputData(cast(Any, fitted), given.instructions)
 
-    def _fit(self, request: Request, usage: Usage) -> list[Json]:
+    def _fit(self, request: Request, usage: Usage) -> tuple[AgentConversation, list[Json]]:
         conversation, fitted = self._conversations.send(request, partial(_learn, request))
         _last_call[conversation] = _AwaitingUsage(request, usage, len(usage.request_usage_entries))
         conversation.before_close = _record_usage
-        return fitted
+        return conversation, fitted
 
 
 def _note_run(run: RunContextWrapper[Any], agent: object) -> bool:

@@ -47,6 +47,7 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
         super().__init__(context=context, max_open=max_open, config=config, **settings)
         self._offers_recall = recall_tool
         self._last: tuple[AgentConversation, Request] | None = None  # set only on the copy that each run has
+        self._messages: list[ModelMessage] = []  # those of that request, before they were fitted
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         return copy.copy(self)
@@ -70,8 +71,13 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
         if self._last:
-            await asyncio.to_thread(_take_usage, *self._last, response)
+            await asyncio.to_thread(self._take_reply, *self._last, response)
         return response
+
+    def _take_reply(self, conversation: AgentConversation, request: Request, response: ModelResponse) -> None:
+        _take_usage(conversation, request, response)
+        said = [*self._messages, response]
+        conversation.store_reply(request, lambda: History(said).transcript.messages[len(request.messages) :])
 
     def _fit(
         self, ctx: RunContext[Any], call: ModelRequestContext, loop: asyncio.AbstractEventLoop
@@ -89,7 +95,7 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
             automatic_marker=_automatic_marker(call),
         )
         conversation, fitted = self._conversations.send(request)
-        self._last = conversation, request
+        self._last, self._messages = (conversation, request), list(call.messages)
         return history.restore(fitted)
 
     def _recall(self, ctx: RunContext[Any], /, **arguments: Any) -> str:

@@ -10,6 +10,10 @@ next request looks for one at each place where an earlier request could have end
   of its own. So a greeting or a few-shot template never gathers strangers in one log.
 - Once a conversation has been folded its links are *shared*: a second request from there is an edit or a fork,
   and should keep the folds. It becomes a branch, and recall never leaves its branch.
+- Where the chats are one user's memory, an edit must be a branch, or what it replaced would be remembered. Another chat
+  that opens alike gives itself away by sending the first request again. That marks the link as *alike*, and so on for
+  as long as the two agree. Any request may go on from a link without that mark, and only one from a link with it.
+- A request that gets another conversation than its links name still keeps out what was forgotten there.
 - A client that sends a sliding window continues no earlier request from its start. So a request that starts afresh
   also leaves a link at a hash of just its last few messages, which the next window still holds. That window becomes
   a branch from the root: the store keeps its text once, and it draws on nothing that it does not hold itself.
@@ -134,6 +138,10 @@ class _Link:
     def is_first(self) -> bool:
         return bool(self.records[0].get("first", True))
 
+    @property
+    def is_alike(self) -> bool:
+        return any(record["kind"] == "alike" for record in self.records)
+
     def is_of(self, place: _Place) -> bool:
         return bool(self.records) and self.records[0]["request"] == place.whole
 
@@ -141,32 +149,46 @@ class _Link:
 class ConversationFinder:
     """Finds or starts the conversation of one request."""
 
-    def __init__(self, store: Store, namespace: str, api: Api, history: Sequence[Json], agent: str) -> None:
+    def __init__(
+        self, store: Store, namespace: str, api: Api, history: Sequence[Json], agent: str, *, has_user: bool
+    ) -> None:
         if profile_of(agent).rebuilds_history:
             history = _turns_of(history, agent)
         compacted = from_summary(history) if agent else None
         self._is_agent, self.has_compacted = bool(agent), compacted is not None
         self._store, self._scope = store, dump([namespace, api.format])
+        self._namespace, self._has_user = namespace, has_user
+        self._relatives: set[str] = set()  # the conversations that have held a part of this history
         *self._earlier, self._here = _places(namespace, api, compacted or history)
         self._unshared: StoredConversation | None = None  # our link, if a fold should make it a shared one
 
     def peek(self, *, any_branch: bool = False) -> str | None:
         """The conversation, if there is one, found without writing. With `any_branch`, also if it has gone on."""
         link = self._at(self._here) or self._latest()[0]
+        self._relatives = {link.conversation} if link else set()
         return link.conversation if link and (any_branch or link.is_of(self._here) or self._admits(link)) else None
 
     def find_or_start(self, otherwise: str | None = None) -> str:
         """The conversation, or else the one given or a new one. A link to it is stored for the next request."""
         while True:  # a write fails only after someone else's, which the next pass reads
-            own = self._at(self._here)
-            if own and (own.shared or own.is_of(self._here)):
+            own, nearest = self._at(self._here), self._nearest()
+            self._relatives = {link.conversation for link in (own, *nearest) if link}
+            if own and self._has_user and not own.is_alike and (not nearest or nearest[0].is_alike):
+                own.stored.append(len(own.records), [{"kind": "alike"}])
+                continue
+            if own and (self._is_open(own) or own.is_of(self._here)):
                 # After the chat has gone on, the same request is more likely another chat's opening than a retry.
-                return own.conversation if own.shared or not own.taken_by else f"{own.conversation}-alike"
-            before = self._predecessor()
+                return own.conversation if self._is_open(own) or not own.taken_by else f"{own.conversation}-alike"
+            before = next((link for link in nearest if link.slides < MOST_SLIDES and self._admits(link)), None)
             if before and not (before.shared or before.taken_by or self._take(before)):
                 continue
             if conversation := self._store_link(before, otherwise, key_in_use=own is not None):
                 return conversation
+
+    def forgotten_elsewhere(self, conversation: str) -> set[str]:
+        """The hashes of what was forgotten in the other conversations that this history has been in."""
+        others = (self._store.conversation(self._namespace, id) for id in self._relatives - {conversation})
+        return {text for other in others for note in other.read_kinds(["forgotten"]) for text in note.get("texts", ())}
 
     def share(self) -> None:
         """Lets any request go on from this one. Called once the conversation has been folded."""
@@ -175,7 +197,11 @@ class ConversationFinder:
             self._unshared = None
 
     def _admits(self, link: _Link) -> bool:
-        return link.shared or link.taken_by in (None, self._here.whole)
+        return self._is_open(link) or link.taken_by in (None, self._here.whole)
+
+    def _is_open(self, link: _Link) -> bool:
+        """Whether any number of requests may go on from it."""
+        return not link.is_alike if self._has_user and not link.slides else link.shared
 
     def _take(self, link: _Link) -> bool:
         return link.stored.append(len(link.records), [{"kind": "taken", "by": self._here.whole}])
@@ -189,19 +215,20 @@ class ConversationFinder:
             return None
         self._unshared = stored if before and not shared else None  # a first request may be all template
         may_lose_its_start = before is None or before.slides or self._is_agent
-        if may_lose_its_start and self._here.overlap:  # if another chat has that key, it keeps it
-            slides = before.slides + 1 if before else 1
+        if self._here.overlap:  # if another chat has that key, it keeps it
+            # A chat that only later begins to slide gets a new conversation, which must find what was forgotten here.
+            slides = (before.slides + 1 if before else 1) if may_lose_its_start else MOST_SLIDES
             self._stored(self._window_key(self._here)).append(0, [{**record, "slides": slides, "first": not before}])
         return conversation
 
-    def _predecessor(self) -> _Link | None:
-        """The link that this request goes on from."""
+    def _nearest(self) -> list[_Link]:
+        """The links that this request may go on from: that of an earlier request, and failing that, of a window."""
         link, later = self._latest()
         if link and self._admits(link):
-            return link
+            return [link]
         windows = (self._read(self._window_key(place)) for place in reversed(later) if place.overlap)
-        link = next((found for found in windows if found and not (self.has_compacted and found.is_first)), None)
-        return link if link and link.slides < MOST_SLIDES and self._admits(link) else None
+        window = next((found for found in windows if found and not (self.has_compacted and found.is_first)), None)
+        return [found for found in (link, window) if found]
 
     def _latest(self) -> tuple[_Link | None, list[_Place]]:
         """The link of the latest earlier request that this one starts with, and the places after it."""

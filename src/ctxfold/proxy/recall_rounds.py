@@ -89,7 +89,7 @@ class _RecallRounds:
         known: int | None = reading.last
         for message in (*reading.rest, *following[:1]):
             known = known and self._child(known, message)
-        return known or 0, reading.last == self._log.last, reading.last
+        return known or 0, reading.last == self._log.last_before_reply, reading.last
 
     def _child(self, parent: int, message: Json) -> int | None:
         return self._log.children.get((parent, quick_digest(message).decode()))

@@ -26,6 +26,8 @@ class UpstreamRounds:
     def __init__(self, exchange: Exchange, turn: Turn) -> None:
         self._exchange, self._turn, self._client = exchange, turn, exchange.client
         self._splice = turn.api.splice(hides=turn.hides)
+        # Only a splice that hides recall calls puts a stream's reply together. If ours does not, a second one listens.
+        self._listener = turn.api.splice(hides=True) if turn.keeps_reply and not turn.hides else None
         self._stream = wire.EventStream()
         self._replies: list[Json] = []
         self._usages: list[object] = []  # of each round, but for that of the latest stream, which the splice has
@@ -97,6 +99,9 @@ class UpstreamRounds:
         stream.start_round()
         self._usages.append(splice.usage)
         splice.next_round(may_go_on=self._turn.rounds < MOST_RECALL_ROUNDS)
+        if self._listener:
+            self._listener.next_round(may_go_on=False)
+        whole = self._listener or splice
         if not self._client.started:
             await self._client.start(response.status_code, self._headers(response))
             self._client.in_events = not isinstance(stream, wire.ArrayStream)
@@ -114,12 +119,12 @@ class UpstreamRounds:
                 event = self._shown(event, text, data)
                 if splice.ended and again is None:  # first, since the client's next request may follow at once
                     await self._client.write(b"".join(shown))
-                    shown, again = [], await self._act_on_reply(splice.reply(), cut_short=splice.cut_short)
+                    shown, again = [], await self._act_on_reply(whole.reply(), cut_short=splice.cut_short)
                 shown.append(b"" if again else stream.framed(event))
             await self._client.write(b"".join(shown))
             self._client.answered = again is False
         if again is None:  # some servers send no last event
-            again = await self._act_on_reply(splice.reply(), cut_short=splice.cut_short)
+            again = await self._act_on_reply(whole.reply(), cut_short=splice.cut_short)
         if not again:
             await self._client.finish(stream.end())
         return again
@@ -128,6 +133,8 @@ class UpstreamRounds:
         if data is None:
             self._splice.ended |= text == b"[DONE]"
             return event
+        if self._listener:
+            self._listener.take(data)
         shown = self._splice.take(data)
         return event if shown is data else b"" if shown is None else self._stream.event(shown)
 
@@ -147,13 +154,15 @@ class UpstreamRounds:
         return True
 
     async def _act_on_reply(self, reply: Json, *, cut_short: bool) -> bool:
-        """Learns from a reply, and answers its recall calls."""
+        """Learns from a reply, and stores it or answers its recall calls."""
         turn, fitted = self._turn, self._turn.fitted
         tokens = input_tokens(turn.api.usage_of_request(reply))
         if tokens and fitted and turn.is_as_fitted and fitted.is_corrected_by(tokens):
             await self._exchange.work(turn, lambda chat: chat.learn(tokens, fitted))
         if turn.guess:
             await self._exchange.work(turn, lambda chat: turn.confirm_guess())
+        if turn.keeps_reply:
+            await self._exchange.work(turn, lambda chat: turn.store_reply(chat, reply))
         if not turn.hides or cut_short or not turn.api.recall_calls(reply):
             return False
         calls_client = turn.api.calls_client(reply)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile
 
@@ -64,6 +64,7 @@ class Turn:
         self.scratch: OpenConversation | None = None  # a side request works on this, and nothing of it is stored
         self._sender = sender
         self._is_self_contained = False
+        self._forgotten: Collection[str] = ()
         self.rounds = 0  # of recall
         self.folded = False
         self.fitted: Fitted | None = None
@@ -105,13 +106,17 @@ class Turn:
         side, self.conversation = self._sender.side, self.caller.conversation or ""
         self._is_self_contained = side is Side.APART
         if not self.conversation:
-            finder = ConversationFinder(self._store, self.settings.namespace, self.api, self._given, self._sender.agent)
+            namespace, has_user = self.settings.namespace, bool(self.settings.user)
+            finder = ConversationFinder(
+                self._store, namespace, self.api, self._given, self._sender.agent, has_user=has_user
+            )
             self._is_self_contained |= not finder.has_compacted  # stored messages may be another chat's
             if self.counts or side:
                 self.conversation = finder.peek(any_branch=side is Side.APART) or ""
             else:
                 compacted = latest.conversation if latest.was_side and finder.has_compacted else None
                 self.conversation, self._finder = finder.find_or_start(compacted), finder
+            self._forgotten = finder.forgotten_elsewhere(self.conversation)
         if not self.counts:
             latest.was_side = bool(side)
             latest.conversation = latest.conversation if side else self.conversation
@@ -189,6 +194,15 @@ class Turn:
         self._history = [*self._history, *self._round(reply, calls, answers)]
         self._fit_with(chat.fit)
 
+    @property
+    def keeps_reply(self) -> bool:
+        """Whether the reply is to be stored as it comes, for the user's other chats."""
+        return bool(self.settings.user) and not self._sender.side and self.api.wants_one_reply(self._body)
+
+    def store_reply(self, chat: OpenConversation, reply: Json) -> None:
+        assert self.fitted
+        chat.store_reply(self._request(), self.fitted, self.api.messages(reply))
+
     def answer_with_failure(self, reply: Json) -> None:
         """Adds a round to the request that was last sent, which tells the model that the lookup failed."""
         calls, sent = self.api.recall_calls(reply), load_object(self.content) or {}
@@ -229,6 +243,7 @@ class Turn:
             agent=self._sender.agent,
             settings=self._limited_settings(),
             self_contained=self._is_self_contained,
+            forgotten=self._forgotten,
             copy_messages=False,
         )
 

@@ -35,6 +35,10 @@ def result_hash(result: Result) -> str:
     return _hash(result.call_id, _words(result.text), *result.attachments)
 
 
+def all_hashes(message: Message, digest: str) -> set[str]:
+    return {*own_hashes(message, digest), *map(result_hash, message.results)}
+
+
 def erased_parts(message: Message, digest: str, hashes: Collection[str]) -> tuple[bool, list[int]]:
     """Whether the message's own words are among the forgotten, and which of its results are."""
     results = [index for index, result in enumerate(message.results) if result_hash(result) in hashes]

@@ -86,6 +86,10 @@ class Api(ABC):
         outer, inner = self.schema_keys
         return as_object(as_object(as_object(body.get(outer)).get(inner)).get("schema"))
 
+    def wants_one_reply(self, body: Json) -> bool:
+        """False if the client asks for several to choose from."""
+        return True
+
     def takes_recall_tool(self, body: Json) -> bool:
         return True
 

@@ -120,8 +120,11 @@ class ChatCompletions(Api):
     def system(self, body: Json) -> None:
         """Its system prompt is among its messages."""
 
+    def wants_one_reply(self, body: Json) -> bool:
+        return body.get("n") in (None, 1)
+
     def takes_recall_tool(self, body: Json) -> bool:
-        return body.get("n") in (None, 1) and not body.get("functions")
+        return self.wants_one_reply(body) and not body.get("functions")
 
     def messages(self, reply: Json) -> list[Json]:
         message = as_object(_choice(reply).get("message"))

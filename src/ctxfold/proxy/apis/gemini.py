@@ -138,10 +138,13 @@ class GenerateContent(Api):
         config = field(body, "generationConfig")
         return as_object(field(config, "responseSchema") or field(config, "responseJsonSchema"))
 
+    def wants_one_reply(self, body: Json) -> bool:
+        return field(field(body, "generationConfig"), "candidateCount") in (None, 1)
+
     def takes_recall_tool(self, body: Json) -> bool:
         """Not every model takes functions beside built-in tools, a JSON reply or media, so the client has to begin."""
         config, tools = field(body, "generationConfig"), objects_in(body.get("tools"))
-        if field(config, "candidateCount") not in (None, 1) or field(_calling(body), "streamFunctionCallArguments"):
+        if not self.wants_one_reply(body) or field(_calling(body), "streamFunctionCallArguments"):
             return False
         is_plain = field(config, "responseMimeType") in (None, "text/plain") and not tools
         is_plain = is_plain and field(config, "responseModalities") in (None, [], ["TEXT"])
