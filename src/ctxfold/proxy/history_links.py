@@ -139,6 +139,11 @@ class _Link:
         return bool(self.records[0].get("first", True))
 
     @property
+    def is_trace(self) -> bool:
+        """No request goes on from it. It only tells a chat that begins to slide where it came from."""
+        return bool(self.records[0].get("trace"))
+
+    @property
     def is_alike(self) -> bool:
         return any(record["kind"] == "alike" for record in self.records)
 
@@ -197,7 +202,7 @@ class ConversationFinder:
             self._unshared = None
 
     def _admits(self, link: _Link) -> bool:
-        return self._is_open(link) or link.taken_by in (None, self._here.whole)
+        return not link.is_trace and (self._is_open(link) or link.taken_by in (None, self._here.whole))
 
     def _is_open(self, link: _Link) -> bool:
         """Whether any number of requests may go on from it."""
@@ -216,19 +221,24 @@ class ConversationFinder:
         self._unshared = stored if before and not shared else None  # a first request may be all template
         may_lose_its_start = before is None or before.slides or self._is_agent
         if self._here.overlap:  # if another chat has that key, it keeps it
-            # A chat that only later begins to slide gets a new conversation, which must find what was forgotten here.
-            slides = (before.slides + 1 if before else 1) if may_lose_its_start else MOST_SLIDES
-            self._stored(self._window_key(self._here)).append(0, [{**record, "slides": slides, "first": not before}])
+            slides = before.slides + 1 if before else 1
+            window = {**record, "slides": slides, "first": not before, "trace": not may_lose_its_start}
+            self._stored(self._window_key(self._here)).append(0, [window])
         return conversation
 
     def _nearest(self) -> list[_Link]:
-        """The links that this request may go on from: that of an earlier request, and failing that, of a window."""
+        """The links that this request comes after: that of an earlier request, and failing that, those of windows."""
         link, later = self._latest()
         if link and self._admits(link):
             return [link]
         windows = (self._read(self._window_key(place)) for place in reversed(later) if place.overlap)
-        window = next((found for found in windows if found and not (self.has_compacted and found.is_first)), None)
-        return [found for found in (link, window) if found]
+        nearest = [link] if link else []
+        for window in windows:
+            if window and not (self.has_compacted and window.is_first):
+                nearest.append(window)
+                if not window.is_trace:
+                    break
+        return nearest
 
     def _latest(self) -> tuple[_Link | None, list[_Place]]:
         """The link of the latest earlier request that this one starts with, and the places after it."""
