@@ -1,5 +1,7 @@
 """The user's own words come first, in order, with who said them, when, and what came of them."""
 
+import re
+
 import pytest
 
 import ctxfold
@@ -188,3 +190,14 @@ def test_a_worked_answer_is_quoted_by_its_conclusion():
     reply = f"Sure! Let's work it out step by step.\n{prose(2, 20)}\nSo, the chance is 1 in 6.\n{prose(3, 4)}"
     record = record_of(after_chat(user("How likely is a six?"), assistant(reply)))
     assert "m2 assistant: … So, the chance is 1 in 6. …" in record.splitlines()
+
+
+@pytest.mark.parametrize(
+    ("heading", "indent"), [("{0}. Offer {0}", "   "), ("{0}. Offer {0}", ""), ("## Offer {0}", "")]
+)
+def test_an_item_of_a_list_is_quoted_under_its_own_heading(heading, indent):
+    filler = f"{indent}- It is a quiet room\n{indent}- It has a view of the hills"
+    offers = f"{heading.format(1)}\n{indent}- Room RM-4410\n{filler}\n\n"
+    offers += f"{heading.format(2)}\n{filler}\n{indent}- Room RM-7729"
+    record = record_of(after_chat(user("Find a room."), assistant(f"There are two rooms free tonight.\n\n{offers}")))
+    assert re.search(r"Offer 1.*RM-4410.*Offer 2.*RM-7729", record, re.DOTALL)

@@ -54,6 +54,7 @@ def reply_of(entry: Entry) -> Reply:
     if _only_leads_up(text, start, end):
         outline = _conclusion(text, start, end) or _outline(text, start, end)
     spans = outline or _opening(text, start, end, may_be_empty=bool(entry.message.calls))
+    spans += [heading for place, _ in spans for heading in speech.headings_over(text, place)]
     return Reply(
         Quote(source, spans, speech.SENTENCE_WORTH) if spans else None,
         Quote(source, [clipped(text, asks[-1], 2 * SENTENCE)]) if asks else None,

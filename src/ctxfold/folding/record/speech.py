@@ -14,7 +14,7 @@ from ctxfold.text.sentences import sentence_spans
 
 # In characters. Longer keeps more of one message, shorter keeps more messages.
 WHOLE_MESSAGE, WHOLE_INSTRUCTION = 1000, 240
-OPENING, CLOSE, OUTCOME, SENTENCE = 280, 160, 90, 320
+OPENING, CLOSE, OUTCOME, SENTENCE, HEADING = 280, 160, 90, 320, 50
 LONGEST_ANNOUNCEMENT, LONGEST_COURTESY = 50, 110
 READ_OF_A_REPLY, READ_OF_ITS_END = 3000, 600
 
@@ -24,6 +24,8 @@ SENTENCE_WORTH = 1.0  # of the first sentence of a report; later ones have less 
 _SPEAKER = re.compile(r"\[[^\]\n]{1,30}\]|[^\W\d][\w .'-]{0,24}[:：]")
 _FENCED = re.compile(r"^ *```[^`\n]*\n(.*?)(?:\n *```|\Z)", re.MULTILINE | re.DOTALL)
 _LAYOUT = re.compile(r"#+ |[-=*_|: ]+$")  # a heading or a rule
+_ITEM = re.compile(r"(?P<indent>[ \t]*)(?:(?P<number>\d\d?)(?:[.)] |、)|[-*•] )")
+_HEADING = re.compile(r"#+ .*|\*\*[^*]+\*\*[:：]?|.{1,30}[:：]")
 _COURTESY = re.compile(
     r"\b(?:you're (?:\w+ )?(?:welcome|right)|(?:happy|glad) (?:to|that)|can (?:\w+ )?(?:help|assist) you|great to hear"
     r"|(?:good|great) (?:catch|question|point)|thank you for|apologi[sz]e for)\b|不客气|很高兴|感谢您|好问题",
@@ -115,7 +117,30 @@ def sentences_of(source: Source, worth: float, needs: Sequence[Quote] = ()) -> I
             length = min(len(sentence.encode(errors="replace")) / OUTCOME, 1.5)  # or the shortest would always win
             own = 0.0 if sentence.endswith((":", "：")) else worth * length / len(seen) ** 1.5
             if (quote := quote_of(source, [clipped(text, span, SENTENCE)], own, needs)).values or own:
+                quote.spans = [*quote.spans, *headings_over(text, span[0])]
                 yield quote
+
+
+def headings_over(text: str, place: int) -> Iterator[Span]:
+    """The items or the heading that a list's item stands under. Alone, it would seem to belong to an earlier one."""
+    end, level = text.rfind("\n", 0, place) + 1, None
+    if own := _ITEM.match(text, end):
+        level = _level(own)
+    while level is not None and end > max(place - READ_OF_A_REPLY, 0):
+        start = text.rfind("\n", 0, end - 1) + 1
+        line, item, end = next(lines_in(text, start, end), None), _ITEM.match(text, start), start
+        if line and item and _level(item) < level:
+            level = _level(item)
+            yield clipped(text, line, HEADING)
+        elif line and not item and line[0] == start:
+            if _HEADING.fullmatch(text, *line):
+                yield clipped(text, line, HEADING)
+            return
+
+
+def _level(item: re.Match[str]) -> tuple[int, bool]:
+    """Dashes under a number are often not indented."""
+    return len(item["indent"]), not item["number"]
 
 
 def code_blocks(text: str, start: int, end: int) -> list[Span]:
