@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from msgspec import to_builtins
+
 from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.memory.redaction import with_masks
@@ -20,7 +22,7 @@ from ctxfold.folding.cache_points import cache_points
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome, new_decisions
 from ctxfold.folding.recollect import add_excerpts, plan_recall
-from ctxfold.formats import plain, plain_value
+from ctxfold.formats import plain_value
 from ctxfold.formats.catalog import input_tokens
 from ctxfold.formats.markers import MOST_MARKERS, marked_at, markers_in
 from ctxfold.formats.reader import reader_for
@@ -172,7 +174,7 @@ class Fitting:
         if points.ends:
             sent = marked_at(sent, points, MOST_MARKERS - len(markers_in(prompt.system, prompt.tools)))
         if self._request.copy_messages:
-            sent = list(map(plain, sent))
+            sent = to_builtins(sent)  # a deep copy
         report = Report(
             inputs, outcome, prompt.system, warnings, spent, prompt.tools, expand if state.settings.user else None
         )

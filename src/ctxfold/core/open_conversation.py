@@ -247,8 +247,9 @@ class OpenConversation:
     def _begin(self, request: FitRequest) -> Fitting:
         fitting = Fitting(self._state, request)
         fitting.read()
-        self.learn(request.usage, settings=request.settings)
-        self.record_usage(request.usage, may_repeat=True)
+        if request.usage is not None:
+            self.learn(request.usage, settings=request.settings)
+            self.record_usage(request.usage, may_repeat=True)
         return fitting
 
     def _search_for_model(self, query: str, limit: int) -> list[Hit]:

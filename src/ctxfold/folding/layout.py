@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from operator import is_
 
 from ctxfold.folding import links, wording
@@ -33,6 +34,7 @@ class Layout:
 
     def __init__(self) -> None:
         self._thinking = ThinkingCheck()
+        self._sound: list[Json] = []  # the last request, if it needed no mending under local rules
         self._current: dict[Hashable, tuple[object, Message | None]] = {}
         self._earlier: dict[Hashable, tuple[object, Message | None]] = {}
 
@@ -47,7 +49,7 @@ class Layout:
         drafted, request_hash = [*inputs.opening, *body], ""
         if mend and inputs.limits.bound_thinking:
             drafted, request_hash = self._thinking.apply(inputs, drafted)
-        messages = inputs.format.mend(drafted, inputs.meter) if mend else drafted
+        messages = self._mended(inputs, drafted) if mend else drafted
         sound = len(messages) == len(drafted) and all(map(is_, messages, drafted))
         opening_tokens = sum(message.tokens for message in inputs.opening)
         sizes = tokens_in_context(messages, inputs.deferred_tokens, inputs.limits.ratio)
@@ -85,6 +87,17 @@ class Layout:
     def document_text(plan: Plan, entry: Entry) -> str:
         shortened = plan.shortened.get(entry.number)
         return wording.document(entry.ref, shortened[None].text if shortened else entry.message.text)
+
+    def _mended(self, inputs: PlanInput, drafted: list[Message]) -> list[Message]:
+        """Where the rules allow, what the last request had before its last reply is not checked again."""
+        raws, is_local = [message.raw for message in drafted], inputs.format.has_local_rules
+        shared = sum(takewhile(bool, map(is_, raws, self._sound))) if is_local else 0
+        replies = (i for i in reversed(range(1, shared)) if drafted[i].role is Role.ASSISTANT)
+        start = next((i for i in replies if drafted[i - 1].role is not Role.ASSISTANT), 0)
+        rest = inputs.format.mend(drafted[start:], inputs.meter)
+        is_sound = start + len(rest) == len(drafted) and all(map(is_, rest, drafted[start:]))
+        self._sound = raws if is_local and is_sound else []
+        return drafted[:start] + rest
 
     def _body(self, inputs: PlanInput, plan: Plan) -> list[Message]:
         log, fold = inputs.log, plan.fold

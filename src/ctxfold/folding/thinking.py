@@ -34,6 +34,9 @@ class ThinkingCheck:
         """The messages with only the thinking that is still valid, and the hash of this request."""
         readings = [self._readings.get(id(message.raw)) or _read(inputs, message) for message in messages]
         self._readings = {id(reading.raw): reading for reading in readings}
+        if not any(message.signed for message in messages):
+            digests = "".join([inputs.frame_digest, *(reading.digest for reading in readings)])
+            return list(messages), hashlib.sha256(digests.encode()).hexdigest()[:HASH_LENGTH]
         given = [message.raw for message in inputs.opening]
         given += map(inputs.raw, inputs.log.entries(inputs.log.dropped, inputs.log.dropped + len(messages)))
         untouched = next((i for i, (m, raw) in enumerate(zip(messages, given, strict=False)) if m.raw is not raw), None)

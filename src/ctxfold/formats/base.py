@@ -21,6 +21,7 @@ class Format(Protocol):
     history_key: str  # where a request's body has its messages
     system_keys: tuple[str, ...]  # where it may have a system prompt beside them; the first is the usual spelling
     closing_roles: tuple[Role, ...]  # if a request ends in one of these, no user message may be added after it
+    has_local_rules: bool  # none of them looks back past the start of a run of replies
 
     def is_continued(self, body: Json) -> bool:
         """Whether the provider holds the earlier part of this request's history."""

@@ -55,6 +55,7 @@ class CommonFormat(ABC):
     history_key = "messages"
     system_keys: tuple[str, ...] = ("system",)
     closing_roles: tuple[Role, ...] = (Role.ASSISTANT,)  # a reply that the model is to continue
+    has_local_rules = False
     text_type = "text"
     tool_preamble_tokens = 16
 

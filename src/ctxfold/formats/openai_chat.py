@@ -132,6 +132,7 @@ class OpenAIChat(CommonFormat):
     name = "openai"
     roles = _ROLES
     rules = (_drop_empty, _pair_calls)
+    has_local_rules = True
 
     def owns(self, raw: Json) -> bool:
         if "role" not in raw or "parts" in raw:
