@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ctxfold.folding import summaries, wording
+from ctxfold.folding.allocation import MOST_WORK_TOKENS
 from ctxfold.folding.horizon import start_of_last
 from ctxfold.folding.pins import detected_pins
 from ctxfold.folding.plan import PlanInput, WantedDigest
@@ -32,7 +33,7 @@ TOKENS_OF_A_PIN, MOST_PINS = 20, 2000
 SUMMARY_SHARE, CHOSEN_SUMMARY_SHARE, MOST_SUMMARY_TOKENS, LEAST_SUMMARY_TOKENS = 0.75, 0.9, 2000, 30
 COMPACTED_SHARE, LEAST_COMPACTED_TOKENS = 0.03, 400
 RESULT_TOKENS, CHOSEN_RESULTS = 300, 3
-READ_ROOMS, LEAST_READ_TOKENS = 25, 20_000  # reports and calls are drawn from so many times the room
+READ_ROOMS, LEAST_READ_TOKENS = 25, 20_000  # reports and calls are drawn from so many times their room
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,7 +91,7 @@ def write_record(inputs: PlanInput, given: RecordInput, room: int) -> str:
 
 def _choose(inputs: PlanInput, given: RecordInput, users: UsersWords, room: int) -> tuple[Selection, str]:
     """The quotes, taken in the order of their claims on the room, and the summary."""
-    settings, rounds = inputs.settings, _folded_rounds(inputs, given, room)
+    settings = inputs.settings
     limits = WorkLimits(
         reports=room if settings.summary_tokens is None else settings.summary_tokens,
         result=settings.tool_result_tokens or RESULT_TOKENS,
@@ -101,7 +102,7 @@ def _choose(inputs: PlanInput, given: RecordInput, users: UsersWords, room: int)
     def with_words(share: float) -> Selection:
         selection = Selection(room, inputs.tokenizer, inputs.log.withdrawn)
         if limits.calls and (settings.max_tool_results or settings.tool_result_tokens or settings.summarizer_digests):
-            _take_last_results(inputs, selection, rounds, limits)
+            _take_last_results(inputs, selection, _folded_rounds(inputs, given, room), limits)
         users.choose(selection, given.carried_on, share)
         return selection
 
@@ -119,6 +120,7 @@ def _choose(inputs: PlanInput, given: RecordInput, users: UsersWords, room: int)
         request = inputs.log.request_at(round_.entries[0].number)
         return bool(round_.calls) or request is None or request.number in quoted or not users.is_worth_quoting(request)
 
+    rounds = _folded_rounds(inputs, given, min(selection.room - selection.used, MOST_WORK_TOKENS))
     choose_work(selection, list(filter(has_its_request, rounds)), given.hot, given.shown, given.question, limits)
     return selection, summary
 

@@ -58,7 +58,10 @@ class Quote:
 
     @property
     def length(self) -> int:
-        return sum(end - start for start, end in self.spans)
+        length = 0
+        for start, end in self.spans:  # three times as fast as sum(), and asked for very often
+            length += end - start
+        return length
 
 
 def quote_of(source: Source, spans: Sequence[Span], worth: float = 0.0, needs: Sequence[Quote] = ()) -> Quote:

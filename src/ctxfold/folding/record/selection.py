@@ -49,7 +49,8 @@ class Selection:
         found: dict[Quote, None] = {}
         for quote in quotes:
             if quote not in self.taken and quote not in found:
-                found.update(dict.fromkeys(self.missing(quote.needs)))
+                if quote.needs:
+                    found.update(dict.fromkeys(self.missing(quote.needs)))
                 found[quote] = None
         return list(found)
 

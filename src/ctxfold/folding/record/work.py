@@ -93,17 +93,29 @@ def choose_work(
         return True
 
     def worth(quote: Quote) -> float:
-        new = selection.missing([quote])
-        own = sum(map(offers.worth, new))
-        held = sum(worths.get(text, 0) for text in {value.text for other in new for value in other.values})
-        size = sum(other.length / CHARACTERS_PER_TOKEN + 2 + 6 * (other.source not in selection.spans) for other in new)
+        gain, size = _gain_and_size(quote, selection, offers, worths)
         weight = (TALKED_OF if quote.source in talked_of else 1) / (1 + selection.tokens.get(quote.source, 0) / BREADTH)
-        return (own + held) * weight / size if new else 0
+        return gain * weight / size if size else 0
 
     for opening in offers.openings:
         if not take(opening, start + (selection.room - start) * REPORTS_SHARE):
             break
     _take_the_best(offers, worth, take)
+
+
+def _gain_and_size(
+    quote: Quote, selection: Selection, offers: _Offers, worths: dict[str, float]
+) -> tuple[float, float]:
+    """Of the quote with all that it still needs. `worths` are those of the values that are not yet in view."""
+    gain, size, counted = 0.0, 0.0, set()
+    for other in selection.missing((quote,)):
+        gain += offers.worth(other)
+        size += other.length / CHARACTERS_PER_TOKEN + 2 + 6 * (other.source not in selection.spans)
+        for value in other.values:
+            if value.text not in counted:
+                counted.add(value.text)
+                gain += worths.get(value.text, 0)
+    return gain, size
 
 
 def _take_the_best(offers: _Offers, worth: Callable[[Quote], float], take: Callable[[Quote], bool]) -> None:
