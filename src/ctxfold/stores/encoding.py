@@ -9,6 +9,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 import msgspec
 
@@ -20,7 +21,7 @@ _ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 _ADJACENT_SURROGATES = re.compile(r"(\\ud[89ab]..)\\u(d[c-f]..)")
 _LONGEST_KEY = 200  # characters; PostgreSQL indexes about 2,000 bytes at most
 
-# Not msgspec, which refuses lone surrogates and turns NaN into null.
+# Slower than msgspec, which refuses lone surrogates and turns NaN into null.
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 dump_counts = msgspec.json.Encoder(enc_hook=dict).encode
 load_counts = msgspec.json.Decoder(dict[str, int]).decode
@@ -55,6 +56,10 @@ def index_keys(counts: Mapping[str, int]) -> Mapping[str, int]:
 
 
 def dump_record(record: Record) -> str:
+    if record.get("kind") == "message":  # it may be so large that the slow way holds up other threads
+        with suppress(TypeError, ValueError, RecursionError):
+            if b"null" not in (written := msgspec.json.encode(record)):
+                return written.decode()
     try:
         # Only a surrogate fails to encode, and its backslash form is also its JSON escape.
         return _to_json(record).encode(errors="backslashreplace").decode()
