@@ -43,6 +43,15 @@ def test_an_old_run_is_shown_only_with_the_last_one():
     assert "90 passed" in record.rpartition("test_vat")[2]
 
 
+@pytest.mark.parametrize(("line", "count"), [("nightly_export_job_{}.py", 9), ("queued job_{} at dusk", 20)])
+def test_of_a_bare_or_long_list_only_a_name_that_came_up_again_is_quoted(line, count):
+    names = [first + second for first in "abcd" for second in "vwxyz"][:count]
+    listed = step("bash", "\n".join(map(line.format, names)), command="./jobs")
+    noted = step("note", "saved", text=f"{prose(1, 4)} See {line.format('bw')}")
+    quoted = line_with(record_of(after_work(*listed, *noted)), "./jobs")
+    assert [name for name in names[1:-1] if f"job_{name}" in quoted] == ["bw"]
+
+
 def test_a_lookup_that_broke_does_not_replace_the_one_that_worked():
     good = step("get_parcel", '{"carrier": "DHL", "tracking": "JD-50771"}', id="P-88")
     record = record_of(after_work(*good, *step("get_parcel", "502 Bad Gateway", id="P-88")))

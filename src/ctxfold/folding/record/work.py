@@ -21,6 +21,7 @@ from ctxfold.text.words import terms
 IN_PROSE = dict.fromkeys(values.Kind, 0.9) | {values.Kind.TIME: 0.3}
 IN_ROWS = dict.fromkeys(values.Kind, 0.1) | {values.Kind.ID: 1.0, values.Kind.DATE: 1.0, values.Kind.NAME: 0.4}
 IN_CODE = {values.Kind.PATH: 0.2, values.Kind.NAME: 0.05, values.Kind.ID: 0.05}  # and in what a command printed
+IN_LONG_CODE, LONG_CODE = {values.Kind.PATH: 0.2}, 12  # of more lines with values, any few would be picked by chance
 SPOKEN, MOST_SPOKEN = 0.7, 2.5
 NEAR_THE_REQUEST = 1.5  # for a value that shares a word with it
 HALF_LIFE = 30  # rounds after which a quote or a value is worth half
@@ -167,8 +168,7 @@ def _offers(rounds: Sequence[Round], hot: Sequence[Round], limits: WorkLimits) -
             offered = _within(call, limits.results is None or results < limits.results)
             offers.recency.update(dict.fromkeys(offered, recency * (SUPERSEDED if is_superseded else 1)))
             results += 1
-            printed = {"prose": IN_PROSE, "rows": IN_ROWS, "code": IN_CODE}[call.shape]
-            offers.printed.update(dict.fromkeys((call.head, *call.rest), printed))
+            offers.printed.update(_printed_worths(call))
             if call.is_report and call.head in offered:
                 offers.openings.append(call.head)
         for entry in reversed(round_.entries):
@@ -190,6 +190,18 @@ def _offers(rounds: Sequence[Round], hot: Sequence[Round], limits: WorkLimits) -
                 ends_turn = False
         offers.recency.update(dict.fromkeys(quotes, recency))
     return offers
+
+
+def _printed_worths(call: CallQuotes) -> dict[Quote, Mapping[values.Kind, float]]:
+    """What each quote's values are worth if nobody speaks of them. Alone on a line of a list, a name tells nothing."""
+    if call.shape != "code":
+        return dict.fromkeys((call.head, *call.rest), IN_PROSE if call.shape == "prose" else IN_ROWS)
+    printed = IN_LONG_CODE if len(call.rest) > LONG_CODE else IN_CODE
+    return {call.head: IN_CODE} | {quote: {} if _is_one_word(quote) else printed for quote in call.rest}
+
+
+def _is_one_word(quote: Quote) -> bool:
+    return len(quote.source.text[slice(*quote.spans[0])].split(maxsplit=1)) == 1
 
 
 def _follow_with_later_runs(offers: _Offers, call: CallQuotes, latest: dict[object, Quote]) -> bool:
