@@ -16,7 +16,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 
 from ctxfold.history import Call
-from ctxfold.text.chunks import batches, chunks
+from ctxfold.text.chunks import batches, chunks, find
 from ctxfold.text.words import HAN, STOP_WORDS, terms
 
 # Each term costs one pass over the text.
@@ -140,7 +140,7 @@ class Index:
         anywhere = anywhere or not term.isascii()
         position = 0
         for _ in range(MOST_HITS):
-            if (position := self._lowered.find(term, position)) < 0:
+            if (position := find(self._lowered, term, position)) < 0:
                 return
             if anywhere or self._is_word(position, position + len(term)):
                 piece = bisect_right(self._ends, position)

@@ -28,6 +28,13 @@ def chunks(text: str, size: int = CHUNK_CHARACTERS, after: str = "\n 。") -> It
     return (text[start:end] for start, end in chunk_spans(text, size, after))
 
 
+def find(text: str, part: str, start: int) -> int:
+    """Like `text.find(part, start)`."""
+    while (found := text.find(part, start, start + CHUNK_CHARACTERS + len(part))) < 0 and start < len(text):
+        start += CHUNK_CHARACTERS
+    return found
+
+
 def line_batches(text: str) -> Iterator[list[str]]:
     """The items of `text.split("\\n")`, some at a time."""
     start = 0
