@@ -170,6 +170,20 @@ def test_a_long_list_of_advice_is_quoted_by_its_points():
     assert line.startswith(f"m2 assistant: … **Batch mail**: {prose(1, 1)}") and "… Walk daily … Say no …" in line
 
 
+def test_the_labels_of_a_points_parts_are_not_quoted_alone():
+    parts = "\n".join(f"   - **{label}**: {prose(1, 4)}" for label in ("Purpose", "Benefits"))
+    advice = f"Here are some tests:\n\n1. **Colour test**\n{parts}\n2. **Shape test**\n{parts}"
+    line = line_with(record_of(after_chat(user("Which tests are there?"), assistant(advice))), "m2 assistant")
+    assert "Colour test" in line and line.count("Purpose") == 1 and "Benefits" not in line
+
+
+def test_a_list_is_quoted_with_the_line_that_says_what_it_is():
+    points = "\n".join(f"{n}. **Book {n}**: {prose(n, 6)}" for n in (1, 2, 3))
+    reply = f"Here is a plan:\n\nSuppose that your shelf has the following books:\n{points}"
+    line = line_with(record_of(after_chat(user("Plan my reading."), assistant(reply))), "m2 assistant")
+    assert line.index("Suppose that your shelf") < line.index("Book 1")
+
+
 def test_a_refusal_before_a_list_is_not_passed_over():
     points = [f"{n}. **{name}**: {prose(n, 6)}" for n, name in enumerate(("Ring them", "Wait a day", "Write in"), 1)]
     reply = "\n".join(("The domain could not be renewed today. You have these choices:", *points))

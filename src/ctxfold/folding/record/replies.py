@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from ctxfold.folding.record import speech
@@ -25,7 +25,7 @@ NARRATION_WORTH = 0.5  # of what an agent says between its calls
 CODE_WORTH = 7  # for each sentence's length of it
 
 _POINT = re.compile(
-    r"^ *(?:\d\d?[.、]|[-*]) *(?P<point>(?:\*\*(?P<lead>[^\n*]{3,60}?)[:：]?\*\*)?[^\n]*\S)", re.MULTILINE
+    r"^ *(?:(?P<number>\d\d?)[.、]|[-*]) *(?P<point>(?:\*\*(?P<lead>[^\n*]{3,60}?)[:：]?\*\*)?[^\n]*\S)", re.MULTILINE
 )
 _CONCLUDES = re.compile(r"^ *((?:(?:So|Therefore|Thus)[, ]|所以|因此|综上)(?=.*\d).*[^:：?？\s]) *$", re.MULTILINE)
 _ANSWERS_THANKS = re.compile(r"\W*(?:you(?:['’]re| are) (?:\w+ )?welcome|my pleasure|不客气|不用谢)", re.IGNORECASE)
@@ -130,11 +130,20 @@ def _conclusion(text: str, start: int, end: int) -> list[Span]:
 
 
 def _outline(text: str, start: int, end: int) -> list[Span]:
-    """The first full point of its list, and the leading words of the next ones. Headings alone would say nothing."""
+    """The first full point of its list, and the leading words of the points that are numbered on from it.
+
+    Those name the other steps or choices. The leading words of any other point, such as "Purpose", would say nothing.
+    """
     points = _POINT.finditer(text, start, min(end, start + READ_OF_A_REPLY))
     full = list(islice((point for point in points if _size(point["point"]) >= SHORTEST_FINDING), MOST_POINTS))
-    leads = (point.span("lead") for point in full[1:] if point["lead"])
-    return [clipped(text, full[0].span("point"), WHOLE_OUTCOME), *leads] if full else []
+    if not full:
+        return []
+    spans = [clipped(text, full[0].span("point"), WHOLE_OUTCOME)]
+    for last, point in pairwise(full):
+        if not (last["number"] and point["lead"] and point["number"] == str(int(last["number"]) + 1)):
+            break
+        spans.append(point.span("lead"))
+    return spans
 
 
 def _size(text: str) -> int:

@@ -25,7 +25,7 @@ _SPEAKER = re.compile(r"\[[^\]\n]{1,30}\]|[^\W\d][\w .'-]{0,24}[:：]")
 _FENCED = re.compile(r"^ *```[^`\n]*\n(.*?)(?:\n *```|\Z)", re.MULTILINE | re.DOTALL)
 _LAYOUT = re.compile(r"#+ |[-=*_|: ]+$")  # a heading or a rule
 _ITEM = re.compile(r"(?P<indent>[ \t]*)(?:(?P<number>\d\d?)(?:[.)] |、)|[-*•] )")
-_HEADING = re.compile(r"#+ .*|\*\*[^*]+\*\*[:：]?|.{1,30}[:：]")
+_HEADING = re.compile(r"#+ .*|\*\*[^*]+\*\*[:：]?|.{1,59}[:：]")
 _COURTESY = re.compile(
     r"\b(?:you're (?:\w+ )?(?:welcome|right)|(?:happy|glad) (?:to|that)|can (?:\w+ )?(?:help|assist) you|great to hear"
     r"|(?:good|great) (?:catch|question|point)|thank you for|apologi[sz]e for)\b|不客气|很高兴|感谢您|好问题",
