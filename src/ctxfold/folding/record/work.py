@@ -21,7 +21,9 @@ from ctxfold.text.words import terms
 IN_PROSE = dict.fromkeys(values.Kind, 0.9) | {values.Kind.TIME: 0.3}
 IN_ROWS = dict.fromkeys(values.Kind, 0.1) | {values.Kind.ID: 1.0, values.Kind.DATE: 1.0, values.Kind.NAME: 0.4}
 IN_CODE = {values.Kind.PATH: 0.2, values.Kind.NAME: 0.05, values.Kind.ID: 0.05}  # and in what a command printed
-IN_LONG_CODE, LONG_CODE = {values.Kind.PATH: 0.2}, 12  # of more lines with values, any few would be picked by chance
+# A result with more quotable lines than this is long. Its names all look alike, so picking a few would be arbitrary.
+LONG_CODE_LINES = 12
+IN_LONG_CODE = {values.Kind.PATH: IN_CODE[values.Kind.PATH]}
 SPOKEN, MOST_SPOKEN = 0.7, 2.5
 NEAR_THE_REQUEST = 1.5  # for a value that shares a word with it
 HALF_LIFE = 30  # rounds after which a quote or a value is worth half
@@ -196,7 +198,7 @@ def _printed_worths(call: CallQuotes) -> dict[Quote, Mapping[values.Kind, float]
     """What each quote's values are worth if nobody speaks of them. Alone on a line of a list, a name tells nothing."""
     if call.shape != "code":
         return dict.fromkeys((call.head, *call.rest), IN_PROSE if call.shape == "prose" else IN_ROWS)
-    printed = IN_LONG_CODE if len(call.rest) > LONG_CODE else IN_CODE
+    printed = IN_LONG_CODE if len(call.rest) > LONG_CODE_LINES else IN_CODE
     return {call.head: IN_CODE} | {quote: {} if _is_one_word(quote) else printed for quote in call.rest}
 
 
