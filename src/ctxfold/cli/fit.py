@@ -19,6 +19,7 @@ from ctxfold.inputs import read_input
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 from ctxfold.settings.syntax import EXAMPLES
+from ctxfold.text.files import private_file
 
 if TYPE_CHECKING:
     from ctxfold.report import Report
@@ -87,7 +88,8 @@ def command(
             warnings.append("--id has no effect without --store: nothing was kept.")
         if report_file is not None:
             report = as_json({**result.report.to_dict(), "warnings": warnings})
-            Path(report_file).write_text(report + "\n", encoding="utf-8")
+            with private_file(Path(report_file)) as stream:
+                print(report, file=stream)
         fitted = history.reshape(result.messages, system=result.system, tools=result.tools)
         say("\n".join(as_json(line, indent=None) for line in fitted) if history.is_lines else as_json(fitted))
         if not quiet:

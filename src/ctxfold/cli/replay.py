@@ -29,6 +29,7 @@ from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 from ctxfold.settings.schema import all_settings, checked
 from ctxfold.settings.syntax import EXAMPLES
+from ctxfold.text.files import private_file
 
 _QUIET_SECONDS = 1.0  # a shorter run shows no progress
 _USUAL_MOST_JOBS = 8  # each holds a tokenizer and a log in memory
@@ -140,7 +141,8 @@ def command(
     comparison = replace(comparison, warnings=[*warnings, *comparison.warnings])
     warn(f"{first} ({more:,} more like it)" if more else first for first, more in alike(comparison.warnings))
     if page_file is not None:
-        Path(page_file).write_bytes(page.render(comparison))
+        with private_file(Path(page_file)) as stream:
+            stream.buffer.write(page.render(comparison))
         note(f"Wrote {one_line(page_file)}. It holds the text of the logs.")
     say(as_json(figures.to_json(comparison)) if wants_json else _text(comparison))
 

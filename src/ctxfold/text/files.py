@@ -1,10 +1,14 @@
-"""Reading a file that a user named."""
+"""Reading and writing a file that a user named."""
 
 from __future__ import annotations
 
 import json
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 MEGABYTE = 1_000_000
 
@@ -40,3 +44,28 @@ def place(text: str, offset: int) -> str:
     line = text.count("\n", 0, offset) + 1
     column = offset - text.rfind("\n", 0, offset)
     return f"line {line}, column {column}"
+
+
+@contextmanager
+def private_file(path: Path) -> Iterator[TextIO]:
+    """Writes UTF-8 text that only its owner can read, like the store. After a failure, an earlier file is as it was.
+
+    A link is followed, and a pipe or a device is written to as it is.
+    """
+    if path.exists() and not path.is_file():
+        with path.open("w", encoding="utf-8", newline="\n") as stream:
+            yield stream
+        return
+    target = path.resolve()
+    try:
+        descriptor, name = tempfile.mkstemp(prefix=".ctxfold-", dir=target.parent)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    try:
+        with os.fdopen(descriptor, "w", encoding="utf-8", newline="\n") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(descriptor)
+        Path(name).replace(target)
+    finally:
+        Path(name).unlink(missing_ok=True)
