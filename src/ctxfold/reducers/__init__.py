@@ -8,7 +8,7 @@ from ctxfold.history import Call
 from ctxfold.reducers.output import ToolOutput
 from ctxfold.text.tokens import Tokenizer
 
-__all__ = ["ToolOutput", "reduce"]
+__all__ = ["ToolOutput", "quote", "reduce"]
 
 
 def reduce(
@@ -33,3 +33,8 @@ def reduce(
 
     reduction = Reduction(text, tokens, ref, tokenizer, Query(question, call), reduce_by_kind, warn or (lambda _: None))
     return reduce_custom(reduction, custom) or reduce_by_kind(reduction)
+
+
+def quote(text: str, tokens: int, *, tokenizer: Tokenizer, question: str = "", call: Call | None = None) -> str:
+    """Like `reduce`, with no note, for a caller that gives the ref itself. Empty if no part fits."""
+    return reduce(text, tokens, ref="", tokenizer=tokenizer, question=question, call=call).strip("\n")

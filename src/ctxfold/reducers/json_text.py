@@ -105,6 +105,8 @@ def dump_each(values: list[Any]) -> list[str]:
 
 def with_note(value: Any, note: str) -> str:
     """The value as JSON, with the note as its first member."""
+    if not note:
+        return dump(value) if value else ""
     if isinstance(value, dict):
         key = NOTE_KEY
         while key in value:

@@ -85,6 +85,8 @@ class Reduction:
 
     def note(self, left_out: int, total: int, unit: str, remark: str = "", *, short_remark: str = "") -> str:
         """`short_remark` stands in where the remark has no room, if the text would mislead without it."""
+        if not self.ref:
+            return ""
         if unit == "lines":
             left_out, total = left_out + self.removed_lines, total + self.removed_lines
         if self.tokens < COUNTS_FROM or unit == "characters":

@@ -161,7 +161,7 @@ def _joined(reduction: Reduction, parts: list[_Part]) -> str | None:
         given[largest] += SMALLEST_PART
         rooms = iter(given)
         written = "".join(_fitted(reduction, p.text, next(rooms), is_whole) if p.weight else p.text for p in parts)
-        return written if f"ref {reduction.ref}" in written else None
+        return written if reduction.ref in written else None
 
     return reduction.within(write, frame)
 
