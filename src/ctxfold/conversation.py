@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import uuid
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any, Self
 
@@ -46,14 +47,17 @@ class Conversation:
         context: Sequence[str] | None = None,
         usage: Any = None,
         compacted: bool = False,
+        at: datetime | str | None = None,
     ) -> Result:
         """The request to send. Pass the whole history every time, or none if it was given with `append`.
 
         `context` is text for this turn only. It stands before the user's latest message, through its tool loop.
         `usage` is that of the last reply, and corrects the token estimate. `compacted` says that the caller has
         replaced earlier messages by its own summary, so that they stay recallable and do not count as edited away.
+        `at` is when the new messages were said, in the speaker's time zone.
         """
-        return self._core.fit(FitRequest(messages, system, tools, documents, usage, compacted, context=context)).result
+        request = FitRequest(messages, system, tools, documents, usage, compacted, context=context, at=_time(at))
+        return self._core.fit(request).result
 
     async def afit(
         self,
@@ -65,14 +69,13 @@ class Conversation:
         context: Sequence[str] | None = None,
         usage: Any = None,
         compacted: bool = False,
+        at: datetime | str | None = None,
     ) -> Result:
         """`fit`, without blocking the event loop."""
         import asyncio  # a tenth of the time of importing ctxfold, and loaded already wherever this runs
 
-        request = FitRequest(
-            messages, system, tools, documents, usage, compacted, context=context, loop=asyncio.get_running_loop()
-        )
-        return (await asyncio.to_thread(self._core.fit, request)).result
+        request = FitRequest(messages, system, tools, documents, usage, compacted, context=context, at=_time(at))
+        return (await asyncio.to_thread(self._core.fit, replace(request, loop=asyncio.get_running_loop()))).result
 
     def record_usage(self, usage: Any) -> None:
         """Take the `usage` of a reply at once, in place of passing it to the next fit, which may never come."""

@@ -29,6 +29,7 @@ class FitRequest:
     compacted: bool = False  # the caller has replaced earlier messages by a summary of its own
     agent: str = ""  # the profile of the agent that sent it, where its headers tell; else its text does
     context: Sequence[str] | None = None  # for the latest user message's turn. None leaves it what it has.
+    at: datetime | None = None  # of the messages that are new
     times: Sequence[datetime | None] = ()  # of an imported history: one for each message
     # For this request alone. The store, summarizer and search stay those that the conversation was opened with.
     settings: Settings | None = None

@@ -201,7 +201,7 @@ class Fitting:
             state.prompt.system,
         )
         if mirror:
-            intake.times = request.times
+            intake.times, intake.at = request.times, request.at
             intake.history(mirror, compacted=request.compacted, from_root=request.self_contained)
         documents = request.documents if with_documents else None
         return intake, [] if documents is None else intake.documents(documents)

@@ -95,6 +95,7 @@ class Intake:
     now: datetime
     agent: str = ""  # its profile, where the caller knows it
     system: Any = None  # a system prompt that stands outside the messages
+    at: datetime | None = None  # of the new messages, where the caller knows it
     times: Sequence[datetime | None] = ()  # of the messages of a history, where the caller knows them
     records: list[Record] = field(default_factory=list)
     readings: dict[int, Message] = field(default_factory=dict)
@@ -150,7 +151,8 @@ class Intake:
             self._open([*self.redaction.opening_to_send(log), raw])
         else:
             tip, self._before = self._tip(log.last, [raw], log.opening), log.digests
-            self._add([raw], [digest(raw)], tip, None, at)
+            self.at = at
+            self._add([raw], [digest(raw)], tip, None)
 
     def documents(self, texts: Sequence[str]) -> list[int]:
         if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
@@ -227,9 +229,7 @@ class Intake:
                 tip.stamp = tip.entry.at if last.stamped else tip.stamp
             position = index + count
 
-    def _add(
-        self, raws: Sequence[Json], digests: Sequence[str], tip: _Tip, index: int | None, at: datetime | None = None
-    ) -> None:
+    def _add(self, raws: Sequence[Json], digests: Sequence[str], tip: _Tip, index: int | None) -> None:
         entries = [tip.entry] if tip.entry else []
         changes: list[tuple[bool, bool]] = []  # whether each was masked, and erased
         for offset, raw in enumerate(raws):
@@ -246,7 +246,7 @@ class Intake:
         requests = sum(entry.voice is Voice.USER for entry in entries)
         arrival = self.now if requests <= (MOST_LIVE_REQUESTS if tip.entry else 1) else None
         given = self.times[index : index + len(raws)] if index is not None and self.times else []
-        times = [*given, *[at] * len(raws)]
+        times = [*given, *[self.at] * len(raws)]
         for entry, key, known, (masked, erased) in zip(entries, digests, times, changes, strict=False):
             # A time at the start of a tool's output is that of a log line, not of the conversation.
             tip.stamp = (entry.voice is not Voice.TOOL and leading_time(entry.message.text)) or tip.stamp

@@ -31,6 +31,7 @@ class Goal:
     least_record: int = 0  # the record gets this much even if it passes the target
     strict: bool = False  # the caller chose the target, so the user's words keep within it
     keeps_from: int | None = None  # the rounds from this depth on stay as they are, whatever the size
+    room: int | None = None  # the most to keep beside the fixed parts, though the newest round may pass it
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +74,9 @@ def allocate(goal: Goal, demand: Demand) -> Allocation:
     ceiling = min(goal.ceiling, demand.budget) - demand.fixed
     least = int(ceiling * goal.least_share * min(1, demand.fixed / max(goal.tokens, 1)))
     room = max(min(max(goal.tokens - demand.fixed, least), demand.budget - demand.fixed), 0)
+    if goal.room is not None:
+        room = min(room, max(goal.room, demand.newest + goal.room // 2))
+        ceiling = min(ceiling, 2 * goal.room + demand.newest)
     cap = demand.budget if demand.warm_cap is None else demand.warm_cap
     working = min(
         demand.files, int(room * WORKING_SHARE), max(cap - RECORD_FIRST_TOKENS, 0) if demand.warm_cap else cap

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from ctxfold.errors import BudgetError
 from ctxfold.folding.allocation import Goal
+from ctxfold.folding.costs import KEPT_TOKENS, fold_choice
 from ctxfold.folding.essentials import over_budget
 from ctxfold.folding.fold import FoldBuilder
 from ctxfold.folding.fresh import with_fresh_results_reduced
@@ -85,13 +86,16 @@ class Planner:
         size = now.tokens - (now.request.recalled_tokens if _has_only_live_excerpts(inputs, now.plan) else 0)
         is_large = now.tokens > limits.budget or size > limits.trigger or limits.slides
         is_needed = now.tokens > limits.budget or _is_stale(inputs, now)
+        is_dear = inputs.settings.fold_on == "cost" and fold_choice(inputs, now.plan, now.request).pays
+        is_large = is_large or is_dear
         if not (forced or is_needed or (is_large and not _is_settled(inputs, now.plan))):
             return now
         goal = Goal(limits.trigger, limits.trigger)  # a stale request is only written anew
         if forced or is_large:
             goal = self._goal(inputs, now.plan.fold, size if forced else max(size, limits.trigger))
         after = self.fold(inputs, now.plan, goal, forced=forced)
-        pays = size - after.tokens > (0 if forced else limits.budget * LEAST_PROGRESS)
+        least_progress = min(limits.budget * LEAST_PROGRESS, KEPT_TOKENS if is_dear else limits.budget)
+        pays = size - after.tokens > (0 if forced else least_progress)
         if is_needed or pays or (limits.slides and _has_slid(inputs, now, after, size)):
             return after
         return self._fold_short_history(inputs, now, size) if forced else now
@@ -128,6 +132,7 @@ class Planner:
             least_share=target,
             least_record=LEAST_RECORD_TOKENS,
             strict=inputs.settings.target is not None,
+            room=KEPT_TOKENS if inputs.settings.fold_on == "cost" and inputs.settings.target is None else None,
         )
 
     def fold(self, inputs: PlanInput, plan: Plan, goal: Goal, *, forced: bool = False) -> Outcome:

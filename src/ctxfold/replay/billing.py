@@ -3,43 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from typing import Any
+from dataclasses import dataclass
+from datetime import datetime
 
 from ctxfold.errors import ConfigError
 from ctxfold.formats.catalog import claude_version
-
-MILLION = 1_000_000
-# Where nothing else is known, the usual multiples of the input price.
-USUAL_READ = 0.1
-USUAL_WRITE = 1.25
-# Claude's cache lasts five minutes, or an hour for this multiple.
-CLAUDE_MINUTES, CLAUDE_LONG_WRITE = 5, 2.0
-# Prices are listed by date and by hour. A fixed moment gives the newest peak price, whenever the replay is run.
-_PRICED_AT = datetime(2999, 1, 1, 8, tzinfo=UTC)
-
-
-@dataclass(frozen=True, slots=True)
-class Rates:
-    """Prices of a million tokens, for requests larger than `above`."""
-
-    input: float
-    cache_read: float
-    cache_write: float
-    above: int = 0
-
-
-@dataclass(frozen=True, slots=True)
-class Prices:
-    tiers: tuple[Rates, ...]  # ascending
-    source: str
-
-    def rates(self, tokens: int) -> Rates:
-        return next((tier for tier in reversed(self.tiers) if tokens > tier.above), self.tiers[0])
-
-
-RELATIVE = Prices((Rates(1.0, USUAL_READ, USUAL_WRITE),), "relative")
+from ctxfold.prices import MILLION, RELATIVE, Prices, Rates, prices_of
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,9 +23,8 @@ class Terms:
 
     def prices(self, model: str | None) -> Prices | None:
         """The model's listed prices under those that the user gave, or None if there is no input price at all."""
-        listed = _listed_tiers(model) if model else ()
-        if model and goes_by_markers(model) and self.cache_minutes > CLAUDE_MINUTES:
-            listed = tuple(replace(tier, cache_write=tier.input * CLAUDE_LONG_WRITE) for tier in listed)
+        known = prices_of(model, self.cache_minutes * 60)
+        listed = () if known.source == RELATIVE.source else known.tiers
         given = (self.input_price, self.cache_read_price, self.cache_write_price)
         if given == (None, None, None):
             return Prices(listed, "genai-prices") if listed else None
@@ -67,7 +35,7 @@ class Terms:
         scale = price / base.input
         read = base.cache_read * scale if self.cache_read_price is None else self.cache_read_price
         write = base.cache_write * scale if self.cache_write_price is None else self.cache_write_price
-        return Prices((Rates(price, read, write),), "flags")
+        return Prices((Rates(price, read, write, base.output * scale),), "flags")
 
 
 class MarkerCache:
@@ -110,29 +78,3 @@ class CostMeter:
         plain = min(unmarked, tokens - cached)
         written = tokens - cached - plain
         return cached, (cached * rates.cache_read + written * rates.cache_write + plain * rates.input) / MILLION
-
-
-def _listed_tiers(model: str) -> tuple[Rates, ...]:
-    from genai_prices import Usage, calc_price
-
-    for name in (model, model.rpartition("/")[2]):  # gateways put the provider in front
-        try:
-            listed = calc_price(Usage(), name, genai_request_timestamp=_PRICED_AT).model_price
-        except LookupError:
-            continue
-        if not (price := listed.input_mtok):
-            break
-        read = price if listed.cache_read_mtok is None else listed.cache_read_mtok
-        write = listed.cache_write_mtok or price
-        starts = sorted({0, *(tier.start for column in (price, read, write) for tier in getattr(column, "tiers", ()))})
-        tiers = tuple(
-            Rates(_price_above(price, start), _price_above(read, start), _price_above(write, start), start)
-            for start in starts
-        )
-        return tiers if tiers[0].input else ()
-    return ()
-
-
-def _price_above(listed: Any, tokens: int) -> float:
-    reached = [tier.price for tier in getattr(listed, "tiers", ()) if tier.start <= tokens]
-    return float(reached[-1] if reached else getattr(listed, "base", listed))

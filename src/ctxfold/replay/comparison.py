@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
 
+from ctxfold.prices import RELATIVE, Prices
 from ctxfold.replay.advice import STRATEGIES, Advice, Outcome, advise, misses_much
-from ctxfold.replay.billing import RELATIVE, Prices, Terms
+from ctxfold.replay.billing import Terms
 from ctxfold.replay.play import ReplayJob, Run, play_in_full
 from ctxfold.replay.script import Script
 from ctxfold.replay.workers import Progress, play_all

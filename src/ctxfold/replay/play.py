@@ -11,7 +11,8 @@ from typing import Any, cast
 from ctxfold.core import FitRequest, Fitted, OpenConversation
 from ctxfold.errors import BudgetError, InputError
 from ctxfold.history import Json
-from ctxfold.replay.billing import CostMeter, MarkerCache, Prices, Terms, goes_by_markers
+from ctxfold.prices import Prices
+from ctxfold.replay.billing import CostMeter, MarkerCache, Terms, goes_by_markers
 from ctxfold.replay.needs import Need, lost_words, out_of_view
 from ctxfold.replay.pieces import Piece, Pieces
 from ctxfold.replay.script import Script, Step

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ctxfold.prices import MILLION
 from ctxfold.replay.advice import Outcome, misses_much
-from ctxfold.replay.billing import MILLION
 from ctxfold.replay.comparison import Comparison
 from ctxfold.replay.figures import as_code, recommended_settings
 

@@ -52,7 +52,10 @@ class Settings:
     strategy: Strategy = _setting("hybrid", "Which layers are sent.")
     trigger: float = _setting(0.98, "The share of the budget past which a fold starts.", above=0, most=1)
     target: float | None = _setting(None, "How small a fold makes the request, as a share of it.", above=0, most=1)
-    fold_on: Literal["trigger", "message"] = _setting("trigger", "Fold past the trigger, or on every new message.")
+    fold_on: Literal["trigger", "cost", "message"] = _setting(
+        "trigger", "Fold past the trigger, also whenever that lowers the bill, or on every new message."
+    )
+    cache_ttl: float | None = _setting(None, "Seconds for which the provider keeps an unused prefix.", least=0)
     keep_recent: int | None = _setting(None, "Turns that a fold leaves word for word, where they fit.", least=0)
     max_hot_messages: int | None = _setting(None, "Most messages that a fold leaves word for word.", least=1)
     summary_only: bool = _setting(False, "Keep only what was said in folded turns: no calls, results or files.")
