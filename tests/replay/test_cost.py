@@ -5,7 +5,8 @@ import pytest
 from pytest import approx
 
 import ctxfold
-from ctxfold.replay.billing import CostMeter, MarkerCache, Prices, Rates, Terms
+from ctxfold.prices import Prices, Rates
+from ctxfold.replay.billing import CostMeter, MarkerCache, Terms
 from tests.agent_logs.entries import claude, text
 from tests.chats import assistant, prose, small_talk, system, tool_rounds, user
 from tests.cli.running import refusal
@@ -22,7 +23,7 @@ def size(messages, **more):
 
 
 def test_a_run_worked_out_on_paper():
-    meter = CostMeter(Prices((Rates(3, 0.3, 3.75), Rates(6, 0.6, 7.5, above=200_000)), "flags"), Terms())
+    meter = CostMeter(Prices((Rates(3, 0.3, 3.75, 0), Rates(6, 0.6, 7.5, 0, 200_000)), "flags"), Terms())
     run = [
         # tokens, shared with the request before, minute, read from the cache, dollars
         (1000, 0, 0, 0, 0.003),  # too short to cache: 1000 at 3
@@ -129,7 +130,7 @@ def test_a_piped_log_keeps_its_times(tmp_path):
 def test_prices_come_from_the_model_and_the_flags(flags, rates, source):
     figures = replay(saved(small_talk(1)), "--budget", "1000", *flags)
     prices = figures["logs"][0]["prices"]
-    assert tuple(prices["tiers"][0].values()) == approx((*rates, 0))
+    assert [prices["tiers"][0][name] for name in ("input", "cache_read", "cache_write")] == approx(rates)
     assert (prices["source"], figures["cost_unit"]) == (source, "USD")
 
 
