@@ -2,6 +2,10 @@
 
 This is part of the store's format: a field may be added with a default, and never renamed or removed.
 Entries and pins are named by their numbers; 0 means none.
+
+Erasing follows links. A record that quotes messages names them by their refs, such as m12 or c3.m12, in `sources`
+(`Recalled.refs`), and goes when one of them goes. A fold, a summary and a digest draw on all that was stored before
+them in their conversation, and need no list.
 """
 
 from __future__ import annotations
@@ -165,6 +169,7 @@ class Remembered(_Record, frozen=True, tag="memory"):
     text: str = ""
     last: int = 0  # the newest entry at the time; thinking up to it was signed for another prefix
     is_due: bool = False  # the ones that stood here were erased, and the next request chooses anew
+    sources: tuple[str, ...] = ()
 
 
 class Forgotten(_Record, frozen=True, tag="forgotten"):
