@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ctxfold.history import Entry, Role
@@ -17,6 +17,8 @@ LONGEST_NAME = 200  # characters
 
 _LINE_BREAK = re.compile(r"(?<![ \t])[ \t]*(?:\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029])")
 _LIKE_OUR_LINE = re.compile(r"\W*(?:(?:c\d+\.)?m\d+\b|\d{4}-\d\d-\d\d)|[…>]")
+_LINE = re.compile(r"\S(?:[^\n]*\S)?")
+_PAUSE = re.compile(r".*(?:[，；、。,;:]|\w(?=\s))", re.DOTALL)
 _WORD = re.compile(r"[^\s,;]")
 
 
@@ -96,6 +98,23 @@ def quoted(
     if _WORD.search(text, position, extent[-1][1]):
         pieces.append(f" {CUT}")
     return "".join(pieces).strip()
+
+
+def lines_in(text: str, start: int = 0, end: int | None = None) -> Iterator[Span]:
+    """The lines that are not blank, without the space around them."""
+    return (line.span() for line in _LINE.finditer(text, start, len(text) if end is None else end))
+
+
+def clipped(text: str, span: Span, length: int) -> Span:
+    """The start of the span, to a pause within about `length` letters. A Chinese character counts as three."""
+    start, end = span
+    head = text[start : min(end, start + length)]
+    if not head.isascii():
+        length = length * len(head) // len(head.encode(errors="replace"))
+    if end - start <= length * 1.2:
+        return span
+    pause = _PAUSE.match(text, start + length // 2, start + length + 1)
+    return start, pause.end() if pause else start + length
 
 
 def one_line(name: str) -> str:
