@@ -117,8 +117,8 @@ class Proxy:
         with self._telemetry.in_flight.track_inprogress(), shared_deadline(), under_caller(headers):
             body = await guard.read_body(request, self._options.max_body)
             async with _while_connected(request, client):
-                turn = await exchange.fitted(body)
-                await (UpstreamRounds(exchange, turn).run() if turn else exchange.pass_through(body))
+                begun = await exchange.begin(body)
+                await (UpstreamRounds(exchange, *begun).run() if begun else exchange.pass_through(body))
 
     @asynccontextmanager
     async def _running(self, _: object) -> AsyncIterator[None]:

@@ -17,15 +17,16 @@ from starlette.requests import Request
 from starlette.types import Send
 
 from ctxfold.core import ConversationCache, OpenConversation, log_once, store_deadline
-from ctxfold.proxy import wire
 from ctxfold.proxy.apis import Route
-from ctxfold.proxy.callers import caller_of
-from ctxfold.proxy.guard import decompressed
-from ctxfold.proxy.options import Options
+from ctxfold.proxy.callers import short_hash
+from ctxfold.proxy.client_request import read_request
+from ctxfold.proxy.guard import RefusalError
+from ctxfold.proxy.options import NAMESPACE, Options
 from ctxfold.proxy.owners import Namespaces
-from ctxfold.proxy.senders import sender_of
+from ctxfold.proxy.placing import LatestRequest, place_of, settings_for
+from ctxfold.proxy.senders import Side
 from ctxfold.proxy.telemetry import LogLine, describe
-from ctxfold.proxy.turn import LatestRequest, Turn
+from ctxfold.proxy.turn import Attempt, Turn
 from ctxfold.proxy.unfitted import UNFITTED_HEADER, Unfitted, holds_history, reason_for
 from ctxfold.proxy.upstream import RawHeaders, Upstream, end_to_end
 from ctxfold.stores.base import Store
@@ -80,29 +81,32 @@ class Exchange:
         self._url = services.upstream.url_for(request, is_api=route is not None)
         self.line = client.line
 
-    async def fitted(self, body: bytes) -> Turn | None:
+    async def begin(self, body: bytes) -> tuple[Turn, Attempt] | None:
         """None if the request is to pass through as it came."""
         if self._route is None:
             if self._request.method == "POST" and holds_history(self._request.headers.get("content-type", ""), body):
                 self.line.unfitted = Unfitted.UNKNOWN_ROUTE
             return None
-        started = time.monotonic()
-        turn = await _in_thread(partial(self._read, self._route, body), queued_at=started)
-        self.line.fit_seconds = time.monotonic() - started
-        return turn if turn and await self.work(turn, turn.prepare) else None
+        turn = await self._in_thread(partial(self._turn_for, self._route, body), time.monotonic())
+        if turn is None:
+            return None
+        if turn.request.sender.side is Side.COMPACTION and not turn.request.route.counts and turn.place.is_stored:
+            await self.work(turn, turn.store_compacted, on_stored=True)
+        attempt = await self.attempt(turn, turn.first)
+        return (turn, attempt) if attempt else None
 
     async def pass_through(self, body: bytes) -> None:
         async with self._call(body, self._services.upstream.headers_for(self._request)) as response:
             reason = self.line.unfitted
             await self.relay(response, [(UNFITTED_HEADER, reason.encode())] if reason else [])
 
-    def send(self, turn: Turn) -> AbstractAsyncContextManager[httpx.Response]:
+    def send(self, attempt: Attempt) -> AbstractAsyncContextManager[httpx.Response]:
         """The body goes uncompressed, and so should the reply, to be read as it comes."""
         dropped = (*BODY_HEADERS, b"accept-encoding")
         headers = [*self._services.upstream.headers_for(self._request, dropped), (b"accept-encoding", b"identity")]
-        if self.line.retries or turn.rounds:  # a different request must not get the stored reply to the first
+        if self.line.retries or attempt.draft.rounds:  # a different request must not get the stored reply to the first
             headers = [(name, value) for name, value in headers if name != b"idempotency-key"]
-        return self._call(turn.content, headers)
+        return self._call(attempt.content, headers)
 
     async def relay(self, response: httpx.Response, added: RawHeaders) -> None:
         await self.client.start(response.status_code, end_to_end(response.headers.raw) + added)
@@ -110,64 +114,68 @@ class Exchange:
             await self.client.write(chunk)
         await self.client.finish()
 
-    def _read(self, route: Route, sent: bytes) -> Turn | None:
-        services, options, headers = self._services, self._services.options, self._request.headers
-        original = decompressed(sent, headers, options.max_body)
-        outer = wire.load_object(original) if options.settings.enabled else None
-        if outer is None:
-            self.line.unfitted = Unfitted.INVALID_REQUEST if options.settings.enabled else Unfitted.DISABLED
-            return None
-        key = route.api.envelope_key(outer)
-        body = outer[key] if key else outer
-        if not route.api.history(body):
-            has_messages = body.get(route.api.history_key)
-            self.line.unfitted = Unfitted.HISTORY_AT_PROVIDER if has_messages else Unfitted.NO_HISTORY
-            return None
-        sender = sender_of(headers, route, body)
-        self.line.agent, self.line.side = sender.agent, bool(sender.side)
-        caller = caller_of(self._request, options, sender, has_tools=bool(body.get("tools")))
-        turn = Turn(route, original, body, caller, sender, options, lambda new: {**outer, key: new} if key else new)
-        try:
-            turn.locate(services.store, services.namespaces, services.upstream.name, headers.get("anthropic-beta", ""))
-            turn.find_conversation(services.latest if options.is_personal else LatestRequest())
-        except Exception as error:
-            self._failed(turn, error)
-            return None
-        self.line.namespace, self.line.conversation = turn.settings.namespace, turn.conversation
-        return turn
+    async def attempt(self, turn: Turn, step: Callable[[OpenConversation], Attempt]) -> Attempt | None:
+        """`work` for a step that gives the next attempt, which the log's line then describes."""
+        attempt, line = await self.work(turn, step), self.line
+        if attempt:
+            report = attempt.fitted.result.report
+            line.unfitted = None if turn.budget(attempt.draft.limits) else Unfitted.NO_BUDGET
+            if not turn.request.route.counts:
+                line.tokens_before, line.tokens_after = report.tokens_before, report.tokens_after
+                has_folded = report.folded or line.action == "folded"
+                line.action = "failed" if line.error else "folded" if has_folded else "kept"
+        return attempt
 
-    async def work(self, turn: Turn, step: Callable[[OpenConversation], None]) -> bool:
-        """Runs a step on the turn's conversation. A failure is noted, and never fails the request."""
-        services, key, started = self._services, (turn.settings.namespace, turn.conversation), time.monotonic()
+    async def work(self, turn: Turn, step: Callable[[OpenConversation], T], *, on_stored: bool = False) -> T | None:
+        """Runs a step on the turn's conversation. A failure is noted, gives None, and never fails the request."""
+        services, place, queued_at = self._services, turn.place, time.monotonic()
+        key = (place.settings.namespace, place.conversation)
 
         def open() -> OpenConversation:
-            return OpenConversation(services.store, turn.conversation, turn.settings, warn=log_once("ctxfold.proxy"))
+            return OpenConversation(services.store, place.conversation, place.settings, warn=log_once("ctxfold.proxy"))
 
-        def run() -> None:
-            if turn.scratch:
-                return step(turn.scratch)
-            with services.conversations.use(key, open, size=len(turn.original)) as chat:
+        def run() -> T:
+            with services.conversations.use(key, open, size=len(turn.request.content)) as chat:
                 return step(chat)
 
-        try:
-            async with anyio.Lock() if turn.scratch else services.queues.setdefault(key, anyio.Lock()):
-                await _in_thread(run, queued_at=started)
-        except Exception as error:
-            self._failed(turn, error)
-            return False
-        finally:
-            self.line.fit_seconds += time.monotonic() - started
-        self.line.unfitted = None if turn.has_budget else Unfitted.NO_BUDGET
-        if turn.fitted and not turn.counts:
-            report, line = turn.fitted.result.report, self.line
-            line.tokens_before, line.tokens_after = report.tokens_before, report.tokens_after
-            line.action = "failed" if line.error else "folded" if turn.folded else "kept"
-        return True
+        if place.scratch and not on_stored:
+            return await self._in_thread(partial(step, place.scratch), queued_at)
+        async with services.queues.setdefault(key, anyio.Lock()):
+            return await self._in_thread(run, queued_at)
 
-    def _failed(self, turn: Turn, error: Exception) -> None:
-        if turn.fitted is None:  # after a later failure, the request that was fitted before is sent
-            self.line.unfitted = reason_for(error)
-        self.line.action, self.line.error = "failed", describe(error)
+    def _turn_for(self, route: Route, sent: bytes) -> Turn | None:
+        services, options = self._services, self._services.options
+        request = read_request(self._request, route, sent, options)
+        if isinstance(request, Unfitted):
+            self.line.unfitted = request
+            return None
+        self.line.agent, self.line.side = request.sender.agent, bool(request.sender.side)
+        settings = settings_for(request, options, services.namespaces)
+        place = place_of(request, settings, services.store, services.latest if options.is_personal else LatestRequest())
+        self.line.namespace, self.line.conversation = settings.namespace, place.conversation
+        # A limit may depend on the account, and one caller's errors must not shorten the requests of another.
+        has_long_window = "context-1m" in self._request.headers.get("anthropic-beta", "")
+        subject = short_hash(services.upstream.name, request.caller.account, request.model, has_long_window)
+        return Turn(request, place, options, services.store.conversation(NAMESPACE, f"limit:{subject}"))
+
+    async def _in_thread(self, work: Callable[[], T], queued_at: float) -> T | None:
+        """Runs work that uses the store. Its wait for a thread counts against the deadline if the store caused it."""
+
+        def run() -> T:
+            with store_deadline(queued_at):
+                return work()
+
+        try:
+            return await run_sync(run)
+        except RefusalError:
+            raise
+        except Exception as error:
+            if self.line.tokens_after is None:  # after a later failure, the request that was fitted before is sent
+                self.line.unfitted = reason_for(error)
+            self.line.action, self.line.error = "failed", describe(error)
+            return None
+        finally:
+            self.line.fit_seconds += time.monotonic() - queued_at
 
     @asynccontextmanager
     async def _call(self, body: bytes, headers: RawHeaders) -> AsyncIterator[httpx.Response]:
@@ -177,13 +185,3 @@ class Exchange:
         finally:
             with anyio.CancelScope(shield=True):  # closing is what tells the upstream that the client has hung up
                 await response.aclose()
-
-
-async def _in_thread(work: Callable[[], T], *, queued_at: float) -> T:
-    """Runs work that uses the store. Its wait for a thread counts against the deadline if the store caused it."""
-
-    def run() -> T:
-        with store_deadline(queued_at):
-            return work()
-
-    return await run_sync(run)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from urllib.parse import quote
 
 import anyio
@@ -12,8 +13,9 @@ from ctxfold.formats.usage import reported
 from ctxfold.history import Json
 from ctxfold.proxy import wire
 from ctxfold.proxy.exchange import BODY_HEADERS, Exchange
+from ctxfold.proxy.learned_limits import store_limit
 from ctxfold.proxy.overflow import read_overflow, rejects_thinking
-from ctxfold.proxy.turn import MOST_RECALL_ROUNDS, Turn
+from ctxfold.proxy.turn import MOST_RECALL_ROUNDS, Attempt, Turn
 from ctxfold.proxy.upstream import RawHeaders, end_to_end
 
 MOST_OVERFLOW_RETRIES = 2
@@ -23,11 +25,12 @@ _QUOTED_BYTES = 500
 class UpstreamRounds:
     """The calls to the upstream for one request. A method that takes a response says if another follows."""
 
-    def __init__(self, exchange: Exchange, turn: Turn) -> None:
+    def __init__(self, exchange: Exchange, turn: Turn, attempt: Attempt) -> None:
         self._exchange, self._turn, self._client = exchange, turn, exchange.client
-        self._splice = turn.api.splice(hides=turn.hides)
+        self._api, self._attempt = turn.request.api, attempt
+        self._splice = self._api.splice(hides=turn.request.hides)
         # Only a splice that hides recall calls puts a stream's reply together. If ours does not, a second one listens.
-        self._listener = turn.api.splice(hides=True) if turn.keeps_reply and not turn.hides else None
+        self._listener = self._api.splice(hides=True) if turn.keeps_reply and not turn.request.hides else None
         self._stream = wire.EventStream()
         self._replies: list[Json] = []
         self._usages: list[object] = []  # of each round, but for that of the latest stream, which the splice has
@@ -38,7 +41,7 @@ class UpstreamRounds:
         again = True
         try:
             while again:
-                async with self._exchange.send(self._turn) as response:
+                async with self._exchange.send(self._attempt) as response:
                     again = await self._take(response)
         finally:
             await self._record_usage()
@@ -54,17 +57,19 @@ class UpstreamRounds:
                 line.cache_reads = (line.cache_reads or 0) + record.cache_read
         if usages:
             with anyio.CancelScope(shield=True):
-                await self._exchange.work(turn, lambda chat: chat.record_usage(*usages, model=turn.settings.model))
+                await self._exchange.work(
+                    turn, lambda chat: chat.record_usage(*usages, model=turn.place.settings.model)
+                )
 
     async def _take(self, response: httpx.Response) -> bool:
-        if self._turn.counts:
+        if self._turn.request.route.counts:
             await self._exchange.relay(response, self._own_headers())
             return False
         kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-        streamed = response.is_success and self._turn.streams
+        streamed = response.is_success and self._turn.request.streams
         if (response.is_success and kind == "text/event-stream") or (streamed and not kind):
             return await self._take_stream(response)
-        if streamed and kind == "application/json" and self._turn.api.streams_arrays:
+        if streamed and kind == "application/json" and self._api.streams_arrays:
             if not self._client.started:
                 self._stream = wire.ArrayStream()
             return await self._take_stream(response)
@@ -81,15 +86,15 @@ class UpstreamRounds:
                 return True
         elif reply and not self._client.started:
             self._replies.append(reply)
-            self._usages.append(reply.get("usage") or turn.api.usage_of_request(reply))
-            if await self._act_on_reply(reply, cut_short=turn.api.is_cut_short(reply)):
+            self._usages.append(reply.get("usage") or self._api.usage_of_request(reply))
+            if await self._act_on_reply(reply, cut_short=self._api.is_cut_short(reply)):
                 return True
-            if turn.hides and (joined := turn.api.joined(self._replies)) != reply:
+            if turn.request.hides and (joined := self._api.joined(self._replies)) != reply:
                 content = wire.dump(joined)
         if self._client.started:
             said = f"the upstream answered {response.status_code}: {content[:_QUOTED_BYTES].decode(errors='replace')}"
-            error = reply if reply.get("error") else turn.api.error("api_error", said)
-            await self._client.finish(self._stream.end(turn.api.error_event(error)))
+            error = reply if reply.get("error") else self._api.error("api_error", said)
+            await self._client.finish(self._stream.end(self._api.error_event(error)))
         else:
             await self._client.whole(response.status_code, self._headers(response), content)
         return False
@@ -98,7 +103,7 @@ class UpstreamRounds:
         splice, stream = self._splice, self._stream
         stream.start_round()
         self._usages.append(splice.usage)
-        splice.next_round(may_go_on=self._turn.rounds < MOST_RECALL_ROUNDS)
+        splice.next_round(may_go_on=self._attempt.draft.rounds < MOST_RECALL_ROUNDS)
         if self._listener:
             self._listener.next_round(may_go_on=False)
         whole = self._listener or splice
@@ -140,45 +145,45 @@ class UpstreamRounds:
 
     async def _prepare_retry(self, status: int, error: bytes) -> bool:
         """Changes the request so that it may not get this error again. False if nothing changed."""
-        turn, refused = self._turn, self._turn.content
+        turn, refused, again = self._turn, self._attempt, None
         if rejects_thinking(status, error) and not self._dropped_thinking:
             self._dropped_thinking = True
-            await self._exchange.work(turn, turn.drop_thinking)
+            again = await self._exchange.attempt(turn, lambda chat: turn.without_thinking(chat, refused))
         elif (overflow := read_overflow(status, error)) and self._overflows < MOST_OVERFLOW_RETRIES:
             self._overflows += 1
-            await self._exchange.work(turn, lambda chat: turn.shorten(chat, overflow))
-        if turn.content == refused:
-            turn.guess = None
+            again = await self._exchange.attempt(turn, lambda chat: turn.shorter(chat, refused, overflow))
+        if not again or again.content == refused.content:
+            self._attempt = replace(refused, guess=None)
             return False
+        self._attempt = again
         self._exchange.line.retries += 1
         return True
 
     async def _act_on_reply(self, reply: Json, *, cut_short: bool) -> bool:
         """Learns from a reply, and stores it or answers its recall calls."""
-        turn, fitted = self._turn, self._turn.fitted
-        tokens = input_tokens(turn.api.usage_of_request(reply))
-        if tokens and fitted and turn.is_as_fitted and fitted.is_corrected_by(tokens):
-            await self._exchange.work(turn, lambda chat: chat.learn(tokens, fitted))
-        if turn.guess:
-            await self._exchange.work(turn, lambda chat: turn.confirm_guess())
+        exchange, turn, sent, api = self._exchange, self._turn, self._attempt, self._api
+        tokens = input_tokens(api.usage_of_request(reply))
+        if tokens and sent.is_as_fitted and sent.fitted.is_corrected_by(tokens):
+            await exchange.work(turn, lambda chat: chat.learn(tokens, sent.fitted))
+        if guess := sent.guess:
+            await exchange.work(turn, lambda chat: store_limit(turn.lessons, most_input=guess))
         if turn.keeps_reply:
-            await self._exchange.work(turn, lambda chat: turn.store_reply(chat, reply))
-        if not turn.hides or cut_short or not turn.api.recall_calls(reply):
+            await exchange.work(turn, lambda chat: turn.store_reply(chat, sent, reply))
+        if not turn.request.hides or cut_short or not api.recall_calls(reply):
             return False
-        calls_client = turn.api.calls_client(reply)
-        if turn.rounds >= MOST_RECALL_ROUNDS and not calls_client:
+        calls_client = api.calls_client(reply)
+        if sent.draft.rounds >= MOST_RECALL_ROUNDS and not calls_client:
             return False
-        self._exchange.line.recall_rounds = turn.rounds = turn.rounds + 1
-        if not await self._exchange.work(turn, lambda chat: turn.answer(chat, reply)):
-            turn.answer_with_failure(reply)
+        answered = await exchange.attempt(turn, lambda chat: turn.with_answers(chat, sent, reply))
+        self._attempt = answered or turn.with_failed_lookup(sent, reply)
+        exchange.line.recall_rounds = self._attempt.draft.rounds
         return not calls_client  # if so, the answers wait in the log for the client's own
 
     def _headers(self, response: httpx.Response) -> RawHeaders:
         return end_to_end(response.headers.raw, BODY_HEADERS) + self._own_headers()
 
     def _own_headers(self) -> RawHeaders:
-        assert self._turn.fitted
-        report, conversation = self._turn.fitted.result.report, self._turn.conversation
+        report, conversation = self._attempt.fitted.result.report, self._turn.place.conversation
         fields = {"tokens-before": report.tokens_before, "tokens-after": report.tokens_after, "id": conversation}
         fields["unfitted"] = self._exchange.line.unfitted
         return [(f"x-ctxfold-{name}".encode(), quote(str(value)).encode()) for name, value in fields.items() if value]

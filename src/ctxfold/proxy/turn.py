@@ -1,280 +1,194 @@
-"""One request of a client, and what is sent for it in each round. All of this blocks, and runs in a thread."""
+"""What is sent for one request of a client. Each step returns the next `Attempt`. They block, and run in a thread."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile
 
-from ctxfold.core import FitRequest, Fitted, OpenConversation, RecallTool
-from ctxfold.errors import InputError
+from ctxfold.core import FitRequest, Fitted, OpenConversation
 from ctxfold.formats import FORMATS, is_system
-from ctxfold.history import Call, Json
+from ctxfold.history import Json
 from ctxfold.proxy import markers
-from ctxfold.proxy.apis import Route
-from ctxfold.proxy.callers import Caller, short_hash
-from ctxfold.proxy.history_links import ConversationFinder
+from ctxfold.proxy.client_request import ClientRequest
 from ctxfold.proxy.learned_limits import LearnedLimits, is_excessive, read_limits, store_limit
-from ctxfold.proxy.options import NAMESPACE, Options
+from ctxfold.proxy.options import Options
 from ctxfold.proxy.overflow import Overflow
-from ctxfold.proxy.owners import Namespaces
+from ctxfold.proxy.placing import Place
 from ctxfold.proxy.recall_rounds import stamp_for, with_recall_rounds
-from ctxfold.proxy.senders import Sender, Side, without_compaction_prompt
-from ctxfold.proxy.wire import dump, load_object, objects_in
-from ctxfold.settings import RECALL_TOOL, Settings
-from ctxfold.stores import open_store
-from ctxfold.stores.base import Store
+from ctxfold.proxy.senders import without_compaction_prompt
+from ctxfold.proxy.wire import dump, load_object
+from ctxfold.stores.base import StoredConversation
 
 # The model is warned with its last answer but one, and may call no tool after the last.
 MOST_RECALL_ROUNDS = 4
 # The share of a refused request's size to try next, if the error states no limit. Less loses room; more risks a retry.
 GUESSED_SHARE = 0.75
 NO_LIMIT = 10**9
-LONGEST_MODEL_NAME = 200
-SIDE_CONVERSATION = "side"  # the id of a side request that belongs to no stored conversation
 _LAST_LOOKUP_NOTE = "\n\nThat was the last lookup for now. Go on with what you have."
 
-Envelope = Callable[[Json], Json]
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """What an attempt is fitted from."""
+
+    history: Sequence[Json]  # the client's, with the recall rounds that it never saw
+    limits: LearnedLimits
+    rounds: int = 0  # of recall, for this request
 
 
-@dataclass
-class LatestRequest:
-    """Where a proxy serves one agent, a summary that follows a side request is of the conversation before that."""
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """One request to the upstream."""
 
-    conversation: str = ""
-    was_side: bool = False
+    content: bytes
+    draft: Draft
+    fitted: Fitted
+    is_as_fitted: bool = True  # nothing was added to `content`, so its usage can be compared with our count
+    guess: int | None = None  # a limit that is worth remembering if the upstream takes the request
 
 
+@dataclass(frozen=True, slots=True)
 class Turn:
-    def __init__(
-        self,
-        route: Route,
-        original: bytes,
-        body: Json,
-        caller: Caller,
-        sender: Sender,
-        options: Options,
-        envelope: Envelope,
-    ) -> None:
-        """`body` is the request, and `envelope` makes of it what is sent."""
-        self.api, self.caller, self.counts = route.api, caller, route.counts
-        self.original = self.content = original  # `content` is what to send next
-        self.streams = route.streams or body.get("stream") is True
-        self.conversation = ""
-        self.scratch: OpenConversation | None = None  # a side request works on this, and nothing of it is stored
-        self._sender = sender
-        self._is_self_contained = False
-        self._forgotten: Collection[str] = ()
-        self.rounds = 0  # of recall
-        self.folded = False
-        self.fitted: Fitted | None = None
-        self.is_as_fitted = False  # nothing was added to `content` since, so its usage can be compared with our count
-        self._body, self._options, self._envelope = body, options, envelope
-        self._history = self._given = route.api.history(body)
-        self._output_tokens = route.api.output_tokens(body)
-        self._system = route.api.system(body)
-        self._stamp = ""
-        self._tools = body.get("tools")
-        # Whether we offer the recall tool, and hide its calls from the client.
-        offers = options.recall_tool and sender.side is not Side.APART and not route.compacts
-        self.hides = offers and route.api.takes_recall_tool(body) and self._can_add_recall_tool()
-        if self.hides:
-            self._tools = route.api.with_tool(objects_in(self._tools), RecallTool.definition(route.api.format))
-        named = self._named_model = route.model or body.get("model")
-        model = options.settings.model or (named[:LONGEST_MODEL_NAME] if isinstance(named, str) else None)
-        self.settings = replace(options.settings, format=route.api.format, model=model or None, warnings=())
-        self._limits = LearnedLimits()
-        self._finder: ConversationFinder | None = None
-        self.guess: int | None = None  # a limit that is worth remembering if the upstream takes the request
+    request: ClientRequest
+    place: Place
+    options: Options
+    lessons: StoredConversation  # what the upstream's errors have shown about this model
 
-    def locate(self, store: Store, namespaces: Namespaces, upstream: str, betas: str) -> None:
-        """Finds the owner's namespace, and what is known of the model."""
-        if not isinstance(self._given, list) or set(map(type, self._given)) != {dict}:
-            raise InputError(f"'{self.api.history_key}' must be a list of objects")
-        is_personal = self._options.is_personal and self._sender.agent
-        namespace = self.settings.namespace if is_personal else namespaces.of(self.caller, may_write=not self.counts)
-        self.settings = replace(
-            self.settings, namespace=namespace, user=self.caller.user if self._options.memory else None
-        )
-        # A limit may depend on the account, and one caller's errors must not shorten the requests of another.
-        subject = short_hash(upstream, self.caller.account, self._named_model, "context-1m" in betas)
-        self._stored_limits = store.conversation(NAMESPACE, f"limit:{subject}")
-        self._limits = read_limits(self._stored_limits)
-        self._store = store
+    def first(self, chat: OpenConversation) -> Attempt:
+        draft = self._first_draft(chat)
+        if not self.request.sender.side:
+            return self._fit(chat.trial_fit if self.request.route.counts else chat.fit, draft)
+        # A side request goes as it is if it fits.
+        as_it_is = self._fit(chat.fit, draft, may_change=False)
+        fits = as_it_is.fitted.result.report.tokens_after <= (self.budget(draft.limits) or NO_LIMIT)
+        return as_it_is if fits else self._fit(chat.fit, draft)
 
-    def find_conversation(self, latest: LatestRequest) -> None:
-        side, self.conversation = self._sender.side, self.caller.conversation or ""
-        self._is_self_contained = side is Side.APART
-        if not self.conversation:
-            namespace, has_user = self.settings.namespace, bool(self.settings.user)
-            finder = ConversationFinder(
-                self._store, namespace, self.api, self._given, self._sender.agent, has_user=has_user
-            )
-            self._is_self_contained |= not finder.has_compacted  # stored messages may be another chat's
-            if self.counts or side:
-                self.conversation = finder.peek(any_branch=side is Side.APART) or ""
-            else:
-                compacted = latest.conversation if latest.was_side and finder.has_compacted else None
-                self.conversation, self._finder = finder.find_or_start(compacted), finder
-            self._forgotten = finder.forgotten_elsewhere(self.conversation)
-        if not self.counts:
-            latest.was_side = bool(side)
-            latest.conversation = latest.conversation if side else self.conversation
-        if side and not self.conversation:
-            self.conversation = SIDE_CONVERSATION
-            settings = replace(self.settings, summarizer=None, embedder=None, user=None)
-            self.scratch = OpenConversation(open_store(None), self.conversation, settings)
-
-    @property
-    def has_budget(self) -> bool:
-        return self._budget() is not None
-
-    def prepare(self, chat: OpenConversation) -> None:
-        if self.hides:
-            self._stamp = "" if self.caller.conversation else stamp_for(self._system, self._given)
-            self._history = chat.inspect(lambda log: with_recall_rounds(log, self.api, self._given, self._stamp))
-        if self._sender.side:
-            self._prepare_side_request(chat)
-        else:
-            self._fit_with(chat.trial_fit if self.counts else chat.fit)
-
-    def _prepare_side_request(self, chat: OpenConversation) -> None:
-        """It goes as it is if it fits. Otherwise it is fitted on a copy of the conversation, with the folds of that."""
-        if self.scratch is None:
-            if self._sender.side is Side.COMPACTION and not self.counts:
-                self._store_history(chat)
-            settings = replace(self.settings, summarizer=None)
-            self.scratch = chat = OpenConversation(self._store, self.conversation, settings, access="trial")
-        limited = self._limited_settings()
-        self._fit_with(lambda request: chat.fit(replace(request, settings=replace(limited, enabled=False))))
-        if self.fitted and self.fitted.result.report.tokens_after > (limited.budget or NO_LIMIT):
-            self.fitted = None
-            self._fit_with(chat.fit)
-
-    def _store_history(self, chat: OpenConversation) -> None:
-        """Stores what is about to be compacted, without the prompts. Its latest results come in no other request."""
-        said = dropwhile(is_system, without_compaction_prompt(self._history, self._sender.agent))
-        history = [*chat.inspect(lambda log: log.opening), *said]
-        chat.store(replace(self._request(), messages=history, compacted=True))
-
-    def shorten(self, chat: OpenConversation, overflow: Overflow) -> None:
-        """Answers an overflow with a shorter request, if a shorter history is the remedy."""
-        assert self.fitted
-        if overflow.window and overflow.window != self._limits.window:
-            self._learn(window=overflow.window)
-        if overflow.input_tokens and self.is_as_fitted:
-            chat.learn(overflow.input_tokens, self.fitted)
+    def shorter(self, chat: OpenConversation, refused: Attempt, overflow: Overflow) -> Attempt:
+        """The answer to an overflow: a shorter request, if a shorter history is the remedy."""
+        draft = refused.draft
+        if overflow.window and overflow.window != draft.limits.window:
+            draft = self._learn(draft, window=overflow.window)
+        if overflow.input_tokens and refused.is_as_fitted:
+            chat.learn(overflow.input_tokens, refused.fitted)
         if is_excessive(overflow.output_tokens, overflow.window):
-            return
-        refused_content, refused = self.content, self.fitted
-        if overflow.window or overflow.input_tokens:
-            self._fit_with(chat.fit)
-        if self.content == refused_content:
-            guess = max(int(refused.result.report.tokens_after * GUESSED_SHARE), 1)
-            self._limits = replace(self._limits, most_input=guess)
-            # Our count of a file may be far off, and must not become the limit of every other conversation.
-            self.guess = None if overflow.in_bytes or refused.has_attachments else guess
-            self._fit_with(chat.fold_deeper)
+            return refused
+        if (overflow.window or overflow.input_tokens) and (
+            again := self._fit(chat.fit, draft)
+        ).content != refused.content:
+            return again
+        guess = max(int(refused.fitted.result.report.tokens_after * GUESSED_SHARE), 1)
+        deeper = self._fit(chat.fold_deeper, replace(draft, limits=replace(draft.limits, most_input=guess)))
+        # Our count of a file may be far off, and must not become the limit of every other conversation.
+        return deeper if overflow.in_bytes or refused.fitted.has_attachments else replace(deeper, guess=guess)
 
-    def drop_thinking(self, chat: OpenConversation) -> None:
-        """Answers a rejected signature with a request that has no thinking."""
-        if not self._limits.bound_thinking:
-            self._learn(bound_thinking=True)
-        self._fit_with(chat.drop_thinking)
+    def without_thinking(self, chat: OpenConversation, refused: Attempt) -> Attempt:
+        """The answer to a rejected signature."""
+        draft = (
+            refused.draft if refused.draft.limits.bound_thinking else self._learn(refused.draft, bound_thinking=True)
+        )
+        return replace(self._fit(chat.drop_thinking, draft), guess=refused.guess)
 
-    def confirm_guess(self) -> None:
-        if self.guess:
-            store_limit(self._stored_limits, most_input=self.guess)
-            self.guess = None
+    def with_answers(self, chat: OpenConversation, sent: Attempt, reply: Json) -> Attempt:
+        """The request that goes on after a reply that calls the recall tool."""
+        draft = replace(sent.draft, rounds=sent.draft.rounds + 1)
+        calls = self.request.api.recall_calls(reply)
+        answers = chat.answer_recall(self._fit_request(draft), [call.arguments for call in calls])
+        return self._fit(chat.fit, replace(draft, history=[*draft.history, *self._round(draft, reply, answers)]))
 
-    def answer(self, chat: OpenConversation, reply: Json) -> None:
-        """Adds the reply and the answers to its recall calls to the history."""
-        calls = self.api.recall_calls(reply)
-        answers = chat.answer_recall(self._request(), [call.arguments for call in calls])
-        self._history = [*self._history, *self._round(reply, calls, answers)]
-        self._fit_with(chat.fit)
+    def with_failed_lookup(self, sent: Attempt, reply: Json) -> Attempt:
+        """The same without the store: it tells the model that the lookup failed."""
+        api, body = self.request.api, load_object(sent.content) or {}
+        draft = replace(sent.draft, rounds=sent.draft.rounds + 1)
+        failures = ["Error: the earlier conversation cannot be read just now."] * len(api.recall_calls(reply))
+        history = [*api.history(body), *self._round(draft, reply, failures)]
+        content = dump({**body, api.history_key: history, **self._tool_fields(draft)})
+        return Attempt(content, draft, sent.fitted, is_as_fitted=False)
+
+    def store_compacted(self, chat: OpenConversation) -> None:
+        """Stores what is about to be compacted, without the prompts. Its latest results come in no other request."""
+        draft = self._first_draft(chat)
+        said = dropwhile(is_system, without_compaction_prompt(draft.history, self.request.sender.agent))
+        history = [*chat.inspect(lambda log: log.opening), *said]
+        chat.store(replace(self._fit_request(draft), messages=history, compacted=True))
 
     @property
     def keeps_reply(self) -> bool:
         """Whether the reply is to be stored as it comes, for the user's other chats."""
-        return bool(self.settings.user) and not self._sender.side and self.api.wants_one_reply(self._body)
+        request = self.request
+        return bool(self.place.settings.user) and not request.sender.side and request.api.wants_one_reply(request.body)
 
-    def store_reply(self, chat: OpenConversation, reply: Json) -> None:
-        assert self.fitted
-        chat.store_reply(self._request(), self.fitted, self.api.messages(reply))
+    def store_reply(self, chat: OpenConversation, sent: Attempt, reply: Json) -> None:
+        chat.store_reply(self._fit_request(sent.draft), sent.fitted, self.request.api.messages(reply))
 
-    def answer_with_failure(self, reply: Json) -> None:
-        """Adds a round to the request that was last sent, which tells the model that the lookup failed."""
-        calls, sent = self.api.recall_calls(reply), load_object(self.content) or {}
-        added = self._round(reply, calls, ["Error: the earlier conversation cannot be read just now."] * len(calls))
-        self.content = dump({**sent, self.api.history_key: [*self.api.history(sent), *added], **self._tool_fields()})
-        self.is_as_fitted = False
-
-    def _round(self, reply: Json, calls: Sequence[Call], texts: Sequence[str]) -> list[Json]:
-        note = _LAST_LOOKUP_NOTE if self.rounds >= MOST_RECALL_ROUNDS - 1 else ""
-        results = [(call, text + note + self._stamp) for call, text in zip(calls, texts, strict=True)]
-        return [*self.api.messages(reply), *FORMATS[self.api.format].answer(results)]
-
-    def _learn(self, **learned: int) -> None:
-        store_limit(self._stored_limits, **learned)
-        self._limits = replace(read_limits(self._stored_limits), most_input=self._limits.most_input)
-
-    def _budget(self) -> int | None:
-        budget = self._limits.budget(self.settings, self._output_tokens)
-        if self.settings.budget or not self._options.is_personal:
+    def budget(self, limits: LearnedLimits) -> int | None:
+        settings = self.place.settings
+        budget = limits.budget(settings, self.request.api.output_tokens(self.request.body))
+        if settings.budget or not self.options.is_personal:
             return budget
-        return min(budget or NO_LIMIT, self._limits.agent_budget(self.settings))
+        return min(budget or NO_LIMIT, limits.agent_budget(settings))
 
-    def _limited_settings(self) -> Settings:
-        limits, budget = self._limits, self._budget()
-        return replace(
-            self.settings,
+    def _first_draft(self, chat: OpenConversation) -> Draft:
+        request, history = self.request, self.request.history
+        if request.hides:
+            history = chat.inspect(lambda log: with_recall_rounds(log, request.api, request.history, self._stamp()))
+        return Draft(history, read_limits(self.lessons))
+
+    def _stamp(self) -> str:
+        request = self.request
+        return "" if request.caller.conversation else stamp_for(request.api.system(request.body), request.history)
+
+    def _round(self, draft: Draft, reply: Json, answers: Sequence[str]) -> list[Json]:
+        api = self.request.api
+        ending = (_LAST_LOOKUP_NOTE if draft.rounds >= MOST_RECALL_ROUNDS - 1 else "") + self._stamp()
+        results = [(call, text + ending) for call, text in zip(api.recall_calls(reply), answers, strict=True)]
+        return [*api.messages(reply), *FORMATS[api.format].answer(results)]
+
+    def _learn(self, draft: Draft, **learned: int) -> Draft:
+        store_limit(self.lessons, **learned)
+        return replace(draft, limits=replace(read_limits(self.lessons), most_input=draft.limits.most_input))
+
+    def _fit_request(self, draft: Draft, *, may_change: bool = True) -> FitRequest:
+        request, place, budget = self.request, self.place, self.budget(draft.limits)
+        schema = request.api.reply_schema(request.body)  # it costs as much as a tool
+        settings = replace(
+            place.settings,
             budget=budget or NO_LIMIT,
-            enabled=bool(budget or limits.bound_thinking),
-            bound_thinking=limits.bound_thinking or self.settings.bound_thinking,
+            enabled=may_change and bool(budget or draft.limits.bound_thinking),
+            bound_thinking=draft.limits.bound_thinking or place.settings.bound_thinking,
         )
-
-    def _request(self) -> FitRequest:
-        schema = self.api.reply_schema(self._body)  # it costs as much as a tool
         return FitRequest(
-            self._history,
-            self._system,
-            [*(self._tools or ()), schema] if schema else self._tools,
-            agent=self._sender.agent,
-            settings=self._limited_settings(),
-            self_contained=self._is_self_contained,
-            forgotten=self._forgotten,
+            draft.history,
+            request.api.system(request.body),
+            [*(request.tools or ()), schema] if schema else request.tools,
+            agent=request.sender.agent,
+            settings=settings,
+            self_contained=place.is_self_contained,
+            forgotten=place.forgotten,
             copy_messages=False,
         )
 
-    def _fit_with(self, operation: Callable[[FitRequest], Fitted]) -> None:
-        """Fits the history with one of the conversation's operations, and makes that the body to send next."""
-        fitted = operation(self._request())
-        result = fitted.result
-        body = {**self._body, **self._tool_fields()}
-        if result.messages != self._given:
-            body[self.api.history_key] = result.messages
-        if self._options.cache_markers and self.api.takes_cache_markers and not markers.has_markers(self.original):
+    def _fit(self, operation: Callable[[FitRequest], Fitted], draft: Draft, *, may_change: bool = True) -> Attempt:
+        """Fits the draft with one of the conversation's operations, and writes the body."""
+        request, fitted = self.request, operation(self._fit_request(draft, may_change=may_change))
+        body = {**request.body, **self._tool_fields(draft)}
+        if fitted.result.messages != request.history:
+            body[request.api.history_key] = fitted.result.messages
+        if self.options.cache_markers and request.api.takes_cache_markers and not markers.has_markers(request.content):
             body = markers.with_markers(body)
-        if self.api.takes_cache_markers and fitted.cache_points.ends:
+        if request.api.takes_cache_markers and fitted.cache_points.ends:
             body = markers.at_cache_points(body, fitted.cache_points)
-        if result.report.tokens_after < result.report.tokens_before and self._finder:
-            self._finder.share()
-        self.content = self.original if body == self._body else dump(self._envelope(body))
-        self.fitted, self.is_as_fitted = fitted, True
-        self.folded |= result.report.folded
+        if self.place.finder and fitted.result.report.tokens_after < fitted.result.report.tokens_before:
+            self.place.finder.share()
+        return Attempt(request.encode(body), draft, fitted)
 
-    def _tool_fields(self) -> Json:
+    def _tool_fields(self, draft: Draft) -> Json:
         """The body's fields that offer the recall tool, or that forbid it after the last round."""
-        if not self.hides:
+        request = self.request
+        if not request.hides:
             return {}
-        if self.rounds < MOST_RECALL_ROUNDS:
-            return {"tools": self._tools}
-        if (own := self._body.get("tools")) and self.api.demands_call(self._body):
+        if draft.rounds < MOST_RECALL_ROUNDS:
+            return {"tools": request.tools}
+        if (own := request.body.get("tools")) and request.api.demands_call(request.body):
             return {"tools": own}
-        return {"tools": self._tools, **self.api.forbidding_calls(self._body)}  # signed thinking needs the same tools
-
-    def _can_add_recall_tool(self) -> bool:
-        """False if the client has a tool of that name, or if `tools` is malformed and must reach the upstream so."""
-        listed = objects_in(self._tools)
-        return self._tools in (None, listed) and RECALL_TOOL not in self.api.tool_names(listed)
+        return {"tools": request.tools, **request.api.forbidding_calls(request.body)}  # signed thinking needs the same

@@ -1,0 +1,98 @@
+"""Which namespace and which conversation a request belongs to. This reads the store, and blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from ctxfold.core import OpenConversation
+from ctxfold.errors import InputError
+from ctxfold.proxy.client_request import ClientRequest
+from ctxfold.proxy.history_links import ConversationFinder
+from ctxfold.proxy.options import Options
+from ctxfold.proxy.owners import Namespaces
+from ctxfold.proxy.senders import Side
+from ctxfold.settings import Settings
+from ctxfold.stores import open_store
+from ctxfold.stores.base import Store
+
+LONGEST_MODEL_NAME = 200
+SIDE_CONVERSATION = "side"  # the id of a side request that belongs to no stored conversation
+
+
+@dataclass
+class LatestRequest:
+    """Where a proxy serves one agent, a summary that follows a side request is of the conversation before that."""
+
+    conversation: str = ""
+    was_side: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    settings: Settings  # with the owner's namespace, and the request's user, model and format
+    conversation: str
+    is_self_contained: bool = False  # stored messages may be another chat's
+    forgotten: Collection[str] = ()
+    finder: ConversationFinder | None = None  # if it left a link for the next request
+    scratch: OpenConversation | None = None  # a side request works on this, and nothing of it is stored
+
+    @property
+    def is_stored(self) -> bool:
+        return not (self.scratch and self.conversation == SIDE_CONVERSATION)
+
+
+def settings_for(request: ClientRequest, options: Options, namespaces: Namespaces) -> Settings:
+    settings, named = options.settings, request.model
+    is_personal = options.is_personal and request.sender.agent
+    return replace(
+        settings,
+        namespace=settings.namespace
+        if is_personal
+        else namespaces.of(request.caller, may_write=not request.route.counts),
+        user=request.caller.user if options.memory else None,
+        model=settings.model or (named[:LONGEST_MODEL_NAME] if isinstance(named, str) else None) or None,
+        format=request.api.format,
+        warnings=(),
+    )
+
+
+def place_of(request: ClientRequest, settings: Settings, store: Store, latest: LatestRequest) -> Place:
+    if not isinstance(request.history, list) or set(map(type, request.history)) != {dict}:
+        raise InputError(f"'{request.api.history_key}' must be a list of objects")
+    side = request.sender.side
+    if named := request.caller.conversation:
+        place = Place(settings, named, is_self_contained=side is Side.APART)
+    else:
+        place = _by_history(request, settings, store, latest)
+    if not request.route.counts:
+        latest.was_side = bool(side)
+        latest.conversation = latest.conversation if side else place.conversation
+    if not side:
+        return place
+    if place.conversation:
+        copy = OpenConversation(store, place.conversation, replace(settings, summarizer=None), access="trial")
+        return replace(place, scratch=copy)
+    alone = replace(settings, summarizer=None, embedder=None, user=None)
+    return replace(
+        place, conversation=SIDE_CONVERSATION, scratch=OpenConversation(open_store(None), SIDE_CONVERSATION, alone)
+    )
+
+
+def _by_history(request: ClientRequest, settings: Settings, store: Store, latest: LatestRequest) -> Place:
+    agent, side = request.sender.agent, request.sender.side
+    finder = ConversationFinder(
+        store, settings.namespace, request.api, request.history, agent, has_user=bool(settings.user)
+    )
+    only_looks = request.route.counts or side
+    if only_looks:
+        conversation = finder.peek(any_branch=side is Side.APART) or ""
+    else:
+        conversation = finder.find_or_start(latest.conversation if latest.was_side and finder.has_compacted else None)
+    return Place(
+        settings,
+        conversation,
+        is_self_contained=side is Side.APART or not finder.has_compacted,
+        forgotten=finder.forgotten_elsewhere(conversation),
+        finder=None if only_looks else finder,
+    )
