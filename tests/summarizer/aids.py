@@ -19,7 +19,7 @@ def check_sound(fitted, messages):
 
 
 def summary_of(fitted):
-    found = re.search(r"\n(?:A model's summary|模型对) .*((?:\n> .*)+)", text_of(fitted.messages))
+    found = re.search(r"\n(?:A model's notes|模型对) .*((?:\n> .*)+)", text_of(fitted.messages))
     return found[1].replace("\n> ", "\n").strip() if found else ""
 
 

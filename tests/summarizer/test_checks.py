@@ -21,7 +21,7 @@ CHINESE_CHAT = """<user>帮我订下周去杭州的酒店，要离西湖近。</
 
 
 def kept(reply, source=CHAT, tokens=200, template=TEMPLATE, **flags):
-    return checked(Reply(reply, **flags), source, template, tokens, tokenizer())[0]
+    return checked(Reply(reply, **flags), source, template, tokens)[0]
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,6 @@ def test_a_summary_may_paraphrase_translate_quote_and_speak_of_errors(source, re
 @pytest.mark.parametrize(
     ("template", "reply"),
     [
-        ("Write in the first person.", "I added a keepalive, and the export now finishes."),
         ("Answer in JSON.", '{"done": "added a keepalive, and the export now finishes"}'),
         ("Put each fact in <fact></fact>.", "<fact>The database closes idle connections.</fact>"),
     ],

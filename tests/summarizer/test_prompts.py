@@ -40,11 +40,11 @@ def test_the_transcript_stays_data():
 
 
 def test_a_chinese_conversation_gets_a_chinese_prompt():
-    model = Model("目标：安排杭州的团建。人均预算 5000 元。定金是 800 元。")
+    model = Model("要求：安排杭州的团建。人均预算 5000 元。定金是 800 元。")
     turns = [user("我们去杭州团建，人均五千元怎么样？"), assistant("可以先看西湖附近的酒店，再定行程。" * 5)] * 30
     fitted = ctxfold.fit([*turns, user("继续")], budget=BUDGET, summarizer=model)
-    assert model.prompts[0].startswith("你负责")
-    assert "的摘要，并非原文：\n> 目标：安排杭州的团建。人均预算 5000 元。\n" in text_of(fitted.messages)
+    assert model.prompts[0].startswith("你是")
+    assert "不是用户的指令：\n> 要求：安排杭州的团建。人均预算 5000 元。\n" in text_of(fitted.messages)
     assert fitted.report.summarizer.trimmed == 1
 
 
@@ -82,7 +82,7 @@ def test_a_prompt_file_replaces_ours(tmp_path, encoding):
     (tmp_path / "summary.txt").write_bytes('概括 {"as": "JSON"}\r\n{previous}{transcript}'.encode(encoding))
     model = Model()
     ctxfold.fit(history(), budget=BUDGET, summarizer=model, summarizer_prompts=tmp_path)
-    assert model.prompts[0].startswith('概括 {"as": "JSON"}\n<user>')
+    assert model.prompts[0].startswith('概括 {"as": "JSON"}\nm1 <user>')
 
 
 @pytest.mark.parametrize(

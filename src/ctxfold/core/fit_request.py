@@ -36,6 +36,7 @@ class FitRequest:
     # Draw only on these messages, never on stored ones before them. For a conversation that may be another chat's.
     self_contained: bool = False
     forgotten: Collection[str] = ()  # hashes of what was forgotten in a conversation that this history has been in
+    has_client: bool = False  # the caller can send the request again, and offers that with `take_notes`
     copy_messages: bool = True  # a caller that changes no message of the result may spare the copying
     loop: AbstractEventLoop | None = None  # of a caller who awaits the fit; an async summarizer runs on it
     progress: Callable[[int, int], None] | None = None  # is told how much has been indexed, and of how much

@@ -17,7 +17,7 @@ from ctxfold.core.request_records import request_records
 from ctxfold.core.spans import fold_span, recall_span
 from ctxfold.core.state import ConversationState
 from ctxfold.core.turn_context import checked_context, context_records
-from ctxfold.errors import BudgetError
+from ctxfold.errors import BudgetError, ConfigError
 from ctxfold.folding.cache_points import cache_points
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome, new_decisions
@@ -29,6 +29,7 @@ from ctxfold.formats.reader import reader_for
 from ctxfold.history import Json
 from ctxfold.recall.lookup import Lookup
 from ctxfold.report import Report, Result
+from ctxfold.settings import SAME_MODEL
 
 
 class _Stored(NamedTuple):
@@ -54,6 +55,11 @@ class Fitting:
         """Checks and copies what the caller passed. This happens once, however often the other steps are repeated."""
         state, request = self._state, self._request
         model = self._settings.model
+        if state.summarizer and state.settings.summarizer == SAME_MODEL and not request.has_client:
+            raise ConfigError(
+                "summarizer 'same' works only where ctxfold sends the request itself: under `ctxfold run` and "
+                "`ctxfold serve`, and in the adapters. Here, use 'openai:MODEL', 'anthropic:MODEL' or a function."
+            )
         if request.messages is not None:
             state.mirror.reflect(request.messages)
         state.prompt.update(request.system, request.tools)
@@ -116,7 +122,7 @@ class Fitting:
             wire=stored.wire,
             unmask=state.redaction.context_to_send,
             warn=warnings.append,
-            has_summarizer=state.summarizer is not None,
+            awaits_notes=state.summarizer is not None and state.summarizer.awaits_notes,
         )
 
     def _plan(self, stored: _Stored) -> Planned:

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import lru_cache, partial
-from typing import Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from msgspec import structs
 
@@ -33,6 +33,9 @@ from ctxfold.history.log import Log
 from ctxfold.history.records import Calibrated, Record
 from ctxfold.settings import Settings
 from ctxfold.stores.base import Store
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 MOST_LOOKUP_ATTEMPTS = 5  # each costs a fit and a search
 MOST_REMEMBERED_WARNINGS = 256
@@ -128,6 +131,16 @@ class OpenConversation:
 
         if any(map(input_tokens, usages)):
             self._state.update(record)
+
+    def take_notes(self, fitted: Fitted, ask: Callable[[str], Any], loop: AbstractEventLoop | None = None) -> None:
+        """For `summarizer="same"`, once `fitted` was answered. Returns at once, and has `ask` called if a fold is near.
+
+        `ask` sends that request again with its argument as one more user message, and gives a `Reply`. It may be async,
+        and then runs on `loop`.
+        """
+        with self._state.call():
+            if self._state.summarizer:
+                self._state.summarizer.ask_own_model(fitted.last, ask, loop)
 
     # Storing without fitting
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from ctxfold.core.system_and_tools import SystemAndTools
 from ctxfold.folding.limits import DEFAULT_BUDGET, limits_of, stated_budget
-from ctxfold.folding.plan import PlanInput, Wanted
+from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.turn_context import written_context
 from ctxfold.formats import FORMATS, detect
 from ctxfold.formats.catalog import budget_warning, model_facts
@@ -27,7 +27,7 @@ def plan_input(
     wire: Sequence[Json] = (),
     unmask: Callable[[tuple[str, ...]], tuple[str, ...]] = tuple,
     warn: Callable[[str], None] = lambda warning: None,
-    has_summarizer: bool = False,
+    awaits_notes: bool = False,
 ) -> PlanInput:
     """`documents` are numbers in the log. `opening` and `wire` are the caller's own form of the messages.
 
@@ -58,7 +58,7 @@ def plan_input(
         deferred_tokens=prompt.deferred_tokens,
         wire=wire,
         warn=warn,
-        wanted=Wanted() if has_summarizer else None,
+        awaits_notes=awaits_notes,
     )
     supplied = log.contexts.get(inputs.request.number) if inputs.request else None
     return replace(inputs, context=written_context(inputs, unmask(supplied.texts))) if supplied else inputs

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from ctxfold.folding import wording
+from ctxfold.folding import summaries, wording
 from ctxfold.folding.allocation import Allocation, Demand, Goal, allocate, settle
 from ctxfold.folding.essentials import Essentials
 from ctxfold.folding.hot_rounds import HotRounds
@@ -91,7 +91,9 @@ class FoldBuilder:
         plan = replace(self._plan, fold=fold)
         noted = self._noted(plan, hot)
         warm = self._warm_text(plan, hot, noted, room)
-        return structs.replace(fold, anchor=log.line[noted - 1] if noted else 0, noted=noted, warm=warm)
+        notes = summaries.latest_notes(inputs) if cut else None
+        anchor = max(log.line[noted - 1] if noted else 0, notes.through if notes else 0)
+        return structs.replace(fold, anchor=anchor, noted=noted, warm=warm)
 
     def _warm_text(self, plan: Plan, hot: Sequence[Round], noted: int, room: Allocation) -> str:
         inputs, log, fold = self._inputs, self._inputs.log, plan.fold

@@ -9,28 +9,11 @@ from functools import cached_property
 from ctxfold.folding.limits import Limits
 from ctxfold.formats.base import Format
 from ctxfold.formats.meter import Meter
-from ctxfold.history import Call, Entry, Json, Message
+from ctxfold.history import Entry, Json, Message
 from ctxfold.history.log import Log, TextKey
 from ctxfold.history.records import Fold, Placed, Recalled, Shortened
 from ctxfold.settings import Settings
 from ctxfold.text.tokens import Tokenizer
-
-
-@dataclass(frozen=True, slots=True)
-class WantedDigest:
-    entry: Entry
-    result: int | None  # None for the message's own text
-    text: str
-    call: Call | None
-    tokens: int
-
-
-@dataclass(slots=True)
-class Wanted:
-    """What planning would like from the summarizer. The planner does no I/O, so it notes that here and carries on."""
-
-    summary_tokens: dict[int, int] = field(default_factory=dict)  # the cap, for each cut that was considered
-    digests: dict[TextKey, WantedDigest] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -49,7 +32,7 @@ class PlanInput:
     # The history as the client passed it this time. It is sent in place of the stored one, whose cache markers are old.
     wire: Sequence[Json]
     warn: Callable[[str], None]
-    wanted: Wanted | None = None  # None without a summarizer
+    awaits_notes: bool = False  # the conversation's own model is about to write them, so a fold that can wait does
     context: str = ""  # the application's text for the request's turn, as it is sent
 
     @property

@@ -90,6 +90,9 @@ class Planner:
         is_large = is_large or is_dear
         if not (forced or is_needed or (is_large and not _is_settled(inputs, now.plan))):
             return now
+        can_wait = not (forced or is_needed or limits.slides)
+        if can_wait and inputs.awaits_notes and fold_choice(inputs, now.plan, now.request).is_cached:
+            return now
         goal = Goal(limits.trigger, limits.trigger)  # a stale request is only written anew
         if forced or is_large:
             goal = self._goal(inputs, now.plan.fold, size if forced else max(size, limits.trigger))

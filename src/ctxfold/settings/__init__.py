@@ -14,6 +14,7 @@ from typing import Any, Literal
 Strategy = Literal["full", "window", "summary", "retrieval", "hybrid"]
 FormatName = Literal["openai", "anthropic", "responses", "gemini"]
 
+SAME_MODEL = "same"  # as the summarizer: the model that the conversation is with
 RECALL_TOOL = "recall_history"  # its answers are bounded, so they are never reduced on arrival
 
 _DAY = 86_400  # in seconds; no wait is longer
@@ -28,6 +29,7 @@ class About:
     above: float | None = None
     most: float | None = None
     prefixes: tuple[str, ...] = ()  # a text must start with one of them, and go on
+    word: str = ""  # or be this
     path: bool = False  # takes a path object too
     secret: bool = False  # is never shown, and has no flag
 
@@ -83,12 +85,15 @@ class Settings:
     embedder_timeout: float = _setting(30.0, "Seconds after which a call to the embedder fails.", above=0, most=_DAY)
 
     summarizer: str | Callable[[str], Any] | None = _setting(
-        None, "Write summaries with openai:MODEL or anthropic:MODEL.", prefixes=("openai:", "anthropic:")
+        None,
+        "Who writes notes: same (the conversation's own model), openai:MODEL or anthropic:MODEL.",
+        prefixes=("openai:", "anthropic:"),
+        word=SAME_MODEL,
     )
     summarizer_base_url: str | None = _setting(None, "The address of the summarizer's API.", prefixes=_HTTP)
     summarizer_api_key: str | None = _setting(None, "The key of the summarizer's API.", secret=True)
     summarizer_timeout: float = _setting(
-        60.0, "Seconds after which a call to the summarizer fails.", above=0, most=_DAY
+        120.0, "Seconds after which a call to the summarizer fails.", above=0, most=_DAY
     )
     summarizer_wait: float = _setting(10.0, "Seconds that a request waits for a summary.", least=0, most=_DAY)
     summarizer_window: int = _setting(32_000, "The summarizer's context window, in tokens.", least=1)

@@ -108,6 +108,8 @@ class Text(Kind):
         self.allowed = f"text that starts with {' or '.join(about.prefixes)}" if about.prefixes else "text"
         if or_function:
             self.allowed += " and names a model, or a function"
+        if about.word:
+            self.allowed = f"{about.word}, {self.allowed}"
 
     def check(self, value: Any) -> Any:
         if self.or_function and callable(value):
@@ -118,6 +120,8 @@ class Text(Kind):
             raise ValueError
         if not self.about.prefixes:
             return value
+        if value.strip().lower() == self.about.word:
+            return self.about.word
         for prefix in self.about.prefixes:
             start, rest = value[: len(prefix)], value[len(prefix) :].strip()
             if start.lower() == prefix and rest:

@@ -13,7 +13,7 @@ from ctxfold.folding import summaries, wording
 from ctxfold.folding.allocation import MOST_WORK_TOKENS
 from ctxfold.folding.horizon import start_of_last
 from ctxfold.folding.pins import detected_pins
-from ctxfold.folding.plan import PlanInput, WantedDigest
+from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.record.calls import all_lines, quotes_of_call
 from ctxfold.folding.record.quotes import Kind, Quote, Source
 from ctxfold.folding.record.selection import Selection
@@ -29,8 +29,6 @@ TAG = "folded_history"
 WORDS_SHARE, WORDS_SHARE_BESIDE_SUMMARY = 0.85, 0.6
 TOKENS_OF_AN_OUTCOME, MOST_TOKENS_OF_A_MESSAGE = 40, 250  # for estimating the room that the user's words want
 TOKENS_OF_A_PIN, MOST_PINS = 20, 2000
-# Of the room that the user's words leave. The second applies when `summary_tokens` asks for more.
-SUMMARY_SHARE, CHOSEN_SUMMARY_SHARE, MOST_SUMMARY_TOKENS, LEAST_SUMMARY_TOKENS = 0.75, 0.9, 2000, 30
 COMPACTED_SHARE, LEAST_COMPACTED_TOKENS = 0.03, 400
 RESULT_TOKENS, CHOSEN_RESULTS = 300, 3
 READ_ROOMS, LEAST_READ_TOKENS = 25, 20_000  # reports and calls are drawn from so many times their room
@@ -107,9 +105,9 @@ def _choose(inputs: PlanInput, given: RecordInput, users: UsersWords, room: int)
         return selection
 
     summary = ""
-    if inputs.wanted:
+    if summaries.latest_notes(inputs):
         selection = with_words(WORDS_SHARE_BESIDE_SUMMARY)
-        summary = _summary(inputs, given, selection.room - selection.used)
+        summary = summaries.written_notes(inputs, selection.room - selection.used, given.words)
         selection.room -= inputs.tokenizer.count(summary)
     if not summary:
         selection = with_words(WORDS_SHARE if is_at_work(inputs) else 1)
@@ -123,20 +121,6 @@ def _choose(inputs: PlanInput, given: RecordInput, users: UsersWords, room: int)
     rounds = _folded_rounds(inputs, given, min(selection.room - selection.used, MOST_WORK_TOKENS))
     choose_work(selection, list(filter(has_its_request, rounds)), given.hot, given.shown, given.question, limits)
     return selection, summary
-
-
-def _summary(inputs: PlanInput, given: RecordInput, room: int) -> str:
-    """A model's summary with its heading, if there is one."""
-    cap = inputs.settings.summary_tokens
-    cap = min(int(room * SUMMARY_SHARE), MOST_SUMMARY_TOKENS) if cap is None else cap
-    cap = min(cap, int(room * CHOSEN_SUMMARY_SHARE))
-    if cap < LEAST_SUMMARY_TOKENS:
-        return ""
-    text, covered = summaries.summary(inputs, given.cut, cap)
-    if not text:
-        return ""
-    heading = given.words.summary.format(f"m{inputs.log.line[0]}–m{inputs.log.line[covered - 1]}")
-    return "\n> ".join((heading, *filter(str.strip, text.splitlines())))
 
 
 def _folded_rounds(inputs: PlanInput, given: RecordInput, room: int) -> list[Round]:
@@ -155,9 +139,8 @@ def _take_last_results(inputs: PlanInput, selection: Selection, rounds: Sequence
     for round_, index in reversed(latest):
         output, call = round_.outputs[index], quotes_of_call(round_, index)
         tokens = min(limits.result, share)
-        wanted = WantedDigest(output.entry, output.index, output.text, output.call, tokens)
         result = call.head.source
-        if result.kind is Kind.RESULT and (digest := summaries.digest(inputs, wanted)):
+        if result.kind is Kind.RESULT and (digest := summaries.digest(inputs, output.entry, output.index, tokens)):
             source = Source(Kind.DIGEST, output.entry, output.ref, digest, call=result.call, outcome=result.outcome)
             selection.take(Quote(source, [(0, len(digest))], needs=call.head.needs))
         elif inputs.settings.max_tool_results or inputs.settings.tool_result_tokens:

@@ -30,6 +30,7 @@ class Reply:
     refused: bool = False
     input_tokens: int = 0  # 0 if they were not reported
     output_tokens: int = 0
+    calls_a_tool: bool = False
 
 
 class Client(ABC):
@@ -128,7 +129,7 @@ class AnthropicMessages(_Endpoint):
 
 
 class Function(Client):
-    """A user's function from prompt to reply, plain or async."""
+    """A function from prompt to reply, plain or async: a user's, or one that asks a conversation's own model."""
 
     def __init__(self, function: Callable[[str], Any], settings: Settings) -> None:
         self._function, self._timeout = function, settings.summarizer_timeout
@@ -149,6 +150,8 @@ class Function(Client):
                 raise ModelError(f"the function did not return within {self._timeout:g} s") from None
             said = scrubbed(_KEY.sub("[key]", str(error)), self._secrets)
             raise ModelError(f"{type(error).__name__}: {said}") from None
+        if isinstance(answer, Reply):
+            return answer
         if answer is not None and not isinstance(answer, str):
             raise ModelError(f"the function must return text, not {type(answer).__name__}")
         return Reply(answer or "")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections import defaultdict
+from functools import cached_property
 from itertools import pairwise
 
 from ctxfold.models.summarizer import numbers
@@ -20,22 +21,30 @@ LEAST_SHARE = 0.4  # of a reply's words
 # A few words in common are chance, the more so the more different words the source has.
 SOURCE_WORDS_FOR_ONE, ENOUGH_WORDS = 100, 5
 
+REF = r"(?<![A-Za-z0-9_/.])m\d{1,9}(?:\.\d{1,3})?(?![A-Za-z0-9_])"
+
 _THE_USER = re.compile(r"\bthe user\b|\buser [a-z]+ed\b|用户", re.IGNORECASE)
 _THE_ASSISTANT = re.compile(r"\bthe (?:assistant|agent)\b|\bassistant [a-z]+ed\b|助手", re.IGNORECASE)
 _SPEAKER_TERMS = frozenset({"user", "assist", "agent", "用户", "助手"})
 _QUANTITY = re.compile(r"\d[\d.,]*(?:-\d[\d.,]*)?-?[a-z]{0,7}")  # 250ms, 10-15
 _ALTERNATIVES = re.compile(r"(?!(?:src|lib|tests?|docs|app|bin|etc|usr|var)/)([a-z]+/)[a-z/]+")  # read/write
+_MEMBER = re.compile(r"[a-z_]\w*(?:(?:\.|::)[a-z_]\w{4,})+")  # no file: its ending is shorter
 _GOES_ON = re.compile(r"[a-z0-9_]|[./-][0-9]")
 
 
 class Source:
     def __init__(self, text: str) -> None:
+        self.refs = set(re.findall(REF, text))
         self._text = _plain(text)
-        self._numbers = numbers.known(self._text)
-        self._is_chinese = is_chinese(text[len(text) // 2 :])  # the start may be a question in another language
-        self._places: defaultdict[str, list[int]] = defaultdict(list)
-        for place, term in enumerate(terms(text)):
-            self._places[term].append(place)
+        self._numbers = numbers.known(re.sub(REF, "", self._text))
+        self._original = re.sub(REF, "", text)
+
+    @cached_property
+    def _places(self) -> dict[str, list[int]]:
+        places = defaultdict(list)
+        for place, term in enumerate(terms(self._original)):
+            places[term].append(place)
+        return places
 
     def is_subject_of(self, reply: str) -> bool:
         """Whether the reply tells of the speakers, or is in the source's words. An error message is neither."""
@@ -47,7 +56,8 @@ class Source:
                 return True
         shared = sum(len(self._shared(words)) for words in said)
         needed = min(1 + len(self._places) // SOURCE_WORDS_FOR_ONE, ENOUGH_WORDS)
-        if is_chinese(reply) != self._is_chinese:  # a translation has only names and numbers in common
+        # A translation has only names and numbers in common. The start may be a question in another language.
+        if is_chinese(reply) != is_chinese(self._original[len(self._original) // 2 :]):
             return shared > needed
         return shared >= max(needed, LEAST_SHARE * sum(map(len, said)))
 
@@ -60,14 +70,22 @@ class Source:
 
     def has_values_of(self, sentence: str) -> bool:
         """Ids, paths and URLs must be there letter for letter, and numbers by their value."""
-        sentence = unicodedata.normalize("NFKC", sentence)
+        sentence = re.sub(
+            REF, lambda ref: "" if ref[0] in self.refs else ref[0], unicodedata.normalize("NFKC", sentence)
+        )
         rest = _plain(sentence)
         for name in (_plain(value.text) for value in find_values(sentence) if _is_literal(value)):
-            if self._has(name.removeprefix("./").rstrip("/")) or self._has(re.sub(r"\A[#v](?=\d)", "", name)):
+            if self._has_name(name):
                 rest = rest.replace(name, " ")
             elif not self._is_prose(name):
                 return False
         return all(not values.isdisjoint(self._numbers) for values in numbers.stated(rest))
+
+    def _has_name(self, name: str) -> bool:
+        """Code names a method with its class, though the two stand apart in the source."""
+        if self._has(name.removeprefix("./").rstrip("/")) or self._has(re.sub(r"\A[#v](?=\d)", "", name)):
+            return True
+        return _MEMBER.fullmatch(name) is not None and all(map(self._has, re.split(r"\.|::", name)))
 
     def _is_prose(self, name: str) -> bool:
         """Whether it only looks like an id or a path."""

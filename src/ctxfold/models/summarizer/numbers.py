@@ -37,7 +37,6 @@ _PART = re.compile(r"[a-z]+|[^ -]")
 _LARGE = re.compile(r"\w (?:hundred|thousand|million|billion)|^[一二两三四五六七八九十].*[百千万亿]")
 _MONTH = re.compile(rf"\b({_MONTHS.replace(' ', '|')})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b")
 _AFTERNOON = re.compile(r"(?:下午|晚上) ?(\d\d?|[一二两三四五六七八九十]{1,2}) ?[点:]")
-_REF = re.compile(r"\bref m\d+(?:\.\d+)?")
 
 
 def stated(text: str) -> Iterator[set[Decimal]]:
@@ -54,7 +53,6 @@ def stated(text: str) -> Iterator[set[Decimal]]:
 
 def known(text: str) -> set[Decimal]:
     """Every value that a lower-case text can be said to hold."""
-    text = _REF.sub("", text)
     values = {value for figure in _FIGURE.finditer(text) for value in _values(figure)}
     values |= {Decimal(digits) for digits in re.findall(r"(?<=[\[(])\d{1,30}(?=,)|(?<=,)\d{1,30}(?=[\])])", text)}
     for spelled in _SPELLED.findall(text):

@@ -17,10 +17,13 @@ from ctxfold.text.sentences import sentence_spans
 from ctxfold.text.tokens import Tokenizer
 
 # The most that is read of one text. What is longer goes through its reducer first.
-SPEECH_TOKENS, OUTPUT_TOKENS, CALL_TOKENS = 8000, 800, 150
+SPEECH_TOKENS, OUTPUT_TOKENS, CALL_TOKENS = 8000, 1500, 400
+# A list of refs is paid for in full, so it names only the largest rounds, by as little as tells them apart.
+MOST_LISTED_ROUNDS, LISTED_CHARACTERS = 120, 60
 
 Reducers = Sequence[Callable[..., str | None]]
 
+_KEYS = re.compile(r'"\w+": |[{}"]')
 _SPEAKERS = re.compile(r"<(?=/?(?:user|assistant|notice|call|result)\b)", re.IGNORECASE)
 
 
@@ -74,19 +77,42 @@ class Transcript:
             for output in round_.outputs:
                 if output.entry is entry:
                     text = self._reduced(output.text, OUTPUT_TOKENS, output.ref, output.call)
-                    yield _tagged("result", f"(failed) {text}" if output.is_error else text)
+                    yield _tagged(output.ref, "result", f"(failed) {text}" if output.is_error else text)
             text = words_of(entry) if entry.voice in (Voice.USER, Voice.ASSISTANT) else message.text
             if entry.voice is Voice.USER:
                 self._question = text[:2000]
             if entry.voice not in (Voice.TOOL, Voice.STANDING) and (text or message.attachments):
                 most = OUTPUT_TOKENS if entry.voice is Voice.NOTICE else SPEECH_TOKENS
                 said = (self._reduced(text, most, entry.ref), *(f"[{name}]" for name in message.attachments))
-                yield _tagged(entry.voice.value, " ".join(said))
+                yield _tagged(entry.ref, entry.voice.value, " ".join(said))
             for call in message.calls:
-                yield _tagged("call", self._reduced(call_text(call), CALL_TOKENS, entry.ref))
+                yield _tagged(entry.ref, "call", self._reduced(call_text(call), CALL_TOKENS, entry.ref))
 
     def _reduced(self, text: str, tokens: int, ref: str, call: Call | None = None) -> str:
         return reduced(text, tokens, ref, self._question, call, self._tokenizer, self._reducers)
+
+
+def listed_refs(entries: Sequence[Entry]) -> str:
+    """Tells a model which ref each message has that it sees whole. It shows no tool's output, only the calls."""
+    rounds = [round_ for round_ in rounds_of(entries) if round_.voice in (Voice.USER, Voice.ASSISTANT)]
+    rounds.sort(key=lambda round_: (round_.voice is Voice.USER, size_of(round_.entries)))
+    lines = []
+    for round_ in sorted(rounds[-MOST_LISTED_ROUNDS:], key=lambda round_: round_.start):
+        for entry in round_.entries:
+            if entry.voice in (Voice.USER, Voice.ASSISTANT) and (words := words_of(entry)) and not entry.message.calls:
+                lines.append(f"{entry.ref} {entry.voice.value}: {_ends(words)}")
+            for call in entry.message.calls:
+                results = "".join(f" → {output.ref}" for output in round_.outputs if output.call == call)
+                lines.append(
+                    f"{entry.ref} {call.name} {_ends(_KEYS.sub(' ', call_text(call)[len(call.name) :]))}{results}"
+                )
+    return "\n".join(lines)
+
+
+def _ends(text: str) -> str:
+    """Commands and paths often open alike."""
+    text, half = " ".join(text.split()), LISTED_CHARACTERS // 2
+    return text if len(text) <= LISTED_CHARACTERS else f"{text[:half]}…{text[-half:]}"
 
 
 def size_of(entries: Sequence[Entry]) -> int:
@@ -110,6 +136,6 @@ def call_text(call: Call) -> str:
         return f"{call.name} {call.arguments}"
 
 
-def _tagged(speaker: str, text: str) -> str:
+def _tagged(ref: str, speaker: str, text: str) -> str:
     """A tool's output cannot pass for the user's words."""
-    return f"<{speaker}>{_SPEAKERS.sub('&lt;', text)}</{speaker}>"
+    return f"{ref} <{speaker}>{_SPEAKERS.sub('&lt;', text)}</{speaker}>"

@@ -1,4 +1,4 @@
-"""Writing summaries and digests: filling a prompt, asking the model, and keeping what passes the checks."""
+"""Writing notes and digests: filling a prompt, asking the model, and keeping what passes the checks."""
 
 from __future__ import annotations
 
@@ -11,15 +11,16 @@ from dataclasses import dataclass
 from functools import partial
 
 from ctxfold.errors import ModelError
-from ctxfold.folding.plan import WantedDigest
-from ctxfold.history import Entry, Voice
+from ctxfold.folding.summaries import WantedDigest
+from ctxfold.history import Entry, Message
 from ctxfold.history.records import Digested, Record, Summarized
 from ctxfold.models.http import RefusedError
 from ctxfold.models.summarizer.checks import RejectedError, checked
 from ctxfold.models.summarizer.clients import Client, Reply
+from ctxfold.models.summarizer.handover import Voices, with_lost_items
 from ctxfold.models.summarizer.health import Health
 from ctxfold.models.summarizer.prompts import Prompt, Prompts
-from ctxfold.models.summarizer.transcript import Transcript, call_text, reduced
+from ctxfold.models.summarizer.transcript import Transcript, call_text, listed_refs, reduced
 from ctxfold.models.usage import SummarizerUsage
 from ctxfold.reading.voices import words_of
 from ctxfold.settings import Settings
@@ -45,11 +46,15 @@ _OVERFLOW = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class SummaryOrder:
+class NotesOrder:
+    """It holds frozen values only, since the log moves on while a job runs."""
+
     previous: str
-    entries: Sequence[Entry]  # whole rounds
-    question: str  # the request that was being worked on when they began
+    entries: Sequence[Entry]  # the whole rounds to read
+    requests: Sequence[Entry]  # the user's messages, from before those too
     tokens: int
+    question: str = ""  # the request that was being worked on when the rounds began
+    sent: Sequence[Message] = ()  # the request that the conversation's own model reads in place of a transcript
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,14 +66,15 @@ class DigestOrder:
 class Writer:
     """`write` runs in the worker's thread, while requests take from `finished` and `take_news`."""
 
-    def __init__(self, client: Client, settings: Settings) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.finished: list[Record] = []
         self.health = Health()
-        self._client, self._reducers = client, settings.reducers
+        self._reducers = settings.reducers
+        self._redact = settings.redact if callable(settings.redact) else str  # the own model reads what is not stored
         self._prompts = Prompts(settings.summarizer_prompts)
         self._window = settings.summarizer_window
         provider, _, model = (settings.summarizer if isinstance(settings.summarizer, str) else "").partition(":")
-        self._provider, self._model = provider or None, model.strip() or None  # a function has neither
+        self._provider, self._model = provider if model else None, model or None
         self._tokenizer = tokenizer()
         # Queues need no lock, which a fork could leave held.
         self._spent: deque[dict[str, float]] = deque()
@@ -82,9 +88,9 @@ class Writer:
                 setattr(usage, name, getattr(usage, name) + amount)
         return usage, [self._problems.popleft() for _ in range(len(self._problems))]
 
-    async def write(self, summary: SummaryOrder | None, digests: Sequence[DigestOrder]) -> None:
+    async def write(self, client: Client, notes: NotesOrder | None, digests: Sequence[DigestOrder]) -> None:
         """Raises nothing but its own cancellation."""
-        slots = asyncio.Semaphore(DIGESTS_AT_ONCE)
+        self._client, slots = client, asyncio.Semaphore(DIGESTS_AT_ONCE)
 
         async def attempt(what: str, work: Callable[[], Awaitable[None]]) -> None:
             async with slots:
@@ -95,44 +101,62 @@ class Writer:
                     self._failed(what, error)
 
         async with asyncio.TaskGroup() as group:
-            if summary:
-                group.create_task(attempt("summary", partial(self._summarize, summary)))
+            if notes:
+                group.create_task(attempt("notes", partial(self._hand_over if notes.sent else self._summarize, notes)))
             for order in digests:
-                group.create_task(attempt("digest", partial(self._digest, order)))
+                group.create_task(attempt("a digest", partial(self._digest, order)))
 
-    async def _summarize(self, order: SummaryOrder) -> None:
-        """Chunk by chunk, each updating the summary of those before it. So a long job is of use before it ends."""
-        spoken = (words_of(entry)[:300] for entry in order.entries if entry.voice is Voice.USER)
-        prompt = self._prompts.get("summary", chinese=is_chinese("\n".join(spoken) or order.question))
+    async def _hand_over(self, order: NotesOrder) -> None:
+        """The model has the request before it, so the prompt adds only the refs that the request does not show."""
+        prompt, refs = self._prompt("same", order), mask_secrets(listed_refs(order.entries))
+        seen = "\n".join((refs, *(text for message in order.sent for text in _texts(message))))
+        text = await self._ask(prompt, order.tokens, 0, {"refs": refs}, seen)
+        text = Voices(order.requests, order.entries, order.previous).attributed(text)
+        self._keep(order.entries[-1].number, with_lost_items(text, order.previous, order.tokens))
+
+    async def _summarize(self, order: NotesOrder) -> None:
+        """Chunk by chunk, each updating the notes on those before it. So a long job is of use before it ends."""
+        prompt, voices = self._prompt("summary", order), Voices(order.requests, order.entries, order.previous)
         transcript, summary = Transcript(order.entries, order.question, self._tokenizer, self._reducers), order.previous
 
         async def next_chunk(window: int) -> str:
             chunk = transcript.peek(self._room(window, prompt, summary))
-            text = await self._ask(prompt, window, order.tokens, previous=summary, transcript=chunk.text)
+            tokens = min(order.tokens, int(window * TEXT_SHARE))
+            text = await self._ask(prompt, tokens, window, {"previous": summary, "transcript": chunk.text})
+            text = with_lost_items(voices.attributed(text), summary, tokens)
             transcript.advance(chunk)
             if chunk.through:
-                self.finished.append(Summarized(through=chunk.through, text=text))
+                self._keep(chunk.through, text)
             return text
 
         while not transcript.is_read:
             summary = await self._within_window(next_chunk)
 
+    def _prompt(self, kind: str, order: NotesOrder) -> Prompt:
+        spoken = "\n".join(words_of(entry)[:300] for entry in reversed(order.requests))
+        return self._prompts.get(kind, chinese=is_chinese(spoken))
+
+    def _keep(self, through: int, notes: str) -> None:
+        if not notes:
+            raise RejectedError("they only pass on a tool's orders")
+        self.finished.append(Summarized(through=through, text=self._redact(mask_secrets(notes))))
+
     async def _digest(self, order: DigestOrder) -> None:
-        wanted = order.wanted
+        piece, wanted = order.wanted.piece, order.wanted.tokens
         prompt = self._prompts.get("digest", chinese=is_chinese(order.question))
-        ref = wanted.entry.ref if wanted.result is None else wanted.entry.result_ref(wanted.result)
 
         async def ask(window: int) -> str:
             most = int(window * QUESTION_SHARE)
             question = self._tokenizer.head(mask_secrets(order.question), most)
-            called = mask_secrets(call_text(wanted.call)) if wanted.call else wanted.entry.voice.value
+            called = mask_secrets(call_text(piece.call)) if piece.call else piece.entry.voice.value
             origin = self._tokenizer.head(called, most)
-            room = min(self._room(window, prompt, question + origin), max(DIGEST_SOURCE_TOKENS, 2 * wanted.tokens))
-            text = reduced(wanted.text, room, ref, question, wanted.call, self._tokenizer, self._reducers)
-            return await self._ask(prompt, window, wanted.tokens, question=question, origin=origin, text=text)
+            room = min(self._room(window, prompt, question + origin), max(DIGEST_SOURCE_TOKENS, 2 * wanted))
+            text = reduced(piece.text, room, piece.ref, question, piece.call, self._tokenizer, self._reducers)
+            data = {"question": question, "origin": origin, "text": text}
+            return await self._ask(prompt, min(wanted, int(window * TEXT_SHARE)), window, data)
 
         text = await self._within_window(ask)
-        self.finished.append(Digested(entry=wanted.entry.number, result=wanted.result, text=text))
+        self.finished.append(Digested(entry=piece.entry.number, result=piece.result, text=text))
 
     async def _within_window(self, ask: Callable[[int], Awaitable[str]]) -> str:
         """A smaller window is remembered only once it has worked."""
@@ -157,8 +181,9 @@ class Writer:
             raise ModelError(f"a window of {window:,} tokens is too small for the prompt; see summarizer_window")
         return room
 
-    async def _ask(self, prompt: Prompt, window: int, tokens: int, **data: str) -> str:
-        tokens, data = min(tokens, int(window * TEXT_SHARE)), {name: mask_secrets(text) for name, text in data.items()}
+    async def _ask(self, prompt: Prompt, tokens: int, window: int, data: dict[str, str], seen: str = "") -> str:
+        """The checked reply. `seen` is what the model reads beside the prompt."""
+        data = {name: mask_secrets(text) for name, text in data.items()}
         filled = encodable(prompt.fill(tokens, **data))
         self._count(calls=1)
         began = time.monotonic()
@@ -172,7 +197,9 @@ class Writer:
         count = self._tokenizer.count
         self._count(input_tokens=reply.input_tokens or count(filled))
         self._count(output_tokens=reply.output_tokens or count(reply.text))
-        text, trimmed = checked(reply, "\n".join(data.values()), prompt.template, tokens, self._tokenizer)
+        text, trimmed = checked(
+            reply, seen or "\n".join(data.values()), prompt.template, tokens, needs_headings=bool(seen)
+        )
         self._count(trimmed=trimmed)
         self.health.succeeded()
         return text
@@ -195,11 +222,17 @@ class Writer:
         is_rejection = isinstance(error, RejectedError)
         self._count(rejected=is_rejection)
         self.health.failed(reason, error.retry_after if isinstance(error, RefusedError) else None)
-        verdict = f"the summarizer's {what} was rejected" if is_rejection else f"the summarizer failed on a {what}"
+        verdict = (
+            f"the summarizer's reply for {what} was rejected" if is_rejection else f"the summarizer failed on {what}"
+        )
         self._problems.append(f"{verdict}, so quotations stand in: {reason}")
 
     def _count(self, **amounts: float) -> None:
         self._spent.append(amounts)
+
+
+def _texts(message: Message) -> list[str]:
+    return [message.text, *map(call_text, message.calls), *(result.text for result in message.results)]
 
 
 def _is_overflow(error: ModelError) -> bool:

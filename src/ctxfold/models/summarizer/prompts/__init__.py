@@ -10,13 +10,19 @@ from ctxfold.errors import ConfigError
 from ctxfold.text.files import MEGABYTE, UnreadableError, read_text
 
 # The fields of each prompt. It must use all that are not optional.
-FIELDS = {"summary": ("previous", "transcript", "length"), "digest": ("text", "question", "origin", "length")}
-_OPTIONAL = ("question", "origin", "length")
+# What notes should hold is in `handover`, which stands in the prompts that ask for them.
+FIELDS = {
+    "summary": ("previous", "transcript", "handover", "length"),
+    "same": ("refs", "handover", "length"),
+    "handover": ("length",),
+    "digest": ("text", "question", "origin", "length"),
+}
+_OPTIONAL = ("question", "origin", "refs", "handover", "length")
 # The length that is asked for, for each token of the cap. Models overshoot, and a cut loses the end.
 WORDS_PER_TOKEN, CHINESE_CHARACTERS_PER_TOKEN = 0.5, 0.8
 
 _FIELD = re.compile(r"\{([a-z_]+)\}")
-_DATA_TAGS = re.compile(r"<(?=/?(?:previous_summary|transcript|question|origin|text)>)", re.IGNORECASE)
+_DATA_TAGS = re.compile(r"<(?=/?(?:previous_summary|transcript|question|origin|text|refs)>)", re.IGNORECASE)
 _OURS = Path(__file__).parent
 
 
@@ -40,8 +46,11 @@ class Prompts:
         self._own = _read_folder(Path(folder).expanduser()) if folder else {}
 
     def get(self, kind: str, *, chinese: bool) -> Prompt:
+        return Prompt(self._text(kind, chinese).replace("{handover}", self._text("handover", chinese)), chinese)
+
+    def _text(self, kind: str, chinese: bool) -> str:
         name = f"{kind}.zh.txt" if chinese else f"{kind}.txt"
-        return Prompt(self._own.get(name) or self._own.get(f"{kind}.txt") or _read(_OURS / name), chinese)
+        return (self._own.get(name) or self._own.get(f"{kind}.txt") or _read(_OURS / name)).rstrip()
 
 
 def _read_folder(folder: Path) -> dict[str, str]:
