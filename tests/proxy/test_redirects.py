@@ -1,14 +1,17 @@
 """Where `ctxfold run` finds each agent's provider, and what it tells the agent. No request is made."""
 
+import base64
 import json
 import os
 import re
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from ctxfold.errors import ConfigError
+from ctxfold.proxy.run import logins, redirects
 from ctxfold.proxy.run.launch import Launch
 from ctxfold.proxy.run.redirects import redirect
 
@@ -22,6 +25,8 @@ def start(tmp_path, monkeypatch):
     for folder in (project / ".git", scratch):
         folder.mkdir(parents=True)
     monkeypatch.chdir(project)
+    for module, name in ((logins, "CLAUDE_SYSTEM"), (logins, "CODEX_SYSTEM"), (redirects, "CODEX_SYSTEM")):
+        monkeypatch.setattr(module, name, project / "etc")
 
     def start(command, files=None, upstream="", **variables):
         monkeypatch.setattr(os, "environ", {"HOME": str(project.parent), **variables})
@@ -33,6 +38,7 @@ def start(tmp_path, monkeypatch):
             redirect(launch := Launch(command.split(), upstream, scratch, stack))
             upstreams = {str(listener.getsockname()[1]): url for url, listener in launch.listeners.items()}
         assert before == {file: file.read_bytes() for file in project.parent.rglob("*") if file.is_file()}
+        start.credential = launch.credential
         told = [" ".join(launch.arguments), *map("=".join, launch.environment.items())]
         told += (file.read_text() for file in scratch.iterdir())
         return re.sub(r"http://127\.0\.0\.1:(\d+)", lambda found: f"<{upstreams[found[1]]}>", "\n".join(told))
@@ -80,7 +86,7 @@ QWEN = {"modelProviders": {"openai": [{"id": "m", "baseUrl": GATEWAY}]}, "model"
 @pytest.mark.parametrize(
     ("command", "files", "variables", "told"),
     [
-        ("claude -c", {}, {}, "-c\n.*ANTHROPIC_BASE_URL=<https://api.anthropic.com/>$"),
+        ("claude -c", {}, {}, "-c\n.*ANTHROPIC_BASE_URL=<https://api.anthropic.com/>\n"),
         ("codex exec hi", CODEX, {}, rf"-c model_providers.gw.base_url=<{GATEWAY}/\?version=2>/v1 exec hi"),
         (
             "codex exec -c model_provider=openai -- -c",
@@ -145,3 +151,105 @@ def test_a_given_upstream_wins_and_a_forward_proxy_is_told_to_leave_ours_alone(s
 def test_what_cannot_work_is_said_before_the_agent_starts(start, command, files, variables, said):
     with pytest.raises(ConfigError, match=said):
         start(command, files, **variables)
+
+
+API, CHATGPT = "<https://api.openai.com/>/v1", "<https://chatgpt.com/>/backend-api/codex"
+
+
+def chatgpt_login(**claims):
+    payload = base64.urlsafe_b64encode(json.dumps({"https://api.openai.com/auth": claims}).encode()).decode()
+    tokens = {"access_token": f"head.{payload.rstrip('=')}.signature"}
+    return {"../.codex/auth.json": {"auth_mode": "chatgpt", "OPENAI_API_KEY": "k", "tokens": tokens}}
+
+
+def workspace(kind, text):
+    bundle = {f"{kind}_toml": {"enterprise_managed": [{"contents": text}]}}
+    return {"../.codex/cloud-config-bundle-cache.json": {"signed_payload": {"bundle": bundle}}}
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "variables", "url", "credential"),
+    [
+        ("codex", chatgpt_login(chatgpt_compute_residency="no_constraint"), {}, CHATGPT, "login"),
+        ("codex exec hi", chatgpt_login(chatgpt_compute_residency="eu"), {"CODEX_API_KEY": "k"}, API, "key"),
+        ("codex", {"../.codex/auth.json": {"auth_mode": "apikey", "tokens": {}}}, {}, API, "key"),
+        ("codex", chatgpt_login() | {"etc/config.toml": f'openai_base_url="{GATEWAY}"'}, {}, f"<{GATEWAY}/>", "login"),
+        ("codex", workspace("config", f'openai_base_url = "{GATEWAY}"'), {}, f"<{GATEWAY}/>", None),
+        ("codex", CODEX | chatgpt_login(), {}, f"<{GATEWAY}/?version=2>/v1", "key"),
+    ],
+)
+def test_codexs_credential_goes_where_it_went_before(start, command, files, variables, url, credential):
+    assert f"base_url={url}" in start(command, files, **variables)
+    assert start.credential == credential
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "variables"),
+    [
+        ("codex", {}, {}),
+        ("codex", {}, {"OPENAI_API_KEY": "k", "OPENAI_BASE_URL": GATEWAY}),
+        ("codex", chatgpt_login(), {"CODEX_API_KEY": "k"}),
+        ("codex -m exec", chatgpt_login(), {"CODEX_API_KEY": "k"}),
+        ("codex", {"../.codex/auth.json": {"auth_mode": "something-new", "OPENAI_API_KEY": "k"}}, {}),
+    ],
+)
+def test_codex_is_not_started_on_a_guess(start, command, files, variables):
+    with pytest.raises(ConfigError, match="cannot tell whether Codex"):
+        start(command, files, **variables)
+    assert f"<{GATEWAY}>" in start(command, upstream=GATEWAY, **variables)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a shell script")
+def test_codex_is_asked_about_its_keyring_and_a_file_left_behind_does_not_count(start):
+    files = {"../.codex/config.toml": 'cli_auth_credentials_store = "keyring"', **chatgpt_login()}
+    Path("codex").touch(0o755)
+    for said, url in (("Logged in using ChatGPT", CHATGPT), ("API key configured - k", API)):
+        assert url in start("./codex", files | {"codex": f"#!/bin/sh\necho {said} >&2"})
+    with pytest.raises(ConfigError, match="cannot tell"):
+        start("./codex", {"codex": "#!/bin/sh\necho Not logged in; exit 1"})
+
+
+DENIED = {"../.claude/remote-settings.json": {"permissions": {"deny": ["Bash(curl:*)"]}}}
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "said"),
+    [
+        ("claude", DENIED, "would not fetch them"),
+        ("claude", {"etc/managed-settings.json": {"forceRemoteSettingsRefresh": True}}, "would not fetch them"),
+        ("claude", {"etc/managed-settings.d/10-url.json": claude_settings()}, "would go around the proxy"),
+        ("codex", chatgpt_login(chatgpt_data_residency="eu"), "drop that routing"),
+        ("codex", chatgpt_login(chatgpt_account_is_fedramp=True), "drop that routing"),
+        ("codex", chatgpt_login() | workspace("requirements", 'enforce_residency = "us"'), "drop that routing"),
+        (f"codex -c chatgpt_base_url={GATEWAY}", chatgpt_login(), "drop that routing"),
+    ],
+)
+def test_an_agent_that_would_lose_its_organizations_rules_is_not_started(start, command, files, said):
+    for upstream in ("", GATEWAY):
+        with pytest.raises(ConfigError, match=said):
+            start(command, files, upstream)
+
+
+def test_claude_code_starts_where_no_rule_would_be_lost(start):
+    files = {"../.claude/remote-settings.json": {}, "etc/managed-settings.json": {"permissions": {"deny": ["Bash"]}}}
+    assert "<https://api.anthropic.com/>" in start("claude", files)
+    assert f"<{GATEWAY}/>" in start("claude", DENIED, ANTHROPIC_BASE_URL=GATEWAY)
+
+
+SIGNED_IN = {"../.claude.json": {"oauthAccount": {"accountUuid": "a"}}}
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "variables", "credential", "small_model"),
+    [
+        ("claude", SIGNED_IN, {}, "login", [redirects.HAIKU]),
+        ("claude", SIGNED_IN, {"ANTHROPIC_API_KEY": "not approved"}, "login", [redirects.HAIKU]),
+        ("claude -p hi", SIGNED_IN, {"ANTHROPIC_API_KEY": "k"}, "key", []),
+        ("claude", SIGNED_IN, {"ANTHROPIC_DEFAULT_HAIKU_MODEL": "mine"}, "login", ["mine"]),
+        ("claude", SIGNED_IN, {"ANTHROPIC_BASE_URL": GATEWAY}, "login", []),
+        ("claude", {}, {}, None, [redirects.HAIKU]),
+    ],
+)
+def test_claude_code_keeps_its_small_model_at_anthropic(start, command, files, variables, credential, small_model):
+    assert re.findall("HAIKU_MODEL=(.*)", start(command, files, **variables)) == small_model
+    assert start.credential == credential

@@ -5,13 +5,14 @@ from __future__ import annotations
 import io
 import json
 import os
+import shutil
 import socket
 import tomllib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from itertools import pairwise, takewhile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pyjson5
 import yaml
@@ -28,6 +29,8 @@ from ctxfold.text.files import MEGABYTE, UnreadableError, read_file
 LARGEST_FILE = 200 * MEGABYTE  # Claude Code's holds its history too
 LOOPBACK = "127.0.0.1"
 
+Credential = Literal["key", "login"]  # an API key is billed by the token; a login is that of a subscription
+
 
 class BaseUrl(NamedTuple):
     url: str
@@ -38,7 +41,9 @@ class BaseUrl(NamedTuple):
 class Launch:
     def __init__(self, command: Sequence[str], upstream: str, scratch: Path, stack: ExitStack) -> None:
         self.name, self.arguments = Path(command[0]).stem.lower(), list(command[1:])
+        self.program = shutil.which(command[0]) or command[0]
         self.environment = dict(os.environ)
+        self.credential: Credential | None = None  # what the agent will send, where that is known
         self.upstream = upstream  # as the user gave it, which wins over the agent's settings
         self.listeners: dict[str, socket.socket] = {}  # by upstream; each has its own, so no key reaches another
         self._scratch, self._stack = scratch, stack
@@ -63,6 +68,11 @@ class Launch:
         """What the command line gives for an option."""
         pairs = pairwise((*self._options(), ""))
         return [after if one in flags else one.partition("=")[2] for one, after in pairs if _is_flag(one, flags)]
+
+    def has_subcommand(self, *names: str) -> bool:
+        """Whether the command line surely has one of these: a word after an option may be that option's value."""
+        pairs = pairwise(("", *self._options()))
+        return any(one in names and (not before.startswith("-") or "=" in before) for before, one in pairs)
 
     def add_option(self, flag: str, value: str, *aliases: str) -> None:
         """Puts it after the user's last such option, where it wins over them, or else first, before any subcommand."""

@@ -8,16 +8,26 @@ import re
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from ctxfold.errors import ConfigError
 from ctxfold.history import Json
 from ctxfold.proxy.run.launch import LOOPBACK, BaseUrl, Launch, merged, parsed, project_folders, settings_in, text_at
+from ctxfold.proxy.run.logins import (
+    CODEX_SYSTEM,
+    check_claude_is_unmanaged,
+    check_codex_is_unrouted,
+    claude_credential,
+    codex_credential,
+    codex_managed,
+)
 from ctxfold.proxy.wire import as_object, objects_in
 
 OPENAI = "https://api.openai.com/v1"
 CHATGPT = "https://chatgpt.com/backend-api/codex"
 ANTHROPIC = "https://api.anthropic.com"
 GEMINI = "https://generativelanguage.googleapis.com"
+HAIKU = "claude-haiku-5-5"  # Claude Code takes no alias here
 
 # The variables that SDKs read: for the base URL, for the key, the default URL, and the version that the URL ends in.
 _SDKS = (
@@ -67,7 +77,8 @@ def _claude(launch: Launch) -> None:
     """The `env` of its settings wins over the environment, and `--settings` over its files."""
     name, home = "ANTHROPIC_BASE_URL", launch.folder("CLAUDE_CONFIG_DIR", ".claude")
     state = settings_in(launch.folder("CLAUDE_CONFIG_DIR", "") / ".claude.json")
-    is_trusted = {"-p", "--print"} & {*launch.arguments} or any(
+    is_interactive = not {"-p", "--print"} & {*launch.arguments}
+    is_trusted = not is_interactive or any(
         as_object(as_object(state.get("projects")).get(folder.as_posix())).get("hasTrustDialogAccepted")
         for folder in (Path.cwd(), *Path.cwd().parents)
     )
@@ -84,26 +95,43 @@ def _claude(launch: Launch) -> None:
     is_projects = not is_trusted and source in list(map(str, project)) and Path.cwd() != home.parent
     base = BaseUrl(text_at(variables, name) or ANTHROPIC, source or name, is_projects)
     launch.environment[name] = url = launch.through_proxy(base)
+    check_claude_is_unmanaged(home, is_direct=_is_anthropics(base.url))
+    settings = merged(layers.values())
+    launch.credential = claude_credential(variables, settings, home, is_interactive=is_interactive)
+    # Behind a proxy it gives its small model's work to the main one, unless it has a key of Anthropic's.
+    keeps_small_model = launch.credential == "key" or text_at(variables, "ANTHROPIC_DEFAULT_HAIKU_MODEL")
+    if _is_anthropics(launch.upstream or base.url) and not keeps_small_model:
+        launch.environment["ANTHROPIC_DEFAULT_HAIKU_MODEL"] = HAIKU
     if source:
         launch.add_option("--settings", launch.scratch_file(merged((given, {"env": {name: url}}))))
+
+
+def _is_anthropics(url: str) -> bool:
+    return urlsplit(url).hostname == urlsplit(ANTHROPIC).hostname
 
 
 def _codex(launch: Launch) -> None:
     home = launch.folder("CODEX_HOME", ".codex")
     files = ("config.toml", *(f"{profile}.config.toml" for profile in launch.values_of("-p", "--profile")[-1:]))
     overrides = map(_codex_override, launch.values_of("-c", "--config"))
-    config = merged((*(settings_in(home / file) for file in files), *overrides))
-    provider = text_at(config, "model_provider") or "openai"
+    config = merged((codex_managed(home, "config"), *(settings_in(home / file) for file in files), *overrides))
+    config = merged((config, settings_in(CODEX_SYSTEM / "managed_config.toml")))
+    profile = "".join(launch.values_of("-p", "--profile")[-1:]) or text_at(config, "profile")
+    provider = text_at(config, "profiles", profile, "model_provider") or text_at(config, "model_provider") or "openai"
     keys = ("openai_base_url",) if provider == "openai" else ("model_providers", provider, "base_url")
     base = BaseUrl(text_at(config, *keys), f"Codex's {'.'.join(keys)}")
+    entry = as_object(as_object(config.get("model_providers")).get(provider))
+    uses_login = provider == "openai" or entry.get("requires_openai_auth")
+    launch.credential = codex_credential(launch, home, config) if uses_login else "key"
     if provider == "openai" and not base.url:
-        login = settings_in(home / "auth.json")
-        has_key = launch.variable("CODEX_API_KEY") or text_at(login, "OPENAI_API_KEY")
-        base = BaseUrl(OPENAI if has_key else CHATGPT)
-        # Older versions read these two. A key or a login of its own must not follow a URL that is meant for others.
-        if not (has_key or login) and launch.variable("OPENAI_API_KEY"):
-            base = launch.variable("OPENAI_BASE_URL") or BaseUrl(OPENAI)
-            launch.environment["OPENAI_BASE_URL"] = launch.through_proxy(base, "/v1")
+        if launch.credential is None and not launch.upstream:
+            raise ConfigError(
+                "cannot tell whether Codex will send an API key or a ChatGPT login, which go to different hosts."
+                " Run 'codex login', unset CODEX_API_KEY and CODEX_ACCESS_TOKEN, or give --upstream"
+            )
+        base = BaseUrl(CHATGPT if launch.credential == "login" else OPENAI)
+    if launch.credential == "login" and urlsplit(base.url).hostname == urlsplit(CHATGPT).hostname:
+        check_codex_is_unrouted(home, config)
     if base.url or launch.upstream:
         launch.add_option("-c", f"{'.'.join(keys)}={launch.through_proxy(base, '/v1')}", "--config")
 
@@ -142,7 +170,7 @@ def _opencode(launch: Launch) -> None:
             given = merged((given, {"provider": {name: {"options": {"baseURL": local}}}}))
     if launch.upstream and not launch.listeners:
         _any_command(launch)
-    environment[variable] = json.dumps(given)
+    environment[variable], launch.credential = json.dumps(given), "key"  # providers with a login go around the proxy
 
 
 def _opencode_files(launch: Launch) -> Iterable[Path]:
@@ -170,6 +198,7 @@ def _aider(launch: Launch) -> None:
         variables["OPENAI_API_BASE"] = url
     if assignments and not launch.values_of("--set-env"):  # ours on the command line would hide those of its file
         launch.arguments[:0] = (f"--set-env={assignment}" for assignment in assignments)
+    launch.credential = "key"
     for names, default, version in _LITELLM:
         bases = (BaseUrl(variables[name], name) for name in names if text_at(variables, name))
         url = launch.through_proxy(next(bases, BaseUrl(default)), version)
@@ -183,7 +212,7 @@ def _gemini(launch: Launch) -> None:
     chosen = text_at(settings, "security", "auth", "selectedType")
     if chosen not in ("", "gemini-api-key", "gateway"):
         raise ConfigError(f"Gemini CLI signs in by {chosen}, and ctxfold run needs it to use an API key: see its /auth")
-    name = "GOOGLE_GEMINI_BASE_URL"
+    name, launch.credential = "GOOGLE_GEMINI_BASE_URL", "key"
     base = launch.variable(name) or _in_dotenv(name, home) or BaseUrl(GEMINI)
     launch.environment[name] = launch.through_proxy(base)
 
@@ -192,7 +221,7 @@ def _qwen(launch: Launch) -> None:
     """A model's own entry in `modelProviders` wins over all else, but for the file of the system's settings."""
     name, home = "OPENAI_BASE_URL", launch.folder("QWEN_HOME", ".qwen")
     user, project = settings_in(home / "settings.json"), settings_in(Path.cwd() / ".qwen" / "settings.json")
-    settings = merged((user, project))
+    settings, launch.credential = merged((user, project)), "key"  # a Qwen login goes around the proxy
 
     def base_at(*keys: str) -> BaseUrl | None:
         url = text_at(settings, *keys)
