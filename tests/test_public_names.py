@@ -10,8 +10,8 @@ import click
 import ctxfold
 from ctxfold.cli import main
 from ctxfold.core import RecallTool
+from ctxfold.formats import route_of
 from ctxfold.integrations import langchain, openai_agents, pydantic_ai
-from ctxfold.proxy.apis import route_of
 from ctxfold.settings import Settings
 
 SNAPSHOT = Path(__file__).with_name("public_names.txt")

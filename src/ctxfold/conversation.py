@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from ctxfold.core import FitRequest, Hit, OpenConversation, Pin, RecallTool
 from ctxfold.errors import ConfigError, InputError, StoreError
-from ctxfold.formats.catalog import input_tokens
+from ctxfold.formats.usage import input_tokens
 from ctxfold.report import Result
 from ctxfold.settings.loading import load_settings
 from ctxfold.stores import open_store

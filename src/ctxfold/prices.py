@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Any
 
-from ctxfold.formats.catalog import claude_version, gpt_version
+from ctxfold.formats.catalog import claude_version, gpt_version, listings
 
 MILLION = 1_000_000
 SHORT_CACHE, LONG_CACHE = 300, 3600  # seconds
@@ -74,14 +74,8 @@ def _charges_for_an_hour(model: str) -> bool:
 
 
 def _listed_tiers(model: str) -> tuple[Rates, ...]:
-    from genai_prices import Usage, calc_price  # its tables take half a second to load
-
-    # Gateways put the maker in front, and Bedrock's ids are known only under its name.
-    for name, provider in ((model, None), (model.rpartition("/")[2], None), (model, "aws")):
-        try:
-            listed = calc_price(Usage(), name, provider_id=provider, genai_request_timestamp=_PRICED_AT).model_price
-        except LookupError:
-            continue
+    for _, known in listings(model):
+        listed = known.get_prices(_PRICED_AT)
         if not (price := listed.input_mtok):
             break
         read = price if listed.cache_read_mtok is None else listed.cache_read_mtok

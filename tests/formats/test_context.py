@@ -6,7 +6,7 @@ from itertools import pairwise
 import pytest
 
 import ctxfold
-from ctxfold.formats import FORMATS
+from ctxfold.formats import FORMATS, digest
 from ctxfold.formats.catalog import CLAUDE_IMAGES
 from ctxfold.formats.context import excess_images, images_in, tokens_in_context
 from ctxfold.formats.meter import Meter
@@ -148,10 +148,10 @@ def test_the_fewest_images_go_that_bring_a_request_within_claudes_limits(sides, 
 
 def test_the_frames_digest_changes_only_with_what_the_model_reads():
     search, *deferred = tools("anthropic")
-    first = ANTHROPIC.frame_digest("Be brief.", [search])
+    first = frame_digest("Be brief.", [search])
     marked = [text("x-anthropic-billing-header: cch=1"), text("Be brief.", cache_control=wire.MARKER)]
-    assert ANTHROPIC.frame_digest(marked, [search | {"cache_control": wire.MARKER}, *deferred]) == first
-    assert first not in (ANTHROPIC.frame_digest("Be kind.", [search]), ANTHROPIC.frame_digest("Be brief.", None))
+    assert frame_digest(marked, [search | {"cache_control": wire.MARKER}, *deferred]) == first
+    assert first not in (frame_digest("Be kind.", [search]), frame_digest("Be brief.", None))
 
 
 @pytest.mark.parametrize("model", ["anthropic/claude-opus-5-5", "our-alias"])
@@ -171,3 +171,7 @@ def test_claudes_thinking_in_the_chat_format_is_sent_only_after_its_own_prefix(m
 def test_a_budget_above_the_window_gets_a_warning():
     warnings = [ctxfold.fit([user()], model="gpt-4o", budget=n).report.warnings for n in (128_000, 128_001)]
     assert not warnings[0] and "above the window of gpt-4o, which takes 128,000" in warnings[1][0]
+
+
+def frame_digest(system, tools):
+    return digest(ANTHROPIC.frame(system, tools))

@@ -11,8 +11,9 @@ import zlib
 
 import pytest
 
-from ctxfold.formats.catalog import input_tokens, model_facts
+from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.meter import PDF_PAGE_TOKENS, Meter
+from ctxfold.formats.usage import input_tokens
 from ctxfold.text.tokens import tokenizer
 from tests.formats.wire import METER, assistant, read, text, user
 from tests.histories import history, png

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from ctxfold.errors import InputError
 from ctxfold.formats import FORMATS, detect, digest, plain
-from ctxfold.formats.responses_calls import FAMILIES, OUTPUTS
+from ctxfold.formats.responses.calls import FAMILIES, OUTPUTS
 from ctxfold.history import Role
 from tests.formats import wire
 from tests.formats.wire import METER, assistant, mend, read, system, text, tool_result, tool_use, user

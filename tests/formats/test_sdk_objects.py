@@ -9,7 +9,7 @@ from openai.types import chat, responses
 
 from ctxfold.errors import InputError
 from ctxfold.formats import FORMATS, detect, digest, plain
-from ctxfold.formats.catalog import input_tokens
+from ctxfold.formats.usage import input_tokens
 from tests.formats import wire
 from tests.formats.wire import assistant, calls, mend, text, tool_use, user
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ctxfold
-from ctxfold.proxy.apis import route_of
+from ctxfold.formats import route_of
 from ctxfold.proxy.senders import sender_of
 from ctxfold.stores import open_store
 from tests.chats import assistant, call, prose, result, small_talk, system, text_of, tool_rounds, user

@@ -13,8 +13,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from starlette.responses import Response, StreamingResponse
 
-from ctxfold.proxy.apis.gemini import GenerateContent
-from ctxfold.proxy.wire import ArraySplitter
+from ctxfold.formats.gemini.api import GenerateContent
+from ctxfold.formats.streams import ArraySplitter
 from ctxfold.settings import RECALL_TOOL
 from tests.chats import prose, text_of
 from tests.formats.wire import content, function_call, function_response

@@ -8,7 +8,7 @@ import openai
 import pytest
 from starlette.responses import JSONResponse
 
-from ctxfold.proxy.apis import route_of
+from ctxfold.formats import route_of
 from ctxfold.proxy.overflow import Overflow, read_overflow
 from tests.chats import small_talk, user
 from tests.formats.wire import tool_result

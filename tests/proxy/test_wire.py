@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxfold.proxy.apis import route_of
-from ctxfold.proxy.wire import EventSplitter, as_event, data_of, dump, load_object
+from ctxfold.formats import route_of
+from ctxfold.formats.streams import EventSplitter, as_event, data_of, dump, load_object
 from ctxfold.settings import RECALL_TOOL
 from tests.proxy.clients import APIS
 from tests.proxy.provider import _EVENTS, _REPLIES, PATHS, Say, Seen

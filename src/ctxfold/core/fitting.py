@@ -23,9 +23,8 @@ from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome, new_decisions
 from ctxfold.folding.recollect import add_excerpts, plan_recall
 from ctxfold.formats import plain_value
-from ctxfold.formats.catalog import input_tokens
-from ctxfold.formats.markers import MOST_MARKERS, marked_at, markers_in
 from ctxfold.formats.reader import reader_for
+from ctxfold.formats.usage import input_tokens
 from ctxfold.history import Json
 from ctxfold.recall.lookup import Lookup
 from ctxfold.report import Report, Result
@@ -178,7 +177,7 @@ class Fitting:
         messages, prompt, model = outcome.request.messages, state.prompt, inputs.settings.model or ""
         sent, points = [message.raw for message in messages], cache_points(inputs, outcome)
         if points.ends:
-            sent = marked_at(sent, points, MOST_MARKERS - len(markers_in(prompt.system, prompt.tools)))
+            sent = inputs.format.marked(sent, points, prompt.system, prompt.tools)
         if self._request.copy_messages:
             sent = to_builtins(sent)  # a deep copy
         report = Report(

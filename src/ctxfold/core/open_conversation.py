@@ -27,7 +27,7 @@ from ctxfold.core.spans import fit_attributes, fit_span, recall_span
 from ctxfold.core.state import ConversationState
 from ctxfold.errors import StoreError
 from ctxfold.formats import plain
-from ctxfold.formats.catalog import input_tokens
+from ctxfold.formats.usage import input_tokens, request_tokens
 from ctxfold.history import Json
 from ctxfold.history.log import Log
 from ctxfold.history.records import Calibrated, Record
@@ -118,7 +118,7 @@ class OpenConversation:
             if log.line and (ratio := learned_ratio(log.ratios.get(model), reported, counted)):
                 self._state.journal.write([Calibrated(model=model, ratio=ratio)])
 
-        if reported := input_tokens(usage):
+        if reported := request_tokens(usage):
             self._state.update(partial(correct, reported))
 
     def record_usage(self, *usages: Any, model: str | None = None, cost: Any = None, may_repeat: bool = False) -> None:

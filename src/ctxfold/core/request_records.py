@@ -12,7 +12,7 @@ from msgspec import structs
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome
 from ctxfold.formats.context import tokens_in_context
-from ctxfold.formats.usage import reported
+from ctxfold.formats.usage import reported_by_model
 from ctxfold.history.log import Log
 from ctxfold.history.records import Configured, Recalled, Record, Reported, Sent
 from ctxfold.report import Report
@@ -73,7 +73,7 @@ def usage_records(log: Log, usages: Sequence[Any], model: str | None, *, cost: A
     if log.sent is None:
         return []
     model = model or (log.configured and log.configured.model) or ""
-    records = [record for usage in usages if (record := reported(usage, model, _now(), cost))]
+    records = [record for usage in usages for record in reported_by_model(usage, model, _now(), cost)]
     last = log.reported
     is_repeat = bool(records and last and structs.replace(records[-1], at=last.at, model=last.model) == last)
     return [] if may_repeat and is_repeat else records

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
 
 from ctxfold.errors import StoreError
+from ctxfold.formats.catalog import listings
 from ctxfold.history.records import Configured, Fold, Recalled, Record, Reported, Sent, decode
 from ctxfold.stores.base import StoredConversation
 
@@ -146,30 +147,18 @@ def _with_decisions_of_format_1(records: Iterable[Record]) -> Iterator[Record]:
 
 def _list_price(usage: Reported) -> float | None:
     """In dollars, at the prices of its day. None for a model that is not listed."""
-    from genai_prices import Usage, calc_price
+    from genai_prices import Usage
 
-    if not (model := _listed_name(usage.model)):
-        return None
     tokens = Usage(
         input_tokens=usage.input,
         cache_read_tokens=usage.cache_read or 0,
         cache_write_tokens=usage.cache_write,
+        cache_write_1h_tokens=usage.cache_write_1h,
         output_tokens=usage.output,
     )
-    try:
-        return float(calc_price(tokens, model, genai_request_timestamp=datetime.fromisoformat(usage.at)).total_price)
-    except ValueError:  # more cached tokens than input tokens
-        return None
-
-
-@lru_cache(maxsize=256)
-def _listed_name(model: str) -> str | None:
-    from genai_prices import Usage, calc_price
-
-    for name in filter(None, (model, model.rpartition("/")[2])):  # gateways put the provider in front
-        try:
-            if calc_price(Usage(), name).model_price.input_mtok:
-                return name
-        except LookupError:
-            continue
+    for provider, listed in listings(usage.model) if usage.model else ():
+        with suppress(ValueError):  # more cached tokens than input tokens
+            price = listed.calc_price(tokens, provider, genai_request_timestamp=datetime.fromisoformat(usage.at))
+            if price.model_price.input_mtok:
+                return float(price.total_price)
     return None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ctxfold.errors import InputError
-from ctxfold.formats import plain_value
+from ctxfold.formats import digest, plain_value
 from ctxfold.formats.base import Format
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.values import is_sdk_object
@@ -42,6 +42,6 @@ class SystemAndTools:
             system_tokens, tool_tokens = wire.count_frame(self.system, self.tools, meter)
             self._measures = (messages, system_tokens + sum(message.tokens for message in messages), tool_tokens)
             self.deferred_tokens = wire.deferred_tokens(self.tools, meter)
-            self.digest = wire.frame_digest(self.system, self.tools)
+            self.digest = digest(wire.frame(self.system, self.tools))
             self._measured_for = subject
         return self._measures

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from ctxfold.formats.common import tool_key
+from ctxfold.formats.base import tool_key
 from ctxfold.history import Entry, Message, Role, Round, entries_of
 from ctxfold.history.log import Log
 from ctxfold.history.records import Fold

@@ -1,24 +1,37 @@
-"""The wire formats: telling them apart, and reading, counting, checking, mending and editing their messages."""
+"""The wire formats, one in each folder, and what they share.
+
+A folder has a `Format` (base.py), which reads, counts, mends and edits messages, and an `Api` (api.py), which knows the
+routes, requests, replies and streams. registry.py lists them.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
-from ctxfold.formats.anthropic import Anthropic
-from ctxfold.formats.base import Format
+from ctxfold.formats.api import Api, Route
 from ctxfold.formats.blocks import blocks_in
 from ctxfold.formats.catalog import gpt_version
-from ctxfold.formats.gemini import Gemini
-from ctxfold.formats.openai_chat import OpenAIChat
-from ctxfold.formats.responses import Responses
+from ctxfold.formats.registry import APIS, FORMATS
 from ctxfold.formats.values import digest, plain, plain_value
 from ctxfold.history import Json
 
-__all__ = ["FORMATS", "detect", "digest", "format_of_body", "is_system", "plain", "plain_value", "system_key"]
+__all__ = [
+    "APIS",
+    "FORMATS",
+    "Api",
+    "Route",
+    "api_of_body",
+    "detect",
+    "digest",
+    "is_system",
+    "plain",
+    "plain_value",
+    "route_of",
+]
 
-# Of two formats that own a message, the earlier is detected.
-FORMATS: dict[str, Format] = {wire.name: wire for wire in (OpenAIChat(), Anthropic(), Responses(), Gemini())}
+_ROUTES = [(rf"{ending}\Z", route) for api in APIS.values() for ending, route in api.routes().items()]
 
 
 def detect(
@@ -35,17 +48,23 @@ def detect(
     for tool in blocks_in(list(tools) if isinstance(tools, list | tuple) else None):
         if wire := next((f for f in FORMATS.values() if f.owns_tool(tool)), None):
             return wire.name
-    return Anthropic.name if system and gpt_version((model or "").lower()) is None else None
+    return "anthropic" if system and gpt_version((model or "").lower()) is None else None
 
 
-def format_of_body(body: Json) -> Format | None:
-    """The first format that keeps its messages where this request does."""
-    return next((wire for wire in FORMATS.values() if wire.history_key in body), None)
+def api_of_body(body: Json) -> Api | None:
+    """Of the APIs that keep their messages where this request does, the one of which it shows a sign, or the first."""
+    apis = [api for api in APIS.values() if api.history_key in body]
+    signed = (api for api in apis if detect(blocks_in(body[api.history_key]), tools=api.tools(body)) == api.format)
+    return next(signed, apis[0]) if apis else None
 
 
-def system_key(body: Json, wire: Format) -> str:
-    """Where this request has its system prompt, or would have it."""
-    return next((key for key in wire.system_keys if key in body), wire.system_keys[0])
+def route_of(path: str) -> Route | None:
+    """By how the path ends, since Azure, Vertex and gateways each put something in front."""
+    path = "/" + "/".join(filter(None, path.split("/")))
+    for ending, route in _ROUTES:
+        if found := re.search(ending, path):
+            return route and route._replace(model=found.groupdict().get("model"))
+    return None
 
 
 def is_system(raw: Json) -> bool:

@@ -1,13 +1,28 @@
-"""What a wire format must be able to do. No method changes its arguments."""
+"""What a wire format does with messages, and the part of that which most share. No method changes its arguments."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple
 
+from ctxfold.errors import InputError
+from ctxfold.formats import blocks
+from ctxfold.formats.erasing import FORGOTTEN, FRAME, bare_blocks, only
+from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in
 from ctxfold.formats.meter import Meter
+from ctxfold.formats.repair import Draft, Report, Rule
 from ctxfold.history import Call, Json, Message, Role
+from ctxfold.settings import FormatName
+
+MESSAGE_TOKENS = 4  # a start, the role, a separator and an end
+CALL_TOKENS = 4
+# Where other libraries keep a message's text. Taken for an empty message, it would be dropped.
+_FOREIGN_CONTENT = ("parts", "text", "message", "value", "contents")
+_LEADING_BLOCKS = ("compaction", "tool_result")
+_BILLING_BLOCK = "x-anthropic-billing-header:"  # Claude Code opens `system` with one, which differs between requests
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,72 +31,196 @@ class Problem:
     reason: str
 
 
-class Format(Protocol):
-    name: str
-    history_key: str  # where a request's body has its messages
-    system_keys: tuple[str, ...]  # where it may have a system prompt beside them; the first is the usual spelling
-    closing_roles: tuple[Role, ...]  # if a request ends in one of these, no user message may be added after it
-    has_local_rules: bool  # none of them looks back past the start of a run of replies
+class Keys(NamedTuple):
+    """What copying, hashing and masking must know of a format. They take messages of any, and go by the keys of all."""
 
-    def is_continued(self, body: Json) -> bool:
-        """Whether the provider holds the earlier part of this request's history."""
+    structure: tuple[str, ...] = ()  # a provider reads these and a model does not: ids, signatures, encoded files
+    data: tuple[str, ...] = ()  # any key inside these is a tool's own, and means nothing to a provider
+    binary: tuple[str, ...] = ()  # its SDK has bytes under these, and takes no base64 in their place
+    marker_blocks: tuple[str, ...] = ()  # a block with one of these is a cache marker and nothing else
 
+
+def tool_key(name: Any) -> str:
+    """For `Message.defines` and `Message.needs`: a tool that a message loads or calls."""
+    return f"tool {name}"
+
+
+def call_key(call_id: Any) -> str:
+    """For the same: a call that the provider runs, which later calls and results refer to."""
+    return f"call {call_id}"
+
+
+def is_deferred(tool: Json) -> bool:
+    default = tool.get("default_config")  # of a set of tools
+    return bool(tool.get("defer_loading") or (isinstance(default, dict) and default.get("defer_loading")))
+
+
+def _in_prompt(tools: Any) -> list[Json]:
+    """The definitions as the model gets them: without cache markers and deferred tools, in a namespace too."""
+    shown = (tool for tool in tools or () if isinstance(tool, dict) and not is_deferred(tool))
+    return [
+        blocks.without(tool, *blocks.MARKER_KEYS)
+        | ({"tools": _in_prompt(tool["tools"])} if isinstance(tool.get("tools"), list) else {})
+        for tool in shown
+    ]
+
+
+class Format(ABC):
+    name: FormatName
+    roles: Mapping[str, Role]
+    rules: Sequence[Rule]
+    keys = Keys()
+    closing_roles: tuple[Role, ...] = (Role.ASSISTANT,)  # if a request ends in one, no user message may follow
+    has_local_rules = False  # none of them looks back past the start of a run of replies
+    text_type = "text"
+    tool_preamble_tokens = 16
+
+    @abstractmethod
     def owns(self, raw: Json) -> bool:
         """Whether the message has something that only this format has."""
 
+    @abstractmethod
     def owns_tool(self, tool: Json) -> bool:
         """The same, for a tool definition."""
 
+    @abstractmethod
     def read(self, raw: Json, meter: Meter) -> Message:
         """Raises InputError, naming the field, if this is no message at all. `raw` is kept, not copied."""
 
+    @abstractmethod
+    def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
+        """The message with the content of some results, by index, replaced by text."""
+
+    @abstractmethod
+    def tool(self, name: str, description: str, parameters: Json) -> Json:
+        """A tool definition."""
+
+    @abstractmethod
+    def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
+        """The messages that answer these calls, each with its text."""
+
     def read_system(self, system: Any, meter: Meter) -> Message:
         """A system prompt that is given beside the messages, for its text and its tokens."""
+        prompt = blocks.read_content(system, meter, "system")
+        tokens = MESSAGE_TOKENS + prompt.tokens + meter.unknown(prompt.others)
+        return Message({"role": "system", "content": system}, Role.SYSTEM, tokens, prompt.text, blocks=prompt.texts)
 
     def check(self, messages: Sequence[Message], meter: Meter | None = None) -> list[Problem]:
         """Each reason for which a provider would refuse this request. A meter adds the rules of its model."""
+        problems: list[Problem] = []
+        self._apply_rules(messages, meter, lambda index, reason: problems.append(Problem(index, reason)))
+        return sorted(problems, key=lambda problem: problem.index)
 
     def mend(self, messages: Sequence[Message], meter: Meter) -> list[Message]:
         """The request changed so that `check` finds nothing. Sound messages come back as the same objects.
 
         Appending to a mended history leaves the mending of its earlier rounds as it was.
         """
+        drafts = self._apply_rules(messages, meter, lambda index, reason: None)
+        return [messages[index] if raw is messages[index].raw else self.read(raw, meter) for index, raw in drafts]
 
     def count_frame(self, system: Any, tools: Sequence[Json] | None, meter: Meter) -> tuple[int, int]:
-        """The tokens of a top-level system prompt, and those of the tool definitions with their preamble.
-
-        A deferred tool is not in the prompt, and is not counted here.
-        """
+        """The tokens of a top-level system prompt, and those of the tools that are not deferred."""
+        system_tokens = self.read_system(system, meter).tokens if system else 0
+        if not tools:
+            return system_tokens, 0
+        if not isinstance(tools, list | tuple):
+            raise blocks.wrong("tools", "a list", tools)
+        for index, tool in enumerate(tools):
+            if not isinstance(tool, dict):
+                raise blocks.wrong(f"tools[{index}]", "an object", tool)
+        return system_tokens, self.tool_preamble_tokens + sum(
+            self._count_tool(tool, meter) for tool in _in_prompt(tools)
+        )
 
     def deferred_tokens(self, tools: Sequence[Json] | None, meter: Meter) -> dict[str, int]:
-        """What each deferred tool costs once it is loaded, by the key that the message which loads it defines."""
+        """What each deferred tool costs once loaded, by its key. Nothing, if what loads it holds its definition."""
+        return {}
 
-    def frame_digest(self, system: Any, tools: Sequence[Json] | None) -> str:
-        """A hash of what the model reads before the messages. When it changes, no `signed` thinking is valid."""
+    def frame(self, system: Any, tools: Sequence[Json] | None) -> Json:
+        """What the model reads before the messages. When its digest changes, no `signed` thinking is valid."""
+        said = [block for block in blocks.as_blocks(system) if not str(block.get("text")).startswith(_BILLING_BLOCK)]
+        return {"content": system if isinstance(system, dict) else said, "tools": _in_prompt(tools)}
 
     def user(self, text: str) -> Json:
-        """A user message."""
+        return {"role": "user", "content": text}
 
     def join(self, first: Json, second: Json) -> Json | None:
         """Two user messages as one, both word for word, or None if they cannot be joined without loss."""
+        if first.get("role") != "user" or second.get("role") != "user":
+            return None
+        if any(second.get(key, value) != value for key, value in first.items() if key != "content"):
+            return None  # two speakers, say
+        one, two = first.get("content"), second.get("content")
+        if isinstance(one, str) and isinstance(two, str):
+            return {**first, **second, "content": f"{one}\n\n{two}" if one and two else one or two}
+        joined = blocks.as_blocks(one, self.text_type) + blocks.as_blocks(two, self.text_type)
+        return {**first, **second, "content": sorted(joined, key=lambda block: block["type"] not in _LEADING_BLOCKS)}
 
     def with_text(self, raw: Json, text: str, *, keep_attachments: bool = False) -> Json:
         """The message with its own text replaced. Calls, results, thinking and unknown blocks stay."""
-
-    def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
-        """The message with the content of some results, by index, replaced by text."""
+        if self.roles[raw["role"]] is Role.TOOL:
+            return raw  # it has no text of its own
+        content = blocks.replace_text(raw.get("content"), text, self.text_type, keep_attachments=keep_attachments)
+        return {**raw, "content": content}
 
     def without_thinking(self, raw: Json) -> Json | None:
         """The message without thinking that is signed for its prefix, or None if nothing else is in it."""
+        return raw
+
+    def is_signed(self, block: Json) -> bool:
+        """Whether the block is thinking that would be refused if its text were changed."""
+        return False
+
+    def without_results(self, raw: Json, results: Collection[int]) -> Json:
+        """The message with these results erased, and without any field that could hold their text."""
+        kept = only(self.with_results(raw, dict.fromkeys(results, FORGOTTEN)), *FRAME, "name", "output", "content")
+        if isinstance(kept.get("content"), list):  # a stored cache marker would stay when the client's has moved on
+            kept["content"] = [blocks.without(block, *blocks.MARKER_KEYS) for block in kept["content"]]
+        return kept
+
+    def without_own_words(self, raw: Json) -> Json:
+        """Of a message that is more than results: without its text, attachments, thinking and calls' arguments."""
+        bare = {**only(raw, *FRAME), "content": bare_blocks(raw.get("content"), has_id="id" in raw)}
+        return self.with_text(bare, FORGOTTEN)
+
+    def marked(self, messages: list[Json], points: CachePoints, system: Any, tools: Any) -> list[Json]:
+        """With cache markers at these points too, if the client sets markers and they would leave them uncached."""
+        return marked_at(messages, points, MOST_MARKERS - len(markers_in(system, tools)))
 
     def carry_cache_markers(self, folded: Sequence[Json], raw: Json) -> Json:
         """The message with the longest-lived cache marker of the messages that it stands in for, if they had any."""
+        marker = blocks.longest_marker(folded)
+        content = blocks.as_blocks(raw.get("content"), self.text_type)
+        if not marker or not content:
+            return raw
+        last = content[-1] | marker | blocks.longest_marker([content[-1], marker])
+        return {**raw, "content": [*content[:-1], last]}
 
     def marks_compaction(self, raw: Json) -> bool:
         """Whether the message says that the provider has compacted all that came before it."""
+        return False
 
-    def tool(self, name: str, description: str, parameters: Json) -> Json:
-        """A tool definition."""
+    def _role(self, raw: Any) -> Role:
+        if not isinstance(raw, dict):
+            raise blocks.wrong("message", "an object", raw)
+        role = blocks.string(raw, "role")
+        if role not in self.roles:
+            raise InputError(f"'role' is {role[:40]!r}, but the {self.name} format has only {', '.join(self.roles)}")
+        if "content" not in raw and (field := next(filter(raw.get, _FOREIGN_CONTENT), None)):
+            raise InputError(
+                f"the message has {field!r} and no 'content', which is where the {self.name} format has it"
+            )
+        return self.roles[role]
 
-    def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
-        """The messages that answer these calls, each with its text."""
+    def _count_tool(self, tool: Json, meter: Meter) -> int:
+        return meter.text(json.dumps(tool, ensure_ascii=False, separators=(",", ":")))
+
+    def _rules_for(self, meter: Meter | None) -> Sequence[Rule]:
+        return self.rules
+
+    def _apply_rules(self, messages: Sequence[Message], meter: Meter | None, report: Report) -> list[Draft]:
+        drafts = [Draft(index, message.raw) for index, message in enumerate(messages)]
+        for rule in self._rules_for(meter):
+            drafts = rule(drafts, report)
+        return drafts

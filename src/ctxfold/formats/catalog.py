@@ -1,14 +1,17 @@
-"""What is known about a model by its name, and what a provider reports that it read."""
+"""What is known about a model by its name."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ctxfold.text.tokens import DEFAULT_VOCABULARY
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
 
 CLAUDE_MARGIN = 1.25  # Claude counts 15 to 20% above o200k, and more on code
 NEWER_CLAUDE_MARGIN = 1.6  # its tokenizer from 4.7 on adds about 30% to that
@@ -27,8 +30,13 @@ _VOCABULARIES = (
     (r"(?:mi|code|dev|magi|mini)stral|pixtral", "mistral_v3"),
     (r"phi-?4", "phi4"),
 )
+_OTHER_MAKERS = re.compile(r"minimax|^k\d|doubao|ernie|hunyuan|\bhy\d|mimo|\bstep-|\bnova\b|grok")
 _WITH_CLAUDES_THINKING = ("anthropic", "openai", None)  # the formats in which gateways relay it
 _CLAUDE = re.compile(r"claude|\b(?:opus|sonnet|haiku|fable|mythos)\b")
+_ON_BEDROCK = re.compile(
+    r"^arn:aws|(?:^|/)(?:[a-z-]+\.)?(?:anthropic|amazon|meta|mistral|qwen|deepseek|moonshotai|openai)\."
+)
+_NAMED_WINDOW = re.compile(r"-(\d{1,4})k(?:-|$)")  # doubao-1-5-pro-32k
 _VERSION = re.compile(r"(?<!\d)(\d)(?:[.-](\d{1,2}))?(?!\d)")  # 4-5 or 4.5, but no part of a date
 # GPT-5 and later keep this much of their window for the reply, and refuse input that reaches into it.
 _GPT_REPLY_TOKENS = 128_000
@@ -43,6 +51,18 @@ _WINDOWS = (
     (r"qwen3-(?:max|vl-plus)", 258_048),
     (r"qwen-(?:plus|turbo)", 129_024),
     (r"qwen-max", 30_720),
+    (r"qwq-plus", 98_304),
+    (r"qwen-?2|qwq|qwen-vl", 32_768),
+    (r"^(?:kimi-)?k3|kimi-k2\.8", 1_000_000),
+    (r"kimi-(?:k2[.p][5-7]|for-coding)", 262_144),
+    (r"kimi|moonshot", 131_072),
+    (r"doubao-seed", 256_000),
+    (r"ernie-5", 119_000),
+    (r"ernie-4\.5-(?:turbo|\d\d+b)", 120_000),
+    (r"\bhy4", 960_000),
+    (r"\bhy3", 192_000),
+    (r"hunyuan-(?:2|a13b)", 128_000),
+    (r"hunyuan-(?:t1|turbo|large|standard|pro)(?!.*vision)|ernie-x1", 28_000),
     (r"glm-(?:4\.[67](?!v)|5)", 200_000),
     (r"glm-4\.5", 128_000),
     (r"(?:mistral-(?:large|medium|small)|devstral(?:-\w+)?)-latest", 256_000),
@@ -102,7 +122,7 @@ def _public_vocabulary(name: str) -> str | None:
 
 def _is_unknown(name: str) -> bool:
     """A name that says nothing may well be a gateway's alias for Claude."""
-    return not (claude_version(name) or gpt_version(name) or _public_vocabulary(name))
+    return not (claude_version(name) or gpt_version(name) or _public_vocabulary(name) or _OTHER_MAKERS.search(name))
 
 
 def claude_version(name: str) -> tuple[int, int] | None:
@@ -122,47 +142,39 @@ def gemini_version(name: str) -> tuple[int, int] | None:
     return (_version(rest) or (99, 0)) if family else None
 
 
-def input_tokens(usage: Any) -> int | None:
-    """All the input tokens of a request, cached ones too. None if the usage does not say."""
-    if type(usage) is int:
-        return usage if usage > 0 else None
-    if _count(usage, "requests") > 1:  # a framework's sum over a run, which may list its requests too
-        listed = _field(usage, "request_usage_entries")
-        return input_tokens(listed[-1]) if isinstance(listed, list) and listed else None
-    # OpenAI's and Gemini's totals include cached tokens. Anthropic counts them apart.
-    apart = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    # With server tools or compaction the total sums several passes, of which the first read the request as sent.
-    passes = _field(usage, "iterations")
-    first = passes[0] if isinstance(passes, list) and passes else usage
-    totals = (_count(usage, name) for name in ("prompt_tokens", "promptTokenCount", "prompt_token_count"))
-    return max(totals) or sum(_count(first, name) for name in apart) or None
-
-
-def _field(usage: Any, name: str) -> Any:
-    return usage.get(name) if isinstance(usage, Mapping) else getattr(usage, name, None)
-
-
-def _count(usage: Any, name: str) -> int:
-    value = _field(usage, name)
-    return value if type(value) is int and value > 0 else 0
-
-
 def _version(text: str) -> tuple[int, int] | None:
     match = _VERSION.search(text)
     return (int(match[1]), int(match[2] or 0)) if match else None
 
 
-def _window(name: str) -> int | None:
+@lru_cache(maxsize=256)
+def listings(model: str) -> tuple[tuple[Provider, ModelInfo], ...]:
+    """What `genai-prices` lists under this name, the likeliest first."""
     from genai_prices.data_snapshot import get_snapshot  # its tables take half a second to load
 
+    name, found = model.lower(), []
     # Gateways put the maker in front: openai/gpt-5, openai:gpt-5, us.anthropic.claude-opus-5.
-    bare = re.sub(r"^(?:.*/|[a-z-]+:|(?:[a-z]+\.)?anthropic\.)", "", name)
-    for candidate, provider in ((name, None), (bare, None), (name, "openrouter")):
-        try:
-            window = get_snapshot().find_provider_model(candidate, None, provider, None)[1].context_window
-        except LookupError:
-            continue
-        if window:
-            reserves = (gpt_version(name) or (0, 0)) >= (5, 0) and window > 2 * _GPT_REPLY_TOKENS
-            return window - _GPT_REPLY_TOKENS if reserves else window
-    return next((window for pattern, window in _WINDOWS if re.search(pattern, name)), None)
+    bare = re.sub(r"^(?:.*/|[a-z-]+:)?(?:(?:[a-z]+\.)?anthropic\.)?", "", name)
+    on_bedrock = [(name.rpartition("/")[2], "aws")] if _ON_BEDROCK.search(name) else []
+    for candidate, provider in (*on_bedrock, (name, None), (bare, None), (name, "openrouter")):
+        with suppress(LookupError):
+            found.append(get_snapshot().find_provider_model(candidate, None, provider, None))
+    return tuple(found)
+
+
+def _window(name: str) -> int | None:
+    if window := next((listed.context_window for _, listed in listings(name) if listed.context_window), None):
+        reserves = (gpt_version(name) or (0, 0)) >= (5, 0) and window > 2 * _GPT_REPLY_TOKENS
+        return window - _GPT_REPLY_TOKENS if reserves else window
+    if named := _NAMED_WINDOW.search(name):
+        return int(named[1]) * 1000
+    return next((window for pattern, window in _WINDOWS if re.search(pattern, name)), None) or _hosted_window(name)
+
+
+def _hosted_window(name: str) -> int | None:
+    """The smallest that any host gives to an open model of this name."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    hosted = (listed for provider in get_snapshot().providers for listed in provider.models)
+    same = (listed for listed in hosted if listed.id.lower().rpartition("/")[2] == name.rpartition("/")[2])
+    return min((listed.context_window for listed in same if listed.context_window), default=None)

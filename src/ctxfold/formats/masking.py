@@ -7,17 +7,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ctxfold.formats.registry import FORMATS
 from ctxfold.history import Json
 
 Mask = Callable[[str], str]
 
-# What a provider reads of a message and a model does not: its structure, signatures and encoded files.
-_STRUCTURE = frozenset({
-    "role", "type", "id", "name", "call_id", "tool_call_id", "tool_use_id", "caller", "status", "phase", "detail",
-    "format", "media_type", "mimeType", "mime_type", "file_id", "file_data", "inlineData", "inline_data", "input_audio",
-    "signature", "thoughtSignature", "thought_signature", "encrypted_content", "encrypted_index", "cache_control",
-})  # fmt: skip
-_DATA = ("input", "args", "response")  # any key inside these is a tool's own, and means nothing to a provider
+_STRUCTURE = {"role", "type", "id", "name", "caller", "status"}.union(*(f.keys.structure for f in FORMATS.values()))
+_DATA = {key for wire in FORMATS.values() for key in wire.keys.data}
 
 
 def masked(raw: Json, mask: Mask) -> Json:
@@ -85,4 +81,4 @@ def _is_encoded(text: str) -> bool:
 
 
 def _is_signed(block: Any) -> bool:
-    return isinstance(block, dict) and block.get("type") == "thinking" and bool(block.get("signature"))
+    return isinstance(block, dict) and any(wire.is_signed(block) for wire in FORMATS.values())

@@ -20,7 +20,7 @@ AUDIO_TOKENS_PER_SECOND = 32  # Gemini's rate; OpenAI's is lower
 SEALED_BYTES_PER_TOKEN = 4
 _LOW_DETAIL_TOKENS = 85
 _GEMINI_IMAGE_TOKENS = {"LOW": 280, "MEDIUM": 560, "HIGH": 1120, "ULTRA_HIGH": 2240}
-_GEMINI_FRAME_TOKENS = 70  # of a video, which is read at one frame a second
+_GEMINI_FRAME_TOKENS, _GEMINI_SHARP_FRAME_TOKENS, _MOST_FPS = 70, 280, 24  # of a video
 _OLDER_GEMINI_TILE_TOKENS = 258
 _MOST_FILE_BYTES = 2_000_000  # a larger text file is counted by its length
 _MOST_NAME_CHARACTERS = 200
@@ -88,12 +88,16 @@ class Meter:
         seconds = media.seconds(data)
         return Attachment(label(f"audio {seconds} s", name), seconds * AUDIO_TOKENS_PER_SECOND)
 
-    def video(self, source: str, name: str = "", *, seconds: int | None = None) -> Attachment:
+    def video(
+        self, source: str, name: str = "", *, seconds: int | None = None, fps: Any = None, detail: Any = None
+    ) -> Attachment:
         """Priced as Gemini does. `seconds` is the length of the clip, if the request states one."""
         data = media.payload(source)
         seconds = seconds or (media.video_seconds(data) if data else None)
         frame = _OLDER_GEMINI_TILE_TOKENS if self._is_older_gemini else _GEMINI_FRAME_TOKENS
-        tokens = seconds * (frame + AUDIO_TOKENS_PER_SECOND) if seconds else UNSEEN_FILE_TOKENS
+        frame = _GEMINI_SHARP_FRAME_TOKENS if str(detail).upper().endswith("HIGH") else frame
+        rate = min(fps, _MOST_FPS) if type(fps) in (int, float) and fps > 0 else 1
+        tokens = ceil(seconds * (frame * rate + AUDIO_TOKENS_PER_SECOND) if seconds else UNSEEN_FILE_TOKENS * rate)
         return Attachment(label("video", name, source), tokens)
 
     def sealed(self, data: Any) -> int:

@@ -13,7 +13,7 @@ from typing import Any
 
 from ctxfold.errors import InputError
 from ctxfold.formats.blocks import MARKER_KEYS, TEXT_TYPES
-from ctxfold.formats.gemini_parts import SIGNATURE, STAND_IN_SIGNATURE
+from ctxfold.formats.gemini.parts import SIGNATURE, STAND_IN_SIGNATURE
 from ctxfold.history import Json
 
 MOST_DEPTH = 100

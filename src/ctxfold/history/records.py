@@ -228,6 +228,7 @@ class Reported(_Record, frozen=True, tag="usage"):
     model: str = ""
     cache_read: int | None = None  # None if it did not say
     cache_write: int = 0
+    cache_write_1h: int = 0  # those of the writes that last an hour
     output: int = 0
     cost: float | None = None  # in US dollars
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from ctxfold.formats import FORMATS, detect, format_of_body, system_key
+from ctxfold.formats import APIS, api_of_body, detect
 from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Json
 
@@ -33,8 +33,9 @@ class Input:
         if self.body is None and system is None and not tools:
             return messages
         body = dict(self.body or {})
-        wire = format_of_body(body) or FORMATS[self.format or detect(messages) or PLAIN_FORMAT]
-        given = body.get(wire.history_key)
+        api = api_of_body(body) or APIS[self.format or detect(messages) or PLAIN_FORMAT]
+        given = body.get(api.history_key)
         is_as_given = given is not None and not isinstance(given, list) and messages == self.messages
-        parts = {system_key(body, wire): system, "tools": tools, wire.history_key: given if is_as_given else messages}
-        return body | {key: part for key, part in parts.items() if part is not None}
+        body |= {} if system is None else {api.system_key(body): system}
+        body = body if tools is None else api.with_tools(body, tools)
+        return body if is_as_given else api.with_history(body, messages)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ctxfold.formats import FORMATS, format_of_body, system_key
+from ctxfold.formats import APIS, api_of_body
 from ctxfold.history import Json
 from ctxfold.inputs.agents import read_agent_log, read_entries
 from ctxfold.inputs.choice import Candidate
@@ -20,7 +20,7 @@ from ctxfold.inputs.source import Input
 from ctxfold.inputs.wire import has_key, read_messages, with_lower_keys
 from ctxfold.text.files import UnreadableError
 
-_HISTORY_KEYS = tuple(dict.fromkeys(wire.history_key for wire in FORMATS.values()))
+_HISTORY_KEYS = tuple(dict.fromkeys(api.history_key for api in APIS.values()))
 _BODY_KEYS = (*_HISTORY_KEYS, "system", "instructions", "tools", "model")
 _ROW_KEYS = ("conversations", "conversation", "items", "chat_history", "history")  # where data sets have messages
 _ID_KEYS = ("conversation_id", "uuid", "id")
@@ -102,27 +102,27 @@ def _messages(values: list[Any], format: str | None = None) -> Input:
 
 
 def _request(body: Json) -> Input:
-    wire = format_of_body(body)
-    assert wire
-    messages, prompt_key = body[wire.history_key], system_key(body, wire)
-    named = None if wire.history_key == "messages" else wire.name  # two formats have "messages"
+    api = api_of_body(body)
+    assert api
+    messages, prompt_key = body[api.history_key], api.system_key(body)
+    named = None if api.history_key == "messages" else api.format  # several formats have "messages"
     if named and isinstance(messages, str | dict):
         if any(has_key(body, (key,)) for key in ("output", "instruction", "response")):  # a row of a data set
-            raise not_understood(f'"{wire.history_key}" holds no list of messages')
-        messages = [wire.user(messages) if isinstance(messages, str) else messages]
+            raise not_understood(f'"{api.history_key}" holds no list of messages')
+        messages = [api.wire.user(messages) if isinstance(messages, str) else messages]
     if not isinstance(messages, list):
-        raise UnreadableError(f'"{wire.history_key}" must be a list of messages')
+        raise UnreadableError(f'"{api.history_key}" must be a list of messages')
     expected = {prompt_key: (str | list | dict, "text or a list"), "tools": (list, "a list"), "model": (str, "text")}
     for key, (kinds, words) in expected.items():
         if body.get(key) is not None and not isinstance(body[key], kinds):
             raise UnreadableError(f'"{key}" must be {words}')
     history = _messages(messages, named)
-    held_elsewhere = any(other.is_continued(body) for other in FORMATS.values())
+    held_elsewhere = any(other.is_continued(body) for other in APIS.values())
     warnings = ("the provider holds the earlier part of this history, which is not counted",) * held_elsewhere
     return replace(
         history,
         system=body.get(prompt_key),
-        tools=body.get("tools"),
+        tools=api.tools(body),
         model=string(body, "model").strip() or history.model,
         warnings=history.warnings + warnings,
         body=body,

@@ -12,8 +12,8 @@ from typing import Any
 
 from ctxfold.formats import FORMATS
 from ctxfold.formats.blocks import ATTACHMENT_TYPES, TEXT_TYPES, has_block
-from ctxfold.formats.openai_chat import THINKING_FIELDS
-from ctxfold.formats.responses_calls import FAMILIES, OUTPUTS
+from ctxfold.formats.openai.format import THINKING_FIELDS
+from ctxfold.formats.responses.calls import FAMILIES, OUTPUTS
 from ctxfold.history import Json
 from ctxfold.inputs.entries import Entry, holds_content, listed, objects, string
 from ctxfold.inputs.notes import not_understood, quoted

@@ -18,7 +18,7 @@ from ctxfold.errors import ConfigError, StoreError
 from ctxfold.formats import digest
 from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.markers import marked_at
-from ctxfold.formats.responses import claude_of
+from ctxfold.formats.responses.format import claude_of
 from ctxfold.history import Json
 from ctxfold.settings import FormatName, Settings
 from ctxfold.settings.loading import USER_NEEDS_A_STORE

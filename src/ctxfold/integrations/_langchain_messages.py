@@ -10,7 +10,7 @@ from langchain_core.messages.tool import default_tool_parser
 
 from ctxfold.formats import blocks
 from ctxfold.formats.catalog import claude_version
-from ctxfold.formats.openai_chat import THINKING_FIELDS
+from ctxfold.formats.openai.format import THINKING_FIELDS
 from ctxfold.history import Json
 from ctxfold.integrations._transcript import (
     NewText,

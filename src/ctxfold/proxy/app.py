@@ -19,16 +19,15 @@ from starlette.types import Receive, Scope, Send
 
 from ctxfold.core import ConversationCache
 from ctxfold.errors import StoreError
+from ctxfold.formats import APIS, Route, route_of
+from ctxfold.formats.streams import as_event, dump
 from ctxfold.proxy import guard, owners
-from ctxfold.proxy.apis import Route, route_of
-from ctxfold.proxy.apis.chat import ChatCompletions
 from ctxfold.proxy.exchange import ClientResponse, Exchange, Services
 from ctxfold.proxy.guard import RefusalError
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.rounds import UpstreamRounds
 from ctxfold.proxy.telemetry import HUNG_UP, LogLine, Telemetry, describe
 from ctxfold.proxy.upstream import Upstream, as_refusal
-from ctxfold.proxy.wire import as_event, dump
 from ctxfold.stores import open_store
 from ctxfold.stores.deadline import shared_deadline
 from ctxfold.tracing import under_caller
@@ -178,7 +177,7 @@ async def _refuse(error: Exception, route: Route | None, client: ClientResponse)
     else:
         refusal = RefusalError(500, describe(error))
     client.line.error = str(refusal)
-    api = route.api if route else ChatCompletions()
+    api = route.api if route else APIS["openai"]
     body = api.error(refusal.kind, str(refusal))
     if not client.started:
         await client.whole(refusal.status, _JSON, dump(body))

@@ -11,10 +11,10 @@ from urllib.parse import unquote
 from starlette.datastructures import Headers
 from starlette.requests import Request
 
+from ctxfold.formats.streams import dump
 from ctxfold.proxy.guard import RefusalError
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.senders import Sender
-from ctxfold.proxy.wire import dump
 
 LONGEST_ID = 256
 # Stored namespaces are named by the hash of what this matches, so it must never change. Extend _GATEWAY_KEY instead.

@@ -8,15 +8,14 @@ from typing import Any
 from starlette.requests import Request
 
 from ctxfold.core import RecallTool
+from ctxfold.formats import Api, Route
+from ctxfold.formats.streams import dump, load_object, objects_in
 from ctxfold.history import Json
-from ctxfold.proxy.apis import Route
-from ctxfold.proxy.apis.base import Api
 from ctxfold.proxy.callers import Caller, caller_of
 from ctxfold.proxy.guard import decompressed
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.senders import Sender, Side, sender_of
 from ctxfold.proxy.unfitted import Unfitted
-from ctxfold.proxy.wire import dump, load_object, objects_in
 from ctxfold.settings import RECALL_TOOL
 
 
@@ -49,7 +48,7 @@ class ClientRequest:
     @property
     def tools(self) -> Any:
         """The client's, and ours if we offer it."""
-        own = self.body.get("tools")
+        own = self.api.tools(self.body)
         return self.api.with_tool(objects_in(own), RecallTool.definition(self.api.format)) if self.hides else own
 
     def encode(self, body: Json) -> bytes:
@@ -71,13 +70,13 @@ def read_request(request: Request, route: Route, sent: bytes, options: Options) 
     if not api.history(body):
         return Unfitted.HISTORY_AT_PROVIDER if body.get(api.history_key) else Unfitted.NO_HISTORY
     sender = sender_of(request.headers, route, body)
-    caller = caller_of(request, options, sender, has_tools=bool(body.get("tools")))
+    caller = caller_of(request, options, sender, has_tools=bool(api.tools(body)))
     offers = options.recall_tool and sender.side is not Side.APART and not route.compacts
     return ClientRequest(route, content, envelope, body, caller, sender, offers and _takes_recall_tool(api, body))
 
 
 def _takes_recall_tool(api: Api, body: Json) -> bool:
     """False if the client has a tool of that name, or if `tools` is malformed and must reach the upstream so."""
-    listed = objects_in(body.get("tools"))
-    is_free = body.get("tools") in (None, listed) and RECALL_TOOL not in api.tool_names(listed)
+    listed = objects_in(api.tools(body))
+    is_free = api.tools(body) in (None, listed) and RECALL_TOOL not in api.tool_names(listed)
     return is_free and api.takes_recall_tool(body)

@@ -17,7 +17,7 @@ from starlette.requests import Request
 from starlette.types import Send
 
 from ctxfold.core import ConversationCache, OpenConversation, log_once, store_deadline
-from ctxfold.proxy.apis import Route
+from ctxfold.formats import Route
 from ctxfold.proxy.callers import short_hash
 from ctxfold.proxy.client_request import read_request
 from ctxfold.proxy.guard import RefusalError

@@ -33,13 +33,12 @@ from typing import NamedTuple
 
 import msgspec
 
-from ctxfold.formats import digest, is_system
+from ctxfold.formats import Api, digest, is_system
 from ctxfold.formats.blocks import as_blocks
+from ctxfold.formats.streams import dump
 from ctxfold.history import Json, Message, Role, Voice
-from ctxfold.proxy.apis.base import Api
 from ctxfold.proxy.options import NAMESPACE
 from ctxfold.proxy.senders import from_summary, texts_in
-from ctxfold.proxy.wire import dump
 from ctxfold.reading.profiles import is_marked, profile_of
 from ctxfold.reading.voices import voice_of
 from ctxfold.stores.base import Record, Store, StoredConversation

@@ -17,25 +17,29 @@ _TOO_LONG = re.compile(
     r"|input tokens exceed the configured limit|prompt exceeds max length|\"code\": ?\"?1261\b|prompt ?超长"
     r"|prompt token count of.{0,20} exceeds the limit|greater than the context length|maximum allowed input length"
     r"|`inputs` (?:tokens \+ `max_new_tokens` must be|must have less than)|input token count is.{0,20} but model only"
+    r"|input too long|current length is.{0,20} while limit is"
 )
+_TOO_LARGE = re.compile(r"request payload size exceeds|limit on max bytes|total message size.{0,20} exceeds limit")
 _WINDOW = re.compile(
     rf"tokens > {_N} maximum|context limit: [\d +]{{1,30}}> {_N}|maximum (?:context|prompt) length is {_N}"
     rf"|with {_N} maximum context length|\"n_ctx\": ?{_N}|tokens allowed \(?{_N}|model token limit:? {_N}"
     rf"|input length should be \[\d+, ?{_N}|(?:context (?:size|length)|model length) (?:\(|of ){_N}"
     rf"|configured limit of {_N}|token count of [\d,]+ exceeds the limit of {_N}|allowed input length of {_N}"
     rf"|`max_new_tokens` must be <= {_N}|`inputs` must have less than {_N}|n_ctx: {_N}|only supports up to {_N}"
+    rf"|(?:tokens,|while) limit is {_N}"
 )
 # "At least N" is no size: vLLM stops counting at the first token too many.
 _INPUT = re.compile(
-    rf"too long: {_N} tokens|context limit: {_N} \+|\"n_prompt_tokens\": ?{_N}|resulted in {_N} tokens"
+    rf"too long: {_N} (?:input )?tokens|context limit: {_N} \+|\"n_prompt_tokens\": ?{_N}|resulted in {_N} tokens"
     rf"|\({_N} (?:in the messages|in your prompt|of text input(?!, \d+ of (?:tool|image)))"
     rf"|(?:contains|has) {_N} (?:input )?tokens|input token count \({_N}|(?:input|request) \({_N} tokens"
-    rf"|token count (?:of|is) {_N}|input length {_N} exceeds|given: {_N}"
+    rf"|token count (?:of|is) {_N}|input length {_N} exceeds|given: {_N}|current length is {_N}"
 )
 _OUTPUT = re.compile(
     rf"context limit: \d+ \+ {_N}|requested {_N} output tokens|{_N} (?:in|for) the (?:completion|output)"
     rf"|tokens'? is too large: {_N}|and {_N} `max_new_tokens`"
 )
+_THINKING_MISSING = re.compile(r"must be passed back to the api|reasoning_content is missing")
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,8 +55,7 @@ def read_overflow(status: int, error: bytes) -> Overflow | None:
         return None
     text = _text(error)
     if not _TOO_LONG.search(text):
-        # Groq answers 413 to a rate limit, and Gemini 400 to a body that is too large.
-        too_large = (status == 413 and "per minute" not in text) or "request payload size exceeds" in text
+        too_large = (status == 413 and "per minute" not in text) or _TOO_LARGE.search(text)  # Groq's 413 is a rate
         return Overflow(in_bytes=True) if too_large else None
     return Overflow(_number(_WINDOW, text), _number(_INPUT, text), _number(_OUTPUT, text))
 
@@ -60,6 +63,11 @@ def read_overflow(status: int, error: bytes) -> Overflow | None:
 def rejects_thinking(status: int, error: bytes) -> bool:
     """Whether a thinking block was signed for another prefix than the one sent."""
     return status in STATUSES and "bound to a different conversation" in _text(error)
+
+
+def wants_thinking(status: int, error: bytes) -> bool:
+    """Whether thinking was missing. DeepSeek and Kimi demand all of theirs back, also under another model's name."""
+    return status in STATUSES and _THINKING_MISSING.search(_text(error)) is not None
 
 
 def _text(error: bytes) -> str:

@@ -8,13 +8,12 @@ from urllib.parse import quote
 import anyio
 import httpx
 
-from ctxfold.formats.catalog import input_tokens
-from ctxfold.formats.usage import reported
+from ctxfold.formats.streams import EventStream, dump, load_object
+from ctxfold.formats.usage import input_tokens, reported, request_tokens
 from ctxfold.history import Json
-from ctxfold.proxy import wire
 from ctxfold.proxy.exchange import BODY_HEADERS, Exchange
 from ctxfold.proxy.learned_limits import store_limit
-from ctxfold.proxy.overflow import read_overflow, rejects_thinking
+from ctxfold.proxy.overflow import read_overflow, rejects_thinking, wants_thinking
 from ctxfold.proxy.turn import MOST_RECALL_ROUNDS, Attempt, Turn
 from ctxfold.proxy.upstream import RawHeaders, end_to_end
 
@@ -31,11 +30,11 @@ class UpstreamRounds:
         self._splice = self._api.splice(hides=turn.request.hides)
         # Only a splice that hides recall calls puts a stream's reply together. If ours does not, a second one listens.
         self._listener = self._api.splice(hides=True) if turn.keeps_reply and not turn.request.hides else None
-        self._stream = wire.EventStream()
+        self._stream = EventStream()
         self._replies: list[Json] = []
         self._usages: list[object] = []  # of each round, but for that of the latest stream, which the splice has
         self._overflows = 0
-        self._dropped_thinking = False
+        self._changed_thinking = False
 
     async def run(self) -> None:
         again = True
@@ -67,11 +66,8 @@ class UpstreamRounds:
             return False
         kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
         streamed = response.is_success and self._turn.request.streams
-        if (response.is_success and kind == "text/event-stream") or (streamed and not kind):
-            return await self._take_stream(response)
-        if streamed and kind == "application/json" and self._api.streams_arrays:
-            if not self._client.started:
-                self._stream = wire.ArrayStream()
+        if response.is_success and (stream := self._api.stream(kind, streamed)):
+            self._stream = self._stream if self._client.started else stream
             return await self._take_stream(response)
         if streamed and kind != "application/json" and not self._client.started:  # no stream that we can read
             await self._exchange.relay(response, self._own_headers())
@@ -80,17 +76,17 @@ class UpstreamRounds:
 
     async def _take_body(self, response: httpx.Response) -> bool:
         turn, content = self._turn, await response.aread()
-        reply = wire.load_object(content) or {}
+        reply = load_object(content) or {}
         if not response.is_success or reply.get("error"):
-            if await self._prepare_retry(response.status_code, _error_in(reply) or content):
+            if await self._prepare_retry(response.status_code, self._api.error_in(reply) or content):
                 return True
         elif reply and not self._client.started:
             self._replies.append(reply)
-            self._usages.append(reply.get("usage") or self._api.usage_of_request(reply))
+            self._usages.append(self._api.usage(reply))
             if await self._act_on_reply(reply, cut_short=self._api.is_cut_short(reply)):
                 return True
             if turn.request.hides and (joined := self._api.joined(self._replies)) != reply:
-                content = wire.dump(joined)
+                content = dump(joined)
         if self._client.started:
             said = f"the upstream answered {response.status_code}: {content[:_QUOTED_BYTES].decode(errors='replace')}"
             error = reply if reply.get("error") else self._api.error("api_error", said)
@@ -109,13 +105,13 @@ class UpstreamRounds:
         whole = self._listener or splice
         if not self._client.started:
             await self._client.start(response.status_code, self._headers(response))
-            self._client.in_events = not isinstance(stream, wire.ArrayStream)
+            self._client.in_events = stream.is_sse
         again: bool | None = None  # until the reply has ended
         async for chunk in response.aiter_bytes():
             shown: list[bytes] = []
             for event, text in stream.read(chunk):
-                data = wire.load_object(text)
-                if data and not splice.began and (error := _error_in(data)):
+                data = load_object(text)
+                if data and not splice.began and (error := self._api.error_in(data)):
                     if await self._prepare_retry(200, error):
                         await self._client.write(b"".join(shown))
                         splice.usage = {}
@@ -146,9 +142,12 @@ class UpstreamRounds:
     async def _prepare_retry(self, status: int, error: bytes) -> bool:
         """Changes the request so that it may not get this error again. False if nothing changed."""
         turn, refused, again = self._turn, self._attempt, None
-        if rejects_thinking(status, error) and not self._dropped_thinking:
-            self._dropped_thinking = True
+        if rejects_thinking(status, error) and not self._changed_thinking:
+            self._changed_thinking = True
             again = await self._exchange.attempt(turn, lambda chat: turn.without_thinking(chat, refused))
+        elif wants_thinking(status, error) and not self._changed_thinking:
+            self._changed_thinking = True
+            again = await self._exchange.attempt(turn, lambda chat: turn.with_thinking(chat, refused))
         elif (overflow := read_overflow(status, error)) and self._overflows < MOST_OVERFLOW_RETRIES:
             self._overflows += 1
             again = await self._exchange.attempt(turn, lambda chat: turn.shorter(chat, refused, overflow))
@@ -162,7 +161,7 @@ class UpstreamRounds:
     async def _act_on_reply(self, reply: Json, *, cut_short: bool) -> bool:
         """Learns from a reply, and stores it or answers its recall calls."""
         exchange, turn, sent, api = self._exchange, self._turn, self._attempt, self._api
-        tokens = input_tokens(api.usage_of_request(reply))
+        tokens = request_tokens(api.usage_of_request(reply))
         if tokens and sent.is_as_fitted and sent.fitted.is_corrected_by(tokens):
             await exchange.work(turn, lambda chat: chat.learn(tokens, sent.fitted))
         if guess := sent.guess:
@@ -187,9 +186,3 @@ class UpstreamRounds:
         fields = {"tokens-before": report.tokens_before, "tokens-after": report.tokens_after, "id": conversation}
         fields["unfitted"] = self._exchange.line.unfitted
         return [(f"x-ctxfold-{name}".encode(), quote(str(value)).encode()) for name, value in fields.items() if value]
-
-
-def _error_in(data: Json) -> bytes:
-    """The error alone, if any. A failed response also repeats the instructions, which may read like one."""
-    error = data.get("error") or wire.as_object(data.get("response")).get("error")
-    return wire.dump(error or data) if error or data.get("type") == "error" else b""

@@ -11,10 +11,9 @@ from enum import StrEnum
 from itertools import takewhile
 from typing import Any
 
-from ctxfold.formats import is_system
+from ctxfold.formats import Route, is_system
+from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json
-from ctxfold.proxy.apis import Route
-from ctxfold.proxy.wire import objects_in
 from ctxfold.reading.profiles import Profile, agent_by_headers, agent_by_text, has_header, is_marked, profile_of
 from ctxfold.reading.voices import holds_summary
 
@@ -55,7 +54,7 @@ def sender_of(headers: Mapping[str, str], route: Route, body: Json) -> Sender:
     # A side request has none of the text by which its agent is known. But anyone's chat may open with such a prompt.
     if any(is_marked(text, "side_prompts", agent if agent or not is_first else None) for text in prompts):
         return Sender(agent, Side.APART)
-    if is_first and (api.output_tokens(body) == 1 or (profile.side_requests_have_no_tools and not body.get("tools"))):
+    if is_first and (api.output_tokens(body) == 1 or (profile.side_requests_have_no_tools and not api.tools(body))):
         return Sender(agent, Side.APART)
     return Sender(agent)
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import dropwhile
 
 from ctxfold.core import FitRequest, Fitted, OpenConversation
-from ctxfold.formats import FORMATS, is_system
+from ctxfold.formats import is_system
+from ctxfold.formats.streams import dump, load_object
 from ctxfold.history import Json
-from ctxfold.proxy import markers
 from ctxfold.proxy.client_request import ClientRequest
 from ctxfold.proxy.learned_limits import LearnedLimits, is_excessive, read_limits, store_limit
 from ctxfold.proxy.options import Options
@@ -17,7 +17,6 @@ from ctxfold.proxy.overflow import Overflow
 from ctxfold.proxy.placing import Place
 from ctxfold.proxy.recall_rounds import stamp_for, with_recall_rounds
 from ctxfold.proxy.senders import without_compaction_prompt
-from ctxfold.proxy.wire import dump, load_object
 from ctxfold.stores.base import StoredConversation
 
 # The model is warned with its last answer but one, and may call no tool after the last.
@@ -35,6 +34,7 @@ class Draft:
     history: Sequence[Json]  # the client's, with the recall rounds that it never saw
     limits: LearnedLimits
     rounds: int = 0  # of recall, for this request
+    withholds_tool: bool = False  # the upstream has refused the history with the recall tool
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +82,13 @@ class Turn:
         # Our count of a file may be far off, and must not become the limit of every other conversation.
         return deeper if overflow.in_bytes or refused.fitted.has_attachments else replace(deeper, guess=guess)
 
+    def with_thinking(self, chat: OpenConversation, refused: Attempt) -> Attempt:
+        """The answer to missing thinking. Ours is put back. A plain chat has none, and needs none without our tool."""
+        draft = refused.draft
+        if draft.limits.bound_thinking is not False:
+            draft = self._learn(draft, bound_thinking=False)
+        return self._fit(chat.fit, replace(draft, withholds_tool=not self.request.api.tools(self.request.body)))
+
     def without_thinking(self, chat: OpenConversation, refused: Attempt) -> Attempt:
         """The answer to a rejected signature."""
         draft = (
@@ -102,7 +109,7 @@ class Turn:
         draft = replace(sent.draft, rounds=sent.draft.rounds + 1)
         failures = ["Error: the earlier conversation cannot be read just now."] * len(api.recall_calls(reply))
         history = [*api.history(body), *self._round(draft, reply, failures)]
-        content = dump({**body, api.history_key: history, **self._tool_fields(draft)})
+        content = dump(self._with_our_tool(api.with_history(body, history), draft))
         return Attempt(content, draft, sent.fitted, is_as_fitted=False)
 
     def store_compacted(self, chat: OpenConversation) -> None:
@@ -142,7 +149,7 @@ class Turn:
         api = self.request.api
         ending = (_LAST_LOOKUP_NOTE if draft.rounds >= MOST_RECALL_ROUNDS - 1 else "") + self._stamp()
         results = [(call, text + ending) for call, text in zip(api.recall_calls(reply), answers, strict=True)]
-        return [*api.messages(reply), *FORMATS[api.format].answer(results)]
+        return [*api.messages(reply), *api.wire.answer(results)]
 
     def _learn(self, draft: Draft, **learned: int) -> Draft:
         store_limit(self.lessons, **learned)
@@ -151,11 +158,12 @@ class Turn:
     def _fit_request(self, draft: Draft, *, may_change: bool = True) -> FitRequest:
         request, place, budget = self.request, self.place, self.budget(draft.limits)
         schema = request.api.reply_schema(request.body)  # it costs as much as a tool
+        is_bound = draft.limits.bound_thinking
         settings = replace(
             place.settings,
             budget=budget or NO_LIMIT,
-            enabled=may_change and bool(budget or draft.limits.bound_thinking),
-            bound_thinking=draft.limits.bound_thinking or place.settings.bound_thinking,
+            enabled=may_change and bool(budget or is_bound),
+            bound_thinking=place.settings.bound_thinking if is_bound is None else is_bound,
         )
         return FitRequest(
             draft.history,
@@ -171,24 +179,24 @@ class Turn:
     def _fit(self, operation: Callable[[FitRequest], Fitted], draft: Draft, *, may_change: bool = True) -> Attempt:
         """Fits the draft with one of the conversation's operations, and writes the body."""
         request, fitted = self.request, operation(self._fit_request(draft, may_change=may_change))
-        body = {**request.body, **self._tool_fields(draft)}
+        body = self._with_our_tool(request.body, draft)
         if fitted.result.messages != request.history:
-            body[request.api.history_key] = fitted.result.messages
-        if self.options.cache_markers and request.api.takes_cache_markers and not markers.has_markers(request.content):
-            body = markers.with_markers(body)
-        if request.api.takes_cache_markers and fitted.cache_points.ends:
-            body = markers.at_cache_points(body, fitted.cache_points)
+            body = request.api.with_history(body, fitted.result.messages)
+        if self.options.cache_markers:
+            body = request.api.with_markers(body, request.content)
+        if fitted.cache_points.ends:
+            body = request.api.at_cache_points(body, fitted.cache_points)
         if self.place.finder and fitted.result.report.tokens_after < fitted.result.report.tokens_before:
             self.place.finder.share()
         return Attempt(request.encode(body), draft, fitted)
 
-    def _tool_fields(self, draft: Draft) -> Json:
-        """The body's fields that offer the recall tool, or that forbid it after the last round."""
-        request = self.request
-        if not request.hides:
-            return {}
+    def _with_our_tool(self, body: Json, draft: Draft) -> Json:
+        """The body with the recall tool, whose call is forbidden after the last round."""
+        request, api = self.request, self.request.api
+        if not request.hides or draft.withholds_tool:
+            return body
         if draft.rounds < MOST_RECALL_ROUNDS:
-            return {"tools": request.tools}
-        if (own := request.body.get("tools")) and request.api.demands_call(request.body):
-            return {"tools": own}
-        return {"tools": request.tools, **request.api.forbidding_calls(request.body)}  # signed thinking needs the same
+            return api.with_tools(body, request.tools)
+        if (own := api.tools(request.body)) and api.demands_call(body):
+            return api.with_tools(body, own)
+        return api.with_tools(body, request.tools) | api.forbidding_calls(body)  # signed thinking needs the same tools

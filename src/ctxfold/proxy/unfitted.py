@@ -6,9 +6,11 @@ import re
 from enum import StrEnum
 
 from ctxfold.errors import BudgetError, InputError, StoreError
+from ctxfold.formats import APIS
 
 UNFITTED_HEADER = b"x-ctxfold-unfitted"
-_HISTORY = re.compile(rb'"(?:messages|contents)"\s*:\s*\[')  # inside a text, the quotes would be escaped
+_KEYS = "|".join(api.history_key for api in APIS.values())
+_HISTORY = re.compile(rf'"(?:{_KEYS})"\s*:\s*\[\s*{{'.encode())  # inside a text, the quotes would be escaped
 
 
 class Unfitted(StrEnum):

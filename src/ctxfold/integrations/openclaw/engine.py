@@ -6,7 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from ctxfold.core import DEFAULT_BUDGET, FitRequest, Fitted, OpenConversation, log_once
-from ctxfold.formats.catalog import claude_version, input_tokens, model_facts
+from ctxfold.formats.catalog import claude_version, model_facts
+from ctxfold.formats.usage import input_tokens
 from ctxfold.history import Json
 from ctxfold.integrations.openclaw.messages import Translation
 from ctxfold.integrations.openclaw.turn import Turn

@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ctxfold.formats.anthropic_rules import THINKING_TYPES
+from ctxfold.formats.anthropic.rules import THINKING_TYPES
 from ctxfold.formats.blocks import as_blocks, text_block
 from ctxfold.history import Json
 from ctxfold.report import Result

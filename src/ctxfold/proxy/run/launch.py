@@ -19,11 +19,11 @@ import yaml
 from dotenv import dotenv_values
 
 from ctxfold.errors import ConfigError
+from ctxfold.formats.streams import as_object
 from ctxfold.history import Json
 from ctxfold.proxy.guard import is_loopback
 from ctxfold.proxy.server import bound
 from ctxfold.proxy.upstream import parse_upstream
-from ctxfold.proxy.wire import as_object
 from ctxfold.text.files import MEGABYTE, UnreadableError, read_file
 
 LARGEST_FILE = 200 * MEGABYTE  # Claude Code's holds its history too

@@ -13,9 +13,9 @@ import sys
 from pathlib import Path
 
 from ctxfold.errors import ConfigError
+from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Json
 from ctxfold.proxy.run.launch import Credential, Launch, merged, parsed, settings_in, text_at
-from ctxfold.proxy.wire import as_object, objects_in
 
 CLAUDE_SYSTEM = Path(
     {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}.get(

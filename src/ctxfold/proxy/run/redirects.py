@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ctxfold.errors import ConfigError
+from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Json
 from ctxfold.proxy.run.launch import LOOPBACK, BaseUrl, Launch, merged, parsed, project_folders, settings_in, text_at
 from ctxfold.proxy.run.logins import (
@@ -21,7 +22,6 @@ from ctxfold.proxy.run.logins import (
     codex_credential,
     codex_managed,
 )
-from ctxfold.proxy.wire import as_object, objects_in
 
 OPENAI = "https://api.openai.com/v1"
 CHATGPT = "https://chatgpt.com/backend-api/codex"

@@ -1,18 +1,21 @@
-"""Anthropic Messages. Its rules are in `anthropic_rules`."""
+"""Reading and editing Anthropic's messages."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from ctxfold.errors import InputError
-from ctxfold.formats import anthropic_rules, blocks
-from ctxfold.formats.anthropic_rules import SERVER_CALL_TYPES, THINKING_TYPES, caller_of, result_block
-from ctxfold.formats.common import MESSAGE_TOKENS, CommonFormat, call_key, is_deferred, tool_key
+from ctxfold.formats import blocks
+from ctxfold.formats.anthropic import rules
+from ctxfold.formats.anthropic.rules import SERVER_CALL_TYPES, THINKING_TYPES, caller_of, result_block
+from ctxfold.formats.base import MESSAGE_TOKENS, Format, Keys, call_key, is_deferred, tool_key
 from ctxfold.formats.meter import Meter
 from ctxfold.history import Call, Json, Message, Result, Role
 
 BLOCK_TOKENS = 12  # the tags around a call or a result
 BUILT_IN_TOOL_TOKENS = 750  # a tool that Anthropic defines is one line in the request, and a page in the prompt
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT, "system": Role.SYSTEM}
 _OWNERS = {"tool_use": "assistant", "tool_result": "user"}
 _OWN_BLOCKS = frozenset(
@@ -20,15 +23,15 @@ _OWN_BLOCKS = frozenset(
 ).union(_OWNERS, THINKING_TYPES, SERVER_CALL_TYPES)
 
 
-class Anthropic(CommonFormat):
+class Anthropic(Format):
     name = "anthropic"
     roles = _ROLES
-    rules = anthropic_rules.RULES
+    rules = rules.RULES
+    keys = Keys(
+        structure=("tool_use_id", "media_type", "signature", "encrypted_index", "cache_control"), data=("input",)
+    )
     closing_roles: tuple[Role, ...] = (Role.ASSISTANT, Role.SYSTEM)
     tool_preamble_tokens = 350
-
-    def is_continued(self, body: Json) -> bool:
-        return isinstance(thread := body.get("thread"), dict) and thread.get("type") == "continue"
 
     def owns(self, raw: Json) -> bool:
         return blocks.has_block(raw, _OWN_BLOCKS) or (raw.get("role") == "system" and "clear_at" in raw)
@@ -66,7 +69,7 @@ class Anthropic(CommonFormat):
             role = Role.TOOL
         elif _is_state(raw):
             role = Role.STATE
-        expires = anthropic_rules.expires(raw)
+        expires = rules.expires(raw)
         defines = tuple(dict.fromkeys(key for block in content.others for key in _defined_by(block)))
         needs = dict.fromkeys(key for block in content.others for key in _needed_by(block) if key not in defines)
         return Message(
@@ -81,10 +84,10 @@ class Anthropic(CommonFormat):
             opaque,
             blocks=() if expires else content.texts,
             images=content.images,
-            signed=thinking,
+            signed=thinking and any(map(_is_claudes, content.others)),
             defines=defines,
             needs=tuple(needs),
-            restarts_context=opaque and anthropic_rules.holds_compaction(raw),
+            restarts_context=opaque and rules.holds_compaction(raw),
             expires=expires and role is Role.SYSTEM,
         )
 
@@ -101,7 +104,8 @@ class Anthropic(CommonFormat):
             block = content[place]
             loads = [inner for inner in blocks.blocks_in(block.get("content")) if inner["type"] == "tool_reference"]
             kept = [blocks.without(inner, "cache_control") for inner in loads]
-            new = [*blocks.as_blocks(texts[index]), *kept] if kept else texts[index]
+            said = blocks.as_blocks(texts[index]) if loads != block.get("content") else []
+            new = [*said, *kept] if kept else texts[index]
             content[place] = {**block, **blocks.longest_marker([block]), "content": new}
         return {**raw, "content": content} if places else raw
 
@@ -112,8 +116,11 @@ class Anthropic(CommonFormat):
             return raw
         return {**raw, "content": kept} if kept else None
 
+    def is_signed(self, block: Json) -> bool:
+        return block.get("type") == "thinking" and bool(block.get("signature"))
+
     def marks_compaction(self, raw: Json) -> bool:
-        return anthropic_rules.holds_compaction(raw)
+        return rules.holds_compaction(raw)
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"name": name, "description": description, "input_schema": parameters}
@@ -124,6 +131,11 @@ class Anthropic(CommonFormat):
 
     def _count_tool(self, tool: Json, meter: Meter) -> int:
         return super()._count_tool(tool, meter) + (0 if "input_schema" in tool else BUILT_IN_TOOL_TOKENS)
+
+
+def _is_claudes(block: Json) -> bool:
+    """Other makers answer to Claude's names too, and demand their thinking back. DeepSeek signs it with a UUID."""
+    return block["type"] in THINKING_TYPES and not _UUID.fullmatch(str(block.get("signature")))
 
 
 def _read_call(block: Json) -> Call:
@@ -162,5 +174,5 @@ def _read_result(block: Json, meter: Meter) -> Result:
 
 def _is_state(raw: Json) -> bool:
     if raw["role"] == "system":
-        return anthropic_rules.changes_setup(raw)
-    return anthropic_rules.holds_compaction(raw) and len(raw["content"]) == 1
+        return rules.changes_setup(raw)
+    return rules.holds_compaction(raw) and len(raw["content"]) == 1

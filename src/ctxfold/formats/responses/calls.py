@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from ctxfold.formats import blocks
+from ctxfold.formats.erasing import FORGOTTEN, FRAME, only
 from ctxfold.history import Json
 
 # One white pixel. A computer call can be answered only by a screenshot.
 _BLANK_SCREEN = (
     "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGP4DwABAQEAsTj2FAAAAABJRU5ErkJggg=="
 )
+_CHOICES = ("type", "button")  # in a built-in tool's action, these take only certain words
 _SUCCESS = {"type": "exit", "exit_code": 0}
 
 
@@ -96,3 +98,27 @@ def _shell_outcome(item: Json) -> Any:
     """That of the first command that failed."""
     outcomes = (run.get("outcome") for run in blocks.blocks_in(item.get("output")))
     return next((outcome for outcome in outcomes if outcome and outcome != _SUCCESS), dict(_SUCCESS))
+
+
+def bare_call(item: Json) -> Json:
+    bare = only(item, *FRAME, "name", "namespace")
+    for field in ("input", "action", "actions", "operation", "pending_safety_checks"):
+        if field in item:
+            bare[field] = _blank(item[field])
+    return {**bare, "arguments": "{}"} if "arguments" in item else bare
+
+
+def bare_output(item: Json) -> Json:
+    """An output that is read as a whole, such as a program's or a tool search's."""
+    blank: Json = {key: [] if isinstance(value, list) else _blank(value) for key, value in item.items()}
+    return blank | only(item, *FRAME, "approval_request_id", "execution")
+
+
+def _blank(value: Any) -> Any:
+    """The same shape, with no text of its own."""
+    if isinstance(value, dict):
+        kept = {key: inner if key in _CHOICES else _blank(inner) for key, inner in value.items()}
+        return {**kept, "env": {}} if "env" in kept else kept
+    if isinstance(value, list):
+        return list(map(_blank, value))
+    return FORGOTTEN if isinstance(value, str) else value

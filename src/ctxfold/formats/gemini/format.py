@@ -1,27 +1,36 @@
-"""Gemini's own format: `contents`, each a role and a list of parts. Its rules are in `gemini_rules`."""
+"""Reading and editing Gemini's contents."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from ctxfold.errors import InputError
-from ctxfold.formats import blocks, gemini_parts, gemini_rules
-from ctxfold.formats.common import CALL_TOKENS, MESSAGE_TOKENS, CommonFormat
-from ctxfold.formats.gemini_parts import (
+from ctxfold.formats import blocks
+from ctxfold.formats.base import CALL_TOKENS, MESSAGE_TOKENS, Format, Keys
+from ctxfold.formats.erasing import FORGOTTEN, only
+from ctxfold.formats.gemini.parts import (
     CALL,
     RESPONSE,
     SIGNATURE,
     attachment,
     field,
     fields_in,
+    has_failed,
     is_media,
     is_model,
     is_text,
     media_owners,
+    name_and_id,
     parts_of,
+    read_call,
+    response_part,
+    response_text,
+    spelling,
     with_parts,
+    with_response_text,
 )
+from ctxfold.formats.gemini.rules import RULES, sign_current_turn
 from ctxfold.formats.meter import Meter, images_of
 from ctxfold.formats.repair import Rule
 from ctxfold.history import Call, Json, Message, Result, Role
@@ -32,15 +41,14 @@ _CHAT_FIELDS = ("tool_calls", "tool_call_id", "function_call")
 _BUILT_IN_TOOLS = ("googleSearch", "codeExecution", "urlContext", "computerUse", "fileSearch")
 
 
-class Gemini(CommonFormat):
+class Gemini(Format):
     name = "gemini"
     roles = _ROLES
-    rules = gemini_rules.RULES
-    history_key = "contents"
-    system_keys: tuple[str, ...] = ("systemInstruction", "system_instruction")
-
-    def is_continued(self, body: Json) -> bool:
-        return bool(field(body, "cachedContent"))
+    rules = RULES
+    keys = Keys(
+        structure=("mimeType", "mime_type", "inlineData", "inline_data", SIGNATURE, "thought_signature"),
+        data=("args", "response"),
+    )
 
     def owns(self, raw: Json) -> bool:
         """Other libraries have `parts` too, and give each a type."""
@@ -56,7 +64,7 @@ class Gemini(CommonFormat):
     def read(self, raw: Json, meter: Meter) -> Message:
         role = self._role(raw)
         parts = parts_of(raw)
-        calls = tuple(map(gemini_parts.read_call, fields_in(parts, CALL)))
+        calls = tuple(map(read_call, fields_in(parts, CALL)))
         owners = media_owners(parts)
         results = tuple(
             _read_result(answer, [parts[place] for place, owner in owners.items() if owner == index], meter)
@@ -117,7 +125,7 @@ class Gemini(CommonFormat):
             if not is_replaced or _is_call_or_response(part):
                 kept.append(part)
             elif signature := field(part, SIGNATURE):
-                kept.append({"text": "", gemini_parts.spelling(part, SIGNATURE): signature})
+                kept.append({"text": "", spelling(part, SIGNATURE): signature})
         return with_parts(raw, kept + new)
 
     def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
@@ -128,12 +136,15 @@ class Gemini(CommonFormat):
         owners = media_owners(parts)
         for index, place in enumerate(places):
             if index in texts:
-                parts[place] = gemini_parts.with_response_text(parts[place], texts[index])
+                parts[place] = with_response_text(parts[place], texts[index])
         return with_parts(raw, [part for place, part in enumerate(parts) if owners.get(place) not in texts])
 
-    def without_thinking(self, raw: Json) -> Json | None:
-        """A signature is not bound to its prefix, and goes back as it came."""
-        return raw
+    def without_results(self, raw: Json, results: Collection[int]) -> Json:
+        return self.with_results(raw, dict.fromkeys(results, FORGOTTEN))
+
+    def without_own_words(self, raw: Json) -> Json:
+        parts = [bare for part in parts_of(raw) if (bare := _bare_part(part))]
+        return self.with_text({**only(raw, "role"), "parts": parts}, FORGOTTEN)
 
     def carry_cache_markers(self, folded: Sequence[Json], raw: Json) -> Json:
         """Gemini caches without markers."""
@@ -145,7 +156,7 @@ class Gemini(CommonFormat):
         }
 
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
-        parts = [gemini_parts.response_part(call, {"output": text}) for call, text in results]
+        parts = [response_part(call, {"output": text}) for call, text in results]
         return [{"role": "user", "parts": parts}] if parts else []
 
     def _role(self, raw: Any) -> Role:
@@ -165,11 +176,17 @@ class Gemini(CommonFormat):
         return Role.ASSISTANT if is_model(raw) else Role.USER
 
     def _rules_for(self, meter: Meter | None) -> Sequence[Rule]:
-        return (*self.rules, gemini_rules.sign_current_turn) if meter and meter.checks_signatures else self.rules
+        return (*self.rules, sign_current_turn) if meter and meter.checks_signatures else self.rules
 
 
 def _is_call_or_response(part: Json) -> bool:
     return field(part, CALL) is not None or field(part, RESPONSE) is not None
+
+
+def _bare_part(part: Json) -> Json | None:
+    if call := field(part, CALL):
+        return {spelling(part, CALL): {**only(call, "id", "name"), "args": {}}}
+    return part if field(part, RESPONSE) else None
 
 
 def _is_read(part: Json) -> bool:
@@ -177,11 +194,11 @@ def _is_read(part: Json) -> bool:
 
 
 def _read_result(answer: Any, beside: list[Json], meter: Meter) -> Result:
-    name, call_id = gemini_parts.name_and_id(answer, RESPONSE)
-    text = gemini_parts.response_text(answer.get("response"))
+    name, call_id = name_and_id(answer, RESPONSE)
+    text = response_text(answer.get("response"))
     attached = [attachment(part, meter) for part in (*parts_of(answer), *beside) if is_media(part)]
     tokens = meter.text(text) + sum(item.tokens for item in attached)
-    failed = gemini_parts.has_failed(answer.get("response"))
+    failed = has_failed(answer.get("response"))
     return Result(
         call_id, text, tokens, failed, tuple(item.description for item in attached), name, images_of(attached)
     )

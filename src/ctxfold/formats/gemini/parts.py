@@ -134,13 +134,15 @@ def attachment(part: Json, meter: Meter) -> Attachment:
             field(holder, "displayName"),
         )
     )
+    level = field(field(part, "mediaResolution"), "level")
     match media_type.partition("/")[0]:
         case "image":
-            return meter.image(source, name, detail=field(field(part, "mediaResolution"), "level"), format="gemini")
+            return meter.image(source, name, detail=level, format="gemini")
         case "audio":
             return meter.audio(source, name)
         case "video":
-            return meter.video(source, name, seconds=_clip_seconds(field(part, "videoMetadata")))
+            clip = field(part, "videoMetadata")
+            return meter.video(source, name, seconds=_clip_seconds(clip), fps=field(clip, "fps"), detail=level)
     return meter.file(source, name, format="gemini")
 
 

@@ -104,6 +104,8 @@ class ArraySplitter:
 class EventStream:
     """Reads the streams of a request's rounds, and writes the one that the client gets: as server-sent events."""
 
+    is_sse = True
+
     def start_round(self) -> None:
         self._events = EventSplitter()
 
@@ -125,6 +127,8 @@ class EventStream:
 
 class ArrayStream(EventStream):
     """The same, as one JSON array, which is how Gemini streams unless it is asked for events."""
+
+    is_sse = False
 
     def __init__(self) -> None:
         self._is_open = False

@@ -1,17 +1,19 @@
-"""OpenAI Chat Completions."""
+"""The requests, replies and streams of Chat Completions."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
+from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, changed, summed, total_usage
 from ctxfold.formats.blocks import as_text
+from ctxfold.formats.openai.format import OpenAIChat
+from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Call, Json
-from ctxfold.proxy.apis.base import BETWEEN_ROUNDS, Api, Splice, changed, summed, total_usage
-from ctxfold.proxy.wire import as_object, objects_in
 from ctxfold.settings import RECALL_TOOL
 
 _TEXTS = ("content", "reasoning_content", "reasoning", "refusal")
+_THOUGHT_TEXTS = ("thinking", "text", "summary")
 _CUT_SHORT = ("length", "content_filter")
 
 
@@ -27,12 +29,33 @@ def _calls(reply: Json) -> list[Json]:
     return objects_in(as_object(_choice(reply).get("message")).get("tool_calls"))
 
 
+def _tools_would_break(body: Json) -> bool:
+    """Once a request has tools, DeepSeek wants the thinking of every reply, which a plain chat does not keep."""
+    thinks = "deepseek" in str(body.get("model")).lower() and as_object(body.get("thinking")).get("type") != "disabled"
+    replies = (message for message in objects_in(body.get("messages")) if message.get("role") == "assistant")
+    return thinks and not body.get("tools") and any("reasoning_content" not in reply for reply in replies)
+
+
+def _add_thought(blocks: list[Json], piece: Json) -> None:
+    """Gateways stream one block of thinking as pieces of text and then a signature, and take it back only whole."""
+    last = blocks[-1] if blocks else {}
+    key = next((key for key in _THOUGHT_TEXTS if key in last), None)
+    if key and not last.get("signature") and all(last.get(name) == piece.get(name) for name in ("type", "index")):
+        said = {key: (last[key] or "") + (piece.get(key) or "")}
+        blocks[-1] = last | {name: value for name, value in piece.items() if value} | said
+    else:
+        blocks.append(piece)
+
+
 def _grow(whole: Json, delta: Json) -> None:
     for key, value in delta.items():
         known = whole.get(key)
         if isinstance(value, dict):
             whole[key] = as_object(known)
             _grow(whole[key], value)
+        elif key in ("thinking_blocks", "reasoning_details"):
+            for piece in objects_in(value):
+                _add_thought(whole.setdefault(key, []), piece)
         elif known and type(known) is type(value) and (key in (*_TEXTS, "arguments") or isinstance(value, list)):
             whole[key] = known + value
         elif value is not None and not known:
@@ -112,10 +135,28 @@ class ChatSplice(Splice):
 
 
 class ChatCompletions(Api):
-    format = "openai"
+    wire = OpenAIChat()
+    usage_fields = UsageFields(
+        input=("prompt_tokens",),
+        cache_read=(
+            "prompt_tokens_details.cached_tokens",
+            "prompt_cache_hit_tokens",
+            "cached_tokens",
+        ),  # DeepSeek, Kimi
+        cache_write=(
+            "prompt_tokens_details.cache_write_tokens",
+            "prompt_tokens_details.cache_creation_input_tokens",  # DashScope
+            "prompt_tokens_details.cache_creation.cache_creation_input_tokens",
+        ),
+        cache_write_1h=("prompt_tokens_details.cache_creation_token_details.ephemeral_1h_input_tokens",),  # LiteLLM
+        output=("completion_tokens",),
+    )
     output_keys = ("max_completion_tokens", "max_tokens")
     schema_keys = ("response_format", "json_schema")
     splice = ChatSplice
+
+    def routes(self) -> dict[str, Route | None]:
+        return {"/chat/completions": Route("chat", self)}
 
     def system(self, body: Json) -> None:
         """Its system prompt is among its messages."""
@@ -124,19 +165,16 @@ class ChatCompletions(Api):
         return body.get("n") in (None, 1)
 
     def takes_recall_tool(self, body: Json) -> bool:
-        return self.wants_one_reply(body) and not body.get("functions")
+        return self.wants_one_reply(body) and not body.get("functions") and not _tools_would_break(body)
 
     def messages(self, reply: Json) -> list[Json]:
         message = as_object(_choice(reply).get("message"))
         kept = {key: value for key, value in message.items() if value not in (None, []) and key != "annotations"}
         return [{"role": "assistant", "content": None, **kept}]
 
-    def recall_calls(self, reply: Json) -> list[Call]:
-        calls = filter(_is_recall, _calls(reply))
-        return [Call(call.get("id") or "", RECALL_TOOL, as_text(call["function"].get("arguments"))) for call in calls]
-
-    def calls_client(self, reply: Json) -> bool:
-        return not all(map(_is_recall, _calls(reply)))
+    def calls(self, reply: Json) -> list[Call]:
+        made = ((call.get("id") or "", as_object(call.get("function"))) for call in _calls(reply))
+        return [Call(id, function.get("name") or "", as_text(function.get("arguments"))) for id, function in made]
 
     def is_cut_short(self, reply: Json) -> bool:
         return _choice(reply).get("finish_reason") in _CUT_SHORT

@@ -1,16 +1,17 @@
-"""OpenAI Responses."""
+"""The requests, replies and streams of the Responses API."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
+from ctxfold.formats.api import Api, Route, Splice, UsageFields, changed, summed, total_usage, without_leading
 from ctxfold.formats.blocks import as_text
-from ctxfold.formats.responses_calls import FAMILIES
-from ctxfold.formats.responses_rules import role_of, type_of
+from ctxfold.formats.responses.calls import FAMILIES
+from ctxfold.formats.responses.format import Responses
+from ctxfold.formats.responses.rules import role_of, type_of
+from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Call, Json, Role
-from ctxfold.proxy.apis.base import Api, Splice, changed, summed, total_usage, without_leading
-from ctxfold.proxy.wire import as_object, objects_in
 from ctxfold.settings import RECALL_TOOL
 
 _OPENING = ("response.created", "response.queued", "response.in_progress")
@@ -105,11 +106,29 @@ class ResponsesSplice(Splice):
         return None if place is None else changed(event, output_index=place)
 
 
-class Responses(Api):
-    format = "responses"
+class ResponsesApi(Api):
+    wire = Responses()
+    usage_fields = UsageFields(
+        input_parts=("input_tokens",),
+        cache_read=("input_tokens_details.cached_tokens",),
+        cache_write=("input_tokens_details.cache_write_tokens",),
+        output=("output_tokens",),
+    )
+    history_key = "input"
+    system_keys = ("instructions",)
     output_keys = ("max_output_tokens",)
     schema_keys = ("text", "format")
     splice = ResponsesSplice
+
+    def routes(self) -> dict[str, Route | None]:
+        return {
+            "/responses": Route("responses", self),
+            "/responses/compact": Route("compact", self, compacts=True),
+            "/responses/input_tokens": Route("input_tokens", self, counts=True),
+        }
+
+    def is_continued(self, body: Json) -> bool:
+        return bool(body.get("previous_response_id") or body.get("conversation"))
 
     def history(self, body: Json) -> Any:
         given = super().history(body)
@@ -136,12 +155,11 @@ class Responses(Api):
     def messages(self, reply: Json) -> list[Json]:
         return objects_in(reply.get("output"))
 
-    def recall_calls(self, reply: Json) -> list[Call]:
-        items = filter(_is_recall, self.messages(reply))
-        return [Call(item.get("call_id") or "", RECALL_TOOL, as_text(item.get("arguments"))) for item in items]
-
-    def calls_client(self, reply: Json) -> bool:
-        return any(_is_call(item) and not _is_recall(item) for item in self.messages(reply))
+    def calls(self, reply: Json) -> list[Call]:
+        made = filter(_is_call, self.messages(reply))
+        return [
+            Call(call.get("call_id") or "", call.get("name") or "", as_text(call.get("arguments"))) for call in made
+        ]
 
     def is_cut_short(self, reply: Json) -> bool:
         return reply.get("status") not in ("completed", None)

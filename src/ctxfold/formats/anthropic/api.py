@@ -1,17 +1,23 @@
-"""Anthropic Messages."""
+"""The requests, replies and streams of Anthropic's Messages API."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from ctxfold.formats.anthropic.format import Anthropic
+from ctxfold.formats.api import Api, Route, Splice, UsageFields, changed, summed, total_usage, without_leading
 from ctxfold.formats.blocks import as_blocks, as_text
+from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in, with_marker
+from ctxfold.formats.streams import as_object, load_object, objects_in
 from ctxfold.history import Call, Json
-from ctxfold.proxy.apis.base import Api, Splice, changed, summed, total_usage, without_leading
-from ctxfold.proxy.wire import as_object, load_object, objects_in
 from ctxfold.settings import RECALL_TOOL
 
 _FINISHED = ("tool_use", "end_turn", None)
+_ON_VERTEX = "/publishers/anthropic/models/"
+_MARKER = re.compile(rb'"cache_control"\s*:\s*\{')  # in a text, the quotes would be escaped
+_EPHEMERAL = {"cache_control": {"type": "ephemeral"}}
 _GROWN_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
 
 
@@ -82,7 +88,11 @@ def _whole(start: Json, deltas: Sequence[Json]) -> Json:
         return [delta[field] for delta in deltas if delta.get("type") == kind and delta.get(field)]
 
     block = dict(start)
-    for kind, field in (*_GROWN_FIELDS.items(), ("compaction_delta", "content")):
+    for kind, field in (
+        *_GROWN_FIELDS.items(),
+        ("compaction_delta", "content"),
+        ("compaction_delta", "encrypted_content"),
+    ):
         if texts := pieces(kind, field):
             block[field] = (block.get(field) or "") + "".join(texts)
     if citations := pieces("citations_delta", "citation"):
@@ -92,13 +102,59 @@ def _whole(start: Json, deltas: Sequence[Json]) -> Json:
     return block
 
 
+def marked_body(body: Json) -> Json:
+    """Marks what outlasts a fold, the end of this request, and the end of the last.
+
+    The provider looks back only 20 blocks from a marker, and one round of parallel calls can have more.
+    """
+    body, messages = dict(body), list(body["messages"])
+    if body.get("system"):
+        body["system"] = with_marker(body["system"], _EPHEMERAL)
+    elif (tools := body.get("tools")) and not tools[-1].get("defer_loading"):
+        body["tools"] = [*tools[:-1], tools[-1] | _EPHEMERAL]
+    ends = [
+        index
+        for index, message in enumerate(messages)
+        if message["role"] == "user" and (index + 1 == len(messages) or messages[index + 1]["role"] != "user")
+    ]
+    for index in ends[-2:]:
+        messages[index] = {**messages[index], "content": with_marker(messages[index]["content"], _EPHEMERAL)}
+    return {**body, "messages": messages}
+
+
 class Messages(Api):
-    format = "anthropic"
+    wire = Anthropic()
+    usage_fields = UsageFields(
+        input_parts=("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"),
+        cache_read=("cache_read_input_tokens",),
+        cache_write=("cache_creation_input_tokens",),
+        cache_write_1h=("cache_creation.ephemeral_1h_input_tokens",),
+        output=("output_tokens",),
+    )
     output_keys = ("max_tokens",)
     schema_keys = ("output_config", "format")
     no_tool: ClassVar[Json] = {"type": "none"}
-    takes_cache_markers = True
     splice = MessagesSplice
+
+    def routes(self) -> dict[str, Route | None]:
+        return {
+            "/(?:threads|conversations|sessions)/[^/]+/messages": None,  # these add one message to a stored history
+            "/messages": Route("messages", self),
+            "/messages/count_tokens": Route("count_tokens", self, counts=True),
+            _ON_VERTEX + "count-tokens:rawPredict": Route("count_tokens", self, counts=True),
+            _ON_VERTEX + "(?P<model>[^/:]+):(?:raw|streamRaw)Predict": Route("messages", self),
+        }
+
+    def is_continued(self, body: Json) -> bool:
+        return as_object(body.get("thread")).get("type") == "continue"
+
+    def with_markers(self, body: Json, original: bytes) -> Json:
+        return body if _MARKER.search(original) else marked_body(body)
+
+    def at_cache_points(self, body: Json, points: CachePoints) -> Json:
+        automatic = {"cache_control": body["cache_control"]} if body.get("cache_control") else None
+        most = MOST_MARKERS - len(markers_in(body.get("system"), body.get("tools"))) - bool(automatic)
+        return self.with_history(body, marked_at(body["messages"], points, most, automatic))
 
     def takes_recall_tool(self, body: Json) -> bool:
         """A thread's later requests pass through, and could not answer the tool."""
@@ -118,12 +174,9 @@ class Messages(Api):
     def messages(self, reply: Json) -> list[Json]:
         return [{"role": "assistant", "content": objects_in(reply.get("content"))}]
 
-    def recall_calls(self, reply: Json) -> list[Call]:
-        blocks = filter(_is_recall, objects_in(reply.get("content")))
-        return [Call(block.get("id") or "", RECALL_TOOL, as_text(block.get("input"))) for block in blocks]
-
-    def calls_client(self, reply: Json) -> bool:
-        return any(b.get("type") == "tool_use" and not _is_recall(b) for b in objects_in(reply.get("content")))
+    def calls(self, reply: Json) -> list[Call]:
+        made = (block for block in objects_in(reply.get("content")) if block.get("type") == "tool_use")
+        return [Call(call.get("id") or "", call.get("name") or "", as_text(call.get("input"))) for call in made]
 
     def is_cut_short(self, reply: Json) -> bool:
         return reply.get("stop_reason") not in _FINISHED

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, changed, summed, total_usage, with_room
 from ctxfold.formats.blocks import as_text, without
-from ctxfold.formats.gemini_parts import CALL, SIGNATURE, field, is_blank, is_model, is_text, spelling
+from ctxfold.formats.gemini.format import Gemini
+from ctxfold.formats.gemini.parts import CALL, SIGNATURE, field, is_blank, is_model, is_text, snake_case, spelling
+from ctxfold.formats.streams import ArrayStream, EventStream, as_object, objects_in
 from ctxfold.history import Call, Json
-from ctxfold.proxy.apis.base import BETWEEN_ROUNDS, Api, Splice, changed, summed, total_usage
-from ctxfold.proxy.wire import as_object, objects_in
 from ctxfold.settings import RECALL_TOOL
 
 _USAGE, _DECLARATIONS = "usageMetadata", "functionDeclarations"
+_MODEL = "/(?:models/(?P<model>[^/:]+)|(?:tunedModels|endpoints)/[^/:]+)"
+_FORMS_OF_REPLY = ("responseSchema", "responseJsonSchema", "responseMimeType", "candidateCount")
 _ERRORS = {
     "authentication_error": (401, "UNAUTHENTICATED"),
     "permission_error": (403, "PERMISSION_DENIED"),
@@ -124,11 +127,44 @@ class _EarlierRound:
         return (field(call, "name"), field(call, "args") or {}) if call else without(part, spelling(part, SIGNATURE))
 
 
+def _spellings(name: str) -> tuple[str, str]:
+    return name, snake_case(name)
+
+
 class GenerateContent(Api):
-    format = "gemini"
-    output_keys = ()  # the limit on its input does not depend on the reply's length
-    streams_arrays = True
+    wire = Gemini()
+    usage_fields = UsageFields(
+        input=_spellings("promptTokenCount"),
+        other_input=_spellings("toolUsePromptTokenCount"),
+        cache_read=_spellings("cachedContentTokenCount"),
+        output=_spellings("candidatesTokenCount"),
+        other_output=_spellings("thoughtsTokenCount"),
+    )
+    history_key = "contents"
+    system_keys = _spellings("systemInstruction")
+    usage_key = _USAGE
     splice = GeminiSplice
+
+    def routes(self) -> dict[str, Route | None]:
+        return {
+            _MODEL + ":generateContent": Route("generate_content", self),
+            _MODEL + ":streamGenerateContent": Route("generate_content", self, streams=True),
+            _MODEL + ":countTokens": Route("count_contents", CountTokens(), counts=True),
+        }
+
+    def _for_plain_text(self, body: Json, least_output: int) -> Json:
+        body = without(body, *_spellings("toolConfig")) if self.demands_call(body) else body
+        if config := as_object(body.get(key := spelling(body, "generationConfig"))):
+            forms = (name for form in _FORMS_OF_REPLY for name in _spellings(form))
+            body = {**body, key: with_room(without(config, *forms), _spellings("maxOutputTokens"), least_output)}
+        return body
+
+    def stream(self, content_type: str, is_asked_for: bool) -> EventStream | None:
+        is_array = is_asked_for and content_type == "application/json"
+        return ArrayStream() if is_array else super().stream(content_type, is_asked_for)
+
+    def is_continued(self, body: Json) -> bool:
+        return bool(field(body, "cachedContent"))
 
     def history(self, body: Json) -> Any:
         given = super().history(body)
@@ -171,9 +207,6 @@ class GenerateContent(Api):
     def is_reply(self, message: Json) -> bool:
         return is_model(message)
 
-    def usage_of_request(self, reply: Json) -> Any:
-        return reply.get(_USAGE)
-
     def error(self, kind: str, message: str) -> Json:
         code, status = _ERRORS.get(kind, (400, "INVALID_ARGUMENT"))
         return {"error": {"code": code, "message": message, "status": status}}
@@ -181,14 +214,9 @@ class GenerateContent(Api):
     def messages(self, reply: Json) -> list[Json]:
         return [{"role": "model", "parts": [part for part in _parts(reply) if not is_blank(part)]}]
 
-    def recall_calls(self, reply: Json) -> list[Call]:
-        calls = (field(part, CALL) for part in _parts(reply) if _is_recall(part))
-        return [
-            Call(str(call.get("id") or RECALL_TOOL), RECALL_TOOL, as_text(call.get("args") or {})) for call in calls
-        ]
-
-    def calls_client(self, reply: Json) -> bool:
-        return _calls_client(_parts(reply))
+    def calls(self, reply: Json) -> list[Call]:
+        made = [(call, call.get("name") or "") for part in _parts(reply) if (call := as_object(field(part, CALL)))]
+        return [Call(str(call.get("id") or name), name, as_text(call.get("args") or {})) for call, name in made]
 
     def is_cut_short(self, reply: Json) -> bool:
         return _candidate(reply).get("finishReason") not in ("STOP", None)

@@ -1,4 +1,4 @@
-"""What the APIs have in common.
+"""What a format's API has beyond its messages: routes, requests, replies and streams.
 
 One request of a client may take several *rounds* with the upstream: after an overflow, or to answer the recall tool.
 The client sees one reply, without the recall calls.
@@ -8,14 +8,38 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
-from ctxfold.formats import FORMATS, system_key
-from ctxfold.history import Call, Json
-from ctxfold.proxy.wire import as_object
-from ctxfold.settings import FormatName
+from ctxfold.formats.base import Format
+from ctxfold.formats.blocks import as_blocks, without
+from ctxfold.formats.markers import CachePoints
+from ctxfold.formats.streams import EventStream, as_object, dump
+from ctxfold.history import Call, Json, Role
+from ctxfold.settings import RECALL_TOOL, FormatName
 
 BETWEEN_ROUNDS = "\n\n"  # where the texts of two rounds would run together
+
+
+class Route(NamedTuple):
+    name: str
+    api: Api
+    counts: bool = False  # it only counts tokens
+    streams: bool = False  # whatever the body says
+    compacts: bool = False  # the reply will replace the history
+    model: str | None = None  # as the path names it
+
+
+class UsageFields(NamedTuple):
+    """Where a usage may have each figure, as paths with dots."""
+
+    input: tuple[str, ...] = ()  # cached tokens included
+    input_parts: tuple[str, ...] = ()  # or else, what adds up to that
+    other_input: tuple[str, ...] = ()  # billed, and no part of the request
+    cache_read: tuple[str, ...] = ()
+    cache_write: tuple[str, ...] = ()
+    cache_write_1h: tuple[str, ...] = ()  # a part of the writes
+    output: tuple[str, ...] = ()
+    other_output: tuple[str, ...] = ()
 
 
 class Splice(ABC):
@@ -55,28 +79,83 @@ class Splice(ABC):
 
 
 class Api(ABC):
-    format: ClassVar[FormatName]
-    output_keys: ClassVar[tuple[str, ...]]
+    wire: ClassVar[Format]
+    splice: ClassVar[type[Splice]]
+    usage_fields: ClassVar[UsageFields]
+    history_key: ClassVar[str] = "messages"
+    system_keys: ClassVar[tuple[str, ...]] = ("system",)  # the first is the usual spelling
+    usage_key: ClassVar[str] = "usage"
+    output_keys: ClassVar[tuple[str, ...]] = ()
     schema_keys: ClassVar[tuple[str, str]]  # the way to the schema of a structured reply
     no_tool: ClassVar[Any] = "none"  # the tool_choice that forbids calls
-    takes_cache_markers: ClassVar[bool] = False  # it caches only what a request marks
-    streams_arrays: ClassVar[bool] = False  # a stream that comes as JSON is an array of events
-    splice: ClassVar[type[Splice]]
 
     @property
-    def history_key(self) -> str:
-        return FORMATS[self.format].history_key
+    def format(self) -> FormatName:
+        return self.wire.name
+
+    @abstractmethod
+    def routes(self) -> dict[str, Route | None]:
+        """By a pattern for the end of the path. The first match wins, and None is a path to leave alone."""
 
     def envelope_key(self, body: Json) -> str | None:
         """The field that holds the request, if the body only wraps it."""
         return None
 
+    def is_continued(self, body: Json) -> bool:
+        """Whether the provider holds the earlier part of this request's history."""
+        return False
+
     def history(self, body: Json) -> Any:
         """None if the request does not hold its own history."""
-        return None if FORMATS[self.format].is_continued(body) else body.get(self.history_key)
+        return None if self.is_continued(body) else body.get(self.history_key)
+
+    def with_history(self, body: Json, messages: list[Json]) -> Json:
+        return {**body, self.history_key: messages}
+
+    def system_key(self, body: Json) -> str:
+        """Where this request has its system prompt, or would have it."""
+        return next((key for key in self.system_keys if key in body), self.system_keys[0])
 
     def system(self, body: Json) -> Any:
-        return body.get(system_key(body, FORMATS[self.format]))
+        return body.get(self.system_key(body))
+
+    def tools(self, body: Json) -> Any:
+        return body.get("tools")
+
+    def with_tools(self, body: Json, tools: Any) -> Json:
+        return {**body, "tools": tools}
+
+    def with_markers(self, body: Json, original: bytes) -> Json:
+        """With cache markers, if the provider needs them and the client's request has none."""
+        return body
+
+    def at_cache_points(self, body: Json, points: CachePoints) -> Json:
+        """Also marks what stands before excerpts, whoever set the other markers."""
+        return body
+
+    def followed_by(self, body: Json, text: str, least_output: int) -> Json:
+        """The request with one more user message, which the model is free to answer in plain text of this length."""
+        history, asked = self.history(body), self.wire.user(text)
+        end = len(history)
+        while Role.SYSTEM in self.wire.closing_roles and end > 1 and history[end - 1].get("role") == "system":
+            end -= 1
+        # Some providers take no two user messages in a row. A string stays one, or the cached prefix would change.
+        joined = isinstance(history[end - 1].get("content"), list) and self.wire.join(history[end - 1], asked)
+        said = [*history[: end - 1], joined] if joined else [*history[:end], asked]
+        return self._for_plain_text(self.with_history(body, [*said, *history[end:]]), least_output)
+
+    def _for_plain_text(self, body: Json, least_output: int) -> Json:
+        """Without a demand for a call or for JSON, and with room for the text after any thinking."""
+        choice, (outer, inner) = body.get("tool_choice"), self.schema_keys
+        is_free = (choice.get("type") if isinstance(choice, dict) else choice) in ("auto", "none", "allowed_tools")
+        body = without(body, *[] if is_free else ["tool_choice"], "response_format")
+        if inner in as_object(body.get(outer)):
+            body[outer] = without(body[outer], inner)
+        return with_room(body, self.output_keys, least_output + thinking_budget(body))
+
+    def stream(self, content_type: str, is_asked_for: bool) -> EventStream | None:
+        """What reads a successful response of this type and writes the client's. None if it is no stream of ours."""
+        return EventStream() if content_type == "text/event-stream" or (is_asked_for and not content_type) else None
 
     def output_tokens(self, body: Json) -> int | None:
         asked = (body.get(key) for key in self.output_keys)
@@ -112,9 +191,17 @@ class Api(ABC):
         """Whether a message of a history is the model's."""
         return message.get("role") == "assistant"
 
+    def usage(self, reply: Json) -> Any:
+        return reply.get(self.usage_key)
+
     def usage_of_request(self, reply: Json) -> Any:
         """The usage, unless it also counts what the provider's own tools have added."""
-        return reply.get("usage")
+        return self.usage(reply)
+
+    def error_in(self, data: Json) -> bytes:
+        """The error of a reply or an event, alone. A failed response repeats its prompt, which may read like one."""
+        error = data.get("error") or as_object(data.get("response")).get("error")
+        return dump(error or data) if error or data.get("type") == "error" else b""
 
     def error(self, kind: str, message: str) -> Json:
         return {"error": {"message": message, "type": kind, "param": None, "code": None}}
@@ -127,11 +214,23 @@ class Api(ABC):
     def messages(self, reply: Json) -> list[Json]:
         """A reply as it stands in a history."""
 
-    @abstractmethod
-    def recall_calls(self, reply: Json) -> list[Call]: ...
+    def text(self, reply: Json) -> str:
+        """What the model said, without its thinking."""
+        said = (message for message in self.messages(reply) if message.get("role"))
+        found = (block for message in said for block in as_blocks(message.get("content") or message.get("parts")))
+        return "".join(
+            block["text"] for block in found if isinstance(block.get("text"), str) and not block.get("thought")
+        )
 
     @abstractmethod
-    def calls_client(self, reply: Json) -> bool: ...
+    def calls(self, reply: Json) -> list[Call]:
+        """Those that wait for an answer from the client, or from us."""
+
+    def recall_calls(self, reply: Json) -> list[Call]:
+        return [call for call in self.calls(reply) if call.name == RECALL_TOOL]
+
+    def calls_client(self, reply: Json) -> bool:
+        return any(call.name != RECALL_TOOL for call in self.calls(reply))
 
     @abstractmethod
     def is_cut_short(self, reply: Json) -> bool:
@@ -144,6 +243,16 @@ class Api(ABC):
     @abstractmethod
     def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
         """Undoes `joined`: the messages that a client sends back, less what came from those of the first round."""
+
+
+def with_room(holder: Json, keys: Sequence[str], least: int) -> Json:
+    """With those of these limits that are set raised to `least`."""
+    return holder | {key: max(holder[key], least) for key in keys if type(holder.get(key)) is int}
+
+
+def thinking_budget(holder: Any) -> int:
+    budget = as_object(as_object(holder).get("thinking")).get("budget_tokens")
+    return budget if type(budget) is int else 0
 
 
 def summed(first: Json, second: Json) -> Json:

@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from ctxfold.formats import blocks
 from ctxfold.formats.repair import MISSING_RESULT, Draft, Report, Rule, quoting_message
-from ctxfold.formats.responses_calls import (
+from ctxfold.formats.responses.calls import (
     FAMILIES,
     OUTPUTS,
     call_id_of,

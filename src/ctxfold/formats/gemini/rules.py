@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from ctxfold.formats.blocks import without
-from ctxfold.formats.gemini_parts import (
+from ctxfold.formats.gemini.parts import (
     CALL,
     RESPONSE,
     SIGNATURE,

@@ -165,6 +165,21 @@ def _pair_calls(drafts: list[Draft], report: Report) -> list[Draft]:
     return [draft for replies, rest in exchanges(drafts) for draft in pairing.mend(replies, rest)]
 
 
+def _unmix_references(drafts: list[Draft], report: Report) -> list[Draft]:
+    """A result that loads tools may hold nothing else, so its other content is quoted after the results."""
+    mended = list(drafts)
+    for place, draft in enumerate(drafts):
+        results, moved = _of_type(draft.raw, "tool_result"), []
+        for position, result in enumerate(results):
+            if (loads := _of_type(result, "tool_reference")) and len(loads) < len(result["content"]):
+                results[position] = {**result, "content": loads}
+                moved += quoted([block for block in result["content"] if block not in loads])
+        if moved:
+            report(draft.origin, "a result holds references to tools and other content")
+            mended[place] = _with_content(draft, [*results, *moved, *draft.raw["content"][len(results) :]])
+    return mended
+
+
 def _pair_server_calls(drafts: list[Draft], report: Report) -> list[Draft]:
     """The provider answers these itself, in the same reply or a later one, until the user speaks again."""
     waiting: dict[str, tuple[int, int]] = {}
@@ -300,6 +315,7 @@ def _unmarked(block: Json, allowed: list[bool]) -> Json:
 RULES: tuple[Rule, ...] = (
     _drop_empty,
     _pair_calls,
+    _unmix_references,
     _order_roles,
     _pair_server_calls,
     _drop_lost_callers,

@@ -1,7 +1,4 @@
-"""OpenAI Responses: a flat list of items, in which one reply is spread over reasoning, a message and calls.
-
-Its rules are in `responses_rules`.
-"""
+"""Reading and editing the items of the Responses format."""
 
 from __future__ import annotations
 
@@ -9,19 +6,22 @@ from collections.abc import Mapping, Sequence
 
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
+from ctxfold.formats.base import CALL_TOKENS, MESSAGE_TOKENS, Format, Keys, call_key, tool_key
 from ctxfold.formats.catalog import claude_version
-from ctxfold.formats.common import CALL_TOKENS, MESSAGE_TOKENS, CommonFormat, call_key, tool_key
+from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.meter import Meter
-from ctxfold.formats.responses_calls import (
+from ctxfold.formats.responses.calls import (
     FAMILIES,
     OUTPUTS,
+    bare_call,
+    bare_output,
     call_id_of,
     caller_of,
     has_failed,
     output_content,
     with_output,
 )
-from ctxfold.formats.responses_rules import ROLES, RULES, referred_type, role_of, text_type_of, type_of
+from ctxfold.formats.responses.rules import ROLES, RULES, referred_type, role_of, text_type_of, type_of
 from ctxfold.history import Call, Json, Message, Role
 
 _OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
@@ -56,16 +56,12 @@ def claude_of(item: Json) -> str | None:
     return model if claude_version(model.lower()) else None
 
 
-class Responses(CommonFormat):
+class Responses(Format):
     name = "responses"
     roles = ROLES
     rules = RULES
-    history_key = "input"
-    system_keys: tuple[str, ...] = ("instructions",)
+    keys = Keys(structure=("call_id", "phase", "encrypted_content"))
     text_type = "input_text"
-
-    def is_continued(self, body: Json) -> bool:
-        return bool(body.get("previous_response_id") or body.get("conversation"))
 
     def owns(self, raw: Json) -> bool:
         if "role" not in raw:
@@ -137,6 +133,16 @@ class Responses(CommonFormat):
     def without_thinking(self, raw: Json) -> Json | None:
         """OpenAI's reasoning is bound to the item after it, not to its prefix, and must stay as long as that does."""
         return None if claude_of(raw) else raw
+
+    def without_own_words(self, raw: Json) -> Json:
+        kind, role = type_of(raw), role_of(raw)
+        if kind == "message":
+            return super().without_own_words(raw)
+        if role is Role.TOOL:
+            return bare_output(raw)
+        if kind in FAMILIES and FAMILIES[kind].arguments:
+            return bare_call(raw)
+        return {"role": "assistant" if role is Role.ASSISTANT else "user", "content": FORGOTTEN}
 
     def marks_compaction(self, raw: Json) -> bool:
         return raw.get("type") == "compaction"

@@ -1,0 +1,1 @@
+"""Gemini's own format: `contents`, each a role and a list of parts."""
