@@ -1,4 +1,4 @@
-"""Trains the instruction scorer on sentences/ and cues.toml, and writes its weights into the package.
+"""Trains the sentence scorers on sentences/ and cues.toml, and writes their weights into the package.
 
 Each score is a linear support vector machine with a squared hinge loss. It has no bias, since a learned one
 raises every long, unfamiliar text. Nothing is random and every sum has a fixed order, so the same data gives the
@@ -17,12 +17,19 @@ from pathlib import Path
 
 import numpy as np
 
-from ctxfold.reading.instructions import PERSONAL, STANDING
 from ctxfold.reading.instructions.features import BUCKET_BITS, Hashes, Indices, bucket_of, features_of
-from ctxfold.reading.instructions.model import WEIGHTS, Floats, Model
+from ctxfold.reading.instructions.model import FOLDER, Floats, Model
 
 HERE = Path(__file__).parent
-LABELS = ("personal", "chat", "passing")
+# For each file of weights, the labels that it learns from. For each of its scores, the labels that count as a yes.
+LABELS = {
+    "weights": ("personal", "chat", "passing"),
+    "memory": ("personal", "chat", "passing", "told", "asked", "frame", "about_me", "resume"),
+}
+SCORES = {
+    "weights": {"standing": ("personal", "chat"), "personal": ("personal",)},
+    "memory": {"tells": ("personal", "told"), "frames": ("frame",), "asks_all": ("about_me",), "resumes": ("resume",)},
+}
 
 # How freely each kind of feature takes weight. More fits the sentences closer; less carries over better to new ones.
 CHARACTER_SCALE = 0.25
@@ -31,13 +38,13 @@ PAIR_SCALE = 0.6
 CUE_SCALE = 3.0
 PENALTY = 1.0  # on the squared weights
 FEWEST_OCCURRENCES = 2  # rarer n-grams get no weight of their own; keeping them triples the file and gains nothing
-# Added to these groups of cues after fitting, as (standing, personal). The sentences misuse such words far more often
-# than people do, so fitting alone underrates them. More lifts plain statements, and also questions that use the words.
+# Added to these groups of cues after fitting, by score. The sentences misuse such words far more often than people
+# do, so fitting alone underrates them. More lifts plain statements, and also questions that use the words.
 CUE_BONUS = {
-    "opening_a_rule": (2.5, 0.0),
-    "preferring": (2.5, 1.5),
-    "aversions": (2.5, 1.5),
-    "health_and_diet": (2.5, 1.5),
+    "opening_a_rule": {"standing": 2.5},
+    "preferring": {"standing": 2.5, "personal": 1.5},
+    "aversions": {"standing": 2.5, "personal": 1.5},
+    "health_and_diet": {"standing": 2.5, "personal": 1.5},
 }
 STEPS = 400
 FOLDS = 5
@@ -48,11 +55,6 @@ class Example:
     text: str
     label: str
     language: str
-
-    @property
-    def targets(self) -> tuple[bool, bool]:
-        """Whether it is standing, and whether it is personal."""
-        return self.label != "passing", self.label == "personal"
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,10 @@ class Sparse:
         return Sparse(self.columns, self.rows, self.values, (self.shape[1], self.shape[0]))
 
 
-def read_examples() -> list[Example]:
+def read_examples(model: str = "weights") -> list[Example]:
     return [
         Example(line, label, path.stem)
-        for label in LABELS
+        for label in LABELS[model]
         for path in sorted((HERE / "sentences" / label).glob("*.txt"))
         for line in path.read_text(encoding="utf-8-sig").splitlines()
         if line.strip()
@@ -91,15 +93,15 @@ def _bucket(cue: str) -> int:
     return bucket_of(cue.removeprefix("^"), opening=cue.startswith("^"))
 
 
-def train(examples: Sequence[Example], cues: Mapping[str, Hashes]) -> Model:
-    """Fits both scores. A group of cues is one more feature, whose weight is then added to each of its buckets."""
+def train(examples: Sequence[Example], cues: Mapping[str, Hashes], model: str = "weights") -> Model:
+    """Fits each score. A group of cues is one more feature, whose weight is then added to each of its buckets."""
     matrix, buckets, scales = _design(examples, cues)
-    weights = np.zeros((2, 1 << BUCKET_BITS))
-    for row in range(2):
-        fitted = _fit(matrix, np.array([1.0 if example.targets[row] else -1.0 for example in examples]))
+    weights = np.zeros((len(SCORES[model]), 1 << BUCKET_BITS))
+    for row, (score, labels) in enumerate(SCORES[model].items()):
+        fitted = _fit(matrix, np.array([1.0 if example.label in labels else -1.0 for example in examples]))
         weights[row, buckets] = fitted[: len(buckets)] * scales
         for (name, group), weight in zip(cues.items(), fitted[len(buckets) :], strict=True):
-            weights[row, group] += weight * CUE_SCALE + CUE_BONUS.get(name, (0, 0))[row]
+            weights[row, group] += weight * CUE_SCALE + CUE_BONUS.get(name, {}).get(score, 0)
     unit = np.abs(weights).max() / np.iinfo(np.int8).max
     return Model(np.rint(weights / unit).astype(np.int8), float(unit))
 
@@ -143,20 +145,20 @@ def _fit(matrix: Sparse, signs: Floats) -> Floats:
     return weights
 
 
-def cross_validate(examples: Sequence[Example], cues: Mapping[str, Hashes]) -> None:
+def cross_validate(examples: Sequence[Example], cues: Mapping[str, Hashes], model: str) -> None:
     """Prints how each score does, by language, on examples that were left out of its training."""
     folds = np.array([zlib.crc32(example.text.encode()) % FOLDS for example in examples])
-    scores = np.zeros((2, len(examples)))
+    scores = np.zeros((len(examples), len(SCORES[model])))
     for fold in range(FOLDS):
-        model = train([examples[i] for i in np.flatnonzero(folds != fold)], cues)
-        scores[:, folds == fold] = model.scores([examples[i].text for i in np.flatnonzero(folds == fold)])
+        trained = train([examples[i] for i in np.flatnonzero(folds != fold)], cues, model)
+        scores[folds == fold] = trained.scores([examples[i].text for i in np.flatnonzero(folds == fold)])
     languages = np.array([example.language for example in examples])
     print("score     language  recall  precision   AUC")
-    for row, (name, threshold) in enumerate((("standing", STANDING), ("personal", PERSONAL))):
-        targets = np.array([example.targets[row] for example in examples])
-        for language in np.unique(languages):
-            score, true = scores[row, languages == language], targets[languages == language]
-            chosen = score > threshold
+    for row, (name, labels) in enumerate(SCORES[model].items()):
+        targets = np.array([example.label in labels for example in examples])
+        for language in np.unique(languages[targets]):
+            score, true = scores[languages == language, row], targets[languages == language]
+            chosen = score > 0.5
             auc = (np.sign(score[true, None] - score[~true]).mean() + 1) / 2
             print(f"{name:10}{language:8}{chosen[true].mean():8.2f}{true[chosen].mean():11.2f}{auc:6.2f}")
 
@@ -165,13 +167,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cross-validate", action="store_true", help="measure instead of writing the weights")
     arguments = parser.parse_args()
-    examples, cues = read_examples(), read_cues()
-    if arguments.cross_validate:
-        cross_validate(examples, cues)
-        return
-    model = train(examples, cues)
-    np.savez_compressed(str(WEIGHTS), weights=model.weights, unit=model.unit)
-    print(f"Trained on {len(examples)} sentences and wrote {WEIGHTS}")
+    for name in SCORES:
+        examples, cues, path = read_examples(name), read_cues(), FOLDER / f"{name}.npz"
+        if arguments.cross_validate:
+            cross_validate(examples, cues, name)
+            continue
+        model = train(examples, cues, name)
+        np.savez_compressed(str(path), weights=model.weights, unit=model.unit)
+        print(f"Trained on {len(examples)} sentences and wrote {path}")
 
 
 if __name__ == "__main__":

@@ -5,10 +5,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-__all__ = ["PERSONAL", "STANDING", "Scores", "scores_of"]
+__all__ = ["PERSONAL", "STANDING", "MemoryScores", "Scores", "memory_scores_of", "scores_of"]
 
 # A sentence that scores above a threshold counts as one. Lower finds more, and lets more ordinary sentences in.
 STANDING = 0.5  # low, since a false pin only costs a few tokens
@@ -27,14 +28,26 @@ class Scores:
     """It also holds in the user's other chats: it is about them, and not about this chat's task."""
 
 
+class MemoryScores(NamedTuple):
+    """What a sentence is to the user's other chats. Each is a rank from 0 to 1."""
+
+    tells: float  # it states something of the user's life or wishes, or corrects that, and is no mere request
+    frames: float  # it says that the words after it are another's, or make-believe
+    asks_all: float  # it asks what is remembered of the user
+    resumes: float  # it asks to go on from the last chat
+
+
 def scores_of(sentences: Sequence[str]) -> list[Scores]:
     """The scores of each sentence, in order. One call with many sentences is much faster than a call for each."""
-    if not sentences:
-        return []
-    from ctxfold.reading.instructions.model import shipped_model  # numpy is slow to import
+    return [Scores(standing, min(personal, standing)) for standing, personal in _scored("weights", sentences)]
 
-    found: list[Scores] = []
+
+def memory_scores_of(sentences: Sequence[str]) -> list[MemoryScores]:
+    return list(map(MemoryScores._make, _scored("memory", sentences)))
+
+
+def _scored(model: str, sentences: Sequence[str]) -> Iterator[list[float]]:
     for start in range(0, len(sentences), _BATCH):
-        standing, personal = shipped_model().scores(sentences[start : start + _BATCH])
-        found += map(Scores, standing.tolist(), personal.tolist())
-    return found
+        from ctxfold.reading.instructions.model import shipped_model  # numpy is slow to import
+
+        yield from shipped_model(model).scores(sentences[start : start + _BATCH])

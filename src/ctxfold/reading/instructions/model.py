@@ -1,4 +1,4 @@
-"""Two linear models over the same n-grams, one for each score. training/train.py makes their weights.
+"""Linear models over the same n-grams, one for each score. training/train.py makes their weights.
 
 The weights are integers, whose sums are exact in any order, and the rest is arithmetic that IEEE 754 fixes to the bit
 (no `exp`). So a sentence gets the same scores on every machine and in every batch.
@@ -18,7 +18,7 @@ from ctxfold.reading.instructions.features import Features, features_of
 
 Floats = NDArray[np.float64]
 
-WEIGHTS = files("ctxfold.reading.instructions") / "weights.npz"
+FOLDER = files("ctxfold.reading.instructions")
 
 # A long sentence is raised this far towards its best clause. More finds a preference that is said in passing, and
 # also more clauses that only look like one without their context.
@@ -29,15 +29,16 @@ _FEWEST_CLAUSE_WORDS = 4  # counting its comma; shorter ones are mostly items of
 @dataclass(frozen=True, slots=True)
 class Model:
     weights: NDArray[np.int8]
-    """Two rows, standing and personal, with a column for each bucket."""
+    """A row for each score, with a column for each bucket."""
     unit: float
     """What a weight of 1 is worth."""
 
-    def scores(self, sentences: Sequence[str]) -> tuple[Floats, Floats]:
-        """The standing and the personal score of one or more sentences."""
+    def scores(self, sentences: Sequence[str]) -> list[list[float]]:
+        """The scores of each of one or more sentences."""
         features = features_of(sentences)
-        standing, personal = (_from_0_to_1(self._margins(features, row)) for row in range(2))
-        return standing, np.minimum(personal, standing)
+        rows = [_from_0_to_1(self._margins(features, row)) for row in range(len(self.weights))]
+        scores: list[list[float]] = np.transpose(rows).tolist()
+        return scores
 
     def _margins(self, features: Features, row: int) -> Floats:
         words, sentence = features.words_in_clause, features.sentence_of_clause
@@ -53,9 +54,9 @@ class Model:
 
 
 @cache
-def shipped_model() -> Model:
-    """The model in the package, read on first use."""
-    with WEIGHTS.open("rb") as file, np.load(file) as arrays:
+def shipped_model(name: str = "weights") -> Model:
+    """A model in the package, read on first use."""
+    with (FOLDER / f"{name}.npz").open("rb") as file, np.load(file) as arrays:
         return Model(arrays["weights"], float(arrays["unit"]))
 
 
