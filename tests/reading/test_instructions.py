@@ -79,7 +79,7 @@ def test_unseen_sentences_fall_on_the_right_side_of_both_thresholds(sentences, e
 
 
 def test_the_training_sentences_are_distinct_and_hold_none_of_those_above():
-    texts = [example.text for example in train.read_examples()]
+    texts = [example.text for example in train.read_examples("memory")]
     assert len(set(texts)) == len(texts)
     assert set(texts).isdisjoint(SENTENCES)
 
@@ -134,11 +134,12 @@ def test_numpy_is_not_imported_until_there_is_something_to_score():
     assert run.stdout.splitlines() == ["False", str(score("No emoji."))]
 
 
-def test_training_reproduces_the_shipped_weights():
-    trained = train.train(train.read_examples(), train.read_cues())
-    assert np.array_equal(trained.weights, shipped_model().weights), "run training/train.py"
-    assert trained.unit == shipped_model().unit
-    assert Path(str(train.WEIGHTS)).stat().st_size < 300_000
+@pytest.mark.parametrize("name", train.SCORES)
+def test_training_reproduces_the_shipped_weights(name):
+    trained = train.train(train.read_examples(name), train.read_cues(), name)
+    assert np.array_equal(trained.weights, shipped_model(name).weights), "run training/train.py"
+    assert trained.unit == shipped_model(name).unit
+    assert Path(str(train.FOLDER), f"{name}.npz").stat().st_size < 300_000
 
 
 def test_a_cue_that_could_never_match_is_refused():

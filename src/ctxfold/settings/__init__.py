@@ -16,6 +16,7 @@ FormatName = Literal["openai", "anthropic", "responses", "gemini"]
 
 SAME_MODEL = "same"  # as the summarizer: the model that the conversation is with
 RECALL_TOOL = "recall_history"  # its answers are bounded, so they are never reduced on arrival
+MEMORY_TOOL = "update_memory"
 
 _DAY = 86_400  # in seconds; no wait is longer
 
@@ -107,6 +108,7 @@ class Settings:
     redact: Literal["secrets"] | Callable[[str], str] | None = _setting(None, "Mask secrets before anything is stored.")
 
     warnings: tuple[str, ...] = ()  # not a setting: what loading the settings found worth saying
+    is_budget_guessed: bool = False  # not a setting: nobody gave the budget, so it may not cut the request
 
     def __repr__(self) -> str:
         """Only what differs from the defaults, and nothing that may hold a key or a password."""
