@@ -1,18 +1,16 @@
-"""Chooses the recalled passages that fill a room, and writes them as the record is written, oldest first."""
+"""Offers the recalled passages that a request does not show yet, and writes those that are picked, oldest first."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
+from functools import cache
 from typing import NamedTuple
 
 from ctxfold.folding import wording
 from ctxfold.folding.plan import Plan, PlanInput
-from ctxfold.folding.record import speech
-from ctxfold.folding.record.quotes import Kind, Source, Span, clipped
-from ctxfold.folding.record.writing import CUT, one_line, quoted
 from ctxfold.history import Entry, Voice, in_order_of_time
 from ctxfold.reading.actions.calls import action_of
 from ctxfold.reading.rounds import round_at
@@ -20,12 +18,12 @@ from ctxfold.reading.voices import parts_of
 from ctxfold.recall.excerpts import Excerpt, Recollection
 from ctxfold.recall.passages import OWN_TEXT, text_of
 from ctxfold.reducers.binary import without_binary
+from ctxfold.selection.picker import Picker
+from ctxfold.selection.quotations import Quotation, Span, clipped, day_of, one_line, quoted, speech, write_quotations
 from ctxfold.text.sentences import sentence_spans
 
-MISSES_BEFORE_FULL = 12  # so many excerpts in a row that do not fit mean that the room is used up
-SHORTEST_CLIP_TOKENS = 16
 # In characters.
-FIRST_LINE = 200  # of a turn in an overview
+FIRST_LINE = 200  # of a turn in an overview, and of a best passage that does not fit whole
 CALL_SUBJECT = 60
 SHORTEST_REPEAT = 12  # a shorter sentence is shown again, since leaving it out saves nothing
 
@@ -35,86 +33,76 @@ _REF = re.compile(r"(?:^|→ )(m\d+(?:\.\d+)?)", re.MULTILINE)
 
 class Written(NamedTuple):
     text: str = ""
-    refs: tuple[str, ...] = ()
+    refs: tuple[str, ...] = ()  # of all that it draws on
     tokens: int = 0
 
 
-class _Line(NamedTuple):
-    first: Excerpt
-    spans: list[Span]
-    text: str
-    tokens: int
-
-
 class ExcerptWriter:
-    """Writes what a plan does not show of one recollection."""
+    """Writes what a plan does not show of one recollection. A unit is an excerpt, or the line that dates one."""
 
     def __init__(self, inputs: PlanInput, plan: Plan, found: Recollection, words: wording.Wording) -> None:
         self._inputs, self._plan, self._found, self._words = inputs, plan, found, words
         self._count = inputs.tokenizer.count
         self._warm = _bare(plan.fold.warm)
-        self._record_lines = plan.fold.warm.splitlines()
         self._quoted_refs = set(_REF.findall(plan.fold.warm))
         self._crosses = any(excerpt.entry.chat for excerpt in (*found.ranked, *found.turns))
+        self._spans = cache(self._unseen)
 
     def write(self, room: int) -> Written:
         """The block with the best excerpts, in at most `room` tokens."""
-        room = min(room, self._found.most_tokens)
-        heading = self._words.recalled + self._words.of_other_chats * self._crosses
-        lines = self._choose(room - self._count(wording.block("recalled", heading)))
-        while any(line.first not in self._found.surroundings for line in lines):
-            ordered = self._in_order(lines)
-            text = wording.block("recalled", heading, *self._with_days(ordered))
-            if (excess := (tokens := self._count(text)) - room) <= 0:
-                return Written(text, tuple(dict.fromkeys(line.first.ref for line in ordered)), tokens)
-            while lines and excess > 0:
-                excess -= lines.pop().tokens
-        return Written()
+        room, words = min(room, self._found.most_tokens), self._words
+        heading = words.recalled + words.of_other_chats * self._crosses
+        picker = Picker[Excerpt | str](room - self._count(wording.block("recalled", heading)), self._cost, self._day)
+        picker.fill(self._on_offer(picker))
 
-    def _in_order(self, lines: Sequence[_Line]) -> list[_Line]:
-        """Several chats are set out day by day, and within a day chat by chat, with this one last."""
-        entries = in_order_of_time({line.first.entry for line in lines}, datetime.toordinal) if self._crosses else []
-        places = {entry: place for place, entry in enumerate(entries)}
-        return sorted(lines, key=lambda line: (places.get(line.first.entry, 0), line.first.place))
+        def block() -> str:
+            lines = write_quotations(list(self._lines(picker.picked).values()), words.undated, words.weekdays)
+            return wording.block("recalled", heading, lines.text)
 
-    def _choose(self, room: int) -> list[_Line]:
-        """A line for each text that is quoted, the best first."""
-        lines: dict[tuple[Entry, int, Voice], _Line] = {}
-        said: set[tuple[str, str]] = set()
-        days: set[str] = set()
-        misses = 0
-        for excerpt in self._candidates():
-            if misses == MISSES_BEFORE_FULL or len(said) == self._inputs.settings.top_k:
-                break
-            day, key = self._day(excerpt.entry), (excerpt.entry, excerpt.part, excerpt.voice)
-            if (day, excerpt.text) in said or not (spans := self._unseen(excerpt)):
+        text, lines = picker.written(block, self._count, room), self._lines(picker.picked)
+        if all(unit in self._found.surroundings for unit in picker.picked if isinstance(unit, Excerpt)):
+            return Written()
+        refs = (ref for first, line in lines.items() for ref in (*(entry.ref for entry in line.others), first.ref))
+        return Written(text, tuple(dict.fromkeys(refs)), self._count(text))
+
+    def _on_offer(self, picker: Picker[Excerpt | str]) -> Iterator[Excerpt]:
+        """The best first, and the same words only once a day."""
+        said: set[tuple[str, ...]] = set()
+        for excerpt in (*map(_first_line, self._found.turns), *self._found.ranked, *self._found.turns):
+            if len(said) == self._inputs.settings.top_k:
+                return
+            if (words := (*self._day(excerpt), excerpt.text)) in said or not self._spans(excerpt):
                 continue
-            before = lines.get(key)
-            line = self._line(excerpt, before.spans + spans if before else spans)
-            cost = line.tokens - (before.tokens if before else 0)
-            cost += self._count(day) + 1 if excerpt.entry.at and day not in days else 0
-            if cost > room and not lines and (shorter := self._clipped(line, cost - room)):
-                return [shorter]
-            misses = misses + 1 if cost > room else 0
-            if cost <= room:
-                room, lines[key] = room - cost, line
-                said.add((day, excerpt.text))
-                days.add(day)
-        results = [line.text for line in lines.values() if line.first.part > 0]
-        return [line for line in lines.values() if not _is_named_by(line.first, results)]
+            # The start of the best excerpt serves better than the whole of a worse one.
+            yield (excerpt := excerpt if said or self._cost(excerpt) < picker.left else _first_line(excerpt))
+            if excerpt in picker.picked:
+                said.add(words)
 
-    def _candidates(self) -> Iterator[Excerpt]:
-        for turn in self._found.turns:
-            yield replace(turn, end=clipped(text_of(turn.entry, turn.part), (turn.start, turn.end), FIRST_LINE)[1])
-        yield from self._found.ranked
-        yield from self._found.turns
+    def _day(self, unit: Excerpt | str) -> list[str]:
+        return [day_of(unit.entry, "", self._words.weekdays)] if isinstance(unit, Excerpt) and unit.entry.at else []
+
+    def _cost(self, unit: Excerpt | str) -> int:
+        return self._count(f"{unit if isinstance(unit, str) else self._line(unit, self._spans(unit)).text}\n")
+
+    def _lines(self, picked: Collection[Excerpt | str]) -> dict[Excerpt, Quotation]:
+        """One line for each text, by its best excerpt. Several chats go day by day, and chat by chat within a day."""
+        texts: dict[tuple[Entry, int, Voice], list[Excerpt]] = {}
+        for unit in picked:
+            if isinstance(unit, Excerpt):
+                texts.setdefault((unit.entry, unit.part, unit.voice), []).append(unit)
+        lines = {own[0]: self._line(own[0], [s for each in own for s in self._spans(each)]) for own in texts.values()}
+        callers = {entry for line in lines.values() for entry in line.others}
+        entries = in_order_of_time({first.entry for first in lines}, datetime.toordinal) if self._crosses else []
+        places = {entry: place for place, entry in enumerate(entries)}
+        ordered = sorted(lines, key=lambda first: (places.get(first.entry, 0), first.place))
+        return {first: lines[first] for first in ordered if not (_is_short_call(first) and first.entry in callers)}
 
     def _unseen(self, excerpt: Excerpt) -> list[Span]:
         """The stretches of the passage that are in its voice, and that the request does not show."""
         shown = self._shown_of(excerpt)
         if shown is None or excerpt.voice is Voice.STANDING or _is_unreadable(excerpt):
             return []
-        if _is_named_by(excerpt, self._record_lines):
+        if _is_short_call(excerpt) and excerpt.ref in self._quoted_refs:
             return []
         text, spans = text_of(excerpt.entry, excerpt.part), [(excerpt.start, excerpt.end)]
         if excerpt.part == OWN_TEXT:
@@ -138,66 +126,40 @@ class ExcerptWriter:
         short = self._plan.shortened.get(entry.number, {}).get(excerpt.part - 1 if excerpt.part else None)
         return _bare(short.text) + self._warm if short else None
 
-    def _line(self, first: Excerpt, spans: list[Span]) -> _Line:
-        entry, ref = first.entry, first.ref
-        source = Source(Kind.RESULT, entry, ref, text_of(entry, first.part))
-        if first.part < 0:
-            name = one_line(entry.message.calls[-first.part - 1].name)
-            label = f"{ref} {name}:" if min(spans)[0] else ref  # the text of a call opens with its name
-        elif first.voice in (Voice.USER, Voice.ASSISTANT):
-            source, name = speech.source_of(entry), one_line(entry.message.speaker)
-            label = f"{ref} {self._words.speakers[first.voice]}{f' ({name})' if name else ''}:"
-        elif first.voice is Voice.TOOL and entry.depth >= 0:
-            label = f"{self._call_of(first)}→ {ref}:"
-        else:
-            label = f"{ref} {self._words.speakers['document' if entry.depth < 0 else 'notice']}:"
-        text = f"{label} {quoted(source, spans)}"
-        return _Line(first, spans, text, self._count(text + "\n"))
+    def _line(self, first: Excerpt, spans: list[Span]) -> Quotation:
+        entry, ref, speakers = first.entry, first.ref, self._words.speakers
+        if first.part == OWN_TEXT and first.voice in (Voice.USER, Voice.ASSISTANT):
+            return speech(entry, spans, speakers[first.voice])
+        text = quoted(text_of(entry, first.part), spans)
+        if first.part < 0:  # the text of a call opens with its name
+            name = f"{one_line(entry.message.calls[-first.part - 1].name)}: " if min(spans)[0] else ""
+            return Quotation(entry, f"{ref} {name}{text}")
+        if first.voice is Voice.TOOL and entry.depth >= 0:
+            return self._with_call(entry, ref, f"→ {ref}: {text}")
+        return Quotation(entry, f"{ref} {speakers['document' if entry.depth < 0 else 'notice']}: {text}")
 
-    def _call_of(self, result: Excerpt) -> str:
-        """The call that a result answers, by what it acted on."""
-        if result.entry.chat:
-            return ""
-        round_ = round_at(self._inputs.log, result.entry)
-        output = next((output for output in round_.outputs if output.ref == result.ref), None)
-        if not (output and output.call):
-            return ""
-        caller = next((entry for entry in round_.entries if output.call in entry.message.calls), round_.entries[0])
+    def _with_call(self, entry: Entry, ref: str, result: str) -> Quotation:
+        """A result's line, after the call that it answers."""
+        round_ = None if entry.chat else round_at(self._inputs.log, entry)
+        output = next((output for output in round_.outputs if output.ref == ref), None) if round_ else None
+        if not (round_ and output and output.call):
+            return Quotation(entry, result)
+        caller = next((other for other in round_.entries if output.call in other.message.calls), round_.entries[0])
         action = action_of(output)
         subject = one_line(action.path or action.command or action.arguments)
-        end = clipped(subject, (0, len(subject)), CALL_SUBJECT)[1]
-        return f"{caller.ref} {one_line(action.name)}({subject[:end]}{CUT * (end < len(subject))}) "
-
-    def _clipped(self, line: _Line, excess: int) -> _Line | None:
-        """The start of the best excerpt serves better than the whole of a worse one."""
-        start, end = line.spans[0][0], line.spans[-1][1]
-        text = text_of(line.first.entry, line.first.part)[start:end]
-        tokens = self._count(text) - excess - self._count(f" {CUT}\n")
-        if tokens < SHORTEST_CLIP_TOKENS:
-            return None
-        end = start + len(self._inputs.tokenizer.head(text, tokens))
-        return self._line(line.first, [(a, min(b, end)) for a, b in line.spans if a < end])
-
-    def _with_days(self, lines: Sequence[_Line]) -> Iterator[str]:
-        day = "" if any(line.first.entry.at for line in lines) else self._words.undated
-        for line in lines:
-            if day != (day := self._day(line.first.entry)):
-                yield day
-            yield line.text
-
-    def _day(self, entry: Entry) -> str:
-        """With the weekday, without which "last Friday" in an excerpt cannot be worked out."""
-        if not entry.at:
-            return self._words.undated
-        return f"[{entry.at.date().isoformat()} {self._words.weekdays[entry.at.weekday()]}]"
+        subject = quoted(subject, [clipped(subject, (0, len(subject)), CALL_SUBJECT)])
+        return Quotation(entry, f"{caller.ref} {one_line(action.name)}({subject}) {result}", (caller,))
 
 
-def _is_named_by(excerpt: Excerpt, lines: Sequence[str]) -> bool:
-    """Whether it is a short call, and the only one of its message, which one of these lines shows already."""
-    message = excerpt.entry.message
-    if excerpt.part >= 0 or len(message.calls) > 1 or len(message.calls[0].arguments) > CALL_SUBJECT:
-        return False
-    return any(line.startswith(f"{excerpt.ref} {message.calls[0].name}(") for line in lines)
+def _first_line(excerpt: Excerpt) -> Excerpt:
+    text = text_of(excerpt.entry, excerpt.part)
+    return replace(excerpt, end=clipped(text, (excerpt.start, excerpt.end), FIRST_LINE)[1])
+
+
+def _is_short_call(excerpt: Excerpt) -> bool:
+    """Whether it is the only call of its message, and any line that names the call shows all of it."""
+    calls = excerpt.entry.message.calls
+    return excerpt.part < 0 and len(calls) == 1 and len(calls[0].arguments) <= CALL_SUBJECT
 
 
 def _is_unreadable(excerpt: Excerpt) -> bool:
