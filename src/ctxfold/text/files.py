@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from pathlib import Path
 from typing import BinaryIO, TextIO
 
 MEGABYTE = 1_000_000
+# The start of a character in UTF-8, where a line of JSON was cut short: before a line's end, or before the next entry.
+_CUT_CHARACTER = rb"(?:[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})(?=[\r\n{]|\Z)"
 
 
 class UnreadableError(Exception):
@@ -28,11 +31,22 @@ def read_text(stream: BinaryIO, limit: int) -> str:
     data = stream.read(limit + 1)
     _check_size(len(data), limit)
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = _decoded(data)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise UnreadableError(f"line {line}: not UTF-8 text; save the file as UTF-8") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decoded(data: bytes) -> str:
+    """A program that is killed may leave a line of its log in mid-character. That line is then merely no valid JSON."""
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError:
+        if not re.match(rb"(?:\xef\xbb\xbf)?\s*\{[^\0]", data):
+            raise
+    return re.sub(_CUT_CHARACTER, lambda cut: b"\n" if data.startswith(b"{", cut.end()) else b"", data).decode(encoding)
 
 
 def _check_size(size: int, limit: int) -> None:
