@@ -175,6 +175,23 @@ def test_a_function_masks_a_speakers_name_and_the_keys_of_arguments(chat, path):
     assert named["name"] == "_email_" and called == call("c1", "share", roles={"[email]": 1, "[email] 2": 2})
 
 
+def test_a_calls_arguments_are_masked_as_numbers_in_pairs_and_after_flags(chat, path):
+    def arguments(card, pin, password):
+        env = [{"name": "DB_PASS", "value": password}, {"name": "PORT", "value": 5432}]
+        return {"card": card, "pin": pin, "password": password, "env": env, "argv": ["--password", password, "up"]}
+
+    history = [user("Pay."), call("c1", "pay", **arguments(int("4242" * 4), 4821, "a(b; 9,K")), result("c1", "Paid.")]
+    assert chat("a", redact="secrets").fit(history).messages == history
+    assert chat("a").fit().messages[1] == call("c1", "pay", **arguments(*["[secret]"] * 3))
+
+
+def test_a_card_and_its_codes_cross_to_no_other_chat(chat):
+    chat("a").fit([user(f"I always pay with {' '.join(['4242'] * 4)}, CVC 913. 我的支付密码是135790。")])
+    other = chat("b")
+    crossed = text_of(other.fit([user("Which card do I always pay with?")]).messages) + other.expand("c1.m1")
+    assert "always pay with [secret]" in crossed and not re.search("4242|913|135790", crossed)
+
+
 @pytest.mark.parametrize("redact", [lambda text: None, lambda text: int(text)])
 def test_a_function_that_fails_stores_nothing(chat, path, redact):
     with pytest.raises(ConfigError, match="nothing was stored") as caught:

@@ -14,6 +14,7 @@ Mask = Callable[[str], str]
 
 _STRUCTURE = {"role", "type", "id", "name", "caller", "status"}.union(*(f.keys.structure for f in FORMATS.values()))
 _DATA = {key for wire in FORMATS.values() for key in wire.keys.data}
+_LONGEST_QUOTED = 200  # characters; quotation marks tell where a password with odd characters ends
 
 
 def masked(raw: Json, mask: Mask) -> Json:
@@ -31,7 +32,7 @@ def _in_structure(value: Any, mask: Mask) -> Any:
         # Thinking that was changed no longer matches its signature, and would be refused.
         return [new for old, new in pairs if new == old or not _is_signed(old)] or [new for _, new in pairs]
     if not isinstance(value, dict):
-        return value if isinstance(value, str) and _is_encoded(value) else _in_data(value, mask)
+        return mask(value) if isinstance(value, str) and value and not _is_encoded(value) else value
     return {key: _field(value, key, mask) for key in value}
 
 
@@ -44,26 +45,37 @@ def _field(holder: Json, key: str, mask: Mask) -> Any:
     return _in_data(value, mask) if key in _DATA else _in_structure(value, mask)
 
 
-def _in_data(value: Any, mask: Mask) -> Any:
+def _in_data(value: Any, mask: Mask, name: str = "") -> Any:
+    """A value's name is its key, the name that is paired with it, or the flag before it in a command."""
     if isinstance(value, dict):
+        paired = value.get("name", value.get("key"))
         result: Json = {}
         for key, inner in value.items():
-            name = _in_data(key, mask)
-            while name in result:  # several keys may have one mask
-                name = f"{name} {len(result) + 1}"
-            result[name] = _under_name(key, inner, mask)
+            shown = _in_data(key, mask)
+            while shown in result:  # several keys may have one mask
+                shown = f"{shown} {len(result) + 1}"
+            result[shown] = _in_data(inner, mask, paired if key == "value" and isinstance(paired, str) else key)
         return result
     if isinstance(value, list):
-        return [_in_data(inner, mask) for inner in value]
-    return mask(value) if isinstance(value, str) and value else value
+        flags = (one if isinstance(one, str) and one.startswith("--") else name for one in ("", *value))
+        return [_in_data(inner, mask, flag) for inner, flag in zip(value, flags, strict=False)]
+    if type(value) not in (str, int) or value == "":
+        return value
+    text = _under_name(name, str(value), mask)
+    return value if text == str(value) else text
 
 
-def _under_name(name: str, value: Any, mask: Mask) -> Any:
-    """Some secrets are known only by their names, so a value is shown to the function as `name: value` too."""
-    if not isinstance(value, str) or (alone := _in_data(value, mask)) != value:
-        return alone if isinstance(value, str) else _in_data(value, mask)
-    named = mask(f"{name}: {value}")
-    return named.removeprefix(f"{name}: ") if named.startswith(f"{name}: ") else value
+def _under_name(name: str, text: str, mask: Mask) -> str:
+    """Some secrets are known only by their names, so a value is shown as `name: "value"` and `name: value` too."""
+    alone = mask(text)
+    if alone != text or not name:
+        return alone
+    for quote in ('"', "") if len(text) <= _LONGEST_QUOTED else ("",):
+        named = mask(f"{name}: {quote}{text}{quote}")
+        shown = named.removeprefix(f"{name}: ").removeprefix(quote).removesuffix(quote)
+        if named.startswith(f"{name}: ") and shown != text:
+            return shown
+    return text
 
 
 def _in_json(text: str, mask: Mask) -> str:
