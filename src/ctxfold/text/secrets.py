@@ -26,7 +26,7 @@ _ISSUED = (
     r"(?:[sr]k_(?:live|test)|whsec)_[A-Za-z0-9+/]{16,}",  # Stripe
     r"github_pat_\w{30,}|gl(?:pat|dt|rt|ptt|cbt|ft|ffct|imt|oas|soat|agent)-[\w.-]{19,}[\w-]",  # GitHub, GitLab
     r"(?:xox[a-z]|xapp)-\d[A-Za-z0-9-]{9,}|xoxd-[\w%+/-]{40,}",  # Slack
-    r"(?:AKIA|ASIA|ABIA|ACCA|A3T\w)[A-Z0-9]{16}\b|LTAI[A-Za-z0-9]{12,21}\b|AKID[A-Za-z0-9]{32}\b",  # AWS, Alibaba, Tencent
+    r"(?:AKIA|ASIA|ABIA|ACCA)[A-Z0-9]{16}\b|LTAI[A-Za-z0-9]{12,21}\b|AKID[A-Za-z0-9]{32}\b",  # AWS, Alibaba, Tencent
     r"AIza[\w-]{30,}|(?:ya29\.|AQ\.Ab|1//0)[\w.-]{30,}[\w-]|GOCSPX-[\w-]{20,}",  # Google
     r"[\w~.]{3}\dQ~[\w~.-]{31,34}|[0-9a-f]{32}\.[A-Za-z0-9]{16}\b",  # Azure, Zhipu
     r"SG\.[\w-]{20,24}\.[\w-]{39,}|pat\w{14}\.[0-9a-f]{64}",  # SendGrid, Airtable
