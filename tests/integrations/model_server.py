@@ -59,10 +59,12 @@ def _reasoning_faults(items):
             yield f"call {item['call_id']} has lost its reasoning"
 
 
-def _decide(messages):
+def _decide(messages, notes):
     """The text of the reply, or the name and arguments of its call."""
     last = next(message for message in reversed(messages) if message.get("role") not in ("system", "developer"))
     said = "\n".join(texts(last))
+    if "<refs>" in said:
+        return notes
     if "call_id" in last or last["role"] == "tool" or '"tool_use_id"' in json.dumps(last):
         return f"Found: {said if 'recalled>' in said else said[:30]}".strip()
     line = said.splitlines()[-1] if said else ""
@@ -146,6 +148,7 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.received = []
         self.ratio = 1  # its tokens for each of o200k's
+        self.notes = "Found:\n- I saw that the crates were weighed and sealed (m3)."  # its reply when asked for notes
         self._numbers = count(1)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -158,7 +161,7 @@ class ModelServer(ThreadingHTTPServer):
         if faults := [*faults, *(more(request.messages) if more else ())]:
             return 400, "application/json", json.dumps({"error": {"type": "invalid", "message": str(faults)}})
         write = {"openai": _chat, "anthropic": _anthropic, "responses": _responses}[format_name]
-        whole, events = write(_decide(request.messages), next(self._numbers), request, request.tokens)
+        whole, events = write(_decide(request.messages, self.notes), next(self._numbers), request, request.tokens)
         if not body.get("stream"):
             return 200, "application/json", json.dumps(whole)
         lines = (f"event: {event.get('type', 'message')}\ndata: {json.dumps(event)}\n\n" for event in events)

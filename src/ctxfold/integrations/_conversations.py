@@ -20,7 +20,7 @@ from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.markers import marked_at
 from ctxfold.formats.responses.format import claude_of
 from ctxfold.history import Json
-from ctxfold.settings import FormatName, Settings
+from ctxfold.settings import SAME_MODEL, FormatName, Settings
 from ctxfold.settings.loading import USER_NEEDS_A_STORE
 from ctxfold.settings.schema import all_settings, checked
 from ctxfold.stores import open_store
@@ -85,6 +85,11 @@ class AgentConversation:
             with suppress(StoreError):  # the reply is paid for, and the next request stores it too
                 self.core.store_reply(self._fit_request(request), last[1], reply())
 
+    def take_notes(self, request: Request, ask: Callable[[str], Any]) -> None:
+        """`ask` sends the request again with a prompt, and gives a `Reply`."""
+        if (last := self._last) and last[0] is request:
+            self.core.take_notes(last[1], ask, request.loop)
+
     def record_usage(self, request: Request, usage: Any, cost: Any = None) -> None:
         self.core.record_usage(usage, model=self._settings.model or request.model, cost=cost)
 
@@ -108,6 +113,7 @@ class AgentConversation:
             context=request.context,
             settings=settings,
             loop=request.loop,
+            has_client=True,
         )
 
     def _settings_for(self, request: Request) -> Settings:
@@ -179,6 +185,7 @@ class Conversations:
             raise ConfigError(USER_NEEDS_A_STORE)
         self._settings, self.warn, self._user_of = settings, log_once(), user_of
         self._store = None if settings.store in (None, ":memory:") else open_store(settings.store)
+        self.asks_own_model = settings.summarizer == SAME_MODEL
         self._cache = ConversationCache[AgentConversation](max_open)
         self._close_cache = weakref.finalize(self, self._cache.close)
         self._handles: weakref.WeakValueDictionary[str, Conversation] = weakref.WeakValueDictionary()

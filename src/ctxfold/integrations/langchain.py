@@ -12,7 +12,7 @@ try:
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
     from langchain.agents.structured_output import ToolStrategy
     from langchain.tools import ToolRuntime
-    from langchain_core.messages import AIMessage
+    from langchain_core.messages import AIMessage, HumanMessage
     from langchain_core.tools import StructuredTool
     from langchain_core.utils.function_calling import convert_to_openai_tool
     from langgraph.runtime import ExecutionInfo
@@ -26,10 +26,11 @@ from ctxfold.integrations._adapter import Adapter, Context
 from ctxfold.integrations._conversations import MAX_OPEN, Request
 from ctxfold.integrations._langchain_messages import content_pieces, restore, transcribe
 from ctxfold.integrations._transcript import as_json
+from ctxfold.models.usage import Reply, output_for_notes
 
 __all__ = ["FoldMiddleware"]
 
-Learn = Callable[[ModelResponse[Any]], None]
+Learn = Callable[[ModelResponse[Any], Callable[[str], Any]], None]  # from the reply, and a way to ask for notes
 
 
 class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
@@ -55,7 +56,7 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse[Any]:
         fitted, learn = self._fit(request)
         response = handler(fitted)
-        learn(response)
+        learn(response, lambda prompt: _notes_in(handler(_asking(fitted, prompt))))
         return response
 
     async def awrap_model_call(
@@ -63,7 +64,11 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     ) -> ModelResponse[Any]:
         fitted, learn = await asyncio.to_thread(self._fit, request, asyncio.get_running_loop())
         response = await handler(fitted)
-        await asyncio.to_thread(learn, response)
+
+        async def ask(prompt: str) -> Reply:
+            return _notes_in(await handler(_asking(fitted, prompt)))
+
+        await asyncio.to_thread(learn, response, ask)
         return response
 
     def _fit(
@@ -83,7 +88,7 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         )
         conversation, fitted = self._conversations.send(request)
 
-        def learn(response: ModelResponse[Any]) -> None:
+        def learn(response: ModelResponse[Any], ask: Callable[[str], Any]) -> None:
             # An inner middleware may call the model in a loop. Only the first reply is to the request that we counted.
             replies = [message for message in response.result if isinstance(message, AIMessage)]
             if replies and (usage := replies[0].usage_metadata) and not _used_server_tools(replies[0]):
@@ -92,6 +97,7 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
                 conversation.record_usage(request, reply.usage_metadata, _reported_cost(reply))
             said = [*call.messages, *replies[-1:]]
             conversation.store_reply(request, lambda: transcribe(said).messages[len(request.messages) :])
+            conversation.take_notes(request, ask)
 
         return call.override(messages=restore(transcript, fitted)), learn
 
@@ -105,6 +111,23 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
 
         schema = RecallTool.definition("responses")["parameters"]
         return StructuredTool(name=RecallTool.name, description=RecallTool.description, args_schema=schema, func=recall)
+
+
+def _asking(call: ModelRequest[Any], prompt: str) -> ModelRequest[Any]:
+    """The call with one more message, and free to answer in prose. Its handler runs the model, and never a tool."""
+    limit = call.model_settings.get("max_tokens", getattr(call.model, "max_tokens", None))
+    raised = {} if output_for_notes(limit) == limit else {"max_tokens": output_for_notes(limit)}
+    return call.override(
+        messages=[*call.messages, HumanMessage(prompt)],
+        tool_choice=call.tool_choice if call.tool_choice in ("auto", "none") else None,
+        response_format=None,
+        model_settings=call.model_settings | raised,
+    )
+
+
+def _notes_in(response: ModelResponse[Any]) -> Reply:
+    reply = next(message for message in response.result if isinstance(message, AIMessage))
+    return Reply(str(reply.text), usage=reply.usage_metadata, calls_a_tool=bool(reply.tool_calls))
 
 
 def _conversation_id(run: ExecutionInfo | None, state: Mapping[str, Any]) -> str | None:

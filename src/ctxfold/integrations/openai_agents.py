@@ -127,6 +127,10 @@ class FoldFilter(Adapter):
         context = await asyncio.to_thread(self._context_for, items, data, loop)
         request = Request(id, items, given.instructions, tools, name, "responses", loop, context)
         conversation, fitted = await asyncio.to_thread(self._fit, request, run.usage)
+        if self._conversations.asks_own_model:
+            from ctxfold.integrations._openai_agents_notes import own_model, runner_state  # it needs the SDK's insides
+
+            await asyncio.to_thread(conversation.take_notes, request, own_model(runner_state(), data, fitted))
         _current_call.set(_Call(self._conversations, conversation, request, agent, run.usage))
         return given if fitted == items else ModelInputData(cast(Any, fitted), given.instructions)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from ctxfold.errors import missing_extra
@@ -12,7 +13,7 @@ from ctxfold.errors import missing_extra
 try:
     from pydantic_ai import FunctionToolset, RunContext, Tool
     from pydantic_ai.capabilities import AbstractCapability
-    from pydantic_ai.messages import CompactionPart, ModelMessage, ModelResponse, NativeToolCallPart
+    from pydantic_ai.messages import CompactionPart, ModelMessage, ModelRequest, ModelResponse, NativeToolCallPart
     from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 except ImportError as error:
     raise missing_extra("pydantic-ai", "FoldCapability") from error
@@ -25,6 +26,7 @@ from ctxfold.integrations._adapter import Adapter, Context
 from ctxfold.integrations._conversations import MAX_OPEN, AgentConversation, Request
 from ctxfold.integrations._pydantic_ai_messages import History
 from ctxfold.integrations._transcript import as_json
+from ctxfold.models.usage import Reply, output_for_notes
 
 __all__ = ["FoldCapability"]
 
@@ -71,13 +73,16 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
         if self._last:
-            await asyncio.to_thread(self._take_reply, *self._last, response)
+            await asyncio.to_thread(self._take_reply, *self._last, request_context, response)
         return response
 
-    def _take_reply(self, conversation: AgentConversation, request: Request, response: ModelResponse) -> None:
+    def _take_reply(
+        self, conversation: AgentConversation, request: Request, call: ModelRequestContext, response: ModelResponse
+    ) -> None:
         _take_usage(conversation, request, response)
         said = [*self._messages, response]
         conversation.store_reply(request, lambda: History(said).transcript.messages[len(request.messages) :])
+        conversation.take_notes(request, partial(_ask, replace(call, messages=list(call.messages))))
 
     def _fit(
         self, ctx: RunContext[Any], call: ModelRequestContext, loop: asyncio.AbstractEventLoop
@@ -105,6 +110,22 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
         asking = max(place for place, message in enumerate(ctx.messages) if isinstance(message, ModelResponse))
         request = Request(ctx.conversation_id or None, History(ctx.messages[:asking]).transcript.messages)
         return self._conversations.recall(request, arguments, as_sent=False)
+
+
+async def _ask(call: ModelRequestContext, prompt: str) -> Reply:
+    """Sends the request again with one more message, and free to answer in prose. No tool is run."""
+    parameters = replace(call.model_request_parameters, allow_text_output=True)
+    if not parameters.output_tools:
+        parameters = replace(parameters, output_mode="text", output_object=None)
+    settings: Any = {**(call.model.settings or {}), **(call.model_settings or {})}
+    if settings.get("tool_choice") not in (None, "auto", "none"):
+        del settings["tool_choice"]
+    if limit := output_for_notes(settings.get("max_tokens")):
+        settings["max_tokens"] = limit
+    reply = await call.model.request([*call.messages, ModelRequest.user_text_prompt(prompt)], settings, parameters)
+    return Reply(
+        reply.text or "", reply.finish_reason == "length", usage=reply.usage, calls_a_tool=bool(reply.tool_calls)
+    )
 
 
 def _automatic_marker(call: ModelRequestContext) -> Json | None:

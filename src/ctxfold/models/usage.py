@@ -1,6 +1,23 @@
-"""What a report says of the summarizer. It has its own module because the summarizer is slow to import."""
+"""What a summarizer answers, and what a report says of it. They stand here because the summarizer is slow to import."""
 
 from dataclasses import dataclass
+from typing import Any
+
+LEAST_OUTPUT_TOKENS = 4096  # for notes by a conversation's own model; nearly every model allows as many
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    text: str
+    cut_short: bool = False  # it ran into the limit on its tokens
+    refused: bool = False
+    usage: Any = None  # as the provider or the framework gave it
+    calls_a_tool: bool = False
+
+
+def output_for_notes(limit: int | None) -> int | None:
+    """A request's limit on its reply, raised if notes would not fit. That does not touch the cache."""
+    return limit and max(limit, LEAST_OUTPUT_TOKENS)
 
 
 @dataclass(slots=True)

@@ -10,8 +10,8 @@ from __future__ import annotations
 import re
 
 from ctxfold.errors import ModelError
-from ctxfold.models.summarizer.clients import Reply
 from ctxfold.models.summarizer.grounding import REF, Source
+from ctxfold.models.usage import Reply
 from ctxfold.text.outline import Item, items_of, joined, shortened_outline
 from ctxfold.text.sentences import sentence_spans, sentences, without_sentences
 from ctxfold.text.tokens import MOST_CHARACTERS_PER_TOKEN, encodable, tokenizer
@@ -110,7 +110,9 @@ def _supported(item: Item, grounds: Source, template: str, seen: set[str]) -> st
         seen.add(said)
         return is_echo or (not item.heading and _is_a_turn(said)) or not grounds.has_values_of(said)
 
-    kept = without_sentences(_CITATION.sub(known_refs, item.text), goes)
+    line = re.sub(r"\n\s+", " ", item.text)  # a sentence may go on in the next line
+    if (kept := without_sentences(_CITATION.sub(known_refs, line), goes)) == line:
+        return item.text
     return kept if _says_something(_CITATION.sub("", kept).rstrip(":：")) else ""
 
 

@@ -11,26 +11,16 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from ctxfold.errors import ConfigError, ModelError
 from ctxfold.history import Json
 from ctxfold.models.http import Deadline, RefusedError, post_json, scrubbed
 from ctxfold.models.threads import start_call
+from ctxfold.models.usage import Reply
 from ctxfold.settings import Settings
 
 _KEY = re.compile(r"\b(?:sk-|Bearer )[\w.*-]{6,}|(?:(?<=key=)|(?<=token=))[^\s&'\"]+|(?<=://)[^/\s@]+(?=@)")
-
-
-@dataclass(frozen=True, slots=True)
-class Reply:
-    text: str
-    cut_short: bool = False  # it ran into the limit on its tokens
-    refused: bool = False
-    input_tokens: int = 0  # 0 if they were not reported
-    output_tokens: int = 0
-    calls_a_tool: bool = False
 
 
 class Client(ABC):
@@ -107,8 +97,7 @@ class OpenAIChat(_Endpoint):
         choice = answer["choices"][0]
         message, reason = choice["message"], choice.get("finish_reason")
         refused = bool(message.get("refusal")) or reason == "content_filter"
-        tokens = _tokens(answer, "prompt_tokens"), _tokens(answer, "completion_tokens")
-        return Reply(_text(message.get("content")), reason == "length", refused, *tokens)
+        return Reply(_text(message.get("content")), reason == "length", refused, answer.get("usage"))
 
 
 class AnthropicMessages(_Endpoint):
@@ -124,8 +113,7 @@ class AnthropicMessages(_Endpoint):
     def _read(self, answer: Any) -> Reply:
         text, reason = _text(answer["content"]), answer.get("stop_reason")
         cut_short = reason in ("max_tokens", "model_context_window_exceeded")
-        read = _tokens(answer, "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-        return Reply(text, cut_short, reason == "refusal", read, _tokens(answer, "output_tokens"))
+        return Reply(text, cut_short, reason == "refusal", answer.get("usage"))
 
 
 class Function(Client):
@@ -195,9 +183,3 @@ def _text(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""
     return "".join(block["text"] for block in content if block.get("type") == "text")
-
-
-def _tokens(answer: Json, *names: str) -> int:
-    usage = answer.get("usage")
-    counts = (usage.get(name) if isinstance(usage, dict) else None for name in names)
-    return sum(count for count in counts if isinstance(count, int))

@@ -173,7 +173,8 @@ class Summarizer:
         if self._has_notes or (delay := _notes_due_in(inputs, outcome, size, self._growth)) is None:
             return
         if order := _notes_order(inputs, max(fold.cut, log.dropped), len(log.line)):
-            self._due = replace(order, sent=outcome.request.messages), time.monotonic() + delay
+            order = replace(order, sent=outcome.request.messages, model=inputs.settings.model or "")
+            self._due = order, time.monotonic() + delay
         self._has_notes = order is None
 
     def _prepare(

@@ -8,20 +8,22 @@ import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from functools import partial
 
 from ctxfold.errors import ModelError
 from ctxfold.folding.summaries import WantedDigest
+from ctxfold.formats.usage import reported
 from ctxfold.history import Entry, Message
-from ctxfold.history.records import Digested, Record, Summarized
+from ctxfold.history.records import Digested, Record, Reported, Summarized
 from ctxfold.models.http import RefusedError
 from ctxfold.models.summarizer.checks import RejectedError, checked
-from ctxfold.models.summarizer.clients import Client, Reply
+from ctxfold.models.summarizer.clients import Client
 from ctxfold.models.summarizer.handover import Voices, with_lost_items
 from ctxfold.models.summarizer.health import Health
 from ctxfold.models.summarizer.prompts import Prompt, Prompts
 from ctxfold.models.summarizer.transcript import Transcript, call_text, listed_refs, reduced
-from ctxfold.models.usage import SummarizerUsage
+from ctxfold.models.usage import Reply, SummarizerUsage
 from ctxfold.reading.voices import words_of
 from ctxfold.settings import Settings
 from ctxfold.text.secrets import mask_secrets
@@ -55,6 +57,7 @@ class NotesOrder:
     tokens: int
     question: str = ""  # the request that was being worked on when the rounds began
     sent: Sequence[Message] = ()  # the request that the conversation's own model reads in place of a transcript
+    model: str = ""  # and that model's name
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,7 +77,7 @@ class Writer:
         self._prompts = Prompts(settings.summarizer_prompts)
         self._window = settings.summarizer_window
         provider, _, model = (settings.summarizer if isinstance(settings.summarizer, str) else "").partition(":")
-        self._provider, self._model = provider if model else None, model or None
+        self._provider, self._model = provider if model else "", model
         self._tokenizer = tokenizer()
         # Queues need no lock, which a fork could leave held.
         self._spent: deque[dict[str, float]] = deque()
@@ -110,7 +113,10 @@ class Writer:
         """The model has the request before it, so the prompt adds only the refs that the request does not show."""
         prompt, refs = self._prompt("same", order), mask_secrets(listed_refs(order.entries))
         seen = "\n".join((refs, *(text for message in order.sent for text in _texts(message))))
-        text = await self._ask(prompt, order.tokens, 0, {"refs": refs}, seen)
+        reply, spent = await self._call(prompt.fill(order.tokens, refs=refs), 0, order.model)
+        if spent:  # it is on the conversation's own bill
+            self.finished.append(spent)
+        text = self._checked(reply, seen, prompt, order.tokens, needs_headings=True)
         text = Voices(order.requests, order.entries, order.previous).attributed(text)
         self._keep(order.entries[-1].number, with_lost_items(text, order.previous, order.tokens))
 
@@ -181,41 +187,41 @@ class Writer:
             raise ModelError(f"a window of {window:,} tokens is too small for the prompt; see summarizer_window")
         return room
 
-    async def _ask(self, prompt: Prompt, tokens: int, window: int, data: dict[str, str], seen: str = "") -> str:
-        """The checked reply. `seen` is what the model reads beside the prompt."""
+    async def _ask(self, prompt: Prompt, tokens: int, window: int, data: dict[str, str]) -> str:
         data = {name: mask_secrets(text) for name, text in data.items()}
-        filled = encodable(prompt.fill(tokens, **data))
-        self._count(calls=1)
-        began = time.monotonic()
-        try:
-            reply = await self._traced_call(filled, min(2 * tokens + THINKING_TOKENS, int(window * REPLY_SHARE)))
-        except ModelError:
-            self._count(failed=1)
-            raise
-        finally:
-            self._count(seconds=time.monotonic() - began)
-        count = self._tokenizer.count
-        self._count(input_tokens=reply.input_tokens or count(filled))
-        self._count(output_tokens=reply.output_tokens or count(reply.text))
-        text, trimmed = checked(
-            reply, seen or "\n".join(data.values()), prompt.template, tokens, needs_headings=bool(seen)
-        )
+        most_tokens = min(2 * tokens + THINKING_TOKENS, int(window * REPLY_SHARE))
+        reply, _ = await self._call(prompt.fill(tokens, **data), most_tokens, self._model)
+        return self._checked(reply, "\n".join(data.values()), prompt, tokens)
+
+    def _checked(self, reply: Reply, source: str, prompt: Prompt, tokens: int, *, needs_headings: bool = False) -> str:
+        text, trimmed = checked(reply, source, prompt.template, tokens, needs_headings=needs_headings)
         self._count(trimmed=trimmed)
         self.health.succeeded()
         return text
 
-    async def _traced_call(self, prompt: str, most_tokens: int) -> Reply:
+    async def _call(self, prompt: str, most_tokens: int, model: str) -> tuple[Reply, Reported | None]:
+        """One call, counted and traced."""
         attributes: Attributes = {
             "gen_ai.operation.name": "chat",
-            "gen_ai.provider.name": self._provider,
-            "gen_ai.request.model": self._model,
-            "gen_ai.request.max_tokens": most_tokens if self._model else None,
+            "gen_ai.provider.name": self._provider or None,
+            "gen_ai.request.model": model or None,
+            "gen_ai.request.max_tokens": most_tokens if self._provider else None,
         }
-        with span("ctxfold.summarize", attributes, is_client=bool(self._model)):
-            reply = await self._client.ask(prompt, most_tokens)
-            attributes["gen_ai.usage.input_tokens"] = reply.input_tokens or None
-            attributes["gen_ai.usage.output_tokens"] = reply.output_tokens or None
-            return reply
+        self._count(calls=1)
+        began, count = time.monotonic(), self._tokenizer.count
+        with span("ctxfold.summarize", attributes, is_client=bool(model)):
+            try:
+                reply = await self._client.ask(encodable(prompt), most_tokens)
+            except ModelError:
+                self._count(failed=1)
+                raise
+            finally:
+                self._count(seconds=time.monotonic() - began)
+            if spent := reported(reply.usage, model, datetime.now(UTC).isoformat(timespec="seconds")):
+                attributes |= {"gen_ai.usage.input_tokens": spent.input, "gen_ai.usage.output_tokens": spent.output}
+        tokens = (spent.input, spent.output) if spent else (count(encodable(prompt)), count(reply.text))
+        self._count(input_tokens=tokens[0], output_tokens=tokens[1])
+        return reply, spent
 
     def _failed(self, what: str, error: Exception) -> None:
         reason = str(error) if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"
