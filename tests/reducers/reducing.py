@@ -4,6 +4,7 @@ import base64
 import json
 import random
 import re
+from functools import reduce as reduce_left
 
 from ctxfold.history import Call
 from ctxfold.reducers import reduce
@@ -28,6 +29,38 @@ def assert_only_cut(result, text):
     for piece in re.split(rf"…|\n|\[[^\[\]\n]*left out[^\[\]\n]*ref {REF}\]", result):
         position = text.find(piece.strip(), position)
         assert position >= 0, piece
+
+
+def expanded(value):
+    """Reads a table as a model is meant to: each row is a record with the names of `_columns`."""
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
+    if members is None:
+        return value
+    header = next((m for m in ([value] if isinstance(value, dict) else value) if has_columns(m)), {})
+    if isinstance(value, list) and header.keys() != {"_columns"}:
+        header = {}
+
+    def member(cells, key=None):
+        if not (header and isinstance(cells, list)):
+            return expanded(cells)
+        record = {}
+        named = [*zip(header["_columns"], cells, strict=True), *([(header["_key"], key)] if "_key" in header else [])]
+        for name, cell in named:
+            *path, last = name.split(".")
+            reduce_left(lambda inner, step: inner.setdefault(step, {}), path, record)[last] = expanded(cell)
+        return record
+
+    if isinstance(value, dict):
+        return {key: member(cells, key) for key, cells in value.items() if key not in ("_columns", "_key")}
+    return [member(cells) for cells in value if cells is not header]
+
+
+def has_columns(value):
+    return isinstance(value, dict) and "_columns" in value
+
+
+def loaded(text):
+    return expanded(json.loads(text))
 
 
 def lines(write, count):

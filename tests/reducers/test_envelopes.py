@@ -2,6 +2,7 @@
 
 import pytest
 
+import ctxfold
 from tests.reducers.reducing import SAMPLES, function, reduced
 
 
@@ -21,8 +22,7 @@ def test_a_harnesss_advice_gives_way_to_the_output():
     halves = f"<output_head>\n{SAMPLES['code']}</output_head>\n<output_tail>\n{SAMPLES['code']}</output_tail>"
     result = reduced(f"<returncode>0</returncode>\n<warning>{advice}</warning>{halves}", 200, "step_41")
     assert function(41) in result
-    assert "<warning>That was too long." in result
-    assert "</warning>" in result
+    assert "<warning>…</warning>" in result
 
 
 @pytest.mark.parametrize("fence", ["```\n", ""])
@@ -34,7 +34,8 @@ def test_a_harnesss_advice_gives_way_to_the_output():
     ],
 )
 def test_a_persons_words_stay_around_their_paste(before, after, fence):
-    result = reduced(f"{before}\n\n{fence}{SAMPLES['log']}{fence}\n{after}", 150)
+    message = {"role": "user", "content": f"{before}\n\n{fence}{SAMPLES['log']}{fence}\n{after}"}
+    result = ctxfold.fit([message], budget=400).messages[-1]["content"]
     assert result.startswith(before)
     assert result.endswith(after)
     assert "×200 " in result

@@ -74,7 +74,7 @@ def test_a_listing_is_grouped_by_folder_with_counts(text, title):
 
 def test_grep_is_grouped_by_file_with_counts_and_line_numbers():
     result = reduced(SAMPLES["grep"], 150)
-    assert all(f"src/unit{n}.py (50):\n {50 * n}:    charge(order, {50 * n})" in result for n in range(4))
+    assert all(f"src/unit{n}.py (50):\n{50 * n}:    charge(order, {50 * n})" in result for n in range(4))
 
 
 @pytest.mark.parametrize("place", ["{}:", "src/unit{}.py:"])

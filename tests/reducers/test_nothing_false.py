@@ -7,26 +7,30 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.reducers.reducing import ORDERS, PNG, REF, SAMPLES, lines, reduced
+from tests.reducers.reducing import ORDERS, PNG, REF, SAMPLES, lines, loaded, reduced
 
 N = r"[\d,]+"
 REMARKS = (
-    rf"{N} cut short|in {N} groups|{N} (?:items|commits)|{N} files?, \+{N} -{N}|reformatted|×N similar"
+    rf"in {N} groups|{N} files?, \+{N} -{N}|reformatted|×N similar"
     rf"|{N} of {N} patterns shown(?:, times and ids cut)?, ×N counts similar lines"
     rf"|{N}\+? of them repeat a line but for numbers|text extracted from HTML|of the extracted text"
     r"|only control codes, overwritten text and lines with a bar"
 )
 NOTE = rf"\[?{N}%?(?: of {N} (?:lines|rows|entries|records|characters))? left out(?:; (?:{REMARKS}))*; ref {REF}\]?"
 MARKS = re.compile(
-    rf"{NOTE}|{N} of {N} (?:items|keys) left out|… {N} (?:items|keys)|…|^×\d+ | \[\+\d+ -\d+\]$"
-    rf"|^Under |^More under: | \({N}\)[:,]?|^\./(?= \()|^Title: |^#+ |^\d+\t|, |/",
+    rf"{NOTE}|{N} more|…|^×\d+ | \[\+\d+ -\d+\]$"
+    rf"|^Under | \({N}\)[:,]?|^\./(?= \()|^Title: |^#+ |^\d+\t|, |/",
     re.MULTILINE,
 )
 
 
 def strings_in(value):
     if isinstance(value, dict):
-        value = [part for key, member in value.items() for part in ([member] if key == "_note" else [key, member])]
+        value = [
+            part
+            for key, member in value.items()
+            for part in ([member] if key in ("_note", "_columns", "_key") else [key, member])
+        ]
     if isinstance(value, list):
         return [text for member in value for text in strings_in(member)]
     return [value] if isinstance(value, str) else []
@@ -52,17 +56,17 @@ def test_every_piece_is_a_quotation_or_a_count(kind, tokens, question):
 
 
 def test_records_that_are_left_out_are_counted_and_not_named():
-    *records, marker = json.loads(reduced(SAMPLES["json"], 400))["orders"]
-    assert marker == f"… {200 - len(records)} of 200 items left out"
+    *records, marker = loaded(reduced(SAMPLES["json"], 400))["orders"]
+    assert marker == f"… {200 - len(records)} more"
     assert all(record in ORDERS for record in records)
 
 
 @pytest.mark.parametrize("tokens", range(50, 90, 4))
 def test_a_record_of_which_nothing_is_shown_counts_as_left_out(tokens):
     legs = [{f"field_{n}": f"value {n} of leg {leg}" for n in range(12)} for leg in range(2)]
-    *shown, marker = json.loads(reduced(json.dumps({"legs": legs}), tokens))["legs"]
+    *shown, marker = loaded(reduced(json.dumps({"legs": legs}), tokens))["legs"]
     assert all(isinstance(leg, dict) for leg in shown)
-    assert not shown or f"{2 - len(shown)} of 2 items" in marker
+    assert marker == f"… {2 - len(shown)} more"
 
 
 def test_a_count_of_similar_lines_is_explained_at_any_limit():

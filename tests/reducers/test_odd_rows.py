@@ -6,7 +6,7 @@ import random
 import pytest
 
 from ctxfold.reducers.columns import columns_of, odd_rows
-from tests.reducers.reducing import reduced
+from tests.reducers.reducing import loaded, reduced
 
 NAMES = ["parcel", "depot", "state", "weight", "sent", "remark"]
 
@@ -103,7 +103,7 @@ def test_a_row_that_lacks_a_cell_is_kept(form, change):
 def test_a_record_with_a_field_of_its_own_is_kept():
     rows = records(parcels(5000))
     rows[4444]["held_by"] = "customs"
-    assert rows[4444] in json.loads(reduced(json.dumps(rows), 200))
+    assert rows[4444] in loaded(reduced(json.dumps(rows), 200))
 
 
 @pytest.mark.parametrize("form", ["csv", "json"])

@@ -3,17 +3,17 @@ import json
 
 import pytest
 
-from tests.reducers.reducing import ORDERS, SAMPLES, assert_only_cut, lines, reduced
+from tests.reducers.reducing import ORDERS, SAMPLES, assert_only_cut, expanded, lines, loaded, reduced
 
 
 def test_json_keeps_its_shape_the_true_count_and_the_matching_record():
     result = reduced(SAMPLES["json"], 200, "What does order 1137 cost?")
-    value = json.loads(result)
+    value = loaded(result)
     *records, marker = value["orders"]
     assert value["total"] == 200
     assert ORDERS[137] in records
     assert all(record in ORDERS for record in records)
-    assert f"{200 - len(records)} of 200 items left out" in marker
+    assert marker == f"… {200 - len(records)} more"
     assert "北京" in result
 
 
@@ -24,22 +24,22 @@ def test_numbers_stay_as_they_were_written():
 
 def test_a_failed_record_stands_out_unasked():
     jobs = [{"job": n, "state": "failed" if n == 88 else "done"} for n in range(200)]
-    assert jobs[88] in json.loads(reduced(json.dumps(jobs), 100))
+    assert jobs[88] in loaded(reduced(json.dumps(jobs), 100))
 
 
 def test_an_object_keyed_by_id_is_a_collection():
     text = json.dumps({f"u{order['id']}": order for order in ORDERS})
-    assert json.loads(reduced(text, 150, "Show u1150"))["u1150"] == ORDERS[150]
+    assert loaded(reduced(text, 150, "Show u1150"))["u1150"] == ORDERS[150]
 
 
 def test_text_inside_json_is_reduced_by_its_own_kind():
-    value = json.loads(reduced(json.dumps({"output": SAMPLES["tests"], "exit_code": 1}), 150))
+    value = loaded(reduced(json.dumps({"output": SAMPLES["tests"], "exit_code": 1}), 150))
     assert value["exit_code"] == 1
     assert "E   assert 1 == 2\n1 failed, 150 passed" in value["output"]
 
 
 def test_the_note_does_not_replace_a_field():
-    assert json.loads(reduced(json.dumps({"_note": "mine", "rows": ORDERS}), 150))["_note"] == "mine"
+    assert loaded(reduced(json.dumps({"_note": "mine", "rows": ORDERS}), 150))["_note"] == "mine"
 
 
 @pytest.mark.parametrize(
@@ -54,13 +54,14 @@ def test_the_note_does_not_replace_a_field():
     ids=["plain", "windows", "jq", "numbered", "cut off"],
 )
 def test_json_lines_stay_json_lines(text):
-    note, *records = map(json.loads, reduced(text, 150, "order 1137").splitlines())
+    note, *records, marker = expanded([json.loads(line) for line in reduced(text, 150, "order 1137").splitlines()])
     assert ORDERS[137] in records
-    assert f"{200 - len(records)} of 200 records" in note["_note"]
+    assert marker == f"… {200 - len(records)} more"
+    assert "ref m7" in note["_note"]
 
 
 def test_a_value_printed_by_python_is_read_as_data():
-    assert ORDERS[137] in json.loads(reduced(SAMPLES["python"], 150, "order 1137"))
+    assert ORDERS[137] in loaded(reduced(SAMPLES["python"], 150, "order 1137"))
 
 
 def test_json_that_was_cut_off_is_still_searched_in_chinese():
@@ -96,7 +97,6 @@ def test_a_row_with_a_line_break_is_one_row():
 def test_a_record_of_several_lines_is_kept_whole(kind, record):
     result = reduced(SAMPLES[kind], 150, "order 1137")
     assert record in result
-    assert "; 150 " in result
 
 
 @pytest.mark.parametrize(
@@ -116,4 +116,4 @@ def test_a_superlative_keeps_the_records_at_the_extremes(question, wanted, as_js
 
 def test_the_extremes_do_not_crowd_out_a_record_that_was_named():
     rows = [{"id": 1000 + n} | {key: n * step % 199 for step, key in enumerate("abcd", 3)} for n in range(200)]
-    assert '"id":1137' in reduced(json.dumps(rows), 110, "What is the latest on order 1137?")
+    assert rows[137] in loaded(reduced(json.dumps(rows), 110, "What is the latest on order 1137?"))

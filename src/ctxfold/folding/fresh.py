@@ -10,21 +10,29 @@ from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.shorten import Piece, is_exempt, pieces_of, protected_tokens, shorten
 from ctxfold.folding.task import question_of, task_of
 from ctxfold.history import Entry, Voice
+from ctxfold.reading.actions.calls import action_of
 from ctxfold.reading.rounds import rounds_of
 from ctxfold.settings import RECALL_TOOL
+
+# A cut that saves less than this share of a result is not worth the call that fetches what it left out.
+LEAST_SAVING = 0.2
 
 
 def with_fresh_results_reduced(inputs: PlanInput, plan: Plan) -> Plan:
     cap = inputs.limits.fresh_result
+    spared = min(int(cap / (1 - LEAST_SAVING)), inputs.limits.whole_result)
     entries = inputs.log.entries(plan.fold.cut)
-    if not any(entry.message.tokens > cap and _has_new_output(entry, plan) for entry in entries):
+    if not any(entry.message.tokens > spared and _has_new_output(entry, plan) for entry in entries):
         return plan
     fresh, room, signed_later = dict(plan.fresh), inputs.limits.budget, False
     for round_ in reversed(rounds_of(entries)):
         for piece in pieces_of(inputs, plan, round_):
-            if piece.is_output and piece.tokens > cap and not is_exempt(inputs, piece) and not _is_recall(piece):
-                if piece.result in plan.shortened.get(piece.entry.number, ()) or inputs.tokenizer.fits(piece.text, cap):
-                    continue  # decided before, or large by its images, which the model has yet to see
+            if piece.is_output and piece.tokens > spared and not _is_wanted_whole(inputs, piece):
+                is_decided = piece.result in plan.shortened.get(piece.entry.number, ())
+                if is_decided or inputs.tokenizer.fits(
+                    piece.text, spared
+                ):  # large by its images, which are yet to be seen
+                    continue
                 question = _question_for(inputs, plan, piece.entry)
                 tokens = min(cap + protected_tokens(inputs, piece), max(cap, inputs.limits.budget // 2))
                 short = shorten(inputs, piece, tokens, question, "large tool result")
@@ -36,9 +44,16 @@ def with_fresh_results_reduced(inputs: PlanInput, plan: Plan) -> Plan:
     return replace(plan, fresh=fresh)
 
 
-def _is_recall(piece: Piece) -> bool:
-    """An MCP client puts the server's name before a tool's."""
-    return piece.call is not None and piece.call.name.endswith(RECALL_TOOL)
+def _is_wanted_whole(inputs: PlanInput, piece: Piece) -> bool:
+    """An exempt tool's result, an answer of the recall tool, or a file that fits and that the model reads again."""
+    if not (piece.output and (call := piece.call)):
+        return False
+    if is_exempt(inputs, piece) or call.name.endswith(RECALL_TOOL):  # an MCP client puts the server's name first
+        return True
+    if piece.tokens > inputs.limits.whole_result or not action_of(piece.output).only_reads:
+        return False
+    earlier = (other for entry in inputs.log.entries(0, piece.entry.depth) for other in entry.message.calls)
+    return sum((other.name, other.arguments) == (call.name, call.arguments) for other in earlier) > 1
 
 
 def _has_new_output(entry: Entry, plan: Plan) -> bool:

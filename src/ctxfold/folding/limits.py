@@ -47,6 +47,7 @@ class Limits:
     slides: bool
     keep_recent: int
     fresh_result: int
+    whole_result: int  # the most that a result over that cap may have and still be spared
     bound_thinking: bool
     images: ImageLimit | None
 
@@ -75,6 +76,7 @@ def limits_of(settings: Settings, facts: ModelFacts, learned_ratio: float | None
         slides=preset.slides or (preset.folds and settings.fold_on == "message"),
         keep_recent=preset.keep_recent if chosen_turns is None else chosen_turns,
         fresh_result=settings.fresh_result_tokens or fresh,
+        whole_result=settings.fresh_result_tokens or int(steady * FRESH_MOST_SHARE),
         bound_thinking=facts.bound_thinking if settings.bound_thinking is None else settings.bound_thinking,
         images=facts.images,
     )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ctxfold.folding import wording
@@ -12,6 +12,7 @@ from ctxfold.history.records import Shortened
 from ctxfold.reading.typed import instructions_in, typed_lines
 from ctxfold.reading.voices import answer_in, standing_in, standing_in_result
 from ctxfold.reducers import reduce
+from ctxfold.text.tokens import fair_cap
 
 LEAST_TOKENS = 24  # a note of what is left out, with its ref
 
@@ -37,8 +38,8 @@ class Piece:
     def protected(self) -> list[tuple[int, int]]:
         """What stays word for word while the rest is reduced: standing text, and what a person typed."""
         if self.output:
-            parts = [*standing_in_result(self.output), *filter(None, [answer_in(self.output)])]
-            return sorted((part.start, part.end) for part in parts)
+            parts = (*standing_in_result(self.output), answer_in(self.output))
+            return sorted((part.start, part.end) for part in parts if part)
         typed = typed_lines(self.entry) if self.entry.voice is Voice.USER else []
         return sorted([*typed, *((part.start, part.end) for part in standing_in(self.entry))])
 
@@ -134,12 +135,3 @@ def _stretches(inputs: PlanInput, piece: Piece, tokens: int) -> list[tuple[str, 
         if sum(inputs.tokenizer.count(text) + 1 if stays else LEAST_TOKENS + 1 for text, stays in stretches) <= tokens:
             return stretches
     return [(piece.text, False)]
-
-
-def fair_cap(sizes: Sequence[int], room: int) -> int:
-    """The largest cap at which all fit the room, when those under the cap stay whole."""
-    for index, size in enumerate(sorted(sizes)):
-        if size > (share := room // (len(sizes) - index)):
-            return share
-        room -= size
-    return max(sizes, default=0)

@@ -8,11 +8,12 @@ from itertools import accumulate, chain
 from ctxfold.folding import wording
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.refs import context_ref
-from ctxfold.folding.shorten import LEAST_TOKENS, fair_cap
+from ctxfold.folding.shorten import LEAST_TOKENS
 from ctxfold.folding.task import question_of
 from ctxfold.history import Entry
 from ctxfold.reading.voices import words_of
 from ctxfold.reducers import reduce
+from ctxfold.text.tokens import fair_cap
 
 TAG = "turn_context"
 # Of the room beside the request, when the history needs room too. The second is beside a request that is too large.

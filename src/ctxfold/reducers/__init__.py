@@ -36,5 +36,12 @@ def reduce(
 
 
 def quote(text: str, tokens: int, *, tokenizer: Tokenizer, question: str = "", call: Call | None = None) -> str:
-    """Like `reduce`, with no note, for a caller that gives the ref itself. Empty if no part fits."""
+    """Like `reduce`, with no note, for a caller that gives the ref itself. Empty if no whole unit fits.
+
+    JSON that fits is written in its short form too, since the caller has other uses for the room.
+    """
+    from ctxfold.reducers.json_rows import compact
+
+    if tokenizer.fits(text, tokens):
+        return min(text, compact(text), key=tokenizer.count)
     return reduce(text, tokens, ref="", tokenizer=tokenizer, question=question, call=call).strip("\n")

@@ -6,12 +6,11 @@ import base64
 import re
 import string
 
-from ctxfold.reducers.reduction import Reduction
-from ctxfold.reducers.selection import GAP
+from ctxfold.reducers.excerpt import GAP
+from ctxfold.reducers.reduction import LINE, SAMPLE, Reduction
 
 UNREADABLE_SHARE = 0.1  # of the characters of raw bytes that were decoded as text; no real text comes near it
-CHARACTERS_READ = 2000
-QUOTED_CHARACTERS = 12  # of base64 that does not say what it holds
+QUOTED_CHARACTERS = 12  # enough to state a type; they are shown if they state none
 
 _BASE64 = re.compile(
     r"""(?: [\w+/-]{256,}+                                        # in one line
@@ -38,7 +37,7 @@ _SIGNATURES = {
 
 def reduce(reduction: Reduction) -> str | None:
     note = _note_on_bytes(reduction.text, reduction.ref)
-    return reduction.within(lambda _: note) if note else None
+    return reduction.fitting(note) if note else None
 
 
 def without_binary(text: str, ref: str) -> str:
@@ -48,12 +47,12 @@ def without_binary(text: str, ref: str) -> str:
 
 def _note_on_bytes(text: str, ref: str) -> str:
     middle = len(text) // 2
-    sample = text[:CHARACTERS_READ] + text[middle : middle + CHARACTERS_READ]
+    sample = text[:SAMPLE] + text[middle : middle + SAMPLE]
     # NUL alone is no sign: it separates the names that `find -print0` writes.
     if len(_UNREADABLE.findall(sample)) <= UNREADABLE_SHARE * len(sample):
         return ""
-    start = text[:8].replace("\ufffdPNG", "\x89PNG").encode("latin-1", "replace")
-    return f"[{_stated_type(start) or 'unprintable text'}, {len(text):,} characters, left out; ref {ref}]"
+    start = text[:QUOTED_CHARACTERS].replace("\ufffdPNG", "\x89PNG").encode("latin-1", "replace")
+    return f"[{_stated_type(start) or 'unprintable text'}, {len(text):,} characters, {_left_out(ref)}"
 
 
 def without_base64(text: str, ref: str) -> str:
@@ -66,18 +65,22 @@ def without_base64(text: str, ref: str) -> str:
         run = _BASE64.match(text, start)
         position = run.end() if run else places.find(b"\0", start)
         # Hex, DNA and rules of dashes use the same alphabet, but not all of it.
-        if run and all(re.search(kind, text[start : start + 200]) for kind in ("[G-Z]", "[g-z]", "[0-9]")):
+        if run and all(re.search(kind, text[start : start + LINE]) for kind in ("[G-Z]", "[g-z]", "[0-9]")):
             parts += [text[copied:start], _note(run[0], ref), "\n" * run[0].endswith("\n")]
             copied = position
     return "".join([*parts, text[copied:]]) if parts else text
 
 
 def _note(run: str, ref: str) -> str:
-    if what := _stated_type(base64.urlsafe_b64decode(run[:12])):
+    if what := _stated_type(base64.urlsafe_b64decode(run[:QUOTED_CHARACTERS])):
         size = (len(run.rstrip("=")) - run.count("\n")) * 3 // 4
-        return f"[{what} in base64, {size:,} bytes, left out; ref {ref}]"
-    return f"{run[:QUOTED_CHARACTERS]}{GAP}[{len(run.rstrip()) - QUOTED_CHARACTERS:,} characters left out; ref {ref}]"
+        return f"[{what} in base64, {size:,} bytes, {_left_out(ref)}"
+    return f"{run[:QUOTED_CHARACTERS]}{GAP}[{len(run.rstrip()) - QUOTED_CHARACTERS:,} characters {_left_out(ref)}"
 
 
 def _stated_type(start: bytes) -> str:
     return next((name for signature, name in _SIGNATURES.items() if start.startswith(signature)), "")
+
+
+def _left_out(ref: str) -> str:
+    return f"left out; ref {ref}]" if ref else "left out]"

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Container, Sequence
-from itertools import islice, zip_longest
+from collections.abc import Collection, Iterator
+from itertools import chain, zip_longest
 
 from ctxfold.reducers import trouble
-from ctxfold.reducers.log_patterns import has_time
-from ctxfold.reducers.query import Index, best_first
-from ctxfold.reducers.reduction import Reduction
-from ctxfold.reducers.selection import Selection, around, excerpt
+from ctxfold.reducers.excerpt import excerpt, one_of_each_first
+from ctxfold.reducers.log_patterns import has_time, wording
+from ctxfold.reducers.query import Index, good_matches
+from ctxfold.reducers.reduction import LINE, MOST, NEARLY_ALL, SAMPLE, SOME, Reduction
+
+REACH = 12  # lines below a cause that may belong to it
+LONGEST_TRACE = 150
 
 _TOTALS = re.compile(
     r""".*\ (?<=\d\ )(?:passed|failed|passing|failing|failures?)\b
@@ -40,157 +42,117 @@ _LIBRARY = re.compile(
     r"|at (?:java|jdk|sun|org\.junit|org\.springframework)\."
 )
 _PASSED = re.compile(r"\bPASS(?:ED)?\b|\.\.\. ok$|^\s*(?:[✓✔√]|ok \d|=== RUN)")
-_WORD = re.compile(r"\w")
 _PLACE = re.compile(r"[^\s:(]+(?=[:(]\d)")
 _STEP = re.compile(
     r"\s*(?:Compiling|Generated|Building|Downloading|Collecting|Installing|Linking|\[ ?\d+(?:%|/\d+)\]) "
 )
-# One of these is in every line that the patterns above look for, so the others need not be read.
-_HINTS = ("fail", "error", "exception", "panic", "err!", "not ok", "___ ", "expected", "assert", *"✕✗×✖●")
-
-# Telling a run, as shares of the lines.
-STEP_SHARE = 0.4  # are steps of a build, or tests that passed
-TRACE_SHARE = 0.1  # are frames of a traceback, or a compiler's complaints
-HITS_SHARE = 0.8  # if more than these name a place, the text is grep's output
-
-# In a run of at most so many lines every one is read; in a longer one, those with a hint and their neighbours.
-READ_WHOLE = 3000
-REACH = 12
-LONGEST_TRACE = 150
-MOST_FAILURES = 400
-LINE_CHARACTERS = 300
-TOTALS_LINES = 40
-LONGEST_TOTALS = 140
 
 
 def reduce_with_totals(reduction: Reduction) -> str | None:
     """A run that ends in its totals is one, even if most of it is the log of the program under test."""
-    ending = reduction.text[-3000:].split("\n")[-TOTALS_LINES:]
-    lines = (line for line in ending if len(line) < LONGEST_TOTALS and not line.startswith(("       ", "\t")))
-    return _reduce(reduction) if any(_TOTALS.match(line) and not has_time(line, 40) for line in lines) else None
+    ending = (line[:LINE] for line in reduction.text[-SAMPLE:].split("\n") if not line.startswith(("       ", "\t")))
+    return _Run(reduction).reduce() if any(_is_total(line) and not has_time(line) for line in ending) else None
 
 
 def reduce(reduction: Reduction) -> str | None:
-    causes = [line for line in reduction.sample if _CAUSE.match(line)]
+    sample = reduction.sample
+    causes = [line for line in sample if _CAUSE.match(line)]
     is_run = (
-        reduction.mostly(lambda line: _STEP.match(line) or _PASSED.search(line), STEP_SHARE)
-        or reduction.mostly(lambda line: line.startswith('  File "'), TRACE_SHARE)
-        or sum(bool(_FRAME.match(line)) for line in causes) > TRACE_SHARE * len(reduction.sample)
-        or (causes and (0 < reduction.share(_FRAME.match) < HITS_SHARE or any(map(_FAILURE.search, reduction.sample))))
+        reduction.has(MOST, lambda line: _STEP.match(line) or _PASSED.search(line))
+        or reduction.has(SOME, lambda line: line.startswith('  File "'))
+        or sum(bool(_FRAME.match(line)) for line in causes) > SOME * len(sample)
+        or (causes and any(map(_FAILURE.search, sample)))
+        # If nearly every line names a place, the text is grep's output.
+        or (causes and any(map(_FRAME.match, sample)) and not reduction.has(NEARLY_ALL, _FRAME.match))
     )
-    return _reduce(reduction) if is_run else None
+    return _Run(reduction).reduce() if is_run else None
 
 
-def _reduce(reduction: Reduction) -> str | None:
-    lines = reduction.lines
-    index = Index(lines)
-    read = {number: lines[number][:LINE_CHARACTERS].rstrip() for number in _worth_reading(lines, index)}
-    passed = {number for number, line in read.items() if _PASSED.search(line)}
-    totals = list(islice((n for n in reversed(read) if _TOTALS.match(read[n])), 5))
-    every_cause = [n for n in read if n not in passed and _is_cause(n, read)]
-    causes = _by_turns(_distinct(every_cause, read), read)
-    repeats = sorted({*every_cause} - {*causes})
-    failures = {n for n in read if n not in passed and _FAILURE.search(read[n])}
-    # Each failure takes a dozen tokens at least.
-    stories = [_story(cause, read, failures) for cause in causes[: min(reduction.tokens // 12 + 1, MOST_FAILURES)]]
-    # A repeated line, or one that is only a rule or a margin, is worth nothing by itself.
-    news = [n for n in _distinct([n for n in read if n not in passed], read) if _WORD.search(read[n])]
-    is_news = set(news).__contains__
-    matches = list(filter(is_news, best_first(index.scores(reduction.query.names), 0.6)))
-
-    def choose(selection: Selection) -> None:
-        selection.fill(totals[:2], 0.5)
-        for cause in causes[:1]:
-            selection.take_start_of(cause)
-        selection.fill(([*story[0], *story[1]] for story in stories), 0.6)
-        selection.fill((story[0] for story in stories), 0.2)
-        selection.fill(totals, 0.1)
-        selection.fill(sorted(failures), 0.25)
-        told = [story for story in stories if story[0][0] in selection.kept]
-        selection.fill((step for steps in zip_longest(*told) for step in steps if step), 0.4)
-        selection.fill((_story(cause, read, failures)[0] for cause in repeats), 0.3)
-        selection.fill(matches, 0.1)
-        selection.fill((n for n in news if trouble.severity(read[n]) and not _LIBRARY.search(read[n])), 0.15)
-        nearby = around([n for n in (*causes, *sorted(failures)) if n in selection.kept], REACH)
-        selection.fill(n for n in nearby if selection.adjoins(n) and is_news(n) and not _is_library(n, read))
-        selection.fill(reversed(news), 0.15, patience=1)
-        selection.fill(news, 0.1, patience=1)
-        selection.fill(n for n in reversed(news) if not _STEP.match(read[n]) and not _is_library(n, read))
-
-    def remark(kept: Container[int]) -> str:
-        """Without it, one failure that is shown would seem to be the only one of its kind."""
-        alike = sum(number not in kept for number in repeats)
-        return f"{alike:,}{'+' * (len(read) < len(lines))} of them repeat a line but for numbers" if alike else ""
-
-    return excerpt(reduction, lines, choose, remark=remark, longest=max(reduction.tokens // 8, 60))
+def _is_total(line: str) -> bool:
+    return len(line) < LINE // 2 and bool(_TOTALS.match(line))
 
 
-def _worth_reading(lines: list[str], index: Index) -> Sequence[int]:
-    if len(lines) <= READ_WHOLE:
-        return range(len(lines))
-    hinted = {
-        number
-        for hint in _HINTS
-        for number in islice(
-            (n for n in index.containing(hint, anywhere=True) if not _PASSED.search(lines[n][:LINE_CHARACTERS])),
-            MOST_FAILURES,
+class _Run:
+    def __init__(self, reduction: Reduction) -> None:
+        self._reduction = reduction
+        # The lines that may tell something, by number.
+        lines = (line[:LINE].rstrip() for line in reduction.lines)
+        self._read = {n: line for n, line in enumerate(lines) if line and not _PASSED.search(line)}
+        self._failures = {number for number, line in self._read.items() if _FAILURE.search(line)}
+
+    def reduce(self) -> str | None:
+        reduction, read, lines = self._reduction, self._read, self._reduction.lines
+        totals = [n for n in reversed(range(len(lines))[-LONGEST_TRACE:]) if _is_total(lines[n].rstrip())]
+        every_cause = list(filter(self._is_cause, read))
+        # One of each wording, so that a hundred failures with one cause do not hide another cause. A compiler's first
+        # complaint about every file comes before its second about any.
+        distinct = self._distinct(every_cause)
+        causes = one_of_each_first(distinct, lambda n: place[0] if (place := _PLACE.match(read[n])) else n)
+        repeats = sorted({*every_cause} - {*causes})
+        stories = [self._story(cause) for cause in causes[: reduction.tokens // REACH + 1]]
+        # A repeated line, a rule or a library's frame is worth nothing by itself.
+        news = [n for n in self._distinct(list(read)) if not (_STEP.match(read[n]) or self._is_library(n))]
+        is_news = set(news).__contains__
+        titles = {story[0][0]: story[0][1:] for story in stories}
+
+        def remark(kept: Collection[int]) -> str:
+            """Without it, one failure that is shown would seem to be the only one of its kind."""
+            alike = sum(number not in kept for number in repeats)
+            return f"{alike:,} of them repeat a line but for numbers" if alike else ""
+
+        def warnings() -> Iterator[int]:
+            yield from (n for n in news if trouble.severity(read[n]))
+
+        frames = (frame for turn in zip_longest(*stories) for frame in turn if frame)
+        named = [n for n in sorted(self._failures) if read[n][0] != "_"]  # pytest's titles come with their causes
+        nearby: Iterator[int] = (n + side * step for step in range(1, REACH) for n in titles for side in (1, -1))
+        return excerpt(
+            reduction,
+            lines,
+            [totals[:1], causes[:1]],
+            [chain.from_iterable(story[:2] for story in stories), totals],
+            [frames, named, (self._story(n)[0] for n in repeats)],
+            [filter(is_news, good_matches(Index(lines).scores(reduction.query.names))), warnings()],
+            [filter(is_news, nearby), reversed(news)],
+            needs=lambda number: titles.get(number, ()),
+            remark=remark,
         )
-    }
-    near = {n for number in hinted for n in range(max(number - REACH, 0), min(number + REACH, len(lines)))}
-    return sorted({*near, *range(TOTALS_LINES), *range(len(lines) - TOTALS_LINES, len(lines))})
 
+    def _distinct(self, numbers: list[int]) -> list[int]:
+        first = {wording(self._read[number]): number for number in reversed(numbers)}
+        return sorted(number for words, number in first.items() if words)
 
-def _is_cause(number: int, read: dict[int, str]) -> bool:
-    """Whatever ends a Python traceback is its exception, by any name."""
-    line = read[number]
-    ends_traceback = line[:1].isalpha() and any(read.get(number - n, "").startswith('  File "') for n in (1, 2, 3))
-    return bool(_CAUSE.match(line)) or (ends_traceback and read.get(number - 1, "").startswith(" "))
+    def _is_cause(self, number: int) -> bool:
+        """Whatever ends a Python traceback is its exception, by any name."""
+        read = self._read
+        is_outdented = read[number][0].isalpha() and read.get(number - 1, "").startswith(" ")
+        ends_traceback = is_outdented and any(read.get(number - n, "").startswith('  File "') for n in (1, 2, 3))
+        return ends_traceback or bool(_CAUSE.match(read[number]))
 
+    def _story(self, cause: int) -> list[list[int]]:
+        """A cause with its test's name, then the project's frames with their source: nearest, outermost, others."""
+        read, failures = self._read, self._failures
+        title: list[int] = []
+        frames: list[list[int]] = []
+        for number in range(cause - 1, max(cause - LONGEST_TRACE, -1), -1):
+            line = read.get(number, "")
+            if number in failures or line.startswith("Traceback"):
+                title = [n for n in (number, number - 2) if n in failures][:1]
+                break
+            if _FRAME.match(line) and not _LIBRARY.search(line):
+                has_source = line.lstrip().startswith("File ") and read.get(number + 1, "").startswith("    ")
+                frames.append([number, number + 1] if has_source else [number])
+        if _PLACE.match(read[cause]):  # it says itself where it is, and its neighbours are other complaints
+            return [[cause, *title]]
+        after = range(cause + 1, cause + REACH)
+        below = [[n] for n in after if _FRAME.match(read.get(n, "")) and not self._is_library(n)]
+        # A stack that is printed under its error is the cause's own. The one above belongs to the error before.
+        if below and read[below[0][0]].lstrip().startswith(("at ", "--> ", "❯ ")):
+            frames = []
+        return [[cause, *title], *(frames or below)[:1], *frames[-1:], *below[:2], *frames[1:]]
 
-def _distinct(numbers: list[int], read: dict[int, str]) -> list[int]:
-    """One line of each wording, so that a hundred failures with one cause do not hide another cause."""
-    first: dict[str, int] = {}
-    for number in numbers:
-        first.setdefault(trouble.without_numbers(read[number]), number)
-    return list(first.values())
-
-
-def _by_turns(causes: list[int], read: dict[int, str]) -> list[int]:
-    """A compiler's first complaint about every file, before its second about any."""
-    seen: Counter[str] = Counter()
-    turns = {}
-    for cause in causes:
-        file = place[0] if (place := _PLACE.match(read[cause])) else str(cause)
-        turns[cause] = seen[file]
-        seen[file] += 1
-    return sorted(causes, key=turns.__getitem__)
-
-
-def _story(cause: int, read: dict[int, str], failures: set[int]) -> list[list[int]]:
-    """A cause with its test's name, then the project's frames with their source lines: nearest, outermost, others."""
-    title: list[int] = []
-    frames: list[list[int]] = []
-    for number in range(cause - 1, max(cause - LONGEST_TRACE, -1), -1):
-        line = read.get(number, "")
-        if number in failures or line.startswith("Traceback"):
-            title = [n for n in (number, number - 2) if n in failures][:1]
-            break
-        if _FRAME.match(line) and not _LIBRARY.search(line):
-            has_source = line.lstrip().startswith("File ") and read.get(number + 1, "").startswith("    ")
-            frames.append([number, number + 1] if has_source else [number])
-    below = [[n] for n in range(cause + 1, cause + REACH) if _FRAME.match(read.get(n, "")) and not _is_library(n, read)]
-    if _PLACE.match(read[cause]):  # it says itself where it is, and its neighbours are other complaints
-        return [[cause, *title], []]
-    # A stack that is printed under its error is the cause's own. The one above belongs to the error before.
-    if below and read[below[0][0]].lstrip().startswith(("at ", "--> ", "❯ ")):
-        frames = []
-    return [[cause, *title], *(frames[:1] or below[:1] or [[]]), *frames[-1:], *below[:2], *frames[1:6]]
-
-
-def _is_library(number: int, read: dict[int, str]) -> bool:
-    """Whether the line is a library's frame, or the source line under one."""
-    above = read.get(number - 1, "")
-    return bool(
-        _LIBRARY.search(read[number])
-        or (above.lstrip().startswith("File ") and _LIBRARY.search(above) and read[number].startswith("    "))
-    )
+    def _is_library(self, number: int) -> bool:
+        """Whether the line is a library's frame, or the source line under one."""
+        line, above = self._read[number], self._read.get(number - 1, "")
+        is_source = line.startswith("    ") and above.lstrip().startswith("File ")
+        return bool(_LIBRARY.search(above if is_source else line))

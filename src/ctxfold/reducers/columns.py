@@ -12,29 +12,23 @@ from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from heapq import nlargest, nsmallest
 from itertools import accumulate, chain, count, filterfalse, islice, repeat, zip_longest
 
+from ctxfold.reducers.reduction import LINE, NEARLY_ALL, SOME
 from ctxfold.text.chunks import batches
 
 # What is rare. Looser limits find more, and spend room on rows that are rare by chance.
 FEW_VALUES = 1 / 30  # a column has few values if a typical row has its value in common with this share of the rows
-ONE_SHAPE = 0.85  # a shape is odd only in a column where this share of the cells has one shape
 RARE_RATIO = 4  # a rare value has at most one row for so many of the typical value's
-ODD_SHARE = 0.15  # rare values, or the outliers on one side, are together at most this share of the rows
 OUTLIER_GAP = 1 / 3  # of the interquartile range: the gap that parts outliers from the other numbers
 
 # Bounds on time and memory.
 MOST_COLUMNS = 100
 MOST_DISTINCT = 5000
-MOST_SORTED = 20_000
-PROBED_CELLS = 15  # tell whether a column holds numbers
-MOST_ALIKE = 200  # rows that are odd in the same way
-CELL_CHARACTERS = 200
 
-# For a question with a superlative.
-FEW_MATCHES = 5  # so few rows were asked for by name, and come before the extremes
-MOST_FIELDS = 4
+FEW = 4  # for a superlative: the fields whose extremes are kept, and the matches that come before those
 
 _SUPERLATIVE = re.compile(
     r"\b(?:(?<!at )(?:most|least)|m(?:ax|in)(?:imum)?|top|best|worst|peak"
@@ -42,7 +36,6 @@ _SUPERLATIVE = re.compile(
     r"|最[大小高低多少贵快慢长短早晚新老重轻好差]|最便宜"
 )
 _NUMBER = re.compile(r'"?[$€£¥]?(-?(?:\d{1,3}(?:,\d{3})+|\d{1,30})(?:\.\d+)?) ?(?:%|[^\W\d]{1,3})?"?')
-_DATE = re.compile(r'"?(\d{4})-(\d\d)-(\d\d)(?:[T ](\d\d):(\d\d))?')
 _IDENTIFIER = re.compile(r"(?:^|_)(?i:id)$|[a-z]I[dD]$|[编序单]号")
 _LETTERS = (string.ascii_letters + " ").encode() + bytes(range(128, 256))
 _CHARACTER_KINDS = bytes.maketrans(_LETTERS + string.digits.encode(), b"a" * len(_LETTERS) + b"9" * 10)
@@ -53,7 +46,7 @@ _Oddity = tuple[float, list[int]]
 
 def could_be_odd(rows: int) -> bool:
     """Whether there are enough rows for one of them to be rare."""
-    return rows * ODD_SHARE >= 1
+    return rows * SOME >= 1
 
 
 def asks_for_extremes(question: str) -> bool:
@@ -78,7 +71,7 @@ def columns_of(rows: Iterable[Sequence[str]], names: Sequence[str] = ()) -> list
 def odd_rows(columns: Sequence[Column]) -> list[int]:
     """The oddest first, and one row for each way of being odd before a second for any."""
     oddities = sorted(oddity for column in columns for oddity in column.oddities())
-    turns = zip_longest(*(rows for _, rows in oddities[:MOST_ALIKE]))
+    turns = zip_longest(*(rows for _, rows in oddities[:MOST_COLUMNS]))
     return list(dict.fromkeys(row for turn in turns for row in turn if row is not None))
 
 
@@ -90,8 +83,8 @@ def with_extremes(question: str, columns: Sequence[Column], matches: Sequence[in
         (column.name, column.numbers) for column in columns if column.numbers and not _IDENTIFIER.search(column.name)
     ]
     fields.sort(key=lambda field: field[0].lower() not in question.lower())
-    found = list(matches) if len(matches) <= FEW_MATCHES else []
-    for _, numbers in fields[:MOST_FIELDS]:
+    found = list(matches) if len(matches) <= FEW else []
+    for _, numbers in fields[:FEW]:
         for among in (matches, range(len(numbers))):
             largest, smallest = (
                 pick((row for row in among if not math.isnan(numbers[row])), key=numbers.__getitem__, default=0)
@@ -114,19 +107,19 @@ class Column:
         self._views: list[tuple[Callable[[bytes], bytes], _Tally]] = [
             (bytes, _Tally(FEW_VALUES)),
             (_without_digits, _Tally(FEW_VALUES)),
-            (_shape, _Tally(ONE_SHAPE)),
+            (_shape, _Tally(NEARLY_ALL)),
         ]
 
     def add(self, cells: Sequence[str]) -> None:
         """The cells of the next rows. None may hold a line break."""
-        if max(map(len, cells)) > CELL_CHARACTERS:
-            cells = [cell[:CELL_CHARACTERS] for cell in cells]
+        if max(map(len, cells)) > LINE:
+            cells = [cell[:LINE] for cell in cells]
         joined = "\n".join(cells).encode("utf-8", "replace")
         for view, tally in self._views:
             if not tally.is_full:
                 tally.add(view(joined).split(b"\n"))
         if self.numbers is not None and not self.numbers:
-            probe = _numbers(cells[:: len(cells) // PROBED_CELLS + 1])
+            probe = _numbers(cells[:: len(cells) // MOST_COLUMNS + 1])
             self.numbers = self.numbers if 2 * sum(map(math.isnan, probe)) < len(probe) else None
         if self.numbers is not None:
             self.numbers.extend(_numbers(cells))
@@ -169,10 +162,10 @@ class _Tally:
         rare: dict[int, list[int]] = {
             code: []
             for code, times in self._counts.items()
-            if times * RARE_RATIO <= typical and as_rare[times] <= ODD_SHARE * total
+            if times * RARE_RATIO <= typical and as_rare[times] <= SOME * total
         }
         for row, code in enumerate(self._rows if rare else ()):
-            if code in rare and len(rare[code]) < MOST_ALIKE:
+            if code in rare and len(rare[code]) < MOST_DISTINCT:
                 rare[code].append(row)
         yield from ((as_rare[self._counts[code]] / total, rows) for code, rows in rare.items())
 
@@ -198,24 +191,23 @@ def _numbers(cells: Sequence[str]) -> list[float]:
 
 
 def _number(cell: str) -> float:
-    """A date counts as roughly its minutes since the year 0, which keeps dates in order."""
+    """A date counts as its seconds since the year 1."""
     if number := _NUMBER.fullmatch(cell):
         return float(number[1].replace(",", ""))
-    if date := _DATE.match(cell):
-        year, month, day, hour, minute = map(int, date.groups("0"))
-        return (((year * 12 + month) * 31 + day) * 24 + hour) * 60 + minute
+    with suppress(ValueError):
+        return (datetime.fromisoformat(cell.strip('"')).replace(tzinfo=None) - datetime.min).total_seconds()
     return math.nan
 
 
 def _outliers(numbers: Sequence[float]) -> Iterator[_Oddity]:
     """The numbers at either end that a wide gap parts from the others, the farthest first."""
-    step = len(numbers) // MOST_SORTED + 1
+    step = len(numbers) // MOST_DISTINCT + 1
     if not (sample := sorted(filterfalse(math.isnan, numbers[::step]))):
         return
-    gap = OUTLIER_GAP * (sample[len(sample) * 3 // 4] - sample[len(sample) // 4])
-    outer = min(int(len(sample) * step * ODD_SHARE), MOST_SORTED)
+    gap = OUTLIER_GAP * (sample[-1 - len(sample) // 4] - sample[len(sample) // 4])
+    outer = min(int(len(sample) * step * SOME), MOST_DISTINCT)
     for pick in (nlargest, nsmallest):
         rows = pick(outer + 1, (row for row, n in enumerate(numbers) if not math.isnan(n)), key=numbers.__getitem__)
         wide = (n for n in reversed(range(1, len(rows))) if abs(numbers[rows[n]] - numbers[rows[n - 1]]) > gap)
         if beyond := next(wide, 0):
-            yield beyond / len(numbers), rows[: min(beyond, MOST_ALIKE)]
+            yield beyond / len(numbers), rows[: min(beyond, MOST_DISTINCT)]

@@ -16,9 +16,7 @@ def reduce_custom(reduction: Reduction, reducers: Sequence[Callable[..., str | N
     if not reducers:
         return None
     total, call, warn = len(reduction.text), reduction.query.call, reduction.warn
-    room = (
-        reduction.tokens - reduction.tokenizer.count(with_note({}, reduction.note(total, total, "characters"))) - SLACK
-    )
+    room = reduction.tokens - reduction.tokenizer.count(with_note({}, reduction.note(total, total))) - SLACK
     if room <= 0:
         return None
     output = ToolOutput(
@@ -41,8 +39,8 @@ def reduce_custom(reduction: Reduction, reducers: Sequence[Callable[..., str | N
         if not isinstance(text, str):
             warn(f"The reducer {name} returned {type(text).__name__}, not str or None, and was passed over.")
             continue
-        note = reduction.note(max(total - len(text), 0), total, "characters")
-        noted = with_note(value, note) if isinstance(value := load(text), dict | list) else f"{note}\n{text}"
+        note = reduction.note(total - len(text), total)
+        noted = with_note(value, note) if isinstance(value := load(text), dict | list) else note + text
         if reduction.tokenizer.fits(noted, reduction.tokens):
             return noted
         warn(

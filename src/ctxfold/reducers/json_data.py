@@ -1,35 +1,30 @@
-"""JSON and JSON Lines: the shape, the true counts and the records that match or stand out. The result is JSON."""
+"""JSON and JSON Lines: the short fields, then whole rows, first those that match or stand out. The result is JSON."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from dataclasses import replace
-from itertools import chain
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import chain, islice
+from typing import Any
 
 from ctxfold.reducers import plain
 from ctxfold.reducers.columns import asks_for_extremes, could_be_odd, odd_rows, with_extremes
-from ctxfold.reducers.json_columns import columns_of_records
+from ctxfold.reducers.excerpt import GAP, Ranking, clip, offer
+from ctxfold.reducers.json_rows import columns_of_records, tabulated
 from ctxfold.reducers.json_text import dump, dump_each, load, load_each, load_python, with_note
-from ctxfold.reducers.query import Index, best_first
-from ctxfold.reducers.reduction import Reduction
-from ctxfold.reducers.selection import GAP, PATIENCE, clip, shares, size
+from ctxfold.reducers.query import Index, best_first, good_matches
+from ctxfold.reducers.reduction import MOST, Reduction
+from ctxfold.selection.picker import Picker
 from ctxfold.text.chunks import batches, chunks
+from ctxfold.text.tokens import fair_cap
 
-GOOD_MATCH = 0.6  # of the best match's score
-MATCH_SHARE = 0.7  # of the room goes to matches before any goes to odd records
-ODD_SHARE = 0.7  # of what is left; the rest shows ordinary records, without which no record looks odd
-# Records that are mostly text, such as search results, share the room instead of the first taking it all.
-LONG_TEXT = 600
-TEXTS_SHOWN = 5
-# An object with more members than this is a collection of records, keyed by their ids.
-MOST_FIELDS = 60
-# The least room in which a part of a value says more than its size does.
-SMALLEST_PART = 12
-# The least room in which a string is reduced by its kind, with a note of its own.
-SMALLEST_TEXT = 50
-MARKER_TOKENS = 14
+MOST_FIELDS = 60  # an object with more members is a collection of records, keyed by their ids
+LEADING_FIELDS = 3  # of a row that is too large to be whole: they say whose it is
+WHOLE_VALUE = 50  # tokens; a value of up to this size is whole or left out
+TEXTS_SHOWN = 5  # so many rows with long texts, such as search results, share the room
 DEEPEST = 24
 # An agent that quoted this text in an edit of the file would miss.
 REMARK = "reformatted"
@@ -42,43 +37,18 @@ def reduce(reduction: Reduction) -> str | None:
     if (value := load(reduction.text)) is None and (value := load_python(reduction.text)) is None:
         return None
     if isinstance(value, str):
-        return reduction.within(lambda room: dump(_Shrinker(reduction).text(value, room, least=0))) or _note_only(
-            reduction
-        )
-    total = len(dump(value))
-    shrinker = _Shrinker(reduction)
-
-    def write(room: int) -> str:
-        kept = shrinker.shrink(value, room)
-        left_out = 0 if kept is value else max(total - len(dump(kept)), 1)
-        if isinstance(kept, str):
-            kept = {GAP: kept} if isinstance(value, dict) else [kept]
-        return with_note(kept, reduction.note(left_out, total, "characters", REMARK))
-
-    return reduction.within(write, with_note({}, reduction.note(total, total, "characters", REMARK))) or _note_only(
-        reduction
-    )
+        return reduction.fitting(dump(_text(reduction, value, reduction.tokens)))
+    return _reduce(reduction, value, with_note)
 
 
 def reduce_lines(reduction: Reduction) -> str | None:
     records = load_each(reduction.text)
-    if not records and reduction.mostly(lambda line: line.startswith('{"'), 0.7) and not reduction.has_too_many_lines:
+    if not records and reduction.has(MOST, lambda line: line.startswith('{"')) and not reduction.has_too_many_lines:
         # A line that is not JSON, such as a last one that was cut off, is kept as a string.
-        records = [
-            value if (value := load(line)) is not None else line[:-1] for line in reduction.lines if line.strip()
-        ]
+        records = [load(line) or line[:-1] for line in reduction.lines if line.strip()]
     if len(records) < 2 or 2 * sum(isinstance(record, dict) for record in records) < len(records):
         return None
-    shrinker = _Shrinker(reduction)
-
-    def write(room: int) -> str:
-        kept = shrinker.records(records, room, 0)
-        note = reduction.note(len(records) - len(kept), len(records), "records")
-        return "\n".join([with_note({}, note), *(dump(kept[index]) for index in sorted(kept))])
-
-    return reduction.within(write, with_note({}, reduction.note(len(records), len(records), "records"))) or _note_only(
-        reduction
-    )
+    return _reduce(reduction, records, lambda rows, note: "\n".join([with_note({}, note), *dump_each(rows)]))
 
 
 def reduce_broken(reduction: Reduction) -> str | None:
@@ -93,120 +63,164 @@ def _unescaped(match: re.Match[str]) -> str:
     return dump(load(f'"{match[0]}"'))[1:-1]
 
 
-def _note_only(reduction: Reduction) -> str | None:
-    return reduction.within(
-        lambda _: with_note({}, reduction.note(len(reduction.text), len(reduction.text), "characters"))
-    )
+def _reduce(reduction: Reduction, value: Any, write: Callable[[Any, str], str]) -> str | None:
+    try:
+        return _Document(reduction, value, write).reduce()
+    except RecursionError:
+        return None
 
 
-class _Ranking(NamedTuple):
-    matches: list[int]
-    odd: list[int]
-    weaker: list[int]  # every item that has some term of the question
+@dataclass(eq=False, slots=True)
+class _Member:
+    """A unit: a value that is shown whole, or an open array or object, of which only the picked members are shown."""
+
+    value: Any
+    parent: _Member | None = None
+    place: int = 0
+    key: str | None = None
+    is_open: bool = False
+    needs: list[_Member] = field(default_factory=list)
+    like: Any = None  # an earlier row, which has paid for the names of the fields
 
 
-class _Shrinker:
-    def __init__(self, reduction: Reduction) -> None:
-        self._reduction = reduction
-        self._rankings: dict[int, tuple[object, _Ranking]] = {}
+class _Document:
+    def __init__(self, reduction: Reduction, value: Any, write: Callable[[Any, str], str]) -> None:
+        self._reduction, self._write = reduction, write
+        self._root = _Member(value, is_open=True)
+        self._total = len(dump(value))
+        note = write(type(value)(), reduction.note(self._total, self._total, remark=REMARK))
+        self._room = reduction.tokens - reduction.tokenizer.count(note)
+        self._picker = Picker(self._room, self._cost, lambda member: filter(None, (member.parent, *member.needs)))
+        self._first: list[Ranking[_Member]] = []
+        self._then: list[Ranking[_Member]] = []
+        self._opened: list[_Member] = []
 
-    def shrink(self, value: Any, room: int, depth: int = 0) -> Any:
-        """The value itself if it fits, else a part of it, else a string that says what it was."""
-        if not isinstance(value, str | list | dict) or not value or self._size(value, room) <= room:
-            return value
-        if isinstance(value, str):
-            return self.text(value, room)
-        if room < SMALLEST_PART + MARKER_TOKENS or depth > DEEPEST:
-            return f"{GAP} {len(value):,} {'items' if isinstance(value, list) else 'keys'}"
-        if isinstance(value, list):
-            return self._array(value, room, depth)
-        return (len(value) <= MOST_FIELDS and self._fields(value, room, depth)) or self._keyed(value, room, depth)
+    def reduce(self) -> str | None:
+        reduction, value = self._reduction, self._root.value
+        if self._total < reduction.tokens * TEXTS_SHOWN * 2 and (whole := reduction.fitting(self._written(value))):
+            return whole
+        self._open(self._root, self._room, 0)
+        offer(self._picker, [self._first, self._then, [self._opened if reduction.ref else []]])
+        shown = self._picker.written(self._picked, reduction.tokenizer.count, reduction.tokens)
+        return shown or reduction.fitting(self._written(type(value)()))
 
-    def text(self, value: str, room: int, least: int = SMALLEST_TEXT) -> str:
-        if room < least:
-            return clip(value, max(room - 2, 1), self._reduction.tokenizer)
-        allowed = room - 2
-        while True:
-            kept = self._reduction.part(value, allowed)
-            # Escapes make a string dearer inside JSON than it is alone.
-            if (cost := self._reduction.tokenizer.count(dump(kept))) <= room or allowed < SMALLEST_PART:
-                return kept
-            allowed = min(allowed, self._reduction.tokenizer.count(kept)) * room // cost * 19 // 20
+    def _open(self, member: _Member, room: int, depth: int) -> None:
+        """Offers the members of an array or object that is too large to be whole."""
+        member.is_open = True
+        self._opened.append(member)
+        if depth < DEEPEST:
+            (self._offer_rows if _is_collection(member.value) else self._offer_fields)(member, room, depth + 1)
 
-    def records(self, items: list[Any], room: int, depth: int, keyed: dict[str, Any] | None = None) -> dict[int, Any]:
-        """Some of the items, by index: those that match, those that stand out, then the first and the last.
+    def _offer_fields(self, record: _Member, room: int, depth: int) -> None:
+        fields = [_Member(value, record, place, key) for place, (key, value) in enumerate(record.value.items())]
+        texts = [dump(each.value) for each in fields]
+        sizes = [self._reduction.tokenizer.count_up_to(text, self._reduction.tokens) for text in texts]
+        cap = max(fair_cap(sizes, room - self._size({**dict.fromkeys(record.value, ""), GAP: ""})), WHOLE_VALUE)
+        if record.parent and _is_collection(record.parent.value):
+            leading = [each for each in fields if not isinstance(each.value, dict | list)][:LEADING_FIELDS]
+            for each in fields:
+                each.needs = leading
+        short, others = list[_Member](), list[_Member]()
+        for each, size in zip(fields, sizes, strict=True):
+            if size > cap and isinstance(each.value, dict | list):
+                self._open(each, cap, depth)
+                continue
+            if size > cap and isinstance(each.value, str):
+                each.value = _text(self._reduction, each.value, cap)
+            if each.value != "" or size <= cap:
+                (others if size > cap or isinstance(each.value, dict | list) else short).append(each)
+        scores = Index(f"{each.key} {text}" for each, text in zip(fields, texts, strict=True)).scores(
+            self._reduction.query.terms
+        )
+        self._first.append(chain((fields[n] for n in good_matches(scores) if fields[n] in short + others), short))
+        self._then.append(others)
 
-        `keyed` is the object whose members the items are, if they are not an array's.
-        """
-        matches, odd, weaker = self._ranked(items, keyed)
-        kept: dict[int, Any] = {}
-        left = room
-        text_share = max(room // min(len(items), TEXTS_SHOWN), 2 * SMALLEST_TEXT)
+    def _offer_rows(self, table: _Member, room: int, depth: int) -> None:
+        keys = list(table.value) if isinstance(table.value, dict) else None
+        values = list(table.value.values()) if keys else table.value
+        texts = chain.from_iterable(map(dump_each, batches(table.value.items() if keys else values)))
+        scores, question = Index(texts).scores(self._reduction.query.terms), self._reduction.query.short_question
+        columns = columns_of_records(values) if could_be_odd(len(values)) or asks_for_extremes(question) else []
+        matches, odd = with_extremes(question, columns, good_matches(scores)), odd_rows(columns)
+        text_room = max(room // min(len(values), TEXTS_SHOWN) - WHOLE_VALUE, WHOLE_VALUE)
 
-        def fill(order: Iterable[int], share: float = 1.0) -> None:
-            nonlocal left
-            room, refused = int(left * share), 0
-            for index in (index for index in order if index not in kept):
-                item, cost = items[index], self._size(items[index], room) + 1
-                limit = min(room, text_share * (1 if kept else 2)) if _is_mostly_text(item) else room
-                if cost > limit and (not kept or (limit >= 2 * SMALLEST_TEXT and _is_mostly_text(item))):
-                    item = self.shrink(item, limit - 1, depth + 1)
-                    cost = self._size(item, room) + 1
-                is_only_a_count = isinstance(item, str) and not isinstance(items[index], str)
-                if cost <= room and not is_only_a_count:
-                    kept[index], room, left = item, room - cost, left - cost
-                elif (refused := refused + 1) >= PATIENCE:
-                    break
+        @cache
+        def row(place: int) -> _Member:
+            key = keys[place] if keys else None
+            return _Member(self._with_short_texts(values[place], text_room), table, place, key)
 
-        fill((matches or odd or [0])[:1])
-        fill(odd[:1], 1 - MATCH_SHARE)
-        fill(matches, MATCH_SHARE if odd else 1.0)
-        fill(odd, ODD_SHARE)
-        fill(chain(matches, weaker, [0, len(items) - 1], range(len(items))))
+        def rows(places: Iterable[int]) -> Iterator[_Member]:
+            for member in map(row, places):
+                member.like = next((other.value for other in islice(shown, 1) if other is not member), None)
+                yield member
+                if member in self._picker.picked and not member.is_open:
+                    shown.append(member)
+
+        shown: list[_Member] = []
+        best = row(next(chain(matches, odd, [0])))
+        if isinstance(best.value, dict | list) and self._size(best.value) > max(room, self._room - WHOLE_VALUE // 2):
+            best.value = values[best.place]
+            self._open(best, room, depth)
+        self._first += [rows(matches), rows(odd)]
+        self._then.append(rows(chain(best_first(scores), range(len(values)))))
+
+    def _with_short_texts(self, value: Any, room: int) -> Any:
+        if isinstance(value, dict):
+            return {key: self._with_short_texts(member, room) for key, member in value.items()}
+        is_long = isinstance(value, str) and len(value) > room and self._size(value) > room
+        return (_text(self._reduction, value, room) or GAP) if is_long else value
+
+    def _size(self, value: Any) -> int:
+        return self._reduction.tokenizer.count_up_to(dump(value), self._reduction.tokens)
+
+    def _cost(self, member: _Member) -> int:
+        name = 0 if member.key is None else self._size(member.key) - 1
+        if member.is_open:
+            return name + self._size(_counted(type(member.value)(), len(member.value)))
+        if isinstance(member.like, dict) and len(pair := tabulated([member.like, member.value])) > 2:
+            return name + self._size(pair[-1]) - 1
+        return name + self._size(tabulated(member.value))
+
+    def _picked(self) -> str:
+        shown: defaultdict[_Member | None, list[_Member]] = defaultdict(list)
+        for member in sorted(self._picker.picked, key=lambda member: member.place):
+            shown[member.parent].append(member)
+
+        def part(member: _Member) -> Any:
+            if not member.is_open:
+                return member.value
+            members = shown[member]
+            kept = {m.key: part(m) for m in members} if isinstance(member.value, dict) else list(map(part, members))
+            return _counted(kept, len(member.value) - len(members))
+
+        has_content = self._reduction.ref or any(not member.is_open for member in self._picker.picked)
+        return self._written(part(self._root)) if has_content else ""
+
+    def _written(self, kept: Any) -> str:
+        left_out = 0 if kept is self._root.value else max(self._total - len(dump(kept)), 1)
+        return self._write(tabulated(kept), self._reduction.note(left_out, self._total, remark=REMARK))
+
+
+def _is_collection(value: Any) -> bool:
+    if isinstance(value, list) or len(value) > MOST_FIELDS:
+        return True
+    shapes = [member.keys() if isinstance(member, dict) else None for member in value.values()]
+    return len(shapes) > 1 and bool(shapes[0]) and shapes.count(shapes[0]) == len(shapes)
+
+
+def _counted(kept: Any, more: int) -> Any:
+    """With the number of members that are left out."""
+    if not more:
         return kept
-
-    def _ranked(self, items: list[Any], keyed: dict[str, Any] | None) -> _Ranking:
-        """Kept by the identity of the parsed value, which is shrunk again if the first attempt is too long."""
-        if (key := id(keyed or items)) not in self._rankings:
-            texts = chain.from_iterable(map(dump_each, batches(items)))
-            scores, question = Index(texts).scores(self._reduction.query.terms), self._reduction.query.short_question
-            is_table = could_be_odd(len(items)) or asks_for_extremes(question)
-            columns = columns_of_records(list(keyed.values()) if keyed else items) if is_table else []
-            matches = with_extremes(question, columns, best_first(scores, GOOD_MATCH))
-            # The value is kept with its ranking, so that its id is not given to another.
-            self._rankings[key] = keyed or items, _Ranking(matches, odd_rows(columns), best_first(scores))
-        return self._rankings[key][1]
-
-    def _array(self, items: list[Any], room: int, depth: int) -> list[Any]:
-        kept = self.records(items, room - MARKER_TOKENS, depth)
-        shown, left_out = [kept[index] for index in sorted(kept)], len(items) - len(kept)
-        return [*shown, f"{GAP} {left_out:,} of {len(items):,} items left out"] if left_out else shown
-
-    def _fields(self, record: dict[str, Any], room: int, depth: int) -> dict[str, Any] | None:
-        """Every field, the large ones shrunk. None if there is no room for them all."""
-        texts = [dump(value) for value in record.values()]
-        needs = [size(text, room, self._reduction.tokenizer) for text in texts]
-        scores = Index(key + text for key, text in zip(record, texts, strict=True)).scores(self._reduction.query.terms)
-        top = max(scores.values(), default=1.0)
-        weights = [1 + 3 * scores.get(index, 0.0) / top for index in range(len(needs))]
-        least = [min(need, SMALLEST_PART) for need in needs]
-        spare = room - self._size(list(record), room) - sum(least)
-        if spare < 0:
-            return None
-        extra = shares([need - floor for need, floor in zip(needs, least, strict=True)], spare, weights)
-        return {key: self.shrink(record[key], least[i] + extra[i], depth + 1) for i, key in enumerate(record)}
-
-    def _keyed(self, record: dict[str, Any], room: int, depth: int) -> dict[str, Any]:
-        pairs = [{key: value} for key, value in record.items()]
-        kept = self.records(pairs, room - MARKER_TOKENS, depth, record) if len(pairs) > 1 else {}
-        shown = {key: value for i in sorted(kept) if isinstance(kept[i], dict) for key, value in kept[i].items()}
-        shown.pop(GAP, None)
-        return shown | {GAP: f"{len(record) - len(shown):,} of {len(record):,} keys left out"}
-
-    def _size(self, value: Any, most: int) -> int:
-        return size(dump(value), most, self._reduction.tokenizer)
+    return kept | {GAP: f"{more:,} more"} if isinstance(kept, dict) else [*kept, f"{GAP} {more:,} more"]
 
 
-def _is_mostly_text(item: Any) -> bool:
-    values = item.values() if isinstance(item, dict) else [item]
-    return any(isinstance(value, str) and len(value) > LONG_TEXT for value in values)
+def _text(reduction: Reduction, text: str, room: int) -> str:
+    """A long string, reduced by its own kind. Escapes make it dearer inside JSON than it is alone."""
+    tokenizer, allowed = reduction.tokenizer, room - 2
+    while allowed >= WHOLE_VALUE // 2:
+        kept = reduction.part(text, allowed)
+        if (cost := tokenizer.count(dump(kept))) <= room:
+            return kept
+        allowed = min(allowed, tokenizer.count(kept)) * room // cost - 2
+    return clip(text, room // 2, tokenizer) if reduction.ref else ""

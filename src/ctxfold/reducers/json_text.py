@@ -105,11 +105,11 @@ def dump_each(values: list[Any]) -> list[str]:
 
 def with_note(value: Any, note: str) -> str:
     """The value as JSON, with the note as its first member."""
-    if not note:
+    if not (note := note.rstrip()):
         return dump(value) if value else ""
     if isinstance(value, dict):
         key = NOTE_KEY
         while key in value:
             key = "_" + key
         return dump({key: note.strip("[]"), **value})
-    return dump([note, *value] if isinstance(value, list) else f"{note}\n{value}")
+    return dump([note, *value])

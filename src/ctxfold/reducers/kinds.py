@@ -16,44 +16,37 @@ from ctxfold.reducers.noise import without_noise
 from ctxfold.reducers.reduction import Reduction
 
 # These read the text as it came, since removing noise from it could break its syntax.
-STRUCTURED = ("json_data.reduce", "json_data.reduce_lines", "binary.reduce", "wrapped.reduce_tagged")
+STRUCTURED = ("json_data.reduce", "json_data.reduce_lines", "binary.reduce", "wrapped.reduce")
 # The first to accept a text reduces it, so the kinds with the surest signs lead.
 KINDS = (
     "json_data.reduce_broken",
     "web_page.reduce",
     "source_code.reduce_file",
-    "wrapped.reduce_fenced",
-    "wrapped.reduce_pasted",
-    "blocks.reduce_commits",
     "diff.reduce",
     "listing.reduce_tree",
     "table.reduce",
     "prose.reduce_markdown",
     "build_output.reduce_with_totals",
-    "blocks.reduce_items",
     "log.reduce",
     "build_output.reduce",
     "listing.reduce_hits",
     "listing.reduce_paths",
     "source_code.reduce",
     "table.reduce_headless",
-    "log.reduce_repetitive",
     "prose.reduce",
 )
 
 
 def reduce_by_kind(reduction: Reduction) -> str:
     try:
-        if reduced := _first(STRUCTURED, reduction):
+        if (reduced := _first(STRUCTURED, reduction)) is not None:
             return reduced
         cleaned = binary.without_base64(without_noise(reduction.text), reduction.ref)
         if cleaned != reduction.text and cleaned.strip():
             if whole := _whole(reduction, cleaned):
                 return whole
             removed = max(reduction.text.count("\n") - cleaned.count("\n"), 0)
-            reduction = replace(
-                reduction, text=cleaned, is_whole=reduction.is_whole and not removed, removed_lines=removed
-            )
+            reduction = replace(reduction, text=cleaned, removed_lines=removed)
         if not reduction.has_too_many_lines and (reduced := _first(KINDS, reduction)):
             return reduced
     except Exception as error:  # a fault in one reducer must not fail the request
@@ -64,7 +57,7 @@ def reduce_by_kind(reduction: Reduction) -> str:
 
 
 def _first(names: Sequence[str], reduction: Reduction) -> str | None:
-    return next(filter(None, (_load(name)(reduction) for name in names)), None)
+    return next((text for name in names if (text := _load(name)(reduction)) is not None), None)
 
 
 @cache
@@ -76,10 +69,7 @@ def _load(name: str) -> Callable[[Reduction], str | None]:
 
 def _whole(reduction: Reduction, cleaned: str) -> str | None:
     """All of the cleaned text, if the noise alone made it too long."""
-    if not reduction.tokenizer.fits(cleaned, reduction.tokens):
-        return None
     if f"left out; ref {reduction.ref}]" in cleaned:
-        return cleaned
-    remark = "only control codes, overwritten text and lines with a bar"
-    note = reduction.note(len(reduction.text) - len(cleaned), len(reduction.text), "characters", remark)
-    return whole if reduction.tokenizer.fits(whole := f"{note}\n{cleaned}", reduction.tokens) else None
+        return reduction.fitting(cleaned)
+    remark, total = "only control codes, overwritten text and lines with a bar", len(reduction.text)
+    return reduction.fitting(reduction.note(total - len(cleaned), total, remark=remark) + cleaned)

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import re
 
+from ctxfold.reducers.reduction import LINE
 from ctxfold.text.chunks import chunks, line_batches
-
-LONGEST_BAR_LINE = 250
 
 _ESCAPE = re.compile(
     r"""\x1b(?: \[ [0-?]*+ [ -/]*+ [@-~]              # colours and cursor moves
@@ -22,7 +21,7 @@ _BAR_HINTS = ("█", "░", "▓", "━", "[==", "[##", "|##")
 def without_noise(text: str) -> str:
     if "\x1b" in text:
         text = "".join(_ESCAPE.sub("", chunk) for chunk in chunks(text))
-    if "\r" in text and "\n" not in text and not _PROGRESS.search(text[:LONGEST_BAR_LINE]):
+    if "\r" in text and "\n" not in text and not _PROGRESS.search(text[:LINE]):
         text = text.replace("\r", "\n")  # the line ends of an old Mac
     if (has_bars := any(hint in text for hint in _BAR_HINTS)) or "\r" in text:
         on_screen = ([line.rstrip("\r").rpartition("\r")[2] for line in lines] for lines in line_batches(text))
@@ -32,4 +31,4 @@ def without_noise(text: str) -> str:
 
 
 def _is_progress(line: str) -> bool:
-    return len(line) <= LONGEST_BAR_LINE and bool(_BAR.search(line) and _PROGRESS.search(line))
+    return len(line) <= LINE and bool(_BAR.search(line) and _PROGRESS.search(line))

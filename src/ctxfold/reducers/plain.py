@@ -1,88 +1,67 @@
-"""Any text: its start, its end, and the lines that match the question or report an error."""
+"""Any text, such as YAML or a page's snapshot: the records that match, report an error or are rare, and both ends."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
-from bisect import bisect_right
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from ctxfold.reducers import trouble
-from ctxfold.reducers.query import Index, best_first
-from ctxfold.reducers.reduction import Reduction
-from ctxfold.reducers.selection import GAP, Selection, around, excerpt
-
-MATCH_SHARE = 0.4
-ERROR_SHARE = 0.3
-CONTEXT_SHARE = 0.15
-# A match counts if it has this share of the best one's score.
-GOOD_MATCH = 0.4
-# A longer line is chosen from in stretches, so that a match deep inside it can be shown.
-LONG_LINE = 400
-NARROWEST_STRETCH = 60
+from ctxfold.reducers.excerpt import GAP, beside, excerpt, from_both_ends, one_of_each_first
+from ctxfold.reducers.log_patterns import wording
+from ctxfold.reducers.outline import Outline
+from ctxfold.reducers.query import Index, good_matches
+from ctxfold.reducers.reduction import LINE, SOME, Reduction
 
 _LINE_END = re.compile("\n")
-_DIVIDER = re.compile(r"(?:={3,5}|-{3}|={3,5} .{1,200} =+|--- .{1,200} ---|==> .{1,200} <==)\n")
 _BREAK = re.compile(r"[\s,;>，。；]")
 
 
 def reduce(reduction: Reduction) -> str:
-    in_lines = not reduction.has_too_many_lines and max(map(len, reduction.lines)) <= LONG_LINE
+    in_lines = not reduction.has_too_many_lines and max(map(len, reduction.lines)) <= LINE
     pieces = reduction.lines if in_lines else _stretches_of(reduction)
-    index = Index(pieces)
-    matches = _unrepeated(best_first(index.scores(reduction.query.terms), GOOD_MATCH), pieces)
-    errors = trouble.errors(pieces, index)
-    sections = Sections(pieces)
+    index, outline = Index(pieces), Outline(pieces)
+    wordings = list(map(wording, pieces))
+    matches = one_of_each_first(good_matches(index.scores(reduction.query.terms)), wordings.__getitem__)
+    errors = one_of_each_first(trouble.errors(pieces, index), wordings.__getitem__)
+    reduced = excerpt(
+        reduction,
+        pieces,
+        [matches[:1], errors[:1]],
+        [matches, errors, _rare(wordings), [0, len(pieces) - 1]],
+        [beside(matches, pieces), *from_both_ends(pieces)],
+        needs=lambda piece: (*outline.needs(piece), *outline.record(piece, 2 * reduction.tokens)),
+        unit="lines" if in_lines else "characters",
+    )
+    return reduced or _start_only(reduction)
 
-    def choose(selection: Selection) -> None:
-        selection.fill([0, len(pieces) - 1], 1 - MATCH_SHARE - ERROR_SHARE)
-        selection.fill([*sections.title(i), i] for i in (*matches[:1], *errors[:1]))
-        selection.fill(map(sections.title, sections.starts), 2 * CONTEXT_SHARE)
-        selection.fill(([*sections.title(i), i] for i in matches), MATCH_SHARE)
-        selection.fill(([*sections.title(i), i] for i in errors), ERROR_SHARE)
-        nearby = around([i for i in (*matches[:5], *errors[:5]) if i in selection.kept], 2)
-        selection.fill((i for i in nearby if selection.adjoins(i)), CONTEXT_SHARE)
-        selection.fill_from_both_ends()
 
-    return excerpt(reduction, pieces, choose, unit="lines" if in_lines else "characters") or start_only(reduction)
+def _rare(wordings: Sequence[bytes]) -> list[int]:
+    """In a text that mostly repeats itself, the first line of each wording, the rarest first."""
+    counts = Counter(filter(None, wordings))
+    if sum(count == 1 for count in counts.values()) > 2 * SOME * counts.total():
+        return []
+    first = dict(zip(reversed(wordings), range(len(wordings) - 1, -1, -1), strict=True))
+    return [first[words] for words in sorted(counts, key=counts.__getitem__)]
 
 
 def _stretches_of(reduction: Reduction) -> list[str]:
-    width = min(max(reduction.tokens // 2, NARROWEST_STRETCH), LONG_LINE // 2)
+    """A long line is chosen from in stretches, so that a match deep inside it can be shown."""
     if reduction.has_too_many_lines:
-        return list(stretches(reduction.text, width, _LINE_END))
-    return [part for line in reduction.lines for part in stretches(line, width if len(line) > LONG_LINE else LONG_LINE)]
+        return list(stretches(reduction.text, LINE // 2, _LINE_END))
+    width = int(min(max(reduction.tokens // 2, LINE * SOME), LINE // 2))
+    return [part for line in reduction.lines for part in stretches(line, width if len(line) > LINE else LINE)]
 
 
-class Sections:
-    """The outputs of several commands, with dividers. Without its title, a line seems to be of the one before."""
-
-    def __init__(self, pieces: list[str]) -> None:
-        self.starts = [i for i, piece in enumerate(pieces) if piece[0] in "=-" and _DIVIDER.match(piece)]
-
-    def title(self, index: int) -> list[int]:
-        """The divider above the piece, and the line after it."""
-        above = bisect_right(self.starts, index)
-        return [self.starts[above - 1], self.starts[above - 1] + 1] if above else []
-
-
-def _unrepeated(order: list[int], pieces: list[str]) -> list[int]:
-    first: dict[str, int] = {}
-    for index in order:
-        first.setdefault(pieces[index], index)
-    return list(first.values())
-
-
-def start_only(reduction: Reduction) -> str:
-    """The last resort, which fits any limit."""
-    text = reduction.text.lstrip()
-
-    def write(room: int) -> str:
-        start = reduction.tokenizer.head(text, room)
-        return f"{reduction.note(len(reduction.text) - len(start), len(reduction.text), 'characters')}\n{start}{GAP}"
-
-    note = reduction.note(len(reduction.text), len(reduction.text), "characters")
-    return reduction.within(write, note + GAP) or reduction.tokenizer.head(note, reduction.tokens)
+def _start_only(reduction: Reduction) -> str:
+    """The last resort, which fits any limit. A quotation has whole units or nothing."""
+    text, tokenizer = reduction.text, reduction.tokenizer
+    if not (note := reduction.note(len(text), len(text))):
+        return ""
+    start = tokenizer.head(text.lstrip(), reduction.tokens - tokenizer.count(note + GAP) - 1)
+    reduced = reduction.fitting(reduction.note(len(text) - len(start), len(text)) + start + GAP)
+    return reduced or tokenizer.head(note.rstrip(), reduction.tokens)
 
 
 def stretches(line: str, width: int, ends: re.Pattern[str] = _BREAK) -> Iterator[str]:

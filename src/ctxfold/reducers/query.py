@@ -27,10 +27,10 @@ QUESTION_CHARACTERS = 4000
 # A longer argument is a payload, such as a file's new content, and not what was asked for.
 ARGUMENT_CHARACTERS = 400
 
-WORD_WEIGHT = 1.0
-NAME_WEIGHT = 2.0  # an identifier, a number or a path was typed on purpose
-PAIR_WEIGHT = 0.5  # two Chinese characters in a row: finds the names that the segmenter splits wrongly
-CHARACTER_WEIGHT = 0.3
+# A piece matches well if it has this share of the best one's score.
+GOOD_MATCH = 0.5
+# An identifier, a number or a path was typed on purpose. One Chinese character says less than a word.
+WORD_WEIGHT, NAME_WEIGHT, CHARACTER_WEIGHT = 1, 2, 0.4
 
 _URL = re.compile(r"https?://[!-~]+")
 # A shell's syntax, a harness's tags and what a user says to any agent are not what is looked for.
@@ -98,7 +98,7 @@ class Query:
 def _weighted_terms(text: str) -> tuple[tuple[str, float], ...]:
     """The text's terms as they can be found in lower-case text, the weightiest first."""
     text = _CHATTER.sub(" ", text)
-    found = dict.fromkeys(_TIME.findall(text), NAME_WEIGHT)
+    found: dict[str, float] = dict.fromkeys(_TIME.findall(text), NAME_WEIGHT)
     lowered = text.lower()
     for name in re.findall(r"\b[A-Za-z][a-z]+[A-Z]\w*", text, re.ASCII):
         found[name.lower()] = NAME_WEIGHT
@@ -113,8 +113,8 @@ def _weighted_terms(text: str) -> tuple[tuple[str, float], ...]:
             is_stem = len(term) > 4 and term.endswith("i") and not re.search(rf"{re.escape(term)}\b", lowered)
             found.setdefault(term[:-1] if is_stem else term, WORD_WEIGHT)
     for run in _HAN_RUN.findall(text):
-        for start in range(len(run) - 1):
-            found.setdefault(run[start : start + 2], PAIR_WEIGHT)
+        for start in range(len(run) - 1):  # pairs find the names that the segmenter splits wrongly
+            found.setdefault(run[start : start + 2], WORD_WEIGHT)
         for character in run:
             if character not in STOP_WORDS:
                 found.setdefault(character, CHARACTER_WEIGHT)
@@ -156,7 +156,7 @@ class Index:
             pieces = list(self.containing(term))
             if not pieces or len(pieces) == MOST_HITS or len(pieces) == self._size > 1:
                 continue
-            gain = weight * math.log(1 + (self._size - len(pieces) + 0.5) / (len(pieces) + 0.5))
+            gain = weight * math.log((self._size + 1) / len(pieces))
             for piece in pieces:
                 scores[piece] = scores.get(piece, 0.0) + gain
         return scores
@@ -172,7 +172,11 @@ class Index:
         return not (before.isascii() and before.isalpha()) or (first.isupper() and before.islower())
 
 
-def best_first(scores: dict[int, float], at_least: float = 0.0) -> list[int]:
-    """The pieces that have `at_least` that share of the top score. Among equals the earliest leads."""
-    floor = at_least * max(scores.values(), default=0.0)
-    return sorted((piece for piece, score in scores.items() if score >= floor), key=lambda p: (-scores[p], p))
+def best_first(scores: dict[int, float]) -> list[int]:
+    """Among equals the earliest leads."""
+    return sorted(scores, key=lambda piece: (-scores[piece], piece))
+
+
+def good_matches(scores: dict[int, float]) -> list[int]:
+    floor = GOOD_MATCH * max(scores.values(), default=0)
+    return best_first({piece: score for piece, score in scores.items() if score >= floor})

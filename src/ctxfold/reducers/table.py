@@ -10,29 +10,18 @@ from itertools import filterfalse, islice, pairwise
 from typing import NamedTuple
 
 from ctxfold.reducers.columns import columns_of, odd_rows, with_extremes
-from ctxfold.reducers.query import Index, best_first
-from ctxfold.reducers.reduction import Reduction
-from ctxfold.reducers.selection import Selection, excerpt
+from ctxfold.reducers.excerpt import excerpt, from_both_ends
+from ctxfold.reducers.query import Index, good_matches
+from ctxfold.reducers.reduction import NEARLY_ALL, SAMPLE, Reduction
 
 # Telling a table. Looser limits take more code and logs for tables.
 LINES_READ = 60
 FEWEST_ROWS = 4
-REGULAR_SHARE = 0.85  # of the rows have the usual columns
 MOST_TITLE_LINES = 8
-LONGEST_COLUMN_NAME = 60
-MOST_REPEATED_HEADERS = 4  # some tools print theirs again on each page
-LONGEST_ROW = 2000  # characters that are read of a line, to tell its columns
-
-# Shares of the room.
-GOOD_MATCH = 0.5  # of the best match's score
-TITLE_SHARE = 0.15
-MATCH_SHARE = 0.65
-ODD_SHARE = 0.6  # the rest shows ordinary rows, without which no row looks odd
-START_SHARE = 0.75  # of what is left goes to the first rows, and the rest to the last
 
 _DELIMITERS = ",\t|│;"
 _RULE = re.compile(r"[-+|:= \u2500-\u257f]{3,}+$|\s*+$")
-_NOT_A_NAME = re.compile(r"\s*(?:-?\d[\d.:/ -]*$|\d+[-/:]\d+[-/:]\d)|.*[;={}]|[^(]*\([^)]*$|\S+:\s\s|\S+:\d+:")
+_NOT_A_NAME = re.compile(r".{61}|\s*(?:-?\d[\d.:/ -]*$|\d+[-/:]\d+[-/:]\d)|.*[;={}]|[^(]*\([^)]*$|\S+:\s\s|\S+:\d+:")
 _GUTTER = re.compile(r" {2,}")
 _WORD = re.compile(r"\S+")
 
@@ -55,7 +44,7 @@ def reduce_headless(reduction: Reduction) -> str | None:
 
 def reduce_lines(reduction: Reduction, bare: list[str], *, has_header: bool) -> str | None:
     """`bare` holds the text's lines without the numbers that a file reader put before them."""
-    if not (layout := _layout(reduction, [line[:LONGEST_ROW] for line in bare[:LINES_READ]], has_header)):
+    if not (layout := _layout(reduction, [line[:SAMPLE] for line in bare[:LINES_READ]], has_header)):
         return None
     pieces, texts = reduction.lines, bare
     if layout.delimiter in (",", ";") and '"' in reduction.text:
@@ -67,22 +56,20 @@ def reduce_lines(reduction: Reduction, bare: list[str], *, has_header: bool) -> 
         return None
     names = [name.strip() for name in layout.cells(texts[layout.first])] if has_header else []
     columns = columns_of((layout.cells(texts[n]) for n in rows), names)
-    matches = best_first(Index(texts[n] for n in rows).scores(reduction.query.terms), GOOD_MATCH)
+    matches = good_matches(Index(texts[n] for n in rows).scores(reduction.query.terms))
     matches, odd = with_extremes(reduction.query.short_question, columns, matches), odd_rows(columns)
     header = layout.first if has_header else rows[0]
     above = [*pieces[:header], "".join(pieces[header : rows[0]])] if has_header else pieces[:header]
-    body = len(above)
-
-    def choose(selection: Selection) -> None:
-        if has_header:
-            selection.take_start_of(body - 1)
-        selection.fill((body + row for row in matches), MATCH_SHARE)
-        selection.fill((body + row for row in odd), ODD_SHARE)
-        selection.fill(range(body), TITLE_SHARE)
-        selection.fill(body + row for row in matches)
-        selection.fill_from_both_ends(START_SHARE)
-
-    return excerpt(reduction, [*above, *(pieces[n] for n in rows)], choose, unit="rows", uncounted=body)
+    body, pieces = len(above), [*above, *(pieces[n] for n in rows)]
+    return excerpt(
+        reduction,
+        pieces,
+        [(body + row for row in matches), (body + row for row in odd), [*range(body + 1)]],
+        from_both_ends(pieces),
+        needs=lambda row: [body - 1] if has_header and row >= body else [],
+        unit="rows",
+        titles=range(body),
+    )
 
 
 def is_rule(line: str) -> bool:
@@ -96,11 +83,11 @@ def _layout(reduction: Reduction, lines: list[str], has_header: bool) -> _Layout
     sample = list(filterfalse(_RULE.match, reduction.sample))
     for delimiter in _DELIMITERS:
         # Only a text that is nearly all rows may have a title above them. Any other is a document with a table in it.
-        is_all_rows = sum(delimiter in line for line in sample) > REGULAR_SHARE * len(sample)
+        is_all_rows = sum(delimiter in line for line in sample) > NEARLY_ALL * len(sample)
         for first in range(MOST_TITLE_LINES if is_all_rows else has_header):
             if _is_delimited([lines[n] for n in written[first:]], delimiter, has_header):
                 return _Layout(written[first], _splitter(delimiter), delimiter)
-    if sum("  " in line.strip() for line in sample) > REGULAR_SHARE * len(sample):
+    if sum("  " in line.strip() for line in sample) > NEARLY_ALL * len(sample):
         for first in range(MOST_TITLE_LINES):
             if cells := _aligned([lines[n] for n in written[first:]], has_header):
                 return _Layout(written[first], cells)
@@ -126,7 +113,7 @@ def _is_delimited(lines: list[str], delimiter: str, has_header: bool) -> bool:
         rows = list(csv.reader(lines, delimiter=delimiter))
     except csv.Error:
         return False
-    if len(rows) < FEWEST_ROWS or Counter(map(len, rows))[len(rows[0])] < REGULAR_SHARE * len(rows):
+    if len(rows) < FEWEST_ROWS or Counter(map(len, rows))[len(rows[0])] < NEARLY_ALL * len(rows):
         return False
     # Sentences have commas too, but a space follows theirs.
     return _is_header(rows) if has_header else len(rows[0]) > 2 and (delimiter != "," or ", " not in lines[0])
@@ -138,7 +125,7 @@ def _aligned(lines: list[str], has_header: bool) -> Callable[[str], list[str]] |
         return None
     if has_header and not _is_header([line.split() for line in lines]):
         return None
-    regular = REGULAR_SHARE * len(lines)
+    regular = NEARLY_ALL * len(lines)
     widths = Counter(len(_GUTTER.split(line.strip())) for line in lines)
     width = len(_GUTTER.split(lines[0].strip()))
     if width > 2 - has_header and widths[width] >= regular:
@@ -154,10 +141,10 @@ def _aligned(lines: list[str], has_header: bool) -> Callable[[str], list[str]] |
 def _is_header(rows: list[list[str]]) -> bool:
     """Whether the first row is names: words, of which none comes again in its own column."""
     named = [name for name in rows[0] if name.strip()]
-    if len(named) < 2 or any(len(name) > LONGEST_COLUMN_NAME or _NOT_A_NAME.match(name) for name in named[:2]):
+    if len(named) < 2 or any(_NOT_A_NAME.match(name) for name in named[:2]):
         return False
     names = {(column, name) for column, name in enumerate(rows[0]) if name.strip()}
-    return sum(not names.isdisjoint(enumerate(row)) for row in rows[1:]) < MOST_REPEATED_HEADERS
+    return sum(not names.isdisjoint(enumerate(row)) for row in rows[1:]) < FEWEST_ROWS
 
 
 def _row_starts(lines: list[str], layout: _Layout) -> Sequence[int]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 from ctxfold.reducers.query import Index
+from ctxfold.reducers.reduction import LINE
 
 _GRAVE = ("fatal", "panic", "critical", "severe", "emerg", "segfault", "segmentation fault", "out of memory", "崩溃")
 _ERRORS = (
@@ -24,13 +25,11 @@ _LEVELS = [
 ]
 # Code that handles an error, and a list or a heading that speaks of one, report none.
 _MENTION = re.compile(r"\s*(?:raise|throw|except|import|from|class|def|\}? ?catch|#+|//|[-*](?= [A-Z`*][a-z`*]))[ (]")
-_DIGITS = re.compile(r"[0-9]+")
-_CHARACTERS_READ = 1000
 
 
 def severity(line: str) -> int:
     """`GRAVE`, `ERROR`, `WARNING` or 0."""
-    lowered = _ALL_CLEAR.sub("", line[:_CHARACTERS_READ].lower())
+    lowered = _ALL_CLEAR.sub("", line[:LINE].lower())
     return next((level for level, words in _LEVELS if words.search(lowered)), 0)
 
 
@@ -45,13 +44,6 @@ def suspects(index: Index) -> list[int]:
 
 
 def errors(pieces: list[str], index: Index) -> list[int]:
-    """The pieces that report an error, the gravest first, and only one of those that differ in numbers alone."""
-    first: dict[str, int] = {}
-    for piece in suspects(index):
-        first.setdefault(without_numbers(pieces[piece]), piece)
-    levels = {piece: reported_severity(pieces[piece]) for piece in first.values()}
+    """The pieces that report an error, the gravest first."""
+    levels = {piece: reported_severity(pieces[piece]) for piece in suspects(index)}
     return sorted((piece for piece, level in levels.items() if level >= ERROR), key=lambda piece: -levels[piece])
-
-
-def without_numbers(line: str) -> str:
-    return _DIGITS.sub("", line[:_CHARACTERS_READ])

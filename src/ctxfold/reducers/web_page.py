@@ -8,18 +8,15 @@ from collections import Counter
 from functools import partial
 
 from ctxfold.reducers import prose
-from ctxfold.reducers.reduction import Reduction
+from ctxfold.reducers.reduction import LINE, SAMPLE, Reduction
 from ctxfold.text.chunks import CHUNK_CHARACTERS, chunks
 from ctxfold.text.tokens import encodable
 
 # Past either of these, tags are simply removed. Extraction holds the GIL, and takes time by the square of the depth.
 DEEPEST = 120
 LARGEST_EXTRACTED = 1_500_000  # characters, without scripts and styles
-# A main text this short beside the whole page's is a wrong guess at where the content is.
+# A main text this short is a wrong guess at where the content is.
 SHORTEST_MAIN_TEXT = 200
-# A table with a longer cell lays out the page.
-LONGEST_CELL = 400
-DATE_CHARACTERS = 1_000_000
 # In a small file from disk, or a snippet that was pasted or printed, the markup itself is the subject.
 LARGEST_SOURCE_FILE = 40_000
 # Not "the main text": the extractor may have missed some.
@@ -58,8 +55,8 @@ _LINKED_DATA_DATE = re.compile(r'"(datePublished)"\s*:\s*"([^"]{8,40})"')
 
 
 def reduce(reduction: Reduction) -> str | None:
-    start = reduction.text[:4000].lstrip("\ufeff \t\n")
-    is_markup = start.startswith("<") and (_PAGE_TAG.search(start) or len(_CONTENT_TAG.findall(start)) >= 3)
+    start = reduction.text[: 2 * SAMPLE].lstrip("\ufeff \t\n")
+    is_markup = start.startswith("<") and (_PAGE_TAG.search(start) or len(_CONTENT_TAG.findall(start)) > 2)
     if not is_markup or _OTHER_XML.match(start):
         return None
     is_local = reduction.query.paths and "://" not in reduction.query.argument_text
@@ -72,12 +69,8 @@ def reduce(reduction: Reduction) -> str | None:
     text = "\n".join([*heading, body]).strip()
     if not text:
         return None
-    whole = (
-        f"{reduction.note(max(len(reduction.text) - len(text), 0), len(reduction.text), 'characters', REMARK)}\n{text}"
-    )
-    if reduction.tokenizer.fits(whole, reduction.tokens):
-        return whole
-    return prose.sentences_of(reduction, text, heading_lines=len(heading), remark="of the extracted text")
+    note = reduction.note(len(reduction.text) - len(text), len(reduction.text), remark=REMARK)
+    return reduction.fitting(note + text) or prose.sentences_of(reduction, text, len(heading), "of the extracted text")
 
 
 def _visible(markup: str) -> str:
@@ -118,7 +111,7 @@ def _as_rows(table: re.Match[str]) -> str:
     caption, *written = _ROW.split(table[2])
     rows = [[" ".join(_TAG.sub(" ", cell).split()) for cell in _CELL.split(row)[1:]] for row in written]
     cells = [cell for row in rows for cell in row]
-    lays_out = len(rows) < 2 or len(cells) <= len(rows) or max(map(len, cells)) > LONGEST_CELL or "<pre" in table[2]
+    lays_out = len(rows) < 2 or len(cells) <= len(rows) or max(map(len, cells)) > LINE or "<pre" in table[2]
     is_menu = 2 * sum(map(len, _LINK_TEXT.findall(table[2]))) > sum(map(len, cells))
     if lays_out or is_menu:
         return table[0]
@@ -130,16 +123,16 @@ def _missed_article(markup: str, main: str) -> str:
     """The page's longest run of paragraphs, if the extractor took it for a sidebar."""
     runs = (run for run in _PARAGRAPHS.findall(markup) if 2 * run.count("<a ") < run.count("<p"))
     article = _without_tags(max(runs, key=lambda run: len(_TAG.sub("", run)), default=""))
-    if len(article) <= max(len(main) // 3, SHORTEST_MAIN_TEXT):
+    if len(article) <= max(len(main) // 2, SHORTEST_MAIN_TEXT):
         return ""
     found = "".join(main.split())
-    starts = ["".join(line.split())[:30] for line in article.split("\n", 20)[:20]]
-    return article if 2 * sum(len(start) for start in starts if start not in found) > sum(map(len, starts)) else ""
+    lines = ["".join(line.split()) for line in article[:SAMPLE].split("\n")]
+    return article if 2 * sum(line not in found for line in lines) > len(lines) else ""
 
 
 def _date(markup: str) -> str:
     """The date under the name that the page gives it, since it may be that of a change or of a comment."""
-    head = markup[:DATE_CHARACTERS]
+    head = markup[:LARGEST_EXTRACTED]
     for meta in _META.findall(head):
         if (name := _DATE_NAME.search(meta)) and (value := _DATE_VALUE.search(meta)):
             return f"{name[1]}: {value[1]}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import chain
 
@@ -108,6 +108,15 @@ class Tokenizer:
 
     def _ids(self, text: str) -> list[int]:
         return list(chain.from_iterable(self._library.encode_ordinary(encodable(chunk)) for chunk, _ in _chunks(text)))
+
+
+def fair_cap(sizes: Sequence[int], room: int) -> int:
+    """The largest cap at which all fit the room, when those under the cap stay whole."""
+    for index, size in enumerate(sorted(sizes)):
+        if size > (share := room // (len(sizes) - index)):
+            return share
+        room -= size
+    return max(sizes, default=0)
 
 
 def _chunks(text: str) -> Iterator[tuple[str, int]]:
