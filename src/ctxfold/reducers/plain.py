@@ -29,7 +29,7 @@ def reduce(reduction: Reduction) -> str:
         reduction,
         pieces,
         [matches[:1], errors[:1]],
-        [matches, errors, _rare(wordings), [0, len(pieces) - 1]],
+        [matches, errors, rare_lines(wordings), [0, len(pieces) - 1]],
         [beside(matches, pieces), *from_both_ends(pieces)],
         needs=lambda piece: (*outline.needs(piece), *outline.record(piece, 2 * reduction.tokens)),
         unit="lines" if in_lines else "characters",
@@ -37,7 +37,7 @@ def reduce(reduction: Reduction) -> str:
     return reduced or _start_only(reduction)
 
 
-def _rare(wordings: Sequence[bytes]) -> list[int]:
+def rare_lines(wordings: Sequence[bytes]) -> list[int]:
     """In a text that mostly repeats itself, the first line of each wording, the rarest first."""
     counts = Counter(filter(None, wordings))
     if sum(count == 1 for count in counts.values()) > 2 * SOME * counts.total():

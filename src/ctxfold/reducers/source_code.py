@@ -8,8 +8,9 @@ from itertools import pairwise
 
 from ctxfold.reducers import json_data, table
 from ctxfold.reducers.excerpt import beside, excerpt
-from ctxfold.reducers.log_patterns import has_time
+from ctxfold.reducers.log_patterns import has_time, wording
 from ctxfold.reducers.outline import Outline
+from ctxfold.reducers.plain import rare_lines
 from ctxfold.reducers.query import Index, good_matches
 from ctxfold.reducers.reduction import LINE, MOST, NEARLY_ALL, SOME, Reduction
 
@@ -131,7 +132,7 @@ def _reduce(reduction: Reduction, bare: list[str] | None = None) -> str | None:
         reduction,
         lines,
         [[unit for n in sure for unit in (n, body(n))]],
-        [sorted(definitions, key=definitions.__getitem__), map(body, matches)],
+        [sorted(definitions, key=definitions.__getitem__), map(body, matches), rare_lines([*map(wording, code)])],
         [beside(matches, lines), range(len(lines))],
         needs=above,
     )
