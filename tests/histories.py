@@ -7,7 +7,7 @@ import re
 import struct
 import zlib
 
-FORMAT_NAMES = ("openai", "anthropic", "responses", "gemini")
+FORMAT_NAMES = ("openai", "anthropic", "responses", "gemini", "bedrock")
 
 _WORDS = {
     "en": "the build cache invoice deploy report server slow query table user order fails after retry branch".split(),  # noqa: SIM905
@@ -36,6 +36,8 @@ def history(rng, format_name, turns, *, broken=False, linked=False):
     code, tools that a search loads, compactions, references to stored items, system messages that expire or add a
     tool, and runs of large images. Send it with `tools(format_name)`.
     """
+    if format_name == "bedrock":
+        return _converse_history(rng, history(rng, "anthropic", turns, broken=broken), broken)
     writer = (_LinkedWriter if linked else _Writer)(rng, format_name)
     messages = []
     if format_name in ("openai", "responses") and rng.random() < 0.8:
@@ -65,7 +67,49 @@ def said(format_name, role, text):
     """A message of the user or the assistant that holds only text."""
     if format_name == "gemini":
         return {"role": "model" if role == "assistant" else role, "parts": [{"text": text}] if text != [] else []}
-    return {"role": role, "content": text}
+    return converse({"role": role, "content": text}) if format_name == "bedrock" else {"role": role, "content": text}
+
+
+def converse(message):
+    """An Anthropic message as Bedrock's Converse has it."""
+    return {"role": message["role"], "content": _converse_blocks(message["content"])}
+
+
+def _converse_history(rng, messages, broken):
+    written = [converse(message) for message in messages]
+    if broken and written and rng.random() < 0.3:
+        written.insert(0, said("bedrock", "user", "Hello?"))
+    return written
+
+
+def _converse_blocks(content):
+    written = []
+    for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+        written.append(_converse_block(block))
+        if marker := block.get("cache_control"):
+            written.append({"cachePoint": marker | {"type": "default"}})
+    return written
+
+
+def _converse_block(block):
+    match block:
+        case {"type": "text", "text": text}:
+            return {"text": text}
+        case {"type": "image", "source": source}:
+            return {"image": {"format": "png", "source": {"bytes": source["data"]}}}
+        case {"type": "thinking", "thinking": text, "signature": signature}:
+            return {"reasoningContent": {"reasoningText": {"text": text, "signature": signature}}}
+        case {"type": "redacted_thinking", "data": data}:
+            return {"reasoningContent": {"redactedContent": data}}
+        case {"type": "tool_use" | "server_tool_use" as kind, "id": call_id, "name": name, "input": arguments}:
+            fields = {} if kind == "tool_use" else {"type": kind}
+            return {"toolUse": {"toolUseId": call_id, "name": name, "input": arguments, **fields}}
+        case {"tool_use_id": call_id, "content": output}:
+            is_json = isinstance(output, str) and output.startswith('{"rows"')
+            content = [{"json": json.loads(output)}] if is_json else _converse_blocks(output)
+            status = {"status": "error"} if block.get("is_error") else {}
+            return {"toolResult": {"toolUseId": call_id, "content": content, **status}}
+    return {"xWidget": {"state": block["state"]}}
 
 
 def png(width, height):

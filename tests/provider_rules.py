@@ -5,6 +5,7 @@ import json
 import re
 import struct
 from collections import Counter
+from itertools import pairwise
 
 
 def refusals(format_name, messages, system=None, model=""):
@@ -12,6 +13,8 @@ def refusals(format_name, messages, system=None, model=""):
     if format_name == "gemini":
         unsigned = _unsigned_steps(messages) if re.search(r"gemini-[3-9]", model) else ()
         return list(_contents(messages)) or [*_gemini_pairs(messages), *unsigned]
+    if format_name == "bedrock":
+        return list(_converse_content(messages)) or [*_converse_turns(messages), *_cache_points(messages, system)]
     if format_name == "anthropic":
         checks = (_turns, _anthropic_content, _tool_pairs, _server_pairs, _callers)
         return [reason for check in checks for reason in check(messages)] + list(_markers(messages, system))
@@ -434,3 +437,51 @@ def _unsigned_steps(contents):
         calls = [part for part in content["parts"] if _function_calls({"parts": [part]})]
         if calls and not _held({"parts": calls[:1]}, "thoughtSignature", "thought_signature"):
             yield f"{index}: function call is missing a thought_signature"
+
+
+# Bedrock's Converse
+
+
+def _under(message, key):
+    return [block[key] for block in message["content"] if key in block]
+
+
+def _converse_content(messages):
+    for index, message in enumerate(messages):
+        content = message.get("content")
+        if not isinstance(content, list) or any(len(block) != 1 or "type" in block for block in content):
+            yield f"{index}: content must be a list of blocks that have one key"
+            continue
+        results = _under(message, "toolResult")
+        texts = [text for holder in (message, *results) for text in _under(holder, "text")]
+        if not content or not all(text.strip() for text in texts):
+            yield f"{index}: empty content or blank text"
+        if any(result.get("status") == "error" and not result["content"] for result in results):
+            yield f"{index}: an error result is empty"
+        if any(not isinstance(call["input"], dict) for call in _under(message, "toolUse")):
+            yield f"{index}: input is not an object"
+        if _under(message, "document") and not _under(message, "text"):
+            yield f"{index}: a document needs a text block"
+
+
+def _converse_turns(messages):
+    roles = [message["role"] for message in messages]
+    if roles[:1] not in ([], ["user"]) or any(one == other != "system" for one, other in pairwise(roles)):
+        yield "the user comes first, and the roles alternate"
+    seen, due = set(), []
+    for index, message in enumerate([*messages, {"role": "user", "content": []}]):
+        answered = [result["toolUseId"] for result in _under(message, "toolResult") if message["role"] == "user"]
+        if sorted(answered) != sorted(due):
+            yield f"{index}: the results {answered} are not those of the calls {due}"
+        due = [call["toolUseId"] for call in _under(message, "toolUse") if "type" not in call]
+        for call_id in due:
+            if call_id in seen or not re.fullmatch(r"[A-Za-z0-9_.:-]{1,64}", call_id):
+                yield f"{index}: bad or repeated id {call_id!r}"
+            seen.add(call_id)
+
+
+def _cache_points(messages, system):
+    points = [point for message in [{"content": system or []}, *messages] for point in _under(message, "cachePoint")]
+    hours = [point.get("ttl") == "1h" for point in points]
+    if len(points) > 4 or hours != sorted(hours, reverse=True) or any(point["type"] != "default" for point in points):
+        yield "over four cache points, one of an unknown type, or a 1h one after a 5m one"

@@ -24,8 +24,9 @@ def test_a_missing_result_gets_a_stub_and_is_reported_at_its_call(name):
     assert refusals(name, raws)
     mended = mend(name, raws)
     assert dict(answers(name, mended)) == {"b": "found", "a": MISSING_RESULT}
-    assert mended[-1] == said(name, "user", "And now?")
-    assert [(p.index, p.reason) for p in FORMATS[name].check(read(name, raws))] == [(1, "call 'a' has no result")]
+    assert read(name, mended)[-1].text == "And now?"
+    problems = [(1, "call 'a' has no result"), *[(3, "two messages in a row have the same role")] * (name == "bedrock")]
+    assert [(p.index, p.reason) for p in FORMATS[name].check(read(name, raws))] == problems
 
 
 @every_format
@@ -48,7 +49,7 @@ def test_a_second_result_for_one_call_is_quoted(name):
 @every_format
 @pytest.mark.parametrize("empty", [user(""), user([]), assistant(None), assistant([text("")])])
 def test_an_empty_message_is_dropped(name, empty):
-    first, second = said(name, "user", "a"), said(name, "user", "b")
+    first, second = said(name, "user", "a"), said(name, "assistant", "b")
     assert mend(name, [first, empty, second]) == [first, second]
 
 

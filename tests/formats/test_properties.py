@@ -112,7 +112,24 @@ def gemini_contents():
     )
 
 
+def converse_messages():
+    point, document = {"cachePoint": {"type": "default"}}, {"name": "a", "format": "txt", "source": {"bytes": "AAAA"}}
+    shared = [{"text": "words "}, {"text": " "}, point, {"cachePoint": {"type": "default", "ttl": "1h"}}]
+    ids = (*IDS, "call #1", "x" * 70)
+    said = [*shared, {"reasoningContent": {"reasoningText": {"text": "Hm.", "signature": "c2ln"}}}]
+    said += [{"toolUse": {"toolUseId": id_, "name": "read", "input": given}} for id_ in ids for given in ({}, "ls")]
+    outputs = ([], [{"json": {"a": None}}], [{"text": ""}], [{"document": document}])
+    heard = [*shared, {"document": document}, {"guardContent": {"text": {"text": "Is it safe?"}}}]
+    heard += [{"toolResult": {"toolUseId": id_, "content": out, "status": "error"}} for id_ in ids for out in outputs]
+    return st.one_of(
+        st.sampled_from([user(), user(""), assistant(), user([text("typed")]), system([{"text": "Be brief."}])]),
+        st.lists(st.sampled_from(said), max_size=4).map(assistant),
+        st.lists(st.sampled_from(heard), max_size=4).map(user),
+    )
+
+
 MESSAGES = {
+    "bedrock": converse_messages(),
     "openai": chat_messages(),
     "anthropic": anthropic_messages(),
     "responses": responses_items(),
@@ -133,7 +150,8 @@ tool_use tool_result tool_use_id thinking signature source data url image image_
 input_audio cache_control ttl status is_error call_id output summary reasoning message function_call compaction
 function_call_output shell_call_output computer_call_output outcome stdout reasoning_details custom parts model thought
 functionCall function_response args response thoughtSignature inlineData fileData mimeType videoMetadata
-caller tool_id clear_at tool_reference tool_addition tool_changes tools item_reference tool_search_output program"""
+caller tool_id clear_at tool_reference tool_addition tool_changes tools item_reference tool_search_output program
+toolUse toolResult toolUseId cachePoint reasoningContent reasoningText json bytes guardContent citationsContent"""
 words = st.sampled_from(_WORDS.split())
 json_values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | words | st.text(st.characters(), max_size=5),

@@ -6,6 +6,7 @@ from ctxfold.formats import FORMATS
 from ctxfold.formats.meter import Meter
 from ctxfold.history import Call
 from ctxfold.text.tokens import tokenizer
+from tests.histories import converse
 from tests.provider_rules import refusals
 
 METER = Meter(tokenizer())
@@ -59,6 +60,8 @@ def calls(name, *ids):
         return [{"type": "function_call", "call_id": call_id, **function} for call_id in ids]
     if name == "gemini":
         return [content("model", *(function_call(id=call_id) for call_id in ids))]
+    if name == "bedrock":
+        return [converse(*calls("anthropic", *ids))]
     if name == "anthropic":
         return [assistant([tool_use(call_id) for call_id in ids])]
     return [{**assistant(None), "tool_calls": [{"id": id_, "type": "function", "function": function} for id_ in ids]}]
@@ -85,5 +88,5 @@ def mend(name, raws):
     # A leading system message is the caller's prompt, which they give to Anthropic apart from the messages.
     prompt = next((i for i, raw in enumerate(sent) if raw.get("role") != "system"), len(sent))
     assert not any(raw.get("clear_at") or raw.get("output_config") for raw in sent[:prompt])
-    assert refusals(name, sent[prompt:] if name == "anthropic" else sent) == []
+    assert refusals(name, sent[prompt:] if name in ("anthropic", "bedrock") else sent) == []
     return sent

@@ -22,7 +22,7 @@ from ctxfold.folding.cache_points import cache_points
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome, new_decisions
 from ctxfold.folding.recollect import add_excerpts, plan_recall
-from ctxfold.formats import plain_value
+from ctxfold.formats import plain_value, with_bytes
 from ctxfold.formats.reader import reader_for
 from ctxfold.formats.usage import input_tokens
 from ctxfold.history import Json
@@ -179,12 +179,12 @@ class Fitting:
         if points.ends:
             sent = inputs.format.marked(sent, points, prompt.system, prompt.tools)
         if self._request.copy_messages:
-            sent = to_builtins(sent)  # a deep copy
+            sent = with_bytes(sent) if inputs.format.keys.binary else to_builtins(sent)  # a deep copy
         report = Report(
             inputs, outcome, prompt.system, warnings, spent, prompt.tools, expand if state.settings.user else None
         )
         return Fitted(
-            Result(sent, plain_value(prompt.system), plain_value(prompt.tools), report),
+            Result(sent, with_bytes(prompt.system), plain_value(prompt.tools), report),
             model=model,
             counted_tokens=outcome.tokens,
             ratio=inputs.log.ratios.get(model),

@@ -14,7 +14,7 @@ from ctxfold.formats.api import Api, Route
 from ctxfold.formats.blocks import blocks_in
 from ctxfold.formats.catalog import gpt_version
 from ctxfold.formats.registry import APIS, FORMATS
-from ctxfold.formats.values import digest, plain, plain_value
+from ctxfold.formats.values import digest, plain, plain_value, with_bytes
 from ctxfold.history import Json
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "plain",
     "plain_value",
     "route_of",
+    "with_bytes",
 ]
 
 _ROUTES = [(rf"{ending}\Z", route) for api in APIS.values() for ending, route in api.routes().items()]

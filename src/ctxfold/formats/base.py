@@ -184,6 +184,10 @@ class Format(ABC):
         bare = {**only(raw, *FRAME), "content": bare_blocks(raw.get("content"), has_id="id" in raw)}
         return self.with_text(bare, FORGOTTEN)
 
+    def markers_in(self, *contents: Any) -> list[Json]:
+        """Each cache marker in these lists of blocks, tools or messages, as the field that sets it."""
+        return markers_in(*contents)
+
     def marked(self, messages: list[Json], points: CachePoints, system: Any, tools: Any) -> list[Json]:
         """With cache markers at these points too, if the client sets markers and they would leave them uncached."""
         return marked_at(messages, points, MOST_MARKERS - len(markers_in(system, tools)))

@@ -16,6 +16,7 @@ IMAGE_TYPES = ("image", "image_url", "input_image", "computer_screenshot")
 AUDIO_TYPES = ("input_audio", "audio_url")
 FILE_TYPES = ("document", "file", "input_file", "search_result", "video_url")
 ATTACHMENT_TYPES = IMAGE_TYPES + AUDIO_TYPES + FILE_TYPES
+BYTES = "$bytes"  # a caller's bytes are kept as an object with their base64 under this key, and go back as bytes
 MARKER_KEYS = ("cache_control", "prompt_cache_breakpoint")
 
 # Where the formats keep an attachment's link or data: in the block, or in an object under one of these keys.

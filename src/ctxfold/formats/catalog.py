@@ -31,7 +31,8 @@ _VOCABULARIES = (
     (r"phi-?4", "phi4"),
 )
 _OTHER_MAKERS = re.compile(r"minimax|^k\d|doubao|ernie|hunyuan|\bhy\d|mimo|\bstep-|\bnova\b|grok")
-_WITH_CLAUDES_THINKING = ("anthropic", "openai", None)  # the formats in which gateways relay it
+_CLAUDES_FORMATS = ("anthropic", "bedrock")  # in these, a model that is not known is taken for Claude
+_WITH_CLAUDES_THINKING = (*_CLAUDES_FORMATS, "openai", None)  # the formats in which gateways relay it
 _CLAUDE = re.compile(r"claude|\b(?:opus|sonnet|haiku|fable|mythos)\b")
 _ON_BEDROCK = re.compile(
     r"^arn:aws|(?:^|/)(?:[a-z-]+\.)?(?:anthropic|amazon|meta|mistral|qwen|deepseek|moonshotai|openai)\."
@@ -97,7 +98,7 @@ def model_facts(model: str | None, format: str | None) -> ModelFacts:
         vocabulary=(None if claude else _public_vocabulary(name)) or DEFAULT_VOCABULARY,
         margin=margin_of(name, format),
         bound_thinking=claude >= (5, 1) if claude else is_unknown and format in _WITH_CLAUDES_THINKING,
-        images=CLAUDE_IMAGES if claude or (is_unknown and format == "anthropic") else None,
+        images=CLAUDE_IMAGES if claude or (is_unknown and format in _CLAUDES_FORMATS) else None,
     )
 
 
@@ -105,7 +106,7 @@ def model_facts(model: str | None, format: str | None) -> ModelFacts:
 def margin_of(name: str, format: str | None) -> float:
     if version := claude_version(name):
         return NEWER_CLAUDE_MARGIN if version >= (4, 7) else CLAUDE_MARGIN
-    return CLAUDE_MARGIN if format == "anthropic" and _is_unknown(name) else 1.0
+    return CLAUDE_MARGIN if format in _CLAUDES_FORMATS and _is_unknown(name) else 1.0
 
 
 def budget_warning(model: str | None, budget: int | None) -> str | None:

@@ -101,5 +101,8 @@ def _is_amount(value: Any) -> bool:
 
 def _at(value: Any, place: str) -> Any:
     for name in place.split("."):
-        value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
+        if isinstance(value, list):  # of entries, one of which bears the name
+            value = next((entry for entry in value if isinstance(entry, Mapping) and name in entry.values()), None)
+        else:
+            value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
     return value

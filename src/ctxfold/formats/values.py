@@ -5,15 +5,16 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from base64 import urlsafe_b64encode
+from base64 import b64decode, b64encode, urlsafe_b64encode
 from collections.abc import Mapping
 from datetime import datetime
 from enum import Enum
 from typing import Any
 
 from ctxfold.errors import InputError
-from ctxfold.formats.blocks import MARKER_KEYS, TEXT_TYPES
+from ctxfold.formats.blocks import BYTES, MARKER_KEYS, TEXT_TYPES
 from ctxfold.formats.gemini.parts import SIGNATURE, STAND_IN_SIGNATURE
+from ctxfold.formats.registry import FORMATS
 from ctxfold.history import Json
 
 MOST_DEPTH = 100
@@ -28,6 +29,9 @@ _REQUIRED_THOUGH_NULL = {
 }
 
 _PARTS_OF_RESPONSES = {"choices": "choices[0].message", "output": "output items", "candidates": "candidates[0].content"}
+
+_BINARY = {key for wire in FORMATS.values() for key in wire.keys.binary}
+_MARKER_BLOCKS = {key for wire in FORMATS.values() for key in wire.keys.marker_blocks}
 
 _canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
@@ -51,6 +55,14 @@ def plain_value(value: Any) -> Any:
     return _copy(value, 0)
 
 
+def with_bytes(value: Any) -> Any:
+    """A deep copy in which what the caller gave as bytes is bytes again."""
+    if isinstance(value, dict):
+        is_bytes = len(value) == 1 and isinstance(value.get(BYTES), str)
+        return b64decode(value[BYTES]) if is_bytes else {key: with_bytes(inner) for key, inner in value.items()}
+    return list(map(with_bytes, value)) if isinstance(value, list) else value
+
+
 def digest(raw: Json) -> str:
     """A hash that ignores what clients rewrite between turns: key order, cache markers, nulls and the form of text."""
     essence = _essence(raw)
@@ -67,7 +79,8 @@ def _essence(part: Json) -> Json:
         if value is False or key in MARKER_KEYS or (key == SIGNATURE and value == STAND_IN_SIGNATURE):
             continue
         if type(value) is list and key in ("content", "output", "tool_calls", "parts"):
-            value = [_essence(block) if type(block) is dict else block for block in value]
+            said = (block for block in value if type(block) is not dict or _MARKER_BLOCKS.isdisjoint(block))
+            value = [_essence(block) if type(block) is dict else block for block in said]
             if len(value) == 1 and _is_bare_text(value[0]):
                 value = value[0].get("text")
         elif type(value) is dict and key not in ("input", "arguments"):
@@ -93,6 +106,8 @@ def _copy(value: Any, depth: int, in_parts: bool = False) -> Any:
         return {
             key if type(key) is str else _key(key): inner
             if type(inner) is str
+            else {BYTES: b64encode(inner).decode()}
+            if key in _BINARY and isinstance(inner, bytes | bytearray)
             else _copy(inner, depth, in_parts or key == "parts")
             for key, inner in value.items()
         }

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 Strategy = Literal["full", "window", "summary", "retrieval", "hybrid"]
-FormatName = Literal["openai", "anthropic", "responses", "gemini"]
+FormatName = Literal["openai", "anthropic", "responses", "gemini", "bedrock"]
 
 SAME_MODEL = "same"  # as the summarizer: the model that the conversation is with
 RECALL_TOOL = "recall_history"  # its answers are bounded, so they are never reduced on arrival

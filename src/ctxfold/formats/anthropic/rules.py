@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ctxfold.formats import blocks
 from ctxfold.formats.blocks import as_blocks, blocks_in, text_block
@@ -95,8 +95,8 @@ def _sound_block(block: Json, origin: int, report: Report) -> Json:
 class _Pairing:
     """Gives each call a sound id and a result at the start of the next message, and quotes results with no call."""
 
-    def __init__(self, report: Report) -> None:
-        self._report = report
+    def __init__(self, report: Report, legal_id: Callable[[str], str]) -> None:
+        self._report, self._legal_id = report, legal_id
         self._ids = Ids()
         self._due: defaultdict[str, deque[str]] = defaultdict(deque)  # from an id as it came to the ids given for it
         self._running: dict[str, str] = {}  # the same, for calls that may get further results
@@ -126,9 +126,9 @@ class _Pairing:
         for block in (block for reply in run for block in as_blocks(reply.raw["content"])):
             if block["type"] == "tool_use":
                 old = block.get("id") or ""
-                self._due[old].append(given := self._ids.claim(_NOT_IN_ID.sub("_", old) or "call"))
+                self._due[old].append(given := self._ids.claim(self._legal_id(old) or "call"))
                 if given != old:
-                    self._report(run[0].origin, f"call id {old!r} is used twice, or is not letters, digits, _ and -")
+                    self._report(run[0].origin, f"call id {old!r} is used twice, or is not one that the provider takes")
                     block = {**block, "id": given}
             content.append(block)
         return _with_content(run[0], content)
@@ -160,8 +160,12 @@ class _Pairing:
         return [*further, *quotes, *(block for block in content if block["type"] != "tool_result")]
 
 
-def _pair_calls(drafts: list[Draft], report: Report) -> list[Draft]:
-    pairing = _Pairing(report)
+def legal_id(given: str) -> str:
+    return _NOT_IN_ID.sub("_", given)
+
+
+def pair_calls(drafts: list[Draft], report: Report, legal_id: Callable[[str], str] = legal_id) -> list[Draft]:
+    pairing = _Pairing(report, legal_id)
     return [draft for replies, rest in exchanges(drafts) for draft in pairing.mend(replies, rest)]
 
 
@@ -314,7 +318,7 @@ def _unmarked(block: Json, allowed: list[bool]) -> Json:
 
 RULES: tuple[Rule, ...] = (
     _drop_empty,
-    _pair_calls,
+    pair_calls,
     _unmix_references,
     _order_roles,
     _pair_server_calls,

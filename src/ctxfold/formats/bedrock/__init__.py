@@ -1,0 +1,1 @@
+"""Amazon Bedrock: the Converse format, and InvokeModel, which takes Anthropic's."""

@@ -1,0 +1,254 @@
+"""The requests, replies and streams of Converse and of InvokeModel."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from ctxfold.formats.anthropic.api import Messages, marked_body
+from ctxfold.formats.api import (
+    Api,
+    Route,
+    Splice,
+    UsageFields,
+    changed,
+    thinking_budget,
+    with_room,
+    without_leading,
+)
+from ctxfold.formats.bedrock.format import Converse
+from ctxfold.formats.bedrock.frames import CONTENT_TYPE, ChunkFrames, ConverseFrames
+from ctxfold.formats.bedrock.translation import (
+    CACHE_POINT,
+    CALL,
+    REASONING,
+    SERVER_CALL,
+    as_anthropic,
+    as_converse,
+    text_in,
+)
+from ctxfold.formats.blocks import as_text, without
+from ctxfold.formats.catalog import claude_version
+from ctxfold.formats.markers import CachePoints
+from ctxfold.formats.streams import EventStream, as_object, load_object, objects_in
+from ctxfold.history import Call, Json
+from ctxfold.settings import RECALL_TOOL
+
+_MODEL = "/model/(?P<model>.+)"  # an ARN has slashes
+_MAY_BE_CLAUDE = r"/model/(?P<model>arn:.+|[^/]*anthropic[^/]*)"
+_MARKER = re.compile(rb'"cachePoint"\s*:\s*\{')
+_FINISHED = ("tool_use", "end_turn", None)
+_INDEX = "contentBlockIndex"
+_ERRORS = {
+    "authentication_error": "UnrecognizedClientException",
+    "permission_error": "AccessDeniedException",
+    "api_error": "InternalServerException",
+}
+
+
+def _content(reply: Json) -> list[Json]:
+    return objects_in(as_object(as_object(reply.get("output")).get("message")).get("content"))
+
+
+def _with_content(reply: Json, content: list[Json]) -> Json:
+    return {**reply, "output": {"message": {"role": "assistant", "content": content}}}
+
+
+def _call_in(block: Json) -> Json:
+    """Empty unless it is a call that waits for an answer."""
+    call = as_object(block.get(CALL))
+    return {} if call.get("type") == SERVER_CALL else call
+
+
+def _is_recall(block: Json) -> bool:
+    return _call_in(block).get("name") == RECALL_TOOL
+
+
+class ConverseSplice(Splice):
+    """Only a call has an event that starts its block. The usage comes last, after the reason for the stop."""
+
+    def __init__(self, *, hides: bool) -> None:
+        self._shown = 0  # blocks, over all rounds
+        super().__init__(hides=hides)
+
+    def _reset(self) -> None:
+        self._blocks: dict[Any, tuple[Json, list[Json]]] = {}  # each start and its deltas, by the index in this round
+        self._places: dict[Any, int] = {}
+
+    def take(self, event: Json) -> Json | None:
+        kind, fields = next(iter(event.items()))
+        if kind == "messageStart":
+            first, self.opened = not self.opened, True
+            return event if first else None
+        if kind == "messageStop":
+            self.cut_short = fields.get("stopReason") not in _FINISHED
+            if self.recalls and not self.calls_client and not self.cut_short:
+                event = {kind: {**fields, "stopReason": "end_turn"}}
+        elif kind == "metadata":
+            self.ended, self.usage = True, as_object(fields.get("usage"))
+        elif _INDEX in fields:
+            self.began = True
+            return self._of_block(event, kind, fields) if self.hides else event
+        return None if self.goes_on and kind != "error" else event
+
+    def reply(self) -> Json:
+        return _with_content(
+            {"usage": self.usage}, [block for pair in self._blocks.values() if (block := _whole(*pair))]
+        )
+
+    def _of_block(self, event: Json, kind: str, fields: Json) -> Json | None:
+        if (index := fields[_INDEX]) not in self._blocks:
+            start = as_object(fields.get("start"))
+            self._blocks[index] = (start, [])
+            if _is_recall(start):
+                self.recalls = True
+            else:
+                self.calls_client = self.calls_client or bool(_call_in(start))
+                self._places[index] = self._shown
+                self._shown += 1
+        self._blocks[index][1].append(as_object(fields.get("delta")))
+        if index not in self._places:
+            return None
+        return changed(event, **{kind: {**fields, _INDEX: self._places[index]}})
+
+
+def _whole(start: Json, deltas: Sequence[Json]) -> Json:
+    """Empty for a block that held nothing."""
+
+    def pieces(kind: str) -> list[Any]:
+        return [delta[kind] for delta in deltas if delta.get(kind)]
+
+    def joined(kind: str, field: str) -> str:
+        return "".join(as_object(piece).get(field) or "" for piece in pieces(kind))
+
+    if CALL in start:
+        return {CALL: {**start[CALL], "input": load_object(joined(CALL, "input").encode(errors="surrogatepass")) or {}}}
+    if "toolResult" in start:
+        return {"toolResult": {**start["toolResult"], "content": [b for piece in pieces("toolResult") for b in piece]}}
+    if redacted := joined(REASONING, "redactedContent"):
+        return {REASONING: {"redactedContent": redacted}}
+    if pieces(REASONING):
+        signature = {"signature": signed} if (signed := joined(REASONING, "signature")) else {}
+        return {REASONING: {"reasoningText": {"text": joined(REASONING, "text"), **signature}}}
+    if not (text := "".join(pieces("text"))):
+        return {}
+    citations = pieces("citation")
+    return {"citationsContent": {"content": [{"text": text}], "citations": citations}} if citations else {"text": text}
+
+
+class _OnBedrock(Api):
+    """What the two APIs share. The model is in the path."""
+
+    frames: type[EventStream]
+
+    def stream(self, content_type: str, is_asked_for: bool) -> EventStream | None:
+        return self.frames() if content_type == CONTENT_TYPE else None
+
+    def error(self, kind: str, message: str) -> Json:
+        return {"__type": _ERRORS.get(kind, "ValidationException"), "message": message}
+
+    def error_event(self, body: Json) -> Json:
+        return {"error": {"type": "internalServerException", "message": body.get("message") or as_text(body)}}
+
+
+class InvokeModel(_OnBedrock, Messages):
+    frames = ChunkFrames
+
+    def history(self, body: Json) -> Any:
+        """An ARN does not tell whose model it is, and other models have other bodies."""
+        return super().history(body) if "anthropic_version" in body else None
+
+
+class ConverseApi(_OnBedrock):
+    wire = Converse()
+    splice = ConverseSplice
+    frames = ConverseFrames
+    usage_fields = UsageFields(
+        input_parts=("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens"),
+        cache_read=("cacheReadInputTokens",),
+        cache_write=("cacheWriteInputTokens",),
+        cache_write_1h=("cacheDetails.1h.inputTokens",),
+        output=("outputTokens",),
+    )
+
+    def routes(self) -> dict[str, Route | None]:
+        return {
+            _MODEL + "/converse": Route("converse", self),
+            _MODEL + "/converse-stream": Route("converse", self, streams=True),
+            _MAY_BE_CLAUDE + "/invoke": Route("invoke", InvokeModel()),
+            _MAY_BE_CLAUDE + "/invoke-with-response-stream": Route("invoke", InvokeModel(), streams=True),
+        }
+
+    def output_tokens(self, body: Json) -> int | None:
+        asked = as_object(body.get("inferenceConfig")).get("maxTokens")
+        return asked if type(asked) is int and asked > 0 else None
+
+    def reply_schema(self, body: Json) -> Json:
+        return as_object(as_object(body.get("outputConfig")).get("textFormat"))
+
+    def tools(self, body: Json) -> Any:
+        return as_object(body.get("toolConfig")).get("tools")
+
+    def with_tools(self, body: Json, tools: Any) -> Json:
+        return {**body, "toolConfig": {**as_object(body.get("toolConfig")), "tools": tools}}
+
+    def takes_recall_tool(self, body: Json) -> bool:
+        """A stored prompt brings its own tools, and takes no others."""
+        return "promptVariables" not in body
+
+    def tool_names(self, tools: Sequence[Json]) -> list[Any]:
+        return [as_object(tool.get("toolSpec")).get("name") for tool in tools]
+
+    def demands_call(self, body: Json) -> bool:
+        return not {"any", "tool"}.isdisjoint(as_object(as_object(body.get("toolConfig")).get("toolChoice")))
+
+    def forbidding_calls(self, body: Json) -> Json:
+        """Converse has no way to say that."""
+        return {}
+
+    def with_markers(self, body: Json, original: bytes, model: str = "") -> Json:
+        """Most other models refuse a request that has one."""
+        if _MARKER.search(original) or not claude_version(model.lower()):
+            return body
+        system = as_anthropic({"content": body.get("system")})["content"]
+        marked = marked_body({"system": system, "messages": list(map(as_anthropic, body["messages"]))})
+        body = self.with_history(body, list(map(as_converse, marked["messages"])))
+        return {**body, "system": [*body["system"], {CACHE_POINT: {"type": "default"}}]} if system else body
+
+    def at_cache_points(self, body: Json, points: CachePoints) -> Json:
+        return self.with_history(body, self.wire.marked(body["messages"], points, self.system(body), self.tools(body)))
+
+    def _for_plain_text(self, body: Json, least_output: int) -> Json:
+        least = least_output + thinking_budget(body.get("additionalModelRequestFields"))
+        freed = {
+            "toolConfig": without(as_object(body.get("toolConfig")), *["toolChoice"] * self.demands_call(body)),
+            "outputConfig": without(as_object(body.get("outputConfig")), "textFormat"),
+            "inferenceConfig": with_room(as_object(body.get("inferenceConfig")), ["maxTokens"], least),
+        }
+        return body | {key: value for key, value in freed.items() if key in body}
+
+    def messages(self, reply: Json) -> list[Json]:
+        return [{"role": "assistant", "content": _content(reply)}]
+
+    def text(self, reply: Json) -> str:
+        return "".join(str(text_in(block) or "") for block in _content(reply))
+
+    def calls(self, reply: Json) -> list[Call]:
+        made = filter(None, map(_call_in, _content(reply)))
+        return [Call(call.get("toolUseId") or "", call.get("name") or "", as_text(call.get("input"))) for call in made]
+
+    def is_cut_short(self, reply: Json) -> bool:
+        return reply.get("stopReason") not in _FINISHED
+
+    def joined(self, replies: Sequence[Json]) -> Json:
+        if not any(map(self.recall_calls, replies)):
+            return replies[-1]
+        content = [block for reply in replies for block in _content(reply) if not _is_recall(block)]
+        reply = _with_content(replies[-1], content)
+        is_ours = reply.get("stopReason") == "tool_use" and not self.calls_client(reply)
+        return {**reply, "stopReason": "end_turn"} if is_ours else reply
+
+    def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
+        content = without_leading(as_anthropic(shown[0])["content"], as_anthropic(first[0])["content"])
+        return [as_converse({**shown[0], "content": content}), *shown[1:]] if content else list(shown[1:])
