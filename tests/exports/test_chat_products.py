@@ -134,3 +134,18 @@ def test_a_bad_archive_is_refused(monkeypatch):
     assert "cannot be unpacked" in refusal("fit", "damaged.zip")
     monkeypatch.setattr("ctxfold.inputs.SIZE_LIMIT", 1000)
     assert "larger than the limit" in refusal("fit", "export.zip")
+
+
+def test_the_summary_of_chatgpts_thinking_is_no_tools_output_and_its_model_has_the_apis_name():
+    reply = chatgpt_says("assistant", "Seven.", metadata={"model_slug": "gpt-5-2-thinking"})
+    history = read(chatgpt(chatgpt_says("user", "3 + 4?"), chatgpt_says("tool", "**Adding**", name="a8km123"), reply))
+    assert (history.messages, history.model) == ([user("3 + 4?"), assistant("Seven.")], "gpt-5.2")
+
+
+def test_a_result_without_an_id_answers_the_call_of_its_name():
+    lost, made = ({"type": "tool_use", "name": name, "input": {}} for name in ("artifacts", "repl"))
+    result = {"type": "tool_result", "name": "repl", "content": [text("42")]}
+    _, reply, answer = read(
+        claude_ai(claude_says("human", text("Go.")), claude_says("assistant", lost, made, result))
+    ).messages
+    assert answer["content"][0]["tool_use_id"] == reply["content"][1]["id"]

@@ -116,3 +116,35 @@ def test_the_profile_of_a_logs_agent_keeps_its_instruction_files():
     ]
     sent = text_of(output("fit", saved(opencode(OPENCODE[0], *steps)), "--budget", "2000"))
     assert f'<agent_instructions ref="m3">\n{rules}' in sent
+
+
+def test_a_null_error_beside_an_output_is_no_error():
+    part = {"type": "tool-weigh", "toolCallId": "a", "state": "output-available", "output": "3 kg", "errorText": None}
+    history = read([{"role": "user", "parts": [text("Weigh it.")]}, {"role": "assistant", "parts": [part]}])
+    assert history.messages[-1]["content"] == "3 kg"
+
+
+def test_langchains_server_tools_and_a_tools_bare_objects_are_read():
+    searched = [
+        {"type": "server_tool_call", "id": "s", "name": "web_search", "args": {"query": "tides"}},
+        {"type": "server_tool_result", "tool_call_id": "s", "status": "success", "output": "High at 6."},
+        text("At six."),
+    ]
+    reply = AIMessage(searched, tool_calls=[{"id": "a", "name": "moor", "args": {}}])
+    history = read(dumpd([HumanMessage("When?"), reply, ToolMessage([{"berth": 4}], tool_call_id="a")]))
+    assert [message["content"] for message in history.messages] == [
+        "When?",
+        None,
+        "High at 6.",
+        "At six.",
+        '{"berth": 4}',
+    ]
+    assert history.warnings == ()
+
+
+def test_a_converse_request_is_read_and_given_back_in_its_shape():
+    tools = {"tools": [{"toolSpec": {"name": "weigh", "inputSchema": {"json": {}}}}]}
+    body = {"system": [{"text": "Be brief."}], "toolConfig": tools, "messages": [user([{"text": "Weigh it."}])]}
+    history = read(body)
+    assert (history.tools, history.warnings) == (tools["tools"], ())
+    assert history.reshape(history.messages, system=history.system, tools=history.tools) == body

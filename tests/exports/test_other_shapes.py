@@ -23,7 +23,7 @@ HELLO = user("Hello")
         ([HELLO, {"role": "_usage", "token_count": 4}], "line 2: the role '_usage'"),
         ([HELLO, {"role": "assistant", "reply": "Hi"}], "line 2: the message has 'reply' in place of"),
         ([HELLO, assistant("") | {"toolCalls": [{"name": "a"}]}], "line 2: the message has 'toolCalls' in place of"),
-        ([HELLO, assistant([{"toolUse": {"name": "a"}}])], 'line 2: "content" must be text, or a list of blocks'),
+        ([HELLO, assistant([{"toolCall": {"name": "a"}}])], 'line 2: "content" must be text, or a list of blocks'),
         ([[{"kind": "request", "parts": [{"part_kind": "user-prompt"}]}]], 'message 1: its "parts" are not known'),
         ([[{"from": "alice", "value": "Hi"}]], "message 1: 'alice' is no speaker"),
         ([[{"speaker": "Ann", "text": "Hi"}]], 'message 1: a message needs a "role"'),

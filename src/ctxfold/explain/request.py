@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from ctxfold.folding import refs, wording
 from ctxfold.folding.layout import Layout, Request, text_in_view
 from ctxfold.folding.plan import Plan, PlanInput
+from ctxfold.formats.blocks import MARKER_KEYS
 from ctxfold.history import Entry, Voice
 
 _BLOCK = re.compile(r'^<(\w+)(?: ref="([^"]*)")?>$.*?^</\1>$', re.MULTILINE | re.DOTALL)
@@ -163,7 +164,7 @@ def _blocks(layer: str, text: str) -> list[Section]:
 def strings_of(value: Any) -> str:
     """Every string in a JSON value, one to a line."""
     if isinstance(value, dict):
-        value = [item for key, item in value.items() if key not in ("type", "role", "cache_control")]
+        value = [item for key, item in value.items() if key not in ("type", "role", *MARKER_KEYS)]
     if isinstance(value, list | tuple):
         return "\n".join(filter(None, map(strings_of, value)))
     return value if isinstance(value, str) else ""

@@ -32,12 +32,14 @@ class Problem:
 
 
 class Keys(NamedTuple):
-    """What copying, hashing and masking must know of a format. They take messages of any, and go by the keys of all."""
+    """What is needed to copy, hash, mask or look over a message of any format. That goes by the keys of all."""
 
     structure: tuple[str, ...] = ()  # a provider reads these and a model does not: ids, signatures, encoded files
     data: tuple[str, ...] = ()  # any key inside these is a tool's own, and means nothing to a provider
     binary: tuple[str, ...] = ()  # its SDK has bytes under these, and takes no base64 in their place
     marker_blocks: tuple[str, ...] = ()  # a block with one of these is a cache marker and nothing else
+    fields: tuple[str, ...] = ()  # those of a message that it knows
+    kinds: str = ""  # a pattern for the blocks that it knows beside text and attachments, by their type or their key
 
 
 def tool_key(name: Any) -> str:

@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from datetime import datetime
-from typing import Any
 
+from ctxfold.formats.anthropic.build import ANSWERS, RESULT
 from ctxfold.history import Json
 from ctxfold.inputs.entries import most_used, string
 from ctxfold.inputs.notes import Notes
 from ctxfold.inputs.source import Input
-
-_NOT_IN_A_CALL_ID = re.compile(r"[^A-Za-z0-9_-]")
 
 
 class AnthropicWriter:
@@ -36,7 +33,7 @@ class AnthropicWriter:
         self._reply.extend(blocks)
 
     def add_user(self, blocks: list[Json], at: datetime | None) -> None:
-        results = [block for block in blocks if block["type"] == "tool_result" and string(block, "tool_use_id")]
+        results = [block for block in blocks if block["type"] == RESULT and string(block, ANSWERS)]
         if results and not self._results:
             self._add("user", self._results, at)
         self._results.extend(results)
@@ -54,22 +51,6 @@ class AnthropicWriter:
         self._times.append(at)
 
 
-def tool_use(call_id: str, name: str, arguments: Any) -> Json:
-    given = arguments if isinstance(arguments, dict) else {"input": arguments} if arguments else {}
-    return {"type": "tool_use", "id": _NOT_IN_A_CALL_ID.sub("_", call_id), "name": name, "input": given}
-
-
-def tool_result(call_id: str, content: list[Json], is_error: bool) -> Json:
-    result = {"type": "tool_result", "tool_use_id": _NOT_IN_A_CALL_ID.sub("_", call_id), "content": content}
-    return {**result, "is_error": True} if is_error else result
-
-
-def media_block(media_type: str, data: str) -> Json:
-    """`data` is in base64."""
-    kind = "document" if media_type == "application/pdf" else "image"
-    return {"type": kind, "source": {"type": "base64", "media_type": media_type, "data": data}}
-
-
 def _without_call(block: Json) -> Json:
     """A result that names no call gets an id that none has, so that it is quoted when the history is mended."""
-    return block | {"tool_use_id": "unnamed"} if block["type"] == "tool_result" else block
+    return block | {ANSWERS: "unnamed"} if block["type"] == RESULT else block

@@ -6,9 +6,10 @@ from collections import Counter
 from datetime import datetime
 from typing import Any
 
-from ctxfold.formats.blocks import as_text
+from ctxfold.formats.blocks import as_text, text_block
+from ctxfold.formats.openai.build import CALLS, attachment_block, call_entry, result_message
 from ctxfold.history import Json
-from ctxfold.inputs.entries import most_used, text_block
+from ctxfold.inputs.entries import most_used
 from ctxfold.inputs.notes import Notes
 from ctxfold.inputs.source import Input
 
@@ -30,7 +31,7 @@ class ChatWriter:
     def say(self, role: str, blocks: list[Json], name: str = "") -> None:
         if not blocks:
             return
-        if role != "assistant" or not self._reply or "tool_calls" in self._reply:
+        if role != "assistant" or not self._reply or CALLS in self._reply:
             self._start(role, name)
         self._messages[-1]["content"] += blocks
 
@@ -38,9 +39,8 @@ class ChatWriter:
         """Returns the call's id, which is made up if it has none."""
         self._calls += 1
         call_id = call_id or f"call_{self._calls}"
-        function = {"name": name, "arguments": as_text({} if arguments is None else arguments)}
         reply = self._reply or self._start("assistant")
-        reply.setdefault("tool_calls", []).append({"id": call_id, "type": "function", "function": function})
+        reply.setdefault(CALLS, []).append(call_entry(call_id, name, arguments))
         self._unanswered.append(call_id)
         return call_id
 
@@ -51,7 +51,7 @@ class ChatWriter:
             return
         call_id = call_id or next(iter(self._unanswered), "") or self.call("", name or "tool", None)
         self._unanswered = [other for other in self._unanswered if other != call_id]
-        self._result = self._add({"role": "tool", "tool_call_id": call_id, "content": list(blocks)})
+        self._result = self._add(result_message(call_id, list(blocks)))
 
     def end_reply(self) -> None:
         self._reply = None
@@ -86,9 +86,9 @@ def media_block(notes: Notes, source: str, media_type: str, name: str = "") -> J
     if source and ":" not in source[:10]:
         source = f"data:{media_type or 'application/octet-stream'};base64,{source}"
     if media_type.startswith("image") and source.startswith(("data:", "http")):
-        return {"type": "image_url", "image_url": {"url": source}}
+        return attachment_block(media_type, source)
     if source.startswith("data:"):
-        return {"type": "file", "file": {"filename": name or "file", "file_data": source}}
+        return attachment_block("", source, name or "file")
     return notes.absent(name or source)
 
 

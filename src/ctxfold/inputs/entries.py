@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from ctxfold.formats.blocks import text_block
 from ctxfold.history import Json
 
 _FIRST_MILLISECONDS = 10**11  # as seconds, the year 5138; as milliseconds, 1973
@@ -44,10 +45,6 @@ def listed(value: Any) -> list[Any]:
 
 def objects(value: Any) -> list[Json]:
     return [item for item in listed(value) if isinstance(item, dict)]
-
-
-def text_block(text: str) -> Json:
-    return {"type": "text", "text": text}
 
 
 def blocks_of(content: Any) -> list[Json]:

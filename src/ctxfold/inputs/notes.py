@@ -7,8 +7,9 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from ctxfold.formats.blocks import text_block
 from ctxfold.history import Json
-from ctxfold.inputs.entries import Entry, blocks_of, holds_content, listed, string, text_block
+from ctxfold.inputs.entries import Entry, blocks_of, holds_content, listed, string
 from ctxfold.text.files import UnreadableError
 
 SHAPES = (

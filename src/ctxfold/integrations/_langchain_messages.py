@@ -10,7 +10,7 @@ from langchain_core.messages.tool import default_tool_parser
 
 from ctxfold.formats import blocks
 from ctxfold.formats.catalog import claude_version
-from ctxfold.formats.openai.format import THINKING_FIELDS
+from ctxfold.formats.openai.build import ANSWERS, CALLS, CLAUDES_THINKING, THINKING_FIELDS, attachment_block
 from ctxfold.history import Json
 from ctxfold.integrations._transcript import (
     NewText,
@@ -18,7 +18,6 @@ from ctxfold.integrations._transcript import (
     Sent,
     Transcript,
     as_json,
-    attachment_block,
     call_piece,
     text_piece,
     thought_piece,
@@ -40,7 +39,7 @@ def transcribe(messages: Sequence[AnyMessage]) -> Transcript:
     transcript = Transcript()
     for message in messages:
         if isinstance(message, ToolMessage):
-            transcript.add(message, "tool", content_pieces(message), tool_call_id=message.tool_call_id)
+            transcript.add(message, "tool", content_pieces(message), **{ANSWERS: message.tool_call_id})
             continue
         role = _ROLES.get(getattr(message, "role", message.type), "user")
         pieces = list(_reply_pieces(message)) if isinstance(message, AIMessage) else content_pieces(message)
@@ -83,7 +82,7 @@ def _reply_pieces(message: AIMessage) -> Iterator[Piece]:
     calls = [*message.tool_calls, *message.invalid_tool_calls]
     for name in THINKING_FIELDS:
         if thought := message.additional_kwargs.get(name):
-            yield thought_piece(_Field(name), as_json(thought), by_claude=by_claude or name == "thinking_blocks")
+            yield thought_piece(_Field(name), as_json(thought), by_claude=by_claude or name == CLAUDES_THINKING)
     unplaced = {call["id"]: call for call in calls}
     for block in _blocks(message):
         inner = {} if isinstance(block, str) else block["value"] if block.get("type") == "non_standard" else block
@@ -97,7 +96,7 @@ def _reply_pieces(message: AIMessage) -> Iterator[Piece]:
             yield _piece(block)
     for call in calls:
         if call["id"] in unplaced:
-            yield call_piece(_Field("tool_calls"), call["id"], call["name"], call["args"])
+            yield call_piece(_Field(CALLS), call["id"], call["name"], call["args"])
 
 
 def _message(sent: Sent) -> AnyMessage:
@@ -111,9 +110,9 @@ def _message(sent: Sent) -> AnyMessage:
         return source.model_copy(update={"content": content, "additional_kwargs": extras})
     match sent.role:
         case "tool":
-            return ToolMessage(content, tool_call_id=sent.wire["tool_call_id"])
+            return ToolMessage(content, tool_call_id=sent.wire[ANSWERS])
         case "assistant":
-            calls, invalid = default_tool_parser(sent.wire.get("tool_calls", []))
+            calls, invalid = default_tool_parser(sent.wire.get(CALLS, []))
             return AIMessage(content, tool_calls=calls, invalid_tool_calls=invalid)
         case "system":
             return SystemMessage(content)

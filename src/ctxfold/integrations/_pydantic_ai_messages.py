@@ -10,7 +10,9 @@ from typing import Any, NamedTuple
 
 from pydantic_ai import messages as pai
 
+from ctxfold.formats.anthropic.build import MARKER, cache_marker
 from ctxfold.formats.catalog import claude_version
+from ctxfold.formats.openai.build import ANSWERS, attachment_block, calls_in
 from ctxfold.history import Json
 from ctxfold.integrations._transcript import (
     NewText,
@@ -18,7 +20,6 @@ from ctxfold.integrations._transcript import (
     Sent,
     Transcript,
     as_json,
-    attachment_block,
     call_piece,
     text_piece,
     thought_piece,
@@ -58,7 +59,7 @@ class History:
                 self.transcript.add(place, "assistant", [_reply_piece(part, message) for part in message.parts])
             else:
                 role, pieces = _read(part)
-                fields = {"tool_call_id": place.part.tool_call_id} if role == "tool" else {}
+                fields = {ANSWERS: place.part.tool_call_id} if role == "tool" else {}
                 self.transcript.add(place, role, pieces, **fields)
 
     @property
@@ -76,7 +77,7 @@ class History:
     def _places(self, request: Sequence[Json]) -> Iterator[_Place]:
         setup, tool_names = deque(self._setup), {}
         for sent in self.transcript.trace(request):
-            tool_names.update({call_id: name for call_id, name, _ in sent.calls})
+            tool_names.update({call.id: call.name for call in calls_in(sent.wire)})
             place: _Place = sent.source or _Place(-1, None, None)
             while setup and setup[0].order < place.order:
                 yield setup.popleft()
@@ -116,8 +117,7 @@ def _user_pieces(items: Sequence[Any]) -> list[Piece]:
             pieces.append(Piece(item, _block(item)))
         elif pieces:
             marked = pieces.pop()
-            marker = {"cache_control": {"type": "ephemeral", "ttl": item.ttl}}
-            pieces.append(Piece([marked.source, item], marked.value | marker))
+            pieces.append(Piece([marked.source, item], marked.value | cache_marker(item.ttl)))
     return pieces
 
 
@@ -155,7 +155,7 @@ def _response(sent: Sent, parts: list[Any], source: pai.ModelResponse | None) ->
     parts = [_text_part(part) if isinstance(part, NewText) else part for part in parts]
     if source:
         return replace(source, parts=parts)
-    return pai.ModelResponse([*parts, *(pai.ToolCallPart(name, args, call_id) for call_id, name, args in sent.calls)])
+    return pai.ModelResponse([*parts, *(pai.ToolCallPart(c.name, c.arguments, c.id) for c in calls_in(sent.wire))])
 
 
 def _text_part(new: NewText) -> pai.TextPart:
@@ -168,14 +168,14 @@ def _request_part(sent: Sent, parts: list[Any], source: Any, tool_names: dict[st
     for part in parts:
         if not isinstance(part, NewText):
             items += part if isinstance(part, list) else [part]
-        elif marker := part.marker.get("cache_control"):
+        elif marker := part.marker.get(MARKER):
             items += [part.text, pai.CachePoint(ttl=marker["ttl"])]
         else:
             items.append(part.text)
     content: Any = items[0] if len(items) == 1 and isinstance(items[0], str) else items
     if sent.role == "tool":
         # Not a copy of the source: its subclass may demand content of a certain shape.
-        call_id = sent.wire["tool_call_id"]
+        call_id = sent.wire[ANSWERS]
         outcome = source.outcome if isinstance(source, pai.ToolReturnPart) else "success"
         return pai.ToolReturnPart(tool_names[call_id], content, call_id, outcome=outcome)
     if isinstance(source, pai.UserPromptPart | pai.SystemPromptPart):

@@ -10,11 +10,12 @@ import json
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
 from ctxfold.formats import blocks
+from ctxfold.formats.openai.build import CALLS, CLAUDES_THINKING, OTHER_THINKING, call_entry
 from ctxfold.history import Json
 
 _TAG = "origin "
@@ -25,7 +26,7 @@ class Piece(NamedTuple):
 
     source: Any
     value: Json
-    field: Literal["content", "tool_calls", "thinking_blocks", "reasoning_details"] = "content"
+    field: str = "content"
 
 
 class NewText(NamedTuple):
@@ -48,12 +49,6 @@ class Sent:
     def role(self) -> str:
         return str(self.wire["role"])
 
-    @property
-    def calls(self) -> list[tuple[str, str, str]]:
-        """Each one's id, name and arguments."""
-        calls = self.wire.get("tool_calls", ())
-        return [(call["id"], call["function"]["name"], call["function"]["arguments"]) for call in calls]
-
 
 class _Origin(NamedTuple):
     source: Any
@@ -73,22 +68,12 @@ def text_piece(source: Any, text: str) -> Piece:
 def call_piece(source: Any, call_id: str | None, name: str | None, arguments: Any) -> Piece:
     if not isinstance(arguments, str):
         arguments = json.dumps(arguments or {}, ensure_ascii=False, default=str)
-    call = {"id": call_id, "type": "function", "function": {"name": name or "", "arguments": arguments}}
-    return Piece(source, call, "tool_calls")
+    return Piece(source, call_entry(call_id, name or "", arguments), CALLS)
 
 
 def thought_piece(source: Any, value: Any, *, by_claude: bool) -> Piece:
     """Thinking, in a field that a fold removes only if it is Claude's. Other providers demand theirs back."""
-    return Piece(source, {"thought": value}, "thinking_blocks" if by_claude else "reasoning_details")
-
-
-def attachment_block(media_type: str, location: str) -> Json:
-    """`location` is a link, a data URL or base64. It is empty for a file that the provider keeps."""
-    if media_type.startswith("image"):
-        return {"type": "image_url", "image_url": {"url": location}}
-    if media_type.startswith("audio"):
-        return {"type": "input_audio", "input_audio": {"data": location}}
-    return {"type": "file", "file": {"file_data": location}}
+    return Piece(source, {"thought": value}, CLAUDES_THINKING if by_claude else OTHER_THINKING)
 
 
 class Transcript:
@@ -129,7 +114,7 @@ class Transcript:
                 continue
             origin = self._origins[tags[-1]]
             same = wire.get("content") == origin.wire["content"] or tags[-1] in whole
-            unsigned = "thinking_blocks" in origin.wire and "thinking_blocks" not in wire
+            unsigned = CLAUDES_THINKING in origin.wire and CLAUDES_THINKING not in wire
             if same and not unsigned:
                 yield Sent(wire, origin.source, None)
             elif wire["role"] == "assistant":
@@ -159,7 +144,7 @@ class Transcript:
             if piece.field == "content":
                 stays = same or id(piece.source) in staying
             else:
-                stays = piece.field == "tool_calls" or not unsigned
+                stays = piece.field == CALLS or not unsigned
             if stays:
                 parts.append(piece.source)
             elif new and piece.value.get("type") == "text":

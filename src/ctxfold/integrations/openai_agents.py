@@ -38,15 +38,13 @@ except ImportError as error:
 
 from ctxfold.core import RecallTool
 from ctxfold.formats import plain
+from ctxfold.formats.responses.calls import is_for_client
 from ctxfold.history import Json
 from ctxfold.integrations._adapter import Adapter
 from ctxfold.integrations._conversations import AgentConversation, Conversations, Request
 from ctxfold.integrations._transcript import as_json
 
 __all__ = ["FoldFilter"]
-
-# The calls that the agent runs itself. Any other ran inside the reply, whose usage then sums several passes.
-_CLIENT_CALLS = ("function_call", "custom_tool_call", "computer_call", "local_shell_call", "apply_patch_call")
 
 
 @dataclass(frozen=True)
@@ -178,7 +176,7 @@ def _ran_on_server(item: Json) -> bool:
     kind = str(item.get("type"))
     if kind == "shell_call":
         return bool((item.get("environment") or {}).get("type", "local") != "local")
-    return kind in ("program", "compaction") or (kind.endswith("_call") and kind not in _CLIENT_CALLS)
+    return kind in ("program", "compaction") or (kind.endswith("_call") and not is_for_client(item))
 
 
 async def _definitions(agent: Agent[Any], run: RunContextWrapper[Any]) -> list[Json]:

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
 from ctxfold.formats.anthropic import rules
-from ctxfold.formats.anthropic.rules import SERVER_CALL_TYPES, THINKING_TYPES, caller_of, result_block
+from ctxfold.formats.anthropic.build import THINKING_TYPES, result_block
+from ctxfold.formats.anthropic.rules import SERVER_CALL_TYPES, caller_of
 from ctxfold.formats.base import MESSAGE_TOKENS, Format, Keys, call_key, is_deferred, tool_key
 from ctxfold.formats.meter import Meter
 from ctxfold.history import Call, Json, Message, Result, Role
@@ -28,7 +29,9 @@ class Anthropic(Format):
     roles = _ROLES
     rules = rules.RULES
     keys = Keys(
-        structure=("tool_use_id", "media_type", "signature", "encrypted_index", "cache_control"), data=("input",)
+        structure=("tool_use_id", "media_type", "signature", "encrypted_index", "cache_control"),
+        data=("input",),
+        kinds=r"compaction|(?:redacted_)?thinking|\w*tool_(?:use|result)",
     )
     closing_roles: tuple[Role, ...] = (Role.ASSISTANT, Role.SYSTEM)
     tool_preamble_tokens = 350

@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 
 from ctxfold.formats import blocks
+from ctxfold.formats.anthropic.build import THINKING_TYPES, legal_id, result_block
 from ctxfold.formats.blocks import as_blocks, blocks_in, text_block
 from ctxfold.formats.markers import MOST_MARKERS
 from ctxfold.formats.repair import MISSING_RESULT, NO_USER_MESSAGE, Draft, Ids, Report, Rule, exchanges, quoted
 from ctxfold.history import Json
 
-THINKING_TYPES = ("thinking", "redacted_thinking")
 SERVER_CALL_TYPES = ("server_tool_use", "mcp_tool_use")
-_NOT_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
-
-
-def result_block(call_id: str, text: str) -> Json:
-    return {"type": "tool_result", "tool_use_id": call_id, "content": text}
 
 
 def holds_compaction(raw: Json) -> bool:
@@ -110,7 +104,7 @@ class _Pairing:
         remains = [self._sort_results(draft, answers, is_next=draft is rest[0]) for draft in rest]
         for call_id in (given for ids in self._due.values() for given in ids):
             self._report(replies[-1].origin, f"call {call_id!r} has no result")
-            answers.append(result_block(call_id, MISSING_RESULT) | {"is_error": True})
+            answers.append(result_block(call_id, MISSING_RESULT, is_error=True))
         if rest and (remain := remains[0]) is not None and _of_type(rest[0].raw, "tool_result"):
             remains[0] = answers + remain
         elif answers:
@@ -158,10 +152,6 @@ class _Pairing:
                 block if given == old else block | {"tool_use_id": given}
             )
         return [*further, *quotes, *(block for block in content if block["type"] != "tool_result")]
-
-
-def legal_id(given: str) -> str:
-    return _NOT_IN_ID.sub("_", given)
 
 
 def pair_calls(drafts: list[Draft], report: Report, legal_id: Callable[[str], str] = legal_id) -> list[Draft]:

@@ -28,6 +28,7 @@ class Converse(Format):
         data=("json",),
         binary=("bytes", "redactedContent"),
         marker_blocks=(CACHE_POINT,),
+        kinds="|".join(KINDS),
     )
     closing_roles = Anthropic.closing_roles
     tool_preamble_tokens = Anthropic.tool_preamble_tokens

@@ -11,13 +11,13 @@ from typing import Any
 
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
-from ctxfold.formats.anthropic.rules import result_block
+from ctxfold.formats.anthropic.build import MARKER, result_block
 from ctxfold.formats.streams import as_object
 from ctxfold.history import Json
 
 CACHE_POINT, CALL, RESULT, REASONING = "cachePoint", "toolUse", "toolResult", "reasoningContent"
 SERVER_CALL = "server_tool_use"
-_GIVEN, _MARKER = "converse", "cache_control"
+_GIVEN = "converse"
 _MEDIA = {"image": "image", "document": "document", "video": "video_url", "audio": "input_audio"}
 KINDS = frozenset({"text", CACHE_POINT, CALL, RESULT, REASONING, "guardContent", "citationsContent", *_MEDIA})
 _NO_OUTPUT = "[The call failed with no output.]"
@@ -36,7 +36,7 @@ def converse_blocks(content: Any) -> list[Json]:
     written = []
     for block in blocks.as_blocks(content):
         written += [] if block["type"] == CACHE_POINT else [_converse_block(block)]
-        written += [{CACHE_POINT: {**block[_MARKER], "type": "default"}}] if block.get(_MARKER) else []
+        written += [{CACHE_POINT: {**block[MARKER], "type": "default"}}] if block.get(MARKER) else []
     return written
 
 
@@ -64,9 +64,9 @@ def _blocks(content: Any, where: str, is_reply: bool, may_go_back: bool) -> list
             block = _anthropic_block(given, f"{where}[{index}]", is_reply, may_go_back)
             read.append({**block, _GIVEN: given} if may_go_back and not is_bare else block)
             continue
-        if not read or _MARKER in read[-1]:
+        if not read or MARKER in read[-1]:
             read.append({"type": CACHE_POINT})
-        read[-1][_MARKER] = {"type": "default", **as_object(given[CACHE_POINT])}
+        read[-1][MARKER] = {"type": "default", **as_object(given[CACHE_POINT])}
     return read
 
 

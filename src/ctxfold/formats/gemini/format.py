@@ -48,6 +48,8 @@ class Gemini(Format):
     keys = Keys(
         structure=("mimeType", "mime_type", "inlineData", "inline_data", SIGNATURE, "thought_signature"),
         data=("args", "response"),
+        fields=("parts",),
+        kinds=r"thought.*|function.*|(?:inline|file)_?data|executable.*|code.*",
     )
 
     def owns(self, raw: Json) -> bool:

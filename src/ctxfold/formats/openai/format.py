@@ -10,11 +10,10 @@ from ctxfold.formats import blocks
 from ctxfold.formats.base import CALL_TOKENS, MESSAGE_TOKENS, Format, Keys
 from ctxfold.formats.erasing import FORGOTTEN, only
 from ctxfold.formats.meter import Meter
-from ctxfold.formats.openai.rules import OTHER_SUBSTANCE, ROLES, RULES, arguments_text, loads_tools, result_message
+from ctxfold.formats.openai.build import THINKING_FIELDS, arguments_text, result_message
+from ctxfold.formats.openai.rules import OTHER_SUBSTANCE, ROLES, RULES, loads_tools
 from ctxfold.history import Call, Json, Message, Role
 
-# Where compatible servers and gateways put a reply's reasoning. Some send it under two of these at once.
-THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 _READ_FIELDS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id", "function_call", *THINKING_FIELDS})
 _OWN_FIELDS = ("tool_calls", "tool_call_id", "function_call", *THINKING_FIELDS)
 _OWN_BLOCKS = ("image_url", "file", "audio_url", "video_url")
@@ -24,7 +23,10 @@ class OpenAIChat(Format):
     name = "openai"
     roles = ROLES
     rules = RULES
-    keys = Keys(structure=("tool_call_id", "detail", "format", "file_id", "file_data", "input_audio"))
+    keys = Keys(
+        structure=("tool_call_id", "detail", "format", "file_id", "file_data", "input_audio"),
+        fields=(*_READ_FIELDS, *OTHER_SUBSTANCE, "tools", "annotations"),
+    )
     has_local_rules = True
 
     def owns(self, raw: Json) -> bool:

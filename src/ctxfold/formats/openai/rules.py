@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from typing import Any
 
 from ctxfold.formats import blocks
+from ctxfold.formats.openai.build import arguments_text, result_message
 from ctxfold.formats.repair import MISSING_RESULT, Draft, Ids, Report, Rule, exchanges, quoting_message
 from ctxfold.history import Json, Role
 
@@ -18,14 +18,6 @@ ROLES = {
     "tool": Role.TOOL,
     "function": Role.TOOL,
 }
-
-
-def result_message(call_id: str, text: str) -> Json:
-    return {"role": "tool", "tool_call_id": call_id, "content": text}
-
-
-def arguments_text(value: Any) -> str:
-    return "{}" if value is None else blocks.as_text(value)
 
 
 def loads_tools(raw: Json) -> bool:

@@ -47,6 +47,13 @@ def call_id_of(item: Json) -> str:
     return str(item.get("call_id") or item.get("approval_request_id") or "")
 
 
+def is_for_client(item: Json) -> bool:
+    """Whether it is a call that the client has to answer."""
+    family = FAMILIES.get(str(item.get("type")))
+    asks = item.get("type") == "mcp_approval_request" or item.get("execution") == "client"
+    return asks or bool(family and family.arguments)
+
+
 def caller_of(item: Json) -> str:
     """The call id of the program that made this call; empty if the model made it."""
     caller = item.get("caller")

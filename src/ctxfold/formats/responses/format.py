@@ -25,6 +25,9 @@ from ctxfold.formats.responses.rules import ROLES, RULES, referred_type, role_of
 from ctxfold.history import Call, Json, Message, Role
 
 _OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
+_HOSTED_TOOLS = ("web_search", "file_search", "code_interpreter", "image_generation", "mcp")
+_ITEMS = {*FAMILIES, *OUTPUTS, "reasoning", "item_reference", "compaction", "mcp_list_tools"}
+_ITEMS |= {f"{tool}_call" for tool in _HOSTED_TOOLS}
 STORED_ITEM_TOKENS = 100  # a guess, since its size is not sent
 _MESSAGE_FIELDS = frozenset({"type", "role", "content", "id", "status", "phase"})
 # Any unknown type passes as an item, except these slips: a content block, or a LangChain message.
@@ -56,11 +59,29 @@ def claude_of(item: Json) -> str | None:
     return model if claude_version(model.lower()) else None
 
 
+def is_known_item(item: Json) -> bool:
+    """Of those that are no message."""
+    return str(item.get("type")) in _ITEMS
+
+
+def is_surely_item(entry: Json) -> bool:
+    """Many logs have entries of the type "message" or "reasoning", so those alone are no sign."""
+    if entry.get("type") == "reasoning":
+        return "summary" in entry or "encrypted_content" in entry
+    return is_known_item(entry) or blocks.has_block(entry, ("input_text", "output_text"))
+
+
+def user_item(text: str) -> Json:
+    return {"type": "message", "role": "user", "content": [blocks.text_block(text, "input_text")]}
+
+
 class Responses(Format):
     name = "responses"
     roles = ROLES
     rules = RULES
-    keys = Keys(structure=("call_id", "phase", "encrypted_content"))
+    keys = Keys(
+        structure=("call_id", "phase", "encrypted_content"), fields=(*_MESSAGE_FIELDS, "provider_data"), kinds="refusal"
+    )
     text_type = "input_text"
 
     def owns(self, raw: Json) -> bool:
@@ -82,7 +103,10 @@ class Responses(Format):
             return self._read_message(raw, meter)
         if kind == "reasoning":
             shown = meter.unknown([raw.get("summary") or [], raw.get("content") or []])
-            tokens = MESSAGE_TOKENS + max(shown, meter.sealed(raw.get("encrypted_content")))
+            tokens = MESSAGE_TOKENS + max(
+                shown,
+                meter.sealed(raw.get("encrypted_content")),
+            )
             return Message(raw, Role.ASSISTANT, tokens, thinking=True, signed=self.without_thinking(raw) is None)
         if kind in FAMILIES and (field := FAMILIES[kind].arguments):
             name = blocks.string(raw, "name", optional=kind != "function_call") or kind.removesuffix("_call")

@@ -2,6 +2,11 @@
 
 from __future__ import annotations
 
+from ctxfold.formats.anthropic.build import (
+    ANSWERS,
+    CALL,
+    RESULT,
+)
 from ctxfold.history import Json
 from ctxfold.inputs.anthropic_writer import AnthropicWriter
 from ctxfold.inputs.entries import Entry, blocks_of, last_branch, mapping, string, time_of
@@ -77,14 +82,14 @@ def _final_branch(entries: list[Entry], notes: Notes) -> list[Entry]:
     leaf = max(position for position, entry in enumerate(entries) if _is_message(entry))
     branch = last_branch(entries, leaf, "uuid", "parentUuid", "logicalParentUuid")
     replies = {string(mapping(entries[position], "message"), "id") for position in branch} - {""}
-    answered = {call for position in branch for call in _ids(entries[position], "tool_result", "tool_use_id")}
+    answered = {call for position in branch for call in _ids(entries[position], RESULT, ANSWERS)}
     kept = []
     open_calls: set[str] = set()
     for position, entry in enumerate(entries):
-        results = _ids(entry, "tool_result", "tool_use_id")
+        results = _ids(entry, RESULT, ANSWERS)
         if position in branch or string(mapping(entry, "message"), "id") in replies or results & open_calls:
             kept.append(entry)
-            open_calls |= _ids(entry, "tool_use", "id") - answered
+            open_calls |= _ids(entry, CALL, "id") - answered
             open_calls -= results
         elif _is_message(entry):
             notes.abandoned += 1

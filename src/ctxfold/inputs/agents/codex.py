@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from datetime import datetime
 
+from ctxfold.formats.responses.format import is_known_item, user_item
 from ctxfold.history import Json
 from ctxfold.inputs.agents.voices import is_agents_own
 from ctxfold.inputs.entries import Entry, blocks_of, mapping, most_used, string, time_of
@@ -61,7 +62,7 @@ def _enveloped(entry: Json) -> Json:
         return {"type": "event_msg"}
     if "instructions" in entry:
         return {"type": "session_meta", "payload": entry}
-    if entry.get("type") in ("message", "reasoning") or "call_id" in entry:
+    if entry.get("type") == "message" or is_known_item(entry):
         return {"type": "response_item", "payload": entry}
     return entry
 
@@ -79,9 +80,7 @@ def _replacement(compacted: Json) -> list[Json]:
     if history := _as_sent(compacted.get("replacement_history")):
         return history
     summary = string(compacted, "message")
-    return (
-        [{"type": "message", "role": "user", "content": [{"type": "input_text", "text": summary}]}] if summary else []
-    )
+    return [user_item(summary)] if summary else []
 
 
 def _roll_back(items: list[_Timed], turns: object) -> int:

@@ -6,7 +6,7 @@ from collections import Counter
 from datetime import datetime
 from typing import Any
 
-from ctxfold.formats.gemini.parts import CALL, RESPONSE, SIGNATURE, STAND_IN_SIGNATURE
+from ctxfold.formats.gemini.parts import CALL, RESPONSE, SIGNATURE, STAND_IN_SIGNATURE, with_parts
 from ctxfold.history import Json
 from ctxfold.inputs.agents.voices import holds_summary, is_agents_own
 from ctxfold.inputs.entries import Entry, listed, mapping, most_used, objects, string, time_of
@@ -140,7 +140,7 @@ class _Writer:
 
     def _add(self, role: str, parts: list[Json], at: datetime | None) -> None:
         if parts:
-            self.messages.append({"role": role, "parts": parts})
+            self.messages.append(with_parts({"role": role}, parts))
             self.times.append(at)
 
 

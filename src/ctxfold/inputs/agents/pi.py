@@ -8,9 +8,19 @@ from __future__ import annotations
 
 from datetime import datetime
 
+from ctxfold.formats.anthropic.build import (
+    CALL,
+    RESULT,
+    call_block,
+    legal_id,
+    media_block,
+    result_block,
+    thinking_block,
+)
+from ctxfold.formats.blocks import text_block
 from ctxfold.history import Json
-from ctxfold.inputs.anthropic_writer import AnthropicWriter, media_block, tool_result, tool_use
-from ctxfold.inputs.entries import Entry, blocks_of, last_branch, mapping, string, text_block, time_of
+from ctxfold.inputs.anthropic_writer import AnthropicWriter
+from ctxfold.inputs.entries import Entry, blocks_of, last_branch, mapping, string, time_of
 from ctxfold.inputs.notes import Notes
 from ctxfold.inputs.source import Input
 
@@ -70,7 +80,9 @@ class _Reader:
         elif role != "toolResult":
             self.writer.add_user(self._content(message), at)
         elif (call_id := string(message, "toolCallId")) not in self._unsent_calls:
-            self.writer.add_user([tool_result(call_id, self._content(message), bool(message.get("isError")))], at)
+            self.writer.add_user(
+                [result_block(legal_id(call_id), self._content(message), bool(message.get("isError")))], at
+            )
 
     def _add_reply(self, message: Json, at: datetime | None) -> None:
         if message.get("stopReason") in _UNFINISHED:
@@ -89,19 +101,15 @@ class _Reader:
             if kind == "text":
                 content.append(text_block(block["text"]))
             elif kind == "toolCall":
-                content.append(tool_use(string(block, "id"), string(block, "name"), block.get("arguments")))
-            elif kind in ("tool_use", "tool_result") or "source" in block:
+                content.append(call_block(legal_id(string(block, "id")), string(block, "name"), block.get("arguments")))
+            elif kind in (CALL, RESULT) or "source" in block:
                 content.append(block)
             elif kind == "image":
                 content.append(media_block(string(block, "mimeType"), string(block, "data")))
             elif kind != "thinking":
                 self._notes.skip(kind, self._place)
             elif from_claude and (signature := string(block, "thinkingSignature")):
-                content.append(_thinking(block, signature))
+                content.append(
+                    thinking_block(string(block, "thinking"), signature, is_redacted=bool(block.get("redacted")))
+                )
         return content
-
-
-def _thinking(block: Json, signature: str) -> Json:
-    if block.get("redacted"):
-        return {"type": "redacted_thinking", "data": signature}
-    return {"type": "thinking", "thinking": string(block, "thinking"), "signature": signature}

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 
+from ctxfold.formats.blocks import text_block
 from ctxfold.history import Json
 from ctxfold.inputs.chat_writer import ChatWriter, text_blocks
-from ctxfold.inputs.entries import keyword, listed, mapping, objects, string, text_block, time_of
+from ctxfold.inputs.entries import keyword, listed, mapping, objects, string, time_of
 from ctxfold.inputs.notes import Notes
 from ctxfold.inputs.source import Input
 
 _THINKING = ("thoughts", "reasoning_recap")  # shown to the user, and not sent again
+_THINKING_TOOL = "a8km123"  # for some models, the author of such a summary
 # Where the many content types that have no `parts` keep their text, in the order in which it is read.
 _TEXT_KEYS = ("title", "url", "text", "result", "summary", "user_profile", "user_instructions", "model_set_context")
 _CONTEXT = ("user_editable_context", "model_editable_context")  # custom instructions and memories
@@ -51,7 +53,7 @@ def _shown_branch(nodes: dict[str, Json], leaf: str) -> dict[str, Json]:
 def _add(writer: ChatWriter, message: Json, place: str) -> None:
     author, content, metadata = (mapping(message, key) for key in ("author", "content", "metadata"))
     role, kind, recipient = keyword(author, "role"), string(content, "content_type"), string(message, "recipient")
-    if kind in _THINKING:
+    if kind in _THINKING or author.get("name") == _THINKING_TOOL:
         return
     writer.at = time_of(message.get("create_time"))
     blocks = _blocks(content, writer.notes, place)
@@ -67,7 +69,7 @@ def _add(writer: ChatWriter, message: Json, place: str) -> None:
     elif role != "assistant":
         writer.notes.skip(role, place)
     elif recipient in ("", "all"):
-        writer.models[string(metadata, "model_slug")] += 1
+        writer.models[_api_name(string(metadata, "model_slug"))] += 1
         writer.say(role, blocks)
     else:
         text = "\n".join(block["text"] for block in blocks)
@@ -87,6 +89,11 @@ def _blocks(content: Json, notes: Notes, place: str) -> list[Json]:
     if content and not any(isinstance(content.get(key), str | list) for key in ("parts", *_TEXT_KEYS)):
         notes.skip(content.get("content_type"), place)
     return blocks
+
+
+def _api_name(slug: str) -> str:
+    """The name by which a model's price and window are known: gpt-5-2-thinking is gpt-5.2."""
+    return re.sub(r"^gpt-(\d)-(\d)\b", r"gpt-\1.\2", re.sub(r"-(?:thinking|instant|auto|t)\b", "", slug))
 
 
 def _tool_name(name: str) -> str:

@@ -5,10 +5,18 @@ from __future__ import annotations
 from datetime import datetime
 from itertools import count
 
-from ctxfold.formats.blocks import as_text
+from ctxfold.formats.anthropic.build import (
+    ANSWERS,
+    CALL,
+    RESULT,
+    call_block,
+    legal_id,
+    result_block,
+)
+from ctxfold.formats.blocks import as_text, text_block
 from ctxfold.history import Json
-from ctxfold.inputs.anthropic_writer import AnthropicWriter, tool_result, tool_use
-from ctxfold.inputs.entries import Entry, blocks_of, keyword, last_branch, listed, objects, string, text_block, time_of
+from ctxfold.inputs.anthropic_writer import AnthropicWriter
+from ctxfold.inputs.entries import Entry, blocks_of, keyword, last_branch, listed, objects, string, time_of
 from ctxfold.inputs.notes import Notes
 from ctxfold.inputs.source import Input
 
@@ -63,16 +71,20 @@ class _Reader:
             self.notes.skip(sender, message.place)
 
     def _add_turn(self, blocks: list[Json], at: datetime | None, place: str) -> None:
-        reply, unanswered = next(self._numbers), []
+        reply, unanswered = next(self._numbers), dict[str, str]()  # the names of calls, by id
         for block in blocks:
-            if block["type"] == "tool_use":
-                unanswered.append(string(block, "id") or f"toolu_{next(self._numbers)}")
-                self.writer.add_reply([tool_use(unanswered[-1], string(block, "name"), block.get("input"))], at, reply)
-            elif block["type"] == "tool_result":
-                call_id = string(block, "tool_use_id") or next(iter(unanswered), "")
-                unanswered = [other for other in unanswered if other != call_id]
+            if block["type"] == CALL:
+                call_id = string(block, "id") or f"toolu_{next(self._numbers)}"
+                unanswered[call_id] = string(block, "name")
+                self.writer.add_reply(
+                    [call_block(legal_id(call_id), unanswered[call_id], block.get("input"))], at, reply
+                )
+            elif block["type"] == RESULT:
+                named = (other for other, name in unanswered.items() if name == block.get("name"))
+                call_id = string(block, ANSWERS) or next(named, next(iter(unanswered), ""))
+                unanswered.pop(call_id, None)
                 content = [text_block(text) for item in listed(block.get("content")) if (text := _output(item))]
-                self.writer.add_user([tool_result(call_id, content, bool(block.get("is_error")))], at)
+                self.writer.add_user([result_block(legal_id(call_id), content, bool(block.get("is_error")))], at)
                 reply = reply if unanswered else next(self._numbers)
             else:
                 self.writer.add_reply(self._text(block, place), at, reply)

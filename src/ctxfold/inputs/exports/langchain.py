@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
+from ctxfold.formats.blocks import as_text
 from ctxfold.history import Json
 from ctxfold.inputs.chat_writer import ChatWriter, media_block, text_blocks
 from ctxfold.inputs.entries import Entry, keyword, listed, mapping, objects, string
@@ -21,6 +23,7 @@ _CALL_FIELDS = ("tool_calls", "invalid_tool_calls", "tool_call_chunks")
 _FIELDS = ("content", "name", "additional_kwargs", "response_metadata", "artifact", *_CALL_FIELDS)
 # A provider's own blocks for a reply's calls, which `tool_calls` repeats, and for its thinking.
 _CALLS = ("tool_use", "tool_call", "function_call")
+_SERVER_BLOCKS = ("server_tool_call", "server_tool_result")
 _THINKING = ("thinking", "redacted_thinking", "reasoning")
 
 
@@ -55,12 +58,25 @@ def _add(writer: ChatWriter, message: Entry) -> None:
         writer.notes.skip(string(fields, "role") or _kind(message), message.place)
         return
     writer.notes.fields(fields, _FIELDS, message.place)
-    given = writer.notes.blocks(fields["content"], message.place)
-    blocks = [sent for block in given for sent in _block(block, writer.notes, message.place)]
+    content = fields["content"]
+    if role == "tool":  # a tool may return any objects
+        content = [as_text(item) if isinstance(item, dict) and "type" not in item else item for item in listed(content)]
+    given = writer.notes.blocks(content, message.place)
     if role == "tool":
+        blocks = [sent for block in given for sent in _block(block, writer.notes, message.place)]
         writer.result(string(fields, "tool_call_id"), blocks, string(fields, "name"))
         return
-    writer.say(role, blocks, string(fields, "name"))
+    for kind, run in groupby(given, lambda block: block["type"] if block["type"] in _SERVER_BLOCKS else ""):
+        if kind == "server_tool_call":
+            for call in run:
+                writer.call(string(call, "id"), string(call, "name"), call.get("args"))
+        elif kind == "server_tool_result":
+            for result in run:
+                writer.result(string(result, "tool_call_id"), text_blocks(result.get("output")))
+            writer.end_reply()
+        else:
+            said = [sent for block in run for sent in _block(block, writer.notes, message.place)]
+            writer.say(role, said, string(fields, "name"))
     if role == "assistant":
         metadata = mapping(fields, "response_metadata")
         writer.models[string(metadata, "model_name") or string(metadata, "model")] += 1

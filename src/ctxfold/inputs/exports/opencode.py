@@ -4,8 +4,14 @@ from __future__ import annotations
 
 from datetime import datetime
 
+from ctxfold.formats.anthropic.build import (
+    call_block,
+    legal_id,
+    media_block,
+    result_block,
+)
 from ctxfold.history import Json
-from ctxfold.inputs.anthropic_writer import AnthropicWriter, media_block, tool_result, tool_use
+from ctxfold.inputs.anthropic_writer import AnthropicWriter
 from ctxfold.inputs.entries import Entry, blocks_of, mapping, objects, string, time_of
 from ctxfold.inputs.notes import Notes
 from ctxfold.inputs.source import Input
@@ -75,10 +81,10 @@ class _Reader:
                 continue
             state, call_id = mapping(part, "state"), string(part, "callID") or string(part, "id")
             name = string(part, "tool") or string(part, "name")
-            self.writer.add_reply([tool_use(call_id, name, state.get("input"))], at, (place, step))
+            self.writer.add_reply([call_block(legal_id(call_id), name, state.get("input"))], at, (place, step))
             if state.get("status") in ("completed", "error"):
                 ended = time_of(mapping(state, "time").get("end") or mapping(part, "time").get("completed"))
-                result = tool_result(call_id, self._output(state, place), state["status"] == "error")
+                result = result_block(legal_id(call_id), self._output(state, place), state["status"] == "error")
                 self.writer.add_user([result], ended or at)
 
     def _output(self, state: Json, place: str) -> list[Json]:

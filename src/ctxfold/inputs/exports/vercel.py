@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ctxfold.formats.openai.build import ANSWERS
 from ctxfold.history import Json
 from ctxfold.inputs.chat_writer import ChatWriter, media_block, text_blocks
 from ctxfold.inputs.entries import Entry, mapping, objects, string, time_of
@@ -35,7 +36,7 @@ def read(messages: Sequence[Any]) -> Input:
         writer.at = time_of(message.get("createdAt"))
         writer.notes.fields(message, _FIELDS, message.place)
         if message.get("role") == "tool" and string(message, "content"):
-            writer.result(string(message, "tool_call_id"), text_blocks(message["content"]))
+            writer.result(string(message, ANSWERS), text_blocks(message["content"]))
         elif message.get("role") in ("system", "user"):
             writer.say(message["role"], _content(_parts(message, writer.notes), writer.notes, message.place))
         elif message.get("role") in ("assistant", "tool"):
@@ -75,9 +76,12 @@ def _add_to_reply(writer: ChatWriter, part: Json, place: str) -> None:
     elif kind == "dynamic-tool" or (kind.startswith("tool-") and not kind.startswith(_NOT_SENT)):
         name = string(call, "toolName") or kind.removeprefix("tool-")
         call_id = writer.call(call_id, name, call.get("input", call.get("args", call.get("rawInput"))))
+        is_open = string(call, "state").startswith(("input-", "approval-"))  # some servers store a null output by then
         if call.get("state") == "output-denied":
             writer.result(call_id, _denial(mapping(call, "approval")))
-        elif key := next((key for key in ("errorText", "output", "result") if key in call), None):
+        elif call.get("errorText") and call.get("state") != "output-available":
+            writer.result(call_id, text_blocks(call["errorText"]))
+        elif (key := next((key for key in ("output", "result") if key in call), None)) and not is_open:
             writer.result(call_id, text_blocks(call[key]))
     else:
         writer.say("assistant", _content([part], writer.notes, place))

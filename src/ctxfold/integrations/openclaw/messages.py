@@ -8,7 +8,16 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from ctxfold.formats.anthropic.rules import THINKING_TYPES
+from ctxfold.formats.anthropic.build import (
+    ANSWERS,
+    RESULT,
+    THINKING_TYPES,
+    call_block,
+    media_block,
+    media_in,
+    result_block,
+    thinking_block,
+)
 from ctxfold.formats.blocks import as_blocks, text_block
 from ctxfold.history import Json
 from ctxfold.report import Result
@@ -110,8 +119,7 @@ class Translation:
                 time = "".join(filter(str.isalnum, str(self._messages[reply.index].get("timestamp"))))
                 uses[time] += 1
                 call_id = reply.ids[place] = f"call_{time}_{uses[time]}"
-                block = {"type": "tool_result", "tool_use_id": call_id, "content": _content(message) or ""}
-                reply.results.append(block | ({"is_error": True} if message.get("isError") else {}))
+                reply.results.append(result_block(call_id, _content(message) or "", bool(message.get("isError"))))
                 self._results[call_id] = (index, reply.results[-1])
         return replies
 
@@ -135,8 +143,8 @@ class Translation:
             taken = 1
             if source and blocks[0] not in source.raw["content"] and (led := _LEAD.match(blocks[0].get("text", ""))):
                 blocks = [text_block(led[1]), text_block(led[3]), *blocks[1:]]
-            if blocks[0]["type"] == "tool_result":
-                index, whole = self._results[blocks[0]["tool_use_id"]]
+            if blocks[0]["type"] == RESULT:
+                index, whole = self._results[blocks[0][ANSWERS]]
                 content = _openclaw_blocks(as_blocks(blocks[0]["content"]))
                 yield index if blocks[0] == whole else {**self._messages[index], "content": content}
             elif source and (taken := _length_of(source, blocks)):
@@ -180,7 +188,7 @@ def _length_of(source: _Source, blocks: list[Json]) -> int:
 
 
 def _holds_results(raw: Json) -> bool:
-    return bool(raw["content"][0]["type"] == "tool_result")
+    return bool(raw["content"][0]["type"] == RESULT)
 
 
 def _texts(blocks: Sequence[Json]) -> list[Json]:
@@ -193,13 +201,12 @@ def _reply_blocks(message: Json, ids: dict[int, str]) -> Iterator[Json]:
             case "text":
                 yield from _text_blocks(block)
             case "thinking":
-                thinking, signature = block.get("thinking") or "", block.get("thinkingSignature") or ""
-                yield {"type": "thinking", "thinking": thinking, "signature": signature}
+                yield thinking_block(block.get("thinking") or "", block.get("thinkingSignature") or "")
             case "toolCall":
                 if place in ids:
                     given = block.get("arguments")
                     arguments = given if isinstance(given, dict) else {"input": given}
-                    yield {"type": "tool_use", "id": ids[place], "name": block.get("name") or "", "input": arguments}
+                    yield call_block(ids[place], block.get("name") or "", arguments)
             case _:
                 yield {"type": "openclaw", "block": block}
 
@@ -220,8 +227,7 @@ def _content(message: Json) -> list[Json]:
     content: list[Json] = []
     for block in as_blocks(message.get("content")):
         if block.get("type") == "image":
-            source = {"type": "base64", "media_type": block.get("mimeType"), "data": block.get("data")}
-            content.append({"type": "image", "source": source})
+            content.append(media_block(block.get("mimeType"), block.get("data")) | {"type": "image"})
         else:
             content += _text_blocks(block) if block.get("type") == "text" else [text_block(json.dumps(block))]
     return content
@@ -234,7 +240,7 @@ def _text_blocks(block: Json) -> list[Json]:
 
 def _openclaw_blocks(blocks: Sequence[Json]) -> list[Json]:
     return [
-        {"type": "image", "mimeType": block["source"]["media_type"], "data": block["source"]["data"]}
+        {"type": "image", **dict(zip(("mimeType", "data"), media_in(block), strict=True))}
         if block["type"] == "image"
         else block
         for block in blocks
