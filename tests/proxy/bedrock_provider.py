@@ -59,13 +59,20 @@ class BedrockProvider(Provider):
         thought = {"reasoningText": {"text": said.thinking, "signature": _signatures(body)[-1]}}
         content = [{"reasoningContent": thought}] * bool(said.thinking) + [{"text": said.text}] * bool(said.text)
         for name, arguments in said.calls:
-            content.append({"toolUse": {"toolUseId": f"tooluse.{next(self._serials)}", "name": name, "input": arguments}})
+            content.append(
+                {"toolUse": {"toolUseId": f"tooluse.{next(self._serials)}", "name": name, "input": arguments}}
+            )
         usage = {"inputTokens": 3, "cacheReadInputTokens": seen.tokens - 3, "outputTokens": 9}
         about = {"usage": usage | {"totalTokens": seen.tokens + 9}, "metrics": {"latencyMs": 1}}
         stop = {"stopReason": "tool_use" if said.calls else "end_turn"}
         if not streams:
             return JSONResponse({"output": {"message": {"role": "assistant", "content": content}}, **stop, **about})
-        events = [("messageStart", {"role": "assistant"}), *_events(content), ("messageStop", stop), ("metadata", about)]
+        events = [
+            ("messageStart", {"role": "assistant"}),
+            *_events(content),
+            ("messageStop", stop),
+            ("metadata", about),
+        ]
         return framed([frame(kind, fields | {"p": "abcd"}) for kind, fields in events])
 
 
@@ -147,7 +154,9 @@ def _is_authentic(seen):
     path, _, query = seen.target.partition("?")
     headers = "".join(f"{name}:{seen.headers.get(name)}\n" for name in names.split(";"))
     body = hashlib.sha256(seen.content).hexdigest()
-    canonical = "\n".join([seen.method, quote(path, safe="/~"), "&".join(sorted(query.split("&"))), headers, names, body])
+    canonical = "\n".join(
+        [seen.method, quote(path, safe="/~"), "&".join(sorted(query.split("&"))), headers, names, body]
+    )
     text = f"AWS4-HMAC-SHA256\n{seen.headers['x-amz-date']}\n{scope}\n{hashlib.sha256(canonical.encode()).hexdigest()}"
     key = f"AWS4{SECRET}".encode()
     for part in (seen.headers["x-amz-date"][:8], REGION, "bedrock", "aws4_request", text):
