@@ -1,8 +1,10 @@
 """Runs the real OpenClaw Gateway against a scripted model, and judges by what that model received.
 
-    python checks/openclaw.py path/to/openclaw [plugin | proxy]
+    npm install --prefix .tools/openclaw --ignore-scripts openclaw@2026.9.6
+    npm rebuild --prefix .tools/openclaw openclaw
+    python checks/openclaw.py .tools/openclaw/node_modules/.bin/openclaw [plugin | proxy]
 
-docs/openclaw.md says how to install OpenClaw for it. Linux only: it moves into a network namespace with nothing but
+It takes a few minutes, and needs Node 24.16 or later. Linux only: it moves into a network namespace with nothing but
 loopback, and gives OpenClaw an empty home folder.
 """
 
@@ -24,6 +26,7 @@ from pathlib import Path
 
 import httpx
 
+from ctxfold import list_conversations
 from ctxfold.text.tokens import DEFAULT_VOCABULARY, tokenizer
 
 MODEL_PORT, PROXY_PORT, GATEWAY_PORT = 8901, 8902, 8903
@@ -269,6 +272,20 @@ def with_the_plugin(run):
     run.cli("agent", "--local", "--session-key", SESSION, "--message", "Look it up.")
     result = run.model.requests[-1]["messages"][-2]
     run.judge(result["role"] == "tool" and NEW_TOPIC in result["content"], "agent --local recalls it too, and ends")
+
+    with run.gateway(MODEL_PORT, plugins):
+        deleting(run)
+
+
+def deleting(run):
+    store = run.home / ".openclaw" / "ctxfold" / "conversations.db"
+    run.say("Goodbye.", "Goodbye.")
+    before = len(list_conversations(store=store))
+    run.rpc("sessions.delete", key=SESSION)
+    deadline = time.monotonic() + 30  # OpenClaw does not wait for its plugins
+    while (left := list_conversations(store=store)) and time.monotonic() < deadline:
+        time.sleep(1)
+    run.judge(before and not left, f"deleting the session leaves {len(left)} of its {before} conversations")
 
 
 def children_of(gateway):

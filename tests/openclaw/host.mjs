@@ -41,6 +41,7 @@ const calls = {
     const { messages } = await engine.assemble({ ...params, availableTools, messages: [...last, ...pending] });
     return { messages, own: messages.map((message) => calls.own.indexOf(message)) };
   },
+  end: (params) => hooks.session_end(params, params),
   commit: (params) => engine.commitTurn(params),
   compact: (params) => engine.compact(params),
   tool: (params) => makeTool(params),

@@ -2,7 +2,7 @@ from itertools import pairwise
 
 import pytest
 
-from ctxfold import Conversation
+from ctxfold import Conversation, list_conversations
 from ctxfold.core import RecallTool
 from tests.chats import prose
 from tests.openclaw import claw
@@ -237,6 +237,22 @@ def test_a_reset_starts_a_new_conversation(session):
     session.revision = "second"
     assert session.turn([], "Hello again.") == []
     assert DETAIL not in session.recall(query="heron")
+
+
+def test_deleting_a_session_deletes_its_conversations_and_no_other(session):
+    name, store = session.names["sessionId"], session.host.state_dir / "ctxfold" / "conversations.db"
+
+    def stored():
+        return {it.id for it in list_conversations(store=store) if it.id.startswith(f"main/{name}")}
+
+    for session.revision in (None, "second"):
+        session.turn(reading(1))
+    with Conversation(f"main/{name}2", store=store) as other:
+        other.append({"role": "user", "content": "Hello."})
+    session.host.call("end", reason="idle", **session.names)
+    assert len(stored()) == 3
+    session.host.call("end", reason="deleted", **session.names)
+    assert stored() == {f"main/{name}2"}
 
 
 @pytest.mark.parametrize(("key", "is_stored"), [("main", True), ("dashboard:incognito-1", False)])

@@ -32,6 +32,12 @@ export default function register(api) {
     const definitions = tools.map(({ name, description, parameters }) => ({ name, description, parameters }));
     shared.frames.set(nameOf(context), { system: systemPrompt, tools: definitions });
   });
+  api.on("session_end", async (event) => {
+    if (event.reason !== "deleted") return;
+    await ask("delete", event).catch(({ message }) =>
+      api.logger.error(`ctxfold: ${message}. Session ${event.sessionId} is still in its store.`),
+    );
+  });
   api.registerTool((context) => (context.sessionId ? recallTool(ask, context) : null), { name: installed.tool.name });
 }
 
