@@ -39,6 +39,14 @@ def test_a_given_pin_in_memory_is_never_let_go(conversations):
     assert "Always sign as Bea." in str(conversations.send(request("desk", "Hello"))[1])
 
 
+def test_what_was_forgotten_in_memory_stays_out_when_others_crowd_in(conversations):
+    texts = ("The parcel is with zebraquartz.", "Noted.", "Thanks.")
+    conversations.send(request("desk", *texts))
+    conversations.named("desk").forget("m1")
+    crowd_out(conversations)
+    assert "zebraquartz" not in str(conversations.send(request("desk", *texts, "Welcome.", "Where is it?"))[1])
+
+
 def test_one_that_the_caller_holds_stays_in_use(conversations):
     with conversations.named("desk") as held:
         crowd_out(conversations)

@@ -168,6 +168,10 @@ class _Handle(BorrowedConversation):
         self._keep(self, True)
         return pin
 
+    def forget(self, ref: str) -> Any:
+        self._keep(self, True)
+        return super().forget(ref)
+
     def delete(self) -> bool:
         self._keep(self, False)
         return super().delete()
@@ -189,12 +193,12 @@ class Conversations:
         self._cache = ConversationCache[AgentConversation](max_open)
         self._close_cache = weakref.finalize(self, self._cache.close)
         self._handles: weakref.WeakValueDictionary[str, Conversation] = weakref.WeakValueDictionary()
-        self._pinned: dict[str, Conversation] = {}
+        self._edited: dict[str, Conversation] = {}
 
     def named(self, id: str) -> Conversation:
         with self._use(id) as conversation:
             if (handle := self._handles.get(id)) is None:
-                handle = self._handles[id] = _Handle(id, conversation.core, self._keep_pinned)
+                handle = self._handles[id] = _Handle(id, conversation.core, self._keep_edited)
                 self._cache.hold(id, handle)
             return handle
 
@@ -218,16 +222,16 @@ class Conversations:
 
     def close(self) -> None:
         self._close_cache()
-        self._pinned.clear()
+        self._edited.clear()
         if self._store:
             self._store.close()
 
-    def _keep_pinned(self, handle: Conversation, has_pins: bool) -> None:
-        """Without a store, a conversation with pins stays open, since no history would restore them."""
-        if has_pins and self._store is None:
-            self._pinned[handle.id] = handle
+    def _keep_edited(self, handle: Conversation, is_edited: bool) -> None:
+        """Without a store, one stays open once it has pins or forgotten text: its history would undo both."""
+        if is_edited and self._store is None:
+            self._edited[handle.id] = handle
         else:
-            self._pinned.pop(handle.id, None)
+            self._edited.pop(handle.id, None)
 
     def _use_for(self, request: Request) -> AbstractContextManager[AgentConversation]:
         return self._use_unnamed(request) if request.id is None else self._use(request.id)
