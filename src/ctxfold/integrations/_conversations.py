@@ -168,6 +168,10 @@ class _Handle(BorrowedConversation):
         self._keep(self, True)
         return pin
 
+    def unpin(self, ref: str) -> None:
+        self._keep(self, True)
+        super().unpin(ref)
+
     def forget(self, ref: str) -> Any:
         self._keep(self, True)
         return super().forget(ref)
@@ -227,7 +231,7 @@ class Conversations:
             self._store.close()
 
     def _keep_edited(self, handle: Conversation, is_edited: bool) -> None:
-        """Without a store, one stays open once it has pins or forgotten text: its history would undo both."""
+        """Without a store, one stays open after `pin`, `unpin` or `forget`, which its history would undo."""
         if is_edited and self._store is None:
             self._edited[handle.id] = handle
         else:

@@ -11,6 +11,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import accumulate
+from unicodedata import normalize
 
 from ctxfold.text.named_secrets import looks_random, named_spans
 from ctxfold.text.patterns import lazy
@@ -43,13 +44,13 @@ _KEY = lazy(rf"{_START}(?:{'|'.join(_ISSUED)})", re.ASCII)
 # Most other issuers put a word before more random characters than an id needs, or before fewer if it says "key".
 _PREFIXED = lazy(
     r"(?:(?<![\w/+.\\-])|(?<=\\[nrt]))(?!(?:sha\d+|call|toolu|srvtoolu|msg|req|resp|chatcmpl|cs|file|cache)[_-])"
-    r"(?P<prefix>(?:[a-z][a-z0-9]{1,11}[_-]){1,4}|[A-Z]{3,8}[_-])(?P<body>[\w+-]{16,}+(?:[./][\w+-]++)*+)=*",
+    r"(?P<prefix>(?:[a-z][a-z0-9]{1,11}[_-]){1,4}|[A-Z]{3,5}[_-])(?P<body>[\w+-]{16,}+(?:[./][\w+-]++)*+)=*",
     re.ASCII,
 )
 _LONGER_THAN_IDS = 28  # characters; 128 bits take 22
 _SAYS_KEY = lazy(r"(?:\b|_)(?:sk|pat|api|sec|live|\w*(?:key|secret|token))[_-]", re.IGNORECASE)
 _ONE_CASE = lazy(r"(?=[a-z]{0,12}\d)(?=\d{0,23}[a-z])[a-z0-9]{24}")
-_IN_A_PATH = lazy(r"[./][a-z]{2,}(?:/|$)")
+_HAS_A_WORD = lazy(r"^-|[./][a-z]{2,}(?:/|$)|[_-][a-z]{4,}[_-]")  # as a path or a generated class name does
 _NAMED_AS_ID = lazy(
     r"(?i:(?:\b|_)(?:ids?|order|cursor|hash|etag|signature|tracking)|page_?token|[单编水]号)\W{0,6}$|Id\W{0,6}$"
 )
@@ -64,14 +65,15 @@ _PLACES = {
         re.DOTALL | re.ASCII,
     ),
     ("://",): lazy(rf"""://[^\s/:@"'<>]{{0,100}}:(?!{_VARIABLE}|\d+[?#])([^\s/"'<>]{{1,200}})@(?=[\w\[])"""),
+    ("@",): lazy(r"https?://([\w-]{20,200})@(?=\w)", re.ASCII),  # a token in the user's place
     ("hook", "sig=", "Signature="): lazy(
         r"(?:hooks\.slack\.com/[a-z]+/|discord(?:app)?\.com/api/webhooks/|/bot/v2/hook/|[?&](?:sig|X-\w+-Signature)=)"
         r"([\w/%+-]{30,})",
         re.ASCII,
     ),
     ("uthorization", "UTHORIZATION"): lazy(
-        r"""authorization[\\"']{0,3} ?[:=] ?[\\"']{0,3}(?:\w{3,10} )?(?![A-Z_a-z.]{0,40}(?-i:_[A-Za-z]+\b))"""
-        r"([\w+/.~-]{11,}[\w+/-]=*)",
+        r"""authorization[\\"']{0,3} ?[:=] ?[\\"']{0,3}(?:\w{3,10} )?"""
+        r"(?-i:(?![a-z_.-]{12,}+(?!\w)|[A-Z_]{12,}+(?!\w)))([\w+/.~-]{11,}[\w+/-]=*)",
         re.IGNORECASE | re.ASCII,
     ),
     ("ookie",): lazy(r"""[Cc]ookie[\\"']{0,3}: [\\"']{0,3}([\w.-]{1,60}=[^\n"'\\]{16,})"""),
@@ -88,11 +90,11 @@ _PLACES = {
 }
 
 _NUMBER = lazy(
-    r"\d(?<![\w./=#-]\d)\d{3}(?:\d{11,15}|\d{13}[Xx]|([ -])\d{4,6}(?:\1\d{4,5}){1,2}(?:\1\d{3})?)(?![\w-]|\.\d)",
-    re.ASCII,
+    r"[0-9０-９](?<![A-Za-z0-9０-９_./-].)\d{3}"
+    r"(?:\d{11,15}|\d{13}[Xx]|([ -])\d{4,6}(?:\1\d{4,5}){1,2}(?:\1\d{3})?|\d\d \d{8} \d{3}[\dXx])(?![A-Za-z\d_-]|\.\d)"
 )
 _CARD = lazy(r"(?:4\d|5[1-5]|2[2-7]|35|6[05])\d{14}|3[47]\d{13}|62\d{14,17}")
-_CHINESE_ID = lazy(r"[1-8]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dX]")
+_CHINESE_ID = lazy(r"[1-8]\d{5}(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d{4}[\dX]", re.ASCII)
 
 
 def secret_spans(text: str) -> list[tuple[int, int]]:
@@ -118,7 +120,7 @@ def _spans_in_plain(text: str) -> Iterator[tuple[int, int]]:
         if any(sign in text for sign in signs):
             yield from (found.span(1) for found in pattern.finditer(text))
     for number in _NUMBER.finditer(text):
-        groups = re.split(r"[ -]", number[0].upper())
+        groups = re.split(r"[ -]", normalize("NFKC", number[0]).upper())
         if _is_chinese_id("".join(groups)) or (
             any(_is_card("".join(some)) for some in (groups, groups[:4])) and not _is_named_as_id(number)
         ):
@@ -132,7 +134,7 @@ def _is_key(found: re.Match[str]) -> bool:
         has_the_shape = _ONE_CASE.match(body) or looks_random(body)
     else:
         has_the_shape = len(body) >= _LONGER_THAN_IDS and looks_random(body)
-    return bool(has_the_shape) and not _IN_A_PATH.search(body) and not _is_named_as_id(found)
+    return bool(has_the_shape) and not _HAS_A_WORD.search(body) and not _is_named_as_id(found)
 
 
 def _is_named_as_id(found: re.Match[str]) -> bool:
