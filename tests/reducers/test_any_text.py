@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ctxfold.reducers.json_rows import tabulated
 from ctxfold.text.tokens import tokenizer
-from tests.reducers.reducing import SAMPLES, assert_only_cut, reduced
+from tests.reducers.reducing import SAMPLES, assert_only_cut, expanded, reduced
 
 SYNTAX = [
     *("\n", "\r", "\r\n", "\t", " ", "\x00", "\ud800", "\ufeff", "\u2028", "\x1b[31m", "İ", "👩‍💻", "中文。", "…"),
@@ -113,3 +114,14 @@ def test_a_page_too_large_to_extract_loses_only_its_tags():
     result = reduced(f"<html>{filler}<p>Bicycles travel free.</p><script>bicycle()</script>{filler}", 100, "Bicycles?")
     assert "Bicycles travel free." in result
     assert "<" not in result and "bicycle()" not in result
+
+
+cells = st.none() | st.integers() | st.text("ab", max_size=2) | st.dictionaries(st.sampled_from("xy"), st.integers())
+rows = st.lists(st.dictionaries(st.sampled_from("abc"), cells | st.lists(cells, max_size=3), min_size=2), max_size=6)
+
+
+@pytest.mark.fuzz
+@given(rows)
+def test_records_can_be_read_back_from_their_table(records):
+    for value in (records, {str(n): {"id": str(n)} | record for n, record in enumerate(records)}):
+        assert expanded(tabulated(value)) == value

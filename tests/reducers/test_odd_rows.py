@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from ctxfold.reducers.columns import columns_of, odd_rows
+from ctxfold.reducers.columns import columns_of, standing_out
 from tests.reducers.reducing import loaded, reduced
 
 NAMES = ["parcel", "depot", "state", "weight", "sent", "remark"]
@@ -127,7 +127,7 @@ def test_odd_rows_neither_displace_the_row_asked_for_nor_drown_in_many_matches(f
 
 @pytest.mark.parametrize("seed", range(5))
 def test_no_row_of_an_even_table_is_odd(seed):
-    assert odd_rows(columns_of([str(cell) for cell in row] for row in parcels(3000, seed))) == []
+    assert standing_out(columns_of([str(cell) for cell in row] for row in parcels(3000, seed)))[0] == []
 
 
 @pytest.mark.parametrize("form", ["csv under a title", "csv with no header", "boxes", "aligned with no header"])

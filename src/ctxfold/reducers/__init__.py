@@ -38,10 +38,12 @@ def reduce(
 def quote(text: str, tokens: int, *, tokenizer: Tokenizer, question: str = "", call: Call | None = None) -> str:
     """Like `reduce`, with no note, for a caller that gives the ref itself. Empty if no whole unit fits.
 
-    JSON that fits is written in its short form too, since the caller has other uses for the room.
+    JSON is written without needless quotes, even if it fits, since the caller has other uses for the room.
     """
-    from ctxfold.reducers.json_rows import compact
+    from ctxfold.reducers.json_data import quoted_whole
+    from ctxfold.reducers.noise import without_noise
 
     if tokenizer.fits(text, tokens):
-        return min(text, compact(text), key=tokenizer.count)
+        text = without_noise(text)
+        return min(text, quoted_whole(text), key=tokenizer.count)
     return reduce(text, tokens, ref="", tokenizer=tokenizer, question=question, call=call).strip("\n")

@@ -6,6 +6,7 @@ rankings of a tier share the room equally, what one does not need goes to the ot
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from heapq import heappop, heappush
@@ -69,6 +70,8 @@ def excerpt(
 
     def write() -> str:
         text = _with_gaps(pieces, {index: shown[index] for index in picker.picked if shown[index].strip()})
+        if not reduction.ref:  # in a quotation every line is marked, so a gap gets none of its own
+            text = re.sub(rf"(?:\A|\n++){GAP}(?:\n\s*+|\Z)", f" {GAP} ", text).strip()
         return text and note(picker.picked) + text
 
     picker = Picker(reduction.tokens - tokenizer.count(note(()) + GAP), cost, needs)

@@ -11,15 +11,15 @@ from itertools import chain, islice
 from typing import Any
 
 from ctxfold.reducers import plain
-from ctxfold.reducers.columns import asks_for_extremes, could_be_odd, odd_rows, with_extremes
+from ctxfold.reducers.columns import MOST_COLUMNS, standing_out
 from ctxfold.reducers.excerpt import GAP, Ranking, clip, offer
-from ctxfold.reducers.json_rows import columns_of_records, tabulated
+from ctxfold.reducers.json_rows import columns_of_records, tabulated, terse
 from ctxfold.reducers.json_text import dump, dump_each, load, load_each, load_python, with_note
 from ctxfold.reducers.query import Index, best_first, good_matches
-from ctxfold.reducers.reduction import MOST, Reduction
+from ctxfold.reducers.reduction import MOST, SOME, Reduction
 from ctxfold.selection.picker import Picker
 from ctxfold.text.chunks import batches, chunks
-from ctxfold.text.tokens import fair_cap
+from ctxfold.text.tokens import MOST_CHARACTERS_PER_TOKEN, fair_cap
 
 MOST_FIELDS = 60  # an object with more members is a collection of records, keyed by their ids
 LEADING_FIELDS = 3  # of a row that is too large to be whole: they say whose it is
@@ -39,6 +39,14 @@ def reduce(reduction: Reduction) -> str | None:
     if isinstance(value, str):
         return reduction.fitting(dump(_text(reduction, value, reduction.tokens)))
     return _reduce(reduction, value, with_note)
+
+
+def quoted_whole(text: str) -> str:
+    """All of a JSON object or array in the form for quotations. Any other text as it is."""
+    try:
+        return terse(value) if isinstance(value := load(text), dict | list) else text
+    except RecursionError:
+        return text
 
 
 def reduce_lines(reduction: Reduction) -> str | None:
@@ -88,8 +96,7 @@ class _Document:
         self._reduction, self._write = reduction, write
         self._root = _Member(value, is_open=True)
         self._total = len(dump(value))
-        note = write(type(value)(), reduction.note(self._total, self._total, remark=REMARK))
-        self._room = reduction.tokens - reduction.tokenizer.count(note)
+        self._room = reduction.tokens - reduction.tokenizer.count(self._written(type(value)()))
         self._picker = Picker(self._room, self._cost, lambda member: filter(None, (member.parent, *member.needs)))
         self._first: list[Ranking[_Member]] = []
         self._then: list[Ranking[_Member]] = []
@@ -97,7 +104,7 @@ class _Document:
 
     def reduce(self) -> str | None:
         reduction, value = self._reduction, self._root.value
-        if self._total < reduction.tokens * TEXTS_SHOWN * 2 and (whole := reduction.fitting(self._written(value))):
+        if self._size(value) <= reduction.tokens and (whole := reduction.fitting(self._written(value))):
             return whole
         self._open(self._root, self._room, 0)
         offer(self._picker, [self._first, self._then, [self._opened if reduction.ref else []]])
@@ -113,35 +120,31 @@ class _Document:
 
     def _offer_fields(self, record: _Member, room: int, depth: int) -> None:
         fields = [_Member(value, record, place, key) for place, (key, value) in enumerate(record.value.items())]
-        texts = [dump(each.value) for each in fields]
-        sizes = [self._reduction.tokenizer.count_up_to(text, self._reduction.tokens) for text in texts]
+        sizes = [self._size(each.value) for each in fields]
         cap = max(fair_cap(sizes, room - self._size({**dict.fromkeys(record.value, ""), GAP: ""})), WHOLE_VALUE)
         if record.parent and _is_collection(record.parent.value):
             leading = [each for each in fields if not isinstance(each.value, dict | list)][:LEADING_FIELDS]
             for each in fields:
                 each.needs = leading
-        short, others = list[_Member](), list[_Member]()
+        whole: list[_Member] = []
         for each, size in zip(fields, sizes, strict=True):
             if size > cap and isinstance(each.value, dict | list):
                 self._open(each, cap, depth)
-                continue
-            if size > cap and isinstance(each.value, str):
-                each.value = _text(self._reduction, each.value, cap)
-            if each.value != "" or size <= cap:
-                (others if size > cap or isinstance(each.value, dict | list) else short).append(each)
-        scores = Index(f"{each.key} {text}" for each, text in zip(fields, texts, strict=True)).scores(
-            self._reduction.query.terms
-        )
-        self._first.append(chain((fields[n] for n in good_matches(scores) if fields[n] in short + others), short))
-        self._then.append(others)
+            else:
+                each.value = self._with_short_texts(each.value, cap)
+                whole.append(each)
+        scores = Index(dump([each.key, each.value]) for each in whole).scores(self._reduction.query.terms)
+        short = [each for each in whole if not isinstance(each.value, dict | list)]
+        self._first.append([*(whole[n] for n in good_matches(scores)), *short])
+        self._then.append(whole)
 
     def _offer_rows(self, table: _Member, room: int, depth: int) -> None:
         keys = list(table.value) if isinstance(table.value, dict) else None
         values = list(table.value.values()) if keys else table.value
         texts = chain.from_iterable(map(dump_each, batches(table.value.items() if keys else values)))
-        scores, question = Index(texts).scores(self._reduction.query.terms), self._reduction.query.short_question
-        columns = columns_of_records(values) if could_be_odd(len(values)) or asks_for_extremes(question) else []
-        matches, odd = with_extremes(question, columns, good_matches(scores)), odd_rows(columns)
+        matches = good_matches(scores := Index(texts).scores(self._reduction.query.terms))
+        columns = islice(columns_of_records(values), MOST_COLUMNS) if len(values) * SOME > 1 else ()
+        odd, extremes = standing_out(columns, matches)
         text_room = max(room // min(len(values), TEXTS_SHOWN) - WHOLE_VALUE, WHOLE_VALUE)
 
         @cache
@@ -161,7 +164,7 @@ class _Document:
         if isinstance(best.value, dict | list) and self._size(best.value) > max(room, self._room - WHOLE_VALUE // 2):
             best.value = values[best.place]
             self._open(best, room, depth)
-        self._first += [rows(matches), rows(odd)]
+        self._first += [rows(matches), rows(odd), rows(extremes)]
         self._then.append(rows(chain(best_first(scores), range(len(values)))))
 
     def _with_short_texts(self, value: Any, room: int) -> Any:
@@ -171,15 +174,26 @@ class _Document:
         return (_text(self._reduction, value, room) or GAP) if is_long else value
 
     def _size(self, value: Any) -> int:
-        return self._reduction.tokenizer.count_up_to(dump(value), self._reduction.tokens)
+        """As it would be written. What is far too large is not put into that form to find out."""
+        tokenizer, most = self._reduction.tokenizer, self._reduction.tokens
+        if len(dump(value)) > most * MOST_CHARACTERS_PER_TOKEN:
+            return most + 1
+        return tokenizer.count_up_to(dump(tabulated(value)) if self._reduction.ref else terse(value), most)
 
     def _cost(self, member: _Member) -> int:
-        name = 0 if member.key is None else self._size(member.key) - 1
+        name = 0 if member.key is None else self._size(member.key)
         if member.is_open:
-            return name + self._size(_counted(type(member.value)(), len(member.value)))
+            return name + self._size(self._counted(type(member.value)(), len(member.value)))
         if isinstance(member.like, dict) and len(pair := tabulated([member.like, member.value])) > 2:
             return name + self._size(pair[-1]) - 1
-        return name + self._size(tabulated(member.value))
+        return name + self._size(member.value) - bool(self._reduction.ref)
+
+    def _counted(self, kept: Any, left_out: int) -> Any:
+        """With a mark for the members that are left out."""
+        if not left_out:
+            return kept
+        more = f"{left_out:,} more" if self._reduction.ref else ""
+        return kept | {GAP: more} if isinstance(kept, dict) else [*kept, f"{GAP} {more}".rstrip()]
 
     def _picked(self) -> str:
         shown: defaultdict[_Member | None, list[_Member]] = defaultdict(list)
@@ -191,12 +205,14 @@ class _Document:
                 return member.value
             members = shown[member]
             kept = {m.key: part(m) for m in members} if isinstance(member.value, dict) else list(map(part, members))
-            return _counted(kept, len(member.value) - len(members))
+            return self._counted(kept, len(member.value) - len(members))
 
         has_content = self._reduction.ref or any(not member.is_open for member in self._picker.picked)
         return self._written(part(self._root)) if has_content else ""
 
     def _written(self, kept: Any) -> str:
+        if not self._reduction.ref:
+            return terse(kept) if kept else ""
         left_out = 0 if kept is self._root.value else max(self._total - len(dump(kept)), 1)
         return self._write(tabulated(kept), self._reduction.note(left_out, self._total, remark=REMARK))
 
@@ -204,15 +220,8 @@ class _Document:
 def _is_collection(value: Any) -> bool:
     if isinstance(value, list) or len(value) > MOST_FIELDS:
         return True
-    shapes = [member.keys() if isinstance(member, dict) else None for member in value.values()]
+    shapes = [member.keys() if isinstance(member, dict) else None for key, member in value.items() if key != GAP]
     return len(shapes) > 1 and bool(shapes[0]) and shapes.count(shapes[0]) == len(shapes)
-
-
-def _counted(kept: Any, more: int) -> Any:
-    """With the number of members that are left out."""
-    if not more:
-        return kept
-    return kept | {GAP: f"{more:,} more"} if isinstance(kept, dict) else [*kept, f"{GAP} {more:,} more"]
 
 
 def _text(reduction: Reduction, text: str, room: int) -> str:

@@ -2,52 +2,72 @@
 
 from __future__ import annotations
 
-import sys
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
-from ctxfold.reducers.columns import MOST_COLUMNS, Column
-from ctxfold.reducers.json_text import dump, dump_each, load
+from ctxfold.reducers.columns import MOST_COLUMNS
+from ctxfold.reducers.excerpt import GAP
+from ctxfold.reducers.json_text import dump, dump_each
 from ctxfold.text.chunks import BATCH_ITEMS, batches
 
 COLUMNS, KEY = "_columns", "_key"
 NESTED_LEVELS = 3  # the fields of objects so deep inside a record count as its columns
 
+_NEEDS_NO_QUOTES = re.compile(r'(?!\s|(?:true|false|null)$)[^,;{}\[\]"\x00-\x1f\ud800-\udfff]++(?<!\s)')
 
-def compact(text: str) -> str:
-    """All of a JSON object or array in its short form. Any other text as it is."""
-    try:
-        return dump(tabulated(value)) if isinstance(value := load(text), dict | list) else text
-    except RecursionError:
-        return text
+
+class _Table(NamedTuple):
+    columns: list[str]
+    key: str  # the field whose value an object holds each record by, if there is one; it is no column
+    rows: dict[int, tuple[Any, ...]]  # by their place among the members
 
 
 def tabulated(value: Any) -> Any:
-    """The same data, in which records with the same fields are arrays of their values, under the fields' names.
-
-    Records that an object holds by their id do not repeat it: `_key` says which field it is.
-    """
+    """The same data, in which records with the same fields are arrays of their values, under the fields' names."""
     if not isinstance(value, dict | list):
         return value
-    members = list(value.values()) if isinstance(value, dict) else value
-    rows = _alike(members)
-    if not rows or (isinstance(value, dict) and not value.keys().isdisjoint((COLUMNS, KEY))):
-        written = list(map(tabulated, members))
-        return dict(zip(value, written, strict=True)) if isinstance(value, dict) else written
-    columns = dict(_flat_columns([members[place] for place in rows]))
-    header: dict[str, Any] = {}
+    columns, key, rows = _table_in(value)
+    header: dict[str, Any] = ({KEY: key} if key else {}) | ({COLUMNS: columns} if rows else {})
+    written = [[*map(tabulated, rows[n])] if n in rows else tabulated(each) for n, each in enumerate(_members(value))]
     if isinstance(value, dict):
-        keys = list(value)
-        ids = [keys[place] for place in rows]
-        if len(columns) > 1 and (name := next((name for name, cells in columns.items() if cells == ids), None)):
-            header[KEY] = name
-            del columns[name]
-    header[COLUMNS] = list(columns)
-    cells = dict(zip(rows, zip(*columns.values(), strict=True), strict=True))
-    written = [list(map(tabulated, cells[n])) if n in cells else tabulated(member) for n, member in enumerate(members)]
-    return header | dict(zip(value, written, strict=True)) if isinstance(value, dict) else [header, *written]
+        return header | dict(zip(value, written, strict=True))
+    return [header, *written] if header else written
+
+
+def terse(value: Any) -> str:
+    """For a quotation, which need not be JSON: `{status:paid,items:(sku,price)[A-1,19.5;B-2,4;…]}`.
+
+    An item or a key that is only the mark of a gap stands for the members that are left out.
+    """
+    if not isinstance(value, dict | list):
+        return value if isinstance(value, str) and _NEEDS_NO_QUOTES.fullmatch(value) else dump(value)
+    columns, key, rows = _table_in(value)
+    names = [f"{terse(name)}:" for name in value] if isinstance(value, dict) else [""] * len(value)
+    written = [
+        names[n] + (",".join(map(terse, rows[n])) if n in rows else terse(each))
+        for n, each in enumerate(_members(value))
+        if GAP not in (each, names[n][:-1])
+    ]
+    members = (";" if rows else ",").join(written if len(written) == len(value) else [*written, GAP])
+    header = f"({key and terse(key) + ':'}{','.join(map(terse, columns))})" if rows else ""
+    return f"{header}{{{members}}}" if isinstance(value, dict) else f"{header}[{members}]"
+
+
+def _members(value: dict[str, Any] | list[Any]) -> list[Any]:
+    return list(value.values()) if isinstance(value, dict) else value
+
+
+def _table_in(value: dict[str, Any] | list[Any]) -> _Table:
+    members, keys = _members(value), list(value) if isinstance(value, dict) else []
+    if COLUMNS in keys or KEY in keys or not (places := _alike(members)):
+        return _Table([], "", {})
+    columns = dict(_flat_columns([members[place] for place in places]))
+    ids = [keys[place] for place in places if keys]
+    if key := next((name for name, cells in columns.items() if cells == ids), ""):
+        del columns[key]
+    return _Table(list(columns), key, dict(zip(places, zip(*columns.values(), strict=True), strict=True)))
 
 
 def _alike(members: list[Any]) -> list[int]:
@@ -71,31 +91,17 @@ def _flat_columns(rows: Sequence[dict[str, Any]], prefix: str = "") -> Iterator[
             yield prefix + name, cells
 
 
-def columns_of_records(records: list[Any]) -> list[Column]:
-    """A record may be an object, an array or a single value."""
-    return list(islice(_columns(records, "", 0), MOST_COLUMNS))
-
-
-def _columns(values: list[Any], name: str, level: int) -> Iterator[Column]:
-    """A column for each usual member of the values, and one for which members each has."""
-    first = values[:BATCH_ITEMS]
+def columns_of_records(records: list[Any], level: int = 0) -> Iterator[list[str]]:
+    """A column for which members each record has, and one for each usual member. Cells are JSON, so 7 is not "7"."""
+    first = records[:BATCH_ITEMS]
     usual = Counter(map(type, first)).most_common(1)[0][0]
-    if usual is dict and level < NESTED_LEVELS:
-        keys = Counter(key for value in first if type(value) is dict for key in value)
-        yield _column("", [sys.intern(" ".join(value)) if type(value) is dict else None for value in values])
-        for key, _ in keys.most_common(MOST_COLUMNS):
-            yield from _columns([v.get(key) if type(v) is dict else None for v in values], key, level + 1)
-    elif usual is list and level == 0:
-        yield _column("", [f"{len(value)} cells" if type(value) is list else None for value in values])
-        for place in range(max(len(value) for value in first if type(value) is list)):
-            yield _column("", [v[place] if type(v) is list and place < len(v) else None for v in values])
+    if usual is list and level == 0:
+        yield from columns_of_records([dict(enumerate(row)) if type(row) is list else row for row in records], 1)
+    elif usual is dict and level < NESTED_LEVELS:
+        yield [ascii(tuple(record)) if type(record) is dict else "" for record in records]
+        for key, _ in Counter(key for record in first if type(record) is dict for key in record).most_common(
+            MOST_COLUMNS
+        ):
+            yield from columns_of_records([r.get(key) if type(r) is dict else None for r in records], level + 1)
     else:
-        yield _column(name, values)
-
-
-def _column(name: str, values: list[Any]) -> Column:
-    """The cells are JSON, so that 7 differs from "7"."""
-    column = Column(name)
-    for batch in batches(values):
-        column.add(dump_each(batch))
-    return column
+        yield [cell for batch in batches(records) for cell in dump_each(batch)]

@@ -105,8 +105,7 @@ def dump_each(values: list[Any]) -> list[str]:
 
 def with_note(value: Any, note: str) -> str:
     """The value as JSON, with the note as its first member."""
-    if not (note := note.rstrip()):
-        return dump(value) if value else ""
+    note = note.rstrip()
     if isinstance(value, dict):
         key = NOTE_KEY
         while key in value:

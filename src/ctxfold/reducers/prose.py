@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from itertools import accumulate, chain, groupby, pairwise
 
 from ctxfold.reducers import table
-from ctxfold.reducers.columns import columns_of, odd_rows
+from ctxfold.reducers.columns import columns_of, standing_out
 from ctxfold.reducers.excerpt import GAP, excerpt
 from ctxfold.reducers.outline import Outline, depths
 from ctxfold.reducers.plain import stretches
@@ -140,7 +140,7 @@ def _depths(sentences: list[str], fences: dict[int, int]) -> Iterator[float]:
 def _odd_rows(sentences: list[str]) -> Iterator[int]:
     for is_table, lines in groupby(range(len(sentences)), lambda i: sentences[i].startswith("|")):
         if is_table and len(rows := [i for i in lines if not table.is_rule(sentences[i])][1:]) >= FEWEST_ROWS:
-            yield from (rows[odd] for odd in odd_rows(columns_of(sentences[i].split("|") for i in rows)))
+            yield from (rows[odd] for odd in standing_out(columns_of(sentences[i].split("|") for i in rows))[0])
 
 
 def _scores(reduction: Reduction, sentences: list[str], levels: list[float]) -> dict[int, float]:

@@ -33,10 +33,9 @@ GOOD_MATCH = 0.5
 WORD_WEIGHT, NAME_WEIGHT, CHARACTER_WEIGHT = 1, 2, 0.4
 
 _URL = re.compile(r"https?://[!-~]+")
-# A shell's syntax, a harness's tags and what a user says to any agent are not what is looked for.
+# A shell's options and programs are not what is looked for.
 _SYNTAX = re.compile(r"\d>&?\S*+|(?<!\S)--?[a-zA-Z][\w-]*+|\bcd \S++|\| *+(?:head|tail)[^|;&]*+")
 _PROGRAM = re.compile(r"(?:^|[;&]|\| ) *+(?:git )?[\w./-]++")
-_CHATTER = re.compile(r"(?i)</?[a-z]+[_-][\w-]++>|\b(?:please|continue|ok|okay|yeah|thanks|tell me)\b|继续|帮我|看看")
 _HAN_RUN = re.compile(f"[{HAN}]+")
 _TIME = re.compile(r"\b\d\d?:\d\d(?::\d\d)?")
 _NAME_MARK = re.compile(r"[\d_./:-]")
@@ -73,19 +72,16 @@ class Query:
         return _PATH.findall(_URL.sub(" ", self.argument_text))
 
     @cached_property
-    def short_question(self) -> str:
-        """Of a long question, its end and then its start. The middle is likely a paste."""
-        question, half = self.question, QUESTION_CHARACTERS // 2
-        return f"{question[-half:]}\n{question[:half]}" if len(question) > QUESTION_CHARACTERS else question
-
-    @cached_property
     def terms(self) -> dict[str, float]:
         # Where a text came from says nothing about which part of it matters.
         arguments = _PATH.sub(" ", _URL.sub(" ", self.argument_text[:QUESTION_CHARACTERS]))
         if self.is_command:
             arguments = _PROGRAM.sub(" ", _SYNTAX.sub(" ", arguments))
         asked = _weighted_terms(arguments)
-        wanted = _weighted_terms(_URL.sub(" ", self.short_question))
+        question, half = self.question, QUESTION_CHARACTERS // 2
+        if len(question) > QUESTION_CHARACTERS:  # its middle is likely a paste
+            question = f"{question[-half:]}\n{question[:half]}"
+        wanted = _weighted_terms(_URL.sub(" ", question))
         return dict([*asked[: MOST_TERMS // 2], *wanted][:MOST_TERMS])
 
     @cached_property
@@ -97,7 +93,6 @@ class Query:
 @lru_cache(maxsize=64)
 def _weighted_terms(text: str) -> tuple[tuple[str, float], ...]:
     """The text's terms as they can be found in lower-case text, the weightiest first."""
-    text = _CHATTER.sub(" ", text)
     found: dict[str, float] = dict.fromkeys(_TIME.findall(text), NAME_WEIGHT)
     lowered = text.lower()
     for name in re.findall(r"\b[A-Za-z][a-z]+[A-Z]\w*", text, re.ASCII):

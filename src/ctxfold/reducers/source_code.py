@@ -128,11 +128,12 @@ def _reduce(reduction: Reduction, bare: list[str] | None = None) -> str | None:
 
     # A common word in the middle of some body is too weak a sign to put that body before the outline.
     sure = [n for n in matches[:1] if n in definitions or n in index.scores(reduction.query.names)]
+    rare = (outline.record(number, reduction.tokens) for number in rare_lines([*map(wording, code)]))
     return excerpt(
         reduction,
         lines,
         [[unit for n in sure for unit in (n, body(n))]],
-        [sorted(definitions, key=definitions.__getitem__), map(body, matches), rare_lines([*map(wording, code)])],
+        [sorted(definitions, key=definitions.__getitem__), map(body, matches), rare],
         [beside(matches, lines), range(len(lines))],
         needs=above,
     )

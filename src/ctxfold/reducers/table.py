@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from itertools import filterfalse, islice, pairwise
 from typing import NamedTuple
 
-from ctxfold.reducers.columns import columns_of, odd_rows, with_extremes
+from ctxfold.reducers.columns import columns_of, standing_out
 from ctxfold.reducers.excerpt import excerpt, from_both_ends
 from ctxfold.reducers.query import Index, good_matches
 from ctxfold.reducers.reduction import NEARLY_ALL, SAMPLE, Reduction
@@ -54,17 +54,15 @@ def reduce_lines(reduction: Reduction, bare: list[str], *, has_header: bool) -> 
     rows = [n for n in range(layout.first + has_header, len(texts)) if not is_rule(texts[n])]
     if not rows:
         return None
-    names = [name.strip() for name in layout.cells(texts[layout.first])] if has_header else []
-    columns = columns_of((layout.cells(texts[n]) for n in rows), names)
     matches = good_matches(Index(texts[n] for n in rows).scores(reduction.query.terms))
-    matches, odd = with_extremes(reduction.query.short_question, columns, matches), odd_rows(columns)
+    odd, extremes = standing_out(columns_of(layout.cells(texts[n]) for n in rows), matches)
     header = layout.first if has_header else rows[0]
     above = [*pieces[:header], "".join(pieces[header : rows[0]])] if has_header else pieces[:header]
     body, pieces = len(above), [*above, *(pieces[n] for n in rows)]
     return excerpt(
         reduction,
         pieces,
-        [(body + row for row in matches), (body + row for row in odd), [*range(body + 1)]],
+        [*([body + row for row in ranking] for ranking in (matches, odd, extremes)), [*range(body + 1)]],
         from_both_ends(pieces),
         needs=lambda row: [body - 1] if has_header and row >= body else [],
         unit="rows",

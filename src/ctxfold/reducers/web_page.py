@@ -13,7 +13,7 @@ from ctxfold.text.chunks import CHUNK_CHARACTERS, chunks
 from ctxfold.text.tokens import encodable
 
 # Past either of these, tags are simply removed. Extraction holds the GIL, and takes time by the square of the depth.
-DEEPEST = 120
+DEEPEST = 250
 LARGEST_EXTRACTED = 1_500_000  # characters, without scripts and styles
 # A main text this short is a wrong guess at where the content is.
 SHORTEST_MAIN_TEXT = 200
@@ -29,8 +29,7 @@ _TAG_NAME = re.compile(r"<(/?[a-zA-Z][a-zA-Z0-9-]*+)")
 _FLAT_TAGS = (
     "a area base br col dd dt embed hr img input li link meta option p param path source td th tr track use wbr"
 )
-_BLOCK_TAGS = "article aside div dl footer header main nav ol script section svg table ul"
-_NEVER_NESTED, _BLOCKS = frozenset(_FLAT_TAGS.split()), frozenset(_BLOCK_TAGS.split())
+_NEVER_NESTED = frozenset(_FLAT_TAGS.split())
 _INVISIBLE = re.compile(r"<(?:!--|(script|style)[\s>])", re.IGNORECASE)
 _INVISIBLE_END = {name: re.compile(rf"</{name}\s*+>", re.IGNORECASE) for name in ("script", "style")}
 _COMMENT_END = re.compile("-->")
@@ -141,21 +140,14 @@ def _date(markup: str) -> str:
 
 
 def _is_too_deep(markup: str) -> bool:
-    """Follows the nesting roughly as a browser would, without building a tree."""
-    stack: list[str] = []
+    """Whether too many tags are ever open at once. One that is never closed counts as open."""
     opened: Counter[str] = Counter()
+    depth = 0
     for tag in _TAG_NAME.findall(markup.lower()):
-        if tag[0] != "/":
-            if tag not in _NEVER_NESTED:
-                stack.append(tag)
-                opened[tag] += 1
-                if len(stack) > DEEPEST:
-                    return True
-        elif opened.get(name := tag[1:]):
-            while name in _BLOCKS or stack[-1] not in _BLOCKS:
-                opened[closed := stack.pop()] -= 1
-                if closed == name:
-                    break
+        step = -bool(opened[tag[1:]]) if tag[0] == "/" else tag not in _NEVER_NESTED
+        opened[tag.lstrip("/")] += step
+        if (depth := depth + step) > DEEPEST:
+            return True
     return False
 
 
