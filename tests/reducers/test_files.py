@@ -110,3 +110,8 @@ def test_of_many_hits_the_definition_stays():
     hits = lines(lambda n: f"src/unit{n % 30}.py:{n}:    parse_total(order_{n})", 300)
     text = f"{hits}src/util.py:9:def parse_total(order):\n{hits}"
     assert "9:def parse_total(order):" in reduced(text, 150, pattern="parse_total")
+
+
+def test_a_folder_of_dependencies_does_not_hide_the_projects_files():
+    text = lines(lambda n: f"node_modules/lib{n // 3}/part{n}.js", 3000) + lines(lambda n: f"src/page{n}.js", 8)
+    assert all(f"page{n}.js" in reduced(text, 300) for n in range(8))

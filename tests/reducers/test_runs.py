@@ -101,3 +101,12 @@ def test_a_repeated_error_hides_no_other_and_is_counted():
     result = reduced(text, 150)
     assert "____ test_40 ____\n>   run()\nE   ValueError: no price" in result
     assert f"; {40 - result.count('KeyError')} of them repeat a line" in result
+
+
+def test_errors_that_differ_in_a_name_do_not_crowd_out_the_other_events():
+    def name(n):
+        return "".join(chr(97 + int(digit)) for digit in str(n))
+
+    flood = lines(lambda n: f"2025-03-01 10:00:00 ERROR login was refused for user {name(n)}", 900)
+    result = reduced(with_line_in_the_middle(flood, "2025-03-01 10:00:00 INFO session opened for root\n"), 400)
+    assert "session opened for root" in result

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from collections import Counter
 
 from ctxfold.reducers.excerpt import excerpt, one_of_each_first
 from ctxfold.reducers.query import Index, good_matches
@@ -15,66 +15,48 @@ _START = re.compile(r"^(?:diff --git |--- \S.*\n\+\+\+ \S.*\n@@ )", re.MULTILINE
 _GENERATED = re.compile(r"[.-]lock\b|\.min\.|\.snap\b|go\.sum|(?:^|/)(?:dist|vendor)/")
 
 
-@dataclass
-class _File:
-    header: int
-    hunks: list[list[int]] = field(default_factory=list)  # the start and the end of each
-    added: int = 0
-    removed: int = 0
-
-
 def reduce(reduction: Reduction) -> str | None:
     if not (reduction.has(MOST, lambda line: line[0] in "+- @din") and (start := _START.search(reduction.text))):
         return None
     lines = list(reduction.lines)
-    if not (files := _files(lines)):
-        return None
+    files, hunks = _files_and_hunks(lines)
+    signs = Counter((file, lines[line][0]) for hunk, file in hunks.items() for line in hunk)
     for file in files:
-        lines[file.header] = f"{lines[file.header].rstrip()} [+{file.added} -{file.removed}]\n"
-    files.sort(key=lambda file: bool(_GENERATED.search(lines[file.header])))
-    headers = {range(*hunk): file.header for file in files for hunk in file.hunks}
-    every = list(headers)
-    scores = Index(lines[headers[h]] + "".join(lines[h.start : h.stop]) for h in every).scores(reduction.query.terms)
+        lines[file] = f"{lines[file].rstrip()} [+{signs[file, '+']} -{signs[file, '-']}]\n"
+    generated = {file for file in files if _GENERATED.search(lines[file])}
+    files.sort(key=generated.__contains__)
+    every = list(hunks)
+    scores = Index(lines[hunks[h]] + "".join(lines[h.start : h.stop]) for h in every).scores(reduction.query.terms)
     matches = [every[number] for number in good_matches(scores)]
-    written = [hunk for hunk in every if not _GENERATED.search(lines[headers[hunk]])] or every
-    hunks = [*matches, *one_of_each_first(written, headers.__getitem__)]
-    above = {line: hunk.start for hunk in every for line in hunk} | {h.start: header for h, header in headers.items()}
-    added, removed = sum(file.added for file in files), sum(file.removed for file in files)
+    ranked = matches + one_of_each_first([h for h in every if hunks[h] not in generated] or every, hunks.__getitem__)
+    above = {line: hunk.start for hunk in every for line in hunk} | {hunk.start: file for hunk, file in hunks.items()}
+    added, removed = (sum(signs[file, sign] for file in files) for sign in "+-")
     return excerpt(
         reduction,
         lines,
-        [matches[:1], [file.header for file in files[: reduction.tokens // TOKENS_FOR_A_FILE]]],
-        [(file.header for file in files), hunks, range(reduction.text.count("\n", 0, start.start()))],
-        [(line for hunk in hunks for line in hunk if lines[line][0] in "+-")],
+        [matches[:1], files[: reduction.tokens // TOKENS_FOR_A_FILE]],
+        [files, ranked, range(reduction.text.count("\n", 0, start.start()))],  # the last is a commit's message
+        [(line for hunk in ranked for line in hunk if lines[line][0] in "+-")],
         needs=lambda line: [above[line]] if line in above else [],
         remark=f"{len(files):,} file{'s' * (len(files) > 1)}, +{added:,} -{removed:,}",
     )
 
 
-def _files(lines: list[str]) -> list[_File]:
-    files: list[_File] = []
-    hunk: list[int] | None = None
-    for number, line in enumerate(lines):
-        sign = line[0]
-        if sign == "d" and line.startswith("diff "):
-            files.append(_File(number))
-            hunk = None
-        elif sign == "-" and _is_file_header(lines, number):
-            if files and not files[-1].hunks and lines[files[-1].header].startswith("diff "):
-                files.pop()  # this line names the file in half the tokens
-            is_deleted = lines[number + 1].startswith("+++ /dev/null")
-            files.append(_File(number if is_deleted else number + 1))
-            hunk = None
-        elif sign == "@" and files:
-            files[-1].hunks.append(hunk := [number, number + 1])
-        elif hunk and sign in "+- \\\n":
-            hunk[1] = number + 1
-            files[-1].added += sign == "+"
-            files[-1].removed += sign == "-"
-        else:
-            hunk = None
-    return files
-
-
-def _is_file_header(lines: list[str], number: int) -> bool:
-    return lines[number].startswith("--- ") and [line[:3] for line in lines[number + 1 : number + 3]] == ["+++", "@@ "]
+def _files_and_hunks(lines: list[str]) -> tuple[list[int], dict[range, int]]:
+    """The line that names each file, and the lines of each hunk with that of its file."""
+    files: list[int] = []
+    hunks: dict[range, int] = {}
+    start = None
+    for number, line in enumerate([*lines, "end"]):
+        is_header = line.startswith("--- ") and [s[:3] for s in lines[number + 1 : number + 3]] == ["+++", "@@ "]
+        if start is not None and (is_header or line[0] not in "+- \\\n"):
+            hunks[range(start, number)], start = files[-1], None
+        if line.startswith("diff "):
+            files.append(number)
+        elif is_header:
+            if files and lines[files[-1]].startswith("diff ") and next(reversed(hunks.values()), None) != files[-1]:
+                files.pop()  # the line below names the file in half the tokens
+            files.append(number if lines[number + 1].startswith("+++ /dev/null") else number + 1)
+        elif line[0] == "@" and files:
+            start = number
+    return files, hunks

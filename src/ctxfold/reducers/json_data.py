@@ -154,12 +154,12 @@ class _Document:
 
         def rows(places: Iterable[int]) -> Iterator[_Member]:
             for member in map(row, places):
-                member.like = next((other.value for other in islice(shown, 1) if other is not member), None)
+                member.like = shown[0] if shown else None
                 yield member
                 if member in self._picker.picked and not member.is_open:
-                    shown.append(member)
+                    shown.append(member.value)
 
-        shown: list[_Member] = []
+        shown: list[Any] = []
         best = row(next(chain(matches, odd, [0])))
         if isinstance(best.value, dict | list) and self._size(best.value) > max(room, self._room - WHOLE_VALUE // 2):
             best.value = values[best.place]

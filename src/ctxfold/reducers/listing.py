@@ -20,9 +20,6 @@ _HIT = re.compile(r"((?:[A-Z]:)?[^\s:]*[./][^\s:]*[^\s:\d]\d?)::?(?!//)|([^\s:]+
 _DEFINED = re.compile(r"\b(?:defp?|class|function|func|fn|interface|struct|enum|type|const) (\w++)")
 _SIGN_OF_A_PATH = re.compile(r"[/\\]|\.[A-Za-z]\w{0,7}$")
 _LONG_FORM = re.compile(r"[-dl][-rwxsStT]{9}|total \d")
-_VENDORED = re.compile(
-    r"node_modules|site-packages|__pycache__|(?:^|/)(?:\.git|\.venv|vendor|dist|_?build|deps|target)/"
-)
 
 
 def reduce_tree(reduction: Reduction) -> str | None:
@@ -31,11 +28,9 @@ def reduce_tree(reduction: Reduction) -> str | None:
     if reduction.has(NEARLY_ALL, _BRANCH.match) and any(s[-1] == "/" or "── " in s or "-- " in s for s in sample):
         return _reduce(reduction, _tree_entries(reduction.lines), ", ")
     is_ls = any("/" in line and _FOLDER_TITLE.match(line) for line in sample) and _FOLDER_TITLE.match(sample[0])
-    if is_ls and reduction.has(NEARLY_ALL, lambda line: _PATH.match(line.rstrip(":")) or _LONG_FORM.match(line)):
-        return _reduce(
-            reduction, _titled_entries(reduction.lines), "\n" if any(map(_LONG_FORM.match, sample)) else ", "
-        )
-    return None
+    if not (is_ls and reduction.has(NEARLY_ALL, lambda line: _PATH.match(line.rstrip(":")) or _LONG_FORM.match(line))):
+        return None
+    return _reduce(reduction, _titled_entries(reduction.lines), "\n" if any(map(_LONG_FORM.match, sample)) else ", ")
 
 
 def reduce_paths(reduction: Reduction) -> str | None:
@@ -47,10 +42,11 @@ def reduce_paths(reduction: Reduction) -> str | None:
 def reduce_hits(reduction: Reduction) -> str | None:
     if not reduction.has(NEARLY_ALL, lambda line: line == "--" or ((hit := _HIT.match(line)) and line[hit.end() :])):
         return None
-    hits = ((_HIT.match(line, 0, LINE), line[:-1]) for line in reduction.lines if line != "--\n")
-    return _reduce(
-        reduction, ((hit[1] or hit[2], line[hit.end() :]) if hit else ("", line) for hit, line in hits), "\n"
-    )
+    return _reduce(reduction, (_hit_entry(line) for line in reduction.lines if line != "--\n"), "\n")
+
+
+def _hit_entry(line: str) -> Entry:
+    return (hit[1] or hit[2], line[hit.end() : -1]) if (hit := _HIT.match(line, 0, LINE)) else ("", line[:-1])
 
 
 def _path_entry(line: str) -> Entry:
@@ -103,23 +99,17 @@ def _reduce(reduction: Reduction, entries: Iterable[Entry], separator: str) -> s
     listed = [n for n in range(1, len(pieces)) if n not in titles]
     scores = Index(f"{titles[above[n]]} {pieces[n]}" for n in listed).scores(reduction.query.terms)
     # Every hit has the name that was searched for, so no score finds the one that defines it.
-    defining = (
-        n for n in listed if (d := _DEFINED.search(pieces[n], 0, LINE)) and d[1].lower() in reduction.query.names
-    )
-    # The project's own groups lead, and one from every top folder comes before a second from any.
-    spread = one_of_each_first(sorted(titles, key=lambda n: titles[n].count("/")), lambda n: titles[n].split("/")[0])
-    rank = {title: (bool(_VENDORED.search(titles[title])), place) for place, title in enumerate(spread)}
+    searched = reduction.query.names
+    defining = [n for n in listed if searched and (d := _DEFINED.search(pieces[n])) and d[1].lower() in searched]
     # What `grep -C` adds to a hit has a dash after its number.
-    listed_first = sorted(listed, key=lambda n: (pieces[n].lstrip("0123456789").startswith("-"), rank[above[n]]))
-    in_turns = sorted(one_of_each_first(listed_first, above.__getitem__), key=lambda n: rank[above[n]][0])
+    ranked = sorted(listed, key=lambda n: pieces[n].lstrip("0123456789").startswith("-"))
+    # Groups take turns, and so do top folders, so that one such as node_modules hides no other.
+    ranked = one_of_each_first(one_of_each_first(ranked, above.__getitem__), lambda n: titles[above[n]].split("/")[0])
     return excerpt(
         reduction,
         [*pieces, *(remark + "\n" for remark in remarks)],
-        [
-            defining if separator == "\n" and reduction.query.names else [],
-            range(len(pieces), len(pieces) + len(remarks))[:2],
-        ],
-        [(listed[n] for n in good_matches(scores)), in_turns],
+        [defining, range(len(pieces), len(pieces) + len(remarks))[:2]],
+        [(listed[n] for n in good_matches(scores)), ranked],
         needs=lambda n: above[n : n + 1],
         unit="entries" if separator == ", " else "lines",
         remark=f"in {len(groups):,} groups" if len(groups) > 1 else "",

@@ -6,8 +6,7 @@ Lines keep the log's own order, in which a cause stands before its effect and a 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from functools import cache
+from collections.abc import Collection
 from itertools import chain, islice, takewhile
 
 from ctxfold.reducers import trouble
@@ -45,9 +44,7 @@ class _Log:
 
     def __init__(self, reduction: Reduction) -> None:
         self._reduction, self._lines = reduction, reduction.lines
-        self._patterns = {
-            pattern[0]: pattern for pattern in patterns_of(self._lines) if self._lines[pattern[0]].strip()
-        }
+        self._patterns = {lines[0]: lines for lines in patterns_of(self._lines) if self._lines[lines[0]].strip()}
         self._short: dict[int, str] = {}  # the samples that are cut
 
     def reduce(self) -> str | None:
@@ -56,28 +53,14 @@ class _Log:
         ranked, errors = self._ranked()
         index = Index(lines)
         named = good_matches(index.scores(query.names))
-        room = reduction.tokens - count(self._note(len(lines), len(patterns), is_cut=True))
-        self._shorten(ranked, {*errors[:FEW], *named}, room)
-        picker: Picker[int] = Picker(room, lambda line: count(self._shown(line, is_counted=True)))
-
-        def matches() -> Iterator[int]:
-            yield from good_matches(index.scores(query.terms))
-
-        def write() -> str:
-            picked = picker.picked
-            note = self._note(
-                len(lines) - len(picked), len(patterns.keys() & picked), not picked.keys().isdisjoint(self._short)
-            )
-            shown = (
-                self._shown(n, is_counted=any(m not in picked for m in patterns.get(n, ()))) for n in sorted(picked)
-            )
-            return (note + "".join(shown)).rstrip()
-
+        room = reduction.tokens - count(self._note(patterns, is_cut=True))
+        self._shorten(ranked[: room // FEW], {*errors[:FEW], *named}, room)
+        picker: Picker[int] = Picker(room, lambda line: count(self._shown(line)))
+        offer(picker, [[named, ranked, self._trace(errors[0]) if errors else []]])
         troubles = (line for error in errors for line in (*self._trace(error), *patterns[error]))
         rare = [pattern for pattern in sorted(patterns.values(), key=len) if len(pattern) < SOME * len(lines)]
-        first_trace = self._trace(errors[0]) if errors else []
-        offer(picker, [[named, ranked, first_trace], [matches(), troubles], [[len(lines) - 1], chain(*rare)]])
-        return picker.written(write, count, reduction.tokens) or None
+        offer(picker, [[good_matches(index.scores(query.terms)), troubles], [[len(lines) - 1], chain(*rare)]])
+        return picker.written(lambda: self._written(picker.picked), count, reduction.tokens) or None
 
     def _ranked(self) -> tuple[list[int], list[int]]:
         """All patterns, and the errors. What was asked about leads, then errors, the bulk, and the cheapest to show."""
@@ -100,25 +83,26 @@ class _Log:
 
     def _shorten(self, ranked: list[int], whole: set[int], room: int) -> None:
         """If not all samples fit, they lose their times and ids, and then the longest lose their ends."""
-        tokenizer, ranked = self._reduction.tokenizer, ranked[: room // FEW]
-        size = cache(lambda first: tokenizer.count(self._shown(first, is_counted=True)))
-        if len(ranked) == len(self._patterns) and sum(map(size, ranked)) <= room:
+        tokenizer = self._reduction.tokenizer
+        sizes = {first: tokenizer.count(self._shown(first)) for first in ranked}
+        if sum(sizes.values()) <= room:
             return
         for first in ranked:
-            if first in whole and size(first) < room * SOME:
-                room -= size(first)
-            elif first not in whole or room < LINE:
-                line = self._lines[first][: 2 * LINE]
-                message = " ".join(_LONG_ID.sub(GAP, _PROCESS_ID.sub("", line[message_start(line) :], count=1)).split())
-                self._short[first] = _GAPS.sub(GAP, message) + "\n"
+            if first in whole and sizes[first] < room * MOST:
+                room -= sizes[first]
+                continue
+            line = clip_line(self._lines[first], self._reduction)
+            message = " ".join(_LONG_ID.sub(GAP, _PROCESS_ID.sub("", line[message_start(line) :], count=1)).split())
+            self._short[first] = _GAPS.sub(GAP, message) + "\n"
         counts = sum(tokenizer.count(f"×{len(self._patterns[n])}") for n in self._short if len(self._patterns[n]) > 1)
         cap = max(fair_cap(list(map(tokenizer.count, self._short.values())), room - counts) - 1, SHORTEST_SAMPLE)
         self._short = {first: clip(sample, cap, tokenizer) for first, sample in self._short.items()}
 
-    def _shown(self, index: int, *, is_counted: bool) -> str:
+    def _shown(self, index: int, picked: Collection[int] = ()) -> str:
+        """A sample has its count, unless all the lines that it would stand for are there."""
         line = self._short.get(index) or clip_line(self._lines[index], self._reduction)
-        count = len(self._patterns.get(index, ()))
-        return f"×{count} {line}" if is_counted and count > 1 else line
+        pattern = self._patterns.get(index, [])
+        return line if all(other in picked for other in islice(pattern, 1, None)) else f"×{len(pattern)} {line}"
 
     def _trace(self, index: int) -> list[int]:
         """The first and last lines of the stack trace under a line."""
@@ -127,9 +111,13 @@ class _Log:
         trace = list(takewhile(lambda n: _TRACE.match(lines[n]) and not has_time(lines[n]), below))
         return [*trace[: TRACE_LINES // 2], *trace[-TRACE_LINES // 2 :]]
 
-    def _note(self, left_out: int, shown: int, is_cut: bool) -> str:
+    def _written(self, picked: Collection[int]) -> str:
+        note = self._note(picked, is_cut=any(line in self._short for line in picked))
+        return "".join([note, *(self._shown(line, picked) for line in sorted(picked))]).rstrip()
+
+    def _note(self, picked: Collection[int], *, is_cut: bool) -> str:
+        shown, total = sum(line in self._patterns for line in picked), len(self._lines)
         remark = f"{shown:,} of {len(self._patterns):,} patterns shown{', times and ids cut' * is_cut}"
         # Unexplained, ×9 would say that one and the same line came nine times.
-        return self._reduction.note(
-            left_out, len(self._lines), "lines", f"{remark}, ×N counts similar lines", vital="×N similar"
-        )
+        remark += ", ×N counts similar lines"
+        return self._reduction.note(total - len(picked), total, "lines", remark, vital="×N similar")

@@ -9,6 +9,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from ctxfold.reading.outcome import unframed
 from ctxfold.reducers.excerpt import GAP
 from ctxfold.reducers.reduction import LINE, SAMPLE, Reduction
 
@@ -20,12 +21,10 @@ _OPENING = re.compile(
 )
 # A harness's advice on the output is the same every time.
 _ADVICE = re.compile(r"(?<=<warning>)[^<]++|(?<=<system-reminder>)[^<]++")
-_STATUS = re.compile(
-    r"(?:(?:exit[ _]?code|return[ _]?code|wall time|chunk id|process exited|total output lines|original token count)"
-    r"\b.{0,60}\n"
-    r"|(?:output|observation|stdout|result|response):\s|\[[^\n]{1,200}\] Result:\s"
-    r"|<(?:returncode|exit_code)>-?\d+</\w+>\n|HTTP/[\d.]+ \d{3}.*\n(?:[\w-]+: .*\n)*\n)+"
-    r"|[^\W\d_].*[.:。：]\n++(?=<[!a-z]|[{\[]\s*+[{\"])",
+# What a tool puts before a page or data: a label, the headers of a response, or a sentence.
+_PREAMBLE = re.compile(
+    r"(?:output|observation|stdout|result|response):\s|\[[^\n]{1,200}\] Result:\s"
+    r"|HTTP/[\d.]+ \d{3}.*\n(?:[\w-]+: .*\n)*\r?\n|[^\W\d_].*[.:。：]\n++(?=<[!a-z]|[{\[]\s*+[{\"])",
     re.IGNORECASE,
 )
 _FENCE = re.compile(r"(```(?<![^\n]```)`*+)[\w+-]*[ \t]*\n")  # led by its backticks, which are found much faster than ^
@@ -53,8 +52,10 @@ def _contents(text: str) -> Iterator[tuple[int, int]]:
     if tagged := list(islice(_tagged(text), MOST_BLOCKS)):
         yield max(tagged, key=lambda span: span[1] - span[0])
         yield tagged[0][0], tagged[-1][1]
-    if status := _STATUS.match(text, 0, SAMPLE):
-        yield status.end(), len(text)
+    if len(body := unframed(text).body) < len(text.strip()) and (start := text.find(body)) >= 0:
+        yield start, start + len(body)
+    if preamble := _PREAMBLE.match(text, 0, SAMPLE):
+        yield preamble.end(), len(text)
     if fenced := list(islice(_fenced(text), MOST_BLOCKS)):
         yield max(fenced, key=lambda span: span[1] - span[0])
 
