@@ -8,11 +8,13 @@ from __future__ import annotations
 import math
 import re
 import string
+from array import array
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from itertools import chain, zip_longest
+from heapq import nlargest, nsmallest
+from itertools import accumulate, chain, zip_longest
 
 from ctxfold.reducers.reduction import LINE, NEARLY_ALL, SOME
 from ctxfold.text.chunks import batches
@@ -22,60 +24,72 @@ FEW_VALUES = 1 / 30  # a column has few values if a typical row has its value in
 RARE_RATIO = 4  # a rare value has at most one row for so many of the typical value's
 OUTLIER_GAP = 1 / 3  # of the interquartile range: the gap that parts outliers from the other numbers
 MOST_COLUMNS = 100
+MOST_VALUES = 5000  # that are counted, or sorted, of one column
+
+# The cells of each batch of rows, joined by line breaks. A string for each cell would take ten times the memory.
+Column = list[str]
 
 _NUMBER = re.compile(r'"?[$€£¥]?(-?(?:\d{1,3}(?:,\d{3})+|\d{1,30})(?:\.\d+)?) ?(?:%|[^\W\d]{1,3})?"?')
 _LETTERS = (string.ascii_letters + " ").encode() + bytes(range(128, 256))
 _CHARACTER_KINDS = bytes.maketrans(_LETTERS + string.digits.encode(), b"a" * len(_LETTERS) + b"9" * len(string.digits))
 
 
-def columns_of(rows: Iterable[Sequence[str]]) -> Iterator[list[str]]:
-    """Each row's number of cells, then the cells of each usual column. Until its turn, a column is kept as text."""
-    widths: list[int] = []
-    columns: list[list[str]] = []
+def columns_of(rows: Iterable[Sequence[str]]) -> list[Column]:
+    """Each usual column, and one of the rows' numbers of cells."""
+    widths: Column = []
+    columns: list[Column] = []
     for batch in batches(rows):
-        widths += map(len, batch)
-        columns = columns or [[] for _ in range(min(Counter(widths).most_common(1)[0][0], MOST_COLUMNS))]
-        by_column = zip_longest(*batch, fillvalue="")
+        widths.append("\n".join([f"{len(row)} cells each" for row in batch]))
+        columns = columns or [[] for _ in range(min(Counter(map(len, batch)).most_common(1)[0][0], MOST_COLUMNS))]
+        cells = zip_longest(*batch, fillvalue="")
         for column in columns:
-            column.append("\n".join([cell.strip().replace("\n", " ") for cell in next(by_column, [""] * len(batch))]))
-    yield [f"{width} cells each" for width in widths]
-    yield from ([cell for text in column for cell in text.split("\n")] for column in columns)
+            column.append(
+                "\n".join([cell[:LINE].strip().replace("\n", " ") for cell in next(cells, [""] * len(batch))])
+            )
+    return [*columns, widths]
 
 
-def standing_out(columns: Iterable[list[str]], matches: Sequence[int] = ()) -> tuple[list[int], list[int]]:
+def standing_out(columns: Iterable[Column], matches: Sequence[int] = ()) -> tuple[list[int], list[int]]:
     """The odd rows, and those with the largest and smallest number of a column, among the matches and among all.
 
-    The oddest come first, and one row for each way of being odd before a second for any. No cell may hold a line break.
+    The oddest come first, and one row for each way of being odd before a second for any.
     """
     oddities: list[list[int]] = []
     extremes: list[int] = []
-    for cells in columns:
+    for column in columns:
         # A cell may be rare as it is ("503"), without its digits ("timed out after s"), or by its shape ("n/a").
-        texts = ["\n".join([cell[:LINE] for cell in batch]).encode("utf-8", "replace") for batch in batches(cells)]
         for view, typical_share in ((bytes, FEW_VALUES), (_without_digits, FEW_VALUES), (_shape, NEARLY_ALL)):
-            oddities += _rare([value for text in texts for value in view(text).split(b"\n")], typical_share)
-        if numbers := _numbers(cells):
-            rising = sorted(
-                (row for row, number in enumerate(numbers) if math.isfinite(number)), key=numbers.__getitem__
-            )
-            oddities += _outliers(numbers, rising)
-            matching = sorted({*matches}.intersection(rising), key=numbers.__getitem__)
-            extremes += (*matching[-1:], *matching[:1], *rising[-1:], *rising[:1])
-    turns = zip_longest(*sorted(oddities, key=len)[:MOST_COLUMNS])
+            oddities += _rare(column, view, typical_share)
+        numbers = _numbers(column)
+        for pick in (nlargest, nsmallest) if numbers else ():
+            ends = [_furthest(pick, rows, numbers) for rows in (matches, range(len(numbers)))]
+            extremes += (rows[0] for rows in ends if rows)
+            oddities.append(_outliers(numbers, ends[-1]))
+    turns = zip_longest(*sorted(filter(None, oddities), key=len)[:MOST_COLUMNS])
     return list(dict.fromkeys(row for row in chain.from_iterable(turns) if row is not None)), extremes
 
 
-def _rare(values: list[bytes], typical_share: float) -> Iterable[list[int]]:
+def _rare(column: Column, view: Callable[[bytes], bytes], typical_share: float) -> Iterable[list[int]]:
     """The rows of each rare value, if a typical row has its value in common with this share of them."""
-    counts = Counter(values)
-    if max(counts.values()) < typical_share * len(values):
-        return ()
-    of_each_row = sorted(map(counts.__getitem__, values))
-    typical, common = of_each_row[len(values) // 2], of_each_row[int(SOME * len(values))]
+
+    def values() -> Iterator[list[bytes]]:
+        return (view(text.encode("utf-8", "replace")).split(b"\n") for text in column)
+
+    counts: Counter[bytes] = Counter()
+    for batch in values():
+        counts.update(batch)
+        if len(counts) > MOST_VALUES:
+            return ()
+    rising, total = sorted(counts.values()), counts.total()
+    as_rare = dict(zip(rising, accumulate(rising), strict=True))  # the rows whose value comes at most so many times
+    typical = next(times for times, rows in as_rare.items() if 2 * rows >= total)
+    rare = {
+        value for value, times in counts.items() if times * RARE_RATIO <= typical and as_rare[times] <= SOME * total
+    }
     rows: defaultdict[bytes, list[int]] = defaultdict(list)
-    if typical >= typical_share * len(values) and of_each_row[0] < (limit := min(common, typical // RARE_RATIO + 1)):
-        for row, value in enumerate(values):
-            if counts[value] < limit:
+    if rare and typical >= typical_share * total:
+        for row, value in enumerate(chain.from_iterable(values())):
+            if value in rare:
                 rows[value].append(row)
     return rows.values()
 
@@ -93,12 +107,15 @@ def _shape(cells: bytes) -> bytes:
     return shape
 
 
-def _numbers(cells: list[str]) -> list[float]:
-    """NaN for a cell that is no number, and nothing if most cells are not."""
-    with suppress(ValueError):
-        return list(map(float, cells))
-    probe = cells[:: math.isqrt(len(cells))]
-    return list(map(_number, cells)) if 2 * sum(math.isnan(_number(cell)) for cell in probe) < len(probe) else []
+def _numbers(column: Column) -> Sequence[float]:
+    """NaN for a cell that is no number, and nothing if most of the first cells are not."""
+    probe, numbers = column[0][:LINE].split("\n"), array("d")
+    for text in column if 2 * sum(math.isnan(_number(cell)) for cell in probe) < len(probe) else ():
+        try:
+            numbers.extend([*map(float, text.split("\n"))])
+        except ValueError:
+            numbers.extend(map(_number, text.split("\n")))
+    return numbers
 
 
 def _number(cell: str) -> float:
@@ -110,10 +127,14 @@ def _number(cell: str) -> float:
     return math.nan
 
 
-def _outliers(numbers: list[float], rising: list[int]) -> Iterator[list[int]]:
-    """The rows at either end that a wide gap parts from the others, the farthest first."""
-    quarter, outer = len(rising) // 4, int(len(rising) * SOME)
-    gap = OUTLIER_GAP * (numbers[rising[-1 - quarter]] - numbers[rising[quarter]]) if outer else 0
-    for rows in (rising, rising[::-1]):
-        if beyond := next((n for n in range(outer, 0, -1) if abs(numbers[rows[n]] - numbers[rows[n - 1]]) > gap), 0):
-            yield rows[:beyond]
+def _furthest(pick: Callable[..., list[int]], rows: Iterable[int], numbers: Sequence[float]) -> list[int]:
+    most = min(int(len(numbers) * SOME), MOST_VALUES) + 1
+    return pick(most, (row for row in rows if not math.isnan(numbers[row])), key=numbers.__getitem__)
+
+
+def _outliers(numbers: Sequence[float], rows: list[int]) -> list[int]:
+    """Of the rows at one end, those that a wide gap parts from the others."""
+    sample = sorted(number for number in numbers[:: len(numbers) // MOST_VALUES + 1] if not math.isnan(number))
+    gap = OUTLIER_GAP * (sample[-1 - len(sample) // 4] - sample[len(sample) // 4]) if sample else math.inf
+    wide = (n for n in reversed(range(1, len(rows))) if abs(numbers[rows[n]] - numbers[rows[n - 1]]) > gap)
+    return rows[: next(wide, 0)]

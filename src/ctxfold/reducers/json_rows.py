@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ctxfold.reducers.columns import MOST_COLUMNS
+from ctxfold.reducers.columns import MOST_COLUMNS, Column
 from ctxfold.reducers.excerpt import GAP
 from ctxfold.reducers.json_text import dump, dump_each
 from ctxfold.text.chunks import BATCH_ITEMS, batches
@@ -91,17 +91,16 @@ def _flat_columns(rows: Sequence[dict[str, Any]], prefix: str = "") -> Iterator[
             yield prefix + name, cells
 
 
-def columns_of_records(records: list[Any], level: int = 0) -> Iterator[list[str]]:
+def columns_of_records(records: list[Any], level: int = 0) -> Iterator[Column]:
     """A column for which members each record has, and one for each usual member. Cells are JSON, so 7 is not "7"."""
     first = records[:BATCH_ITEMS]
     usual = Counter(map(type, first)).most_common(1)[0][0]
     if usual is list and level == 0:
         yield from columns_of_records([dict(enumerate(row)) if type(row) is list else row for row in records], 1)
     elif usual is dict and level < NESTED_LEVELS:
-        yield [ascii(tuple(record)) if type(record) is dict else "" for record in records]
-        for key, _ in Counter(key for record in first if type(record) is dict for key in record).most_common(
-            MOST_COLUMNS
-        ):
+        yield ["\n".join([ascii([*r]) if type(r) is dict else "" for r in batch]) for batch in batches(records)]
+        keys = Counter(key for record in first if type(record) is dict for key in record)
+        for key, _ in keys.most_common(MOST_COLUMNS):
             yield from columns_of_records([r.get(key) if type(r) is dict else None for r in records], level + 1)
     else:
-        yield [cell for batch in batches(records) for cell in dump_each(batch)]
+        yield ["\n".join(dump_each(batch)) for batch in batches(records)]
