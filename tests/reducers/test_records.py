@@ -117,3 +117,11 @@ def test_a_superlative_keeps_the_records_at_the_extremes(question, wanted, as_js
 def test_the_extremes_do_not_crowd_out_a_record_that_was_named():
     rows = [{"id": 1000 + n} | {key: n * step % 199 for step, key in enumerate("abcd", 3)} for n in range(200)]
     assert rows[137] in loaded(reduced(json.dumps(rows), 110, "What is the latest on order 1137?"))
+
+
+@pytest.mark.parametrize(
+    "record",
+    ["commit {0:040x}\nDate:   Mon 10:00:07\n\n    Ship order {0}\n", "- id: {0}\n  sent: 2025-03-01T10:00:07Z"],
+)
+def test_records_that_have_times_are_no_log(record):
+    assert record.format(1137).strip() in reduced(lines(lambda n: record.format(1000 + n), 200), 200, "order 1137")

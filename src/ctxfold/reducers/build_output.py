@@ -114,6 +114,7 @@ class _Run:
             [frames, named, (self._story(n)[0] for n in repeats)],
             [filter(is_news, good_matches(Index(lines).scores(reduction.query.names))), warnings()],
             [filter(is_news, nearby), reversed(news)],
+            [(n for n in read if not _STEP.match(read[n]))],
             needs=lambda number: titles.get(number, ()),
             remark=remark,
         )

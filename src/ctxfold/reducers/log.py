@@ -24,6 +24,7 @@ SHORTEST_SAMPLE = 24  # tokens; rather than cut samples shorter, some patterns a
 
 _LEVEL = re.compile(r".{0,60}?(?:\b(?:TRACE|DEBUG|INFO|NOTICE|WARN|WARNING|ERROR|FATAL|CRITICAL)\b|\blevel=)")
 _QUIET_LEVEL = re.compile(r".{0,130}?(?:\b(?:TRACE|DEBUG|INFO|Info|debug|info)\b| [VDI] )")
+_FIELD = re.compile(r"[\s-]*+(?:[A-Za-z_]++:\s|<[a-z])")  # of a commit, or a record in YAML or XML
 _TRACE = re.compile(r"\s+\S|Traceback |Caused by|[\w.$]+(?:Error|Exception)\b")
 _PROCESS_ID = re.compile(r"\[\d+\](?=:)")
 _LONG_ID = re.compile(r"(?<![0-9a-fA-F])(?=[a-fA-F]{0,8}\d)[0-9a-fA-F][0-9a-fA-F:-]{11,}+")
@@ -36,7 +37,7 @@ def reduce(reduction: Reduction) -> str | None:
 
 
 def _is_stamped(line: str) -> bool:
-    return bool(has_time(line) or _LEVEL.match(line))
+    return bool((has_time(line) and not _FIELD.match(line)) or _LEVEL.match(line))
 
 
 class _Log:
