@@ -100,9 +100,7 @@ class _Run:
             alike = sum(number not in kept for number in repeats)
             return f"{alike:,} of them repeat a line but for numbers" if alike else ""
 
-        def warnings() -> Iterator[int]:
-            yield from (n for n in news if trouble.severity(read[n]))
-
+        warnings = (n for n in news if trouble.severity(read[n]))
         frames = (frame for turn in zip_longest(*stories) for frame in turn if frame)
         named = [n for n in sorted(self._failures) if read[n][0] != "_"]  # pytest's titles come with their causes
         nearby: Iterator[int] = (n + side * step for step in range(1, REACH) for n in titles for side in (1, -1))
@@ -112,7 +110,7 @@ class _Run:
             [totals[:1], causes[:1]],
             [chain.from_iterable(story[:2] for story in stories), totals],
             [frames, named, (self._story(n)[0] for n in repeats)],
-            [filter(is_news, good_matches(Index(lines).scores(reduction.query.names))), warnings()],
+            [filter(is_news, good_matches(Index(lines).scores(reduction.query.names))), warnings],
             [filter(is_news, nearby), reversed(news)],
             [(n for n in read if not _STEP.match(read[n]))],
             needs=lambda number: titles.get(number, ()),

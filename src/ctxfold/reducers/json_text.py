@@ -105,10 +105,9 @@ def dump_each(values: list[Any]) -> list[str]:
 
 def with_note(value: Any, note: str) -> str:
     """The value as JSON, with the note as its first member."""
-    note = note.rstrip()
-    if isinstance(value, dict):
-        key = NOTE_KEY
-        while key in value:
-            key = "_" + key
-        return dump({key: note.strip("[]"), **value})
-    return dump([note, *value])
+    if isinstance(value, list):
+        return dump([note.rstrip(), *value])
+    key = NOTE_KEY
+    while key in value:
+        key = "_" + key
+    return dump({key: note.strip("[]\n"), **value})

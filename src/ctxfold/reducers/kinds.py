@@ -15,6 +15,8 @@ from ctxfold.reducers import binary, plain
 from ctxfold.reducers.noise import without_noise
 from ctxfold.reducers.reduction import Reduction
 
+NOISE = "only control codes, overwritten text and lines with a bar"
+
 # These read the text as it came, since removing noise from it could break its syntax.
 STRUCTURED = ("json_data.reduce", "json_data.reduce_lines", "binary.reduce", "wrapped.reduce")
 # The first to accept a text reduces it, so the kinds with the surest signs lead.
@@ -43,7 +45,10 @@ def reduce_by_kind(reduction: Reduction) -> str:
             return reduced
         cleaned = binary.without_base64(without_noise(reduction.text), reduction.ref)
         if cleaned != reduction.text and cleaned.strip():
-            if whole := _whole(reduction, cleaned):
+            # If the noise alone made the text too long, all the rest stays. Base64 has left a note of its own.
+            total, has_note = len(reduction.text), f"; ref {reduction.ref}]" in cleaned
+            note = "" if has_note else reduction.note(total - len(cleaned), total, remark=NOISE)
+            if whole := reduction.fitting(note + cleaned):
                 return whole
             removed = max(reduction.text.count("\n") - cleaned.count("\n"), 0)
             reduction = replace(reduction, text=cleaned, removed_lines=removed)
@@ -65,11 +70,3 @@ def _load(name: str) -> Callable[[Reduction], str | None]:
     module, function = name.split(".")
     reducer: Callable[[Reduction], str | None] = getattr(import_module(f"{__package__}.{module}"), function)
     return reducer
-
-
-def _whole(reduction: Reduction, cleaned: str) -> str | None:
-    """All of the cleaned text, if the noise alone made it too long."""
-    if f"left out; ref {reduction.ref}]" in cleaned:
-        return reduction.fitting(cleaned)
-    remark, total = "only control codes, overwritten text and lines with a bar", len(reduction.text)
-    return reduction.fitting(reduction.note(total - len(cleaned), total, remark=remark) + cleaned)

@@ -147,11 +147,8 @@ def _scores(reduction: Reduction, sentences: list[str], levels: list[float]) -> 
     """A passage counts for more than the sentence itself, since it may name whom it calls "he"."""
     if not (scores := Index(sentences).scores(reduction.query.terms)):
         return scores
-    starts = (
-        i
-        for i in range(1, len(sentences))
-        if levels[i - 1] >= 0 > levels[i] or (levels[i - 1] >= 0 and sentences[i - 1].endswith("\n\n"))
-    )
+    after_body = (i for i in range(1, len(sentences)) if levels[i - 1] >= 0)
+    starts = (i for i in after_body if levels[i] < 0 or sentences[i - 1].endswith("\n\n"))
     passages = list(pairwise([0, *starts, len(sentences)]))
     texts = ("".join(sentences[start:end]) for start, end in passages)
     for number, score in Index(texts).scores(reduction.query.terms).items() if len(passages) > 2 else ():

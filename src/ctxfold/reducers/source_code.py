@@ -103,7 +103,8 @@ def _reduce(reduction: Reduction, bare: list[str] | None = None) -> str | None:
     if not bare and (first := _first_line(reduction)):
         lines = [f"{number}\t{line}" for number, line in enumerate(lines, first)]
     outline, index = Outline(code), Index(code)
-    definitions = {number: _indent(line) for number, line in enumerate(code) if _DEFINITION.match(line, 0, LINE)}
+    defining = (n for n, line in enumerate(code) if _DEFINITION.match(line, 0, LINE))
+    definitions = {n: len(code[n]) - len(code[n].lstrip()) for n in defining}  # with their indentation
     # A term in a definition's own line makes it the subject, where one in its body is only a mention.
     scores = {n: score * (1 + (n in definitions)) for n, score in index.scores(reduction.query.terms).items()}
     matches = good_matches(scores)
@@ -122,9 +123,8 @@ def _reduce(reduction: Reduction, bare: list[str] | None = None) -> str | None:
         while start and code[start - 1].lstrip().startswith("@"):
             start -= 1
         # A signature may be closed on a line of its own, with the body under that.
-        return range(
-            start, max(block.stop, outline.block(block[-1]).stop if code[block[-1]].lstrip()[:1] == ")" else 0)
-        )
+        is_signature = code[block[-1]].lstrip().startswith(")")
+        return range(start, (outline.block(block[-1]) if is_signature else block).stop)
 
     # A common word in the middle of some body is too weak a sign to put that body before the outline.
     sure = [n for n in matches[:1] if n in definitions or n in index.scores(reduction.query.names)]
@@ -137,7 +137,3 @@ def _reduce(reduction: Reduction, bare: list[str] | None = None) -> str | None:
         [beside(matches, lines), range(len(lines))],
         needs=above,
     )
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())

@@ -6,6 +6,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import filterfalse, islice, pairwise
 from typing import NamedTuple
 
@@ -75,16 +76,16 @@ def is_rule(line: str) -> bool:
 
 
 def _layout(reduction: Reduction, lines: list[str], has_header: bool) -> _Layout | None:
-    written = [n for n, line in enumerate(lines) if not _RULE.match(line)]
+    written = [n for n, line in enumerate(lines) if not is_rule(line)]
     if len(written) < FEWEST_ROWS:
         return None
-    sample = list(filterfalse(_RULE.match, reduction.sample))
+    sample = list(filterfalse(is_rule, reduction.sample))
     for delimiter in _DELIMITERS:
         # Only a text that is nearly all rows may have a title above them. Any other is a document with a table in it.
         is_all_rows = sum(delimiter in line for line in sample) > NEARLY_ALL * len(sample)
         for first in range(MOST_TITLE_LINES if is_all_rows else has_header):
             if _is_delimited([lines[n] for n in written[first:]], delimiter, has_header):
-                return _Layout(written[first], _splitter(delimiter), delimiter)
+                return _Layout(written[first], partial(_cells, delimiter), delimiter)
     if sum("  " in line.strip() for line in sample) > NEARLY_ALL * len(sample):
         for first in range(MOST_TITLE_LINES):
             if cells := _aligned([lines[n] for n in written[first:]], has_header):
@@ -92,20 +93,17 @@ def _layout(reduction: Reduction, lines: list[str], has_header: bool) -> _Layout
     return None
 
 
-def _splitter(delimiter: str) -> Callable[[str], list[str]]:
-    def cells(row: str) -> list[str]:
-        if '"' not in row or delimiter not in ",;":
-            return row.split(delimiter)
-        try:
-            return next(csv.reader([row], delimiter=delimiter), [])
-        except csv.Error:
-            return []
-
-    return cells
+def _cells(delimiter: str, row: str) -> list[str]:
+    if '"' not in row or delimiter not in ",;":
+        return row.split(delimiter)
+    try:
+        return next(csv.reader([row], delimiter=delimiter), [])
+    except csv.Error:
+        return []
 
 
 def _is_delimited(lines: list[str], delimiter: str, has_header: bool) -> bool:
-    if not lines or delimiter not in lines[0]:
+    if not lines or delimiter not in lines[0].lstrip("\t"):  # code is indented by tabs
         return False
     try:
         rows = list(csv.reader(lines, delimiter=delimiter))

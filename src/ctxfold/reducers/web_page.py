@@ -9,7 +9,7 @@ from functools import partial
 
 from ctxfold.reducers import prose
 from ctxfold.reducers.reduction import LINE, SAMPLE, Reduction
-from ctxfold.text.chunks import CHUNK_CHARACTERS, chunks
+from ctxfold.text.chunks import chunks
 from ctxfold.text.tokens import encodable
 
 # Past either of these, tags are simply removed. Extraction holds the GIL, and takes time by the square of the depth.
@@ -30,9 +30,9 @@ _FLAT_TAGS = (
     "a area base br col dd dt embed hr img input li link meta option p param path source td th tr track use wbr"
 )
 _NEVER_NESTED = frozenset(_FLAT_TAGS.split())
-_INVISIBLE = re.compile(r"<(?:!--|(script|style)[\s>])", re.IGNORECASE)
-_INVISIBLE_END = {name: re.compile(rf"</{name}\s*+>", re.IGNORECASE) for name in ("script", "style")}
-_COMMENT_END = re.compile("-->")
+_INVISIBLE = re.compile(
+    r"<!--(?:[^-]++|-(?!->))*+(?:-->)?|<(script|style)[\s>](?:[^<]++|<(?!/\1))*+(?:</\1\s*+>)?", re.IGNORECASE
+)
 _HEADING = re.compile(r"<h([1-4])\b[^<>]*+>(?=\s*+(?:<(?:a|span|b|strong|code)\b[^<>]*+>\s*+)*+[^<\s])", re.IGNORECASE)
 _TABLE = re.compile(
     r"<table\b([^<>]*+)>((?:[^<]++|<(?!/?table\b))*+)(?:</table>|\Z)", re.IGNORECASE
@@ -49,8 +49,7 @@ _DATE_NAME = re.compile(
     r"""(?:name|property|itemprop)=["']?([\w:.-]*?(?:publish|pubdate|\bdate\b|created)[\w:.-]*)""", re.IGNORECASE
 )
 _DATE_VALUE = re.compile(r"""content=["']([^"']{0,16}\d{4}[^"']{0,30})["']""", re.IGNORECASE)
-_TIME_TAG = re.compile(r"""<time\b[^<>]{0,200}?(datetime)=["']([^"']{8,40})["']""")
-_LINKED_DATA_DATE = re.compile(r'"(datePublished)"\s*:\s*"([^"]{8,40})"')
+_OTHER_DATE = re.compile(r"""(datePublished|datetime)(?:"\s*:\s*|=)["']([^"']{8,40})["']""")
 
 
 def reduce(reduction: Reduction) -> str | None:
@@ -62,7 +61,7 @@ def reduce(reduction: Reduction) -> str | None:
     is_snippet = reduction.depth and not reduction.query.call and not _PAGE_TAG.search(start)
     if (is_local or is_snippet) and len(reduction.text) <= LARGEST_SOURCE_FILE:
         return None
-    visible = _visible(reduction.text)
+    visible = _INVISIBLE.sub("", reduction.text)
     is_too_much = len(visible) > LARGEST_EXTRACTED or _is_too_deep(visible)
     heading, body = ([], _without_tags(visible)) if is_too_much else _read(visible, _date(reduction.text))
     text = "\n".join([*heading, body]).strip()
@@ -70,21 +69,6 @@ def reduce(reduction: Reduction) -> str | None:
         return None
     note = reduction.note(len(reduction.text) - len(text), len(reduction.text), remark=REMARK)
     return reduction.fitting(note + text) or prose.sentences_of(reduction, text, len(heading), "of the extracted text")
-
-
-def _visible(markup: str) -> str:
-    """The markup without comments, scripts and styles."""
-    parts, position = [], 0
-    while position < len(markup):
-        limit = position + CHUNK_CHARACTERS
-        if not (start := _INVISIBLE.search(markup, position, limit + len("<script>"))):
-            parts.append(markup[position:limit])
-            position = limit
-            continue
-        parts.append(markup[position : start.start()])
-        end = _INVISIBLE_END.get((start[1] or "").lower(), _COMMENT_END).search(markup, start.end())
-        position = end.end() if end else len(markup)
-    return "".join(parts)
 
 
 def _read(visible: str, date: str) -> tuple[list[str], str]:
@@ -135,8 +119,8 @@ def _date(markup: str) -> str:
     for meta in _META.findall(head):
         if (name := _DATE_NAME.search(meta)) and (value := _DATE_VALUE.search(meta)):
             return f"{name[1]}: {value[1]}"
-    date = _LINKED_DATA_DATE.search(head) or _TIME_TAG.search(head)
-    return f"{date[1]}: {date[2]}" if date else ""
+    dates = _OTHER_DATE.findall(head)
+    return ": ".join(min(dates, key=lambda date: date[0])) if dates else ""  # that of publishing, if there is one
 
 
 def _is_too_deep(markup: str) -> bool:
