@@ -15,7 +15,7 @@ from ctxfold.reading.rounds import rounds_of
 from ctxfold.settings import RECALL_TOOL
 
 # A cut that saves less than this share of a result is not worth the call that fetches what it left out.
-LEAST_SAVING = 0.2
+LEAST_SAVING = 0.1
 
 
 def with_fresh_results_reduced(inputs: PlanInput, plan: Plan) -> Plan:
