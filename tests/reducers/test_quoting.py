@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from ctxfold.history import Call
 from ctxfold.reducers import quote
 from ctxfold.text.tokens import tokenizer
 from tests.reducers.reducing import SAMPLES, lines
@@ -75,3 +76,11 @@ def test_a_value_comes_under_its_heading(entry, tokens):
 
 def test_colour_codes_go_even_from_a_result_that_fits():
     assert quoted("\x1b[32mdone\x1b[0m", 50) == "done"
+
+
+@pytest.mark.parametrize("step", ["lint part{}", "The linter is now reading all of part {}."])
+def test_a_commands_last_words_come_first_and_a_repeat_comes_once(step):
+    text = "Waiting\n" * 3 + lines(step.format, 60) + "All clean\n---\n"
+    call = Call(id="1", name="bash", arguments='{"command": "make lint"}')
+    assert "All clean" in quote(text, 8, tokenizer=tokenizer(), call=call)
+    assert quote(text, 60, tokenizer=tokenizer(), call=call).count("Waiting") == 1

@@ -18,6 +18,7 @@ from ctxfold.selection.picker import PATIENCE, Picker
 from ctxfold.text.tokens import Tokenizer
 
 GAP = "…"
+_REPEATED_LINE = re.compile(r"^(.++)(?:\n\1$)++", re.MULTILINE)
 # A line of code or output is cut short at so many tokens, or at its share of a larger limit.
 LONGEST_LINE, LINES_IN_A_LIMIT = 60, 8
 
@@ -70,8 +71,9 @@ def excerpt(
 
     def write() -> str:
         text = _with_gaps(pieces, {index: shown[index] for index in picker.picked if shown[index].strip()})
-        if not reduction.ref:  # in a quotation every line is marked, so a gap gets none of its own
-            text = re.sub(rf"(?:\A|\n++){GAP}(?:\n\s*+|\Z)", f" {GAP} ", text).strip()
+        if not reduction.ref:  # in a quotation every line is marked, so neither a repeat nor a gap gets one
+            text = _REPEATED_LINE.sub(rf"\1\n{GAP}", text)
+            text = re.sub(rf"(?:\A|\n++)(?:{GAP}(?:\n\s*+|\Z))++", f" {GAP} ", text).strip()
         return text and note(picker.picked) + text
 
     picker = Picker(reduction.tokens - tokenizer.count(note(()) + GAP), cost, needs)
@@ -105,9 +107,10 @@ def clip_line(line: str, reduction: Reduction) -> str:
     return line if len(line) <= longest else clip(line, longest, reduction.tokenizer)
 
 
-def beside(indexes: Iterable[int], pieces: Sequence[object]) -> Ranking[int]:
-    """Each of the pieces with its two neighbours."""
-    return (range(max(index - 1, 0), min(index + 2, len(pieces))) for index in indexes)
+def ending(reduction: Reduction, pieces: Sequence[str]) -> Ranking[int]:
+    """Of a command's output the last piece with a word, which tells how it ended."""
+    from_the_end = reversed(range(len(pieces))) if reduction.query.is_command else ()
+    return islice((index for index in from_the_end if any(map(str.isalnum, pieces[index]))), 1)
 
 
 def from_both_ends(pieces: Sequence[object]) -> Tier[int]:

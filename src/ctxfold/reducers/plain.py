@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ctxfold.reducers import trouble
-from ctxfold.reducers.excerpt import GAP, beside, excerpt, from_both_ends, one_of_each_first
+from ctxfold.reducers.excerpt import GAP, ending, excerpt, from_both_ends, one_of_each_first
 from ctxfold.reducers.log_patterns import wording
 from ctxfold.reducers.outline import Outline
 from ctxfold.reducers.query import Index, good_matches
@@ -25,12 +25,13 @@ def reduce(reduction: Reduction) -> str:
     wordings = list(map(wording, pieces))
     matches = one_of_each_first(good_matches(index.scores(reduction.query.terms)), wordings.__getitem__)
     errors = one_of_each_first(trouble.errors(pieces, index), wordings.__getitem__)
+    neighbours = (range(max(match - 1, 0), min(match + 2, len(pieces))) for match in matches)
     reduced = excerpt(
         reduction,
         pieces,
-        [matches[:1], errors[:1]],
+        [errors[:1], ending(reduction, pieces), matches[:1]],
         [matches, errors, rare_lines(wordings), [0, len(pieces) - 1]],
-        [beside(matches, pieces), *from_both_ends(pieces)],
+        [neighbours, *from_both_ends(pieces)],
         needs=lambda piece: (*outline.needs(piece), *outline.record(piece, 2 * reduction.tokens)),
         unit="lines" if in_lines else "characters",
     )

@@ -9,7 +9,7 @@ from itertools import accumulate, chain, groupby, pairwise
 
 from ctxfold.reducers import table
 from ctxfold.reducers.columns import columns_of, standing_out
-from ctxfold.reducers.excerpt import GAP, excerpt
+from ctxfold.reducers.excerpt import GAP, ending, excerpt
 from ctxfold.reducers.outline import Outline, depths
 from ctxfold.reducers.plain import stretches
 from ctxfold.reducers.query import Index, best_first, good_matches
@@ -74,7 +74,7 @@ def sentences_of(reduction: Reduction, text: str, heading_lines: int = 0, remark
     return excerpt(
         reduction,
         sentences,
-        [range(heading), matches[:1]],
+        [range(heading), matches[:1], ending(reduction, sentences)],
         # A message says what it is about first, and what it wants last.
         [matches, _odd_rows(sentences), [] if is_search else [0] if heading or leads else [0, len(sentences) - 1]],
         [best_first(scores)] if is_search else [],

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from ctxfold.reducers import json_data, table
-from ctxfold.reducers.excerpt import beside, excerpt
+from ctxfold.reducers.excerpt import excerpt
 from ctxfold.reducers.log_patterns import has_time, wording
 from ctxfold.reducers.outline import Outline
 from ctxfold.reducers.plain import rare_lines
@@ -134,6 +134,6 @@ def _reduce(reduction: Reduction, bare: list[str] | None = None) -> str | None:
         lines,
         [[unit for n in sure for unit in (n, body(n))]],
         [sorted(definitions, key=definitions.__getitem__), map(body, matches), rare],
-        [beside(matches, lines), range(len(lines))],
+        [matches, range(len(lines))],
         needs=above,
     )
