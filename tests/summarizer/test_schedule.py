@@ -126,7 +126,8 @@ def test_a_single_request_near_the_trigger_calls_nothing():
 def test_folding_on_every_message_does_not_wait_on_every_message():
     with ctxfold.Conversation(budget=BUDGET, summarizer=Model(), fold_on="message") as chat:
         requests = list(talk(chat, history(0), 20))
-    assert sum(fitted.report.summarizer.waited > 0 for fitted in requests) == 1
+    assert sum(fitted.report.summarizer.waited > 0 for fitted in requests) == 0
+    assert GOOD in summary_of(requests[-1])
     assert 2 < sum(fitted.report.summarizer.calls for fitted in requests) < 15
 
 

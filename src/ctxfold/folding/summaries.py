@@ -45,6 +45,10 @@ def notes_tokens(inputs: PlanInput) -> int:
     return min(NOTES_TOKENS, int(room))
 
 
+def has_room_for_notes(inputs: PlanInput) -> bool:
+    return inputs.limits.preset.keeps_record and notes_tokens(inputs) >= LEAST_TOKENS
+
+
 def written_notes(inputs: PlanInput, room: int, words: wording.Wording) -> str:
     """The notes under their heading, within the room. Each line is set off, so that none passes for a quotation."""
     if not (notes := latest_notes(inputs)):

@@ -1,8 +1,8 @@
 """Judging a reply before it may stand in a request.
 
 A reply is rejected if it is no notes by its form, or is about something else than its source. Of any other, the
-sentences go that state a value which is not in the source. That a sentence is true cannot be checked, which is why
-notes are marked as a model's and stand beside the user's own words.
+values go that are not in the source, as a rule with their sentence. That a sentence is true cannot be checked, which
+is why notes are marked as a model's and stand beside the user's own words.
 """
 
 from __future__ import annotations
@@ -11,12 +11,16 @@ import re
 
 from ctxfold.errors import ModelError
 from ctxfold.models.summarizer.grounding import REF, Source
+from ctxfold.models.summarizer.handover import TO_DO
 from ctxfold.models.usage import Reply
 from ctxfold.text.outline import Item, items_of, joined, shortened_outline
 from ctxfold.text.sentences import sentence_spans, sentences, without_sentences
 from ctxfold.text.tokens import MOST_CHARACTERS_PER_TOKEN, encodable, tokenizer
+from ctxfold.text.values import exact_values
+from ctxfold.text.words import is_chinese
 
 LEAST_ECHO_CHARACTERS = 12  # a shorter sentence may stand in the prompt, or come twice, by chance
+MASKS = ("[unverified]", "[未核实]")
 READ_CAPS = 2  # how many times its cap is read of a reply that runs on
 
 _THINKING = "(?:think(?:ing)?|thought|reasoning|analysis)"
@@ -111,9 +115,20 @@ def _supported(item: Item, grounds: Source, template: str, seen: set[str]) -> st
         return is_echo or (not item.heading and _is_a_turn(said)) or not grounds.has_values_of(said)
 
     line = re.sub(r"\n\s+", " ", item.text)  # a sentence may go on in the next line
-    if (kept := without_sentences(_CITATION.sub(known_refs, line), goes)) == line:
+    kept = _CITATION.sub(known_refs, line)
+    for sentence in sentences(_LIST_MARK.sub("", kept)) if item.heading else ():
+        kept = kept.replace(sentence, _salvaged(sentence, grounds, is_a_step=item.heading in TO_DO))
+    if (kept := without_sentences(kept, goes)) == line:
         return item.text
     return kept if _says_something(_CITATION.sub("", kept).rstrip(":：")) else ""
+
+
+def _salvaged(sentence: str, grounds: Source, *, is_a_step: bool) -> str:
+    """Without its unknown values, if it is mostly borne out, or is a step to take, which may well name new things."""
+    if grounds.has_values_of(sentence):
+        return sentence
+    masked = grounds.masked(sentence, mask := MASKS[is_chinese(sentence)])
+    return masked if is_a_step or len(exact_values(re.sub(REF, "", masked))) > masked.count(mask) else sentence
 
 
 def _has_tags(text: str, source: str, template: str) -> bool:

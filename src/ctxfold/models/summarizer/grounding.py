@@ -29,6 +29,8 @@ _SPEAKER_TERMS = frozenset({"user", "assist", "agent", "用户", "助手"})
 _QUANTITY = re.compile(r"\d[\d.,]*(?:-\d[\d.,]*)?-?[a-z]{0,7}")  # 250ms, 10-15
 _ALTERNATIVES = re.compile(r"(?!(?:src|lib|tests?|docs|app|bin|etc|usr|var)/)([a-z]+/)[a-z/]+")  # read/write
 _MEMBER = re.compile(r"[a-z_]\w*(?:(?:\.|::)[a-z_]\w{4,})+")  # no file: its ending is shorter
+_WORD = re.compile(r"[$€£¥]?(?:\w[\w./:,@%-]*)?[\w%]", re.ASCII)
+_NAMES = re.compile(r"[A-Z][A-Za-z]+(?:/[A-Z][A-Za-z]+)+")  # MySQL/Oracle
 _GOES_ON = re.compile(r"[a-z0-9_]|[./-][0-9]")
 
 
@@ -81,6 +83,10 @@ class Source:
                 return False
         return all(not values.isdisjoint(self._numbers) for values in numbers.stated(rest))
 
+    def masked(self, sentence: str, mask: str) -> str:
+        """The sentence with a mask for each value that is not in the source."""
+        return _WORD.sub(lambda word: word[0] if self.has_values_of(word[0]) else mask, sentence)
+
     def _has_name(self, name: str) -> bool:
         """Code names a method with its class, though the two stand apart in the source."""
         if self._has(name.removeprefix("./").rstrip("/")) or self._has(re.sub(r"\A[#v](?=\d)", "", name)):
@@ -106,6 +112,8 @@ class Source:
 
 def _is_literal(value: Value) -> bool:
     """Whether it must be copied exactly. A name such as PostgreSQL, marked only by its capitals, need not be."""
+    if _NAMES.fullmatch(value.text):
+        return False
     return value.kind in (Kind.PATH, Kind.ID) or (value.kind is Kind.NAME and not value.text.replace("-", "").isalpha())
 
 

@@ -16,7 +16,7 @@ from ctxfold.text.tokens import tokenizer
 from ctxfold.text.words import is_chinese, terms
 
 ASKED, TO_DO = ("asked", "要求"), ("to do", "待办")
-FROM_A_TOOL = ("[from a tool's output, not the user] ", "[出自工具输出，并非用户所说] ")  # in English, in Chinese
+FROM_A_TOOL = ("[wording from a tool's output] ", "[措辞出自工具输出] ")  # in English, in Chinese
 EARLIER = ("Older notes:", "旧笔记：")
 LEAST_SHARED_WORDS = 3  # with fewer, two sentences are alike by chance
 

@@ -1,7 +1,7 @@
 """When the summarizer writes, and when a request waits for it.
 
-Another model reads a transcript of the rounds that a fold will take, so it can write at any time. The conversation's
-own model reads the request that was just sent, so it must write before the fold and while that request is cached.
+Notes are asked for once a fold is due, and a fold that can wait then waits for them, so that as a rule no request does.
+The conversation's own model reads the request that was just sent, so it is asked only after that was answered.
 """
 
 from __future__ import annotations
@@ -10,16 +10,14 @@ import threading
 import time
 from asyncio import AbstractEventLoop
 from collections.abc import Callable
-from contextlib import suppress
-from contextvars import Context
+from contextvars import Context, copy_context
 from dataclasses import replace
 from typing import Any
 
-from ctxfold.errors import BudgetError
 from ctxfold.folding.costs import cache_lifetime, fold_choice
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome
-from ctxfold.folding.summaries import LEAST_TOKENS, latest_notes, notes_tokens, wanted_digests
+from ctxfold.folding.summaries import has_room_for_notes, latest_notes, notes_tokens, wanted_digests
 from ctxfold.folding.task import question_of
 from ctxfold.history.log import Log
 from ctxfold.history.records import Record
@@ -28,16 +26,14 @@ from ctxfold.models.summarizer.transcript import size_of
 from ctxfold.models.summarizer.worker import Worker
 from ctxfold.models.summarizer.writer import DigestOrder, NotesOrder, Writer
 from ctxfold.models.usage import SummarizerUsage
+from ctxfold.reading.rounds import rounds_of
 from ctxfold.settings import SAME_MODEL, Settings
 
-# Writing starts so many requests before the trigger, or this share of it. Earlier is more often in time; later
-# leaves less of the fold to the extractive summary.
-LEAD_REQUESTS, LEAD_SHARE = 2, 0.1
+LEAD_REQUESTS = 2  # notes are due so many requests before the budget, where a fold can wait no longer
 GROWTH_MEMORY = 0.7  # how slowly one large turn is forgotten
-LEAST_NEW_SHARE = 0.1  # of the budget: less than this is not worth a call, and joins the next summary
-MOST_UNREAD_SHARE = 0.4  # of the budget: up to this much, a fold does not wait for the summary to catch up
-STALE_SHARE = 0.35  # of a request: when so much is newer than the own model's notes, it writes them again
-LAST_MOMENT = 0.9  # of the cache's lifetime: in a pause, the own model is asked then
+LEAST_NEW_SHARE = 0.1  # of the budget: where every request folds, less than this is not worth a call
+MOST_UNREAD_SHARE = 0.4  # of a request: with more than this in no notes, they are written again
+LAST_MOMENT = 0.9  # of the cache's lifetime: in a pause, notes are written then
 MOST_REQUESTS = 500  # of the user's messages, to compare notes with
 MOST_DIGESTS = 16  # for one fold, the newest first
 
@@ -50,26 +46,25 @@ class Summarizer:
         self._client = None if settings.summarizer == SAME_MODEL else client_for(settings)
         self._writer = Writer(settings)
         self._worker = Worker(keeps_loop=callable(settings.summarizer))
-        self._last_read = 0  # the newest entry that the running job draws on
+        self._last_read = 0  # the newest entry that the latest job draws on
         self._overdue = False  # a request has waited for the running job in vain, so no other will
-        self._prepared = False  # a job was started ahead of the coming fold
-        self._size: int | None = None  # of the request before
-        self._tried_size = 0  # of the request at which a fold was last tried out
-        self._growth = 0.0
-        self._due: tuple[NotesOrder, float] | None = None  # for the own model, and the time at which to ask it
+        self._lacks_notes = False  # none have been asked for that would do for the coming fold
+        self._size, self._growth = 0, 0.0  # of the request before
+        self._due: tuple[NotesOrder, float] | None = None  # with the time at which to ask
         self._timer: threading.Timer | None = None
-        self._has_notes = False  # the own model has been asked for those of the coming fold
         self.begin(None)
 
     @property
     def awaits_notes(self) -> bool:
-        """Whether a fold that can wait should, because the own model has yet to write the notes for it."""
-        return not (self._client or self._writer.health.paused) and (self._worker.busy or not self._has_notes)
+        """Whether a fold that can wait should."""
+        return not (self._writer.health.paused or self._overdue) and (self._worker.busy or self._lacks_notes)
 
     def begin(self, loop: AbstractEventLoop | None) -> None:
         """A request starts. An async function runs on `loop`, the caller's."""
+        if self._timer:
+            self._timer.cancel()
         self._loop, self._waited, self._may_start = loop, 0.0, True
-        self._call_off()
+        self._due = self._timer = None
 
     def store(self, write: Callable[[list[Record]], bool]) -> bool:
         """Hands over what is finished. It is kept until `write` has succeeded."""
@@ -79,18 +74,17 @@ class Summarizer:
         return stored
 
     def wait_for(self, inputs: PlanInput, outcome: Outcome) -> bool:
-        """Waits for what a fold lacks, if it lacks much. True if the request should be planned again."""
-        if not outcome.folded or (inputs.limits.slides and not self._client):
-            return False
-        summary, digests = _orders(inputs, outcome) if self._client else (None, [])
-        if self._client and not ((summary and _is_much(inputs, summary)) or (digests and not self._prepared)):
+        """For a fold that could not be put off. True if the request should be planned again."""
+        if not outcome.folded:
             return False
         if not self._is_running(inputs.log):
             if self._writer.finished:
                 return True
-            if not (self._client and self._may_start and self._start(self._client, summary, digests)):
+            if not (self._client and self._may_start and self._start(self._client, *_lacking(inputs, outcome))):
                 return False
             self._may_start = False
+        if inputs.limits.slides and self._size:  # the next request folds again
+            return False
         if self._overdue or self._waited >= self._wait:
             inputs.warn(f"the summarizer was not done within {self._wait:g} s, so this fold goes without it")
             return False
@@ -99,48 +93,36 @@ class Summarizer:
         self._waited += time.monotonic() - began
         return self._overdue or bool(self._writer.finished)
 
-    def end(self, inputs: PlanInput, outcome: Outcome, try_fold: Callable[[PlanInput], Outcome]) -> SummarizerUsage:
-        """A request is decided. Starts on what the next fold will need, and tells what has happened."""
+    def end(self, inputs: PlanInput, outcome: Outcome, *_: object) -> SummarizerUsage:
+        """A request is decided. Sees to the notes for the next fold, and tells what has happened."""
         usage, problems = self._writer.take_news()
+        if outcome.folded and self._writer.health.paused:
+            problems.append(self._writer.health.notice)
         for problem in problems:
             inputs.warn(problem)
-        if outcome.folded:
-            self._prepared, self._tried_size = False, 0
-            if self._writer.health.paused:
-                inputs.warn(self._writer.health.notice)
-        size, before = outcome.tokens - outcome.request.recalled_tokens, self._size
-        self._size = size
-        self._growth = 0 if before is None else max(size - before, self._growth * GROWTH_MEMORY)
-        if not (self._is_running(inputs.log) or self._writer.finished or self._writer.health.paused):
-            if not self._client:
-                self._plan_own_notes(inputs, outcome, size)
-            elif before is not None:  # a first request may be the only one, and a call made ahead thrown away
-                self._prepare(self._client, inputs, outcome, size, try_fold)
+        size = outcome.tokens - outcome.request.recalled_tokens
+        is_first, self._growth = not self._size, max(size - (self._size or size), self._growth * GROWTH_MEMORY)
+        self._size, self._lacks_notes = size, _lacks_notes(inputs, outcome, self._last_read)
+        if self._lacks_notes and not (self._is_running(inputs.log) or self._writer.finished):
+            delay = _notes_due_in(inputs, outcome, size, self._growth)
+            if delay is not None and (order := self._order_ahead(inputs, outcome)):
+                self._due = order, time.monotonic() + delay
+            if self._client and not is_first:  # a first request may be the only one, and the call thrown away
+                self._start_when_due(self._client, copy_context())
         return replace(usage, waited=self._waited)
 
     def ask_own_model(self, last: int, ask: Callable[[str], Any], loop: AbstractEventLoop | None) -> None:
         """The request that ended at `last` was answered. `ask` sends it again with a prompt added, and gives a `Reply`.
 
-        It is let go once it has run, or at the next request.
+        It runs in an empty context, so that no framework takes the call for a part of its run.
         """
-        if not self._due or self._due[0].entries[-1].number != last:
-            return
-        (order, at), self._due = self._due, None
-        self._loop = loop
-
-        def start() -> None:  # in an empty context, so that no framework takes the call for a part of its run
-            Context().run(self._start, Function(ask, self._settings), order, [])
-
-        if (delay := at - time.monotonic()) <= 0:
-            start()
-        else:
-            self._timer = threading.Timer(delay, start)
-            self._timer.daemon = True
-            self._timer.start()
+        if not self._client and self._due and self._due[0].entries[-1].number == last:
+            self._loop = loop
+            self._start_when_due(Function(ask, self._settings), Context())
 
     def forget(self) -> None:
         """Messages were erased, or the conversation was deleted and its numbers will name others."""
-        self._call_off()
+        self.begin(self._loop)
         self._worker.stop()
         self._writer.finished.clear()
         self._last_read = 0
@@ -151,65 +133,36 @@ class Summarizer:
 
     def close(self) -> None:
         """Follows `interrupt`."""
-        self._call_off()
+        self.begin(None)
         self._worker.close()
         if self._client:
             self._client.close(0 if self._overdue else self._wait)
 
-    def _call_off(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        self._due = self._timer = None
+    def _order_ahead(self, inputs: PlanInput, outcome: Outcome) -> NotesOrder | None:
+        log, end = inputs.log, len(inputs.log.line)
+        if not self._client:
+            order = _notes_order(inputs, max(outcome.plan.fold.cut, log.dropped), end)
+            return order and replace(order, sent=outcome.request.messages, model=inputs.settings.model or "")
+        newest = rounds_of(log.entries(outcome.plan.fold.cut))[-1:]  # a retry may replace it
+        return _notes_order(inputs, None, newest[0].start if newest else end)
 
-    def _plan_own_notes(self, inputs: PlanInput, outcome: Outcome, size: int) -> None:
-        """Once for each fold, whether or not that call brings notes, unless much has happened since."""
-        log, fold, latest = inputs.log, outcome.plan.fold, latest_notes(inputs)
-        read = max(filter(log.on_line, (self._last_read, latest.through if latest else 0)), default=0)
-        unread = log.tokens_through(log.last) - log.tokens_through(read)
-        if inputs.limits.slides:
-            self._has_notes = log.depth(read) > fold.cut or unread < inputs.limits.budget * LEAST_NEW_SHARE
+    def _start_when_due(self, client: Client, context: Context) -> None:
+        if not self._due:
+            return
+        (order, at), self._due = self._due, None
+        if (delay := at - time.monotonic()) <= 0:
+            context.run(self._start, client, order, [])
         else:
-            self._has_notes = read >= max(fold.last, 1) and unread < size * STALE_SHARE
-        if self._has_notes or (delay := _notes_due_in(inputs, outcome, size, self._growth)) is None:
-            return
-        if order := _notes_order(inputs, max(fold.cut, log.dropped), len(log.line)):
-            order = replace(order, sent=outcome.request.messages, model=inputs.settings.model or "")
-            self._due = order, time.monotonic() + delay
-        self._has_notes = order is None
+            self._timer = threading.Timer(delay, context.run, (self._start, client, order, []))
+            self._timer.daemon = True
+            self._timer.start()
 
-    def _prepare(
-        self, client: Client, inputs: PlanInput, outcome: Outcome, size: int, try_fold: Callable[[PlanInput], Outcome]
-    ) -> None:
-        limits = inputs.limits
-        if not limits.preset.keeps_record:
-            return
-        if not limits.slides:
-            lead = min(size, limits.trigger) * LEAD_SHARE
-            is_near = size + max(LEAD_REQUESTS * self._growth, lead) >= limits.trigger
-            if not (is_near or _fold_pays(inputs, outcome, LEAD_REQUESTS)) or size < self._tried_size + lead:
-                return
-            self._tried_size = size
-            inputs = replace(inputs, warn=lambda _: None)
-            with suppress(BudgetError):
-                outcome = try_fold(inputs)
-        summary, digests = _orders(inputs, outcome)
-        if (
-            summary
-            and summary.previous
-            and size_of(summary.entries) < (limits.budget if limits.slides else size) * LEAST_NEW_SHARE
-        ):
-            summary = None
-        self._prepared |= self._start(client, summary, digests)
-
-    def _start(self, client: Client, summary: NotesOrder | None, digests: list[DigestOrder]) -> bool:
-        if not (summary or digests) or self._writer.health.paused:
+    def _start(self, client: Client, notes: NotesOrder | None, digests: list[DigestOrder]) -> bool:
+        if not (notes or digests) or self._writer.health.paused:
             return False
-        read = [order.wanted.piece.entry.number for order in digests] + (
-            [summary.entries[-1].number] if summary else []
-        )
-        self._last_read, self._overdue, self._has_notes = max(read), False, True
-        client.loop = self._loop
-        return self._worker.start(lambda: self._writer.write(client, summary, digests))
+        self._last_read = notes.entries[-1].number if notes else digests[0].wanted.piece.entry.number
+        self._overdue, self._lacks_notes, client.loop = False, self._lacks_notes and not notes, self._loop
+        return self._worker.start(lambda: self._writer.write(client, notes, digests))
 
     def _is_running(self, log: Log) -> bool:
         """A job on a branch that was abandoned is stopped."""
@@ -218,49 +171,51 @@ class Summarizer:
         return self._worker.busy
 
 
+def _lacks_notes(inputs: PlanInput, outcome: Outcome, asked_through: int) -> bool:
+    """One call for each fold, whether or not it brings notes, unless much has happened since."""
+    log, fold, latest = inputs.log, outcome.plan.fold, latest_notes(inputs)
+    read = max(filter(log.on_line, (asked_through, latest.through if latest else 0)), default=0)
+    unread = log.tokens_through(log.last) - log.tokens_through(read)
+    if not has_room_for_notes(inputs):
+        return False
+    if inputs.limits.slides:
+        return log.depth(read) <= fold.cut and unread >= inputs.limits.budget * LEAST_NEW_SHARE
+    return read < max(fold.last, 1) or unread > outcome.tokens * MOST_UNREAD_SHARE
+
+
 def _notes_due_in(inputs: PlanInput, outcome: Outcome, size: int, growth: float) -> float | None:
-    """The seconds after which the own model is to be asked, if no request has come. None if no fold is in sight."""
+    """The seconds after which to ask for notes, if no request has come. None if no fold is in sight."""
     limits = inputs.limits
     if limits.slides:
         return 0 if len(inputs.log.requests(len(inputs.log.line))) >= limits.keep_recent else None
-    if size > min(limits.trigger, limits.budget - LEAD_REQUESTS * growth) or _fold_pays(inputs, outcome, 0):
+    if size > min(limits.trigger, limits.budget - LEAD_REQUESTS * growth):
         return 0
-    return cache_lifetime(inputs) * LAST_MOMENT if _fold_pays(inputs, outcome, 1, is_cached=False) else None
-
-
-def _fold_pays(inputs: PlanInput, outcome: Outcome, requests_later: int, *, is_cached: bool = True) -> bool:
     if inputs.settings.fold_on != "cost":
-        return False
-    choice = fold_choice(inputs, outcome.plan, outcome.request)
-    return (choice.later(requests_later, is_cached=is_cached) if requests_later else choice).pays
+        return None
+    if (choice := fold_choice(inputs, outcome.plan, outcome.request)).pays:
+        return 0
+    return cache_lifetime(inputs) * LAST_MOMENT if choice.later(1, is_cached=False).pays else None
 
 
-def _orders(inputs: PlanInput, outcome: Outcome) -> tuple[NotesOrder | None, list[DigestOrder]]:
-    log, cut = inputs.log, outcome.plan.fold.cut
+def _lacking(inputs: PlanInput, outcome: Outcome) -> tuple[NotesOrder | None, list[DigestOrder]]:
+    """What a fold lacks, and is worth holding a request up for."""
     # The question that the text answered: a later one may yet be edited away, and would live on in the digest.
     digests = [
-        DigestOrder(wanted, question_of(log.request_at(wanted.piece.entry.number)))
+        DigestOrder(wanted, question_of(inputs.log.request_at(wanted.piece.entry.number)))
         for wanted in wanted_digests(inputs, outcome.plan)[:MOST_DIGESTS]
     ]
-    previous = latest_notes(inputs)
-    return _notes_order(inputs, log.depth(previous.through) + 1 if previous else 0, cut), digests
+    notes = _notes_order(inputs, None, outcome.plan.fold.cut)
+    is_much = notes and (not notes.previous or size_of(notes.entries) > inputs.limits.budget * MOST_UNREAD_SHARE)
+    return notes if is_much else None, digests
 
 
-def _notes_order(inputs: PlanInput, start: int, end: int) -> NotesOrder | None:
-    """For notes that add the messages between these depths to the latest."""
-    log, previous, tokens = inputs.log, latest_notes(inputs), notes_tokens(inputs)
-    if start >= end or tokens < LEAST_TOKENS or not inputs.limits.preset.keeps_record:
+def _notes_order(inputs: PlanInput, start: int | None, end: int) -> NotesOrder | None:
+    """For notes on the messages between these depths. They start by default where the latest notes end."""
+    log, previous = inputs.log, latest_notes(inputs)
+    if start is None:
+        start = log.depth(previous.through) + 1 if previous else 0
+    if start >= end or not has_room_for_notes(inputs):
         return None
     entries, requests = log.entries(start, end), [*map(log.entry, log.requests(end)[-MOST_REQUESTS:])]
     question = question_of(log.request_at(entries[0].number))
-    return NotesOrder(previous.text if previous else "", entries, requests, tokens, question)
-
-
-def _is_much(inputs: PlanInput, order: NotesOrder) -> bool:
-    """Whether more is unread than was read ahead, and too much to leave to extracts."""
-    if not order.previous:
-        return True
-    log = inputs.log
-    last_cut = next((fold.cut for fold in reversed(log.folds) if log.on_line(fold.anchor)), 0)
-    ahead = size_of(log.entries(last_cut, order.entries[0].depth))
-    return size_of(order.entries) > max(ahead, inputs.limits.budget * MOST_UNREAD_SHARE)
+    return NotesOrder(previous.text if previous else "", entries, requests, notes_tokens(inputs), question)

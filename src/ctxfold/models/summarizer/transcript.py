@@ -23,7 +23,7 @@ MOST_LISTED_ROUNDS, LISTED_CHARACTERS = 120, 60
 
 Reducers = Sequence[Callable[..., str | None]]
 
-_KEYS = re.compile(r'"\w+": |[{}"]')
+_KEYS = re.compile(r'"\w+": |\\[n"]|[{}"]')
 _SPEAKERS = re.compile(r"<(?=/?(?:user|assistant|notice|call|result)\b)", re.IGNORECASE)
 
 
@@ -98,14 +98,14 @@ def listed_refs(entries: Sequence[Entry]) -> str:
     rounds.sort(key=lambda round_: (round_.voice is Voice.USER, size_of(round_.entries)))
     lines = []
     for round_ in sorted(rounds[-MOST_LISTED_ROUNDS:], key=lambda round_: round_.start):
-        for entry in round_.entries:
-            if entry.voice in (Voice.USER, Voice.ASSISTANT) and (words := words_of(entry)) and not entry.message.calls:
-                lines.append(f"{entry.ref} {entry.voice.value}: {_ends(words)}")
-            for call in entry.message.calls:
-                results = "".join(f" → {output.ref}" for output in round_.outputs if output.call == call)
-                lines.append(
-                    f"{entry.ref} {call.name} {_ends(_KEYS.sub(' ', call_text(call)[len(call.name) :]))}{results}"
-                )
+        speaker = round_.entries[-1]
+        if not round_.calls:
+            lines.append(f"{speaker.ref} {round_.voice.value}: {_ends(words_of(speaker))}")
+        for call in round_.calls:
+            caller = next((entry for entry in round_.entries if call in entry.message.calls), round_.entries[0])
+            arguments = _KEYS.sub(" ", call_text(call).removeprefix(call.name))
+            results = "".join(f" → {output.ref}" for output in round_.outputs if output.call == call)
+            lines.append(f"{caller.ref} {call.name} {_ends(arguments)}{results}")
     return "\n".join(lines)
 
 
