@@ -231,6 +231,8 @@ class Reported(_Record, frozen=True, tag="usage"):
     cache_write_1h: int = 0  # those of the writes that last an hour
     output: int = 0
     cost: float | None = None  # in US dollars
+    request: int = 0  # the `last` of the request that it answers; 0 for the latest
+    purpose: str = ""  # "notes" for our own call, and "shadow" if the request went as it came and not as it was fitted
 
 
 class Calibrated(_Record, frozen=True, tag="ratio"):
