@@ -24,11 +24,17 @@ HERE = Path(__file__).parent
 # For each file of weights, the labels that it learns from. For each of its scores, the labels that count as a yes.
 LABELS = {
     "weights": ("personal", "chat", "passing"),
-    "memory": ("personal", "chat", "passing", "told", "asked", "frame", "about_me", "resume"),
+    "memory": ("personal", "chat", "passing", "told", "asked", "frame", "limited", "about_me", "resume"),
 }
 SCORES = {
     "weights": {"standing": ("personal", "chat"), "personal": ("personal",)},
-    "memory": {"tells": ("personal", "told"), "frames": ("frame",), "asks_all": ("about_me",), "resumes": ("resume",)},
+    "memory": {
+        "tells": ("personal", "told"),
+        "frames": ("frame",),
+        "limits": ("limited",),
+        "asks_all": ("about_me",),
+        "resumes": ("resume",),
+    },
 }
 
 # How freely each kind of feature takes weight. More fits the sentences closer; less carries over better to new ones.

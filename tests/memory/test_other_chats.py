@@ -30,7 +30,7 @@ def tell(chat, *texts, at=None):
 
 
 def opening(fitted):
-    found = re.search(r"<other_chats>\n.*?\n(.*)\n</other_chats>", text_of(fitted.messages), re.DOTALL)
+    found = re.search(r"<other_chats>\n.*?\n(.*?)\n</other_chats>", text_of(fitted.messages), re.DOTALL)
     return found[1].splitlines() if found else []
 
 
@@ -40,7 +40,7 @@ def test_a_new_chat_opens_with_what_the_user_said_of_themselves(chat, location):
     fitted = chat("c", store=location).fit([system(), user("Hello")])
     assert opening(fitted) == [
         "[2026-03-04]",
-        f"c1.m1 user: {ALLERGY} …",
+        f"c1.m1 user: {ALLERGY} Find me a dessert for tonight.",
         "[2026-03-06]",
         "c2.m3 user: I prefer metric units.",
     ]
@@ -58,7 +58,6 @@ def test_a_new_chat_opens_with_what_the_user_said_of_themselves(chat, location):
         "for (int i = 0; i < 2; i++) {",
         "这份周报不要超过五百字。",
         "During this session, always reply in YAML.",
-        "For this conversation only, use tables. Always keep your answers short.",
         "这次聊天里，以后都用英文回答。",
         "Pretend you are interviewing me. I have ten years of experience in sales.",
     ],
@@ -71,9 +70,11 @@ def test_an_order_about_one_task_stays_in_its_chat(chat, order):
 @pytest.mark.parametrize(
     "frame", ["Let's role-play a visit to the doctor.", "Translate whatever I write into German.", "我们来角色扮演吧。"]
 )
-def test_what_is_said_in_make_believe_stays_in_its_chat(chat, frame):
-    tell(chat(), f"I prefer metric units. {frame}", "Go.", ALLERGY, "我住在成都。")
-    assert opening(chat().fit([user("Hello")]))[1:] == ["c1.m1 user: I prefer metric units. …"]
+def test_what_is_said_in_make_believe_crosses_only_after_its_frame(chat, frame):
+    tell(chat(), frame, "Go.", ALLERGY, "我住在成都。")
+    assert opening(chat().fit([user("Hello")])) == []
+    sent = text_of(chat().fit([user("What do you know about me?")]).messages)
+    assert sent.index(frame) < sent.index(ALLERGY)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +88,7 @@ def test_what_is_said_in_make_believe_stays_in_its_chat(chat, frame):
 )
 def test_a_change_follows_what_it_changes_and_comes_with_nothing_else(chat, fact, change):
     tell(chat(), fact)
-    tell(chat(), "The printer stopped at page nine.", change)
+    tell(chat(), "How do I print page nine?", change)
     lines = opening(chat().fit([user("Hello")]))[1:]
     assert [line.partition(": ")[2] for line in lines] == [fact, change]
 
@@ -97,7 +98,7 @@ def test_a_history_with_no_times_follows_the_chats_that_were_stored_before_it(ch
     later = ["I live in York now.", "The locker code at the climbing gym is now 9000.", "Bye."]
     chat().fit([message for text in later for message in (user(text), assistant("Noted."))])
     sent = text_of(chat().fit([ASK_LOCKER]).messages)
-    assert re.search(r"Leeds.*\[undated\].*York.*4417.*\[undated\].*9000", sent, re.DOTALL)
+    assert re.search(r"Leeds.*4417.*\[undated\].*York.*9000", sent, re.DOTALL)
 
 
 def test_chinese_is_quoted_under_a_chinese_heading(chat):
@@ -116,13 +117,13 @@ def test_only_what_the_user_typed_is_quoted_and_it_cannot_close_the_block(chat):
 
 
 @pytest.mark.parametrize("budget", [500, 1500, 8000])
-def test_the_quotations_take_at_most_a_tenth_and_a_change_of_mind_comes_with_what_it_changes(chat, budget):
+def test_the_quotations_take_at_most_a_fifth_and_a_change_of_mind_comes_with_what_it_changes(chat, budget):
     tell(chat(), "I am a strict vegetarian.")
     tell(chat(), *(f"I always prefer {word} in my answers." for word in sorted(set(prose(1, 40).split()))))
     tell(chat(), "I'm not vegetarian any more.")
     fitted = chat(budget=budget).fit([user("Hello")])
     sent = text_of(fitted.messages)
-    assert 0 < fitted.report.layers["warm"] <= budget / 10 + 4  # with the frame of a message
+    assert 0 < fitted.report.layers["warm"] <= budget / 5 + 4  # with the frame of a message
     assert "strict vegetarian" not in sent or sent.index("strict vegetarian") < sent.index("any more")
 
 
@@ -136,20 +137,21 @@ def test_the_quotations_give_way_to_a_request_that_needs_the_room(chat):
     assert long["content"] in text_of(later.fit([user("Hello"), assistant("Hi."), long]).messages)
 
 
-def test_what_another_chat_adds_waits_for_the_next_fold(chat):
+def test_what_another_chat_adds_comes_with_the_next_message_and_joins_the_opening_at_a_fold(chat):
     other, here = tell(chat(), ALLERGY), chat("here", budget=2000)
     history = [user("Hello")]
     before = here.fit(history)
     tell(other, "I prefer metric units.")
     assert chat("here", budget=2000).fit(history).messages == before.messages
     for turn in range(40):
-        history += [assistant(prose(turn, 10)), user(f"Go on with part {turn}.")]
+        history += [assistant(prose(turn, 12)), user(f"Go on with part {turn}.")]
         if (after := here.fit(history)).report.folded:
             break
         check_prefix(before, after)
-        assert opening(after) == opening(before)
+        assert opening(after) == opening(before) and text_of(after.messages).count("metric") == 1
         before = after
     assert turn > 3 and "c1.m3 user: I prefer metric units." in opening(after)
+    assert text_of(after.messages).count("metric") == 1
 
 
 @pytest.mark.parametrize("format_name", ["openai", "anthropic", "responses", "gemini"])

@@ -1,166 +1,212 @@
-"""The quotations that open a chat: what its user has said in other chats of themselves and how they like things done.
+"""What a chat is told of its user: their entries, and whole messages from their other chats.
 
-Scores only choose. Where a later sentence may change an earlier one, both are shown, in order of time.
+Scores only choose. Which statement replaces which cannot be known without a model, so later ones get room first, and
+each comes with the words that frame, correct or answer it.
 """
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+import math
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import takewhile
 
 from ctxfold.folding import wording
 from ctxfold.folding.plan import PlanInput
-from ctxfold.folding.record.writing import CUT
-from ctxfold.history import Entry
-from ctxfold.reading.instructions import PERSONAL
-from ctxfold.reading.typed import instructions_in, spoken_spans, typed_sentences
+from ctxfold.history import Entry, Voice, in_order_of_time
+from ctxfold.reading.instructions import MemoryScores, memory_scores_of
+from ctxfold.reading.typed import spoken_spans, typed_sentences
+from ctxfold.selection.picker import Picker
+from ctxfold.selection.quotations import Quotation, Span, clipped, day_of, quoted, speech, write_quotations
+from ctxfold.text.sentences import sentence_spans
 from ctxfold.text.tokens import Tokenizer
-from ctxfold.text.words import search_terms
 
-BUDGET_SHARE = 0.1
-MOST_TOKENS, MOST_QUOTES = 800, 20  # more keeps rarer facts in view, and every request of every chat pays for it
-LONGEST_SENTENCE, FRAME_REACH = 400, 2000  # characters
-RECENCY_WEIGHT = 0.05  # what the latest sentence gains over the oldest. More follows change, and loses old facts.
-IMPERSONAL = 0.68  # the least score of a sentence that names neither its speaker nor a habit; most such are pasted
-MOST_SHARING = 3  # a word that more sentences have does not show that two of them are about the same thing
+# As a share of the budget, and in tokens. More keeps rarer facts in view, and every request pays for it.
+USUAL_ROOM, ROOM_WHEN_ASKED = (0.2, 1350), (0.5, 6000)
 
-_LINE_BREAK = re.compile(r"\s*[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]\s*")
-_WORD = re.compile(r"\w")
-_CODE = re.compile(r"[{}]|[=!<>]=")
-_OF_ONESELF_OR_A_HABIT = re.compile(
-    r"\b(?:i|im|me|my|we|our|always|never|from now on|in future|going forward)\b|我|本人|以后|今后|总是|永远|一律", re.I
-)
-# What the user says after one of these is not about them, for the rest of the chat.
-_MAKE_BELIEVE = re.compile(
-    r"\b(?:pretend|role-?play|let['’]?s play|in character\b|translate (?:\w+ ){1,3}I )|角色扮演|假装|我(?:来)?扮演"
-    r"|我[发说输][^。，\n]{0,10}翻译",
-    re.I,
-)
-# After one of these, the rest of the message is not meant to last.
-_LIMITED = re.compile(
-    r"\b(?:(?:in|for|of|during) this (?:chat|conversation|session|thread)|for (?:today|now))\b"
-    r"|(?:本次?|这次|这个|当前)(?:对话|會話|会话|聊天|對話)|暂时|仅限今天",
-    re.I,
-)
-# Such a sentence is quoted only after an earlier one on the same subject.
-_TELLS_OF_A_CHANGE = re.compile(
-    r"\b(?:no (?:more|longer)|any ?more|stop(?:ped)?|back to|turn(?:s|ed) out|died|passed away|left|quit|moved|sold"
-    r"|switched|gave up|broke up)\b|[不别][再用]|[换改][回成]|离[职婚开]|辞职|去世|[死搬卖戒]了|搬[到家]|分手|误诊",
-    re.I,
-)
+# A message above LIKELY crosses. One above POSSIBLE may be a correction or news, and comes only after another. Lower
+# values lose fewer changes, and let more requests cross.
+LIKELY, POSSIBLE = 0.5, 0.28
+SIGNAL = 0.4  # for a frame, and for what a message asks. These are rare, so they score low.
+FRAMED = 0.3  # the most that is given to words which may be make-believe, or another's
+RECENCY_WEIGHT = 0.2  # what the latest message gains over the oldest. More follows change, and loses old facts.
+# People explain their circumstances at more length than they ask. This is gained between the two sizes.
+LENGTH_WEIGHT, SHORT, LONG = 0.25, 50, 150
+# Sizes are in bytes of UTF-8, which are about as many to the token in English as in Chinese.
+WHOLE = 500  # a longer message is quoted by its opening and its most telling sentences
+ANSWER = 80  # a longer message can be understood without the question before it
+FIRST_SENTENCES, LAST_SENTENCES = 35, 5  # that are scored of one message
+
+NOTHING = MemoryScores(0, 0, 0, 0, 0)
 
 
-@dataclass(frozen=True, eq=False)
-class _Sentence:
+@dataclass(eq=False)
+class Remark:
+    """A message or an entry that may cross."""
+
     entry: Entry
-    start: int
-    end: int
-    score: float  # 0 if it only tells of a change
-
-    @property
-    def text(self) -> str:
-        return self.entry.message.text[self.start : self.end]
+    worth: float = 0
+    is_given: bool = False  # someone asked to have it remembered, or it is an entry: it comes before all others
+    needs: list[Remark] = field(default_factory=list)  # what it would mislead without
+    sequel: Remark | None = None  # the user's next message
+    spans: Sequence[Span] = ()  # what is quoted of it
 
 
-def personal_score(entry: Entry) -> float:
-    """That of the user's message's best sentence; 0 if it has none that might be quoted."""
-    return max((sentence.score for sentence in _personal_in(entry)), default=0)
+def score(entries: Iterable[Entry]) -> None:
+    """Scores the typed sentences of these messages together, which is faster."""
+    typed = {entry: typed_sentences(entry) for entry in entries if score not in entry.readings}
+    new = {entry: sorted({*spans[:FIRST_SENTENCES], *spans[-LAST_SENTENCES:]}) for entry, spans in typed.items()}
+    scores = iter(memory_scores_of([entry.message.text[slice(*span)] for entry in new for span in new[entry]]))
+    for entry, spans in new.items():
+        entry.readings[score] = {span: next(scores) for span in spans}
 
 
-def tells_of_a_change(entry: Entry) -> bool:
-    return any(_changes_in(entry))
+def _scored(entry: Entry) -> dict[Span, MemoryScores]:
+    if score not in entry.readings:
+        score([entry])
+    scored: dict[Span, MemoryScores] = entry.readings[score]
+    return scored
 
 
-def is_make_believe(entry: Entry) -> bool:
-    return _MAKE_BELIEVE.search(entry.message.text, 0, FRAME_REACH) is not None
+def scores_of(entry: Entry) -> MemoryScores:
+    """The highest of each among the sentences that were typed."""
+    return MemoryScores._make(map(max, zip(NOTHING, *_scored(entry).values(), strict=True)))
 
 
-def room_for_quotations(inputs: PlanInput) -> int:
-    """They never take room from what has to be sent whole."""
+def question_before(entry: Entry, previous: Entry | None) -> Span | None:
+    """Where the reply before it asks what a short message answers."""
+    if not previous or previous.voice is not Voice.ASSISTANT or _size(entry, spoken_spans(entry)) > ANSWER:
+        return None
+    text = previous.message.text
+    start = max(len(text) - WHOLE, 0)
+    spans = [(start + first, start + last) for first, last in sentence_spans(text[start:])]
+    asked = [span for span in spans[-2:] if text[slice(*span)].rstrip("*_ ").endswith(("?", "？"))]
+    return (asked[0][0], asked[-1][1]) if asked else None
+
+
+def worth_of(entry: Entry, previous: Entry | None) -> float:
+    """How likely a user's message is to tell something that lasts. What follows a frame is unlikely to."""
+    own = list(takewhile(lambda scores: max(scores.frames, scores.limits) <= SIGNAL, _scored(entry).values()))
+    tells, size = max((scores.tells for scores in own), default=0), _size(entry, _scored(entry))
+    if len(own) < len(_scored(entry)):
+        return max(tells, min(scores_of(entry).tells, FRAMED))
+    if previous and size and (question := question_before(entry, previous)):
+        exchange = f"{previous.message.text[slice(*question)]} {entry.message.text[slice(*spoken_spans(entry)[0])]}"
+        if (answered := memory_scores_of([exchange])[0].tells) > SIGNAL:
+            return max(tells, answered + LIKELY - SIGNAL)
+    if not _may_tell(entry):
+        return min(tells, POSSIBLE)
+    return tells + LENGTH_WEIGHT * math.log(min(max(size, SHORT), LONG) / SHORT, LONG / SHORT)
+
+
+def sets_a_frame(entry: Entry) -> bool:
+    """Whether it may say that the messages after it are make-believe, or another's. A long one brings those words."""
+    return scores_of(entry).frames > SIGNAL and _size(entry, spoken_spans(entry)) <= WHOLE // 2
+
+
+def may_correct(remark: Remark) -> bool:
+    """Whether the message before it must not cross alone."""
+    return _may_tell(remark.entry) and _size(remark.entry, remark.spans) <= LONG
+
+
+def spans_of(entry: Entry, without: Collection[str] = ()) -> list[Span]:
+    """What is quoted of a message: all of it, or its opening and the sentences that tell or frame the most.
+
+    `without` are sentences that were taken back.
+    """
+    text, spoken = entry.message.text, spoken_spans(entry)
+    is_short = _size(entry, spoken) <= WHOLE
+    if not spoken or (is_short and not any(sentence in text for sentence in without)):
+        return spoken
+    scored = {span: it for span, it in _scored(entry).items() if text[slice(*span)] not in without}
+    if is_short:
+        return list(scored)
+    order = list(scored) or [spoken[0]]
+    before = dict(zip(order[1:], order, strict=False))
+    picker = Picker[Span](WHOLE, lambda span: min(_size(entry, [span]), WHOLE // 3))
+    picker.fill([order[0], order[-1], *(span for span, it in scored.items() if max(it.frames, it.limits) > SIGNAL)])
+    for span in sorted((span for span, it in scored.items() if it.tells > LIKELY), key=lambda at: -scored[at].tells):
+        picker.take(before.get(span, span), span)
+    return [clipped(text, span, WHOLE // 2) for span in picker.picked]
+
+
+def room_for(inputs: PlanInput, *, is_asked: bool) -> int:
+    """What is remembered never takes room from what has to be sent whole."""
     limits, request = inputs.limits, inputs.request
     pins = inputs.tokenizer.count(wording.pins_block([pin.text for pin in inputs.log.given.values()]))
     needed = sum(entry.message.tokens for entry in (*inputs.documents, *([request] if request else ())))
     spare = limits.trigger - inputs.system_tokens - inputs.tool_tokens - pins - needed
-    return min(int(limits.budget * BUDGET_SHARE), MOST_TOKENS, spare // 2)
+    share, most = ROOM_WHEN_ASKED if is_asked else USUAL_ROOM
+    return min(int(limits.budget * share), most, spare * 2 // 3 if is_asked else spare // 2)
 
 
-def quotations(entries: Sequence[Entry], room: int, tokenizer: Tokenizer) -> str:
-    """A block of at most `room` tokens, or nothing. `entries` are the user's messages, oldest first."""
-    sentences = _sentences(entries)
-    order = {sentence: place for place, sentence in enumerate(sentences)}
-    later = _later_on_the_same(sentences)
-    words = wording.wording_for(sentence.text for sentence in sentences)
-    chosen: set[_Sentence] = set()
-    text = ""
-    personal = (sentence for sentence in sentences if sentence.score)
-    for sentence in sorted(personal, key=lambda it: -it.score - RECENCY_WEIGHT * order[it] / len(order)):
-        more = chosen | {sentence, *later[sentence]}
-        if more != chosen and len(more) <= MOST_QUOTES:
-            lines = _lines(sorted(more, key=order.__getitem__), words)
-            if tokenizer.count(longer := wording.block("other_chats", words.other_chats, *lines)) <= room:
-                chosen, text = more, longer
-    return text
+def ranked(remarks: Sequence[Remark], *, wants_all: bool) -> list[Remark]:
+    """Those that may cross, the first to get room first."""
+    by_entry = {remark.entry: remark for remark in remarks}
+    rank: dict[Remark, float] = {}
+    for place, remark in enumerate(map(by_entry.__getitem__, in_order_of_time(by_entry))):
+        is_sure = remark.is_given or (remark.worth > LIKELY and not _is_only_long(remark))
+        if remark.spans and (is_sure or wants_all or (rank and remark.worth > POSSIBLE)):
+            worth = 2 + (remark.entry.message.speaker != "model") if remark.is_given else remark.worth
+            rank[remark] = worth + RECENCY_WEIGHT * place / len(remarks)
+    return sorted(rank, key=rank.__getitem__, reverse=True)
 
 
-def _sentences(entries: Sequence[Entry]) -> list[_Sentence]:
-    """In order of time. One that was said again stands where it was last said."""
-    latest: dict[str, _Sentence] = {}
-    instructions_in(entries)  # scoring them together is faster
-    for entry in entries:
-        found = {sentence.start: sentence for sentence in (*_changes_in(entry), *_personal_in(entry))}
-        for _, sentence in sorted(found.items()):
-            latest.pop(key := "".join(_WORD.findall(sentence.text.casefold())), None)
-            latest[key] = sentence
-    return list(latest.values())
+def chosen(remarks: Sequence[Remark], room: int, tokenizer: Tokenizer) -> list[Remark]:
+    """Those that fit a block of `room` tokens, in their order, and with spare room the messages that followed them."""
+    words = _wording(remarks)
+
+    @cache
+    def cost(unit: Remark | str) -> int:
+        return tokenizer.count(f"{unit if isinstance(unit, str) else line_of(unit, words).text}\n")
+
+    def needs(unit: Remark | str) -> Iterable[Remark | str]:
+        if isinstance(unit, str):
+            return ()
+        return [day_of(unit.entry, words.undated), *(other for other in unit.needs if other.spans)]
+
+    def picked() -> list[Remark]:
+        return [unit for unit in picker.picked if isinstance(unit, Remark)]
+
+    picker = Picker[Remark | str](room - cost(wording.block("other_chats", words.other_chats)), cost, needs)
+    picker.fill(remarks, patience=len(remarks))
+    picker.fill([remark.sequel for remark in picked() if remark.sequel and remark.sequel.spans])
+    picker.written(lambda: written(picked()), tokenizer.count, room)
+    return picked()
 
 
-def _personal_in(entry: Entry) -> Iterator[_Sentence]:
-    for _, (start, end), _, personal in instructions_in([entry])[0]:
-        sentence = _Sentence(entry, start, end, personal)
-        least = PERSONAL if _OF_ONESELF_OR_A_HABIT.search(sentence.text) else IMPERSONAL
-        if personal >= least and _may_last(sentence):
-            yield sentence
+def written(remarks: Sequence[Remark]) -> str:
+    words = _wording(remarks)
+    return wording.block("other_chats", words.other_chats, dated_lines(remarks, words)) if remarks else ""
 
 
-def _changes_in(entry: Entry) -> Iterator[_Sentence]:
-    for sentence in (_Sentence(entry, *span, 0) for span in typed_sentences(entry)):
-        if _TELLS_OF_A_CHANGE.search(sentence.text) and not sentence.text.endswith(("?", "？")) and _may_last(sentence):
-            yield sentence
+def dated_lines(remarks: Iterable[Remark], words: wording.Wording) -> str:
+    lines = {remark.entry: line_of(remark, words) for remark in remarks}
+    return write_quotations([lines[entry] for entry in in_order_of_time(lines)], words.undated).text
 
 
-def _may_last(sentence: _Sentence) -> bool:
-    if len(sentence.text) > LONGEST_SENTENCE or _CODE.search(sentence.text):
-        return False
-    lead = sentence.entry.message.text[max(sentence.start - FRAME_REACH, 0) : sentence.end]
-    return not (_LIMITED.search(lead) or _MAKE_BELIEVE.search(lead))
+def line_of(remark: Remark, words: wording.Wording) -> Quotation:
+    entry = remark.entry
+    if entry.depth < 0:  # an entry of a model or of the application
+        return Quotation(entry, f"{entry.ref} {words.speakers[entry.message.speaker]}: {quoted(entry.message.text)}")
+    return speech(entry, remark.spans, words.speakers[entry.voice])
 
 
-def _later_on_the_same(sentences: Sequence[_Sentence]) -> dict[_Sentence, list[_Sentence]]:
-    """For each sentence, the later ones that share a rare word with it. Without them it might mislead."""
-    having: dict[str, list[_Sentence]] = {}
-    for sentence in sentences:
-        for term in dict.fromkeys(search_terms(sentence.text)):
-            having.setdefault(term, []).append(sentence)
-    later: dict[_Sentence, list[_Sentence]] = {sentence: [] for sentence in sentences}
-    for sharing in having.values():
-        if len(sharing) <= MOST_SHARING:
-            for place, sentence in enumerate(sharing):
-                later[sentence] += sharing[place + 1 :]
-    return later
+def _may_tell(entry: Entry) -> bool:
+    """A question must be likely to."""
+    text, scored = entry.message.text, _scored(entry).items()
+    return any(it.tells > (LIKELY if text[end - 1] in "?？" else POSSIBLE) for (_, end), it in scored)
 
 
-def _lines(sentences: Sequence[_Sentence], words: wording.Wording) -> Iterator[str]:
-    day = ""
-    for entry, group in groupby(sentences, key=lambda sentence: sentence.entry):
-        if day != (day := f"[{entry.at.date().isoformat()}]" if entry.at else words.undated):
-            yield day
-        text, spoken = entry.message.text, spoken_spans(entry)
-        position, pieces = spoken[0][0], []
-        for sentence in group:
-            pieces += [CUT] * bool(_WORD.search(text, position, sentence.start)) + [sentence.text]
-            position = sentence.end
-        pieces += [CUT] * bool(_WORD.search(text, position, spoken[-1][1]))
-        name = f" ({entry.message.speaker[:200]})" if entry.message.speaker else ""
-        yield _LINE_BREAK.sub(" ", f"{entry.ref} {words.speakers['user']}{name}: {' '.join(pieces)}")
+def _is_only_long(remark: Remark) -> bool:
+    return scores_of(remark.entry).tells <= LIKELY and _size(remark.entry, remark.spans) > SHORT
+
+
+def _wording(remarks: Iterable[Remark]) -> wording.Wording:
+    return wording.wording_for(remark.entry.message.text for remark in remarks)
+
+
+def _size(entry: Entry, spans: Iterable[Span]) -> int:
+    text = entry.message.text
+    return sum(len(text[start : min(end, start + 2 * WHOLE)].encode(errors="replace")) for start, end in spans)

@@ -43,8 +43,8 @@ class Layout:
 
     def build(self, inputs: PlanInput, plan: Plan, *, mend: bool = True) -> Request:
         documents = "\n\n".join(self.document_text(plan, entry) for entry in inputs.documents)
-        body = self._body(inputs, plan)
-        if preface := "\n\n".join(filter(None, (plan.fold.standing, documents, inputs.remembered, plan.fold.warm))):
+        body, opening = self._body(inputs, plan), inputs.from_other_chats.get(0)
+        if preface := "\n\n".join(filter(None, (plan.fold.standing, documents, opening, plan.fold.warm))):
             self._put_preface(inputs, plan, preface, body)
         drafted, request_hash = [*inputs.opening, *body], ""
         if mend and inputs.limits.bound_thinking:
@@ -102,7 +102,7 @@ class Layout:
     def _body(self, inputs: PlanInput, plan: Plan) -> list[Message]:
         log, fold = inputs.log, plan.fold
         dropped = set(fold.dropped)
-        placed_at = {place.entry for place in plan.placed}
+        placed_at = {place.entry for place in plan.placed} | inputs.from_other_chats.keys()
         placed_at |= {inputs.request.number} if inputs.request and inputs.context else set()
         body = self._pins_after(inputs, plan, 0)
         previous_depth = -1
@@ -131,7 +131,8 @@ class Layout:
         pins = (inputs.log.pins[place.pin] for place in plan.placed if place.entry == entry.number and place.inside)
         recalled = plan.recalled[entry.number].text if entry.number in plan.recalled else ""
         context = inputs.context if entry is inputs.request else ""
-        lead = "\n\n".join(filter(None, (*(wording.given_pin(pin.text) for pin in pins), recalled, context)))
+        news = inputs.from_other_chats.get(entry.number)
+        lead = "\n\n".join(filter(None, (*(wording.given_pin(pin.text) for pin in pins), news, recalled, context)))
         if not lead:
             messages = [message]
         elif message.results:  # results must follow their calls at once

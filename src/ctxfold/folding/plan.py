@@ -46,10 +46,15 @@ class PlanInput:
         return request if request and request.depth >= self.log.dropped else None
 
     @property
+    def from_other_chats(self) -> dict[int, str]:
+        """What the user's other chats have given, by the message that each text stands before; the opening by 0."""
+        log = self.log
+        told = (log.remembered, *log.reminders.values()) if self.settings.user and self.settings.enabled else ()
+        return {it.entry: it.text for it in told if it and it.text and (not it.entry or log.on_line(it.entry))}
+
+    @property
     def remembered(self) -> str:
-        """The quotations from the user's other chats."""
-        remembered = self.log.remembered
-        return remembered.text if remembered and self.settings.user and self.settings.enabled else ""
+        return "\n\n".join(self.from_other_chats.values())
 
     @cached_property
     def context_tokens(self) -> int:

@@ -41,6 +41,11 @@ class Log:
         self.positions: dict[int, int] = {}  # of the record of each message and document, but for copies
         self.user: str | None = None
         self.remembered: records.Remembered | None = None
+        self.reminders: dict[int, records.Remembered] = {}  # added since, by the user message that each goes with
+        self.withheld: set[int] = set()  # from the user's other chats
+        self.private_from = 0  # if set, so is every message from this number on
+        self.kept: dict[int, tuple[int, int]] = {}  # see `Flagged.words`
+        self.studied: list[records.Studied] = []
         self.forgotten: set[str] = set()  # see `Forgotten.texts`
         self.rewritten_at = 0  # the newest entry when erasing, or new opening quotations, last changed the prefix
         self.count = 0
@@ -95,6 +100,8 @@ class Log:
                 self._apply_to_pins(record)
             elif isinstance(record, Attached | records.Moved | records.Compacting | records.Opened):
                 self._apply_to_history(record)
+            elif isinstance(record, records.Flagged):
+                self._apply_flag(record)
             elif isinstance(record, records.Joined | records.Remembered | records.Forgotten):
                 self._apply_to_memory(record)
             else:
@@ -257,11 +264,23 @@ class Log:
         match record:
             case records.Joined():
                 self.user = record.user
+            case records.Remembered() if record.entry:
+                self.reminders[record.entry] = record
             case records.Remembered():
+                self.reminders = {}
                 self.remembered, self.rewritten_at = record, max(self.rewritten_at, record.last)
             case records.Forgotten():
                 self.forgotten.update(record.texts)
                 self.rewritten_at = max(self.rewritten_at, record.last)
+
+    def _apply_flag(self, flag: records.Flagged) -> None:
+        if flag.state == "private":
+            self.private_from = self.private_from or self.count + 1
+        elif flag.state == "withheld":
+            self.withheld.update(flag.entries)
+        else:
+            self.withheld.difference_update(flag.entries)
+            self.kept |= dict.fromkeys(flag.entries if flag.state == "kept" else (), flag.words)
 
     def _apply_decision(self, record: Record) -> None:
         match record:
@@ -273,6 +292,8 @@ class Log:
                 self.contexts[record.entry] = record
             case Recalled():
                 self.recalled[record.entry] = record
+            case records.Studied():
+                self.studied.append(record)
             case records.Summarized():
                 self.summaries.setdefault(record.through, record)
             case records.Digested():

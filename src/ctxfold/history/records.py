@@ -10,7 +10,7 @@ them in their conversation, and need no list.
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -58,6 +58,30 @@ class Attached(_Record, frozen=True, tag="document"):
     number: int
     digest: str
     text: str
+
+
+class Noted(Attached, frozen=True, tag="entry"):
+    """An entry of a user's memory. It stands, like a document, in the one conversation that holds all of theirs."""
+
+    source: str = "application"  # or "model"
+    at: str | None = None  # ISO 8601
+    sources: tuple[str, ...] = ()
+    replaces: tuple[int, ...] = ()  # earlier entries
+
+
+class Studied(_Record, frozen=True, tag="studied"):
+    """A model has written entries from each of the user's chats, by its number, up to these messages."""
+
+    through: dict[int, int]
+    cited: tuple[str, ...] = ()  # the messages that they cite. Any that loses its entries is quoted again.
+
+
+class Flagged(_Record, frozen=True, tag="flag"):
+    """What the user's other chats get of these messages or entries. "private" withholds all that come from here on."""
+
+    state: Literal["kept", "withheld", "restored", "private"]
+    entries: tuple[int, ...] = ()
+    words: tuple[int, int] = (0, 0)  # where the kept words start and end, once secrets are masked
 
 
 class Moved(_Record, frozen=True, tag="head"):
@@ -168,6 +192,8 @@ class Remembered(_Record, frozen=True, tag="memory"):
 
     text: str = ""
     last: int = 0  # the newest entry at the time; thinking up to it was signed for another prefix
+    entry: int = 0  # if set, these are further ones, which stand before this message
+    stamp: int = 0  # how many records the other chats had, so that it is plain when there may be news
     is_due: bool = False  # the ones that stood here were erased, and the next request chooses anew
     sources: tuple[str, ...] = ()
 
@@ -245,7 +271,7 @@ class Calibrated(_Record, frozen=True, tag="ratio"):
 Record = (
     Logged | Copied | Attached | Moved | Compacting | Opened | Pinned | Unpinned
     | Placed | Shortened | Fold | Recalled | Summarized | Digested | Configured | Sent | Reported | Calibrated
-    | Supplied | Joined | Remembered | Forgotten | Erased
+    | Supplied | Joined | Remembered | Noted | Studied | Flagged | Forgotten | Erased
 )  # fmt: skip
 
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from ctxfold.core.journal import read_log
-from ctxfold.core.memory.sharing import LENGTH, Sharing, crossing
+from ctxfold.core.memory.entries import Entries, Key, entries_id
+from ctxfold.core.memory.sharing import LENGTH, Sharing, Shown, crossing
 from ctxfold.errors import StoreError
 from ctxfold.history import Entry
 from ctxfold.history.log import MessageReader
@@ -34,26 +36,62 @@ class Passages:
     lengths: Numbers
     places: Numbers  # by id: where a passage is in these columns, or -1
     all_chats: Numbers  # by id, also of those that are not here; 0 if it was erased
+    shown: dict[int, Shown]  # by chat, where there is anything to say
+    noted: Entries
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def key(self, place: int) -> Key:
+        return int(self.chats[place]), int(self.entries[place])
+
+    def place_of(self, key: Key) -> int | None:
+        """That of a message's first passage, if it is here."""
+        place = int(self._keys.searchsorted(key[0] << 32 | key[1]))
+        return place if place < len(self) and self.key(place) == key else None
+
+    @cached_property
+    def _keys(self) -> NDArray[np.int64]:
+        return self.chats.astype(np.int64) << 32 | self.entries
 
 
 class OtherChats:
     """Not safe to share between threads. After an erasure in any of the chats, it raises DeletedError."""
 
-    def __init__(self, store: Store, namespace: str, user: StoredUser, reader: MessageReader, *, writes: bool) -> None:
-        self._store, self._namespace, self._reader = store, namespace, reader
+    def __init__(self, store: Store, namespace: str, name: str, reader: MessageReader, *, writes: bool) -> None:
+        user = store.user(namespace, name)
+        assert user
+        self._store, self._namespace, self._name, self._reader = store, namespace, name, reader
         self.user, self.writes = user, writes
         self._last: tuple[list[Chat], Passages] | None = None
-        self._entries: dict[tuple[int, int], Entry] = {}  # by chat and number
+        self._entries: dict[Key, Entry] = {}
+
+    def chats(self, but: int) -> list[Chat]:
+        """All but the one with this number. One is behind only if its writer was stopped, or is about to share."""
+        chats = self.user.chats()
+        behind = [chat.number for chat in chats if chat.shared < chat.records and chat.number != but]
+        if behind and self.writes:
+            share_all(self._store, self._namespace, self.user, self.user.ids(behind).values())
+            chats = self.user.chats()
+        return [chat for chat in chats if chat.number != but]
 
     def passages(self, but: int, *, latest_only: bool = False) -> Passages:
-        """Those of all chats but the one with this number, or of the latest of them."""
-        chats = [chat for chat in self._up_to_date(but) if chat.number != but][-1 if latest_only else 0 :]
+        """Those that cross from all chats but the one with this number, or from the one that was last added to."""
+        chats = self.chats(but)
         if self._last is None or self._last[0] != chats:
-            self._last = chats, _passages(chats, self.user.index.postings({CHAT, ENTRY, LENGTH}, 0) if chats else {})
-        return self._last[1]
+            self._last = chats, self._crossing(chats, but)
+        passages = self._last[1]
+        if not latest_only:
+            return passages
+        latest = passages.chats[np.argmax(passages.ids * (passages.chats != passages.noted.chat))] if passages else 0
+        return _only(passages, passages.chats == latest)
+
+    def everything(self) -> Passages:
+        """Also what is withheld, replaced or edited away, each message under its first number."""
+        return self._read([chat._replace(branch="") for chat in self.chats(0)])
+
+    def entries(self, passages: Passages, places: Sequence[int]) -> list[Entry]:
+        return [excerpt.entry for excerpt in self.excerpts(passages, places)]
 
     def postings(self, passages: Passages, terms: Collection[str]) -> dict[str, tuple[Numbers, Numbers]]:
         """For each term that these passages have: where, ascending, and how often."""
@@ -87,14 +125,30 @@ class OtherChats:
             excerpts.append(Excerpt(self._entries[key], *sources[id][0][1:4]))
         return excerpts
 
-    def _up_to_date(self, but: int) -> list[Chat]:
-        """A chat is behind only if its writer was stopped, or is just about to share what it wrote."""
-        chats = self.user.chats()
-        behind = [chat.number for chat in chats if chat.shared < chat.records and chat.number != but]
-        if not (behind and self.writes):
-            return chats
-        share_all(self._store, self._namespace, self.user, self.user.ids(behind).values())
-        return self.user.chats()
+    def _crossing(self, chats: Sequence[Chat], but: int) -> Passages:
+        """A model's entry holds while all that it cites does."""
+        passages = self._read(chats)
+        noted = passages.noted
+        unpinned = {(chat, number) for chat, shown in passages.shown.items() for number, _, _ in shown.unpinned}
+        noted.void(lambda key: key in unpinned or (key[0] != but and passages.place_of(key) is None))
+        if not (hidden := noted.voided | noted.replaced.keys()):
+            return passages
+        return _only(passages, (passages.chats != noted.chat) | ~np.isin(passages.entries, list(hidden)))
+
+    def _read(self, chats: Sequence[Chat]) -> Passages:
+        columns = self.user.index.postings({CHAT, ENTRY, LENGTH}, 0) if chats else {}
+        nothing = Postings(np.empty(0, np.int32), np.empty(0, np.int32))
+        (ids, numbers), (_, entries), (_, lengths) = (columns.get(term, nothing) for term in (CHAT, ENTRY, LENGTH))
+        shown = {chat.number: msgspec.json.decode(chat.branch, type=Shown) for chat in chats if chat.branch}
+        order, renumbered = _on_branches(shown, numbers, entries * np.isin(numbers, [chat.number for chat in chats]))
+        places = np.full(ids[-1] + 1 if len(ids) else 0, -1, np.int32)
+        all_chats = np.zeros_like(places)
+        places[ids[order]], all_chats[ids] = np.arange(len(order)), numbers
+        listing = self._store.listing(self._namespace, entries_id(self._name)) if chats else None
+        noted = Entries()
+        if listing and listing.user == self._name:
+            noted = Entries(listing.number, read_log(self._store.conversation(self._namespace, listing.id)))
+        return Passages(ids[order], numbers[order], renumbered, lengths[order] - 1, places, all_chats, shown, noted)
 
 
 def share_all(store: Store, namespace: str, user: StoredUser, ids: Iterable[str]) -> None:
@@ -105,20 +159,17 @@ def share_all(store: Store, namespace: str, user: StoredUser, ids: Iterable[str]
             Sharing(user, stored, read_log(stored)).update()
 
 
-def _passages(chats: Sequence[Chat], columns: dict[str, Postings]) -> Passages:
-    nothing = Postings(np.empty(0, np.int32), np.empty(0, np.int32))
-    (ids, numbers), (_, entries), (_, lengths) = (columns.get(term, nothing) for term in (CHAT, ENTRY, LENGTH))
-    order, shown = _on_branches(chats, numbers, entries)
-    places = np.full(ids[-1] + 1 if len(ids) else 0, -1, np.int32)
-    all_chats = np.zeros_like(places)
-    places[ids[order]], all_chats[ids] = np.arange(len(order)), numbers
-    return Passages(ids[order], numbers[order], shown, lengths[order] - 1, places, all_chats)
+def _only(passages: Passages, wanted: NDArray[np.bool_]) -> Passages:
+    ids, chats, entries = passages.ids[wanted], passages.chats[wanted], passages.entries[wanted]
+    places = np.full_like(passages.places, -1)
+    places[ids] = np.arange(len(ids))
+    return replace(passages, ids=ids, chats=chats, entries=entries, lengths=passages.lengths[wanted], places=places)
 
 
-def _on_branches(chats: Sequence[Chat], numbers: Numbers, entries: Numbers) -> tuple[NDArray[np.intp], Numbers]:
-    """The indexes of the passages that are on these chats' branches, in order, and the numbers of their messages."""
-    shown = entries * np.isin(numbers, [chat.number for chat in chats])
-    if branches := {chat.number: json.loads(chat.branch) for chat in chats if chat.branch}:
+def _on_branches(chats: dict[int, Shown], numbers: Numbers, entries: Numbers) -> tuple[NDArray[np.intp], Numbers]:
+    """The indexes of the passages that cross, in order, and the numbers of their messages."""
+    shown = entries.copy()
+    if branches := {number: chat.runs for number, chat in chats.items() if chat.runs is not None}:
         runs = [(number << 32 | first, *rest) for number, branch in branches.items() for first, *rest in branch]
         branched = np.flatnonzero(np.isin(numbers, list(branches)))
         firsts, renumbered, lengths = np.array([(0, 0, 0), *runs], np.int64).T

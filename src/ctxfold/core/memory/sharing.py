@@ -6,29 +6,45 @@ offsets are into the masked text.
 
 from __future__ import annotations
 
-import json
+import zlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import datetime
 from itertools import takewhile
 
-from ctxfold.folding.about_user import is_make_believe, personal_score, tells_of_a_change
+import msgspec
+
+from ctxfold.folding.about_user import question_before, sets_a_frame, worth_of
 from ctxfold.formats.masking import masked
 from ctxfold.history import Entry, Message, Role, Voice
 from ctxfold.history.log import Log, MessageReader
-from ctxfold.history.records import Attached, Logged
-from ctxfold.recall.passages import OWN_TEXT, cuttings
+from ctxfold.history.records import Attached, Logged, Noted
+from ctxfold.recall.passages import OWN_TEXT, cuttings, text_of
 from ctxfold.stores.base import CHAT, ENTRY, Passage, StoredConversation, StoredUser
 from ctxfold.text.secrets import mask_secrets
 
 # Terms whose counts hold a number about each passage. A few look-ups then give these for all of a user's passages.
 LENGTH = "#length"  # in words, plus 1
-ABOUT_USER = "#personal"  # on a message's first passage: the best personal score among its sentences, in thousandths
-CHANGE = "#change"  # there too, if it may take back something that was said before
+SAME = "#same"  # a checksum of its text
+# These are on the first passage of each message that the user typed.
+WORTH = "#worth"  # how likely it is to tell something lasting, in thousandths
+FRAME = "#frame"  # if what follows it may be make-believe, or another's words
+ANSWERS = "#answers"  # if it is a short answer to a question
 
 PASSAGES_PER_WRITE = 2000
-MAKE_BELIEVE_TURNS = 30  # for so long, and for good if it opened the chat
 
 Indexed = tuple[Passage, Mapping[str, int]]
+
+
+class Shown(msgspec.Struct, omit_defaults=True):
+    """What a chat lets its user's other chats have. It is stored, as JSON, where they all are read in one look-up."""
+
+    # The indexed messages that cross: runs of the first indexed number, the number that it goes by, and the run's
+    # length. None if all do, under their own numbers.
+    runs: list[list[int]] | None = None
+    withheld: list[int] = []
+    kept: dict[int, tuple[int, int]] = {}  # the words that the user asked to have remembered, by message
+    unpinned: list[tuple[int, int, int]] = []  # a message, and where the sentence starts and ends
 
 
 class Sharing:
@@ -42,7 +58,8 @@ class Sharing:
         log = self._log
         while self.number and self._shared < log.length:
             passages, stop = self._next_batch()
-            if self._user.share(self._stored, range(self._shared, stop), branch_of(log), passages):
+            shown = "" if (shown_now := shown_of(log)) == Shown() else msgspec.json.encode(shown_now).decode()
+            if self._user.share(self._stored, range(self._shared, stop), shown, passages):
                 self._shared = stop
             else:
                 self.number, self._shared = self._user.place_of(self._stored)
@@ -67,56 +84,58 @@ class Sharing:
             return
         parent = log.record(number).parent if is_message else 0
         entry = crossing(record, self.number, number, log.reader, entry.message)
-        marks = self._marks(entry, parent) if entry.voice is Voice.USER else {}
-        for part, start, end, length, terms in cuttings(entry, log.entry(parent) if parent else None):
-            columns = {CHAT: self.number, ENTRY: number, LENGTH: length + 1, **(marks if part == OWN_TEXT else {})}
+        previous = log.entry(parent) if parent else None
+        marks = _marks(entry, previous) if entry.voice is Voice.USER else {}
+        as_ranked = replace(entry, voice=Voice.USER) if isinstance(record, Noted) else entry
+        for part, start, end, length, terms in cuttings(as_ranked, previous):
+            same = zlib.crc32(text_of(entry, part)[start:end].encode(errors="replace")) >> 1 or 1
+            columns = {CHAT: self.number, ENTRY: number, LENGTH: length + 1, SAME: same}
+            columns |= marks if part == OWN_TEXT else {}
             yield Passage(log.positions[number], part, start, end, length), {**terms, **columns}
             marks = {} if part == OWN_TEXT else marks
 
-    def _marks(self, entry: Entry, parent: int) -> dict[str, int]:
-        found = {ABOUT_USER: int(personal_score(entry) * 1000), CHANGE: int(tells_of_a_change(entry))}
-        if not any(found.values()) or any(map(is_make_believe, self._earlier_requests(parent))):
-            return {}
-        return {term: count for term, count in found.items() if count}
 
-    def _earlier_requests(self, number: int) -> Iterator[Entry]:
-        log = self._log
-        yield from (entry for entry in log.entries(0, 1) if number and entry.voice is Voice.USER)
-        for _ in range(MAKE_BELIEVE_TURNS):
-            if not (request := log.request_at(number)):
-                return
-            yield request
-            number = log.record(request.number).parent
+def _marks(entry: Entry, previous: Entry | None) -> dict[str, int]:
+    flags = {FRAME: sets_a_frame(entry), ANSWERS: question_before(entry, previous)}
+    return {WORTH: int(worth_of(entry, previous) * 1000) or 1} | {term: 1 for term, is_so in flags.items() if is_so}
 
 
 def crossing(
     record: Logged | Attached, chat: int, number: int, reader: MessageReader, read: Message | None = None
 ) -> Entry:
-    """A message or document as the user's other chats may see it. `read` spares reading one that has no secret."""
+    """A message, document or entry as the user's other chats may see it. `read` spares reading one with no secret."""
+    at = datetime.fromisoformat(record.at) if isinstance(record, Logged | Noted) and record.at else None
     if isinstance(record, Attached):
-        text = mask_secrets(record.text)
-        return Entry(number, -1, Message({"role": "user", "content": text}, Role.USER, 0, text), Voice.TOOL, chat=chat)
+        text, source = mask_secrets(record.text), record.source if isinstance(record, Noted) else ""
+        message = Message({"role": "user", "content": text}, Role.USER, 0, text, speaker=source)
+        return Entry(number, -1, message, Voice.TOOL, at, chat=chat)
     raw = masked(record.raw, mask_secrets)
     message = read if read and raw is record.raw else reader.read(raw, record.format)
-    at = datetime.fromisoformat(record.at) if record.at else None
     return Entry(number, number - 1, message, Voice(record.voice), at, record.agent, chat=chat)
 
 
-def branch_of(log: Log) -> str:
-    """Which indexed messages are on the current branch, and under which numbers. Empty if all are, under their own.
+def is_withheld(log: Log, number: int) -> bool:
+    """Whether a message is kept from the other chats. The replies to it go with it, since they repeat it."""
+    if 0 < log.private_from <= number:
+        return True
+    request = log.request_at(number) if log.withheld else None
+    return any(log.originals.get(it, it) in log.withheld for it in (number, request.number if request else 0))
 
-    Otherwise it is JSON: runs of the first indexed number, the number that it goes by, and the run's length.
-    """
-    if len(log.line) + len(log.documents) == log.count:
-        return ""
-    shown = {number: number for number in log.documents}
-    for number in log.line:
-        original = log.originals.get(number, number)
-        shown.setdefault(log.record(original).same_as or original, number)
-    runs: list[list[int]] = []
-    for source, number in sorted(shown.items()):
-        if runs and (runs[-1][0] + runs[-1][2], runs[-1][1] + runs[-1][2]) == (source, number):
-            runs[-1][2] += 1
-        else:
-            runs.append([source, number, 1])
-    return json.dumps(runs, separators=(",", ":"))
+
+def shown_of(log: Log) -> Shown:
+    if len(log.line) + len(log.documents) == log.count and not (log.withheld or log.private_from):
+        runs = None
+    else:
+        shown = {number: number for number in log.documents}
+        for number in log.line:
+            original = log.originals.get(number, number)
+            shown.setdefault(log.record(original).same_as or original, number)
+        runs = list[list[int]]()
+        for source, number in sorted(item for item in shown.items() if not is_withheld(log, item[1])):
+            if runs and (runs[-1][0] + runs[-1][2], runs[-1][1] + runs[-1][2]) == (source, number):
+                runs[-1][2] += 1
+            else:
+                runs.append([source, number, 1])
+    starts = ((pin, mask_secrets(log.entry(pin.entry).message.text).find(pin.text)) for pin in log.withdrawn)
+    unpinned = [(pin.entry, start, start + len(pin.text)) for pin, start in starts if start >= 0]
+    return Shown(runs, sorted(log.withheld), log.kept, unpinned)

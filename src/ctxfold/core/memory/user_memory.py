@@ -8,14 +8,17 @@ from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from ctxfold.core.journal import Journal, read_log
-from ctxfold.core.memory.sharing import ABOUT_USER, CHANGE, Sharing
-from ctxfold.errors import RefError, StoreError
+from ctxfold.core.memory.entries import entries_id
+from ctxfold.core.memory.sharing import Sharing, is_withheld
+from ctxfold.errors import ConfigError, RefError, StoreError
 from ctxfold.folding import refs
-from ctxfold.folding.about_user import quotations, room_for_quotations
+from ctxfold.folding.about_user import NOTHING, SIGNAL, chosen, room_for, scores_of, written
 from ctxfold.folding.plan import PlanInput
-from ctxfold.history import Entry, in_order_of_time
-from ctxfold.history.records import Remembered
+from ctxfold.history import Entry
+from ctxfold.history.records import Recalled, Remembered
 from ctxfold.settings import Settings
 from ctxfold.stores.base import DeletedError, Store
 from ctxfold.text.secrets import mask_secrets
@@ -23,8 +26,7 @@ from ctxfold.text.secrets import mask_secrets
 if TYPE_CHECKING:
     from ctxfold.core.memory.other_chats import OtherChats
 
-# The messages that are read to choose the opening quotations. More finds more, and slows a new chat.
-BEST_CANDIDATES, LATEST_CANDIDATES, LATEST_CHANGES = 40, 20, 30
+OPENING_MESSAGES = 2  # after so many, "where were we?" means this chat
 
 _OF_A_CHAT = re.compile(r"[\s\[(\"'`]*c(\d{1,9})\.(m[\d.]{1,20})[\s\])\"'`]*", re.IGNORECASE)
 
@@ -33,6 +35,8 @@ class UserMemory:
     """It lasts as long as the log that it was made for. Without a user, it does nothing."""
 
     def __init__(self, store: Store, id: str, settings: Settings, journal: Journal, *, writes: bool) -> None:
+        if id.startswith(entries_id("")):
+            raise ConfigError(f"ids that start with {entries_id('')!r} are kept for the entries of ctxfold.Memory")
         self._store, self.id, self._settings, self._writes = store, id, settings, writes
         self._journal, self._log = journal, journal.log
         self._sharing: Sharing | None = None
@@ -41,11 +45,11 @@ class UserMemory:
     @cached_property
     def others(self) -> OtherChats | None:
         namespace, name = self._settings.namespace, self._settings.user
-        if not (user := self._store.user(namespace, name) if name else None):
+        if not (name and self._store.user(namespace, name)):
             return None
         from ctxfold.core.memory.other_chats import OtherChats  # needs numpy
 
-        return OtherChats(self._store, namespace, user, self._log.reader, writes=self._writes)
+        return OtherChats(self._store, namespace, name, self._log.reader, writes=self._writes)
 
     @property
     def number(self) -> int:
@@ -77,23 +81,51 @@ class UserMemory:
             pass
 
     def renew(self, inputs: PlanInput, *, folds: bool) -> bool:
-        """Chooses the opening quotations, if the chat is new or folds now. True if they changed, and were stored."""
-        log, old = self._log, self._log.remembered
+        """Stores what the chat is to be told of its user. True if the opening changed.
+
+        That is chosen for a new chat, at a fold, and when something in it is taken back. In between, what has changed
+        is added before the user's next message, which leaves the prefix as it is.
+        """
+        log, old, request = self._log, self._log.remembered, inputs.request
+        if self.others is None:
+            return False
+        added = [it for it in log.reminders.values() if log.on_line(it.entry) and log.depth(it.entry) >= log.dropped]
+        told = [old or Remembered(), *added]
+        stamp = sum(chat.shared for chat in self.others.chats(self.number))
         is_due = folds or (old.is_due if old else log.sent is None)
-        if not (self._settings.user and is_due):
+        is_new = request and request.number not in log.reminders and not (log.sent and log.sent.last >= request.number)
+        asks = scores_of(request) if request and stamp and (is_new or is_due) else NOTHING
+        is_asked = max(asks.asks_all, asks.resumes) > SIGNAL and not (old and not is_due and old.last == log.last)
+        if not (is_due or is_asked or stamp != told[-1].stamp) or not (stamp or old):
             return False
-        room = room_for_quotations(inputs)
-        text = quotations(self._about_user(), room, inputs.tokenizer) if room > 0 else ""
-        if Remembered(text=text, last=old.last if old else 0) == (old or Remembered()):
+        from ctxfold.core.memory.remarks import Remarks  # needs numpy
+
+        remarks = Remarks(self.others, self.number)
+        is_due = is_due or any(map(remarks.was_taken_back, told))
+        if not (is_due or is_new):
             return False
-        self._journal.write([Remembered(text=text, last=log.last)])
-        return True
+        offered = remarks.ranked(wants_all=asks.asks_all > SIGNAL)
+        if asks.resumes > SIGNAL and len(log.requests(len(log.line))) <= OPENING_MESSAGES:
+            offered = [*remarks.of_latest_chat(), *offered]
+        picked = chosen(offered, room_for(inputs, is_asked=is_asked), inputs.tokenizer)
+        if not is_due:
+            seen = {ref for it in told for ref in it.sources}
+            picked = [it for it in picked if it.entry.ref not in seen and not remarks.restates(it, seen)]
+        new = Remembered(text=written(picked), sources=tuple(it.entry.ref for it in picked), stamp=stamp)
+        if is_due and (new.text != told[0].text or told[0].is_due or any(it.text for it in added)):
+            dropped = [Recalled(entry=it.entry) for it in log.recalled.values() if remarks.lacks_any(it.refs)]
+            self._journal.write([structs.replace(new, last=log.last), *dropped])
+            return True
+        if request and is_new and not is_due:
+            self._journal.write([structs.replace(new, entry=request.number)])
+        return False
 
     def give_up(self) -> bool:
         """Drops the opening quotations until the next fold, for a request that has no room. False if it has none."""
-        if not (self._settings.user and self._log.remembered and self._log.remembered.text):
+        told = [it for it in (self._log.remembered, *self._log.reminders.values()) if it and it.text]
+        if not (self._settings.user and told):
             return False
-        self._journal.write([Remembered(last=self._log.last)])
+        self._journal.write([Remembered(last=self._log.last, stamp=told[-1].stamp)])
         return True
 
     def locate(self, ref: str) -> tuple[str, str]:
@@ -111,20 +143,8 @@ class UserMemory:
         log = self._log if id == self.id else read_log(self._store.conversation(self._settings.namespace, id))
         if log is self._log:
             return refs.expand(local, log, log.line)
-        if log.user == self._settings.user:  # or it was deleted just now, and someone else has taken its id
+        # It may have been deleted just now, and someone else have taken its id.
+        if log.user == self._settings.user and not is_withheld(log, int(local[1:].partition(".")[0] or 0)):
             with suppress(RefError):
                 return mask_secrets(refs.expand(local, log, log.line))
         raise RefError(f"{ref.strip()} names nothing in this user's chats")
-
-    def _about_user(self) -> list[Entry]:
-        """The messages that most likely say something lasting of the user, the latest such, and the latest changes."""
-        if self.others is None:
-            return []
-        passages = self.others.passages(self.number)
-        if ABOUT_USER not in (found := self.others.postings(passages, [ABOUT_USER, CHANGE])):
-            return []
-        places, scores = found[ABOUT_USER]
-        best = places[scores.argsort(kind="stable")[-BEST_CANDIDATES:]]
-        changes = found[CHANGE][0][-LATEST_CHANGES:].tolist() if CHANGE in found else []
-        wanted = sorted({*best.tolist(), *places[-LATEST_CANDIDATES:].tolist(), *changes})
-        return in_order_of_time(excerpt.entry for excerpt in self.others.excerpts(passages, wanted))

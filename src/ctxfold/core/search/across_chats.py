@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ctxfold.core.memory.sharing import SAME
 from ctxfold.core.search.vectors import Vectors
 from ctxfold.models.embedder import Embedder
 from ctxfold.recall.excerpts import Excerpt
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 # Each excerpt costs a read of the store, so no more are read than could fill the room. These are the fewest tokens
 # that one takes; lower values read more in vain, and higher ones may leave room empty.
 TOKENS_OF_A_WORD, TOKENS_OF_A_LINE = 1.3, 8
+COPY_WEIGHT = 0.3  # of a passage that a better or later one repeats word for word
 
 
 class AcrossChats:
@@ -80,11 +82,16 @@ class AcrossChats:
         return None if found is None else found[self._passages.ids]
 
     def in_matching_chats(self, ranking: Ranking) -> Ranking:
-        """The ranking without the strength that a match has lent to its neighbours in another chat."""
+        """The ranking without the strength that a match has lent to its neighbours in another chat. Copies sink."""
         if not self.count:
             return ranking
         chats, strength = self._passages.chats, ranking.strength.copy()
         strength[: self.count] *= np.bincount(chats[ranking.matches[: self.count]], minlength=chats[-1] + 1)[chats] > 0
+        self._postings |= self._others.postings(self._passages, {SAME} - self._postings.keys())
+        places, sums = self._postings.get(SAME, (chats[:0], chats[:0]))
+        matching = np.flatnonzero(ranking.matches[places])[::-1]
+        order = matching[np.lexsort((-strength[places[matching]], sums[matching]))]
+        strength[places[order[1:][sums[order[1:]] == sums[order[:-1]]]]] *= COPY_WEIGHT
         return replace(ranking, strength=strength)
 
     def within(self, places: Sequence[int], tokens: int) -> list[int]:

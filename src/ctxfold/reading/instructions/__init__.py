@@ -33,6 +33,7 @@ class MemoryScores(NamedTuple):
 
     tells: float  # it states something of the user's life or wishes, or corrects that, and is no mere request
     frames: float  # it says that the words after it are another's, or make-believe
+    limits: float  # it says that it, and the rest of its message, holds only for this chat
     asks_all: float  # it asks what is remembered of the user
     resumes: float  # it asks to go on from the last chat
 

@@ -1,0 +1,159 @@
+"""Reads from a user's index the entries and messages that may cross, each with those that it needs beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from ctxfold.core.memory.entries import Key, key_of
+from ctxfold.core.memory.other_chats import OtherChats
+from ctxfold.core.memory.sharing import ANSWERS, FRAME, WORTH
+from ctxfold.folding import about_user
+from ctxfold.folding.about_user import FRAMED, POSSIBLE, RECENCY_WEIGHT, Remark, spans_of
+from ctxfold.history import Entry, Voice, in_order_of_time
+from ctxfold.history.records import Remembered
+from ctxfold.reading.typed import spoken_spans
+from ctxfold.selection.quotations import clipped
+
+CANDIDATES = 60  # the messages that are read to choose among. More finds more, and slows a new chat.
+MOST_ENTRIES = 300  # the latest, likewise
+FRAME_TURNS = 30  # a frame holds for so many messages, and for good if it opened the chat
+MOST_CORRECTIONS = 3  # in a row
+LATEST_PASSAGES, LONGEST_REPLY = 16, 900  # of the chat to go on from; letters
+
+
+class Remarks:
+    """Of one moment. Each of the user's messages is known by its index in the columns here."""
+
+    def __init__(self, others: OtherChats, but: int) -> None:
+        self._others, self._but, self._passages = others, but, others.passages(but)
+        self.noted = self._passages.noted
+        found, nothing = others.postings(self._passages, [WORTH, FRAME, ANSWERS]), np.empty(0, np.int32)
+        self._places, worths = found.get(WORTH, (nothing, nothing))
+        self._answers = set(found.get(ANSWERS, [nothing])[0].tolist())
+        self._chats, indexes = self._passages.chats[self._places], np.arange(len(self._places))
+        is_frame = np.isin(self._places, found.get(FRAME, [nothing])[0])
+        frames = np.append(-1, np.maximum.accumulate(np.where(is_frame, indexes, -1)))[:-1]
+        starts = self._chats.searchsorted(self._chats)
+        holds = (frames == starts) | ((frames > starts) & (indexes - frames <= FRAME_TURNS))
+        self._frames = np.where(holds, frames, -1)
+        self._worths = np.where(holds, np.minimum(worths / 1000, FRAMED), worths / 1000)
+        self._read: dict[int, Remark] = {}
+
+    def ranked(self, *, wants_all: bool, most: int | None = CANDIDATES) -> list[Remark]:
+        """Entries stand for the messages that a model has studied."""
+        kept = {(chat, number): it for chat, shown in self._passages.shown.items() for number, it in shown.kept.items()}
+        is_open = ~self._is_studied
+        is_open[self._indexes(self.noted.orphans())] = True
+        scores = self._worths + RECENCY_WEIGHT * np.arange(len(is_open)) / (len(is_open) or 1)
+        best = np.flatnonzero(is_open & (self._worths > (0 if wants_all else POSSIBLE)))
+        best = best[np.argsort(-scores[best], kind="stable")[: most and most * (4 if wants_all else 1)]]
+        said: dict[str, Remark] = {}  # what was said again stands where it was last said
+        for remark in self._with_needs(sorted({*best.tolist(), *self._indexes(kept)})):
+            if words := kept.get((remark.entry.chat, remark.entry.number)):
+                remark.is_given, remark.spans = True, [*remark.spans, words]
+            twin = said.get(text := "".join(filter(str.isalnum, remark.entry.message.text[:1000].casefold())), remark)
+            said[text] = max((twin, remark), key=lambda it: (it.is_given, it.entry is _last(twin, remark)))
+        return about_user.ranked([*said.values(), *self.entries()[-MOST_ENTRIES if most else 0 :]], wants_all=wants_all)
+
+    def entries(self) -> list[Remark]:
+        """Those that hold."""
+        found = (self._passages.place_of((self.noted.chat, number)) for number in self.noted.all)
+        entries = self._others.entries(self._passages, [place for place in found if place is not None])
+        return [Remark(entry, is_given=True, spans=[(0, len(entry.message.text))]) for entry in entries]
+
+    def unstudied(self, most: int) -> tuple[int, list[Remark]]:
+        """How many messages no model has studied, and the first of them."""
+        indexes = np.flatnonzero(~self._is_studied)
+        return len(indexes), self._with_needs(indexes[:most].tolist())
+
+    def of_latest_chat(self) -> list[Remark]:
+        """Its opening, and then its end, the last first."""
+        passages = self._others.passages(self._but, latest_only=True)
+        places = [0, *reversed(range(len(passages))[-LATEST_PASSAGES:])] if passages else []
+        entries = [it for it in dict.fromkeys(self._others.entries(passages, places)) if it.depth >= 0]
+        spoken = {entry: spoken_spans(entry) for entry in entries if entry.voice is Voice.ASSISTANT}
+        replies = {it: [clipped(it.message.text, at, LONGEST_REPLY) for at in spans] for it, spans in spoken.items()}
+        own = self._with_needs(self._indexes((entry.chat, entry.number) for entry in entries))
+        remarks = {it.entry: it for it in (*own, *(Remark(entry, spans=spans) for entry, spans in replies.items()))}
+        return [remarks[entry] for entry in entries if entry in remarks and remarks[entry].spans]
+
+    def was_taken_back(self, told: Remembered) -> bool:
+        """Whether it has something that has since been withheld, edited away or unpinned."""
+        said = [text for entry, text in self._unpinned if text in told.text and self._quotes_before(told, entry)]
+        return bool(said) or self.lacks_any(told.sources)
+
+    def lacks_any(self, refs: Iterable[str]) -> bool:
+        """An entry that was replaced may stay, since the news of it follows."""
+        keys = {key_of(ref) for ref in refs if ref.startswith("c")}
+        keys -= {(self.noted.chat, number) for number in self.noted.replaced.keys() - self.noted.voided}
+        return any(self._passages.place_of(key) is None for key in keys)
+
+    def restates(self, remark: Remark, seen: Collection[str]) -> bool:
+        """Whether it is a model's entry, and the chat has all that it cites."""
+        note = self.noted.all[remark.entry.number] if remark.entry.chat == self.noted.chat else None
+        return bool(note and note.sources) and all(
+            ref in seen or key_of(ref)[0] == self._but for ref in (note.sources if note else ())
+        )
+
+    def _quotes_before(self, told: Remembered, unpinned: Entry) -> bool:
+        return any(key_of(ref) <= (unpinned.chat, unpinned.number) for ref in told.sources)
+
+    @cached_property
+    def _is_studied(self) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+        through = np.zeros(max([int(self._chats.max(initial=0)), *self.noted.studied]) + 1, np.int32)
+        through[list(self.noted.studied)] = list(self.noted.studied.values())
+        return np.less_equal(self._passages.entries[self._places], through[self._chats])
+
+    @cached_property
+    def _unpinned(self) -> list[tuple[Entry, str]]:
+        passages = self._passages
+        spans = [((chat, number), span) for chat, it in passages.shown.items() for number, *span in it.unpinned]
+        places = [(place, span) for key, span in spans if (place := passages.place_of(key)) is not None]
+        entries = self._others.entries(passages, [place for place, _ in places])
+        return [(entry, entry.message.text[slice(*span)]) for entry, (_, span) in zip(entries, places, strict=True)]
+
+    def _indexes(self, keys: Iterable[Key]) -> list[int]:
+        places = [place for key in keys if (place := self._passages.place_of(key)) is not None]
+        found = zip(places, self._places.searchsorted(places).tolist(), strict=True)
+        return [at for place, at in found if at < len(self._places) and self._is_of(int(self._places[at]), place)]
+
+    def _is_of(self, place: int, first: int) -> bool:
+        return self._passages.key(place) == self._passages.key(first)
+
+    def _with_needs(self, indexes: Sequence[int]) -> list[Remark]:
+        due = list(indexes)
+        for _ in range(MOST_CORRECTIONS):
+            pairs = [(at, at + 1) for at in due if at + 1 < len(self._chats) and self._chats[at] == self._chats[at + 1]]
+            self._load([*due, *(after for _, after in pairs)])
+            due = []
+            for at, after in pairs:
+                remark, sequel = self._read[at], self._read[after]
+                if remark.sequel is None and about_user.may_correct(sequel):
+                    remark.needs.append(sequel)
+                    due.append(after)
+                remark.sequel = sequel
+        return [self._read[at] for at in indexes]
+
+    def _load(self, indexes: Collection[int]) -> None:
+        """Each with its frame, and with the question that it answers."""
+        new = sorted({*indexes, *self._frames[list(indexes)].tolist()} - self._read.keys() - {-1})
+        places = self._places[new].tolist()
+        asking = [place - 1 for place in places if place and place in self._answers]
+        wanted = [*places, *asking]
+        entries = dict(zip(wanted, self._others.entries(self._passages, wanted), strict=True))
+        about_user.score([entries[place] for place in places])
+        for at, place in zip(new, places, strict=True):
+            entry, previous = entries[place], entries[place - 1] if place - 1 in asking else None
+            without = [text for it, text in self._unpinned if (entry.chat, entry.number) <= (it.chat, it.number)]
+            remark = self._read[at] = Remark(entry, float(self._worths[at]), spans=spans_of(entry, without))
+            if previous and previous.chat == entry.chat and (question := about_user.question_before(entry, previous)):
+                remark.needs.append(Remark(previous, spans=[question]))
+            if (frame := int(self._frames[at])) in self._read:
+                remark.needs.append(self._read[frame])
+
+
+def _last(*remarks: Remark) -> Entry:
+    return in_order_of_time({remark.entry for remark in remarks})[-1]
