@@ -79,7 +79,7 @@ def test_appending_gives_what_passing_the_history_gives(chat):
         chat.append(message)
     appended, passed = chat.fit().messages, ctxfold.fit([system(), *CHAT], budget=2000).messages
     assert appended[2:] == passed[2:]  # only what arrived live has a date, so the records differ
-    assert appended[1]["content"].splitlines()[3:7] == passed[1]["content"].splitlines()[2:6]
+    assert appended[1]["content"].splitlines()[3:5] == passed[1]["content"].splitlines()[2:4]
 
 
 def test_a_message_keeps_the_time_that_it_was_given(chat):

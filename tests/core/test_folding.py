@@ -33,8 +33,9 @@ def test_an_ok_that_approves_something_stays():
     assert actions(ctxfold.fit(messages, budget=3200, fresh_result_tokens=9000).report)[4] == "kept"
 
 
-def test_a_repeated_call_supersedes_its_earlier_result():
-    messages = [user("Watch it."), call("a", job=7), result("a", prose(1, 300)), call("b", job=7), result("b", "done")]
+def test_a_result_gives_way_to_a_later_one_that_repeats_it():
+    text = prose(1, 150)
+    messages = [user("Watch it."), call("a", job=7), result("a", text), call("b", job=7), result("b", text)]
     fitted = ctxfold.fit([*messages, *small_talk(3), user("And now?")], budget=3200, fresh_result_tokens=9000)
     assert fitted.report.messages[2].reason == "superseded by m5"
 

@@ -85,9 +85,12 @@ def _is_true(line, by_ref):
 def _is_true_of_result(answer, quoted, by_ref):
     ref, _, index = answer[1].partition(".")
     results = by_ref[ref].results
+    quoted = re.sub(r"×\d+ ", "", quoted)  # how many lines of a log are alike
     given = results[int(index or 1) - 1] if results else by_ref[ref]
     if (answer[2] and answer[2] not in given.text) or (answer[3] and not given.is_error):
         return False
+    for name in given.attachments:
+        quoted = quoted.replace(f"[{name}]", "")
     if _is_json(given.text) and _stands_in(re.sub(r"\\[nrt]", " ", quoted), _decoded(given.text)):
         return True
     return any(_stands_in(quoted, text, given.attachments) for text in (given.text, _decoded(given.text))) or (

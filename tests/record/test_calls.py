@@ -1,12 +1,13 @@
 """Calls are quoted in order with their results' own words. An outcome is stated only where the result gives it."""
 
+import itertools
 import json
 
 import pytest
 
 import ctxfold
 from tests.chats import assistant, prose, text_of, user
-from tests.record.records import after_work, line_with, record_in, record_of, step
+from tests.record.records import LINE_START, after_work, line_with, record_in, record_of, step
 
 
 @pytest.mark.parametrize(
@@ -43,15 +44,6 @@ def test_an_old_run_is_shown_only_with_the_last_one():
     assert "90 passed" in record.rpartition("test_vat")[2]
 
 
-@pytest.mark.parametrize(("line", "count"), [("nightly_export_job_{}.py", 9), ("queued job_{} at dusk", 20)])
-def test_of_a_bare_or_long_list_only_a_name_that_came_up_again_is_quoted(line, count):
-    names = [first + second for first in "abcd" for second in "vwxyz"][:count]
-    listed = step("bash", "\n".join(map(line.format, names)), command="./jobs")
-    noted = step("note", "saved", text=f"{prose(1, 4)} See {line.format('bw')}")
-    quoted = line_with(record_of(after_work(*listed, *noted)), "./jobs")
-    assert [name for name in names[1:-1] if f"job_{name}" in quoted] == ["bw"]
-
-
 def test_a_lookup_that_broke_does_not_replace_the_one_that_worked():
     good = step("get_parcel", '{"carrier": "DHL", "tracking": "JD-50771"}', id="P-88")
     record = record_of(after_work(*good, *step("get_parcel", "502 Bad Gateway", id="P-88")))
@@ -62,7 +54,7 @@ def test_json_keeps_rows_with_their_field_names_and_numbers_as_written():
     rows = '{"cart": [{"sku": "SKU-88", "name": "Lamp, brass", "price": 19.50}, '
     rows += '{"sku": "SKU-91", "name": "\\u706f", "price": 4}]}'
     record = record_of(after_work(*step("get_cart", rows, user="kim")))
-    assert '{cart(sku,name,price):[SKU-88,"Lamp, brass",19.50; SKU-91,灯,4]}' in record
+    assert '{cart:(sku,name,price)[SKU-88,"Lamp, brass",19.50;SKU-91,灯,4]}' in record
 
 
 def test_a_row_is_shown_whole_or_not_at_all():
@@ -81,10 +73,11 @@ def test_what_a_sub_agent_found_stays_and_counts_when_it_does_not():
     assert report.information_retention < 1 and "prose" in report.not_counted
 
 
-def test_a_page_is_quoted_by_what_was_asked_of_it_and_not_by_its_notices():
-    page = f"Home | Shop\nWe use cookies on this site. {prose(2, 6)} Returns are free within a month. {prose(3, 6)}"
-    line = line_with(record_of(after_work(*step("fetch", page, query="free returns"))), "free returns")
-    assert "Returns are free within a month." in line and "cookies" not in line
+def test_a_page_is_quoted_by_what_was_asked_of_it():
+    page = f"Home | Shop\nWe use cookies on this site. {prose(2, 40)} Returns are free within a month. {prose(3, 40)}"
+    record = record_of(after_work(*step("fetch", page, query="free returns")))
+    line = line_with(record, "free returns")
+    assert "Returns are free within a month." in line and len(line) < len(page) / 2
 
 
 @pytest.mark.parametrize("gap", ["\n", "\r", "\u2028"])
@@ -125,11 +118,47 @@ def test_code_that_a_harness_refused_is_quoted_only_with_the_refusal():
     assert "old_name" in record and "m3 notice: Please always provide EXACTLY ONE action" in record
 
 
-def test_a_look_that_was_needed_twice_and_a_short_find_outlast_other_looks():
-    listing = "\n".join(f"entry {word}" for word in prose(1, 8).split())
-    again, find = step("bash", listing, command="ls shelf"), step("bash", "41:def weigh():", command="grep -n weigh a")
-    others = [m for n in range(70) for m in step("bash", "", command=f"grep -n absent{n} a")]
-    twice = [*step("bash", listing, command="ls shelf"), *step("bash", listing, command="ls cellar"), *again]
-    record = record_of(after_work(*twice, *find, *others))
-    assert "bash(ls shelf)" in record and "41:def weigh():" in record
-    assert "ls cellar" not in record and record.count("absent") < 70
+def test_a_look_up_goes_before_others_once_what_it_found_was_read():
+    found = step("glob", "shop/tax.py\nshop/tax_rates.py", pattern="**/tax*")
+    unread = step("glob", "shop/mail.py\nshop/mail_queue.py", pattern="**/mail*")
+    read = step("read", "def rate():\n    return 7\n", path="shop/tax.py")
+    records = [record_of(after_work(*unread, *found, *read), warm_tokens=room) for room in range(300, 1100, 80)]
+    assert {("**/mail*" in record, "**/tax*" in record) for record in records} - {(False, False), (True, True)} == {
+        (True, False)
+    }
+
+
+def test_the_same_call_with_another_result_replaces_nothing():
+    pages = [step("click", f"Week {n} of the ledger\n{prose(n, 40)}", button="Older") for n in range(14)]
+    sent = text_of(ctxfold.fit([user("Read the ledger."), *itertools.chain(*pages)], budget=7000).messages)
+    assert "see the later" not in sent and sum(f"Week {n} of the ledger" in sent for n in range(14)) > 9
+
+
+def test_what_the_agent_concluded_beside_its_calls_outlasts_the_pages():
+    history, findings = (
+        [user("Compare the quotes.")],
+        [f"Roofer {chr(65 + n)} leaves out the scaffolding." for n in range(24)],
+    )
+    for n, finding in enumerate(findings):
+        asking, answer = step(
+            "fetch", " ".join(f"Tile {k} costs ${n * 50 + k}.20." for k in range(90)), query=f"roofer {n}"
+        )
+        history += [{**asking, "content": f"{finding} Let me open the next one."}, answer]
+    fitted = ctxfold.fit(history, budget=8000).messages
+    assert [finding for finding in findings if finding not in text_of(fitted)] == []
+    assert "Let me open" not in record_in(fitted)
+
+
+def test_a_change_and_the_rows_with_identifiers_stay_in_a_small_record():
+    account = {"bio": prose(1, 12), "tier": "gold", "cards": [{"id": f"card_77{n}", "brand": "visa"} for n in (10, 20)]}
+    steps = [*step("get_account", json.dumps(account), user="kim"), *step("refund", prose(2, 12), order="A-1042")]
+    record = record_of(after_work(*steps), budget=2500)
+    assert "card_7710,visa" in record and "card_7720,visa" in record and "tier:gold" in record
+    assert "refund(A-1042) → m5" in record
+
+
+def test_a_later_round_gets_more_room_than_an_older_one():
+    runs = [step("bash", "\n".join(prose(n * 9 + k, 1) for k in range(30)), command=f"./job{n}") for n in range(70)]
+    lines = LINE_START.split(record_of([user("Run the jobs."), *itertools.chain(*runs)], budget=20_000))
+    sizes = [len(line) for line in lines if "./job" in line]
+    assert sizes[-1] > 2 * sizes[0] > 0

@@ -13,7 +13,6 @@ from ctxfold.core.search import Hit
 from ctxfold.errors import ConfigError, CtxfoldError, InputError
 from ctxfold.folding import wording
 from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget
-from ctxfold.folding.record.writing import QUOTED_LINE
 from ctxfold.folding.refs import pin_ref
 from ctxfold.formats import FORMATS
 from ctxfold.formats.catalog import model_facts
@@ -21,6 +20,7 @@ from ctxfold.history import Json
 from ctxfold.history.log import Log
 from ctxfold.history.records import Fold
 from ctxfold.reducers.binary import without_binary
+from ctxfold.selection.quotations import QUOTED_LINE
 from ctxfold.settings import RECALL_TOOL, Settings
 from ctxfold.text.tokens import MOST_CHARACTERS_PER_TOKEN, tokenizer
 

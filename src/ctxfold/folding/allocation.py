@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-# Shares of the room that the target leaves. More for the record keeps more of the past, and fewer whole rounds.
-RECORD_SHARE = 0.5
+# Shares of the room that the target leaves. More for these keeps more of the past, and fewer whole rounds.
+WORKING_SHARE, RECORD_SHARE = 0.55, 0.35
+WORK_SHARE = 0.2  # for the agent's words and calls, where the user's words and the notes take the record's share
 # A small room holds a round or two, or a record of the whole conversation, which is worth more.
 SMALL_ROOM_SHARE, SMALL_RECORD_TOKENS = 0.95, 1100
-WORKING_SHARE, RECORD_SHARE_BESIDE_FILES = 0.55, 0.35
-WORK_SHARE = 0.2  # for reports and calls, on top of the user's words
+DEEP_FOLD_SHARE = 0.72  # of `Goal.room`, for the warm layer. An agent in mid-edit needs its last rounds too.
 # Of all that the budget leaves for the past. The user's words may have this much, even if that passes the target.
 WORDS_SHARE = 0.33
 INSTRUCTIONS_SHARE = 0.25  # likely instructions may have this much of it, whatever the goal
@@ -43,6 +43,8 @@ class Demand:
     newest: int  # the round that the model has yet to answer
     words: int  # all of the user's earlier words, with a line of each outcome
     files: int  # the whole working set
+    assignment: int = 0
+    notes: int = 0  # a model's
     instructions: int = 0  # the part of `words` that is likely to be standing instructions
     warm_cap: int | None = None  # on the record and the working set together
 
@@ -78,13 +80,14 @@ def allocate(goal: Goal, demand: Demand) -> Allocation:
         room = min(room, max(goal.room, demand.newest + goal.room // 2))
         ceiling = min(ceiling, 2 * goal.room + demand.newest)
     cap = demand.budget if demand.warm_cap is None else demand.warm_cap
+    shared = max(room * (1 if goal.room is None else DEEP_FOLD_SHARE) - demand.assignment, 0)
     working = min(
-        demand.files, int(room * WORKING_SHARE), max(cap - RECORD_FIRST_TOKENS, 0) if demand.warm_cap else cap
+        demand.files, int(shared * WORKING_SHARE), max(cap - RECORD_FIRST_TOKENS, 0) if demand.warm_cap else cap
     )
-    usual = min(int(max((room - working) * RECORD_SHARE, room * RECORD_SHARE_BESIDE_FILES)), MOST_WORK_TOKENS)
-    usual = max(usual, min(int((room - working) * SMALL_ROOM_SHARE), SMALL_RECORD_TOKENS))
+    usual = min(int(shared * RECORD_SHARE), MOST_WORK_TOKENS)
+    usual = max(usual + demand.assignment, min(int((room - working) * SMALL_ROOM_SHARE), SMALL_RECORD_TOKENS))
     words = min(demand.words, int((demand.budget - demand.fixed) * WORDS_SHARE))
-    with_words = words + min(int(room * WORK_SHARE), MOST_WORK_TOKENS)
+    with_words = words + demand.assignment + demand.notes + min(int(shared * WORK_SHARE), MOST_WORK_TOKENS)
     with_words = min(with_words, (int(room * STRICT_SHARE) if goal.strict else ceiling) - demand.newest - working)
     record = max(usual, with_words) if demand.keeps_record else 0
     record = min(max(record, demand.least_record), cap - working)

@@ -15,7 +15,9 @@ from ctxfold.errors import BudgetError
 from ctxfold.folding import links, wording
 from ctxfold.folding.layout import Layout
 from ctxfold.folding.plan import Plan, PlanInput
-from ctxfold.folding.shorten import LEAST_TOKENS, Piece, fair_cap, own_text, pieces_of, shorten
+from ctxfold.folding.record.assignment import assignment_of
+from ctxfold.folding.record.steps import Step
+from ctxfold.folding.shorten import LEAST_TOKENS, Piece, own_text, pieces_of, shorten
 from ctxfold.folding.standing import StandingText, standing_texts
 from ctxfold.folding.task import task_of
 from ctxfold.formats.context import tokens_in_context
@@ -24,6 +26,7 @@ from ctxfold.history.records import Shortened
 from ctxfold.reading.profiles import is_marked
 from ctxfold.reading.rounds import rounds_of
 from ctxfold.reducers import reduce
+from ctxfold.text.tokens import fair_cap
 
 TOO_LARGE, OLDER_RESULT = "too large for the budget", "older tool result"
 # Shares of the room that is left when each is served.
@@ -48,6 +51,7 @@ class Essentials:
     held: dict[int, Entry] = field(default_factory=dict)  # sent even if they come before the cut
     shortened: list[Shortened] = field(default_factory=list)
     carried_on: Sequence[Entry] = ()  # earlier requests that a short one, such as "go on", may mean
+    assignment: Sequence[Step] = ()
     standing: list[StandingText] = field(default_factory=list)  # of messages that are neither held nor the newest
     pin_tokens: int = 0
     newest_tokens: int = 0
@@ -60,6 +64,7 @@ class Essentials:
         inputs, fold = self.inputs, self.plan.fold
         task = task_of(inputs, fold)
         requests, self.carried_on, self.question = task.open, task.carried_on, task.question
+        self.assignment = assignment_of(inputs.log) if inputs.limits.preset.keeps_record else ()
         last_depth = rounds[newest].start if newest < len(rounds) else len(inputs.log.line)
         kept = (entry for entry in map(inputs.log.entry, fold.kept) if entry.depth >= inputs.log.dropped)
         known = [*rounds_of(list(kept)), *rounds]

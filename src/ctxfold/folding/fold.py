@@ -14,7 +14,13 @@ from ctxfold.folding.hot_rounds import HotRounds
 from ctxfold.folding.images import oldest_images_left_out
 from ctxfold.folding.layout import Layout, text_in_view
 from ctxfold.folding.plan import Plan, PlanInput
-from ctxfold.folding.record import RecordInput, tokens_for_instructions, tokens_for_words, write_record
+from ctxfold.folding.record import (
+    RecordInput,
+    tokens_for_assignment,
+    tokens_for_instructions,
+    tokens_for_words,
+    write_record,
+)
 from ctxfold.folding.record.users_words import WHOLE_SHARE
 from ctxfold.folding.working import WorkingSet
 from ctxfold.history import Role, Round, Voice
@@ -61,7 +67,9 @@ class FoldBuilder:
             self._budget,
             fixed,
             newest,
-            words=tokens_for_words(inputs, len(inputs.log.line), self._budget // 2) + carried_on,
+            words=tokens_for_words(inputs, self._budget // 2) + carried_on,
+            assignment=tokens_for_assignment(inputs, essentials.assignment),
+            notes=inputs.tokenizer.count(summaries.written_notes(inputs, self._budget, wording.ENGLISH)),
             keeps_record=inputs.limits.preset.keeps_record,
             files=0
             if inputs.settings.summary_only or not inputs.limits.preset.keeps_record
@@ -100,11 +108,13 @@ class FoldBuilder:
         pins = wording.pins_block([pin.text for pin in log.given.values()])
         latest = map(log.entry, log.requests(len(log.line))[-LANGUAGE_MESSAGES:])
         words = wording.wording_for(map(words_of, latest))
-        shown = self._shown(plan)
-        working = self._working.write(inputs, fold.cut, noted, shown, room.working, words) if noted else ""
         essentials = self._essentials
+        shown = "\n".join((self._shown(plan), *(step.output.text for step in essentials.assignment)))
+        working = self._working.write(inputs, fold.cut, noted, shown, room.working, words) if noted else ""
         carried_on = [entry for entry in essentials.carried_on if entry.depth < fold.cut]
-        given = RecordInput(fold.cut, hot, fold.kept, carried_on, f"{shown}\n{working}", essentials.question, words)
+        given = RecordInput(
+            fold.cut, hot, fold.kept, carried_on, essentials.assignment, shown, working, essentials.question, words
+        )
         record = write_record(inputs, given, room.warm - inputs.tokenizer.count(working))
         return "\n".join(filter(None, (pins, record, working)))
 

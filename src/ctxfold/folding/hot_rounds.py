@@ -134,6 +134,8 @@ class HotRounds:
             long = (settings.tool_result_tokens or RESULT_TOKENS) if piece.is_output else settings.long_message_tokens
             if piece.tokens <= (LEAST_TOKENS if later else long + LEAST_TOKENS) or is_exempt(self._inputs, piece):
                 continue
+            if any(step.output.ref == piece.ref for step in self._essentials.assignment):
+                continue
             protected = protected_tokens(self._inputs, piece)
             cap = max(long if piece.is_output else long // 2, LEAST_TOKENS) + protected
             if later and not protected:

@@ -1,4 +1,4 @@
-"""What carries nothing: bare acknowledgements, and tool results that a later one repeats or supersedes."""
+"""What carries nothing: bare acknowledgements, and tool results that a later one repeats."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from itertools import groupby
 from ctxfold.folding.plan import PlanInput
 from ctxfold.history import Round, Voice
 from ctxfold.history.log import TextKey
+from ctxfold.reading.actions.calls import action_of
 from ctxfold.reading.filler import carries_nothing
 from ctxfold.reading.outcome import may_have_failed
 
@@ -35,16 +36,19 @@ def _is_filler(inputs: PlanInput, round_: Round) -> bool:
 
 
 def superseded(rounds: Sequence[Round]) -> dict[TextKey, str]:
-    """For each output that came again, or whose call was made again, the ref of the latest."""
+    """For each output that a later one repeats, the ref of the latest.
+
+    The same call is not enough, since "next page" gives something new each time. But a file that is read again tells
+    how the same thing stands now.
+    """
     found: dict[TextKey, str] = {}
     latest: dict[object, str] = {}
-    for round_ in reversed(rounds):
-        for output in reversed(round_.outputs):
-            # A call without arguments, such as "next page", gives something new each time.
-            call = output.call if output.call and output.call.arguments.strip("{} ") else None
-            keys = [key for key in (output.text, call and (call.name, call.arguments)) if key]
-            if later := next((latest[key] for key in keys if key in latest), None):
-                found[output.entry.number, output.index] = later
-            elif not may_have_failed(output):
-                latest.update(dict.fromkeys(keys, output.ref))
+    for output in (output for round_ in reversed(rounds) for output in reversed(round_.outputs)):
+        keys: list[object] = [output.text]
+        if output.call and action_of(output).only_reads:
+            keys.append((output.call.name, output.call.arguments))
+        if later := next((latest[key] for key in keys if key in latest), None):
+            found[output.entry.number, output.index] = later
+        elif not may_have_failed(output):
+            latest.update(dict.fromkeys(keys, output.ref))
     return found

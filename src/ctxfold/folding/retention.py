@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ctxfold.folding.record.calls import quotes_of_call
+from ctxfold.folding.record.facts import without_field_names
 from ctxfold.history import Entry, Voice
+from ctxfold.reading.actions.calls import action_of
 from ctxfold.reading.filler import carries_nothing
 from ctxfold.reading.rounds import rounds_of
 from ctxfold.reading.typed import spoken_spans
 from ctxfold.reading.voices import words_of
+from ctxfold.text.sentences import FULL_STOP, is_prose, sentences
 from ctxfold.text.values import exact_values
 
 NOT_COUNTED = (
     "names of people and places, numbers in words or under 100, and prose other than the first sentence of each report "
     "that a tool returned"
 )
-_NO_VALUE = re.compile(r'"\w{1,60}" ?:|(?<![A-Za-z]:)\\[nrt]')  # in JSON: a field's name, and an escaped break
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,12 +36,12 @@ def measure_retention(
     places: dict[str, str] = {}
     for entry in (*documents, *entries):
         for ref, text in _texts(entry):
-            places.update(dict.fromkeys(exact_values(_NO_VALUE.sub(" ", text)), ref))
+            places.update(dict.fromkeys(exact_values(without_field_names(text)), ref))
     in_view = set(exact_values(shown))  # spares most of the searches through the text
-    sentences = [*pins, *_findings(entries)]
-    missing = [sentence for sentence in sentences if sentence.text not in shown]
+    wanted = [*pins, *_findings(entries)]
+    missing = [sentence for sentence in wanted if sentence.text not in shown]
     missing += (Missing(v, ref, "value") for v, ref in places.items() if v not in in_view and v not in shown)
-    total = len(places) + len(sentences)
+    total = len(places) + len(wanted)
     return 1 - len(missing) / total if total else 1.0, missing
 
 
@@ -56,10 +56,13 @@ def users_messages(entries: Sequence[Entry], shown: str) -> dict[str, bool]:
 
 
 def _findings(entries: Sequence[Entry]) -> Iterator[Missing]:
-    for round_ in rounds_of(entries):
-        for index, output in enumerate(round_.outputs):
-            if (call := quotes_of_call(round_, index)).is_report:
-                yield Missing(call.head.source.text[slice(*call.head.spans[0])], output.ref, "finding")
+    for output in (output for round_ in rounds_of(entries) for output in round_.outputs):
+        if is_prose(output.text) and not (action_of(output).command or action_of(output).path):
+            yield from (
+                Missing(first, output.ref, "finding")
+                for first in sentences(output.text[:2000])[:1]
+                if FULL_STOP.search(first)
+            )
 
 
 def _texts(entry: Entry) -> Iterator[tuple[str, str]]:

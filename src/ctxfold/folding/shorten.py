@@ -12,7 +12,7 @@ from ctxfold.history.records import Shortened
 from ctxfold.reading.typed import instructions_in, typed_lines
 from ctxfold.reading.voices import answer_in, standing_in, standing_in_result
 from ctxfold.reducers import reduce
-from ctxfold.text.tokens import fair_cap as fair_cap
+from ctxfold.text.tokens import fair_cap
 
 LEAST_TOKENS = 24  # a note of what is left out, with its ref
 

@@ -40,13 +40,13 @@ def task_of(inputs: PlanInput, fold: Fold) -> Task:
     task = Task([request], [])
     for _ in range(MOST_STEPS_BACK):
         interrupts, earlier = _interrupts(log, request), _request_before(log, request)
-        if not earlier or not (interrupts or (_is_short(request) and is_at_work(inputs))):
+        if not earlier or not (interrupts or (is_short(request) and is_at_work(inputs))):
             break
         if interrupts and len(task.open) <= MOST_EARLIER_REQUESTS and request is task.open[-1]:
             task.open.append(earlier)
         elif not carries_nothing(words_of(earlier), ""):
             task.carried_on.append(earlier)
-            if not _is_short(earlier) or len(task.carried_on) == MOST_EARLIER_REQUESTS:
+            if not is_short(earlier) or len(task.carried_on) == MOST_EARLIER_REQUESTS:
                 break
         request = earlier
     return task
@@ -65,7 +65,7 @@ def question_of(*requests: Entry | None) -> str:
     return "\n".join(text if len(text) <= 2 * half else f"{text[:half]}\n{text[-half:]}" for text in texts)
 
 
-def _is_short(request: Entry) -> bool:
+def is_short(request: Entry) -> bool:
     return len(words_of(request)[: SHORT_REQUEST + 1].encode(errors="replace")) <= SHORT_REQUEST
 
 

@@ -9,34 +9,32 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from ctxfold.folding.pins import LISTED
-from ctxfold.folding.record import replies, speech
-from ctxfold.folding.record.calls import quotes_of_call
-from ctxfold.folding.record.quotes import Quote
-from ctxfold.folding.record.selection import Selection
+from ctxfold.folding.record import replies
+from ctxfold.folding.record.draft import Called, Draft, Said, Unit
+from ctxfold.folding.record.steps import LEAST_RESULT, LINE, steps_in
+from ctxfold.folding.task import is_short
 from ctxfold.history import Entry, Voice
 from ctxfold.history.log import Log
 from ctxfold.reading.filler import carries_nothing
 from ctxfold.reading.once import once
 from ctxfold.reading.rounds import round_at
-from ctxfold.reading.typed import Instruction, instructions_in
-from ctxfold.reading.voices import words_of
+from ctxfold.reading.typed import Instruction, instructions_in, spoken_spans, typed_lines, typed_sentences
+from ctxfold.reading.voices import answer_in, words_of
+from ctxfold.selection.quotations import Span, clipped, lines_in
 from ctxfold.settings import Settings
 from ctxfold.text.words import terms
 
+# In characters. Longer keeps more of one message, shorter keeps more messages.
+WHOLE_MESSAGE, SHORT_MESSAGE = 1000, 280
 WHOLE_SHARE = 0.7  # of the room. If the messages take more, too few would be followed by their outcome.
-# Where not all fit: likely instructions may take this share of the room, and the latest messages have the rest.
-INSTRUCTIONS_SHARE = 0.9
-CARRIED_ON_SHARE = 0.8
+INSTRUCTIONS_SHARE = 0.9  # where not all fit; the latest messages have the rest
 PERSONAL_WEIGHT = 0.4  # what is true of the user outlasts an order about one task
-SHORT_ANSWER = 40  # bytes; it comes with the question that it answers
-SHORT_MESSAGE = 300  # characters; a longer one is seldom a change of mind
 RARE_WORD = 4  # a word in no more of the user's messages names a subject
 SHARED_WORDS = 0.25  # of the shorter of two messages, for them to be on one subject
-MOST_LATER_MESSAGES = 2  # that rank with one instruction
-MISSES_BEFORE_FULL = 8
 REPLY_REACH = 12  # messages before the end of a turn in which its last reply is looked for
 
 _CLOCK = re.compile(r"\d{4}-\d\d-\d\d|\d\d?:\d\d(?::\d\d)?")
+_SPEAKER = re.compile(r"\[[^\]\n]{1,30}\]|[^\W\d][\w .'-]{0,24}[:：]")
 
 
 class UsersWords:
@@ -47,139 +45,118 @@ class UsersWords:
         self._quotes_results = not settings.summary_only and settings.max_tool_results != 0
         self._requests = log.requests(cut)
 
-    def choose(self, selection: Selection, first: Sequence[Entry], share: float) -> None:
-        """`first` are requests that the live one carries on. Where not all fit, they take `share` of the room."""
-        self._take_carried_on(selection, first)
+    def choose(self, draft: Draft, carried_on: Sequence[Entry], share: float) -> None:
+        """Where not all fit, they take `share` of the room. The live request goes on with those `carried_on`."""
+        room, leave = draft.left, draft.left * (1 - share)
+        self._take_carried_on(draft, carried_on)
         if self._cut < len(self._log.line) and (live := self._log.request_at(self._log.last)):
-            selection.take(self._question(live))
-        if self._take_all(selection, min(share, WHOLE_SHARE)):
-            for entry in reversed(self._messages):
-                selection.take(self.outcome(entry), within=selection.room * (share if share < WHOLE_SHARE else 1))
-            self._take_instructions(selection, selection.room)
-            for entry in reversed(self._messages):
-                selection.take(speech.typed_of(entry))
+            draft.take(*self._question(live))
+        newest_first = self._messages[::-1]
+        if draft.take(*self._answers, *map(self._message, newest_first), leave=draft.left * (1 - WHOLE_SHARE)):
+            draft.fill((outcome for entry in newest_first for outcome in self._outcome(entry)), leave=leave)
+            long = [entry for entry in newest_first if len(entry.message.text) > WHOLE_MESSAGE]
+            draft.fill(self._instructions(long))
+            draft.fill((Said(entry, tuple(typed_lines(entry))) for entry in long), leave=leave)
         else:
-            self._take_instructions(selection, selection.room, LISTED)
-            self._take_instructions(selection, selection.room * share * INSTRUCTIONS_SHARE)
-            self._take_latest(selection, selection.room * share)
+            draft.fill(self._instructions(self._messages, LISTED))
+            draft.fill(self._instructions(self._messages), leave=room * (1 - share * INSTRUCTIONS_SHARE))
+            draft.fill(reversed(self._answers), leave=leave)
+            ordered = (*newest_first[:1], *self._messages[:1], *newest_first)  # the first gives the theme
+            draft.fill((self._message(entry, *self._outcome(entry)) for entry in ordered), leave=leave)
 
-    def choose_instructions(self, selection: Selection, first: Sequence[Entry]) -> None:
+    def choose_instructions(self, draft: Draft, carried_on: Sequence[Entry]) -> None:
         """For a strategy that keeps no record of the rest."""
-        self._take_carried_on(selection, first)
-        self._take_instructions(selection, selection.room, LISTED)
-
-    def outcome(self, request: Entry) -> Quote | None:
-        """The opening of the last reply before the user spoke again, or else the last call."""
-        index = bisect_right(self._requests, request.number)
-        end = self._log.depth(self._requests[index]) if index < len(self._requests) else self._cut
-        turn = self._log.entries(max(request.depth + 1, end - REPLY_REACH), end)
-        for before, entry in reversed(list(zip((request, *turn), turn, strict=False))):
-            is_reply = entry.voice is Voice.ASSISTANT and before.voice is not Voice.STANDING
-            if is_reply and (reply := replies.reply_of(entry)).outcome:
-                is_courtesy = reply.answers_thanks and before is request and "?" not in words_of(request)
-                return None if is_courtesy else reply.outcome
-        for entry in reversed(turn) if self._quotes_results else ():
-            if entry.voice is Voice.TOOL and (round_ := round_at(self._log, entry)).outputs:
-                return quotes_of_call(round_, len(round_.outputs) - 1).head
-        return None
-
-    def _take_carried_on(self, selection: Selection, requests: Sequence[Entry]) -> None:
-        for entry in requests:
-            for words in (speech.all_of(entry), speech.words_of(entry)):
-                if selection.take(words, self.outcome(entry), within=selection.room * CARRIED_ON_SHARE):
-                    break
-            else:
-                selection.take(speech.words_of(entry))
-
-    def _take_all(self, selection: Selection, share: float) -> bool:
-        quotes, left = [*self._answers], (selection.room - selection.used) * share
-        for entry in self._newest_first():
-            quotes += filter(None, (speech.words_of(entry), self._question(entry)))
-            if (left := left - selection.cost([speech.words_of(entry)]) + 8 * bool(entry.at)) < 0:
-                return False
-        return selection.take(*quotes)
-
-    def _take_instructions(self, selection: Selection, within: float, least: float = 0) -> None:
-        """The likeliest first, each with the later messages that may take it back."""
-        entries = [*self._messages, *map(self._log.entry, self._log.marked("system", self._cut))]
-        latest: dict[str, tuple[Entry, Instruction]] = {}  # what is said twice is quoted once
-        for entry, instructions in zip(entries, instructions_in(entries), strict=True):
-            latest.update(
-                (entry.message.text[slice(*found.span)], (entry, found))
-                for found in instructions
-                if found.standing >= least
-            )
-        misses = 0
-        for text, (entry, instruction) in sorted(latest.items(), key=lambda item: _rank(*item[1]), reverse=True):
-            later = (speech.words_of(other) for other in self._later_on_subject(entry, text))
-            quote = speech.instruction_of(entry, instruction.span)
-            misses = 0 if selection.take(quote, self._question(entry), *later, within=within) else misses + 1
-            if misses == MISSES_BEFORE_FULL:
-                break
-
-    def _take_latest(self, selection: Selection, within: float) -> None:
-        for answer in reversed(self._answers):
-            selection.take(answer, within=within)
-        misses = 0
-        latest, theme = self._messages[-1:], self._messages[:1]
-        for entry in (*latest, *theme, *reversed(self._messages)):
-            taken = selection.take(speech.words_of(entry), self._question(entry), self.outcome(entry), within=within)
-            if (misses := 0 if taken else misses + 1) == MISSES_BEFORE_FULL:
-                break
-
-    def _later_on_subject(self, entry: Entry, instruction: str) -> list[Entry]:
-        """Short messages that share its subject, and a brief correction right after it, which may not name that."""
-        asked = set(terms(instruction))
-        holders = (self._holders.get(term, ()) for term in asked)
-        later = [
-            other
-            for other in {other for found in holders if len(found) <= RARE_WORD for other in found}
-            if other.depth > entry.depth
-            and len(asked & _short_terms(other)) >= SHARED_WORDS * min(len(asked), len(_short_terms(other)))
-        ]
-        following = self._log.request_at(self._log.line[min(entry.depth + 2, self._cut - 1)])
-        words = words_of(following) if following and following is not entry else ""
-        corrects = len(words) <= SHORT_ANSWER and any(map(str.isdigit, words)) and any(map(str.isdigit, instruction))
-        return [*filter(None, [following] * corrects), *sorted(later, key=lambda e: e.depth)[-MOST_LATER_MESSAGES:]]
-
-    def _question(self, entry: Entry) -> Quote | None:
-        if len(entry.message.text) > SHORT_MESSAGE or not 0 < entry.depth <= self._cut:
-            return None
-        before = self._log.entry(self._log.line[entry.depth - 1])
-        if before.voice is not Voice.ASSISTANT or len(words_of(entry).encode(errors="replace")) > SHORT_ANSWER:
-            return None
-        reply = replies.reply_of(before)
-        return reply.question or (reply.close if carries_nothing(words_of(entry), "") else None)
-
-    @cached_property
-    def _messages(self) -> list[Entry]:
-        return list(self._newest_first())[::-1]
-
-    def _newest_first(self) -> Iterator[Entry]:
-        """Without bare acknowledgements, and with only the last of a timer's messages that all got the same reply."""
-        exchanges: set[tuple[str, str]] = set()
-        for entry in map(self._log.entry, reversed(self._requests)):
-            if entry.number in self._sent or not self.is_worth_quoting(entry):
-                continue
-            reply = self._log.entry(self._log.line[min(entry.depth + 1, self._cut - 1)]).message
-            exchange = (_without_clock(entry), reply.text)
-            if len(exchange[0]) <= SHORT_ANSWER or reply.calls or exchange not in exchanges:
-                exchanges.add(exchange)
-                yield entry
+        self._take_carried_on(draft, carried_on)
+        draft.fill(self._instructions(self._messages, LISTED))
 
     def is_worth_quoting(self, entry: Entry) -> bool:
         key = (carries_nothing, self._acknowledgements and tuple(self._acknowledgements))
         if key not in entry.readings:
-            before = self._log.entry(self._log.line[entry.depth - 1]).message.text if entry.depth else ""
+            before = self._at(entry.depth - 1).message.text if entry.depth else ""
             entry.readings[key] = carries_nothing(words_of(entry), before, self._acknowledgements)
         return bool(entry.message.attachments) or not entry.readings[key]
 
+    def _take_carried_on(self, draft: Draft, requests: Sequence[Entry]) -> None:
+        for entry in requests:
+            outcome, brief = self._outcome(entry), Said(entry, _brief(entry))
+            if not (draft.take(Said(entry, tuple(spoken_spans(entry))), *outcome) or draft.take(brief, *outcome)):
+                draft.take(brief)
+
+    def _message(self, entry: Entry, *needs: Unit) -> Said:
+        return Said(entry, _brief(entry), (*self._question(entry), *needs))
+
+    def _outcome(self, request: Entry) -> list[Unit]:
+        """The opening of the last reply before the user spoke again, or else the last call."""
+        index = bisect_right(self._requests, request.number)
+        end = self._log.depth(self._requests[index]) if index < len(self._requests) else self._cut
+        turn = self._log.entries(max(request.depth + 1, end - REPLY_REACH), end)
+        for entry in reversed(turn):
+            is_reply = entry.voice is Voice.ASSISTANT and self._at(entry.depth - 1).voice is not Voice.STANDING
+            if is_reply and (spans := replies.opening_of(entry, LINE, beside_calls=bool(entry.message.calls))):
+                return [Said(entry, spans)]
+        for entry in reversed(turn) if self._quotes_results else ():
+            if entry.voice is Voice.TOOL and (steps := list(steps_in(round_at(self._log, entry)))):
+                return [Called(steps[-1], LEAST_RESULT)]
+        return []
+
+    def _question(self, entry: Entry) -> list[Said]:
+        """What a short answer answers."""
+        if not (0 < entry.depth <= self._cut and is_short(entry)):
+            return []
+        reply = self._at(entry.depth - 1)
+        if reply.voice is not Voice.ASSISTANT:
+            return []
+        spans = replies.question_in(reply)
+        if not spans and carries_nothing(words_of(entry), ""):
+            spans = replies.close_of(reply)[-1:]
+        return [Said(reply, spans)] if spans else []
+
+    def _instructions(self, messages: Sequence[Entry], least: float = 0) -> Iterator[Said]:
+        """The likeliest first, each with the later messages that may take it back."""
+        entries = [*messages, *map(self._log.entry, self._log.marked("system", self._cut))]
+        latest: dict[str, tuple[Entry, Instruction]] = {}  # what is said twice is quoted once
+        for entry, instructions in zip(entries, instructions_in(entries), strict=True):
+            likely = (found for found in instructions if found.standing >= least)
+            latest.update((entry.message.text[slice(*found.span)], (entry, found)) for found in likely)
+        for text, (entry, found) in sorted(latest.items(), key=lambda item: _rank(*item[1]), reverse=True):
+            later = (Said(other, _brief(other)) for other in self._later_on_subject(entry, text))
+            yield Said(entry, _instruction(entry, found.span), (*self._question(entry), *later))
+
+    def _later_on_subject(self, entry: Entry, instruction: str) -> Iterator[Entry]:
+        """Short messages that share its subject, and a brief correction right after it, which may not name that."""
+        following = self._log.request_at(self._at(entry.depth + 2).number)
+        has_figures = following and all(any(map(str.isdigit, text)) for text in (words_of(following), instruction))
+        if following and has_figures and following.depth > entry.depth and is_short(following):
+            yield following
+        asked = set(terms(instruction))
+        holders = (found for term in asked if len(found := self._holders.get(term, ())) <= RARE_WORD)
+        later = [
+            other
+            for other in {other for found in holders for other in found if other.depth > entry.depth}
+            if len(asked & _short_terms(other)) >= SHARED_WORDS * min(len(asked), len(_short_terms(other)))
+        ]
+        yield from sorted(later, key=lambda other: other.depth)[-2:]
+
+    def _at(self, depth: int) -> Entry:
+        """The message at this depth, or else the last folded one."""
+        return self._log.entry(self._log.line[min(depth, self._cut - 1)])
+
     @cached_property
-    def _answers(self) -> list[Quote]:
+    def _messages(self) -> list[Entry]:
+        """Without bare acknowledgements, and with only the last of a timer's messages that all got the same reply."""
+        latest: dict[object, Entry] = {}
+        for entry in map(self._log.entry, self._requests):
+            if entry.number not in self._sent and self.is_worth_quoting(entry):
+                reply = self._at(entry.depth + 1).message
+                latest[entry if reply.calls or is_short(entry) else (_without_clock(entry), reply.text)] = entry
+        return sorted(latest.values(), key=lambda entry: entry.depth)
+
+    @cached_property
+    def _answers(self) -> list[Called]:
         """The user's words that came inside tool results."""
         rounds = (round_at(self._log, self._log.entry(number)) for number in self._log.marked("answer", self._cut))
-        found = (quotes_of_call(round_, index).answer for round_ in rounds for index in range(len(round_.outputs)))
-        return list(dict.fromkeys(filter(None, found)))
+        steps = (step for round_ in rounds for step in steps_in(round_) if answer_in(step.output))
+        return [Called(step, LEAST_RESULT) for step in dict.fromkeys(steps)]
 
     @cached_property
     def _holders(self) -> dict[str, list[Entry]]:
@@ -188,6 +165,38 @@ class UsersWords:
             for term in _short_terms(entry):
                 holders[term].append(entry)
         return holders
+
+
+@once
+def _brief(entry: Entry) -> tuple[Span, ...]:
+    """The message whole, or if it is long its typed opening and close."""
+    text, spoken = entry.message.text, spoken_spans(entry)
+    if sum(end - start for start, end in spoken) <= WHOLE_MESSAGE:
+        return tuple(spoken)
+    sentences = typed_sentences(entry)
+    first = clipped(text, next(lines_in(text, *spoken[0])), LINE)
+    return first, *_leading(text, sentences), *_leading(text, sentences[::-1])
+
+
+def _leading(text: str, sentences: Sequence[Span]) -> Iterator[Span]:
+    length = 0
+    for index, span in enumerate(sentences):
+        if (length := length + span[1] - span[0]) > SHORT_MESSAGE and index:
+            return
+        yield clipped(text, span, SHORT_MESSAGE)
+
+
+def _instruction(entry: Entry, sentence: Span) -> tuple[Span, ...]:
+    """A short message whole, else this sentence, after who said it and after what was typed above a paste."""
+    text, spoken = entry.message.text, spoken_spans(entry)
+    if sum(end - start for start, end in spoken) <= SHORT_MESSAGE:
+        return tuple(spoken)
+    start, spans = spoken[0][0], [clipped(text, sentence, WHOLE_MESSAGE)]
+    if speaker := _SPEAKER.match(text, start):
+        spans.append(speaker.span())
+    if text.find("\n", start, sentence[0]) >= 0:
+        spans.append(clipped(text, next(lines_in(text, start)), LINE))
+    return tuple(spans)
 
 
 def _rank(entry: Entry, instruction: Instruction) -> tuple[float, int]:

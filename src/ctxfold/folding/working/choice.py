@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -10,22 +9,18 @@ from itertools import groupby
 from ctxfold.folding.wording import Wording, as_data
 from ctxfold.folding.working.files import File, Fragment, telling
 from ctxfold.folding.working.state import State, Touch
+from ctxfold.selection.picker import Picker
 from ctxfold.text.tokens import Tokenizer
 
 HALF_LIFE = 8  # rounds until a touch counts half
 # An edit or a narrow read says something of its own lines, and as much again of the rest of the file.
 SPREAD = 0.5
-DOUBTED = 0.7
 LEAST_LINES, MOST_LINES = 8, 24  # in a stretch
 SMALL_FILE = 80  # lines; it is shown whole or not at all
 HEADING_TOKENS = 24
-NAMES = 200  # characters; a stretch with a distinct name in every so many is worth double
-CONSIDERED = 12  # characters for each token of room
-
-_NAME = re.compile(r"[a-z](?:[._]|[A-Z])\w+")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class _Stretch:
     path: str
     fragment: Fragment
@@ -43,21 +38,20 @@ def files_text(state: State, noted: int, shown: str, room: int, tokenizer: Token
         for path, file in state.files.items()
         for stretch in _stretches(path, file, state.touches[path], state.now, noted, in_view)
     )
-    chosen: list[_Stretch] = []
-    headed: set[tuple[str, int]] = set()
-    left, considered = room, room * CONSIDERED
-    for stretch in sorted(offers, key=lambda stretch: -stretch.worth):
-        if (considered := considered - len(stretch.text)) < 0 and chosen:
-            break
-        cost = tokenizer.count(stretch.text) + 2 + (0 if (stretch.path, stretch.place) in headed else HEADING_TOKENS)
-        if cost <= left:
-            chosen.append(stretch)
-            headed.add((stretch.path, stretch.place))
-            left -= cost
-    while chosen and (excess := tokenizer.count(text := _set_out(chosen, state, words)) - room) > 0:
-        while chosen and excess > 0:
-            excess -= tokenizer.count(chosen.pop().text)
-    return text if chosen else ""
+
+    def cost(unit: _Stretch | tuple[str, int]) -> int:
+        return tokenizer.count(unit.text) + 2 if isinstance(unit, _Stretch) else HEADING_TOKENS
+
+    picker: Picker[_Stretch | tuple[str, int]] = Picker(
+        room, cost, lambda unit: [(unit.path, unit.place)] if isinstance(unit, _Stretch) else []
+    )
+    best_first = sorted(offers, key=lambda stretch: -stretch.worth)
+    picker.fill(best_first)
+    return picker.written(
+        lambda: _set_out([unit for unit in picker.picked if isinstance(unit, _Stretch)], state, words),
+        tokenizer.count,
+        room,
+    )
 
 
 def _fading(now: int, time: int) -> float:
@@ -78,8 +72,7 @@ def _stretches(
             if not any(texts) or is_scrap or (own and own <= shown):
                 continue
             here = sum(weight * len(own & lines) / max(len(lines), LEAST_LINES) for weight, lines in weights if lines)
-            worth = (everywhere + here / (len(text) + 200)) * (DOUBTED if fragment.doubted_by else 1)
-            worth *= 1 + NAMES * len(set(_NAME.findall(text))) / (len(text) + 100)
+            worth = everywhere + here / (len(text) + 200)
             yield _Stretch(path, fragment, place, start, end, worth, text)
 
 

@@ -12,22 +12,18 @@ from ctxfold.folding.working.files import File, telling
 from ctxfold.history import Round, Voice
 from ctxfold.reading.actions.calls import action_of
 from ctxfold.reading.actions.events import Changed, Edited, Event, Planned, Ran, Removed, Seen
-from ctxfold.reading.actions.listing import definitions_in
 from ctxfold.reading.actions.paths import is_alias, may_name, path_in
 from ctxfold.reading.actions.plans import checklist_in
 from ctxfold.reading.actions.shell import changes_by
-from ctxfold.text.sentences import is_prose
 
 MOST_FILES, MOST_TOUCHES = 48, 16
 # How strongly each says that the same lines will be needed again.
-READ, WRITTEN, EDITED, QUOTED, NAMED = 1.0, 1.0, 0.7, 0.7, 0.3
-PROSE_LIFE = 12  # rounds
+CHANGED, READ, NAMED = 2.0, 1.0, 0.3
 PLAN_LIFE = 80  # rounds; a plan that is left alone for longer is done with
 MOST_NAMES = 200  # in one change; more stand for every file
 MOST_SPEECH = 40_000  # characters
 
 _CHANGED_BY_USER = re.compile(r"(?m)(?:<system-reminder>\s*|^)Note: ([^\n]{1,400}?) (?:was modified|changed on disk)")
-_NUMBER = re.compile(r"^\s*\d+[:\t] ?")
 
 
 class Touch(NamedTuple):
@@ -57,11 +53,10 @@ class State:
         self.now += 1
         if self.plan and self.now - self.plan.time > PLAN_LIFE:
             self.plan = None
-        for path in [path for path in self.files if self._is_abandoned(path)]:
-            del self.files[path], self.touches[path]
         for entry in round_.entries:
             if entry.voice in (Voice.USER, Voice.ASSISTANT) and (text := entry.message.text[:MOST_SPEECH]):
-                self._hear(text)
+                for path in [path for path in self.files if posixpath.basename(path) in text]:
+                    self._touch(path, NAMED)
                 for planned in checklist_in(text) if entry.voice is Voice.ASSISTANT else ():
                     self._apply(planned, entry.ref, entry.depth)
         for output in round_.outputs:
@@ -71,23 +66,6 @@ class State:
             for text in (entry.message.text, *(result.text for result in entry.message.results)):
                 if paths := _CHANGED_BY_USER.findall(text):
                     self._apply(Changed(tuple(path_in("", path) for path in paths)), entry.ref, entry.depth)
-
-    def _is_abandoned(self, path: str) -> bool:
-        """Whether it is prose that was read once, long ago. The record quotes the sentences of it that matter."""
-        touches, file = self.touches[path], self.files[path]
-        if self.now - touches[0].time != PROSE_LIFE or file.written or any(t.weight > NAMED for t in touches[1:]):
-            return False
-        text = "\n".join(fragment.text for fragment in file.fragments)
-        return is_prose(text) and not any(definitions_in(text))  # code may open with a long comment
-
-    def _hear(self, text: str) -> None:
-        quoted = telling([_NUMBER.sub("", line) for line in text.split("\n")]) if "```" in text else frozenset()
-        for path, file in list(self.files.items()):
-            lines = (line.text.strip() for fragment in file.fragments for line in fragment.lines)
-            if quoted and len(found := quoted.intersection(lines)) > 1:
-                self._touch(path, QUOTED, found)
-            elif posixpath.basename(path) in text:
-                self._touch(path, NAMED)
 
     def _apply(self, event: Event, ref: str, depth: int) -> None:
         match event:
@@ -112,7 +90,7 @@ class State:
             if other != view.path:
                 del self.files[other], self.touches[other]
         self.files[view.path] = self.files.get(view.path, File()).seen(view, ref, depth)
-        self._touch(view.path, WRITTEN if view.written else READ, frozenset() if view.whole else telling(view.lines))
+        self._touch(view.path, CHANGED if view.written else READ, frozenset() if view.whole else telling(view.lines))
 
     def _edited(self, edit: Edited, ref: str, depth: int) -> None:
         names = self._names_of(edit.path)
@@ -121,7 +99,7 @@ class State:
         self._doubt([other for other in names if other != path], ref)
         file = self.files[path] = self.files.get(path, File()).edited(edit, ref, depth)
         new = [line.text for fragment in file.fragments for line in fragment.lines if line.depth == depth]
-        self._touch(path, EDITED, telling([*new, *edit.new.split("\n")]))
+        self._touch(path, CHANGED, telling([*new, *edit.new.split("\n")]))
 
     def _removed(self, name: str, ref: str) -> None:
         named = [path for path in self.files if may_name(name, path)]

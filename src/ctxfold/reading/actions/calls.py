@@ -32,6 +32,8 @@ _CONTENT_KEY = re.compile(r"(?:(?:file|code|new)_)?(?:contents?|text|code|data|b
 _START_KEY = re.compile(r"offset|start|from|range|begin|tail|line(?!s)|page")
 _COMMAND_KEYS = ("command", "cmd", "script", "commands", "command_line", "命令")
 _FOLDER_KEYS = ("workdir", "cwd", "working_directory", "working_dir", "directory")
+_TASK_KEYS = ("prompt", "task", "instructions", "任务")
+PLAN_KEY = "plan"
 _REMARK_KEYS = ("description", "explanation", "justification")
 _REMOVING = re.compile(r"\b(?:delete|remove|rm|unlink|move|rename)\b(?! (?:line|text))|删除文件")
 _CHANGING = re.compile(
@@ -53,14 +55,15 @@ class Action:
     """What a call acted on. Whether it `changes` anything is a guess, which only ranks it."""
 
     name: str = ""
-    arguments: str = ""  # as name=value, without JSON's quotes and escapes. Of a command, only what it is for.
-    argument_spans: Sequence[tuple[int, int]] = ()
+    arguments: str = ""  # as name=value, without JSON's quotes and escapes
+    argument_spans: Sequence[tuple[int, int]] = ()  # of a command, its stretches around the files that it writes
     events: Sequence[Event] = ()
     path: str = ""  # of the one file that it read or wrote, as it was given
     command: str = ""
-    bodies: Sequence[tuple[int, int]] = ()  # where in the command stand the files that it writes
     gists: frozenset[tuple[str, ...]] = frozenset()  # what it has in common with commands that do the same
     changes: bool = False
+    delegates: bool = False  # it hands a task to a sub-agent
+    plan: str = ""  # that it puts to the user
 
     @property
     def subject(self) -> str:
@@ -94,10 +97,14 @@ def action_of(output: Output) -> Action:
     elif len(output.call.arguments) > MOST_CHARACTERS:
         events = list(map(_unfollowed, events))
     if run:
-        remark = next((value for key in _REMARK_KEYS if isinstance(value := arguments.get(key), str)), "")
-        return Action(output.call.name, remark, (), events, "", run.command, run.bodies, run.gists, changes)
+        edges = [0, *(edge for body in run.bodies for edge in body), len(run.command)]
+        spans = list(zip(edges[::2], edges[1::2], strict=True))
+        return Action(output.call.name, "", spans, events, "", run.command, run.gists, changes)
     text, spans = _written_out({} if any(isinstance(event, Planned) for event in events) else given)
-    return Action(output.call.name, text, spans, events, (on_files and _path(arguments)) or "", changes=changes)
+    path = (on_files and _path(arguments)) or ""
+    delegates = not arguments.keys().isdisjoint(_TASK_KEYS) and "url" not in arguments
+    plan = plan if isinstance(plan := arguments.get(PLAN_KEY), str) and "\n" in plan else ""
+    return Action(output.call.name, text, spans, events, path, changes=changes, delegates=delegates, plan=plan)
 
 
 def parsed_arguments(call: Call) -> dict[str, Any]:

@@ -9,7 +9,20 @@ from ctxfold.reading.actions.events import Seen
 from ctxfold.reading.outcome import LONGEST_ENDING
 
 MOST_CHARACTERS = 400_000  # more than this is data, not a file that is being edited
-_DATA_FILES = (".log", ".out", ".output", ".jsonl", ".csv", ".tsv", ".lock", ".pdf", ".ipynb")
+_DATA_FILES = (
+    ".log",
+    ".out",
+    ".output",
+    ".jsonl",
+    ".csv",
+    ".tsv",
+    ".lock",
+    ".ipynb",
+    ".pdf",
+    ".docx",
+    ".xlsx",
+    ".pptx",
+)
 
 LEAST_CODE_LINES, CODE_SHARE = 4, 0.3
 

@@ -23,7 +23,7 @@ def plan_in(arguments: Mapping[str, Any]) -> Iterator[Planned]:
         if isinstance(value, list) and all(steps := [_step(item) for item in value]):
             if _PLAN_KEY.search(key) or any(step.startswith("[in_progress]") for step in steps):
                 yield _planned("\n".join(steps))
-        elif key in ("plan", "todos", "todo") and isinstance(value, str) and "\n" in value:
+        elif key in ("todos", "todo") and isinstance(value, str) and "\n" in value:
             yield _planned(value)
 
 
