@@ -34,7 +34,7 @@ class BedrockProvider(Provider):
         if "anthropic_version" not in body or {"model", "stream"} & body.keys():
             self.refused.append("malformed")
             return error("Malformed input request")
-        seen.content = json.dumps(body | {"stream": bool(route[2])})
+        seen.content = json.dumps(body | {"model": "claude", "stream": bool(route[2])})
         response, seen.content = super()._answer(seen, "/v1/messages"), given
         if response.status_code != 200:
             return error(json.loads(response.body)["error"]["message"])

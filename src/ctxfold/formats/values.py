@@ -58,8 +58,9 @@ def plain_value(value: Any) -> Any:
 def with_bytes(value: Any) -> Any:
     """A deep copy in which what the caller gave as bytes is bytes again."""
     if isinstance(value, dict):
-        is_bytes = len(value) == 1 and isinstance(value.get(BYTES), str)
-        return b64decode(value[BYTES]) if is_bytes else {key: with_bytes(inner) for key, inner in value.items()}
+        if BYTES in value and len(value) == 1 and isinstance(value[BYTES], str):
+            return b64decode(value[BYTES])
+        return {key: inner if type(inner) is str else with_bytes(inner) for key, inner in value.items()}
     return list(map(with_bytes, value)) if isinstance(value, list) else value
 
 

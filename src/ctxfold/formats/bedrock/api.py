@@ -35,8 +35,8 @@ from ctxfold.formats.streams import EventStream, as_object, load_object, objects
 from ctxfold.history import Call, Json
 from ctxfold.settings import RECALL_TOOL
 
-_MODEL = "/model/(?P<model>.+)"  # an ARN has slashes
-_MAY_BE_CLAUDE = r"/model/(?P<model>arn:.+|[^/]*anthropic[^/]*)"
+_MODEL = "/model/(?P<model>.{1,2048})"  # an ARN has slashes
+_MAY_BE_CLAUDE = r"/model/(?P<model>arn:.{1,2048}|[^/]{0,50}anthropic[^/]{0,200})"
 _MARKER = re.compile(rb'"cachePoint"\s*:\s*\{')
 _FINISHED = ("tool_use", "end_turn", None)
 _INDEX = "contentBlockIndex"

@@ -59,14 +59,15 @@ def _blocks(content: Any, where: str, is_reply: bool, may_go_back: bool) -> list
     for index, given in enumerate(content if isinstance(content, list) else blocks.as_blocks(content)):
         if not isinstance(given, dict):
             raise blocks.wrong(f"{where}[{index}]", "an object", given)
-        if CACHE_POINT not in given:
-            is_bare = "text" in given and given.keys() <= {"text", "type"}
+        if type(given.get("text")) is str and len(given) == 1 + ("type" in given):
+            read.append({"type": "text", "text": given["text"]})
+        elif CACHE_POINT not in given:
             block = _anthropic_block(given, f"{where}[{index}]", is_reply, may_go_back)
-            read.append({**block, _GIVEN: given} if may_go_back and not is_bare else block)
-            continue
-        if not read or MARKER in read[-1]:
-            read.append({"type": CACHE_POINT})
-        read[-1][MARKER] = {"type": "default", **as_object(given[CACHE_POINT])}
+            read.append({**block, _GIVEN: given} if may_go_back else block)
+        else:
+            if not read or MARKER in read[-1]:
+                read.append({"type": CACHE_POINT})
+            read[-1][MARKER] = {"type": "default", **as_object(given[CACHE_POINT])}
     return read
 
 
@@ -115,7 +116,7 @@ def _base64(value: Any) -> Any:
 def _converse_block(block: Json) -> Json:
     kind, given = block["type"], block.get(_GIVEN, {})
     if kind == "text":
-        return given if text_in(given) == block["text"] else {"text": block["text"]}
+        return given if given and text_in(given) == block["text"] else {"text": block["text"]}
     if kind in ("tool_use", SERVER_CALL):
         call = {"toolUseId": block["id"], "name": block["name"], "input": block["input"]}
         return {**given, CALL: {**given.get(CALL, {}), **call, **({"type": kind} if kind == SERVER_CALL else {})}}
