@@ -18,8 +18,6 @@ from ctxfold.history.records import Shortened
 
 RESULT_TOKENS = 200  # what is left of an older tool result
 FEW_ROUNDS = 100  # so many are always looked at for thinning
-# Of the room for rounds, when the recent turns do not fit whole: this much stays word for word, the rest is reduced.
-VERBATIM_SHARE = 0.6
 LAST_CALL_SHARE = 0.15  # of the whole room: up to this size, the call before the newest stays whole
 
 
@@ -89,7 +87,7 @@ class HotRounds:
         passes_target = not is_at_work(self._inputs) or self._inputs.settings.keep_recent or self._inputs.limits.slides
         if sum(self._sizes[first:]) <= (most if passes_target else room):
             return first
-        room = most if self._inputs.limits.preset.slides else int(room * VERBATIM_SHARE)
+        room = most if self._inputs.limits.preset.slides else room
         if self._newest > first:  # the round that the newest one answers
             is_reply = passes_target or not rounds[self._newest - 1].calls
             if self._sizes[self._newest - 1] <= (most if is_reply else min(most, past * LAST_CALL_SHARE)):

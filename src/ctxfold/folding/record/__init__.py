@@ -78,12 +78,14 @@ def write_record(inputs: PlanInput, given: RecordInput, room: int) -> str:
     users, notes = UsersWords(log, given.cut, given.kept, inputs.settings), ""
     if inputs.limits.preset.keeps_record:
         _take_last_results(inputs, given, draft)
-        share = WORDS_SHARE if is_at_work(inputs) else 1
-        users.choose(draft, given.carried_on, WORDS_SHARE_BESIDE_NOTES if summaries.latest_notes(inputs) else share)
+        size = count(summaries.written_notes(inputs, draft.left, given.words))
+        share = WORDS_SHARE_BESIDE_NOTES if size else WORDS_SHARE if is_at_work(inputs) else 1
+        users.choose(draft, given.carried_on, share, size)
         _take_assignment(inputs, given, draft)
         notes = summaries.written_notes(inputs, draft.left, given.words)
         draft.left -= count(notes)
-        _take_work(inputs, given, draft, users, has_notes=bool(notes))
+        if draft.left > LEAST_RESULT // 2:
+            _take_work(inputs, given, draft, users, has_notes=bool(notes))
     else:
         users.choose_instructions(draft, given.carried_on)
     below = [log.entry(number) for number in log.requests(given.cut)[-3:] if number in given.kept]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from ctxfold.folding.plan import PlanInput
@@ -43,26 +44,28 @@ class Draft(Picker[Unit]):
     def __init__(self, inputs: PlanInput, words: Wording, room: int) -> None:
         super().__init__(room, self._added_tokens, self._needed)
         self._inputs, self._words = inputs, words
+        self.said = ""  # every line that was taken, to tell which values are in view
         self._withdrawn = inputs.log.withdrawn
         self._tried: dict[Entry | Step, dict[Said | Called, Quotation]] = defaultdict(dict)
 
     def shows(self, source: Entry | Step) -> bool:
         return any(unit in self.picked for unit in self._tried.get(source, ()))
 
-    def quotes(self, value: str) -> bool:
-        return any(value in line.text for line in self._lines().values())
+    def take(self, *units: Unit, leave: float = 0) -> bool:
+        before = len(self.picked)
+        is_taken = super().take(*units, leave=leave)
+        for unit in islice(reversed(self.picked), len(self.picked) - before):
+            self.said += "" if isinstance(unit, str) else f"{self._tried[_source(unit)][unit].text}\n"
+        return is_taken
 
     def write(self, below: Sequence[Entry], cut: int) -> Quotations:
         """Oldest first. `below` are the user's messages that are sent whole after the record."""
         words = self._words
-        lines = self._lines()
+        latest = {_source(unit): unit for unit in self.picked if not isinstance(unit, str)}
+        lines = {_place(source): self._tried[source][unit] for source, unit in latest.items()}
         for entry in (entry for entry in below if entry.depth < cut - 1):
             lines[_place(entry)] = Quotation(entry, f"{entry.ref} {words.speakers['user']}: {words.below}")
         return write_quotations(list(_with_gaps(lines, below, cut)), words.undated)
-
-    def _lines(self) -> dict[tuple[int, int], Quotation]:
-        latest = {_source(unit): unit for unit in self.picked if not isinstance(unit, str)}
-        return {_place(source): self._tried[source][unit] for source, unit in latest.items()}
 
     def _needed(self, unit: Unit) -> Sequence[Unit]:
         if isinstance(unit, str):

@@ -90,7 +90,8 @@ def _arguments(step: Step, tokens: int, tokenizer: Tokenizer) -> str:
         if left > 0:
             spans.append(span := clipped(text, span, 2 * length if action.command else length))
             left -= span[1] - span[0]
-    return quoted(text, spans)
+    remark = f" # {one_line(action.arguments)}" if action.command and action.arguments else ""
+    return quoted(text, spans) + remark
 
 
 def _first_change(action: Action) -> str:

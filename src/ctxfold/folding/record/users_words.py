@@ -45,14 +45,15 @@ class UsersWords:
         self._quotes_results = not settings.summary_only and settings.max_tool_results != 0
         self._requests = log.requests(cut)
 
-    def choose(self, draft: Draft, carried_on: Sequence[Entry], share: float) -> None:
-        """Where not all fit, they take `share` of the room. The live request goes on with those `carried_on`."""
+    def choose(self, draft: Draft, carried_on: Sequence[Entry], share: float, notes: int) -> None:
+        """Where not all fit, they take `share` of the room. Outcomes leave the tokens of a model's `notes`."""
         room, leave = draft.left, draft.left * (1 - share)
         self._take_carried_on(draft, carried_on)
         if self._cut < len(self._log.line) and (live := self._log.request_at(self._log.last)):
             draft.take(*self._question(live))
         newest_first = self._messages[::-1]
         if draft.take(*self._answers, *map(self._message, newest_first), leave=draft.left * (1 - WHOLE_SHARE)):
+            leave = max(leave, notes)
             draft.fill((outcome for entry in newest_first for outcome in self._outcome(entry)), leave=leave)
             long = [entry for entry in newest_first if len(entry.message.text) > WHOLE_MESSAGE]
             draft.fill(self._instructions(long))

@@ -139,7 +139,7 @@ class Work:
             yield Offer(_worth(values) / (1 + place / FEW), [LEAST_RESULT], partial(if_new, span, values), True)
 
     def _not_in_view(self, values: Iterable[str]) -> list[str]:
-        return [value for value in values if value not in self._shown and not self._draft.quotes(value)]
+        return [value for value in values if value not in self._draft.said and value not in self._shown]
 
 
 def _worth(values: Sequence[str]) -> float:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 
 from ctxfold.folding.wording import Wording, as_data
@@ -12,41 +13,48 @@ from ctxfold.folding.working.state import State, Touch
 from ctxfold.selection.picker import Picker
 from ctxfold.text.tokens import Tokenizer
 
-HALF_LIFE = 8  # rounds until a touch counts half
-# An edit or a narrow read says something of its own lines, and as much again of the rest of the file.
-SPREAD = 0.5
+HALF_LIFE = 4  # rounds until a touch counts half
+NEAR = 4.0  # what a touch adds to its own lines, against 1 for the rest of its file
 LEAST_LINES, MOST_LINES = 8, 24  # in a stretch
 SMALL_FILE = 80  # lines; it is shown whole or not at all
 HEADING_TOKENS = 24
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class _Stretch:
     path: str
     fragment: Fragment
     place: int  # of the fragment in its file
     start: int
     end: int
-    worth: float  # for each character
-    text: str
+
+    @cached_property
+    def texts(self) -> list[str]:
+        return [line.text for line in self.fragment.lines[self.start : self.end]]
+
+    @cached_property
+    def telling(self) -> frozenset[str]:
+        return telling(self.texts)
 
 
 def files_text(state: State, noted: int, shown: str, room: int, tokenizer: Tokenizer, words: Wording) -> str:
     in_view = telling(shown.split("\n"))
-    offers = (
-        stretch
+    worths = {
+        stretch: worth
         for path, file in state.files.items()
-        for stretch in _stretches(path, file, state.touches[path], state.now, noted, in_view)
-    )
+        for stretch, worth in _stretches(path, file, state.touches[path], state.now, noted)
+    }
 
     def cost(unit: _Stretch | tuple[str, int]) -> int:
-        return tokenizer.count(unit.text) + 2 if isinstance(unit, _Stretch) else HEADING_TOKENS
+        if not isinstance(unit, _Stretch):
+            return HEADING_TOKENS
+        return tokenizer.count(_numbered(unit.fragment.part(unit.start, unit.end))) + 2
 
     picker: Picker[_Stretch | tuple[str, int]] = Picker(
         room, cost, lambda unit: [(unit.path, unit.place)] if isinstance(unit, _Stretch) else []
     )
-    best_first = sorted(offers, key=lambda stretch: -stretch.worth)
-    picker.fill(best_first)
+    best_first = sorted(worths, key=worths.__getitem__, reverse=True)
+    picker.fill(stretch for stretch in best_first if not (stretch.telling and stretch.telling <= in_view))
     return picker.written(
         lambda: _set_out([unit for unit in picker.picked if isinstance(unit, _Stretch)], state, words),
         tokenizer.count,
@@ -54,26 +62,20 @@ def files_text(state: State, noted: int, shown: str, room: int, tokenizer: Token
     )
 
 
-def _fading(now: int, time: int) -> float:
-    return HALF_LIFE / (HALF_LIFE + now - time)
-
-
 def _stretches(
-    path: str, file: File, touches: Sequence[Touch], now: int, noted: int, shown: frozenset[str]
-) -> Iterator[_Stretch]:
-    size = sum(len(line.text) + 1 for fragment in file.fragments for line in fragment.lines) + 200
-    weights = [(touch.weight * _fading(now, touch.time), touch.lines) for touch in touches]
-    everywhere = sum(weight * (SPREAD if lines else 1) for weight, lines in weights) / size
+    path: str, file: File, touches: Sequence[Touch], now: int, noted: int
+) -> Iterator[tuple[_Stretch, float]]:
+    """Each with its worth: the attention that its file has had of late, and more for lines that were read or edited."""
+    weights = [(touch.weight * HALF_LIFE / (HALF_LIFE + now - touch.time), touch.lines) for touch in touches]
+    everywhere = sum(weight for weight, _ in weights)
+    narrow = [(weight / max(len(lines), LEAST_LINES), lines) for weight, lines in weights if lines]
     for place, fragment in enumerate(file.fragments):
+        if fragment.doubted_by and not fragment.first and len(fragment.lines) < LEAST_LINES:
+            continue
         for start, end in _bounds(fragment, noted, splits=not file.written or len(fragment.lines) > SMALL_FILE):
-            texts = [line.text for line in fragment.lines[start:end]]
-            text, own = _numbered(fragment.part(start, end)), telling(texts)
-            is_scrap = fragment.doubted_by and not fragment.first and len(fragment.lines) < LEAST_LINES
-            if not any(texts) or is_scrap or (own and own <= shown):
-                continue
-            here = sum(weight * len(own & lines) / max(len(lines), LEAST_LINES) for weight, lines in weights if lines)
-            worth = everywhere + here / (len(text) + 200)
-            yield _Stretch(path, fragment, place, start, end, worth, text)
+            if any((stretch := _Stretch(path, fragment, place, start, end)).texts):
+                here = sum(weight * len(stretch.telling & lines) for weight, lines in narrow)
+                yield stretch, everywhere + NEAR * here
 
 
 def _bounds(fragment: Fragment, noted: int, *, splits: bool) -> Iterator[tuple[int, int]]:

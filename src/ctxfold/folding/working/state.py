@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -18,10 +17,10 @@ from ctxfold.reading.actions.shell import changes_by
 
 MOST_FILES, MOST_TOUCHES = 48, 16
 # How strongly each says that the same lines will be needed again.
-CHANGED, READ, NAMED = 2.0, 1.0, 0.3
+CHANGED, READ = 2.0, 1.0
 PLAN_LIFE = 80  # rounds; a plan that is left alone for longer is done with
 MOST_NAMES = 200  # in one change; more stand for every file
-MOST_SPEECH = 40_000  # characters
+
 
 _CHANGED_BY_USER = re.compile(r"(?m)(?:<system-reminder>\s*|^)Note: ([^\n]{1,400}?) (?:was modified|changed on disk)")
 
@@ -54,11 +53,8 @@ class State:
         if self.plan and self.now - self.plan.time > PLAN_LIFE:
             self.plan = None
         for entry in round_.entries:
-            if entry.voice in (Voice.USER, Voice.ASSISTANT) and (text := entry.message.text[:MOST_SPEECH]):
-                for path in [path for path in self.files if posixpath.basename(path) in text]:
-                    self._touch(path, NAMED)
-                for planned in checklist_in(text) if entry.voice is Voice.ASSISTANT else ():
-                    self._apply(planned, entry.ref, entry.depth)
+            for planned in checklist_in(entry.message.text) if entry.voice is Voice.ASSISTANT else ():
+                self._apply(planned, entry.ref, entry.depth)
         for output in round_.outputs:
             for event in action_of(output).events:
                 self._apply(event, output.ref, output.entry.depth)
@@ -80,7 +76,7 @@ class State:
                 self._doubt([path for path in self.files if any(may_name(name, path) for name in names)], ref)
             case Removed():
                 self._removed(event.path, ref)
-            case Ran():
+            case Ran(only_looks=False):
                 self._ran(event, ref, depth)
             case Planned():
                 self.plan = Plan(event.text, ref, depth, self.now) if event.text else None
@@ -111,15 +107,11 @@ class State:
 
     def _ran(self, run: Ran, ref: str, depth: int) -> None:
         """A script that the agent wrote may change other files."""
-        if run.only_looks:
-            return
-        for path in [path for path in self.files if posixpath.basename(path) in run.command]:
-            self._touch(path, NAMED)
-            if any(may_name(script, path) for script in run.scripts):
-                script = self.files[path]
-                for event in changes_by("\n".join(fragment.text for fragment in script.fragments), run.command):
-                    self._apply(event, ref, depth)
-                self.files[path] = script
+        for path in [path for path in self.files if any(may_name(script, path) for script in run.scripts)]:
+            script = self.files[path]
+            for event in changes_by("\n".join(fragment.text for fragment in script.fragments), run.command):
+                self._apply(event, ref, depth)
+            self.files[path] = script
 
     def _names_of(self, name: str) -> list[str]:
         return [path for path in self.files if path == name or is_alias(name, path)]

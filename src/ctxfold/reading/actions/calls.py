@@ -55,7 +55,7 @@ class Action:
     """What a call acted on. Whether it `changes` anything is a guess, which only ranks it."""
 
     name: str = ""
-    arguments: str = ""  # as name=value, without JSON's quotes and escapes
+    arguments: str = ""  # as name=value, without JSON's quotes and escapes. Of a command, only what it is for.
     argument_spans: Sequence[tuple[int, int]] = ()  # of a command, its stretches around the files that it writes
     events: Sequence[Event] = ()
     path: str = ""  # of the one file that it read or wrote, as it was given
@@ -99,7 +99,8 @@ def action_of(output: Output) -> Action:
     if run:
         edges = [0, *(edge for body in run.bodies for edge in body), len(run.command)]
         spans = list(zip(edges[::2], edges[1::2], strict=True))
-        return Action(output.call.name, "", spans, events, "", run.command, run.gists, changes)
+        remark = next((value for key in _REMARK_KEYS if isinstance(value := arguments.get(key), str)), "")
+        return Action(output.call.name, remark, spans, events, "", run.command, run.gists, changes)
     text, spans = _written_out({} if any(isinstance(event, Planned) for event in events) else given)
     path = (on_files and _path(arguments)) or ""
     delegates = not arguments.keys().isdisjoint(_TASK_KEYS) and "url" not in arguments
