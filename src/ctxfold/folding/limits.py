@@ -14,7 +14,7 @@ REPLY_SHARE, MOST_REPLY_TOKENS = 0.25, 32_000
 FRESH_MOST_SHARE, FRESH_LEAST_SHARE, FILE_READ_TOKENS = 0.78, 0.25, 8000
 # Of what can be folded: a large system prompt would leave no room under a share of the whole. An agent with a working
 # set gains more from what is kept than a chat does.
-DEFAULT_TARGET, WORKING_TARGET = 0.38, 0.55
+DEFAULT_TARGET, WORKING_TARGET = 0.38, 0.52
 
 
 @dataclass(frozen=True, slots=True)
