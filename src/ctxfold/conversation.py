@@ -9,7 +9,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, Self
 
-from ctxfold.core import FitRequest, Hit, OpenConversation, Pin, RecallTool
+from ctxfold.core import ErasedText, FitRequest, Hit, OpenConversation, Pin, RecallTool
 from ctxfold.errors import ConfigError, InputError, StoreError
 from ctxfold.formats.usage import input_tokens
 from ctxfold.report import Result
@@ -122,12 +122,12 @@ class Conversation:
         """Take back a standing instruction, given or detected."""
         self._core.unpin(ref)
 
-    def forget(self, ref: str) -> None:
-        """Erase one message or result for good, with every fold, excerpt and summary that drew on it.
+    def forget(self, ref: str, *, dry_run: bool = False) -> list[ErasedText]:
+        """Erase one message or result for good, with its twins, the replies that repeat it and all that quoted it.
 
-        It is not sent or stored again, even if the history that is passed still holds it.
+        It is not sent or stored again, even if the history that is passed still holds it. Returns the texts that went.
         """
-        self._core.forget(ref)
+        return self._core.forget([ref], dry_run=dry_run)
 
     def delete(self) -> bool:
         """Remove the conversation from its store, with what other chats quoted of it. False if there was none."""

@@ -6,9 +6,10 @@ import io
 import json
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO, Any, BinaryIO, NamedTuple, TextIO
+from typing import IO, Any, NamedTuple, TextIO
 
 from ctxfold import core
 from ctxfold.conversation import Config
@@ -17,8 +18,8 @@ from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 from ctxfold.stores import open_store
 from ctxfold.stores.base import OWN_NAMESPACE, Listing, Store
+from ctxfold.text.files import private_file
 
-_OWNER_ONLY = 0o600
 _MOST_NAMED = 3  # namespaces in one message
 
 
@@ -68,13 +69,8 @@ def import_conversations(
         raise ConfigError("an import takes its users and namespaces from the file")
     is_path = isinstance(file, str | os.PathLike)
     try:
-        with _rereadable(file) as stream:
-            for _ in core.read_export(
-                _lines(stream), check=True
-            ):  # first, so that a bad file locks and creates nothing
-                pass
-            with closing(open_store(loaded.store)) as store:
-                imported = core.import_conversations(store, core.read_export(_lines(stream), check=False))
+        with core.checked_export(_lines(file)) as checked, closing(open_store(loaded.store)) as store:
+            imported = core.import_conversations(store, checked)
     except InputError as error:
         raise InputError(f"{f'{file}: ' if is_path else ''}{error}. Nothing was imported.") from None
     return ImportCounts(*(sum(not it.namespace.startswith(OWN_NAMESPACE) for it in found) for found in imported))
@@ -86,7 +82,7 @@ def delete_user(user: str, *, config: Config | None = None, **settings: Any) -> 
     if not user or loaded.user is None:
         raise ConfigError(f"user must be text that is not empty, not {user!r}")
     with existing_store(loaded) as store:
-        return store.delete_user(loaded.namespace, loaded.user)
+        return core.delete_user(store, loaded.namespace, loaded.user)
 
 
 @contextmanager
@@ -125,40 +121,21 @@ def _in_one_namespace(store: Store, settings: Settings, id: str | None) -> list[
     return [listing]
 
 
-def _created(path: Path, settings: Settings) -> TextIO:
-    """A file that only its owner can read, like the store."""
+def _created(path: Path, settings: Settings) -> AbstractContextManager[TextIO]:
+    """It takes the place of an earlier export only once it is whole."""
     store = Path(settings.store or "").expanduser()
     if path.exists() and "://" not in str(settings.store) and path.samefile(store):
         raise ConfigError(f"{path} is the store itself; export to another file")
-    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, _OWNER_ONLY)
-    return os.fdopen(descriptor, "w", encoding="utf-8", newline="\n")
+    return private_file(path)
 
 
-@contextmanager
-def _rereadable(file: str | os.PathLike[str] | IO[Any]) -> Iterator[BinaryIO]:
-    """A file is read from the disk each time. Anything else, such as a pipe, is held in memory."""
+def _lines(file: str | os.PathLike[str] | IO[Any]) -> Iterator[str]:
+    """As UTF-8, or the Unicode encoding that a byte order mark names. No more of a line is read than is allowed."""
     with ExitStack() as stack:
-        if isinstance(file, str | os.PathLike):
-            opened = stack.enter_context(Path(file).open("rb"))
-            yield opened if opened.seekable() else io.BytesIO(opened.read())
-        else:
-            data = file.read()
-            yield io.BytesIO(data.encode(errors="backslashreplace") if isinstance(data, str) else data)
-
-
-def _lines(stream: BinaryIO) -> Iterator[str]:
-    """From the start, as UTF-8 or the Unicode encoding that a byte order mark names."""
-    stream.seek(0)
-    encoding = json.detect_encoding(stream.read(4))
-    stream.seek(0)
-    text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
-    number = 0
-    try:
-        for number, line in enumerate(text, 1):  # noqa: B007  (the error names it)
-            line.encode()
-            yield line
-    except UnicodeError:
-        raise InputError(f"line {max(number, 1)}: not UTF-8 text") from None
-    finally:
-        if not stream.closed:
-            text.detach()
+        stream: Any = stack.enter_context(Path(file).open("rb")) if isinstance(file, str | os.PathLike) else file
+        if not isinstance(stream.read(0), str):
+            buffered = io.BufferedReader(stream)
+            stack.callback(buffered.detach)
+            stream = io.TextIOWrapper(buffered, json.detect_encoding(buffered.peek(4)[:4]), errors="surrogateescape")
+            stack.callback(stream.detach)
+        yield from iter(partial(stream.readline, core.MOST_LINE_CHARACTERS + 1), "")

@@ -15,7 +15,9 @@ from hypothesis import strategies as st
 import ctxfold
 from ctxfold import Conversation, RefError, core
 from ctxfold.formats import FORMATS
-from ctxfold.stores import open_store, postgres_transaction, sqlite, sqlite_index
+from ctxfold.stores import open_store, sqlite
+from ctxfold.stores.postgres import transaction as postgres_transaction
+from ctxfold.stores.sqlite import index as sqlite_index
 from tests import histories
 from tests.chats import assistant, call, prose, result, small_talk, text_of, user
 from tests.core.promises import METER
@@ -123,7 +125,12 @@ def test_it_stays_out_however_the_history_comes_again(path, store):
         chat.fit([user("An edit."), *HISTORY[1:]])  # the rest is stored as copies
         chat.forget(chat.search(WORD)[0].ref)
         reworded = {"role": "user", "name": "ann", "content": [{"type": "text", "text": PRIVATE["content"]}]}
-        for history in (HISTORY, [user("Another."), PRIVATE], [reworded, *HISTORY[3:]], [*HISTORY, PRIVATE]):
+        for history in (
+            HISTORY,
+            [user("Another."), PRIVATE],
+            [reworded, *HISTORY[3:]],
+            [*HISTORY, PRIVATE, *HISTORY[:2]],
+        ):
             sent = chat.fit(history).messages
             assert len(sent) == len(history) and WORD not in text_of(sent) and chat.search(WORD) == []
         assert chat.search("forgotten") == []

@@ -11,7 +11,7 @@ import zlib
 from datetime import UTC, datetime
 
 from ctxfold import Conversation
-from ctxfold.stores.sqlite_schema import MIGRATIONS
+from ctxfold.stores.sqlite.schema import MIGRATIONS
 from tests.chats import assistant, call, prose, result, system, user
 from tests.postgres import find_programs, shared_server
 from tests.stores.helpers import FORMATS, query_file

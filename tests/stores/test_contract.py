@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta, timezone
 import numpy as np
 import pytest
 
+from ctxfold.core import delete_conversation, prune
 from ctxfold.errors import StoreError
 from ctxfold.stores.base import DeletedError
 from tests.stores.helpers import as_lists, indexed, message, started
@@ -31,7 +32,7 @@ def test_a_conversation_exists_from_its_first_record(store):
     assert not stored.append(1, [message("too late")])
     assert not stored.add_passages(0, [indexed({"a": 1})])
     assert not stored.add_vectors("m", 0, np.ones((1, 2), np.float32))
-    assert not stored.delete()
+    assert not delete_conversation(store, "acme", "chat")
     assert store.conversations() == []
 
 
@@ -140,7 +141,8 @@ def test_delete_removes_all_of_one_conversation(store):
     for stored in (doomed, spared):
         assert stored.add_passages(0, [indexed({"word": 1})] * 1100)
         assert stored.add_vectors("m", 0, np.ones((1, 2), np.float32))
-    assert doomed.delete()
+    assert delete_conversation(store, "acme", "chat")
+    doomed = store.conversation("acme", "chat")
     assert doomed.append(0, [message("anew")])
     assert doomed.read(0) == [message("anew")]
     assert (doomed.passages(0), doomed.postings(["word"], 0), len(doomed.vectors("m", 0))) == ([], {}, 0)
@@ -151,7 +153,7 @@ def test_delete_removes_all_of_one_conversation(store):
 def test_whoever_saw_a_deleted_conversation_is_told_once(store, remade):
     writer, reader = started(store), store.conversation("acme", "chat")
     assert reader.read(0)
-    assert store.conversation("acme", "chat").delete()
+    assert delete_conversation(store, "acme", "chat")
     new = [message("new")] if remade else []
     assert store.conversation("acme", "chat").append(0, new)
     with pytest.raises(DeletedError):
@@ -171,7 +173,7 @@ def test_listing_and_pruning_go_by_the_last_write(store):
     assert start <= first.created <= second.updated <= between <= first.updated
     assert store.conversations("other") == [second]
     assert [store.listing(namespace, "idle") for namespace in ("other", "acme")] == [second, None]
-    assert (store.prune(start), store.prune(between), store.conversations()) == (0, 1, [first])
+    assert (prune(store, start), prune(store, between), store.conversations()) == (0, 1, [first])
     with pytest.raises(DeletedError):
         idle.read(0)
 

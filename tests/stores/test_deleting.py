@@ -15,9 +15,10 @@ import numpy as np
 import pytest
 
 from ctxfold import Conversation
+from ctxfold.core import delete_conversation, prune
 from ctxfold.stores import open_store, sqlite
 from ctxfold.stores.encoding import digest
-from ctxfold.stores.sqlite_schema import MIGRATIONS
+from ctxfold.stores.sqlite.schema import MIGRATIONS
 from tests.stores import make_fixture as made
 from tests.stores.helpers import indexed, message, on_disk, query_file, restore, started
 
@@ -46,11 +47,11 @@ def test_deleting_leaves_no_trace_in_the_file_or_its_log(path):
         records = last.read(0)
         for secret in SECRETS[:-1]:
             assert secret.encode() in on_disk(path)
-            assert store.conversation(secret, secret).delete()
+            assert delete_conversation(store, secret, secret)
             assert secret.encode() not in on_disk(path)
             started(store, conversation=secret.lower())  # reuses freed pages
         assert last.read(0) == records
-        assert store.prune(datetime.now(UTC)) == len(SECRETS)
+        assert prune(store, datetime.now(UTC)) == len(SECRETS)
         assert b"secret" not in on_disk(path)
     assert query_file(path, "PRAGMA integrity_check") == [("ok",)]
 
@@ -103,7 +104,7 @@ def test_copies_that_moved_rows_left_in_format_1_go_too(path):
         pytest.skip("this SQLite leaves no copies")
     with closing(open_store(path)) as store:
         for gone in range(14, len(SECRETS)):
-            assert store.conversation("acme", SECRETS[gone]).delete()
+            assert delete_conversation(store, "acme", SECRETS[gone])
             assert [secret for secret in SECRETS if secret.encode() in on_disk(path)] == SECRETS[gone + 1 :]
 
 
@@ -121,7 +122,7 @@ def test_deleting_reads_and_writes_as_much_in_a_large_store_as_in_a_small_one(tm
                     assert store.conversation("acme", str(other)).append(turn, [message("theirs " * 2000)])
         with closing(open_store(path)) as store:
             before = bytes_moved()
-            assert store.conversation("acme", "mine").delete()
+            assert delete_conversation(store, "acme", "mine")
             return bytes_moved() - before
 
     assert cost(100) < 2 * cost(1)
@@ -132,7 +133,7 @@ def test_the_room_of_a_deleted_conversation_is_used_again(path):
     for _ in range(3):
         with closing(open_store(path)) as store:
             fill(store, SECRETS[:3], 20)
-            assert store.prune(datetime.now(UTC)) == 3
+            assert prune(store, datetime.now(UTC)) == 3
         sizes.append(path.stat().st_size)
     assert sizes[-1] < 1.05 * sizes[0]
 
@@ -153,11 +154,11 @@ def test_a_store_that_always_has_a_reader_and_a_writer_is_cleared_too(path):
             count += busy.append(count, [message("more")])
 
     with closing(open_store(path)) as store, ThreadPoolExecutor(4) as threads:
-        stored = started(store)
+        started(store)
         users = [threads.submit(write), *(threads.submit(read, seconds) for seconds in (0.23, 0.29, 0.37))]
         try:
             time.sleep(0.1)
-            assert stored.delete()
+            assert delete_conversation(store, "acme", "chat")
             assert b"hello" not in on_disk(path)
         finally:
             stop.set()
@@ -168,12 +169,12 @@ def test_a_store_that_always_has_a_reader_and_a_writer_is_cleared_too(path):
 def test_a_deletion_beside_a_long_reader_warns_and_the_next_one_clears_its_traces(path, monkeypatch, caplog):
     monkeypatch.setattr(sqlite, "_READER_WAIT_SECONDS", 0)
     with closing(open_store(path)) as store, closing(sqlite3.connect(path)) as reader:
-        stored = started(store)
+        started(store)
         reader.executescript("BEGIN; SELECT * FROM records")
-        assert stored.delete()
+        assert delete_conversation(store, "acme", "chat")
         assert store.conversations() == []
         assert "another program is reading it" in caplog.text
         assert b"hello" in on_disk(path)
         reader.rollback()
-        assert not stored.delete()
+        assert not delete_conversation(store, "acme", "chat")
         assert b"hello" not in on_disk(path)

@@ -8,11 +8,12 @@ from itertools import count
 
 import pytest
 
+from ctxfold.core import delete_conversation
 from ctxfold.errors import StoreError
 from ctxfold.stores import open_store, sqlite
 from ctxfold.stores.encoding import load_counts
-from ctxfold.stores.postgres_connection import Connection
-from ctxfold.stores.sqlite_schema import MIGRATIONS
+from ctxfold.stores.postgres.connection import Connection
+from ctxfold.stores.sqlite.schema import MIGRATIONS
 from tests.stores.helpers import (
     FORK,
     as_lists,
@@ -30,8 +31,9 @@ TABLES = ("conversations", "records", "passages", "embedders", "vectors")
 
 
 def contents(location):
-    """What format 1 has of each table. Later formats add columns at the end of `conversations`."""
-    return {table: sorted(row[:9] for row in query_store(location, f"SELECT * FROM {table}")) for table in TABLES}
+    """What format 1 has of each table. Later formats add columns to `conversations`, and fields to requests."""
+    found = {table: sorted(row[:9] for row in query_store(location, f"SELECT * FROM {table}")) for table in TABLES}
+    return found | {"records": [row[: 3 if row[2] == "request" else 4] for row in found["records"]]}
 
 
 def _open_until_killed(location, step):
@@ -121,4 +123,4 @@ def test_damage_in_one_conversation_does_not_keep_the_others_from_opening(path):
         for use in (lambda: spoilt.read(0), lambda: spoilt.postings(["puffin"], 0)):
             with pytest.raises(StoreError, match="damaged"):
                 use()
-        assert spoilt.delete()
+        assert delete_conversation(store, "acme", "long")

@@ -6,13 +6,13 @@ from itertools import count
 import pytest
 
 from ctxfold import Conversation, RefError
-from ctxfold.stores import postgres_schema, sqlite_schema
+from ctxfold.stores import postgres, sqlite
 from tests.chats import assistant, prose, text_of, user
 from tests.memory.samples import stored
 from tests.stores import make_fixture as made
 from tests.stores.helpers import FORMATS, format_of, query_store, restore
 
-CURRENT = len(sqlite_schema.MIGRATIONS)
+CURRENT = len(sqlite.MIGRATIONS)
 RELEASED = sorted(int(file.stem) for file in FORMATS.glob("*.db"))
 
 
@@ -34,7 +34,7 @@ def chat(old):
 
 
 def test_every_earlier_format_has_a_fixture():
-    assert len(postgres_schema.MIGRATIONS) == CURRENT
+    assert len(postgres.MIGRATIONS) == CURRENT
     assert RELEASED[: CURRENT - 1] == list(range(1, CURRENT))
 
 

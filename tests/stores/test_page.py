@@ -6,7 +6,7 @@ from typing import get_args
 
 from ctxfold import Conversation
 from ctxfold.history.records import Record
-from ctxfold.stores.sqlite_schema import MIGRATIONS
+from ctxfold.stores.sqlite.schema import MIGRATIONS
 from tests.chats import user
 from tests.postgres import query
 from tests.stores import make_fixture as made

@@ -7,9 +7,10 @@ from operator import methodcaller
 import pytest
 
 from ctxfold import Conversation
+from ctxfold.core import delete_conversation
 from ctxfold.errors import StoreError
 from ctxfold.stores import open_store, sqlite
-from ctxfold.stores.sqlite_schema import MIGRATIONS
+from ctxfold.stores.sqlite.schema import MIGRATIONS
 from tests.chats import user
 from tests.stores.helpers import as_lists, indexed, message, query_file, started
 
@@ -40,7 +41,8 @@ def test_a_path_is_only_a_path(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     with closing(open_store(name)) as store:
         monkeypatch.chdir("/")
-        assert started(store).delete()
+        started(store)
+        assert delete_conversation(store, "acme", "chat")
     assert [file.name for file in tmp_path.iterdir()] == [name]
 
 

@@ -46,9 +46,10 @@ def command(ids: tuple[str, ...], wants_json: bool, settings: dict[str, Any]) ->
 
 
 def _delete_user(store: Store, settings: Settings) -> list[Listing]:
+    from ctxfold.core import delete_user
     from ctxfold.management import no_such_user
 
-    if not (deleted := store.delete_user(settings.namespace, settings.user or "")):
+    if not (deleted := delete_user(store, settings.namespace, settings.user or "")):
         raise no_such_user(store, settings)
     if others := len({listing.namespace for listing in store.conversations(None, settings.user)}):
         note(f"A user of that name is also in {counted(others, 'other namespace')}; see 'ctxfold list --user'.")

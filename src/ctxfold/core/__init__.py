@@ -6,8 +6,9 @@ Every way in uses the names below, and imports no module of this package. Start 
 from ctxfold.core.cache import ConversationCache
 from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.journal import read_log
-from ctxfold.core.memory.erasing import delete_conversation, prune
-from ctxfold.core.memory.transfer import export_lines, import_conversations, read_export
+from ctxfold.core.memory.erasing import delete_conversation, delete_user, prune
+from ctxfold.core.memory.rewriting import ErasedText
+from ctxfold.core.memory.transfer import MOST_LINE_CHARACTERS, checked_export, export_lines, import_conversations
 from ctxfold.core.open_conversation import OpenConversation, log_once
 from ctxfold.core.pins import Pin
 from ctxfold.core.queueing import store_deadline
@@ -20,7 +21,9 @@ from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget
 __all__ = [
     "DEFAULT_BUDGET",
     "FULL_ANSWER_BUDGET",
+    "MOST_LINE_CHARACTERS",
     "ConversationCache",
+    "ErasedText",
     "Event",
     "FitRequest",
     "Fitted",
@@ -30,14 +33,15 @@ __all__ = [
     "Pin",
     "RecallTool",
     "Totals",
+    "checked_export",
     "delete_conversation",
+    "delete_user",
     "export_lines",
     "import_conversations",
     "last_request",
     "log_once",
     "prune",
     "read_events",
-    "read_export",
     "read_log",
     "stated_budget",
     "store_deadline",

@@ -64,8 +64,8 @@ class ReadOnlyCopy(MemoryConversation):
         try:
             records = self._stored.read(self._copied)
         except DeletedError:
-            self.delete()
-            self._copied = 0
+            self._store.kept.clear()
+            self._seen, self._copied = None, 0
             raise
         super().append(self._copied, records)
         self._copied += len(records)

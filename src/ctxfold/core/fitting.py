@@ -23,6 +23,7 @@ from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome, new_decisions
 from ctxfold.folding.recollect import add_excerpts, plan_recall
 from ctxfold.formats import plain_value, with_bytes
+from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.reader import reader_for
 from ctxfold.formats.usage import input_tokens
 from ctxfold.history import Json
@@ -83,10 +84,6 @@ class Fitting:
         """Adds the request's new messages and documents to the log, and any summaries that have been finished."""
         state, request = self._state, self._request
         mirror = None if request.messages is None else state.mirror
-        if mirror and request.forgotten:
-            intake, _ = self.intake(None, with_documents=False)
-            intake.inherit(mirror, request.forgotten)
-            state.write_intake(intake)
         intake, documents = self.intake(mirror)
         may_restore = intake.leaves_the_line and not request.self_contained
         if mirror and may_restore and (whole := self._whole_history(mirror, documents)):
@@ -129,6 +126,8 @@ class Fitting:
         settings = self._settings
         warnings = [*settings.warnings, *_about_usage(self._request.usage)]
         inputs = self._plan_input(stored, warnings)
+        if inputs.request and inputs.request.message.text == FORGOTTEN:
+            warnings.append(f"the message being answered, {inputs.request.ref}, was forgotten, and is not sent")
         if not settings.enabled:
             return Planned(inputs, state.planner.pass_through(inputs), warnings)
         try:
@@ -194,12 +193,13 @@ class Fitting:
             cache_points=points,
         )
 
-    def intake(self, mirror: Mirror | None, *, with_documents: bool = True) -> tuple[Intake, list[int]]:
+    def intake(self, mirror: Mirror | None) -> tuple[Intake, list[int]]:
         """The records that the request would add, and the numbers of its documents."""
         state, request = self._state, self._request
         intake = Intake(
             state.journal.log,
             state.redaction,
+            state.sieve(request.forgotten),
             self._settings.format,
             datetime.now(UTC),
             request.agent,
@@ -208,8 +208,7 @@ class Fitting:
         if mirror:
             intake.times, intake.at = request.times, request.at
             intake.history(mirror, compacted=request.compacted, from_root=request.self_contained)
-        documents = request.documents if with_documents else None
-        return intake, [] if documents is None else intake.documents(documents)
+        return intake, [] if request.documents is None else intake.documents(request.documents)
 
     def _whole_history(self, mirror: Mirror, documents: Sequence[int]) -> Mirror | None:
         """The whole history, if the caller passed our last request as its history. That is not an edit."""

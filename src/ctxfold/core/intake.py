@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import MAXYEAR, MINYEAR, datetime
 from itertools import dropwhile
 from operator import ne
 from typing import Any
 
 from ctxfold.core.alignment import MOST_INSERTED, Alignment, align, differences, runs_of
-from ctxfold.core.memory.forgotten import all_hashes, is_common
-from ctxfold.core.memory.redaction import Redaction, without_forgotten
+from ctxfold.core.memory.forgotten import Sieve, text_piece
+from ctxfold.core.memory.redaction import Redaction
 from ctxfold.errors import InputError
 from ctxfold.formats import FORMATS, detect, digest, is_system, plain
+from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Entry, Json, Message, Role, Voice
 from ctxfold.history.log import Log
@@ -91,6 +92,7 @@ class Intake:
 
     log: Log
     redaction: Redaction
+    sieve: Sieve
     format: str | None  # the setting
     now: datetime
     agent: str = ""  # its profile, where the caller knows it
@@ -100,12 +102,17 @@ class Intake:
     records: list[Record] = field(default_factory=list)
     readings: dict[int, Message] = field(default_factory=dict)
     _numbered: int = 0
-    _before: Sequence[str] = ()  # the digests of the branch that is being added to
     _firsts: dict[str, Logged] = field(default_factory=dict)  # by digest, among the new messages
 
     @property
     def leaves_the_line(self) -> bool:
         return any(isinstance(record, Moved) for record in self.records)
+
+    @property
+    def ends_in_reply(self) -> bool:
+        """Whether the last new message is the assistant's or a tool's."""
+        voices = (record.voice for record in reversed(self.records) if isinstance(record, Logged))
+        return next(voices, None) in (Voice.ASSISTANT, Voice.TOOL)
 
     def history(self, mirror: Mirror, *, compacted: bool, from_root: bool = False) -> None:
         """With `from_root`, the history is never taken for the end of a longer one."""
@@ -132,27 +139,17 @@ class Intake:
             )
             self.records.append(Moved(last=parent, dropped=start, summarized=summarized))
         if shared < len(mirror.raws):
-            self._before = [*log.digests[:start], *mirror.digests] if log.forgotten else ()
             self._add_new(mirror, shared, parent, depth)
         if compacted and start == log.dropped:
             self.records.append(Compacting())
-
-    def inherit(self, mirror: Mirror, forgotten: Collection[str]) -> None:
-        """Takes over those of another conversation's hashes that this history brings back, and no others."""
-        format_name, found = self.format or detect(mirror.raws), set[str]()
-        for index, (raw, key) in enumerate(zip(mirror.raws, mirror.digests, strict=True), len(mirror.opening)):
-            found |= all_hashes(self._read(self.redaction.message(raw, key), format_name, index), key)
-        if new := found.intersection(forgotten) - self.log.forgotten:
-            self.records.append(Forgotten(last=0, texts=tuple(sorted(new))))
 
     def message(self, message: Any, at: datetime | None) -> None:
         raw, log = plain(message), self.log
         if not log.line and is_system(raw):
             self._open([*self.redaction.opening_to_send(log), raw])
         else:
-            tip, self._before = self._tip(log.last, [raw], log.opening), log.digests
             self.at = at
-            self._add([raw], [digest(raw)], tip, None)
+            self._add([raw], [digest(raw)], self._tip(log.last, [raw], log.opening), None, ends=True)
 
     def documents(self, texts: Sequence[str]) -> list[int]:
         if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
@@ -164,7 +161,9 @@ class Intake:
                 numbers[key] = self.log.document_numbers[key]
             elif key not in numbers:
                 numbers[key] = self._number()
-                self.records.append(Attached(number=numbers[key], digest=key, text=self.redaction.text(text)))
+                text = self.redaction.text(text)
+                text = FORGOTTEN if self.sieve.knows(text_piece(text)) else text
+                self.records.append(Attached(number=numbers[key], digest=key, text=text))
         return list(numbers.values())
 
     def _open(self, opening: list[Json]) -> None:
@@ -218,7 +217,7 @@ class Intake:
             if last and last.format not in (None, tip.format):
                 continue
             span = slice(position, index)
-            self._add(mirror.raws[span], mirror.digests[span], tip, len(mirror.opening) + position)
+            self._add(mirror.raws[span], mirror.digests[span], tip, len(mirror.opening) + position, ends=not last)
             if last:
                 previous = tip.entry
                 first, depth = self._number(count), previous.depth if previous else -1
@@ -229,27 +228,26 @@ class Intake:
                 tip.stamp = tip.entry.at if last.stamped else tip.stamp
             position = index + count
 
-    def _add(self, raws: Sequence[Json], digests: Sequence[str], tip: _Tip, index: int | None) -> None:
+    def _add(self, raws: Sequence[Json], digests: Sequence[str], tip: _Tip, index: int | None, *, ends: bool) -> None:
+        stored = list(map(self.redaction.message, raws, digests))
+        read = [self._read(raw, tip.format, None if index is None else index + at) for at, raw in enumerate(stored)]
+        sifted, hashes = self.sieve.sift(read, digests, tip.entry, tip.format, ends=ends)
+        if hashes:
+            self.records.append(Forgotten(last=0, texts=tuple(sorted(hashes))))
         entries = [tip.entry] if tip.entry else []
-        changes: list[tuple[bool, bool]] = []  # whether each was masked, and erased
-        for offset, raw in enumerate(raws):
+        for message in sifted:
             previous = entries[-1] if entries else None
             depth = previous.depth + 1 if previous else 0
-            stored = self.redaction.message(raw, key := digests[offset])
-            read = self._read(stored, tip.format, None if index is None else index + offset)
-            message = without_forgotten(read, key, tip.format, self.log)
-            if message is not read and is_common(read) and key in (*self._before[: depth - offset], *digests[:offset]):
-                message = read  # its branch has one like it, so this one was said anew
-            changes.append((stored is not raw, message is not read))
             entries.append(Entry(self._number(), depth, message, voice_of(message, previous), agent=tip.agent))
         entries = entries[bool(tip.entry) :]
         requests = sum(entry.voice is Voice.USER for entry in entries)
         arrival = self.now if requests <= (MOST_LIVE_REQUESTS if tip.entry else 1) else None
         given = self.times[index : index + len(raws)] if index is not None and self.times else []
         times = [*given, *[self.at] * len(raws)]
-        for entry, key, known, (masked, erased) in zip(entries, digests, times, changes, strict=False):
+        for entry, key, known, raw, whole in zip(entries, digests, times, raws, read, strict=False):
             # A time at the start of a tool's output is that of a log line, not of the conversation.
             tip.stamp = (entry.voice is not Voice.TOOL and leading_time(entry.message.text)) or tip.stamp
+            # The least and the greatest time are what some databases give for none.
             time, twin = known or tip.stamp or arrival, self._twin(entry.message, key)
             self.readings[entry.number] = entry.message
             record = Logged(
@@ -260,13 +258,13 @@ class Intake:
                 voice=entry.voice.value,
                 raw={} if twin else entry.message.raw,
                 format=tip.format,
-                at=time.isoformat() if time else None,
+                at=time.isoformat() if time and MINYEAR < time.year < MAXYEAR else None,
                 stamped=tip.stamp is not None and known is None,
                 agent=tip.agent,
                 holds=marks_of(entry, tip.entry),
                 same_as=twin,
-                erased=erased,
-                masked=masked,
+                erased=entry.message is not whole,
+                masked=whole.raw is not raw,
             )
             self.records.append(record)
             self._firsts.setdefault(key, record)

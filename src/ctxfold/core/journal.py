@@ -85,9 +85,16 @@ def log_of(stored: list[Json]) -> tuple[list[Record], Log]:
     return _apply(log, stored), log
 
 
+def decoded(stored: list[Json]) -> list[Record]:
+    try:
+        return decode(stored)
+    except msgspec.ValidationError as error:
+        raise StoreError(f"the store holds a record that cannot be read: {error}") from None
+
+
 def _apply(log: Log, stored: list[Json]) -> list[Record]:
     try:
-        log.apply(records := decode(stored))
-    except (msgspec.ValidationError, KeyError) as error:
+        log.apply(records := decoded(stored))
+    except KeyError as error:
         raise StoreError(f"the store holds a record that cannot be read: {error}") from None
     return records

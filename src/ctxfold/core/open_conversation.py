@@ -19,6 +19,7 @@ from ctxfold.core.fitting import Fitting
 from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.memory import erasing
 from ctxfold.core.memory.redaction import Redaction
+from ctxfold.core.memory.rewriting import ErasedText
 from ctxfold.core.pins import Pin, add_pin, list_pins, remove_pin
 from ctxfold.core.recall_tool import SPARE_HITS, RecallTool, folded_first
 from ctxfold.core.request_records import usage_records
@@ -168,8 +169,9 @@ class OpenConversation:
 
     def append(self, message: Any, at: datetime | None = None, agent: str = "") -> None:
         def add() -> None:
+            state = self._state
             intake = Intake(
-                self._state.journal.log, self._state.redaction, self._state.settings.format, datetime.now(UTC), agent
+                state.journal.log, state.redaction, state.sieve(), state.settings.format, datetime.now(UTC), agent
             )
             intake.message(message, at)
             self._state.write_intake(intake)
@@ -229,13 +231,16 @@ class OpenConversation:
 
     # Ending
 
-    def forget(self, ref: str) -> None:
-        """Erases one message, result, document or pin for good, with all that drew on it."""
-        with self._state.call():
+    def forget(self, refs: Sequence[str], *, dry_run: bool = False) -> list[ErasedText]:
+        """Erases messages, results, documents or pins for good, with all that drew on them."""
+        state = self._state
+        with state.call():
             self._require_writable()
-            id, local = self._state.update(lambda: self._state.memory.locate(ref))
-            erasing.forget(self._state.store, self._state.settings.namespace, id, local, self._state.settings.user)
-            self._state.catch_up()
+            erased = erasing.forget(
+                state.store, state.settings.namespace, state.id, refs, state.settings.user, dry_run=dry_run
+            )
+            state.catch_up()
+            return erased
 
     def delete(self) -> bool:
         with self._state.call():
@@ -244,6 +249,7 @@ class OpenConversation:
             self._state.journal.forget()
             self._state.mirror, self._state.redaction = Mirror(), Redaction(self._state.settings)
             self._state.catch_up()
+            self._state.was_deleted = False
             return existed
 
     def close(self) -> None:

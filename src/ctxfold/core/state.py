@@ -7,13 +7,15 @@ store, decides, and writes; if someone else wrote first, `update` runs it again 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 from ctxfold.core.copies import ReadOnlyCopy, TrialCopy
 from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.journal import Journal, WriteConflictError
+from ctxfold.core.memory.erasing import was_just_deleted
+from ctxfold.core.memory.forgotten import Sieve
 from ctxfold.core.memory.redaction import Redaction
 from ctxfold.core.memory.user_memory import UserMemory
 from ctxfold.core.queueing import ForkSafeLock
@@ -57,6 +59,7 @@ class ConversationState:
         self.mirror, self.prompt = Mirror(), SystemAndTools()
         self.redaction, self.is_read_only = Redaction(settings), access != "write"
         self.is_fold_due = False
+        self.was_deleted = False  # by someone else, while it was open here
         self.summarizer = _summarizer_for(settings)
         self._start_caches(self.journal.log)
         if settings.user and access == "write":
@@ -87,12 +90,19 @@ class ConversationState:
 
     def catch_up(self) -> None:
         log = self.journal.catch_up()
+        self.was_deleted = not log.line and (self.was_deleted or bool(self._cached_log.line))
         if log is not self._cached_log and self.summarizer:  # the conversation was deleted
             self.summarizer.forget()
         if log is not self._cached_log or log.reader is not self._cached_reader:
             self._start_caches(log)
 
+    def sieve(self, inherited: Collection[str] = ()) -> Sieve:
+        log = self.journal.log
+        return Sieve(self.store, self.settings.namespace, log.user or self.settings.user, log, inherited)
+
     def write_intake(self, intake: Intake) -> None:
+        if not intake.log.line and intake.ends_in_reply and self._is_closed():
+            raise StoreError(f"conversation {self.id!r} was deleted during this turn, so its reply was not stored")
         self.journal.write(intake.records)
         for number, message in intake.readings.items():
             intake.log.remember(number, message)
@@ -100,6 +110,10 @@ class ConversationState:
     def store_summaries(self) -> None:
         if self.summarizer and not self.summarizer.store(self.journal.try_write):
             raise WriteConflictError
+
+    def _is_closed(self) -> bool:
+        namespace, user = self.settings.namespace, self.settings.user
+        return self.was_deleted or (user is not None and was_just_deleted(self.store, namespace, user, self.id))
 
     def _start_caches(self, log: Log) -> None:
         """Starts what is derived from one log, as one model counts it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ctxfold.core.memory.forgotten import text_piece
 from ctxfold.errors import InputError
 from ctxfold.history.log import Log
 from ctxfold.history.records import Supplied
@@ -27,5 +28,6 @@ def context_records(
     """What changes the context of the user's latest message to these texts. With None it stays as it is."""
     if texts is None or (request := log.request_at(log.last)) is None:
         return []
-    record = Supplied(entry=request.number, texts=to_store(texts))
+    stored = tuple(text for text in to_store(texts) if text_piece(text).anywhere not in log.forgotten)
+    record = Supplied(entry=request.number, texts=stored)
     return [] if record == log.contexts.get(request.number, Supplied(entry=request.number)) else [record]

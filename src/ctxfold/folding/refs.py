@@ -14,6 +14,7 @@ from ctxfold.history.log import Log
 
 # People and models copy a ref with its brackets or quotes.
 _REF = re.compile(r"[\s\[(\"'`]*([pmt])(\d{1,12})(?:\.(\d{1,6}))?[\s\])\"'`]*", re.IGNORECASE)
+_OF_A_CHAT = re.compile(r"[\s\[(\"'`]*c(\d{1,9})\.(m.*)", re.IGNORECASE | re.DOTALL)
 
 
 def pin_ref(number: int) -> str:
@@ -31,6 +32,12 @@ def bare(ref: str) -> str:
     if not match:
         raise RefError(f"{str(ref)[:40]!r} is not a ref; refs look like m12, m12.2 or p3")
     return f"{match[1].lower()}{int(match[2])}{f'.{int(match[3])}' if match[3] else ''}"
+
+
+def located(ref: str) -> tuple[int | None, str]:
+    """The number of the chat that a ref such as c3.m12 names, and the ref that it has there."""
+    match = _OF_A_CHAT.fullmatch(ref) if isinstance(ref, str) else None
+    return (int(match[1]), bare(match[2])) if match else (None, bare(ref))
 
 
 def expand(ref: str, log: Log, line: Sequence[int]) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ctxfold.text.words import is_chinese
@@ -11,6 +11,8 @@ from ctxfold.text.words import is_chinese
 _TAGS = "standing_instructions|agent_instructions|folded_history|working_set|recalled|turn_context|other_chats"
 # A file may well hold <document> tags of its own, and an edit must match it. So only ours, with a ref, are escaped.
 _OUR_TAGS = re.compile(rf"<(?=\s*/?\s*(?:{_TAGS})\b|document ref=)", re.IGNORECASE)
+_BLOCK_OPENING = re.compile(rf'<(?P<tag>{_TAGS}|document(?= ref=))(?: ref="[\w.]*")?>\s')
+_BLOCK = re.compile(rf"{_BLOCK_OPENING.pattern}(?P<inside>.*?)</(?P=tag)>", re.DOTALL)
 _DOCUMENT_END = re.compile(r"<(?=\s*/\s*document\b)", re.IGNORECASE)
 _LIKE_A_RECORD_LINE = re.compile(r"^(?=[ \t]*(?:m\d+ \S+[:：] |\[\d{4}-\d\d-\d\d\]\s*$))", re.MULTILINE)
 _KANA_OR_HANGUL = re.compile("[\u3040-\u30ff\uac00-\ud7a3]")
@@ -108,6 +110,17 @@ def block(tag: str, *parts: str) -> str:
     """Text inside cannot close the block or open another, so a tool's output never passes for the user's rules."""
     inside = _OUR_TAGS.sub("&lt;", "\n".join(filter(None, parts)))
     return f"<{tag}>\n{inside}\n</{tag.partition(' ')[0]}>"
+
+
+def blocks_in(text: str) -> Iterator[re.Match[str]]:
+    """The blocks in a text that came back to us, each with the groups `tag` and `inside`."""
+    position = 0
+    for opening in _BLOCK_OPENING.finditer(text) if "</" in text else ():
+        if opening.start() >= position:
+            if not (found := _BLOCK.match(text, opening.start())):
+                return
+            yield found
+            position = found.end()
 
 
 def as_data(text: str) -> str:

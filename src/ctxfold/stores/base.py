@@ -94,9 +94,6 @@ class StoredConversation(Protocol):
 
     def add_vectors(self, model: str, after: int, vectors: NDArray[np.float32]) -> bool: ...
 
-    def delete(self) -> bool:
-        """Remove all of it. False if there was nothing."""
-
 
 class StoredUser(Protocol):
     """The chats of one user in one namespace. They share an index, so that a search need not visit each of them."""
@@ -138,8 +135,10 @@ class Editor(Protocol):
 
     def read(self, chat: Listing) -> list[Record]: ...
 
-    def others_holding(self, chat: Listing, text: str) -> list[Listing]:
-        """The user's other chats whose records have this ASCII text, and perhaps a few more."""
+    def holding(self, chat: Listing, text: str) -> list[Listing]:
+        """The chats of this one's user whose records, as JSON, have the text, and perhaps a few more."""
+
+    def chat(self, namespace: str, user: str, number: int) -> Listing | None: ...
 
     def rewrite(self, chat: Listing, replaced: Mapping[int, Record], added: Sequence[Record]) -> None:
         """Replace records by position, and append some."""
@@ -148,6 +147,14 @@ class Editor(Protocol):
         """Erase the passages and vectors of these entries, or of one part of each, also from the user's index."""
 
     def delete(self, chat: Listing) -> None: ...
+
+    def delete_user(self, namespace: str, user: str) -> list[Listing]:
+        """Delete a user with all of their chats, which are returned."""
+
+    def keep_out(self, namespace: str, user: str | None, hashes: Collection[str]) -> None:
+        """Add to `Store.forgotten`."""
+
+    def forgotten(self, namespace: str, user: str | None) -> set[str]: ...
 
     def restore(self, chat: Listing, records: Sequence[Record]) -> int:
         """Append records under the listing's times. Returns the chat's number: the listing's, unless that is taken."""
@@ -161,25 +168,21 @@ class Store(Protocol):
     def user(self, namespace: str, user: str) -> StoredUser | None:
         """None from a store that keeps no users."""
 
-    def conversations(self, namespace: str | None = None, user: str | None = None) -> list[Listing]:
-        """Those of one namespace or of all, and of one user or of anyone; the latest updated first."""
+    def conversations(
+        self, namespace: str | None = None, user: str | None = None, before: datetime | None = None
+    ) -> list[Listing]:
+        """Those of a namespace, of a user, and last written to before a time; the latest updated first."""
 
     def listing(self, namespace: str, conversation: str) -> Listing | None:
         """That of one conversation, if it exists."""
 
-    def users_chats(self, before: datetime) -> list[Listing]:
-        """The conversations that have a user and were last written to before this time."""
+    def forgotten(self, namespace: str, user: str | None) -> set[str]:
+        """The hashes that are kept out of all of a user's chats, or with None, of the namespace's conversations."""
 
     def editing(self) -> AbstractContextManager[Editor]: ...
 
     def scrub(self) -> None:
         """Clear away what erased text has left on the disk, as far as the database lets us."""
-
-    def delete_user(self, namespace: str, user: str) -> list[Listing]:
-        """Delete a user with all of their chats, which are returned."""
-
-    def prune(self, before: datetime) -> int:
-        """Delete the conversations last written to before this time, and count them."""
 
     def ping(self) -> None:
         """Raise StoreError unless the store could take a write within PING_SECONDS. Nothing is written."""

@@ -58,72 +58,56 @@ class _Kept:
 
 
 class MemoryStore:
+    """It is its own editor. It keeps no users: each conversation of the library has such a store to itself."""
+
     def __init__(self) -> None:
         self.kept: dict[tuple[str, str], _Kept] = {}
         self.serials = count(1)
+        self._forgotten: defaultdict[tuple[str, str | None], set[str]] = defaultdict(set)
 
     def conversation(self, namespace: str, conversation: str) -> MemoryConversation:
         return MemoryConversation(self, (namespace, conversation))
 
-    def user(self, namespace: str, user: str) -> None:
-        """Each conversation in memory has a store to itself, so there are no other chats to remember."""
-
-    def conversations(self, namespace: str | None = None, user: str | None = None) -> list[Listing]:
-        if user is not None:
-            return []
+    def conversations(
+        self, namespace: str | None = None, user: str | None = None, before: datetime | None = None
+    ) -> list[Listing]:
         with process_lock:
             found = [kept.listing(name) for name, kept in reversed(self.kept.items()) if namespace in (None, name[0])]
+        found = [it for it in found if user is None and (before is None or it.updated < before.astimezone(UTC))]
         return sorted(found, key=lambda listing: listing.updated, reverse=True)
 
     def listing(self, namespace: str, conversation: str) -> Listing | None:
         kept = self.kept.get(name := (namespace, conversation))
         return kept.listing(name) if kept else None
 
-    def users_chats(self, before: datetime) -> list[Listing]:
-        return []
+    lock = listing
 
     @contextmanager
-    def editing(self) -> Iterator[_MemoryEditor]:
+    def editing(self) -> Iterator[MemoryStore]:
         with process_lock:
-            yield _MemoryEditor(self)
+            yield self
 
-    def scrub(self) -> None:
-        """Nothing is on a disk."""
+    def forgotten(self, namespace: str, user: str | None) -> set[str]:
+        return set(self._forgotten.get((namespace, user), ()))
 
-    def delete_user(self, namespace: str, user: str) -> list[Listing]:
+    def keep_out(self, namespace: str, user: str | None, hashes: Collection[str]) -> None:
+        self._forgotten[namespace, user].update(hashes)
+
+    def _nothing(self, *_: object) -> None:
+        """There is no user, no disk and no connection."""
+
+    def _no_chats(self, *_: object) -> list[Listing]:
         return []
 
-    def prune(self, before: datetime) -> int:
-        before = before.astimezone(UTC)
-        with process_lock:
-            old = [name for name, kept in self.kept.items() if kept.updated < before]
-            for name in old:
-                del self.kept[name]
-        return len(old)
-
-    def ping(self) -> None:
-        """Memory always answers."""
-
-    def close(self) -> None:
-        """There is nothing to release."""
-
-
-class _MemoryEditor:
-    def __init__(self, store: MemoryStore) -> None:
-        self._store = store
-
-    def lock(self, namespace: str, conversation: str) -> Listing | None:
-        return self._store.listing(namespace, conversation)
+    user = chat = scrub = ping = close = _nothing
+    holding = delete_user = _no_chats
 
     def read(self, chat: Listing) -> list[Record]:
         return self._kept(chat).records[:]
 
-    def others_holding(self, chat: Listing, text: str) -> list[Listing]:
-        return []
-
     def rewrite(self, chat: Listing, replaced: Mapping[int, Record], added: Sequence[Record]) -> None:
         kept = self._kept(chat)
-        kept.serial = next(self._store.serials)
+        kept.serial = next(self.serials)
         kept.records = [*(replaced.get(position, record) for position, record in enumerate(kept.records)), *added]
 
     def unindex(self, chat: Listing, entries: Collection[int], part: int | None) -> None:
@@ -137,18 +121,18 @@ class _MemoryEditor:
         loose = [{} if position in gone else counts for position, counts in enumerate(kept.loose, first)]
         packed = {term: bytearray(pairs) for term, pairs in blocks.without(kept.packed.items(), erased)}
         # A new object, so that a packing under way in another thread does not put the terms back.
-        self._store.kept[chat.namespace, chat.id] = replace(kept, loose=loose, packed=defaultdict(bytearray, packed))
+        self.kept[chat.namespace, chat.id] = replace(kept, loose=loose, packed=defaultdict(bytearray, packed))
 
     def delete(self, chat: Listing) -> None:
-        del self._store.kept[chat.namespace, chat.id]
+        del self.kept[chat.namespace, chat.id]
 
     def restore(self, chat: Listing, records: Sequence[Record]) -> int:
-        new = _Kept(next(self._store.serials), chat.created, chat.updated)
-        self._store.kept.setdefault((chat.namespace, chat.id), new).records += records
+        new = _Kept(next(self.serials), chat.created, chat.updated)
+        self.kept.setdefault((chat.namespace, chat.id), new).records += records
         return 0
 
     def _kept(self, chat: Listing) -> _Kept:
-        return self._store.kept[chat.namespace, chat.id]
+        return self.kept[chat.namespace, chat.id]
 
 
 class MemoryConversation:
@@ -224,11 +208,6 @@ class MemoryConversation:
             check_vectors(model, vectors, len(rows[0]) if rows else 0)
             rows.extend(vectors.astype("float32"))
             return True
-
-    def delete(self) -> bool:
-        with process_lock:
-            self._seen = None
-            return self._store.kept.pop(self._name, None) is not None
 
     def _find(self) -> _Kept | None:
         kept = self._store.kept.get(self._name)

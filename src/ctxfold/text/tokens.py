@@ -17,6 +17,7 @@ _USUAL_CHARACTERS_PER_TOKEN = 5  # how much a cut reads first; more wastes work,
 _CHUNK = 8192  # characters; no chunk keeps other threads waiting for more than a few milliseconds
 _MARGIN = 2  # tokens added for a cut inside a word, whose halves may merge better than the whole does
 _BYTES_PER_ID = 4
+EVERYDAY_WORDS, _RAREST = 10_000, 200_000  # ranks
 # No vocabulary joins a letter or a digit to one of these marks after it, so a cut there changes no token.
 _WORD_END = re.compile(r'[^\W_](?=[ \n,;:"/，。])')
 _FLAG_LETTERS = "".join(map(chr, range(0x1F1E6, 0x1F200)))  # each pair of these is one flag
@@ -54,6 +55,11 @@ class Tokenizer:
     def fits(self, text: str, tokens: int) -> bool:
         """Whether the text has at most so many tokens."""
         return self.count_up_to(text, tokens) <= tokens
+
+    def rank(self, word: str) -> int:
+        """Roughly how many words are used more often. A vocabulary numbers its tokens by use, but English first."""
+        ids = self._ids(f" {word.lower()}" if word.isascii() else word)
+        return _RAREST if len(ids) != 1 else ids[0] * word.isascii()
 
     def head(self, text: str, tokens: int) -> str:
         """A start of the text, as long as the tokens allow, that does not end inside a character or an emoji."""

@@ -8,12 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from ctxfold.core.memory.forgotten import erased, erased_parts
 from ctxfold.errors import ConfigError
 from ctxfold.formats import FORMATS
 from ctxfold.formats.masking import masked
 from ctxfold.formats.reader import PLAIN_FORMAT
-from ctxfold.history import Json, Message
+from ctxfold.history import Json
 from ctxfold.history.log import Log
 from ctxfold.settings import Settings
 from ctxfold.text.secrets import mask_secrets
@@ -86,13 +85,3 @@ def with_masks(log: Log, wire: Sequence[Json]) -> list[Json]:
     """The caller's form of the line from `log.dropped` on, but the stored form of each message that was masked."""
     records = map(log.record, log.line[log.dropped :])
     return [record.raw if record.masked else raw for raw, record in zip(wire, records, strict=False)]
-
-
-def without_forgotten(message: Message, digest: str, format_name: str | None, log: Log) -> Message:
-    """A new message without any forgotten text that it brings back."""
-    if not log.forgotten:
-        return message
-    own, results = erased_parts(message, digest, log.forgotten)
-    if not (own or results):
-        return message
-    return log.reader.read(erased(message, format_name, log.reader, own, results), format_name)

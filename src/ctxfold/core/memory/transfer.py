@@ -1,4 +1,4 @@
-"""Conversations as JSON Lines, out of one store and into another. docs/memory.md describes the file."""
+"""Conversations as JSON Lines, out of one store and into another. docs/erasing.md describes the file."""
 
 from __future__ import annotations
 
@@ -6,27 +6,39 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime
-from itertools import starmap
+from datetime import MAXYEAR, MINYEAR, datetime
+from functools import partial
+from itertools import islice, starmap, takewhile
+from tempfile import SpooledTemporaryFile
 from typing import Annotated, NamedTuple
 
 import msgspec
 
-from ctxfold.core.memory.erasing import erase_quotations, spread
+from ctxfold.core.memory.erasing import Erasure, keep_out
+from ctxfold.core.memory.links import Link, is_erased
 from ctxfold.errors import InputError
+from ctxfold.formats import plain_value
 from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.reader import reader_for
 from ctxfold.history import records
 from ctxfold.history.log import Log
 from ctxfold.stores import deadline
-from ctxfold.stores.base import OWN_NAMESPACE, Listing, Record, Store, user_named_in
+from ctxfold.stores.base import OWN_NAMESPACE, Editor, Listing, Record, Store, user_named_in
 from ctxfold.stores.encoding import dump_record, load_records
+from ctxfold.stores.upgrade import upgraded
 
-FORMAT = 2  # that of the store whose records these are
+FORMAT, OLDEST_FORMAT = 3, 2  # those of the store whose records these are
+
+# A line holds one message, and no provider takes a request of half this size.
+MOST_LINE_CHARACTERS = 128 << 20
+MOST_RECORDS = 1_000_000  # in one conversation, and so many messages with their copies
+_MOST_HELD_BYTES = 32 << 20  # more of an export is set aside in a temporary file
 
 # JSON allows these in a string, but some readers end a line at them, and a terminal obeys others.
 _UNSAFE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_OTHER_CHAT = re.compile(r"\bc(\d{1,8})\.m\d")
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 _ChatNumber = Annotated[int, msgspec.Meta(ge=0, le=10**8)]  # leaves numbers for the user's later chats
 _Time = Annotated[datetime, msgspec.Meta(tz=True)]
@@ -43,7 +55,8 @@ class _Heading(msgspec.Struct, tag="conversation", tag_field="kind"):
     number: _ChatNumber
     created: _Time
     updated: _Time
-    records: Annotated[int, msgspec.Meta(ge=1)]
+    records: Annotated[int, msgspec.Meta(ge=1, le=MOST_RECORDS)]
+    quotes: dict[int, _Time] = {}  # when each chat that its refs name was created, which tells it in another store
 
 
 class _End(msgspec.Struct, tag="end", tag_field="kind"):
@@ -54,6 +67,7 @@ class Exported(NamedTuple):
     line: int
     listing: Listing
     records: list[Record]
+    quotes: dict[int, datetime]
 
 
 class Imported(NamedTuple):
@@ -64,33 +78,60 @@ class Imported(NamedTuple):
 def export_lines(store: Store, listings: Iterable[Listing]) -> Iterator[str]:
     """Each conversation as it stands at one moment, the oldest first. One that was deleted meanwhile is left out."""
     yield _line(msgspec.to_builtins(_Start(FORMAT)))
-    count = 0
+    count, created = 0, {}
     for it in sorted(listings, key=lambda listing: (listing.created, listing.namespace, listing.id)):
         stored = store.conversation(it.namespace, it.id).read(0)
-        if stored and (user := user_named_in(stored)) == it.user:
-            heading = _Heading(it.namespace, it.id, user, it.number, it.created, it.updated, len(stored))
-            yield from map(_line, (msgspec.to_builtins(heading), *stored))
-            count += 1
+        if not stored or user_named_in(stored) != it.user:
+            continue
+        if (owner := (it.namespace, it.user)) not in created:
+            created[owner] = {chat.number: chat.created for chat in store.conversations(*owner)} if it.user else {}
+        lines = list(map(_line, stored))
+        named = {int(number) for line in lines for number in _OTHER_CHAT.findall(line)} if it.user else set()
+        quotes = {number: created[owner][number] for number in sorted(named) if number in created[owner]}
+        heading = _Heading(it.namespace, it.id, it.user, it.number, it.created, it.updated, len(stored), quotes)
+        yield from (_line(msgspec.to_builtins(heading)), *lines)
+        count += 1
     yield _line(msgspec.to_builtins(_End(count)))
 
 
-def read_export(lines: Iterable[str], *, check: bool) -> Iterator[Exported]:
+@contextmanager
+def checked_export(lines: Iterable[str]) -> Iterator[Iterator[Exported]]:
+    """The conversations of an export, once all of it has been checked, so that a bad one locks and creates nothing."""
+    with SpooledTemporaryFile(_MOST_HELD_BYTES, "w+", encoding="utf-8", newline="\n") as aside:
+
+        def set_aside() -> Iterator[str]:
+            number = 0
+            try:
+                for number, line in enumerate(lines, 1):
+                    if len(line) > MOST_LINE_CHARACTERS:
+                        raise InputError(f"line {number}: longer than {MOST_LINE_CHARACTERS:,} characters")
+                    aside.write(line)
+                    yield line
+            except UnicodeError:
+                raise InputError(f"line {max(number, 1)}: not UTF-8 text") from None
+
+        for _ in _read_export(set_aside(), check=True):
+            pass
+        aside.seek(0)
+        yield _read_export(aside, check=False)
+
+
+def _read_export(lines: Iterable[str], *, check: bool) -> Iterator[Exported]:
     """The conversations of one or more exports in a row. `check` also makes sure that each would open."""
     texts = (line.removeprefix("\ufeff") for line in lines)  # each export may begin with a byte order mark
     rows = ((number, _object(text, number)) for number, text in enumerate(texts, 1) if text.strip())
-    number, count, has_begun = 0, None, False
+    number, count, version = 0, None, 0
     for number, row in rows:
         if count is None:
-            _check_start(row, number)
-            count, has_begun = 0, True
+            count, version = 0, _format_of(row, number)
         elif isinstance(found := _frame(row, number), _Heading):
             count += 1
-            yield _conversation(found, number, rows, check)
+            yield _conversation(found, number, rows, version, check)
         elif found.conversations == count:
             count = None
         else:
             raise InputError(f"line {number}: the export had {found.conversations} conversations, and {count} are here")
-    if not has_begun:
+    if not version:
         raise InputError("line 1: the file is empty")
     if count is not None:
         raise InputError(f"line {number}: the file is cut short after this conversation: its last line is missing")
@@ -99,33 +140,65 @@ def read_export(lines: Iterable[str], *, check: bool) -> Iterator[Exported]:
 def import_conversations(store: Store, conversations: Iterable[Exported]) -> Imported:
     """All of them or none. A conversation that the store has already, as far as the file has it, is left as it is."""
     result = Imported([], [])
-    moved: defaultdict[tuple[str, str | None], list[int]] = defaultdict(list)
-    forgotten: list[tuple[Listing, list[int]]] = []
+    owners: defaultdict[tuple[str, str | None, str], _Owner] = defaultdict(_Owner)
     with store.editing() as editor:
         for exported in conversations:
             deadline.renew()
             listing = target = exported.listing
+            owner = owners[listing.namespace, listing.user, "" if listing.user else listing.id]
+            owner.created[listing.number] = listing.created
             existing = editor.lock(listing.namespace, listing.id)
             stored = editor.read(existing) if existing else []
-            if existing and (erased := _erased_since(stored, exported.records)):
+            if existing and _is_erased_since(stored, exported.records):
                 editor.delete(existing)  # the file's takes its place, and is indexed anew
                 stored, target = [], replace(listing, number=existing.number or listing.number)
-                forgotten.append((target, [it["number"] for it in erased if it["kind"] in ("message", "document")]))
-            new = _missing_records(stored, exported)
-            if new and editor.restore(target, new) != listing.number:
-                moved[listing.namespace, listing.user].append(listing.number)
+            if new := _missing_records(stored, exported):
+                editor.restore(target, new)
+                owner.added.append((listing, exported.quotes, _hashes_in(new)))
+            owner.hashes |= _hashes_in(exported.records)
             (result.added if new else result.unchanged).append(listing)
-        for listing in result.added:  # refs to a chat that had to take another number would name the wrong one
-            if (numbers := moved.get((listing.namespace, listing.user))) and listing.user:
-                deadline.renew()
-                erase_quotations(editor, editor.lock(listing.namespace, listing.id) or listing, numbers)
-        for listing, numbers in forgotten:  # chats that are not in the file may quote them
+        for (namespace, _, _), owner in owners.items():
             deadline.renew()
-            spread(editor, editor.lock(listing.namespace, listing.id) or listing, numbers)
-    if forgotten:
-        store.scrub()
+            if not namespace.startswith(OWN_NAMESPACE):
+                owner.erase_what_is_gone(editor)
+    store.scrub()
     _index(store, result.added)
     return result
+
+
+class _Owner:
+    """The imported chats of one user, or one conversation that has none."""
+
+    def __init__(self) -> None:
+        self.added: list[tuple[Listing, dict[int, datetime], set[str]]] = []  # with what each quotes and has forgotten
+        self.created: dict[int, datetime] = {}  # by the number that each has in the file
+        self.hashes: set[str] = set()  # what the file has of these texts was said anew
+
+    def erase_what_is_gone(self, editor: Editor) -> None:
+        """What the store has forgotten goes from the file's chats, and what the file has forgotten from the store's."""
+        erasure = Erasure(editor)
+        for listing, quotes, hashes in self.added:
+            chat = editor.lock(listing.namespace, listing.id) or listing
+            erasure.open(chat).erase_twins_of_the_past(editor.forgotten(chat.namespace, chat.user) - self.hashes)
+            erasure.erase_quotations(chat, partial(self._is_gone, editor, erasure, chat, self.created | quotes))
+            if hashes:
+                erasure.follow_erased(chat)
+        for listing, _, hashes in self.added:
+            keep_out(editor, listing, hashes - editor.forgotten(listing.namespace, listing.user))
+        erasure.spread()
+        erasure.store()
+
+    @staticmethod
+    def _is_gone(editor: Editor, erasure: Erasure, chat: Listing, created: dict[int, datetime], link: Link) -> bool:
+        """Also if the link's number is another chat's in this store."""
+        source = editor.chat(chat.namespace, chat.user, link.chat) if chat.user and link.chat else chat
+        if source is None or (link.chat and source.created != created.get(link.chat)):
+            return True
+        return is_erased(erasure.open(source).log, link)
+
+
+def _hashes_in(stored: Iterable[Record]) -> set[str]:
+    return {text for record in stored if record["kind"] == "forgotten" for text in record.get("texts", ())}
 
 
 def _index(store: Store, listings: Sequence[Listing]) -> None:
@@ -136,20 +209,20 @@ def _index(store: Store, listings: Sequence[Listing]) -> None:
             share_all(store, listing.namespace, user, [listing.id])
 
 
-def _erased_since(stored: Sequence[Record], given: Sequence[Record]) -> list[Record]:
-    """The records that the file has erased, if in all else it continues the stored ones."""
+def _is_erased_since(stored: Sequence[Record], given: Sequence[Record]) -> bool:
+    """Whether the file has erased some of the stored records, and in all else continues them."""
     changed = [(old, new) for old, new in zip(stored, given, strict=False) if old != new]
     is_later = len(given) > len(stored) and _said(stored) == _said(given[: len(stored)])
-    return [new for _, new in changed] if is_later and all(starmap(_is_erasure, changed)) else []
+    return is_later and bool(changed) and all(starmap(_is_erasure, changed))
 
 
 def _is_erasure(old: Record, new: Record) -> bool:
     is_blank = new["kind"] == "erased" or new.get("erased") or new.get("is_due") or new.get("text") == FORGOTTEN
-    return bool(is_blank) and old["kind"] not in ("forgotten", "user")
+    return bool(is_blank or old.get("same_as")) and old["kind"] not in ("forgotten", "user")
 
 
 def _missing_records(stored: list[Record], exported: Exported) -> list[Record]:
-    line, listing, given = exported
+    line, listing, given, _ = exported
     if stored == given[: len(stored)]:
         return given[len(stored) :]
     said, known = _said(given), _said(stored)  # which forgetting leaves as they were
@@ -166,34 +239,41 @@ def _said(stored: Sequence[Record]) -> list[tuple[object, ...]]:
     return [(record.get("parent"), record.get("digest"), record.get("last")) for record in kept]
 
 
-def _conversation(heading: _Heading, line: int, rows: Iterator[tuple[int, Record]], check: bool) -> Exported:
-    log, found = Log(reader_for(None)), []
-    for number, row in rows:
-        if row["kind"] in ("conversation", "end"):
-            break
-        if check and not heading.namespace.startswith(OWN_NAMESPACE):
+def _conversation(
+    heading: _Heading, line: int, rows: Iterator[tuple[int, Record]], version: int, check: bool
+) -> Exported:
+    own = list(islice(takewhile(lambda row: row[1]["kind"] not in ("conversation", "end"), rows), heading.records))
+    if len(own) < heading.records:
+        raise InputError(f"line {line}: this conversation had {heading.records} records, and {len(own)} are here")
+    log, found = Log(reader_for(None)), [row for _, row in own]
+    found = found if version == FORMAT else list(upgraded(found))
+    if check and not heading.namespace.startswith(OWN_NAMESPACE):
+        for (number, _), row in zip(own, found, strict=True):
             _check_record(log, row, number)
-        found.append(row)
-        if len(found) == heading.records:
-            break
-    if len(found) < heading.records:
-        raise InputError(f"line {line}: this conversation had {heading.records} records, and {len(found)} are here")
     if check and (log.user != heading.user or user_named_in(found) != heading.user):
         raise InputError(f"line {line}: this conversation's records do not name the same user as this line")
     number = heading.number if heading.user else 0
     listing = Listing(heading.namespace, heading.id, log.count, heading.created, heading.updated, heading.user, number)
-    return Exported(line, listing, found)
+    return Exported(line, listing, found, heading.quotes)
 
 
 def _check_record(log: Log, row: Record, line: int) -> None:
     try:
         record = msgspec.convert(row, records.Record)
         count, user = log.count, log.user
+        if count + (record.count if isinstance(record, records.Copied) else 0) > MOST_RECORDS:
+            raise ValueError(f"a conversation may have {MOST_RECORDS:,} messages")
         log.apply([record])
         if isinstance(record, records.Logged | records.Attached | records.Copied):
             if record.number != count + 1:
                 raise ValueError(f"its number should be {count + 1}")
-            log.entry(record.number)
+            entry = log.entry(record.number)
+            plain_value(entry.message.raw)  # refuses what `fit` would
+            if entry.at and not MINYEAR < entry.at.year < MAXYEAR:
+                raise ValueError(f"{entry.at} is no time of a message")
+        elif isinstance(record, records.Opened):
+            for raw in plain_value(log.opening):
+                log.reader.read(raw, None)
         elif isinstance(record, records.Joined) and (user or not record.user):
             raise ValueError("a conversation has one user")
         elif any(not 0 <= number <= count for number in _entries_named(record)) or not _pins_exist(record, log):
@@ -215,16 +295,17 @@ def _pins_exist(record: records.Record, log: Log) -> bool:
     return not isinstance(record, records.Unpinned | records.Placed) or record.pin in log.pins
 
 
-def _check_start(row: Record, line: int) -> None:
+def _format_of(row: Record, line: int) -> int:
     if row["kind"] != "export":
         raise InputError(f"line {line}: this is not how a file from 'ctxfold export' begins")
-    if row.get("format") != FORMAT:
-        raise InputError(f"line {line}: this ctxfold reads exports of format {FORMAT}; upgrade it to read a newer one")
+    if row.get("format") not in range(OLDEST_FORMAT, FORMAT + 1):
+        raise InputError(f"line {line}: this ctxfold reads exports up to format {FORMAT}; upgrade it for a newer one")
+    return int(row["format"])
 
 
 def _frame(row: Record, line: int) -> _Heading | _End:
     try:
-        found: _Heading | _End = msgspec.convert(row, _Heading | _End)
+        found: _Heading | _End = msgspec.convert(row, _Heading | _End, str_keys=True)
     except msgspec.ValidationError as error:
         raise InputError(f"line {line}: a conversation or the export's end should stand here: {error}") from None
     return found
@@ -233,7 +314,9 @@ def _frame(row: Record, line: int) -> _Heading | _End:
 def _object(text: str, line: int) -> Record:
     try:
         [row] = load_records([text])
-    except (ValueError, RecursionError) as error:
+    except RecursionError:
+        raise InputError(f"line {line}: nests too deep to be read") from None
+    except ValueError as error:
         cause = f": {error.msg}" if isinstance(error, json.JSONDecodeError) else ""
         raise InputError(f"line {line}: not one JSON object{cause}") from None
     if not isinstance(row, dict) or not isinstance(row.get("kind"), str):

@@ -13,10 +13,10 @@ from psycopg.conninfo import conninfo_to_dict
 from ctxfold.errors import StoreError
 from ctxfold.stores import deadline
 from ctxfold.stores.pool import Pool
-from ctxfold.stores.postgres_connection import Connection, connect, is_idle
-from ctxfold.stores.postgres_schema import MIGRATION_LOCK, MIGRATIONS
-from ctxfold.stores.postgres_transaction import PostgresTransaction
-from ctxfold.stores.sql import SqlStore
+from ctxfold.stores.postgres.connection import Connection, connect, is_idle
+from ctxfold.stores.postgres.schema import MIGRATION_LOCK, MIGRATIONS
+from ctxfold.stores.postgres.transaction import PostgresTransaction
+from ctxfold.stores.sql.store import SqlStore
 
 # Set for each transaction, not for the session, so that a pooler such as PgBouncer may stand in between.
 _SETTINGS = f"""

@@ -1,4 +1,4 @@
-"""The first format of the SQLite file, which is released and must not be edited. sqlite_schema.py goes on from it."""
+"""The first format of the SQLite file, which is released and must not be edited. schema.py goes on from it."""
 
 TABLES = (
     """CREATE TABLE conversations (

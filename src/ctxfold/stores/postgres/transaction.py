@@ -16,9 +16,9 @@ from ctxfold.errors import StoreError
 from ctxfold.stores import blocks
 from ctxfold.stores.base import Passage
 from ctxfold.stores.encoding import dump_counts, load_counts
-from ctxfold.stores.postgres_connection import Connection
-from ctxfold.stores.postgres_schema import MIGRATIONS, VECTORS
-from ctxfold.stores.sql_transaction import Transaction
+from ctxfold.stores.postgres.connection import Connection
+from ctxfold.stores.postgres.schema import MIGRATIONS, VECTORS
+from ctxfold.stores.sql.database import Transaction
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,6 +30,7 @@ _TERMS_A_QUERY = 400  # a longer tsquery risks the server's limit on nesting
 
 class PostgresTransaction(Transaction):
     conversation_table = "conversations"
+    body_bytes = "convert_to(body, 'UTF8')"
     row_lock = "FOR UPDATE"
 
     def __init__(self, connection: Connection, name: str) -> None:
@@ -165,7 +166,10 @@ class PostgresTransaction(Transaction):
         if not self.run("SELECT 1 FROM pg_namespace WHERE nspname = 'ctxfold'"):
             self.run("CREATE SCHEMA ctxfold")
         for number, migration in enumerate(MIGRATIONS[version:], version + 1):
-            self._connection.execute(migration)
+            if isinstance(migration, str):
+                self._connection.execute(migration)
+            else:
+                migration(self)
             self.run("UPDATE format SET version = ?", number)
 
     def try_to_add_vectors(self) -> None:

@@ -2,8 +2,9 @@
 
 A conversation's row says how many records and passages it has. Every write locks that row and compares.
 
-A user has a row in the same table, with no records. Its index holds the passages of all of the user's chats, and each
-chat's row names it as its `owner`. Whoever locks both locks the user's first.
+A user has a row in the same table. Its index holds the passages of all of the user's chats, its records the hashes of
+what they have forgotten, and each chat's row names it as its `owner`. Whoever locks both locks the user's first. The
+row of the user with no name has the hashes of a namespace, and is locked last.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from typing import NamedTuple
 from ctxfold.stores import blocks
 from ctxfold.stores.base import CHAT, ENTRY, Listing, Passage, Record, count_messages, user_named_in
 from ctxfold.stores.encoding import digest, dump_record, escape, index_key, index_keys, unescape
-from ctxfold.stores.sql_transaction import Transaction
+from ctxfold.stores.sql.database import Transaction
 
 
 class Head(NamedTuple):
@@ -51,8 +52,11 @@ def head_with_owner_locked(db: Transaction, key: str) -> Head:
 
 def joined_user(db: Transaction, namespace: str, records: Sequence[Record]) -> Head | None:
     """The locked row of the user whom these records make the conversation's, if they do. It is made if need be."""
-    if (user := user_named_in(records)) is None:
-        return None
+    user = user_named_in(records)
+    return None if user is None else user_row(db, namespace, user)
+
+
+def user_row(db: Transaction, namespace: str, user: str) -> Head:
     key = user_key(namespace, user)
     if not head_of(db, key, lock=True).serial:
         db.insert_conversation(key, escape(namespace), escape(user), dump_time(datetime.now(UTC)))
@@ -105,10 +109,11 @@ def revise(db: Transaction, head: Head) -> None:
 
 
 def remove(db: Transaction, head: Head) -> None:
-    """Delete a conversation, and its part of its user's index. A user goes with their last chat."""
+    """Delete a conversation, and its part of its user's index. A user goes with their last chat and hash."""
     table = db.conversation_table
     db.run(f"DELETE FROM {table} WHERE serial = ?", head.serial)  # the rest goes by cascade
-    if head.owner and db.run(f"SELECT 1 FROM {table} WHERE owner = ? LIMIT 1", head.owner):
+    holds_more = f"SELECT 1 FROM {table} WHERE owner = ? OR (serial = ? AND records > 0) LIMIT 1"
+    if head.owner and db.run(holds_more, head.owner, head.owner):
         db.clear_passages(head.owner, shared_passages(db, head))
     elif head.owner:
         db.run(f"DELETE FROM {table} WHERE serial = ?", head.owner)

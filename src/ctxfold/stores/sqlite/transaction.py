@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from ctxfold.stores.base import Passage
 from ctxfold.stores.blocks import Counts
 from ctxfold.stores.encoding import dump_counts
-from ctxfold.stores.sql_transaction import Transaction
-from ctxfold.stores.sqlite_index import WordIndex
-from ctxfold.stores.sqlite_segments import Place, Segments
+from ctxfold.stores.sql.database import Transaction
+from ctxfold.stores.sqlite.index import WordIndex
+from ctxfold.stores.sqlite.segments import Place, Segments
 
 if TYPE_CHECKING:
     import numpy as np
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 class SqliteTransaction(Transaction):
     conversation_table = "conversation_rows"
+    body_bytes = "CAST(body AS BLOB)"
     row_lock = ""  # a writer has the whole file
 
     def __init__(self, connection: sqlite3.Connection) -> None:

@@ -16,7 +16,7 @@ from zlib import crc32
 
 from ctxfold.stores import blocks
 from ctxfold.stores.encoding import load_counts
-from ctxfold.stores.sqlite_segments import Segments
+from ctxfold.stores.sqlite.segments import Segments
 
 # None of these is part of the format. Higher values write less often, and leave a query more to read.
 _LOOSE_PASSAGES = 256  # so many become a block

@@ -3,9 +3,14 @@
 Everything stands in the schema `ctxfold`. The tables have the names and columns of the SQLite file's views.
 """
 
+from collections.abc import Callable
+
+from ctxfold.stores.sql import format_3
+from ctxfold.stores.sql.database import Transaction
+
 MIGRATION_LOCK = int.from_bytes(b"ctxfold")  # an advisory lock
 
-MIGRATIONS = [
+MIGRATIONS: list[str | Callable[[Transaction], None]] = [
     """
     CREATE TABLE ctxfold.format (version integer NOT NULL);
     INSERT INTO format VALUES (0);
@@ -60,7 +65,7 @@ MIGRATIONS = [
         FROM conversations JOIN records ON records.conversation = serial;
     """,
     """
-    ALTER TABLE conversations  -- sql_rows.py explains these
+    ALTER TABLE conversations  -- sql/rows.py explains these
         ADD revision integer NOT NULL DEFAULT 0,
         ADD is_user boolean NOT NULL DEFAULT false,
         ADD owner bigint REFERENCES conversations ON DELETE CASCADE,
@@ -72,6 +77,7 @@ MIGRATIONS = [
         SELECT chat.namespace, chat.id AS conversation, owners.id AS "user", chat.number
         FROM conversations AS chat JOIN conversations AS owners ON owners.serial = chat.owner;
     """,
+    format_3.migrate,
 ]
 
 # Apart from the migrations, since it is made whenever pgvector first turns out to be there.

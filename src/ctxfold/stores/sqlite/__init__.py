@@ -15,10 +15,10 @@ from typing import TypeVar
 from ctxfold.errors import StoreError
 from ctxfold.stores import deadline
 from ctxfold.stores.pool import Pool, process_lock
-from ctxfold.stores.sql import SqlStore
-from ctxfold.stores.sql_transaction import Transaction
-from ctxfold.stores.sqlite_schema import APPLICATION_ID, MIGRATIONS
-from ctxfold.stores.sqlite_transaction import SqliteTransaction
+from ctxfold.stores.sql.database import Transaction
+from ctxfold.stores.sql.store import SqlStore
+from ctxfold.stores.sqlite.schema import APPLICATION_ID, MIGRATIONS
+from ctxfold.stores.sqlite.transaction import SqliteTransaction
 
 _OWNER_ONLY = 0o600  # SQLite gives its side files the mode of the main one
 _CHECKED_WHOLE = 8 << 20  # bytes; in a larger file, damage is found when it is read, so that opening stays quick

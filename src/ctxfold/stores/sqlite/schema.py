@@ -1,6 +1,6 @@
 """The SQLite file's format. Its version is the number of migrations applied: add new ones, never edit released ones.
 
-Format 2 moves all text into segments; sqlite_segments.py says why. The tables of format 1 live on as views.
+Format 2 moves all text into segments; segments.py says why. The tables of format 1 live on as views.
 """
 
 from __future__ import annotations
@@ -9,10 +9,12 @@ import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
 
-from ctxfold.stores import sqlite_format_1
-from ctxfold.stores.sql_transaction import UNREADABLE
-from ctxfold.stores.sqlite_index import WordIndex
-from ctxfold.stores.sqlite_segments import Segments
+from ctxfold.stores.sql import format_3
+from ctxfold.stores.sql.database import UNREADABLE
+from ctxfold.stores.sqlite import format_1
+from ctxfold.stores.sqlite.index import WordIndex
+from ctxfold.stores.sqlite.segments import Segments
+from ctxfold.stores.sqlite.transaction import SqliteTransaction
 
 APPLICATION_ID = int.from_bytes(b"ctxf")
 _PASSAGES_AT_ONCE = 8192  # indexed in one go by the migration; more takes more memory
@@ -33,7 +35,7 @@ _TABLES = (
         room_segment INTEGER NOT NULL DEFAULT 0,  -- unused bytes, where the next value goes if it fits
         room_at INTEGER NOT NULL DEFAULT 0,
         room_size INTEGER NOT NULL DEFAULT 0,
-        revision INTEGER NOT NULL DEFAULT 0,  -- this and what follows are explained in sql_rows.py
+        revision INTEGER NOT NULL DEFAULT 0,  -- this and what follows are explained in sql/rows.py
         is_user INTEGER NOT NULL DEFAULT 0,
         owner INTEGER REFERENCES conversation_rows ON DELETE CASCADE,
         number INTEGER NOT NULL DEFAULT 0,
@@ -154,7 +156,7 @@ _VIEWS = (
 
 
 def _to_format_1(connection: sqlite3.Connection) -> None:
-    _run(connection, f"PRAGMA application_id = {APPLICATION_ID}", *sqlite_format_1.TABLES, *sqlite_format_1.VIEWS)
+    _run(connection, f"PRAGMA application_id = {APPLICATION_ID}", *format_1.TABLES, *format_1.VIEWS)
 
 
 def _to_format_2(connection: sqlite3.Connection) -> None:
@@ -175,6 +177,10 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
     old = ("records", "passages", "postings", "embedders", "vectors", "conversations")
     _run(connection, *(f"DROP TABLE {table}" for table in old), _EMBEDDERS, *_VIEWS)
     connection.executemany("INSERT INTO embedders VALUES (?, ?, ?, ?)", embedders)
+
+
+def _to_format_3(connection: sqlite3.Connection) -> None:
+    format_3.migrate(SqliteTransaction(connection))
 
 
 def _move_into_segments(connection: sqlite3.Connection, serial: int) -> None:
@@ -202,4 +208,4 @@ def _run(connection: sqlite3.Connection, *statements: str) -> None:
         connection.execute(statement)
 
 
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_to_format_1, _to_format_2]
+MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_to_format_1, _to_format_2, _to_format_3]

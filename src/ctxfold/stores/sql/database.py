@@ -1,14 +1,16 @@
-"""What SQLite and PostgreSQL each do in their own way, within one transaction."""
+"""What SQLite and PostgreSQL each do in their own way."""
 
 from __future__ import annotations
 
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from ctxfold.errors import StoreError
 from ctxfold.stores import blocks
 from ctxfold.stores.base import Passage
 
@@ -19,8 +21,42 @@ if TYPE_CHECKING:
 UNREADABLE = (TypeError, ValueError, IndexError, struct.error, msgspec.DecodeError)  # what decoding damaged data raises
 
 
+class Database(ABC):
+    name: str  # for messages
+
+    @abstractmethod
+    def transaction(self, *, write: bool) -> AbstractContextManager[Transaction]:
+        """Commits at the end, and turns every failure into a StoreError. A reader sees one snapshot."""
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Clear away what deleted rows have left on the disk, as far as the database lets us."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def check_version(self, version: int, known: int) -> None:
+        if version > known:
+            raise StoreError(
+                f"{self.name} was written by a newer ctxfold: its format is {version}, "
+                f"and this version reads up to {known}. Upgrade ctxfold to open it."
+            )
+
+    def damaged(self, cause: object) -> StoreError:
+        return StoreError(f"{self.name} is damaged ({cause}). Restore it from a backup, or start a new store.")
+
+    @contextmanager
+    def decoding(self, cause: str = "its word index cannot be read") -> Iterator[None]:
+        """Report a failure to decode stored data as damage."""
+        try:
+            yield
+        except UNREADABLE as error:
+            raise self.damaged(cause) from error
+
+
 class Transaction(ABC):
     conversation_table: str  # has a conversation's row. Its namespace and id are read from `conversations`.
+    body_bytes: str  # selects a record without decoding it
     row_lock: str  # what a SELECT needs in order to keep other writers from the row
 
     @abstractmethod
