@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from ctxfold.core.copies import ReadOnlyCopy, TrialCopy
 from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.journal import Journal, WriteConflictError
-from ctxfold.core.memory.erasing import was_just_deleted
+from ctxfold.core.memory.erasing import keep_out, was_just_deleted
 from ctxfold.core.memory.forgotten import Sieve
 from ctxfold.core.memory.redaction import Redaction
 from ctxfold.core.memory.user_memory import UserMemory
@@ -104,6 +104,9 @@ class ConversationState:
         if not intake.log.line and intake.ends_in_reply and self._is_closed():
             raise StoreError(f"conversation {self.id!r} was deleted during this turn, so its reply was not stored")
         self.journal.write(intake.records)
+        if intake.sieve.late and not self.is_read_only:
+            with self.store.editing() as editor:
+                keep_out(editor, self.settings.namespace, intake.sieve.user, intake.sieve.late)
         for number, message in intake.readings.items():
             intake.log.remember(number, message)
 

@@ -130,7 +130,7 @@ class Erasure:
         for chat in self._chats.values():
             chat.store()
         for chat in self._chats.values() if keeps_out else ():
-            keep_out(self._editor, chat.listing, chat.hashes - chat.log.forgotten)
+            keep_out(self._editor, chat.listing.namespace, chat.listing.user, chat.hashes - chat.log.forgotten)
 
     def erased(self, id: str) -> list[ErasedText]:
         """With refs as the conversation `id` names them."""
@@ -157,9 +157,9 @@ class Erasure:
         return links, hashes
 
 
-def keep_out(editor: Editor, chat: Listing, hashes: Iterable[str]) -> None:
+def keep_out(editor: Editor, namespace: str, user: str | None, hashes: Iterable[str]) -> None:
     """Keeps what was forgotten in one conversation out of others, also after that one is deleted."""
-    editor.keep_out(chat.namespace, chat.user, [found for found in hashes if chat.user or found.startswith(SHARED)])
+    editor.keep_out(namespace, user, [found for found in hashes if user or found.startswith(SHARED)])
 
 
 def _locate(editor: Editor, namespace: str, id: str, user: str | None, ref: str) -> tuple[Listing, str]:

@@ -145,6 +145,7 @@ class Sieve:
     user: str | None
     log: Log
     inherited: Collection[str] = ()  # those of another conversation that this history has been in
+    late: set[str] = field(default_factory=set)  # of what was under way during an erasure, so no other chat knows it
     _others: dict[int, Log | None] = field(default_factory=dict)  # the user's chats, by number
 
     @cached_property
@@ -185,17 +186,18 @@ class Sieve:
         late = self._late_reply(new, parent) if may_know else range(0)
         sifted, found = [], set[str]()
         for index, (message, digest) in enumerate(zip(new, digests, strict=True)):
-            pieces = [piece for piece in block_pieces(message.text) if self._is_stale(piece, message)]
-            gone = [part for part, links in lookups_in(message) if any(map(self._is_gone, links))]
-            pieces += (Piece("", part) for part in gone)
+            gone = {part for part, links in lookups_in(message) if any(map(self._is_gone, links))}
             is_anew = index == first_anew or (index > first_anew and continues)
             neighbours = [it for it in (around[index], around[index + 2]) if it]
             beside = [*neighbours, *[None] * (not depth + index and not is_anew)] if is_history else []
-            for piece in pieces_of(message, digest, with_sentences=True) if may_know else ():
-                is_erased = index in late or self._is_own(piece.at(depth + index))
-                if is_erased or self._came_back(piece, beside, is_anew):
-                    pieces.append(piece)
-            found.update(hashes_of(pieces, depth + index, ()))
+            pieces = [block for block in block_pieces(message.text) if self._is_stale(block, message)]
+            for piece in pieces_of(message, digest, with_sentences=True) if may_know or gone else ():
+                if index in late or piece.part in gone:
+                    self.late.update(hashes_of([piece], depth + index, neighbours))
+                elif not (self._is_own(piece.at(depth + index)) or self._came_back(piece, beside, is_anew)):
+                    continue
+                pieces.append(piece)
+            found.update(hashes_of(pieces, depth + index, neighbours))
             sifted.append(without(pieces, message, format_name, log.reader) if pieces else message)
         return sifted, found - log.forgotten
 
@@ -204,11 +206,11 @@ class Sieve:
 
     def _is_stale(self, block: Piece, message: Message) -> bool:
         """What a user's memory gave is chosen anew for each chat, so a copy of it is never needed."""
-        if message.role is not Role.USER:
-            return False
-        is_chosen_anew = bool(self.user) and block.tag in _CHOSEN_ANEW
-        return (
-            is_chosen_anew or self.knows(block) or self.knows(block._replace(tag="")) or block.anywhere in self._shared
+        return message.role is Role.USER and (
+            (self.user is not None and block.tag in _CHOSEN_ANEW)
+            or self.knows(block)
+            or self.knows(block._replace(tag=""))
+            or block.anywhere in self._shared
         )
 
     def _came_back(self, piece: Piece, beside: Sequence[Message | None], is_anew: bool) -> bool:

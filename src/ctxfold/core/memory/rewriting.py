@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 from msgspec import structs
 
@@ -168,7 +169,8 @@ class Rewriting:
         if isinstance(record, Logged) and record.role != Role.ASSISTANT:
             message = self.log.entry(record.number).message
             for part, links in lookups_in(message):
-                yield from ((link, Piece("", part)) for link in links)
+                pieces = [piece for piece in self._pieces(record.number, with_sentences=False) if piece.part == part]
+                yield from product(links, pieces)
             for block in block_pieces(message.text):  # that came back before the chat had a user
                 yield from ((link, block) for link in links_of(block.words.split()) if link.chat)
 

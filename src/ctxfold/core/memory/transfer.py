@@ -184,7 +184,9 @@ class _Owner:
             if hashes:
                 erasure.follow_erased(chat)
         for listing, _, hashes in self.added:
-            keep_out(editor, listing, hashes - editor.forgotten(listing.namespace, listing.user))
+            keep_out(
+                editor, listing.namespace, listing.user, hashes - editor.forgotten(listing.namespace, listing.user)
+            )
         erasure.spread()
         erasure.store()
 
