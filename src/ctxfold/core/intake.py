@@ -11,7 +11,7 @@ from operator import ne
 from typing import Any
 
 from ctxfold.core.alignment import MOST_INSERTED, Alignment, align, differences, runs_of
-from ctxfold.core.memory.forgotten import Sieve, text_piece
+from ctxfold.core.memory.forgotten import Sieve, block_pieces, text_piece
 from ctxfold.core.memory.redaction import Redaction
 from ctxfold.errors import InputError
 from ctxfold.formats import FORMATS, detect, digest, is_system, plain
@@ -123,7 +123,8 @@ class Intake:
         is_whole = start + shared == len(log.line)
         if not is_whole and (found := self._align_before_reply(mirror)):
             (start, shared), is_whole = found, True
-        if marked := not is_whole and self._marks_compaction(mirror, shared, compacted):
+        marked = not is_whole and self._marks_compaction(mirror, shared, compacted)
+        if marked or (log.line and not shared and self._opens_with_our_fold(mirror)):
             start, shared = align(mirror.digests, log.digests, log.dropped, marked=True)
         if from_root and start:
             start, shared = 0, next(differences(mirror.digests, log.digests), min(len(mirror.digests), len(log.line)))
@@ -178,6 +179,11 @@ class Intake:
             return None
         found = align(mirror.digests, log.digests[:end], log.dropped, marked=False)
         return found if found.shared and found.start + found.shared == end else None
+
+    def _opens_with_our_fold(self, mirror: Mirror) -> bool:
+        """Then it goes on from one of our requests, and what that folded has not been edited away."""
+        texts = (self._read(raw, None, len(mirror.opening)).text for raw in mirror.raws[:1])
+        return any(self.sieve.replaces_the_past(block) for text in texts for block in block_pieces(text))
 
     def _marks_compaction(self, mirror: Mirror, shared: int, compacted: bool) -> bool:
         # A retry of the request for the summary changes only the tail.

@@ -165,6 +165,11 @@ class Sieve:
         """Whether it was erased from this conversation, wherever it stood."""
         return self._is_own(piece.anywhere)
 
+    def replaces_the_past(self, block: Piece) -> bool:
+        """Whether one of this conversation's folds wrote the block. The messages that it stands for are in the log."""
+        written = (piece for fold in self.log.folds for piece in block_pieces(f"{fold.standing}\n{fold.warm}"))
+        return block.tag not in _CHOSEN_ANEW and (self.knows(block) or any(it.words == block.words for it in written))
+
     def sift(
         self,
         new: Sequence[Message],
@@ -208,6 +213,7 @@ class Sieve:
         """What a user's memory gave is chosen anew for each chat, so a copy of it is never needed."""
         return message.role is Role.USER and (
             (self.user is not None and block.tag in _CHOSEN_ANEW)
+            or self.replaces_the_past(block)
             or self.knows(block)
             or self.knows(block._replace(tag=""))
             or block.anywhere in self._shared
