@@ -167,7 +167,7 @@ class Sieve:
 
     def replaces_the_past(self, block: Piece) -> bool:
         """Whether one of this conversation's folds wrote the block. The messages that it stands for are in the log."""
-        written = (piece for fold in self.log.folds for piece in block_pieces(f"{fold.standing}\n{fold.warm}"))
+        written = (piece for fold in self.log.folds[::-1] for piece in block_pieces(f"{fold.standing}\n{fold.warm}"))
         return block.tag not in _CHOSEN_ANEW and (self.knows(block) or any(it.words == block.words for it in written))
 
     def sift(
