@@ -4,20 +4,38 @@ from __future__ import annotations
 
 import os
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
-from typing import Any, Self
+from functools import partial, wraps
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from ctxfold.core import ErasedText, FitRequest, Hit, OpenConversation, Pin, RecallTool
+from ctxfold.core import ErasedText, FitRequest, Hit, OpenConversation, OwnedConversation, Pin, RecallTool
 from ctxfold.errors import ConfigError, InputError, StoreError
 from ctxfold.formats.usage import input_tokens
 from ctxfold.report import Result
 from ctxfold.settings.loading import load_settings
-from ctxfold.stores import open_store
 from ctxfold.stores.deadline import shared_deadline
 
 Config = str | os.PathLike[str] | Mapping[str, Any]
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+async def _in_thread(work: Callable[[], T]) -> T:
+    import asyncio  # a tenth of the time of importing ctxfold, and loaded already wherever this runs
+
+    return await asyncio.to_thread(work)
+
+
+def _awaitable(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+    """The method, without blocking the event loop."""
+
+    @wraps(method)
+    async def run(self: Any, /, *args: P.args, **keywords: P.kwargs) -> T:
+        return await _in_thread(partial(getattr(self, method.__name__), *args, **keywords))
+
+    return run
 
 
 class Conversation:
@@ -28,14 +46,12 @@ class Conversation:
 
     def __init__(self, id: str | None = None, *, config: Config | None = None, **settings: Any) -> None:
         self.id: str = uuid.uuid4().hex if id is None else checked_id(id)
-        loaded = load_settings(config, **settings)
-        self._store = open_store(loaded.store)
-        self._open: OpenConversation | None = None
-        try:
-            self._open = OpenConversation(self._store, self.id, loaded)
-        except BaseException:
-            self._store.close()
-            raise
+        self._open: OpenConversation | None = OwnedConversation.open(self.id, load_settings(config, **settings))
+
+    @classmethod
+    async def aopen(cls, id: str | None = None, *, config: Config | None = None, **settings: Any) -> Self:
+        """Opens one without blocking the event loop: `async with await Conversation.aopen(...) as chat`."""
+        return await _in_thread(partial(cls, id, config=config, **settings))
 
     def fit(
         self,
@@ -72,7 +88,7 @@ class Conversation:
         at: datetime | str | None = None,
     ) -> Result:
         """`fit`, without blocking the event loop."""
-        import asyncio  # a tenth of the time of importing ctxfold, and loaded already wherever this runs
+        import asyncio
 
         request = FitRequest(messages, system, tools, documents, usage, compacted, context=context, at=_time(at))
         return (await asyncio.to_thread(self._core.fit, replace(request, loop=asyncio.get_running_loop()))).result
@@ -134,10 +150,18 @@ class Conversation:
         return self._core.delete()
 
     def close(self) -> None:
-        if self._open:
-            self._open.close()
-            self._store.close()
-            self._open = None
+        opened, self._open = self._open, None
+        if opened:
+            opened.close()
+
+    aappend, asearch, aexpand = _awaitable(append), _awaitable(search), _awaitable(expand)
+    aforget, adelete, aclose = _awaitable(forget), _awaitable(delete), _awaitable(close)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
 
     def __enter__(self) -> Self:
         return self

@@ -13,6 +13,7 @@ from ctxfold.core.open_conversation import OpenConversation, log_once
 from ctxfold.core.pins import Pin
 from ctxfold.core.queueing import store_deadline
 from ctxfold.core.recall_tool import FULL_ANSWER_BUDGET, RecallTool
+from ctxfold.core.reopening import OwnedConversation
 from ctxfold.core.search import Hit
 from ctxfold.core.stats import Event, Totals, read_events
 from ctxfold.core.stored_request import LastRequest, last_request
@@ -30,6 +31,7 @@ __all__ = [
     "Hit",
     "LastRequest",
     "OpenConversation",
+    "OwnedConversation",
     "Pin",
     "RecallTool",
     "Totals",

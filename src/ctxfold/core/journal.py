@@ -13,6 +13,8 @@ from ctxfold.history.log import Log, MessageReader
 from ctxfold.history.records import Joined, Record, decode, encode
 from ctxfold.stores.base import DeletedError, StoredConversation
 
+_COMPARED = 4  # records; enough to hold a message with its time of arrival
+
 
 class WriteConflictError(Exception):
     """Someone else wrote first, and nothing was stored. Catch up and decide again."""
@@ -25,6 +27,7 @@ class Journal:
         self.stored = stored
         self.log = Log(reader)
         self._seen = 0
+        self._latest: list[Record] = []  # the last few that were seen
 
     def catch_up(self) -> Log:
         """The log with all that anyone has stored. After a deletion it is a new object."""
@@ -35,11 +38,10 @@ class Journal:
             unread = self.stored.read(0)
         if unread:
             try:
-                _apply(self.log, unread)
+                self._note(_apply(self.log, unread))
             except StoreError:
                 self.forget()
                 raise
-            self._seen += len(unread)
         if self._user and self.log.user not in (None, self._user):
             raise ConfigError(f"this conversation belongs to another user than {self._user!r}; give it another id")
         return self.log
@@ -66,12 +68,23 @@ class Journal:
             self.forget()
             return False
         self.log.apply(records)
-        self._seen += len(records)
+        self._note(records)
         return True
+
+    def is_still_stored(self) -> bool:
+        try:
+            found = self.stored.read(self._seen - len(self._latest))[: len(self._latest)]
+        except DeletedError:
+            return False
+        return bool(found) and decoded(found) == self._latest
+
+    def _note(self, records: Sequence[Record]) -> None:
+        self._seen += len(records)
+        self._latest = [*self._latest, *records[-_COMPARED:]][-_COMPARED:]
 
     def forget(self) -> None:
         """Empties the log, so that the next `catch_up` reads everything."""
-        self.log, self._seen = Log(self.log.reader), 0
+        self.log, self._seen, self._latest = Log(self.log.reader), 0, []
 
 
 def read_log(stored: StoredConversation) -> Log:

@@ -96,6 +96,22 @@ class ConversationState:
         if log is not self._cached_log or log.reader is not self._cached_reader:
             self._start_caches(log)
 
+    def suspend(self) -> None:
+        """Drops what a conversation that is opened anew would not have."""
+        self.is_fold_due = self.was_deleted = False
+        if self.settings.redact:
+            self.mirror, self.redaction = Mirror(), Redaction(self.settings)
+
+    def resume(self) -> bool:
+        """False if the store no longer goes on from what is held here: it may be a backup that was put in its place."""
+        with self.call():
+            if not self.journal.is_still_stored():
+                return False
+            self.summarizer = _summarizer_for(self.settings)
+            if self.settings.user and not self.journal.log.user:
+                self.update(self.journal.join)
+            return True
+
     def sieve(self, inherited: Collection[str] = ()) -> Sieve:
         log = self.journal.log
         return Sieve(self.store, self.settings.namespace, log.user or self.settings.user, log, inherited)

@@ -189,6 +189,9 @@ class Store(Protocol):
 
     def close(self) -> None: ...
 
+    def reopen(self) -> None:
+        """Undo `close`. The location may hold another store by now."""
+
 
 def count_messages(records: Sequence[Record]) -> int:
     return sum(record["count"] if record["kind"] == "copies" else record["kind"] == "message" for record in records)

@@ -99,7 +99,7 @@ class MemoryStore:
     def _no_chats(self, *_: object) -> list[Listing]:
         return []
 
-    user = chat = scrub = ping = close = _nothing
+    user = chat = scrub = ping = close = reopen = _nothing
     holding = delete_user = _no_chats
 
     def read(self, chat: Listing) -> list[Record]:

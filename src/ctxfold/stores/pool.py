@@ -46,6 +46,7 @@ class Pool(Generic[C]):
         self._free = threading.Semaphore(MOST_CONNECTIONS)
         self._sole_writer = threading.Lock()
         self._forked_in_use = False
+        self.stays_connected = False
         weakref.finalize(self, _close_all, self._idle)
 
     def join(self, location: Hashable, user: object) -> Pool[C]:
@@ -58,7 +59,7 @@ class Pool(Generic[C]):
     def leave(self, user: object) -> None:
         with process_lock:
             self._users.discard(user)
-            if not self._users:
+            if not (self._users or self.stays_connected):
                 self.close_idle()
 
     @property

@@ -163,8 +163,6 @@ class Rewriting:
 
     def _links_in(self, record: Record) -> Iterator[tuple[Link, Piece | None]]:
         named = record.refs if isinstance(record, records.Recalled) else getattr(record, "sources", ())
-        if isinstance(record, records.Remembered) and not named:
-            named = record.text.split()
         yield from ((link, None) for link in links_of(named))
         if isinstance(record, Logged) and record.role != Role.ASSISTANT:
             message = self.log.entry(record.number).message

@@ -36,7 +36,16 @@ class PostgresStore(SqlStore):
         self.name = f"The store 'postgresql://{address}/{options.get('dbname', '')}'"
         environment = {name: value for name, value in os.environ.items() if name.startswith("PG")}  # libpq reads these
         identity = frozenset((environment | options).items())
-        self._pool = Pool(partial(connect, options), is_idle, delays_forks=False).join(identity, self)
+        self._identity, self._pool = identity, Pool(partial(connect, options), is_idle, delays_forks=False)
+        self._open(create)
+
+    def reopen(self) -> None:
+        """Whoever reopens will do so again, so from now on the idle connections stay until nothing refers to them."""
+        self._open(True)
+        self._pool.stays_connected = True
+
+    def _open(self, create: bool) -> None:
+        self._pool = self._pool.join(self._identity, self)
         try:
             with deadline.shared_deadline():
                 self._prepare(create)

@@ -35,6 +35,9 @@ class Database(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    @abstractmethod
+    def reopen(self) -> None: ...
+
     def check_version(self, version: int, known: int) -> None:
         if version > known:
             raise StoreError(

@@ -38,8 +38,12 @@ _log = logging.getLogger("ctxfold")
 class SqliteStore(SqlStore):
     def __init__(self, location: str, *, create: bool = True) -> None:
         self.name = f"The store {location!r}"
+        self._location, self._is_checked = location, False
+        self.reopen(create)
+
+    def reopen(self, create: bool = True) -> None:
         try:
-            self._path = Path(location).expanduser().resolve()
+            self._path = Path(self._location).expanduser().resolve()
             self._find_file(create)
             identity = (self._path, self._path.stat().st_ino)  # a file that was replaced needs new connections
         except (OSError, ValueError, RuntimeError) as error:
@@ -48,6 +52,7 @@ class SqliteStore(SqlStore):
         try:
             with self._call():
                 self._prepare(create)
+            self._is_checked = True
         except BaseException:
             self.close()
             raise
@@ -120,7 +125,7 @@ class SqliteStore(SqlStore):
             raise StoreError(f"{self.name} is not a file.")
 
     def _prepare(self, create: bool) -> None:
-        if self._pool.is_connected:  # the file was checked when it was first opened
+        if self._pool.is_connected or self._is_checked:  # the file was checked when it was first opened
             with self.transaction(write=False) as db:
                 if self._version(db) == len(MIGRATIONS):
                     return
