@@ -1,5 +1,6 @@
 import re
 from datetime import UTC, datetime, timedelta
+from unittest.mock import ANY
 
 import anthropic.types
 import openai.types
@@ -49,6 +50,8 @@ def test_the_totals_are_those_of_the_reports_and_of_the_usage(location):
     assert total["folds"] == sum(report.folded for report in reports) > 1
     assert 0 < total["recalls"] <= sum(report.layers["recalled"] > 0 for report in reports)
     assert total["estimated"] == {
+        "dollars": {"with_ctxfold": 0, "without_ctxfold": 0},
+        "unlisted": ANY,
         "requests": len(reports),
         "tokens_before": sum(report.tokens_before for report in reports),
         "tokens_after": sum(report.tokens_after for report in reports),

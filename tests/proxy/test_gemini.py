@@ -132,7 +132,7 @@ def test_the_recall_tool_is_answered_unseen_and_its_rounds_stay_in_the_history(p
     assert answered(provider.seen[-1].body) == ["look_up"] * mixed + [RECALL_TOOL]
     assert "The door is teal." in text_of(provider.seen[-1].body["contents"][-1])
     if not mixed:
-        assert chat.replies[-1].usage_metadata.candidates_token_count == 14
+        assert chat.replies[-1].usage_metadata.candidates_token_count == 7
         assert sum(bool(reply.candidates[0].finish_reason) for reply in chat.replies) == 1
     chat.say("Thanks.")
     assert RECALL_TOOL not in json.dumps(chat.history)
@@ -150,7 +150,7 @@ def test_a_model_that_keeps_recalling_is_stopped_and_an_array_stays_one_array(pr
         f"{proxy(budget=9000, recall_tool=True)}{ROUTE}:streamGenerateContent", json={"contents": LONG}
     )
     assert parts_in(response) == [{"text": "Enou"}, {"text": "gh."}, {"text": ""}]
-    assert (provider.refused, len(provider.seen)) == ([], 5)
+    assert (provider.refused, len(provider.seen)) == ([], 14)
 
 
 @pytest.mark.parametrize("method", METHODS[1:])

@@ -4,7 +4,8 @@ import pytest
 
 from ctxfold.core import OpenConversation
 from ctxfold.errors import StoreError
-from ctxfold.proxy.turn import MOST_RECALL_ROUNDS
+from ctxfold.formats.usage import input_tokens
+from ctxfold.proxy.turn import MOST_LOOKUPS, MOST_RECALL_ROUNDS
 from ctxfold.settings import RECALL_TOOL
 from tests.chats import assistant, prose, small_talk, user
 from tests.proxy.clients import APIS, Agent, post
@@ -50,7 +51,7 @@ def test_the_proxy_answers_and_the_model_keeps_what_it_looked_up(proxy, provider
     assert SECRET in provider.seen[1].last
     assert SECRET in provider.seen[2].last
     usage = agent.replies[-1].usage
-    assert (usage.completion_tokens if api == "openai" else usage.output_tokens) == 3 * 7
+    assert input_tokens(usage) == provider.seen[2].tokens  # a sum would make an agent compact early
 
     agent.client = Agent(proxy(**options), api).client  # another replica
     agent.ask("Fine.")
@@ -81,12 +82,13 @@ def test_a_call_beside_the_clients_own_is_answered_with_the_next_request(proxy, 
 @everywhere
 def test_a_model_that_never_stops_looking_is_stopped(proxy, provider, api, stream):
     agent = agent_with_past(proxy(budget=3000, recall_tool=True), api, stream)
-    provider.script = lambda seen: Say("Looking.", [LOOK])
+    provider.script = lambda seen: Say("Looking.", [LOOK] * (RECALL_TOOL in str(seen.body["tools"])))
 
     assert agent.ask("Go on.").startswith("Looking.")
     assert_unseen(agent)
     assert len(provider.seen) == MOST_RECALL_ROUNDS + 1
-    assert provider.seen[-1].body["tool_choice"] in ("none", {"type": "none"})
+    assert "too many lookups" in provider.seen[-1].last
+    assert provider.seen[-1].body["tools"] == provider.seen[0].body["tools"][:-1] != []
     reply = agent.replies[-1]
     ending = reply.choices[0].finish_reason if api == "openai" else reply.stop_reason if api == "anthropic" else "stop"
     assert ending in ("stop", "end_turn")
@@ -148,3 +150,25 @@ def test_a_client_that_demands_a_call_gets_one_after_the_last_lookup(proxy, prov
 def test_tools_that_are_no_list_of_objects_reach_the_upstream_as_they_came(proxy, provider):
     post(proxy(budget=3000, recall_tool=True), [user("Hello")], tools={"name": "read"})
     assert provider.seen[0].body["tools"] == {"name": "read"}
+
+
+def test_a_model_that_has_used_all_its_lookups_can_still_call_its_own_tools(proxy, provider):
+    agent = agent_with_past(proxy(budget=9000, recall_tool=True), "anthropic", False)
+    in_turn(provider, *[Say(calls=[LOOK])] * MOST_LOOKUPS, Say(calls=[("read", {"page": 1})]), Say("Done."))
+
+    assert agent.ask("Go on.") == "Done."
+    assert "last lookup" in provider.seen[MOST_LOOKUPS].last
+    assert all(seen.body["tools"] == provider.seen[0].body["tools"] for seen in provider.seen)
+    assert not any("tool_choice" in seen.body for seen in provider.seen)
+
+
+def test_a_model_with_no_tools_of_its_own_is_forbidden_to_look_for_ever(proxy, provider):
+    provider.script = lambda seen: Say("Looking.", [LOOK])
+    assert RECALL_TOOL not in post(proxy(budget=3000, recall_tool=True), [user("Go on.")]).text
+    assert [seen.body.get("tool_choice") for seen in provider.seen] == [None] * MOST_RECALL_ROUNDS + ["none"]
+
+
+@pytest.mark.parametrize("tools", [{}, {"tools": [{"type": "function", "function": {"name": "read"}}]}])
+def test_left_to_choose_the_proxy_offers_the_tool_to_a_model_that_has_tools(proxy, provider, tools):
+    post(proxy(budget=3000, recall_tool=None), [user("Hello")], **tools)
+    assert (RECALL_TOOL.encode() in provider.seen[0].content) is bool(tools)

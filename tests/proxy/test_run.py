@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from unittest.mock import ANY
 
 import pytest
 from click.testing import CliRunner
@@ -57,8 +58,11 @@ print("out"); print("err", file=sys.stderr); sys.exit(7)"""
     assert (ended.returncode, ended.stdout, own) == (7, "out\n", "err")
     assert summary[0] == "ctxfold: 3 requests, 1 fold" and summary[1].endswith("% less)")
     assert summary[2:] == [
-        f"ctxfold: the provider reported {tokens:,} input tokens, {tokens - 15:,} of them cache reads"
+        f"ctxfold: the provider reported {tokens:,} input tokens ({tokens - 15:,} of them cache reads) "
+        "and 21 output tokens",
+        ANY,
     ]
+    assert summary[3].startswith("ctxfold: estimated for models with no listed price")
     [log] = tmp_path.rglob("run.log")
     assert log.read_text().count('"status": 200') == 3
     with closing(open_store(log.with_name("memory.db"))) as store:

@@ -46,6 +46,8 @@ def sent_since(provider, start):
         ({"authorization": "Bearer a"}, {"authorization": "Bearer b"}, False),
         ({"authorization": "Bearer a"}, {}, False),
         ({"api-key": "a"}, {"api-key": "b"}, False),
+        ({"cookie": "sid=a"}, {"cookie": "sid=b"}, False),
+        ({"api-key": "a", "cookie": "seen=1"}, {"api-key": "a", "cookie": "seen=2"}, True),
         ({"x-api-key": "gateway", "x-auth-token": "a"}, {"x-api-key": "gateway", "x-auth-token": "b"}, False),
         ({"x-portkey-virtual-key": "a"}, {"x-portkey-virtual-key": "b"}, False),
         ({"x-api-key": "a", "idempotency-key": "1"}, {"x-api-key": "a", "idempotency-key": "2"}, True),

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, replace
 from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +15,13 @@ from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store, or_store_of_run
 from ctxfold.cli.terminal import as_json, note, say, table
 from ctxfold.errors import StoreError
-from ctxfold.proxy.options import CLAIMS_NAMESPACE, NAMESPACE
+from ctxfold.proxy.options import CLAIMS_NAMESPACE, NAMESPACE, USAGE_PREFIX
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 
 if TYPE_CHECKING:
     from ctxfold.core import Event, Totals
-    from ctxfold.stores.base import Listing, Store
+    from ctxfold.stores.base import Listing, Store, StoredConversation
 
 Group = tuple[str | None, ...]
 
@@ -91,10 +91,10 @@ def command(
     named = "namespace" in settings or loaded.namespace != Settings.namespace
     total, groups, undated = Totals(), defaultdict[Group, Totals](Totals), 0
     with existing_store(loaded) as store:
-        for chat in _chosen(store, loaded.namespace if named else None, loaded.user, conversation_id):
+        for chat, stored in _chosen(store, loaded.namespace if named else None, loaded.user, conversation_id):
             if since and chat.updated < since:
                 continue
-            events = read_events(store.conversation(chat.namespace, chat.id))
+            events = read_events(stored)
             undated += sum(event.at is None for event in events)
             if events := [event for event in events if _is_within(event.at, since, until)]:
                 total.add(events)
@@ -105,8 +105,10 @@ def command(
     if wants_json:
         listed = [dict(zip(columns, group, strict=True)) | _plain(totals) for group, totals in rows]
         say(as_json(_plain(total) | ({"groups": listed} if by else {})))
-    elif total.conversations:
+    elif total.requests or total.reported.replies:
         say(_by_group(columns, rows, total) if by else _summary(total))
+        for line in cost_lines(total):
+            say(f"\n{line[0].upper()}{line[1:]}.")
     else:
         note("No requests.")
     if undated:
@@ -114,12 +116,18 @@ def command(
         note(f"Requests that ctxfold 0.1 stored have no time and no sizes. They {effect}: {undated:,}.")
 
 
-def _chosen(store: Store, namespace: str | None, user: str | None, conversation_id: str | None) -> list[Listing]:
+def _chosen(
+    store: Store, namespace: str | None, user: str | None, conversation_id: str | None
+) -> list[tuple[Listing, StoredConversation]]:
+    """Each with where it is stored. The proxy's side and unfitted requests are listed under their namespace alone."""
     chats = [
-        chat
+        (chat, store.conversation(chat.namespace, chat.id))
         for chat in store.conversations(namespace, user)
         if chat.namespace not in (NAMESPACE, CLAIMS_NAMESPACE) and conversation_id in (None, chat.id)
     ]
+    for own in store.conversations(NAMESPACE) if user is conversation_id is None else ():
+        if own.id.startswith(USAGE_PREFIX) and namespace in (None, owner := own.id.split(":", 2)[2]):
+            chats.append((replace(own, namespace=owner, id=""), store.conversation(NAMESPACE, own.id)))
     asked = (("", conversation_id), ("of the user ", user), ("in namespace ", namespace))
     if not chats and (wanted := " ".join(f"{words}{name!r}" for words, name in asked if name is not None)):
         raise StoreError(f"no conversation {wanted}; 'ctxfold list' shows what the store holds")
@@ -146,6 +154,23 @@ def _plain(totals: Totals) -> dict[str, Any]:
     return plain
 
 
+def cost_lines(total: Totals) -> Iterator[str]:
+    """What the replies cost, against the same without ctxfold."""
+    listed, unlisted = total.estimated.dollars, total.estimated.unlisted
+    verb = "would have" if total.shadow_replies else "has"
+
+    def outcome(ours: float, theirs: float) -> str:
+        change = round(100 * (ours / theirs - 1))
+        return f"ctxfold {verb} {'cost' if change > 0 else 'saved'} {abs(change)}%{' more' if change > 0 else ''}"
+
+    if listed.without_ctxfold:
+        both = f"{dollars(listed.with_ctxfold)} with ctxfold, {dollars(listed.without_ctxfold)} without"
+        yield f"estimated at list prices: {both}, so {outcome(listed.with_ctxfold, listed.without_ctxfold)}"
+    if unlisted.without_ctxfold:
+        result = outcome(unlisted.with_ctxfold, unlisted.without_ctxfold)
+        yield f"estimated for models with no listed price, at the usual cache prices: {result}"
+
+
 def _summary(total: Totals) -> str:
     estimated, reported = total.estimated, total.reported
     rows = [
@@ -154,6 +179,7 @@ def _summary(total: Totals) -> str:
         ("Folds", f"{total.folds:,}", ""),
         ("Recalls", f"{total.recalls:,}", ""),
         ("Recall tool calls", f"{total.recall_tool_calls:,}", ""),
+        *([("Calls for notes", f"{total.notes_calls:,}", "")] if total.notes_calls else []),
     ]
     if estimated.requests:
         saved = 1 - estimated.tokens_after / max(estimated.tokens_before, 1)
@@ -165,7 +191,7 @@ def _summary(total: Totals) -> str:
         ]
     if estimated.cost is not None:
         basis = f"the reported tokens at list prices{_share(estimated.priced_replies, reported.replies, ', ')}"
-        rows.append(("Cost", _dollars(estimated.cost), basis))
+        rows.append(("Cost", dollars(estimated.cost), basis))
     rows += [("", "", ""), ("REPORTED BY THE PROVIDER", "", "")]
     if not reported.replies:
         return table([*rows, ("Replies", "0", "no usage reached ctxfold; see docs/explain.md")], right={1})
@@ -179,13 +205,25 @@ def _summary(total: Totals) -> str:
         ("Cache reads", _NOT_REPORTED if reads is None else f"{reads:,}", hits),
         *([("Cache writes", f"{reported.cache_write_tokens:,}", "")] if reported.cache_write_tokens else []),
         ("Output tokens", f"{reported.output_tokens:,}", ""),
-        ("Cost", _dollars(reported.cost, _NOT_REPORTED), _share(reported.replies_with_cost, reported.replies)),
+        ("Cost", dollars(reported.cost, _NOT_REPORTED), _share(reported.replies_with_cost, reported.replies)),
     ]
     return table(rows, right={1})
 
 
 def _by_group(columns: Sequence[str], rows: Sequence[tuple[Group, Totals]], total: Totals) -> str:
-    heads = ("REQUESTS", "FOLDS", "RECALLS", "~BEFORE", "~AFTER", "~COST", "REPLIES", "INPUT", "CACHE READS", "COST")
+    heads = (
+        "REQUESTS",
+        "FOLDS",
+        "RECALLS",
+        "~BEFORE",
+        "~AFTER",
+        "~COST",
+        "~SAVED",
+        "REPLIES",
+        "INPUT",
+        "CACHE READS",
+        "COST",
+    )
     cells = [(*(name or "-" for name in group), *_figures(totals)) for group, totals in rows]
     last = ("Total", *[""] * (len(columns) - 1), *_figures(total))
     numbers = range(len(columns), len(columns) + len(heads))
@@ -202,14 +240,15 @@ def _figures(totals: Totals) -> list[str]:
     return [
         *numbers(totals.requests, totals.folds, totals.recalls),
         *numbers(estimated.tokens_before or None, estimated.tokens_after or None),
-        _dollars(estimated.cost),
+        dollars(estimated.cost),
+        dollars(estimated.cost and estimated.dollars.without_ctxfold - estimated.dollars.with_ctxfold),
         *numbers(reported.replies, reported.input_tokens or None, reported.cache_read_tokens),
-        _dollars(reported.cost),
+        dollars(reported.cost),
     ]
 
 
-def _dollars(amount: float | None, missing: str = "-") -> str:
-    return missing if amount is None else f"${amount:,.{2 if amount >= 1 else 4}f}"
+def dollars(amount: float | None, missing: str = "-") -> str:
+    return missing if amount is None else f"{'-' if amount < 0 else ''}${abs(amount):,.{2 if abs(amount) >= 1 else 4}f}"
 
 
 def _share(replies: int, of: int, lead: str = "") -> str:

@@ -122,12 +122,14 @@ class OpenConversation:
         if reported := request_tokens(usage):
             self._state.update(partial(correct, reported))
 
-    def record_usage(self, *usages: Any, model: str | None = None, cost: Any = None, may_repeat: bool = False) -> None:
-        """Stores what the provider reported of these replies, for `ctxfold stats`. See `usage_records`."""
+    def record_usage(
+        self, *usages: Any, model: str | None = None, cost: Any = None, may_repeat: bool = False, **labels: Any
+    ) -> None:
+        """Stores what the provider reported of these replies. `labels` are further fields of `Reported`."""
 
         def record() -> None:
             self._state.journal.write(
-                usage_records(self._state.journal.log, usages, model, cost=cost, may_repeat=may_repeat)
+                usage_records(self._state.journal.log, usages, model, cost=cost, may_repeat=may_repeat, **labels)
             )
 
         if any(map(input_tokens, usages)):

@@ -40,6 +40,7 @@ def plan_input(
     if stated_budget(settings, facts) is None:
         known = f"the window of {settings.model} is not known" if settings.model else "no model is named"
         warn(f"no budget is set and {known}, so the budget is {DEFAULT_BUDGET:,} tokens")
+        settings = replace(settings, is_budget_guessed=True)
     elif warning := budget_warning(settings.model, settings.budget):
         warn(warning)
     meter = reader_for(settings.model).meter

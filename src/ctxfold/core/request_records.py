@@ -68,7 +68,9 @@ def _configuration(inputs: PlanInput, outcome: Outcome) -> Configured:
     )
 
 
-def usage_records(log: Log, usages: Sequence[Any], model: str | None, *, cost: Any, may_repeat: bool) -> list[Reported]:
+def usage_records(
+    log: Log, usages: Sequence[Any], model: str | None, *, cost: Any, may_repeat: bool, **labels: Any
+) -> list[Reported]:
     """With `may_repeat`, there are none if the last of them was stored last: a caller who retries passes it again."""
     if log.sent is None:
         return []
@@ -76,7 +78,7 @@ def usage_records(log: Log, usages: Sequence[Any], model: str | None, *, cost: A
     records = [record for usage in usages for record in reported_by_model(usage, model, _now(), cost)]
     last = log.reported
     is_repeat = bool(records and last and structs.replace(records[-1], at=last.at, model=last.model) == last)
-    return [] if may_repeat and is_repeat else records
+    return [] if may_repeat and is_repeat else [structs.replace(record, **labels) for record in records]
 
 
 def _loaded_tool_tokens(inputs: PlanInput, outcome: Outcome) -> int:

@@ -10,9 +10,11 @@ from typing import NamedTuple
 
 import msgspec
 
+from ctxfold.core.comparison import Exchange, cost_of, other_way
 from ctxfold.errors import StoreError
 from ctxfold.formats.catalog import listings
 from ctxfold.history.records import Configured, Fold, Recalled, Record, Reported, Sent, decode
+from ctxfold.prices import RELATIVE
 from ctxfold.stores.base import StoredConversation
 
 
@@ -22,6 +24,17 @@ class Event(NamedTuple):
     record: Sent | Reported
     at: datetime | None  # None for a request that store format 1 recorded, which has no time and no sizes
     model: str
+    other_way: float = 1  # of a reply: its cost without ctxfold, or in shadow mode with it, as a multiple of its cost
+
+
+@dataclass(slots=True)
+class Comparison:
+    with_ctxfold: float = 0
+    without_ctxfold: float = 0
+
+    def add(self, paid: float, event: Event, *, in_shadow: bool) -> None:
+        self.with_ctxfold += paid * (event.other_way if in_shadow else 1)
+        self.without_ctxfold += paid * (1 if in_shadow else event.other_way)
 
 
 @dataclass(slots=True)
@@ -31,6 +44,9 @@ class EstimatedTotals:
     tokens_after: int = 0
     priced_replies: int = 0
     cost: float | None = None  # of the reported tokens, at the model's list prices
+    dollars: Comparison = field(default_factory=Comparison)
+    # For models with no listed prices: in millions of input tokens, at the usual prices of cache and output.
+    unlisted: Comparison = field(default_factory=Comparison)
 
 
 @dataclass(slots=True)
@@ -54,17 +70,20 @@ class Totals:
     folds: int = 0
     recalls: int = 0
     recall_tool_calls: int = 0
+    notes_calls: int = 0
+    shadow_replies: int = 0
     estimated: EstimatedTotals = field(default_factory=EstimatedTotals)
     reported: ReportedTotals = field(default_factory=ReportedTotals)
 
     def add(self, events: Iterable[Event]) -> None:
         """Adds the events of one more conversation."""
-        self.conversations += 1
+        requests = self.requests
         for event in events:
             if isinstance(event.record, Sent):
                 self._add_request(event.record)
             else:
-                self._add_reply(event.record)
+                self._add_reply(event.record, event)
+        self.conversations += self.requests > requests
 
     def _add_request(self, sent: Sent) -> None:
         self.requests += 1
@@ -75,8 +94,10 @@ class Totals:
         self.estimated.tokens_before += sent.before
         self.estimated.tokens_after += sent.after
 
-    def _add_reply(self, usage: Reported) -> None:
-        reported, estimated = self.reported, self.estimated
+    def _add_reply(self, usage: Reported, event: Event) -> None:
+        reported, estimated, in_shadow = self.reported, self.estimated, usage.purpose == "shadow"
+        self.notes_calls += usage.purpose == "notes"
+        self.shadow_replies += in_shadow
         reported.replies += 1
         reported.input_tokens += usage.input
         reported.cache_write_tokens += usage.cache_write
@@ -90,6 +111,9 @@ class Totals:
         if (price := _list_price(usage)) is not None:
             estimated.priced_replies += 1
             estimated.cost = (estimated.cost or 0) + price
+            estimated.dollars.add(price, event, in_shadow=in_shadow)
+        else:
+            estimated.unlisted.add(cost_of(usage, RELATIVE), event, in_shadow=in_shadow)
 
 
 def read_events(stored: StoredConversation) -> list[Event]:
@@ -99,17 +123,25 @@ def read_events(stored: StoredConversation) -> list[Event]:
     if any(isinstance(record, Sent) and record.at is None for record in records):
         records = list(_with_decisions_of_format_1(_read(stored, [*kinds, "fold", "recall"])))
     events: list[Event] = []
-    model = ""
+    model, fixed = "", 0
+    unanswered: dict[int, Sent] = {}  # by their last entry; the latest also by 0
+    exchanges: dict[int, Exchange] = {}  # by the place of the reply among the events
     for record in records:
         if isinstance(record, Configured):
-            model = record.model or ""
+            model, fixed = record.model or "", record.system_tokens + record.tool_tokens
         elif isinstance(record, Reported):
-            events.append(Event(record, datetime.fromisoformat(record.at), record.model))
+            is_ours = record.purpose == "notes"
+            if not is_ours and (sent := unanswered.pop(record.request, None)) and sent.after:
+                exchanges[len(events)] = Exchange(sent, record, fixed)
+            events.append(Event(record, datetime.fromisoformat(record.at), record.model, 0 if is_ours else 1))
         elif isinstance(record, Sent):
             if events and isinstance(before := events[-1].record, Sent) and before.last == record.last:
                 record = _merged(before, record)
                 events.pop()
             events.append(Event(record, datetime.fromisoformat(record.at) if record.at else None, model))
+            unanswered[record.last] = unanswered[0] = record
+    for place, multiple in zip(exchanges, other_way(list(exchanges.values())), strict=True):
+        events[place] = events[place]._replace(other_way=multiple)
     return events
 
 

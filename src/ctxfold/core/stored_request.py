@@ -58,7 +58,8 @@ def last_request(stored: StoredConversation) -> LastRequest | None:
         raise StoreError("the last request cannot be shown, since part of it has been erased; try again after the next")
     fitted = replace(fitted_request(report), unstored=_unstored(log, configured), knows_settings=configured is not None)
     log.apply(records[end:])  # so that what came later can be told from what never came
-    warnings = [f"the history was mended: {reason}" for reason in outcome.request.mended]
+    # Stored messages keep the cache markers that each had when it came, which no one request held together.
+    warnings = [f"the history was mended: {why}" for why in outcome.request.mended if "cache marker" not in why]
     if configured is None:
         warnings.append(
             "ctxfold 0.1 stored this request without its settings or documents, so it is built from its last fold, "

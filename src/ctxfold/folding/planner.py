@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 from msgspec import structs
@@ -149,6 +150,7 @@ class Planner:
                 if outcome is None:
                     raise
                 break  # its figures are against the lowered budget; the last attempt has the true ones
+            _refuse_to_cut_on_a_guess(inputs, fold)
             outcome = self._under(inputs, plan, fold, forced=forced)
             if outcome.tokens <= inputs.limits.budget:
                 return outcome
@@ -173,6 +175,20 @@ def new_decisions(inputs: PlanInput, outcome: Outcome) -> list[Record]:
     records += (recalled for entry, recalled in plan.recalled.items() if log.recalled.get(entry) != recalled)
     records += (place for place in plan.placed if log.placed.get(place.pin) != place)
     return records
+
+
+def _refuse_to_cut_on_a_guess(inputs: PlanInput, fold: Fold) -> None:
+    """The model may well take the whole message, and would answer a part of it as if that were all."""
+    request, limits = inputs.request, inputs.limits
+    is_cut = request and any(short.entry == request.number and short.result is None for short in fold.shortened)
+    if request and is_cut and inputs.settings.is_budget_guessed:
+        needed = math.ceil((inputs.system_tokens + inputs.tool_tokens + request.message.tokens) * limits.ratio)
+        raise BudgetError(
+            f"the message to be answered needs a request of {needed:,} tokens or more, and no budget is set: "
+            f"set one (budget=, --budget), since it would be cut to fit the default of {limits.stated_budget:,}",
+            "request",
+            max(needed - limits.stated_budget, 1),
+        )
 
 
 def _is_stale(inputs: PlanInput, now: Outcome) -> bool:

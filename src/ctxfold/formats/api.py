@@ -1,7 +1,8 @@
 """What a format's API has beyond its messages: routes, requests, replies and streams.
 
 One request of a client may take several *rounds* with the upstream: after an overflow, or to answer the recall tool.
-The client sees one reply, without the recall calls.
+The client sees one reply, without the recall calls. Its usage is that of the last round, since agents take it for the
+size of their context, and a sum would make them compact early.
 """
 
 from __future__ import annotations
@@ -12,12 +13,13 @@ from typing import Any, ClassVar, NamedTuple
 
 from ctxfold.formats.base import Format
 from ctxfold.formats.blocks import as_blocks, without
-from ctxfold.formats.markers import CachePoints
+from ctxfold.formats.markers import CachePoints, markers_in
 from ctxfold.formats.streams import EventStream, as_object, dump
 from ctxfold.history import Call, Json, Role
 from ctxfold.settings import RECALL_TOOL, FormatName
 
 BETWEEN_ROUNDS = "\n\n"  # where the texts of two rounds would run together
+_LIFETIMES = {"1h": 3600, "12h": 12 * 3600, "24h": 24 * 3600}
 
 
 class Route(NamedTuple):
@@ -47,13 +49,11 @@ class Splice(ABC):
 
     def __init__(self, *, hides: bool) -> None:
         self.hides = hides  # calls of the recall tool are ours
-        self.spent: Json = {}  # the usage of the earlier rounds
         self.opened = False  # the client has had the events that open a stream
-        self.usage: Json = {}
         self.next_round(may_go_on=False)
 
     def next_round(self, *, may_go_on: bool) -> None:
-        self.spent, self.usage = summed(self.spent, self.usage), {}
+        self.usage: Json = {}
         self.may_go_on = may_go_on
         self.began = False  # the model has said something
         self.ended = False
@@ -122,6 +122,16 @@ class Api(ABC):
     def tools(self, body: Json) -> Any:
         return body.get("tools")
 
+    def has_tools(self, body: Json) -> bool:
+        return bool(self.tools(body))
+
+    def cache_lifetime(self, body: Json) -> int | None:
+        """The seconds that the request asks for outside its messages, if any."""
+        fields = [body.get("cache_control"), body.get("prompt_cache_options")]
+        fields += (value for marker in markers_in(self.system(body), self.tools(body)) for value in marker.values())
+        asked = (body.get("prompt_cache_retention"), *(as_object(field).get("ttl") for field in fields))
+        return max((_LIFETIMES[name] for name in asked if isinstance(name, str) and name in _LIFETIMES), default=None)
+
     def with_tools(self, body: Json, tools: Any) -> Json:
         return {**body, "tools": tools}
 
@@ -177,11 +187,6 @@ class Api(ABC):
 
     def with_tool(self, tools: Sequence[Json], definition: Json) -> list[Json]:
         return [*tools, definition]
-
-    def demands_call(self, body: Json) -> bool:
-        """Whether the client counts on a call of some tool."""
-        choice = body.get("tool_choice")
-        return choice == "required" or as_object(choice).get("type") == "any"
 
     def forbidding_calls(self, body: Json) -> Json:
         """The fields that keep the model from calling any tool."""
@@ -253,29 +258,6 @@ def with_room(holder: Json, keys: Sequence[str], least: int) -> Json:
 def thinking_budget(holder: Any) -> int:
     budget = as_object(as_object(holder).get("thinking")).get("budget_tokens")
     return budget if type(budget) is int else 0
-
-
-def summed(first: Json, second: Json) -> Json:
-    """Two usages as one."""
-    total = {**first, **second}
-    for key, earlier in first.items():
-        later = second.get(key)
-        if type(earlier) in (int, float) and type(later) in (int, float):
-            total[key] = earlier + later
-        elif isinstance(earlier, dict) and isinstance(later, dict):
-            total[key] = summed(earlier, later)
-        elif later is None:
-            total[key] = earlier
-    return total
-
-
-def total_usage(replies: Sequence[Json], key: str = "usage") -> Json:
-    """As the field that holds it. Empty if no reply has one."""
-    total: Json = {}
-    for reply in replies:
-        if isinstance(usage := reply.get(key), dict):
-            total = summed(total, usage)
-    return {key: total} if total else {}
 
 
 def changed(event: Json, **fields: Any) -> Json:

@@ -46,6 +46,7 @@ logger = logging.getLogger("ctxfold.proxy")
 
 class Proxy:
     def __init__(self, options: Options) -> None:
+        options = options.in_effect()
         upstream, store = Upstream(options), open_store(options.settings.store)
         self._options = options
         namespaces = owners.Namespaces(store, options.settings.namespace)
@@ -117,7 +118,10 @@ class Proxy:
             body = await guard.read_body(request, self._options.max_body)
             async with _while_connected(request, client):
                 begun = await exchange.begin(body)
-                await (UpstreamRounds(exchange, *begun).run() if begun else exchange.pass_through(body))
+                if begun and not self._options.shadow:
+                    await UpstreamRounds(exchange, *begun).run()
+                else:
+                    await exchange.pass_through(body, *(begun or ()))
 
     @asynccontextmanager
     async def _running(self, _: object) -> AsyncIterator[None]:
@@ -133,6 +137,7 @@ class Proxy:
             for each in (services, *self._services_by_port.values()):
                 await each.upstream.close()
             await run_sync(services.conversations.close)
+            await run_sync(self._options.on_stop, services.store)
             services.store.close()
 
     async def _sweep(self) -> None:

@@ -52,6 +52,8 @@ def caller_of(request: Request, options: Options, sender: Sender, *, has_tools: 
     account = short_hash("owner", named) if named else short_hash("credential", credentials)
     owner = short_hash(account, user) if (user := _text(headers, "x-ctxfold-user")) else account
     keys = [] if named else [key for key in _gateway_keys(headers, options) if key not in credentials]
+    if not (named or credentials or keys):  # a cookie is then all that tells callers apart
+        keys = _keys(headers.getlist("cookie"))
     given = unquote(_text(headers, "x-ctxfold-id"), errors="backslashreplace")  # as a response has it
     conversation = given or _clients_conversation(headers, sender, has_tools)
     if conversation and len(conversation) > LONGEST_ID:

@@ -71,7 +71,8 @@ def read_request(request: Request, route: Route, sent: bytes, options: Options) 
         return Unfitted.HISTORY_AT_PROVIDER if body.get(api.history_key) else Unfitted.NO_HISTORY
     sender = sender_of(request.headers, route, body)
     caller = caller_of(request, options, sender, has_tools=bool(api.tools(body)))
-    offers = options.recall_tool and sender.side is not Side.APART and not route.compacts
+    is_wanted = api.has_tools(body) if options.recall_tool is None else options.recall_tool
+    offers = is_wanted and sender.side is not Side.APART and not route.compacts
     return ClientRequest(route, content, envelope, body, caller, sender, offers and _takes_recall_tool(api, body))
 
 

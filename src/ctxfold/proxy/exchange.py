@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,17 +18,20 @@ from starlette.types import Send
 
 from ctxfold.core import ConversationCache, OpenConversation, log_once, store_deadline
 from ctxfold.formats import Route
+from ctxfold.formats.streams import load_object
+from ctxfold.formats.usage import reported
 from ctxfold.proxy.callers import short_hash
 from ctxfold.proxy.client_request import read_request
 from ctxfold.proxy.guard import RefusalError
 from ctxfold.proxy.options import NAMESPACE, Options
 from ctxfold.proxy.owners import Namespaces
-from ctxfold.proxy.placing import LatestRequest, place_of, settings_for
+from ctxfold.proxy.placing import LONGEST_MODEL_NAME, LatestRequest, place_of, settings_for
 from ctxfold.proxy.senders import Side
 from ctxfold.proxy.telemetry import LogLine, describe
 from ctxfold.proxy.turn import Attempt, Turn
 from ctxfold.proxy.unfitted import UNFITTED_HEADER, Unfitted, holds_history, reason_for
 from ctxfold.proxy.upstream import RawHeaders, Upstream, end_to_end
+from ctxfold.proxy.usage import store_apart, usage_in
 from ctxfold.stores.base import Store
 
 # They describe the bytes of a body, and are wrong once it has been decoded or changed.
@@ -80,6 +83,7 @@ class Exchange:
         self._services, self._request, self._route, self.client = services, request, route, client
         self._url = services.upstream.url_for(request, is_api=route is not None)
         self.line = client.line
+        self._model: str | None = None  # once the request has been read
 
     async def begin(self, body: bytes) -> tuple[Turn, Attempt] | None:
         """None if the request is to pass through as it came."""
@@ -95,31 +99,72 @@ class Exchange:
         attempt = await self.attempt(turn, turn.first)
         return (turn, attempt) if attempt else None
 
-    async def pass_through(self, body: bytes) -> None:
-        async with self._call(body, self._services.upstream.headers_for(self._request)) as response:
-            reason = self.line.unfitted
-            await self.relay(response, [(UNFITTED_HEADER, reason.encode())] if reason else [])
+    async def pass_through(self, body: bytes, turn: Turn | None = None, unsent: Attempt | None = None) -> None:
+        """Sends the request as it came. In shadow mode, `unsent` is what would have been sent."""
+        route, received = self._route, list[bytes]()
+        if unsent:
+            self.line.unfitted = self.line.unfitted or Unfitted.SHADOW
+        reason = self.line.unfitted
+        if not route or route.counts or reason in (Unfitted.DISABLED, Unfitted.STORE_FAILED):
+            route = None  # its usage is not read
+        headers = self._readable_headers() if route else self._services.upstream.headers_for(self._request)
+        async with self._call(body, headers) as response:
+            try:
+                await self.relay(response, [(UNFITTED_HEADER, reason.encode())] if reason else [], route and received)
+            finally:
+                if route:
+                    usage = usage_in(route, content_type_of(response), b"".join(received))
+                    model = self._model or route.model or (load_object(body) or {}).get("model")
+                    await self.record_usage(turn, [(usage, unsent)], str(model or "")[:LONGEST_MODEL_NAME])
+
+    async def record_usage(
+        self, turn: Turn | None, usages: Sequence[tuple[object, Attempt | None]], model: str
+    ) -> None:
+        """Each comes with the request that it answers. A stream that the client has left is billed too."""
+        services, line = self._services, self.line
+        records = [record for usage, _ in usages if (record := reported(usage, "", ""))]
+        line.input_tokens = sum(record.input for record in records)
+        reads = [record.cache_read for record in records if record.cache_read is not None]
+        line.cache_reads = sum(reads) if reads else None
+
+        def with_conversation(chat: OpenConversation) -> None:
+            purpose = "shadow" if services.options.shadow else ""
+            for usage, sent in usages:
+                chat.record_usage(usage, model=model, request=sent.fitted.last if sent else 0, purpose=purpose)
+
+        with anyio.CancelScope(shield=True):
+            if records and turn and not turn.place.scratch:
+                await self.work(turn, with_conversation)
+            elif records:
+                namespace = line.namespace or services.options.settings.namespace
+                store = partial(store_apart, services.store, namespace, [usage for usage, _ in usages], model)
+                line.usage_stored_at = await self._in_thread(store, time.monotonic())
 
     def send(self, attempt: Attempt) -> AbstractAsyncContextManager[httpx.Response]:
-        """The body goes uncompressed, and so should the reply, to be read as it comes."""
-        dropped = (*BODY_HEADERS, b"accept-encoding")
-        headers = [*self._services.upstream.headers_for(self._request, dropped), (b"accept-encoding", b"identity")]
+        headers = self._readable_headers(*BODY_HEADERS)  # the body goes uncompressed
         if self.line.retries or attempt.draft.rounds:  # a different request must not get the stored reply to the first
             headers = [(name, value) for name, value in headers if name != b"idempotency-key"]
         return self._call(attempt.content, headers)
 
-    async def relay(self, response: httpx.Response, added: RawHeaders) -> None:
+    async def relay(self, response: httpx.Response, added: RawHeaders, copy: list[bytes] | None = None) -> None:
         await self.client.start(response.status_code, end_to_end(response.headers.raw) + added)
         async for chunk in response.aiter_raw():
+            if copy is not None:
+                copy.append(chunk)
             await self.client.write(chunk)
         await self.client.finish()
+
+    def _readable_headers(self, *dropped: bytes) -> RawHeaders:
+        """They ask for a reply that is not compressed, so that it can be read as it comes."""
+        headers = self._services.upstream.headers_for(self._request, (*dropped, b"accept-encoding"))
+        return [*headers, (b"accept-encoding", b"identity")]
 
     async def attempt(self, turn: Turn, step: Callable[[OpenConversation], Attempt]) -> Attempt | None:
         """`work` for a step that gives the next attempt, which the log's line then describes."""
         attempt, line = await self.work(turn, step), self.line
         if attempt:
             report = attempt.fitted.result.report
-            line.unfitted = None if turn.budget(attempt.draft.limits) else Unfitted.NO_BUDGET
+            line.unfitted = None if turn.budget(attempt.draft) else Unfitted.NO_BUDGET
             if not turn.request.route.counts:
                 line.tokens_before, line.tokens_after = report.tokens_before, report.tokens_after
                 has_folded = report.folded or line.action == "folded"
@@ -151,6 +196,7 @@ class Exchange:
             return None
         self.line.agent, self.line.side = request.sender.agent, bool(request.sender.side)
         settings = settings_for(request, options, services.namespaces)
+        self._model = settings.model
         place = place_of(request, settings, services.store, services.latest if options.is_personal else LatestRequest())
         self.line.namespace, self.line.conversation = settings.namespace, place.conversation
         # A limit may depend on the account, and one caller's errors must not shorten the requests of another.
@@ -170,7 +216,9 @@ class Exchange:
         except RefusalError:
             raise
         except Exception as error:
-            if self.line.tokens_after is None:  # after a later failure, the request that was fitted before is sent
+            if (
+                self.line.tokens_after is None and not self.client.started
+            ):  # after a later failure, the request that was fitted before is sent
                 self.line.unfitted = reason_for(error)
             self.line.action, self.line.error = "failed", describe(error)
             return None
@@ -185,3 +233,7 @@ class Exchange:
         finally:
             with anyio.CancelScope(shield=True):  # closing is what tells the upstream that the client has hung up
                 await response.aclose()
+
+
+def content_type_of(response: httpx.Response) -> str:
+    return str(response.headers.get("content-type", "")).partition(";")[0].strip().lower()

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
 from ctxfold.proxy.telemetry import LogLine
 from ctxfold.settings import Settings
-from ctxfold.stores.base import OWN_NAMESPACE
+from ctxfold.stores.base import OWN_NAMESPACE, Store
 
 NAMESPACE = OWN_NAMESPACE  # for the proxy's own records in the store: hashes and numbers, never text
 CLAIMS_NAMESPACE = f"{NAMESPACE}/owners"
+USAGE_PREFIX = "usage:"  # of the ids in NAMESPACE that hold usage. They end with ":" and the caller's namespace.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +24,8 @@ class Options:
     owner_header: str | None = None
     key_headers: tuple[str, ...] = ()  # in lower case
     memory: bool = False  # the chats of a user whom requests name remember one another
-    recall_tool: bool = False
+    recall_tool: bool | None = False  # None offers it only to a model that has tools already
+    shadow: bool = False  # requests are fitted for the figures, and sent as they came
     cache_markers: bool = False
     max_body: int = 64 << 20  # bytes
     retention: timedelta | None = None
@@ -32,3 +34,12 @@ class Options:
     is_personal: bool = False
     upstreams_by_port: Mapping[int, str] = field(default_factory=dict)  # where we listen on several
     on_request: Callable[[LogLine], None] = lambda line: None
+    on_stop: Callable[[Store], None] = lambda store: None
+
+    def in_effect(self) -> Options:
+        """Shadow mode makes no call, and keeps its conversations apart, since their folds were never sent."""
+        if not self.shadow:
+            return self
+        namespace = f"{self.settings.namespace}-shadow"
+        settings = replace(self.settings, namespace=namespace, summarizer=None, embedder=None)
+        return replace(self, settings=settings, recall_tool=False)

@@ -45,8 +45,11 @@ class Place:
 def settings_for(request: ClientRequest, options: Options, namespaces: Namespaces) -> Settings:
     settings, named = options.settings, request.model
     is_personal = options.is_personal and request.sender.agent
+    ends_soon = request.sender.is_subagent or request.sender.side  # so no fold would have time to pay
     return replace(
         settings,
+        fold_on="trigger" if ends_soon and settings.fold_on == "cost" else settings.fold_on,
+        cache_ttl=request.api.cache_lifetime(request.body) if settings.cache_ttl is None else settings.cache_ttl,
         namespace=settings.namespace
         if is_personal
         else namespaces.of(request.caller, may_write=not request.route.counts),

@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import replace
 from urllib.parse import quote
 
-import anyio
 import httpx
 
 from ctxfold.formats.streams import EventStream, dump, load_object
-from ctxfold.formats.usage import input_tokens, reported, request_tokens
+from ctxfold.formats.usage import request_tokens
 from ctxfold.history import Json
-from ctxfold.proxy.exchange import BODY_HEADERS, Exchange
+from ctxfold.proxy.exchange import BODY_HEADERS, Exchange, content_type_of
 from ctxfold.proxy.learned_limits import store_limit
 from ctxfold.proxy.overflow import read_overflow, rejects_thinking, wants_thinking
 from ctxfold.proxy.turn import MOST_RECALL_ROUNDS, Attempt, Turn
@@ -32,39 +31,27 @@ class UpstreamRounds:
         self._listener = self._api.splice(hides=True) if turn.keeps_reply and not turn.request.hides else None
         self._stream = EventStream()
         self._replies: list[Json] = []
-        self._usages: list[object] = []  # of each round, but for that of the latest stream, which the splice has
         self._overflows = 0
         self._changed_thinking = False
 
     async def run(self) -> None:
-        again = True
+        again, usages = True, []
         try:
             while again:
-                async with self._exchange.send(self._attempt) as response:
-                    again = await self._take(response)
-        finally:
-            await self._record_usage()
-
-    async def _record_usage(self) -> None:
-        """Comes last, so that no reply waits for the store. A stream that the client left is billed too."""
-        turn, splice = self._turn, self._splice
-        usages = [usage for usage in (*self._usages, splice.usage) if input_tokens(usage)]
-        records, line = [reported(usage, "", "") for usage in usages], self._exchange.line
-        for record in filter(None, records):
-            line.input_tokens += record.input
-            if record.cache_read is not None:
-                line.cache_reads = (line.cache_reads or 0) + record.cache_read
-        if usages:
-            with anyio.CancelScope(shield=True):
-                await self._exchange.work(
-                    turn, lambda chat: chat.record_usage(*usages, model=turn.place.settings.model)
-                )
+                sent, self._splice.usage = self._attempt, {}
+                try:
+                    async with self._exchange.send(sent) as response:
+                        again = await self._take(response)
+                finally:
+                    usages.append((self._splice.usage, sent))
+        finally:  # last, so that no reply waits for the store
+            await self._exchange.record_usage(self._turn, usages, self._turn.place.settings.model or "")
 
     async def _take(self, response: httpx.Response) -> bool:
         if self._turn.request.route.counts:
             await self._exchange.relay(response, self._own_headers())
             return False
-        kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        kind = content_type_of(response)
         streamed = response.is_success and self._turn.request.streams
         if response.is_success and (stream := self._api.stream(kind, streamed)):
             self._stream = self._stream if self._client.started else stream
@@ -82,7 +69,7 @@ class UpstreamRounds:
                 return True
         elif reply and not self._client.started:
             self._replies.append(reply)
-            self._usages.append(self._api.usage(reply))
+            self._splice.usage = self._api.usage(reply)
             if await self._act_on_reply(reply, cut_short=self._api.is_cut_short(reply)):
                 return True
             if turn.request.hides and (joined := self._api.joined(self._replies)) != reply:
@@ -98,7 +85,6 @@ class UpstreamRounds:
     async def _take_stream(self, response: httpx.Response) -> bool:
         splice, stream = self._splice, self._stream
         stream.start_round()
-        self._usages.append(splice.usage)
         splice.next_round(may_go_on=self._attempt.draft.rounds < MOST_RECALL_ROUNDS)
         if self._listener:
             self._listener.next_round(may_go_on=False)

@@ -30,6 +30,7 @@ class Side(StrEnum):
 class Sender:
     agent: str = ""  # the name of its profile
     side: Side | None = None
+    is_subagent: bool = False
 
     @property
     def profile(self) -> Profile:
@@ -56,7 +57,7 @@ def sender_of(headers: Mapping[str, str], route: Route, body: Json) -> Sender:
         return Sender(agent, Side.APART)
     if is_first and (api.output_tokens(body) == 1 or (profile.side_requests_have_no_tools and not api.tools(body))):
         return Sender(agent, Side.APART)
-    return Sender(agent)
+    return Sender(agent, is_subagent=has_header(headers, profile.subagent_headers))
 
 
 def without_compaction_prompt(history: Sequence[Json], agent: str) -> list[Json]:

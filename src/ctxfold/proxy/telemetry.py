@@ -41,6 +41,7 @@ class LogLine:
     recall_rounds: int = 0
     error: str | None = None
     fit_seconds: float = 0
+    usage_stored_at: tuple[str, str] | None = None  # if not with its conversation
     started: float = field(default_factory=time.monotonic)
 
 
@@ -85,6 +86,7 @@ class Telemetry:
             self._fit_seconds.labels(line.route).observe(line.fit_seconds)
         fields = asdict(line) | {
             "started": None,
+            "usage_stored_at": None,
             "fit_seconds": round(line.fit_seconds, 4),
             "seconds": round(seconds, 4),
         }

@@ -7,24 +7,28 @@ from dataclasses import dataclass, replace
 from itertools import dropwhile
 
 from ctxfold.core import FitRequest, Fitted, OpenConversation
+from ctxfold.errors import BudgetError
 from ctxfold.formats import is_system
 from ctxfold.formats.streams import dump, load_object
 from ctxfold.history import Json
 from ctxfold.proxy.client_request import ClientRequest
-from ctxfold.proxy.learned_limits import LearnedLimits, is_excessive, read_limits, store_limit
+from ctxfold.proxy.learned_limits import LEAST_AGENT_BUDGET, LearnedLimits, is_excessive, read_limits, store_limit
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.overflow import Overflow
 from ctxfold.proxy.placing import Place
 from ctxfold.proxy.recall_rounds import stamp_for, with_recall_rounds
-from ctxfold.proxy.senders import without_compaction_prompt
+from ctxfold.proxy.senders import Side, without_compaction_prompt
 from ctxfold.stores.base import StoredConversation
 
-# The model is warned with its last answer but one, and may call no tool after the last.
-MOST_RECALL_ROUNDS = 4
+# Enough to page through a long file. The last answer says that it is the last, and the next call is refused. Only
+# after that is the tool taken away, which costs the cache.
+MOST_LOOKUPS = 12
+MOST_RECALL_ROUNDS = MOST_LOOKUPS + 1
 # The share of a refused request's size to try next, if the error states no limit. Less loses room; more risks a retry.
 GUESSED_SHARE = 0.75
 NO_LIMIT = 10**9
-_LAST_LOOKUP_NOTE = "\n\nThat was the last lookup for now. Go on with what you have."
+_LAST_LOOKUP_NOTE = "\n\nThat was the last lookup for now. Go on with your work, and look again after your next step."
+_NO_MORE_LOOKUPS = "Error: too many lookups in a row. Go on with what you have."
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,7 @@ class Draft:
     history: Sequence[Json]  # the client's, with the recall rounds that it never saw
     limits: LearnedLimits
     rounds: int = 0  # of recall, for this request
+    least_budget: int = 0  # if what may not be cut has outgrown the budget that we chose
     withholds_tool: bool = False  # the upstream has refused the history with the recall tool
 
 
@@ -57,11 +62,14 @@ class Turn:
 
     def first(self, chat: OpenConversation) -> Attempt:
         draft = self._first_draft(chat)
-        if not self.request.sender.side:
+        side = self.request.sender.side
+        if not side:
             return self._fit(chat.trial_fit if self.request.route.counts else chat.fit, draft)
-        # A side request goes as it is if it fits.
+        if side is Side.FORK and self.place.is_stored:  # with the conversation's folds, it is read from the cache
+            return self._fit(chat.fit, draft)
+        # Any other side request goes as it is if it fits.
         as_it_is = self._fit(chat.fit, draft, may_change=False)
-        fits = as_it_is.fitted.result.report.tokens_after <= (self.budget(draft.limits) or NO_LIMIT)
+        fits = as_it_is.fitted.result.report.tokens_after <= (self.budget(draft) or NO_LIMIT)
         return as_it_is if fits else self._fit(chat.fit, draft)
 
     def shorter(self, chat: OpenConversation, refused: Attempt, overflow: Overflow) -> Attempt:
@@ -100,7 +108,10 @@ class Turn:
         """The request that goes on after a reply that calls the recall tool."""
         draft = replace(sent.draft, rounds=sent.draft.rounds + 1)
         calls = self.request.api.recall_calls(reply)
-        answers = chat.answer_recall(self._fit_request(draft), [call.arguments for call in calls])
+        if draft.rounds > MOST_LOOKUPS:
+            answers = [_NO_MORE_LOOKUPS] * len(calls)
+        else:
+            answers = chat.answer_recall(self._fit_request(draft), [call.arguments for call in calls])
         return self._fit(chat.fit, replace(draft, history=[*draft.history, *self._round(draft, reply, answers)]))
 
     def with_failed_lookup(self, sent: Attempt, reply: Json) -> Attempt:
@@ -128,12 +139,15 @@ class Turn:
     def store_reply(self, chat: OpenConversation, sent: Attempt, reply: Json) -> None:
         chat.store_reply(self._fit_request(sent.draft), sent.fitted, self.request.api.messages(reply))
 
-    def budget(self, limits: LearnedLimits) -> int | None:
-        settings = self.place.settings
-        budget = limits.budget(settings, self.request.api.output_tokens(self.request.body))
+    def budget(self, draft: Draft) -> int | None:
+        settings, ceiling = self.place.settings, self._ceiling(draft)
         if settings.budget or not self.options.is_personal:
-            return budget
-        return min(budget or NO_LIMIT, limits.agent_budget(settings))
+            return ceiling
+        return min(ceiling or NO_LIMIT, max(draft.limits.agent_budget(settings), draft.least_budget))
+
+    def _ceiling(self, draft: Draft) -> int | None:
+        """What the user or the model allows."""
+        return draft.limits.budget(self.place.settings, self.request.api.output_tokens(self.request.body))
 
     def _first_draft(self, chat: OpenConversation) -> Draft:
         request, history = self.request, self.request.history
@@ -147,7 +161,7 @@ class Turn:
 
     def _round(self, draft: Draft, reply: Json, answers: Sequence[str]) -> list[Json]:
         api = self.request.api
-        ending = (_LAST_LOOKUP_NOTE if draft.rounds >= MOST_RECALL_ROUNDS - 1 else "") + self._stamp()
+        ending = (_LAST_LOOKUP_NOTE if draft.rounds == MOST_LOOKUPS else "") + self._stamp()
         results = [(call, text + ending) for call, text in zip(api.recall_calls(reply), answers, strict=True)]
         return [*api.messages(reply), *api.wire.answer(results)]
 
@@ -156,12 +170,13 @@ class Turn:
         return replace(draft, limits=replace(read_limits(self.lessons), most_input=draft.limits.most_input))
 
     def _fit_request(self, draft: Draft, *, may_change: bool = True) -> FitRequest:
-        request, place, budget = self.request, self.place, self.budget(draft.limits)
+        request, place, budget = self.request, self.place, self.budget(draft)
         schema = request.api.reply_schema(request.body)  # it costs as much as a tool
         is_bound = draft.limits.bound_thinking
         settings = replace(
             place.settings,
             budget=budget or NO_LIMIT,
+            is_budget_guessed=budget != self._ceiling(draft),
             enabled=may_change and bool(budget or is_bound),
             bound_thinking=place.settings.bound_thinking if is_bound is None else is_bound,
         )
@@ -178,7 +193,13 @@ class Turn:
 
     def _fit(self, operation: Callable[[FitRequest], Fitted], draft: Draft, *, may_change: bool = True) -> Attempt:
         """Fits the draft with one of the conversation's operations, and writes the body."""
-        request, fitted = self.request, operation(self._fit_request(draft, may_change=may_change))
+        request = self.request
+        try:
+            fitted = operation(self._fit_request(draft, may_change=may_change))
+        except BudgetError as error:
+            if (budget := self.budget(draft)) is None or budget == self._ceiling(draft):
+                raise
+            return self._fit(operation, replace(draft, least_budget=budget + error.excess + LEAST_AGENT_BUDGET))
         body = self._with_our_tool(request.body, draft)
         if fitted.result.messages != request.history:
             body = request.api.with_history(body, fitted.result.messages)
@@ -191,12 +212,12 @@ class Turn:
         return Attempt(request.encode(body), draft, fitted)
 
     def _with_our_tool(self, body: Json, draft: Draft) -> Json:
-        """The body with the recall tool, whose call is forbidden after the last round."""
+        """The body with the recall tool, which is gone or forbidden after the last round."""
         request, api = self.request, self.request.api
         if not request.hides or draft.withholds_tool:
             return body
         if draft.rounds < MOST_RECALL_ROUNDS:
             return api.with_tools(body, request.tools)
-        if (own := api.tools(request.body)) and api.demands_call(body):
+        if own := api.tools(request.body):
             return api.with_tools(body, own)
         return api.with_tools(body, request.tools) | api.forbidding_calls(body)  # signed thinking needs the same tools

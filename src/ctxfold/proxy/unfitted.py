@@ -15,6 +15,7 @@ _HISTORY = re.compile(rf'"(?:{_KEYS})"\s*:\s*\[\s*{{'.encode())  # inside a text
 
 class Unfitted(StrEnum):
     DISABLED = "disabled"
+    SHADOW = "shadow"
     UNKNOWN_ROUTE = "unknown-route"
     INVALID_REQUEST = "invalid-request"
     NO_HISTORY = "no-history"

@@ -23,13 +23,18 @@ _MOST_KEYS_NAMED = 5
 _OF_A_REQUEST = ("messages", "system", "tools", "documents", "usage", "compacted")
 
 
-def load_settings(config: str | os.PathLike[str] | Mapping[str, Any] | None = None, /, **keywords: Any) -> Settings:
+def load_settings(
+    config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+    defaults: Mapping[str, Any] | None = None,
+    /,
+    **keywords: Any,
+) -> Settings:
     """`config` is a file, the name of a bundled configuration, or a mapping. A keyword that is None is not given."""
     keyword_config = keywords.pop("config", None)
     if config is None:
         config = (os.environ.get(_CONFIG_VARIABLE) or None) if keyword_config is None else keyword_config
     reading, warnings = (Reading(), []) if config is None else _from_config(config)
-    values = {**reading.values, **dict(_from_variables()), **dict(_from_keywords(keywords))}
+    values = {**(defaults or {}), **reading.values, **dict(_from_variables()), **dict(_from_keywords(keywords))}
     if "user" in values and values.get("store") in (None, ":memory:"):
         raise ConfigError(USER_NEEDS_A_STORE)
     if values.get("fold_on") == "message":

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from ctxfold.formats.anthropic.format import Anthropic
-from ctxfold.formats.api import Api, Route, Splice, UsageFields, changed, summed, total_usage, without_leading
+from ctxfold.formats.api import Api, Route, Splice, UsageFields, changed, without_leading
 from ctxfold.formats.blocks import as_blocks, as_text
 from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in, with_marker
 from ctxfold.formats.streams import as_object, load_object, objects_in
@@ -27,6 +27,7 @@ def _is_recall(block: Json) -> bool:
 
 class MessagesSplice(Splice):
     def __init__(self, *, hides: bool) -> None:
+        self._continues = False  # the client has had the usage of an earlier round
         self._shown = 0  # blocks, over all rounds
         super().__init__(hides=hides)
 
@@ -39,8 +40,8 @@ class MessagesSplice(Splice):
         kind = event.get("type")
         if kind == "message_start":
             self.usage = dict(as_object(as_object(event.get("message")).get("usage")))
-            first, self.opened = not self.opened, True
-            return event if first else None
+            self._continues, self.opened = self.opened, True
+            return None if self._continues else event
         if kind == "message_delta":
             return self._ending(event)
         if kind == "message_stop":
@@ -63,7 +64,7 @@ class MessagesSplice(Splice):
             return None
         if self.recalls and not self.calls_client and not self.cut_short:
             event = {**event, "delta": {**delta, "stop_reason": "end_turn"}}
-        return {**event, "usage": summed(self.spent, self.usage)} if self.spent else event
+        return {**event, "usage": self.usage} if self._continues else event
 
     def _of_block(self, event: Json) -> Json | None:
         index = event.get("index")
@@ -183,7 +184,7 @@ class Messages(Api):
 
     def joined(self, replies: Sequence[Json]) -> Json:
         content = [block for reply in replies for block in objects_in(reply.get("content")) if not _is_recall(block)]
-        reply = {**replies[-1], "content": content, **total_usage(replies)}
+        reply = {**replies[-1], "content": content}
         if reply.get("stop_reason") == "tool_use" and not self.calls_client(reply):
             reply["stop_reason"] = "end_turn"
         return reply

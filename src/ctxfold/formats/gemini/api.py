@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, changed, summed, total_usage, with_room
+from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, with_room
 from ctxfold.formats.blocks import as_text, without
 from ctxfold.formats.gemini.format import Gemini
 from ctxfold.formats.gemini.parts import CALL, SIGNATURE, field, is_blank, is_model, is_text, snake_case, spelling
@@ -76,7 +76,7 @@ class GeminiSplice(Splice):
             if not shown and not candidate.get("finishReason"):
                 return None
             event = {**event, "candidates": [_with_parts(candidate, shown)]}
-        return changed(event, usageMetadata=summed(self.spent, self.usage)) if event.get(_USAGE) else event
+        return event
 
     def reply(self) -> Json:
         return {"candidates": [{"content": {"role": "model", "parts": _merged(self._parts)}}], _USAGE: self.usage}
@@ -153,7 +153,7 @@ class GenerateContent(Api):
         }
 
     def _for_plain_text(self, body: Json, least_output: int) -> Json:
-        body = without(body, *_spellings("toolConfig")) if self.demands_call(body) else body
+        body = without(body, *_spellings("toolConfig")) if self._demands_call(body) else body
         if config := as_object(body.get(key := spelling(body, "generationConfig"))):
             forms = (name for form in _FORMS_OF_REPLY for name in _spellings(form))
             body = {**body, key: with_room(without(config, *forms), _spellings("maxOutputTokens"), least_output)}
@@ -197,7 +197,7 @@ class GenerateContent(Api):
                 return [*tools[:index], grown, *tools[index + 1 :]]
         return [*tools, definition]
 
-    def demands_call(self, body: Json) -> bool:
+    def _demands_call(self, body: Json) -> bool:
         return str(field(_calling(body), "mode")).upper() == "ANY"
 
     def forbidding_calls(self, body: Json) -> Json:
@@ -227,7 +227,7 @@ class GenerateContent(Api):
         parts = [part for earlier in map(_parts, replies[:-1]) for part in (*earlier, *_gap_after(earlier))]
         shown = [part for part in (*parts, *_parts(replies[-1])) if not _is_recall(part)]
         candidate = _with_parts(_candidate(replies[-1]), shown)
-        return {**replies[-1], "candidates": [candidate], **total_usage(replies, _USAGE)}
+        return {**replies[-1], "candidates": [candidate]}
 
     def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
         earlier = _EarlierRound([part for content in first for part in objects_in(content.get("parts"))])

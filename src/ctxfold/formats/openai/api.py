@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, changed, summed, total_usage
+from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, changed
 from ctxfold.formats.blocks import as_text
 from ctxfold.formats.openai.format import OpenAIChat
 from ctxfold.formats.streams import as_object, objects_in
@@ -89,11 +89,9 @@ class ChatSplice(Splice):
         if choice:
             choice = self._with_ending(changed(choice, delta=self._shown(delta)))
             event = changed(event, choices=[choice])
-        if not event.get("usage"):
-            return event
-        if self.goes_on:
+        if event.get("usage") and self.goes_on:
             return {**event, "usage": None} if choice else None
-        return changed(event, usage=summed(self.spent, self.usage))
+        return event
 
     def reply(self) -> Json:
         message = {**self._message, "tool_calls": self._calls}
@@ -192,7 +190,7 @@ class ChatCompletions(Api):
             message["tool_calls"] = calls
         elif choice.get("finish_reason") == "tool_calls":
             choice = {**choice, "finish_reason": "stop"}
-        return {**replies[-1], "choices": [{**choice, "message": message}], **total_usage(replies)}
+        return {**replies[-1], "choices": [{**choice, "message": message}]}
 
     def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
         message, earlier = dict(shown[0]), first[0]

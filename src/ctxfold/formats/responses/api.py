@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from ctxfold.formats.api import Api, Route, Splice, UsageFields, changed, summed, total_usage, without_leading
+from ctxfold.formats.api import Api, Route, Splice, UsageFields, changed, without_leading
 from ctxfold.formats.blocks import as_text
 from ctxfold.formats.responses.calls import FAMILIES
 from ctxfold.formats.responses.format import Responses
@@ -89,7 +89,7 @@ class ResponsesSplice(Splice):
             return changed(event, response=response) if response else event
         output = objects_in(response.get("output")) or self._items
         response = _without_tool(response) | {"output": self._output + [i for i in output if not _is_recall(i)]}
-        return {**event, "response": response | ({"usage": summed(self.spent, self.usage)} if self.spent else {})}
+        return {**event, "response": response}
 
     def _of_item(self, event: Json, item: Json) -> Json | None:
         index = event.get("output_index")
@@ -134,6 +134,10 @@ class ResponsesApi(Api):
         given = super().history(body)
         return [{"role": "user", "content": given}] if isinstance(given, str) else given
 
+    def has_tools(self, body: Json) -> bool:
+        items = objects_in(self.history(body))
+        return super().has_tools(body) or any(item.get("type") == "additional_tools" for item in items)
+
     def takes_recall_tool(self, body: Json) -> bool:
         return not body.get("background")
 
@@ -166,7 +170,7 @@ class ResponsesApi(Api):
 
     def joined(self, replies: Sequence[Json]) -> Json:
         output = [item for reply in replies for item in self.messages(reply) if not _is_recall(item)]
-        return {**_without_tool(replies[-1]), "output": output, **total_usage(replies)}
+        return {**_without_tool(replies[-1]), "output": output}
 
     def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
         return without_leading(shown, first)

@@ -122,7 +122,7 @@ class Engine:
     def _set_model_and_budget(self, named: str | None, ceiling: int | None) -> None:
         settings = self._configured
         model = settings.model or named
-        budget = int(min(filter(None, (settings.budget, ceiling)), default=DEFAULT_BUDGET))
+        budget = int(min(filter(None, (settings.budget, ceiling)), default=0)) or None
         # Every model's messages are translated to Anthropic's format, so only the name tells whether it is Claude.
         is_claude = claude_version((model or "").lower()) is not None
         bound = settings.bound_thinking

@@ -29,6 +29,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     headers: dict[str, str] = {}  # searched for in the header's value
     signature: str = ""
     conversation_headers: tuple[tuple[str, ...], ...] = ()  # the first group whose first header is sent names it
+    subagent_headers: dict[str, str] = {}  # any of them marks a run that is likely to end soon
     rebuilds_history: bool = False  # its standing text changes and moves, so only the turns tell its conversation
 
     # What it says in the user's role.
