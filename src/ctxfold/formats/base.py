@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,6 +23,7 @@ CALL_TOKENS = 4
 # Where other libraries keep a message's text. Taken for an empty message, it would be dropped.
 _FOREIGN_CONTENT = ("parts", "text", "message", "value", "contents")
 _LEADING_BLOCKS = ("compaction", "tool_result")
+_TOOL_SEARCH = re.compile(r"(?:openrouter:)?tool_?search(?:$|_tool)", re.IGNORECASE)
 _BILLING_BLOCK = "x-anthropic-billing-header:"  # Claude Code opens `system` with one, which differs between requests
 
 
@@ -42,6 +44,19 @@ class Keys(NamedTuple):
     kinds: str = ""  # a pattern for the blocks that it knows beside text and attachments, by their type or their key
 
 
+class CallPiece(NamedTuple):
+    """An object in a message or a stream's event that has a call's name, its arguments or both."""
+
+    holder: Json
+    key: str = ""  # of the arguments
+    place: Any = None  # shared by the pieces of one call in a stream
+    is_part: bool = False  # the arguments are a part of their text
+
+    @property
+    def arguments(self) -> Any:
+        return self.holder.get(self.key)
+
+
 def tool_key(name: Any) -> str:
     """For `Message.defines` and `Message.needs`: a tool that a message loads or calls."""
     return f"tool {name}"
@@ -55,6 +70,13 @@ def call_key(call_id: Any) -> str:
 def is_deferred(tool: Json) -> bool:
     default = tool.get("default_config")  # of a set of tools
     return bool(tool.get("defer_loading") or (isinstance(default, dict) and default.get("defer_loading")))
+
+
+def defers_tools(tools: Sequence[Json], names: Collection[str]) -> bool:
+    """Whether the client loads tools on demand by itself. `names` are those of its functions."""
+    listed = [*tools, *(inner for tool in tools for inner in blocks.blocks_in(tool.get("tools")))]
+    kinds = (*names, *(str(tool.get("type")) for tool in tools))
+    return any(map(is_deferred, listed)) or any(map(_TOOL_SEARCH.match, kinds))
 
 
 def _in_prompt(tools: Any) -> list[Json]:
@@ -100,6 +122,43 @@ class Format(ABC):
     @abstractmethod
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         """The messages that answer these calls, each with its text."""
+
+    def function_in(self, tool: Json) -> Json:
+        """What has a function's name, description and parameters. Empty for any other kind of tool."""
+        return {}
+
+    def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
+        """One for each call of a function in the message, and for anything else that repeats its name."""
+        return iter(())
+
+    def edit_functions(self, tools: Sequence[Json], edit: Callable[[str, Json], Json | None]) -> list[Json]:
+        """The tools, with what `edit` makes of each function's name and definition. None takes it out."""
+        named = ((self.function_in(tool).get("name"), tool) for tool in tools)
+        edited = (edit(name, tool) if isinstance(name, str) else self._edit_group(tool, edit) for name, tool in named)
+        return [tool for tool in edited if tool is not None]
+
+    def _edit_group(self, tool: Json, edit: Callable[[str, Json], Json | None]) -> Json | None:
+        """The same for a tool that is no function, and may hold some."""
+        return tool
+
+    def call_name(self, holder: Json) -> str:
+        return str(holder.get("name") or "")
+
+    def rename_call(self, holder: Json, name: str) -> None:
+        """In place, unlike the other methods."""
+        holder["name"] = name
+
+    def loads_tools(self, model: str | None) -> bool:
+        """Whether this model, or for None any, can be given a definition in mid-conversation and keep its cache."""
+        return False
+
+    def as_deferred(self, tool: Json) -> Json | None:
+        """What the request's tools have of one that may be loaded later."""
+        return None
+
+    def loading(self, raw: Json, tools: Mapping[int, Sequence[Json]]) -> list[Json]:
+        """The message with some results, by index, made to load these tools; then any that must follow all results."""
+        return [raw]
 
     def read_system(self, system: Any, meter: Meter) -> Message:
         """A system prompt that is given beside the messages, for its text and its tokens."""

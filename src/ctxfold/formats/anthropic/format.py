@@ -10,7 +10,8 @@ from ctxfold.formats import blocks
 from ctxfold.formats.anthropic import rules
 from ctxfold.formats.anthropic.build import THINKING_TYPES, result_block
 from ctxfold.formats.anthropic.rules import SERVER_CALL_TYPES, caller_of
-from ctxfold.formats.base import MESSAGE_TOKENS, Format, Keys, call_key, is_deferred, tool_key
+from ctxfold.formats.base import MESSAGE_TOKENS, CallPiece, Format, Keys, call_key, is_deferred, tool_key
+from ctxfold.formats.catalog import claude_version
 from ctxfold.formats.meter import Meter
 from ctxfold.history import Call, Json, Message, Result, Role
 
@@ -127,6 +128,29 @@ class Anthropic(Format):
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"name": name, "description": description, "input_schema": parameters}
+
+    def function_in(self, tool: Json) -> Json:
+        """One that code may call has to be known to that code."""
+        return tool if "input_schema" in tool and not tool.get("allowed_callers") else {}
+
+    def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
+        found = blocks.blocks_in(raw.get("content"))
+        return (CallPiece(block, "input") for block in found if block.get("type") == "tool_use")
+
+    def loads_tools(self, model: str | None) -> bool:
+        return model is None or (claude_version(model) or (0, 0)) >= (4, 5)
+
+    def as_deferred(self, tool: Json) -> Json:
+        return blocks.without(tool, *blocks.MARKER_KEYS) | {"defer_loading": True}
+
+    def loading(self, raw: Json, tools: Mapping[int, Sequence[Json]]) -> list[Json]:
+        content = list(raw["content"])
+        places = [place for place, block in enumerate(content) if block["type"] == "tool_result"]
+        for index, loaded in tools.items():
+            block = content[places[index]]
+            references = [{"type": "tool_reference", "tool_name": tool["name"]} for tool in loaded]
+            content[places[index]] = {**block, **blocks.longest_marker([block]), "content": references}
+        return [{**raw, "content": content}]
 
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         content = [result_block(call.id, text) for call, text in results]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
-from ctxfold.formats.base import CALL_TOKENS, MESSAGE_TOKENS, Format, Keys
+from ctxfold.formats.base import CALL_TOKENS, MESSAGE_TOKENS, CallPiece, Format, Keys
 from ctxfold.formats.erasing import FORGOTTEN, only
 from ctxfold.formats.gemini.parts import (
     CALL,
@@ -156,6 +156,20 @@ class Gemini(Format):
         return {
             "functionDeclarations": [{"name": name, "description": description, "parametersJsonSchema": parameters}]
         }
+
+    def function_in(self, tool: Json) -> Json:
+        return tool if "name" in tool else {}
+
+    def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
+        parts = parts_of(raw)
+        yield from (CallPiece(call, "args") for call in blocks.blocks_in(fields_in(parts, CALL)))
+        yield from map(CallPiece, blocks.blocks_in(fields_in(parts, RESPONSE)))
+
+    def _edit_group(self, tool: Json, edit: Callable[[str, Json], Json | None]) -> Json | None:
+        if not (declared := blocks.blocks_in(tool.get(key := spelling(tool, "functionDeclarations")))):
+            return tool
+        edited = self.edit_functions(declared, edit)
+        return {**tool, key: edited} if edited else blocks.without(tool, key) or None
 
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         parts = [response_part(call, {"output": text}) for call, text in results]

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
-from ctxfold.formats.base import CALL_TOKENS, MESSAGE_TOKENS, Format, Keys
+from ctxfold.formats.base import CALL_TOKENS, MESSAGE_TOKENS, CallPiece, Format, Keys
 from ctxfold.formats.erasing import FORGOTTEN, only
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.openai.build import THINKING_FIELDS, arguments_text, result_message
 from ctxfold.formats.openai.rules import OTHER_SUBSTANCE, ROLES, RULES, loads_tools
+from ctxfold.formats.streams import as_object
 from ctxfold.history import Call, Json, Message, Role
 
 _READ_FIELDS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id", "function_call", *THINKING_FIELDS})
@@ -99,6 +100,12 @@ class OpenAIChat(Format):
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}
+
+    def function_in(self, tool: Json) -> Json:
+        return as_object(tool.get("function"))
+
+    def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
+        return (CallPiece(self.function_in(call), "arguments") for call in blocks.blocks_in(raw.get("tool_calls")))
 
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         return [result_message(call.id, text) for call, text in results]

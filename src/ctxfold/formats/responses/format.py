@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
-from ctxfold.formats.base import CALL_TOKENS, MESSAGE_TOKENS, Format, Keys, call_key, tool_key
-from ctxfold.formats.catalog import claude_version
+from ctxfold.formats.base import CALL_TOKENS, MESSAGE_TOKENS, CallPiece, Format, Keys, call_key, tool_key
+from ctxfold.formats.catalog import claude_version, gpt_version
 from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.responses.calls import (
@@ -173,6 +173,35 @@ class Responses(Format):
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"type": "function", "name": name, "description": description, "parameters": parameters, "strict": False}
+
+    def function_in(self, tool: Json) -> Json:
+        return tool if tool.get("type") == "function" and not tool.get("allowed_callers") else {}
+
+    def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
+        if raw.get("type") == "function_call":
+            yield CallPiece(raw, "arguments")
+
+    def _edit_group(self, tool: Json, edit: Callable[[str, Json], Json | None]) -> Json | None:
+        """A function in a namespace is named NAMESPACE.NAME. No other name may have a dot."""
+        if tool.get("type") != "namespace" or not (listed := blocks.blocks_in(tool.get("tools"))):
+            return tool
+        edited = self.edit_functions(listed, lambda name, inner: edit(f"{tool.get('name')}.{name}", inner))
+        return {**tool, "tools": edited} if edited else None
+
+    def call_name(self, holder: Json) -> str:
+        return ".".join(str(holder[key]) for key in ("namespace", "name") if holder.get(key))
+
+    def rename_call(self, holder: Json, name: str) -> None:
+        namespace, _, holder["name"] = name.rpartition(".")
+        holder.pop("namespace", None)
+        holder |= {"namespace": namespace} if namespace else {}
+
+    def loads_tools(self, model: str | None) -> bool:
+        return model is None or ((gpt_version(model) or (0, 0)) >= (5, 4) and "nano" not in model)
+
+    def loading(self, raw: Json, tools: Mapping[int, Sequence[Json]]) -> list[Json]:
+        said = "Loaded: " + ", ".join(tool["name"] for tool in tools[0])
+        return [self.with_results(raw, {0: said}), {"type": "additional_tools", "role": "developer", "tools": tools[0]}]
 
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         return [{"type": "function_call_output", "call_id": call.id, "output": text} for call, text in results]

@@ -1,0 +1,143 @@
+"""Which tool definitions stay, what stands in for the others, and how the model gets them back.
+
+The list of tools changes only at a fold, or when the caller's own does. In between, a definition comes in an answer of
+the recall tool. The provider loads it from there if it can, and otherwise it is called as `formats/tools.py` says.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
+from copy import deepcopy
+from functools import partial
+
+from ctxfold.folding.catalogue import Catalogue
+from ctxfold.folding.plan import PlanInput
+from ctxfold.formats.base import Format
+from ctxfold.formats.blocks import longest_marker
+from ctxfold.formats.tools import arguments_of, wrap_calls
+from ctxfold.history import Json, Message
+from ctxfold.history.records import ToolsFolded
+from ctxfold.selection.picker import Picker
+from ctxfold.settings import RECALL_TOOL
+
+# Of the room for definitions, what goes to those that only match the request. More spares a lookup, on every turn's bill.
+LIKELY_SHARE, MOST_LIKELY_TOKENS = 0.3, 6000
+MOST_ANSWER_TOKENS, MOST_NAMES, PATIENCE = 2300, 10, 3
+FOUND = "Definitions, one on each line:"
+
+_DESCRIPTION = " Give `tools` to get the definitions of further tools, which that parameter lists."
+_HOW_TO_CALL = " To run one of those tools, give `call` and `arguments`."
+_TOOLS = (
+    "Names of tools, or what you need done, in English keywords. All these tools are available, and only their "
+    "definitions are not shown. Where a line has a prefix and a colon, each full name starts with that prefix.\n"
+)
+_CALL: Json = {
+    "call": {"type": "string", "description": "The full name of a tool to run. Get its definition first."},
+    "arguments": {"type": "object", "description": "Its arguments.", "additionalProperties": True},
+}
+
+
+def choose(inputs: PlanInput, catalogue: Catalogue, required: set[str], likely: Sequence[str], room: int) -> set[str]:
+    """The tools that stay: those required, those used, the agent's own, those looked up, and those likely."""
+    history = [entry.message for entry in inputs.log.entries(0)]
+    used = [name for message in reversed(history) for name in _called(inputs.format, message)]
+    found = [name for results in reversed(_lookups(history).values()) for tools in results.values() for name in tools]
+    picker = Picker[str](room, lambda name: 0 if name in required else catalogue.tokens(name))
+    picker.fill(name for name in used if name in catalogue.tools)
+    picker.take(*(name for name, server in catalogue.servers.items() if not server))
+    for_likely = min(room * LIKELY_SHARE, MOST_LIKELY_TOKENS)
+    picker.fill((name for name in found if name in catalogue.tools), leave=for_likely)
+    picker.fill(likely, leave=max(picker.left - for_likely, 0), patience=PATIENCE)
+    return required | picker.picked.keys()
+
+
+def tools_to_send(tools: Sequence[Json], catalogue: Catalogue, decision: ToolsFolded) -> list[Json]:
+    """The recall tool names the folded ones, and takes over any cache marker that they had."""
+    wire, folded = catalogue.wire, {name: catalogue.tools[name] for name in decision.names}
+
+    def edit(name: str, tool: Json) -> Json | None:
+        if name != RECALL_TOOL:
+            return None if name in folded else tool
+        tool = deepcopy(tool)
+        function = wire.function_in(tool)
+        function["description"] = f"{function.get('description', '')}{_DESCRIPTION}{_HOW_TO_CALL * (not decision.native)}"
+        added = {"tools": {"type": "string", "description": _TOOLS + catalogue.listing(folded)}}
+        _parameters_in(function).update(added if decision.native else added | deepcopy(_CALL))
+        return longest_marker(folded.values()) | tool
+
+    deferred = filter(None, map(wire.as_deferred, folded.values())) if decision.native else ()
+    return [*deferred, *wire.edit_functions(tools, edit)]
+
+
+def answer(catalogue: Catalogue, names: Sequence[str], room: int) -> str:
+    """Whole definitions, best first. The first is given whatever its size."""
+    if not names:
+        return "No tool matches. Try other words, or a name from the list."
+    picker = Picker[str](min(room, MOST_ANSWER_TOKENS) - catalogue.tokens(names[0]), catalogue.tokens)
+    picker.fill(names[1:], patience=PATIENCE)
+    others = [name for name in names[1:] if name not in picker.picked][:MOST_NAMES]
+    lines = [FOUND, *map(catalogue.line, (names[0], *picker.picked))]
+    return "\n".join([*lines, f"Ask by name for: {' '.join(others)}"] if others else lines)
+
+
+def as_the_model_knows(
+    inputs: PlanInput, messages: list[Message], rewritten: Callable[[Hashable, Json, Callable[[], Json]], Message | None]
+) -> list[Message]:
+    """The request with its lookups made to load their tools, or else with its calls of folded tools wrapped."""
+    wire, names = inputs.format, frozenset(inputs.tools_folded.names)
+    lookups, unloaded = _lookups(messages) if inputs.tools_folded.native else {}, set(names)
+    shown: list[Message] = []
+    following: list[Message] = []  # no result may come after these
+    for index, message in enumerate(messages):
+        if not message.results:
+            shown, following = shown + following if following else shown, []
+        raws: list[Callable[[], Json]] = []
+        if loads := _take_unloaded(lookups.get(index, {}), unloaded):
+            raws = [raw.copy for raw in wire.loading(message.raw, loads)]
+        elif not inputs.tools_folded.native and not names.isdisjoint(_called(wire, message)):
+            raws = [partial(_wrapped, wire, message.raw, names)]
+        key = (index, names, inputs.tools_folded.native)
+        first, *rest = [rewritten((key, n), message.raw, raw) or message for n, raw in enumerate(raws)] or [message]
+        shown.append(first)
+        following += rest
+    return shown + following
+
+
+def _wrapped(wire: Format, raw: Json, names: Collection[str]) -> Json:
+    wrap_calls(wire, raw := deepcopy(raw), names)
+    return raw
+
+
+def _take_unloaded(results: dict[int, dict[str, Json]], unloaded: set[str]) -> dict[int, list[Json]]:
+    loads = {}
+    for index, tools in results.items():
+        if new := [tool for name, tool in tools.items() if name in unloaded]:
+            loads[index] = new
+        unloaded -= tools.keys()
+    return loads
+
+
+def _called(wire: Format, message: Message) -> Iterator[str]:
+    if message.calls or message.results:
+        yield from (wire.call_name(piece.holder) for piece in wire.call_pieces(message.raw))
+
+
+def _lookups(messages: Sequence[Message]) -> dict[int, dict[int, dict[str, Json]]]:
+    """The definitions that the recall tool has given, by message, result and name. No other tool can pass for it."""
+    found: dict[int, dict[int, dict[str, Json]]] = {}
+    callees: dict[str, str] = {}
+    for index, message in enumerate(messages):
+        callees.update((call.id, call.name) for call in message.calls)
+        for place, result in enumerate(message.results):
+            if result.text.startswith(FOUND) and callees.get(result.call_id) == RECALL_TOOL:
+                tools = filter(None, map(arguments_of, result.text.split("\n")))
+                found.setdefault(index, {})[place] = {str(tool.get("name")): tool for tool in tools}
+    return found
+
+
+def _parameters_in(function: Json) -> Json:
+    """The properties of its schema, which each format keeps under keys of its own."""
+    if isinstance(properties := function.get("properties"), dict):
+        return properties
+    inner = (_parameters_in(value) for value in function.values() if isinstance(value, dict))
+    return next(filter(None, inner), {})
