@@ -60,6 +60,7 @@ class Report:
         self._warnings, self._remembered = warnings, inputs.remembered
         self.budget: int = inputs.limits.stated_budget
         self.folded: bool = outcome.folded
+        self.folded_tools: tuple[str, ...] = inputs.tools_folded.names  # those that are sent by name alone
         self.summarizer = summarizer
         self.tokens_after: int = self._scaled(outcome.tokens)
 
@@ -152,6 +153,7 @@ class Report:
             "user_retention": self.user_retention,
             "missing_user_messages": self.missing_user_messages,
             "folded": self.folded,
+            "folded_tools": list(self.folded_tools),
             "layers_before": self.layers_before,
             "layers": self.layers,
             "summarizer": asdict(self.summarizer) if self.summarizer else None,
@@ -192,7 +194,7 @@ class Report:
         return {
             **({"context": inputs.context_tokens} if inputs.context else {}),
             "system": inputs.system_tokens,
-            "tools": inputs.tool_tokens,
+            "tools": inputs.tools_folded.tokens if self.folded_tools else inputs.tool_tokens,
             "documents": sum(entry.message.tokens for entry in inputs.documents),
             "messages": through - before,
         }

@@ -119,6 +119,7 @@ def _heading(chat: Listing, last: LastRequest) -> str:
 def _whole(last: LastRequest) -> dict[str, Any]:
     return {
         "layers": last.report.layers,
+        "folded_tools": last.report.folded_tools,
         "sections": [asdict(section) for section in last.fitted.sections],
         "messages": [message.raw for message in last.fitted.request.messages],
     }
@@ -128,6 +129,8 @@ def _by_layer(last: LastRequest) -> str:
     """A text is indented, so that it cannot pass for one of these headings."""
     sizes = ", ".join(f"{layer} {tokens:,}" for layer, tokens in last.report.layers.items() if tokens)
     lines = [f"Tokens by layer: {sizes}."]
+    if (tools := last.fitted.inputs.tools_folded).names:
+        lines.append(f"Tool definitions: {tools.kept:,} whole, and {len(tools.names):,} folded to their names.")
     if last.fitted.unstored:
         lines.append(f"Not shown, since a store does not keep them: {', '.join(last.fitted.unstored)}.")
     for layer, sections in groupby(last.fitted.sections, key=lambda section: section.layer):

@@ -29,6 +29,7 @@ class FitRequest:
     compacted: bool = False  # the caller has replaced earlier messages by a summary of its own
     agent: str = ""  # the profile of the agent that sent it, where its headers tell; else its text does
     context: Sequence[str] | None = None  # for the latest user message's turn. None leaves it what it has.
+    tool_choice: Any = None  # in any format. The tools that it names keep their definitions.
     at: datetime | None = None  # of the messages that are new
     times: Sequence[datetime | None] = ()  # of an imported history: one for each message
     # For this request alone. The store, summarizer and search stay those that the conversation was opened with.
@@ -54,6 +55,7 @@ class Fitted:
     dropped: int  # stored messages that come before the first one that the caller sent
     sent: Sequence[Message]  # the result's messages, as they were read and counted
     cache_points: CachePoints
+    callable_tools: Collection[str] = ()  # the names that a wrapped call may have; none unless tools are folded
 
     @property
     def has_attachments(self) -> bool:

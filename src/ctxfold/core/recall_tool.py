@@ -10,12 +10,14 @@ from itertools import islice
 from typing import Any
 
 from ctxfold.core.search import Hit
+from ctxfold.core.tool_folding import OfferedTools
 from ctxfold.errors import ConfigError, CtxfoldError, InputError
 from ctxfold.folding import wording
 from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget
 from ctxfold.folding.refs import pin_ref
-from ctxfold.formats import FORMATS
+from ctxfold.formats import FORMATS, plain
 from ctxfold.formats.catalog import model_facts
+from ctxfold.formats.tools import unwrap_calls, unwrapped
 from ctxfold.history import Json
 from ctxfold.history.log import Log
 from ctxfold.history.records import Fold
@@ -53,9 +55,14 @@ class RecallTool:
     description = _DESCRIPTION
 
     def __init__(
-        self, search: Callable[[str, int], Sequence[Hit]], expand: Callable[[str], str], settings: Settings
+        self,
+        search: Callable[[str, int], Sequence[Hit]],
+        expand: Callable[[str], str],
+        offered: Callable[[], OfferedTools | None],
+        settings: Settings,
     ) -> None:
-        self._search, self._expand = search, expand
+        """`offered` gives the tools of the conversation's latest request."""
+        self._search, self._expand, self._offered, self._settings = search, expand, offered, settings
         facts = model_facts(settings.model, settings.format)
         self._tokenizer = tokenizer(facts.vocabulary)
         share = int((stated_budget(settings, facts) or DEFAULT_BUDGET) * ANSWER_SHARE)
@@ -71,10 +78,31 @@ class RecallTool:
     def __call__(self, arguments: str | Mapping[str, Any]) -> str:
         """The text of the result. A call that went wrong is answered with the cause, so the model can try again."""
         try:
-            query, ref, page = _read(arguments)
+            fields = _fields(arguments)
+            if fields.get("tools") or fields.get("call"):
+                return self._tools(fields)
+            query, ref, page = _read(fields)
             return self._page(ref, page) if ref else self._hits(query)
         except CtxfoldError as error:
             return f"Error: {error}"
+
+    def unwrap(self, reply: Any) -> Json:
+        """A copy of the model's message or item, in which its calls of folded tools are ordinary calls."""
+        message, offered = plain(reply), self._offered()
+        if offered:
+            wire = offered.catalogue.wire
+            unwrap_calls(wire, wire.call_pieces(message), offered.catalogue.tools)
+        return message
+
+    def _tools(self, fields: Mapping[str, Any]) -> str:
+        if not (offered := self._offered()):
+            raise InputError("the tools are not known just now. Try again")
+        if meant := unwrapped(dict(fields), offered.catalogue.tools):  # the caller did not unwrap it
+            return f"Not run. {meant[0]} is now among your tools: call it directly."
+        asked = fields.get("call") or fields["tools"]
+        text = " ".join(map(str, asked)) if isinstance(asked, list) else str(asked).strip()
+        found = offered.look_up(text, self._room, self._settings)
+        return f"{found}\nNot run: give a full name as `call`, and an object as `arguments`." if fields.get("call") else found
 
     def _hits(self, query: str) -> str:
         hits = self._search(query, min(max(self._room // LEAST_HIT_TOKENS, 1), MOST_HITS))
@@ -129,13 +157,17 @@ def folded_first(hits: Sequence[Hit], log: Log) -> list[Hit]:
     return sorted(hits, key=lambda hit: -hit.score * weights.get(hit.ref.partition(".")[0], 1))
 
 
-def _read(arguments: str | Mapping[str, Any]) -> tuple[str, str, int]:
+def _fields(arguments: str | Mapping[str, Any]) -> Mapping[str, Any]:
     try:
         fields = json.loads(arguments) if isinstance(arguments, str) else arguments
     except (ValueError, RecursionError):
         fields = None
     if not isinstance(fields, Mapping):
         raise InputError("the arguments must be a JSON object")
+    return fields
+
+
+def _read(fields: Mapping[str, Any]) -> tuple[str, str, int]:
     query, ref, page = (str(fields.get(name) or "").strip() for name in ("query", "ref", "page"))
     if not query and not ref:
         raise InputError("give a query or a ref")

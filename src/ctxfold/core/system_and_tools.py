@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from ctxfold.core.tool_folding import OfferedTools
 from ctxfold.errors import InputError
 from ctxfold.formats import digest, plain_value
 from ctxfold.formats.base import Format
@@ -21,6 +22,8 @@ class SystemAndTools:
         self.tools: list[Json] | None = None
         self.deferred_tokens: dict[str, int] = {}  # as last measured
         self.digest = ""  # likewise
+        self.offered: OfferedTools | None = None  # likewise
+        self._offered_for: object = None
         self._measured_for: object = None
         self._measures: tuple[list[Message], int, int] = ([], 0, 0)
 
@@ -44,4 +47,7 @@ class SystemAndTools:
             self.deferred_tokens = wire.deferred_tokens(self.tools, meter)
             self.digest = digest(wire.frame(self.system, self.tools))
             self._measured_for = subject
+            if self._offered_for != (offered_for := (self.tools, wire, meter)):
+                self.offered = OfferedTools(self.tools, wire, meter) if self.tools else None
+                self._offered_for = offered_for
         return self._measures

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from ctxfold.recall.scope import Floats
 
 MOST_SHARE = 0.5  # of a budget, for the definitions that stay
+LEAST_SAVED_TOKENS = 300  # the recall tool's own definition grows by half of this
 TEXTS_PER_CALL, LONGEST_TEXT = 64, 2000
 
 
@@ -58,11 +60,11 @@ class OfferedTools:
             self._sent = (key, tools, fields)
         return self._sent[1:]
 
-    def look_up(self, text: str, room: int, settings: Settings, warn: Callable[[str], None]) -> str:
+    def look_up(self, text: str, room: int, settings: Settings) -> str:
         """A search leaves out the definitions that the model has, and only names the best of them."""
         if names := self.catalogue.named(text):
             return answer(self.catalogue, names, room)
-        ranked, folded = self.ranked(text, settings, warn), set(self.folded.names)
+        ranked, folded = self.ranked(text, settings, logging.getLogger("ctxfold").warning), set(self.folded.names)
         found = answer(self.catalogue, [name for name in ranked if name in folded] or ranked[:1], room)
         in_view = [name for name in ranked[:3] if name not in folded]
         return f"{found}\nAmong your tools already: {' '.join(in_view)}" if in_view else found
@@ -94,6 +96,7 @@ class ToolFolding:
         self._decision: ToolsFolded | None = None
         self._failures = 0  # to fit the request: after one the tools fold, and after two only the required stay
         self._is_due = False
+        self._offered: OfferedTools | None = None
         self.tools: list[Json] | None = None  # to send, if any are folded
 
     def apply(self, inputs: PlanInput, offered: OfferedTools | None, system: Any) -> PlanInput:
@@ -102,15 +105,15 @@ class ToolFolding:
         if offered and self._may_fold(inputs) and offered.catalogue.has_recall_tool:
             decision = self._decision = self._decision or self._decide(inputs, offered)
         if offered and decision.names:
-            tools, fields = offered.under(decision, inputs, system)
-            if fields["tool_tokens"] < inputs.tool_tokens:
-                self.tools = tools
-                return _with_room_for_tools(replace(inputs, tools_folded=decision, **fields))
-        return _with_room_for_tools(replace(inputs, tools_folded=NO_TOOLS_FOLDED) if inputs.tools_folded.names else inputs)
+            self.tools, fields = offered.under(decision, inputs, system)
+            inputs = replace(inputs, tools_folded=decision, **fields)
+        elif decision != inputs.tools_folded:
+            inputs = replace(inputs, tools_folded=decision)
+        return _with_room_for_tools(inputs)
 
     def renew(self) -> bool:
         """At a fold, which may take away the answers that held definitions. False if there is nothing to renew."""
-        self._decision, self._is_due = None, self.tools is not None
+        self._decision, self._is_due = None, bool(self._decision and self._decision.digest)
         return self._is_due
 
     def tighten(self, inputs: PlanInput) -> bool:
@@ -151,6 +154,8 @@ class ToolFolding:
         likely = offered.ranked(inputs.request.message.text, settings, inputs.warn) if inputs.request else []
         kept = choose(inputs, catalogue, required, likely, room)
         folded = tuple(sorted(catalogue.tools.keys() - kept))
+        if sum(map(catalogue.tokens, folded)) < inputs.meter.text(catalogue.listing(folded)) + LEAST_SAVED_TOKENS:
+            folded = ()
         return ToolsFolded(
             digest=offered.digest, names=folded, kept=len(kept), native=native, tokens=inputs.tool_tokens, budget=stated
         )

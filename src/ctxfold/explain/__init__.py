@@ -102,9 +102,10 @@ def explain(fitted: FittedRequest, text: str, other_chats: Iterable[OtherChat] |
             held = list(_held(fitted, pattern, places, unread=unread))
     reasons = Reasons(fitted, pattern)
     left_out = [_omitted(piece, match, reasons.of(piece)) for piece, match in held] + elsewhere
+    notes = _about_folded_tools(fitted, anywhere)
     if places:
-        return Explanation(text, pattern == words, places, left_out, [], [])
-    advice, notes, original = [], [], elsewhere[0].ref if elsewhere else None
+        return Explanation(text, pattern == words, places, left_out, [], notes)
+    advice, original = [], elsewhere[0].ref if elsewhere else None
     if held:
         piece, forced = held[0][0], any(past.fold.forced for past in reasons.folds)
         advice = advice_for(fitted, piece, reasons.of(piece), text, was_forced=forced)
@@ -118,6 +119,13 @@ def explain(fitted: FittedRequest, text: str, other_chats: Iterable[OtherChat] |
     if fitted.inputs.settings.user and other_chats is None:
         notes.append("The user's other chats were not searched; 'ctxfold explain' does that.")
     return Explanation(text, pattern == words, [], left_out, advice, notes, original)
+
+
+def _about_folded_tools(fitted: FittedRequest, pattern: re.Pattern[str]) -> list[str]:
+    if not (names := list(filter(pattern.search, fitted.inputs.tools_folded.names))):
+        return []
+    lead = "These tools are folded: the model has their names, and looks up their definitions. keep_tools keeps them."
+    return [f"{lead}\n{_listed(names)}"]
 
 
 def _omitted(piece: Piece, match: re.Match[str], reason: Reason) -> Omission:

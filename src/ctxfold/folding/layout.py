@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 from operator import is_
 
 from ctxfold.folding import links, wording
+from ctxfold.folding.folded_tools import as_the_model_knows
 from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.thinking import ThinkingCheck
 from ctxfold.formats.context import tokens_in_context
@@ -49,6 +51,8 @@ class Layout:
         drafted, request_hash = [*inputs.opening, *body], ""
         if mend and inputs.limits.bound_thinking:
             drafted, request_hash = self._thinking.apply(inputs, drafted)
+        if inputs.tools_folded.names:
+            drafted = as_the_model_knows(inputs, drafted, partial(self._rewritten, inputs))
         messages = self._mended(inputs, drafted) if mend else drafted
         sound = len(messages) == len(drafted) and all(map(is_, messages, drafted))
         opening_tokens = sum(message.tokens for message in inputs.opening)

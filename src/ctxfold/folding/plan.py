@@ -11,9 +11,11 @@ from ctxfold.formats.base import Format
 from ctxfold.formats.meter import Meter
 from ctxfold.history import Entry, Json, Message
 from ctxfold.history.log import Log, TextKey
-from ctxfold.history.records import Fold, Placed, Recalled, Shortened
+from ctxfold.history.records import Fold, Placed, Recalled, Shortened, ToolsFolded
 from ctxfold.settings import Settings
 from ctxfold.text.tokens import Tokenizer
+
+NO_TOOLS_FOLDED = ToolsFolded()
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class PlanInput:
     warn: Callable[[str], None]
     awaits_notes: bool = False  # the conversation's own model is about to write them, so a fold that can wait does
     context: str = ""  # the application's text for the request's turn, as it is sent
+    tools_folded: ToolsFolded = NO_TOOLS_FOLDED  # the three fields above that measure tools allow for it
 
     @property
     def tokenizer(self) -> Tokenizer:

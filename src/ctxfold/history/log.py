@@ -64,6 +64,8 @@ class Log:
         self.given: dict[int, Pinned] = {}  # in force
         self.placed: dict[int, Placed] = {}
         self.folds: list[Fold] = []
+        self.tools_folded = records.ToolsFolded()  # in the latest request
+        self.tool_folds: dict[str, records.ToolsFolded] = {}  # by digest
         self.fresh: dict[TextKey, Shortened] = {}
         self.recalled: dict[int, Recalled] = {}
         self.contexts: dict[int, records.Supplied] = {}  # by the user message that they go with
@@ -286,6 +288,8 @@ class Log:
         match record:
             case Fold():
                 self.folds.append(record)
+            case records.ToolsFolded():
+                self.tools_folded = self.tool_folds[record.digest] = record
             case Shortened():
                 self.fresh[record.entry, record.result] = record
             case records.Supplied():

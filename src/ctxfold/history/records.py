@@ -151,6 +151,17 @@ class Fold(_Record, frozen=True, tag="fold"):
     cut_down: bool = False  # its record gave up room to excerpts
 
 
+class ToolsFolded(_Record, frozen=True, tag="tools"):
+    """Which of one list of tools are sent by name alone, from here on and whenever that list comes again."""
+
+    digest: str = ""  # of the names in the list. Empty once no list is folded.
+    names: tuple[str, ...] = ()
+    kept: int = 0  # how many others there are
+    native: bool = False  # the provider loads those that are looked up
+    tokens: int = 0  # of the whole list
+    budget: int = 0
+
+
 class Recalled(_Record, frozen=True, tag="recall"):
     """The excerpts chosen for a user message; none, if it does not reach into the past."""
 
@@ -243,6 +254,7 @@ class Sent(_Record, frozen=True, tag="request"):
     folded: bool = False
     recalled: bool = False  # excerpts were chosen for it
     lookups: int = 0  # calls of the recall tool since the request before
+    tools_folded: int = 0  # how many
     hash: str = ""  # of the whole request, where thinking is bound to its prefix
 
 
@@ -271,7 +283,7 @@ class Calibrated(_Record, frozen=True, tag="ratio"):
 Record = (
     Logged | Copied | Attached | Moved | Compacting | Opened | Pinned | Unpinned
     | Placed | Shortened | Fold | Recalled | Summarized | Digested | Configured | Sent | Reported | Calibrated
-    | Supplied | Joined | Remembered | Noted | Studied | Flagged | Forgotten | Erased
+    | Supplied | Joined | Remembered | Noted | Studied | Flagged | Forgotten | Erased | ToolsFolded
 )  # fmt: skip
 
 

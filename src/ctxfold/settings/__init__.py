@@ -76,6 +76,11 @@ class Settings:
     exempt_tools: Sequence[str] = _setting((), "Names of tools whose results are not reduced.")
     reducers: Sequence[Callable[..., str | None]] = _setting((), "Your own reducers, tried before the built-in ones.")
 
+    fold_tools: bool = _setting(True, "Fold tool definitions, if the model has the recall tool.")
+    tools_trigger: float = _setting(0.5, "The share of the budget past which tool definitions fold.", least=0, most=1)
+    keep_tools: Sequence[str] = _setting((), "Names of tools whose definitions always stay; * matches any text.")
+    defer_tools: bool | None = _setting(None, "Whether the provider itself loads the tools that are looked up.")
+
     top_k: int | None = _setting(None, "Most excerpts recalled for one message.", least=0)
     relevance_threshold: float | None = _setting(None, "Least relevance of a recalled excerpt.", least=0, most=1)
     embedder: str | Callable[[list[str]], Any] | None = _setting(
@@ -109,6 +114,7 @@ class Settings:
 
     warnings: tuple[str, ...] = ()  # not a setting: what loading the settings found worth saying
     is_budget_guessed: bool = False  # not a setting: nobody gave the budget, so it may not cut the request
+    most_budget: int | None = None  # not a setting: how far such a budget may grow, to make room for tools
 
     def __repr__(self) -> str:
         """Only what differs from the defaults, and nothing that may hold a key or a password."""
