@@ -51,6 +51,7 @@ class CallPiece(NamedTuple):
     key: str = ""  # of the arguments
     place: Any = None  # shared by the pieces of one call in a stream
     is_part: bool = False  # the arguments are a part of their text
+    outer: Json | None = None  # what has the holder, where that has a signature of the call
 
     @property
     def arguments(self) -> Any:
@@ -123,13 +124,13 @@ class Format(ABC):
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         """The messages that answer these calls, each with its text."""
 
+    @abstractmethod
     def function_in(self, tool: Json) -> Json:
         """What has a function's name, description and parameters. Empty for any other kind of tool."""
-        return {}
 
+    @abstractmethod
     def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
         """One for each call of a function in the message, and for anything else that repeats its name."""
-        return iter(())
 
     def edit_functions(self, tools: Sequence[Json], edit: Callable[[str, Json], Json | None]) -> list[Json]:
         """The tools, with what `edit` makes of each function's name and definition. None takes it out."""
@@ -144,9 +145,9 @@ class Format(ABC):
     def call_name(self, holder: Json) -> str:
         return str(holder.get("name") or "")
 
-    def rename_call(self, holder: Json, name: str) -> None:
+    def rename_call(self, piece: CallPiece, name: str) -> None:
         """In place, unlike the other methods."""
-        holder["name"] = name
+        piece.holder["name"] = name
 
     def loads_tools(self, model: str | None) -> bool:
         """Whether this model, or for None any, can be given a definition in mid-conversation and keep its cache."""

@@ -8,14 +8,16 @@ the recall tool, as `{"call": NAME, "arguments": {...}}`. Such a call is *unwrap
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import Any, Generic, TypeVar
 
 from ctxfold.formats.base import CallPiece, Format
 from ctxfold.formats.blocks import as_text
 from ctxfold.formats.streams import load_object
 from ctxfold.history import Json
 from ctxfold.settings import RECALL_TOOL
+
+Event = TypeVar("Event")
 
 
 def arguments_of(given: Any) -> Json | None:
@@ -65,6 +67,25 @@ def unwrap_calls(wire: Format, pieces: Iterable[CallPiece], names: Collection[st
     return changed
 
 
+class StreamedCalls(Generic[Event]):
+    """Holds a stream's events from its first call of the recall tool on, since only the arguments tell what that is."""
+
+    def __init__(self, wire: Format, pieces_in: Callable[[Json], Iterable[CallPiece]], names: Collection[str]) -> None:
+        self._wire, self._pieces_in, self._names = wire, pieces_in, names
+        self._held: list[tuple[Event, Json]] = []
+
+    def holds(self, event: Event, data: Json) -> bool:
+        if self._held or any(self._wire.call_name(piece.holder) == RECALL_TOOL for piece in self._pieces_in(data)):
+            self._held.append((event, data))
+        return bool(self._held)
+
+    def released(self, write: Callable[[Json], Event]) -> Iterator[Event]:
+        """At the end of the stream: those events, written anew if a call was unwrapped."""
+        pieces = (piece for _, data in self._held for piece in self._pieces_in(data))
+        changed = unwrap_calls(self._wire, pieces, self._names)
+        return (write(data) if changed and data else event for event, data in self._held)
+
+
 def _parts(call: list[CallPiece]) -> str:
     return "".join(as_text(piece.arguments) for piece in call if piece.is_part and piece.arguments)
 
@@ -74,7 +95,7 @@ def _rewrite(wire: Format, call: list[CallPiece], name: str, arguments: Json) ->
     rest = text = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
     for piece in call:
         if wire.call_name(piece.holder):
-            wire.rename_call(piece.holder, name)
+            wire.rename_call(piece, name)
         if piece.is_part and piece.arguments:
             piece.holder[piece.key], rest = rest, ""
         elif piece.key and not piece.is_part:

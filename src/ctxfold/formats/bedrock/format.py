@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ctxfold.formats import blocks
 from ctxfold.formats.anthropic.format import Anthropic
-from ctxfold.formats.base import Format, Keys
+from ctxfold.formats.base import CallPiece, Format, Keys
 from ctxfold.formats.bedrock import rules
-from ctxfold.formats.bedrock.translation import CACHE_POINT, KINDS, REASONING, as_anthropic, as_converse
+from ctxfold.formats.bedrock.translation import CACHE_POINT, CALL, KINDS, REASONING, as_anthropic, as_converse
 from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.streams import as_object
@@ -104,6 +104,12 @@ class Converse(Format):
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {"toolSpec": {"name": name, "description": description, "inputSchema": {"json": parameters}}}
+
+    def function_in(self, tool: Json) -> Json:
+        return as_object(tool.get("toolSpec"))
+
+    def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
+        return (CallPiece(as_object(block.get(CALL)), "input") for block in blocks.blocks_in(raw.get("content")))
 
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         return list(map(as_converse, _ANTHROPIC.answer(results)))

@@ -13,6 +13,7 @@ from ctxfold.formats.gemini.parts import (
     CALL,
     RESPONSE,
     SIGNATURE,
+    STAND_IN_SIGNATURE,
     attachment,
     field,
     fields_in,
@@ -33,6 +34,7 @@ from ctxfold.formats.gemini.parts import (
 from ctxfold.formats.gemini.rules import RULES, sign_current_turn
 from ctxfold.formats.meter import Meter, images_of
 from ctxfold.formats.repair import Rule
+from ctxfold.formats.streams import as_object
 from ctxfold.history import Call, Json, Message, Result, Role
 
 # Google's own examples have sent responses under the roles "tool" and "function". "assistant" is mended.
@@ -162,8 +164,14 @@ class Gemini(Format):
 
     def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
         parts = parts_of(raw)
-        yield from (CallPiece(call, "args") for call in blocks.blocks_in(fields_in(parts, CALL)))
+        yield from (CallPiece(call, "args", outer=part) for part in parts if (call := as_object(field(part, CALL))))
         yield from map(CallPiece, blocks.blocks_in(fields_in(parts, RESPONSE)))
+
+    def rename_call(self, piece: CallPiece, name: str) -> None:
+        """A signature may go back only with the call that it came with."""
+        super().rename_call(piece, name)
+        if piece.outer and field(piece.outer, SIGNATURE):
+            piece.outer[spelling(piece.outer, SIGNATURE)] = STAND_IN_SIGNATURE
 
     def _edit_group(self, tool: Json, edit: Callable[[str, Json], Json | None]) -> Json | None:
         if not (declared := blocks.blocks_in(tool.get(key := spelling(tool, "functionDeclarations")))):

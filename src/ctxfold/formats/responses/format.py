@@ -191,10 +191,10 @@ class Responses(Format):
     def call_name(self, holder: Json) -> str:
         return ".".join(str(holder[key]) for key in ("namespace", "name") if holder.get(key))
 
-    def rename_call(self, holder: Json, name: str) -> None:
-        namespace, _, holder["name"] = name.rpartition(".")
-        holder.pop("namespace", None)
-        holder |= {"namespace": namespace} if namespace else {}
+    def rename_call(self, piece: CallPiece, name: str) -> None:
+        namespace, _, piece.holder["name"] = name.rpartition(".")
+        piece.holder.pop("namespace", None)
+        piece.holder.update({"namespace": namespace} if namespace else {})
 
     def loads_tools(self, model: str | None) -> bool:
         return model is None or ((gpt_version(model) or (0, 0)) >= (5, 4) and "nano" not in model)
