@@ -79,11 +79,11 @@ class StreamedCalls(Generic[Event]):
             self._held.append((event, data))
         return bool(self._held)
 
-    def released(self, write: Callable[[Json], Event]) -> Iterator[Event]:
+    def released(self, write: Callable[[Event, Json], Event]) -> Iterator[Event]:
         """At the end of the stream: those events, written anew if a call was unwrapped."""
         pieces = (piece for _, data in self._held for piece in self._pieces_in(data))
         changed = unwrap_calls(self._wire, pieces, self._names)
-        return (write(data) if changed and data else event for event, data in self._held)
+        return (write(event, data) if changed and data else event for event, data in self._held)
 
 
 def _parts(call: list[CallPiece]) -> str:

@@ -15,12 +15,13 @@ from typing import Any, cast
 from ctxfold.conversation import BorrowedConversation, Conversation, checked_id
 from ctxfold.core import ConversationCache, FitRequest, Fitted, OpenConversation, Pin, log_once
 from ctxfold.errors import ConfigError, StoreError
-from ctxfold.formats import digest
+from ctxfold.formats import FORMATS, digest
 from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.markers import marked_at
 from ctxfold.formats.responses.format import claude_of
+from ctxfold.formats.tools import unwrapped, wrapped
 from ctxfold.history import Json
-from ctxfold.settings import SAME_MODEL, FormatName, Settings
+from ctxfold.settings import RECALL_TOOL, SAME_MODEL, FormatName, Settings
 from ctxfold.settings.loading import USER_NEEDS_A_STORE
 from ctxfold.settings.schema import all_settings, checked
 from ctxfold.stores import open_store
@@ -42,6 +43,8 @@ class Request:
     loop: AbstractEventLoop | None = None  # of an async run; an async summarizer runs on it
     context: Sequence[str] | None = None
     automatic_marker: Json | None = None  # the `cache_control` that the framework will put at the end
+    tool_choice: Any = None
+    may_fold_tools: bool = True
 
     @cached_property
     def prefix_hashes(self) -> list[bytes]:
@@ -50,6 +53,23 @@ class Request:
         for message in self.messages:
             hashes.append(hashlib.sha256(hashes[-1] + digest(message).encode()).digest())
         return hashes
+
+
+class FoldedTools:
+    """What a framework must change in a request whose tool definitions are folded, and in its reply."""
+
+    def __init__(self, fitted: Fitted, format: FormatName) -> None:
+        self.names, self.callable = frozenset(fitted.result.report.folded_tools), fitted.callable_tools
+        functions = map(FORMATS[format].function_in, fitted.result.tools or ())
+        recall = next(function for function in functions if function.get("name") == RECALL_TOOL)
+        self.description, self.parameters = recall["description"], recall["parameters"]  # of the recall tool
+
+    def wrap(self, name: str, arguments: Any) -> tuple[str, Json] | None:
+        """A call as the model is to read it. None if that is as it stands."""
+        return (RECALL_TOOL, wrapped(name, arguments)) if name in self.names else None
+
+    def unwrap(self, name: str, arguments: Any) -> tuple[str, Json] | None:
+        return unwrapped(arguments, self.callable) if name == RECALL_TOOL else None
 
 
 class AgentConversation:
@@ -65,15 +85,16 @@ class AgentConversation:
     def last_request(self) -> Request | None:
         return self._last[0] if self._last else None
 
-    def send(self, request: Request) -> list[Json]:
+    def send(self, request: Request) -> tuple[list[Json], FoldedTools | None]:
         self._last = request, (fitted := self.core.fit(self._fit_request(request)))
+        folded = FoldedTools(fitted, request.format) if fitted.result.report.folded_tools else None
         if not request.automatic_marker:
-            return fitted.result.messages
+            return fitted.result.messages, folded
         # One marker is all that is sure to be free, and only a user's message takes it in every framework.
         messages, points = fitted.result.messages, fitted.cache_points
         users = (place for end in points.ends[:1] for place in range(end, -1, -1) if messages[place]["role"] == "user")
         points = points._replace(ends=tuple(islice(users, 1)))
-        return marked_at(messages, points, 1, {"cache_control": request.automatic_marker})
+        return marked_at(messages, points, 1, {"cache_control": request.automatic_marker}), folded
 
     def learn(self, request: Request, input_tokens: int) -> None:
         if (last := self._last) and last[0] is request:
@@ -111,6 +132,7 @@ class AgentConversation:
             request.system,
             request.tools,
             context=request.context,
+            tool_choice=request.tool_choice,
             settings=settings,
             loop=request.loop,
             has_client=True,
@@ -120,7 +142,8 @@ class AgentConversation:
         model, bound = self._settings.model or request.model, self._settings.bound_thinking
         if bound is None and (claude := next(filter(None, map(claude_of, reversed(request.messages))), None)):
             bound = model_facts(claude, None).bound_thinking  # a filter is not told of a model set in the run's config
-        return replace(self._settings, model=model, format=request.format, bound_thinking=bound)
+        settings = replace(self._settings, model=model, format=request.format, bound_thinking=bound)
+        return replace(settings, fold_tools=settings.fold_tools and request.may_fold_tools, defer_tools=False)
 
 
 class _Unnamed(AgentConversation):
@@ -208,11 +231,11 @@ class Conversations:
 
     def send(
         self, request: Request, prepare: Callable[[AgentConversation], None] | None = None
-    ) -> tuple[AgentConversation, list[Json]]:
+    ) -> tuple[AgentConversation, list[Json], FoldedTools | None]:
         with self._use_for(request) as conversation:
             if prepare:
                 prepare(conversation)
-            return conversation, conversation.send(request)
+            return conversation, *conversation.send(request)
 
     def recall(self, request: Request, arguments: str | Mapping[str, Any], *, as_sent: bool = True) -> str:
         """Unless `as_sent`, the request is a reconstruction, and is used only where nothing better is known."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, SystemMessage, ToolMessage
@@ -53,6 +54,32 @@ def content_pieces(message: AnyMessage) -> list[Piece]:
 
 def restore(transcript: Transcript, request: Sequence[Json]) -> list[AnyMessage]:
     return [_message(sent) for sent in transcript.trace(request)]
+
+
+def with_calls(messages: Sequence[Any], change: Callable[[str, Any], tuple[str, Json] | None]) -> list[Any]:
+    """With the name and arguments that `change` gives for each call, if any. Some providers repeat calls as blocks."""
+    changed: dict[Any, tuple[str, Json] | None] = {}
+
+    def call_in(holder: Any) -> Any:
+        if isinstance(holder, str) or not (new := changed.get(holder.get("call_id") or holder.get("id"))):
+            return holder
+        forms = {"name": new[0], "args": new[1], "input": new[1], "arguments": json.dumps(new[1], ensure_ascii=False)}
+        return {key: forms.get(key, value) for key, value in holder.items() if key != "partial_json"}
+
+    def message_with(message: Any) -> Any:
+        if isinstance(message, ToolMessage) and (new := changed.get(message.tool_call_id)):
+            return message.model_copy(update={"name": new[0]})
+        calls = message.tool_calls if isinstance(message, AIMessage) else []
+        changed.update((call["id"], change(call["name"], call["args"])) for call in calls if call["id"])
+        if not any(changed.get(call["id"]) for call in calls):
+            return message
+        content = message.content if isinstance(message.content, str) else list(map(call_in, message.content))
+        extras = blocks.without(message.additional_kwargs, CALLS)
+        return message.model_copy(
+            update={"content": content, "tool_calls": list(map(call_in, calls)), "additional_kwargs": extras}
+        )
+
+    return list(map(message_with, messages))
 
 
 def _blocks(message: AnyMessage) -> Sequence[Any]:

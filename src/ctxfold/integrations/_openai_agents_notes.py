@@ -30,7 +30,7 @@ def runner_state() -> dict[str, Any]:
     while frame := frame.f_back if frame else None:
         if isinstance(frame.f_locals.get("run_config"), RunConfig) and "all_tools" in frame.f_locals:
             return dict(frame.f_locals)
-    raise ConfigError("summarizer 'same' cannot find this run's model: await FoldFilter directly in the run's filter")
+    raise ConfigError("ctxfold cannot find this run's model: await FoldFilter directly in the run's filter")
 
 
 def own_model(

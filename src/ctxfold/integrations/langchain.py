@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from ctxfold.errors import missing_extra
@@ -21,16 +22,18 @@ except ImportError as error:
 
 from ctxfold.conversation import Config
 from ctxfold.core import RecallTool
+from ctxfold.formats import FORMATS
 from ctxfold.history import Json
 from ctxfold.integrations._adapter import Adapter, Context
-from ctxfold.integrations._conversations import MAX_OPEN, Request
-from ctxfold.integrations._langchain_messages import content_pieces, restore, transcribe
+from ctxfold.integrations._conversations import MAX_OPEN, FoldedTools, Request
+from ctxfold.integrations._langchain_messages import content_pieces, restore, transcribe, with_calls
 from ctxfold.integrations._transcript import as_json
 from ctxfold.models.usage import Reply, output_for_notes
 
 __all__ = ["FoldMiddleware"]
 
-Learn = Callable[[ModelResponse[Any], Callable[[str], Any]], None]  # from the reply, and a way to ask for notes
+# Takes the reply and a way to ask for notes, and gives the reply as the agent is to get it.
+Learn = Callable[[ModelResponse[Any], Callable[[str], Any]], ModelResponse[Any]]
 
 
 class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
@@ -55,9 +58,7 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
         fitted, learn = self._fit(request)
-        response = handler(fitted)
-        learn(response, lambda prompt: _notes_in(handler(_asking(fitted, prompt))))
-        return response
+        return learn(handler(fitted), lambda prompt: _notes_in(handler(_asking(fitted, prompt))))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
@@ -68,8 +69,7 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         async def ask(prompt: str) -> Reply:
             return _notes_in(await handler(_asking(fitted, prompt)))
 
-        await asyncio.to_thread(learn, response, ask)
-        return response
+        return await asyncio.to_thread(learn, response, ask)
 
     def _fit(
         self, call: ModelRequest[Any], loop: asyncio.AbstractEventLoop | None = None
@@ -85,10 +85,11 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
             loop=loop,
             context=self._context_for(transcript.messages, call, loop),
             automatic_marker=call.model_settings.get("cache_control"),
+            tool_choice=as_json(call.tool_choice),
         )
-        conversation, fitted = self._conversations.send(request)
+        conversation, fitted, folded = self._conversations.send(request)
 
-        def learn(response: ModelResponse[Any], ask: Callable[[str], Any]) -> None:
+        def learn(response: ModelResponse[Any], ask: Callable[[str], Any]) -> ModelResponse[Any]:
             # An inner middleware may call the model in a loop. Only the first reply is to the request that we counted.
             replies = [message for message in response.result if isinstance(message, AIMessage)]
             if replies and (usage := replies[0].usage_metadata) and not _used_server_tools(replies[0]):
@@ -98,8 +99,10 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
             said = [*call.messages, *replies[-1:]]
             conversation.store_reply(request, lambda: transcribe(said).messages[len(request.messages) :])
             conversation.take_notes(request, ask)
+            return replace(response, result=with_calls(response.result, folded.unwrap)) if folded else response
 
-        return call.override(messages=restore(transcript, fitted)), learn
+        sent = call.override(messages=restore(transcript, fitted))
+        return _with_tools_folded(sent, request, folded) if folded else sent, learn
 
     def _recall_tool(self) -> StructuredTool:
         def recall(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
@@ -111,6 +114,14 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
 
         schema = RecallTool.definition("responses")["parameters"]
         return StructuredTool(name=RecallTool.name, description=RecallTool.description, args_schema=schema, func=recall)
+
+
+def _with_tools_folded(call: ModelRequest[Any], request: Request, folded: FoldedTools) -> ModelRequest[Any]:
+    recall = StructuredTool(name=RecallTool.name, description=folded.description, args_schema=folded.parameters)
+    names = (FORMATS[request.format].function_in(definition).get("name") for definition in request.tools)
+    kept = ((name, tool) for name, tool in zip(names, call.tools, strict=False) if name not in folded.names)
+    tools = [recall if name == recall.name else tool for name, tool in kept]
+    return call.override(tools=tools, messages=with_calls(call.messages, folded.wrap))
 
 
 def _asking(call: ModelRequest[Any], prompt: str) -> ModelRequest[Any]:

@@ -7,14 +7,17 @@ before the filter and under the same span, hands the run's context over. That sp
 from __future__ import annotations
 
 import asyncio
+import copy
+import inspect
 import weakref
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, cast
 
-from ctxfold.errors import missing_extra
+from ctxfold.errors import BudgetError, ConfigError, missing_extra
 
 try:
     from agents import (
@@ -23,6 +26,7 @@ try:
         AgentOutputSchemaBase,
         FunctionTool,
         Handoff,
+        Model,
         ModelResponse,
         RunContextWrapper,
         RunHooks,
@@ -37,14 +41,17 @@ except ImportError as error:
     raise missing_extra("openai-agents", "FoldFilter") from error
 
 from ctxfold.core import RecallTool
-from ctxfold.formats import plain
+from ctxfold.formats import APIS, plain
 from ctxfold.formats.responses.calls import is_for_client
+from ctxfold.formats.tools import StreamedCalls, unwrap_calls
 from ctxfold.history import Json
 from ctxfold.integrations._adapter import Adapter
-from ctxfold.integrations._conversations import AgentConversation, Conversations, Request
+from ctxfold.integrations._conversations import AgentConversation, Conversations, FoldedTools, Request
 from ctxfold.integrations._transcript import as_json
 
 __all__ = ["FoldFilter"]
+
+_API = APIS["responses"]
 
 
 @dataclass(frozen=True)
@@ -56,6 +63,7 @@ class _Call:
     request: Request
     agent: Agent[Any]
     usage: Usage  # of its run
+    folded: FoldedTools | None
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,7 @@ class _AwaitingUsage:
 
 _current_call: ContextVar[_Call | None] = ContextVar("ctxfold_call", default=None)
 _run_of_span: weakref.WeakKeyDictionary[object, RunContextWrapper[Any]] = weakref.WeakKeyDictionary()
+_folding_models: weakref.WeakValueDictionary[int, Model] = weakref.WeakValueDictionary()  # by their ids
 _last_call: weakref.WeakKeyDictionary[AgentConversation, _AwaitingUsage] = weakref.WeakKeyDictionary()
 
 
@@ -108,6 +117,15 @@ class FoldFilter(Adapter):
         """For a run's `hooks=`. With a user, they store each turn's reply, which a filter is never shown."""
         return _StoreReply()
 
+    def model(self, model: Model) -> Model:
+        """For an agent's `model=`. With it tool definitions fold too, which a filter alone cannot bring about."""
+        if not isinstance(model, Model):
+            raise ConfigError(f"model must be a Model, such as MultiProvider().get_model(NAME), not {model!r}")
+        folding: Any = copy.copy(model)  # of the same class, since the runner asks much else of a model
+        folding.get_response = partial(_get_response, model, id(folding))
+        folding.stream_response = partial(_stream_response, model, id(folding))
+        return _folding_models.setdefault(id(folding), folding)
+
     async def _filter(self, id: str | None, data: CallModelData[Any]) -> ModelInputData:
         agent, given = data.agent, data.model_data
         span = get_current_span()
@@ -124,19 +142,56 @@ class FoldFilter(Adapter):
         loop = asyncio.get_running_loop()
         context = await asyncio.to_thread(self._context_for, items, data, loop)
         request = Request(id, items, given.instructions, tools, name, "responses", loop, context)
-        conversation, fitted = await asyncio.to_thread(self._fit, request, run.usage)
-        if self._conversations.asks_own_model:
+        if (is_ours := id(agent.model) in _folding_models) or self._conversations.asks_own_model:
             from ctxfold.integrations._openai_agents_notes import own_model, runner_state  # it needs the SDK's insides
-
+        may_fold = is_ours and runner_state()["run_config"].model in (None, agent.model)
+        request = replace(request, tool_choice=as_json(agent.model_settings.tool_choice), may_fold_tools=may_fold)
+        conversation, fitted, folded = await asyncio.to_thread(self._fit, request, run.usage)
+        _current_call.set(_Call(self._conversations, conversation, request, agent, run.usage, folded))
+        if self._conversations.asks_own_model:
             await asyncio.to_thread(conversation.take_notes, request, own_model(runner_state(), data, fitted))
-        _current_call.set(_Call(self._conversations, conversation, request, agent, run.usage))
         return given if fitted == items else ModelInputData(cast(Any, fitted), given.instructions)
 
-    def _fit(self, request: Request, usage: Usage) -> tuple[AgentConversation, list[Json]]:
-        conversation, fitted = self._conversations.send(request, partial(_learn, request))
+    def _fit(self, request: Request, usage: Usage) -> tuple[AgentConversation, list[Json], FoldedTools | None]:
+        try:
+            conversation, fitted, folded = self._conversations.send(request, partial(_learn, request))
+        except BudgetError as error:
+            if error.part == "tool definitions" and not request.may_fold_tools:
+                error.args = (f"{error}. Definitions fold if the agent has recall_tool, and model=fold.model(...)",)
+            raise
         _last_call[conversation] = _AwaitingUsage(request, usage, len(usage.request_usage_entries))
         conversation.before_close = _record_usage
-        return conversation, fitted
+        return conversation, fitted, folded
+
+
+def _for_model(method: Any, model_id: int, *arguments: Any, **fields: Any) -> tuple[Any, FoldedTools | None]:
+    """What the model's method gives when it has only the tools that stay."""
+    call, bound = _current_call.get(), inspect.signature(method).bind(*arguments, **fields)
+    if folded := call.folded if call and id(call.agent.model) == model_id else None:
+        recall: Json = {"description": folded.description, "params_json_schema": folded.parameters}
+        kept = (tool for tool in bound.arguments["tools"] if getattr(tool, "qualified_name", "") not in folded.names)
+        bound.arguments["tools"] = [replace(tool, **recall) if tool.name == RecallTool.name else tool for tool in kept]
+    return method(*bound.args, **bound.kwargs), folded
+
+
+async def _get_response(model: Model, model_id: int, /, *arguments: Any, **fields: Any) -> Any:
+    asked, folded = _for_model(model.get_response, model_id, *arguments, **fields)
+    response = await asked
+    for place, item in enumerate(response.output) if folded else ():
+        if folded and unwrap_calls(_API.wire, _API.wire.call_pieces(raw := item.to_dict()), folded.callable):
+            response.output[place] = type(item).construct(**raw)
+    return response
+
+
+async def _stream_response(model: Model, model_id: int, /, *arguments: Any, **fields: Any) -> AsyncIterator[Any]:
+    events, folded = _for_model(model.stream_response, model_id, *arguments, **fields)
+    calls = StreamedCalls[Any](_API.wire, _API.call_pieces, folded.callable if folded else ())
+    async with aclosing(events):
+        async for event in events:
+            if not (folded and calls.holds(event, event.to_dict(warnings=False))):
+                yield event
+    for event in calls.released(lambda event, data: type(event).construct(**data)):
+        yield event
 
 
 def _note_run(run: RunContextWrapper[Any], agent: object) -> bool:

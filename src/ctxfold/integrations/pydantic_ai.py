@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -13,7 +14,7 @@ from ctxfold.errors import missing_extra
 try:
     from pydantic_ai import FunctionToolset, RunContext, Tool
     from pydantic_ai.capabilities import AbstractCapability
-    from pydantic_ai.messages import CompactionPart, ModelMessage, ModelRequest, ModelResponse, NativeToolCallPart
+    from pydantic_ai.messages import CompactionPart, ModelMessage, ModelRequest, ModelResponse, NativeToolCallPart, ToolCallPart, ToolReturnPart
     from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 except ImportError as error:
     raise missing_extra("pydantic-ai", "FoldCapability") from error
@@ -23,7 +24,7 @@ from ctxfold.core import RecallTool
 from ctxfold.formats import FORMATS
 from ctxfold.history import Json
 from ctxfold.integrations._adapter import Adapter, Context
-from ctxfold.integrations._conversations import MAX_OPEN, AgentConversation, Request
+from ctxfold.integrations._conversations import MAX_OPEN, AgentConversation, FoldedTools, Request
 from ctxfold.integrations._pydantic_ai_messages import History
 from ctxfold.integrations._transcript import as_json
 from ctxfold.models.usage import Reply, output_for_notes
@@ -50,6 +51,7 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
         self._offers_recall = recall_tool
         self._last: tuple[AgentConversation, Request] | None = None  # set only on the copy that each run has
         self._messages: list[ModelMessage] = []  # those of that request, before they were fitted
+        self._folded: FoldedTools | None = None
 
     async def for_run(self, ctx: RunContext[Any]) -> Self:
         return copy.copy(self)
@@ -67,14 +69,15 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         messages = await asyncio.to_thread(self._fit, ctx, request_context, asyncio.get_running_loop())
-        return replace(request_context, messages=messages)
+        fitted = replace(request_context, messages=messages)
+        return _with_tools_folded(fitted, self._folded) if self._folded else fitted
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
         if self._last:
             await asyncio.to_thread(self._take_reply, *self._last, request_context, response)
-        return response
+        return _with_calls(response, self._folded.unwrap) if self._folded else response
 
     def _take_reply(
         self, conversation: AgentConversation, request: Request, call: ModelRequestContext, response: ModelResponse
@@ -98,8 +101,10 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
             loop=loop,
             context=self._context_for(history.transcript.messages, ctx, loop),
             automatic_marker=_automatic_marker(call),
+            tool_choice=[as_json(_settings(call).get("tool_choice")), *(tool.name for tool in parameters.output_tools)],
+            may_fold_tools=not any(tool.defer_loading for tool in parameters.function_tools),
         )
-        conversation, fitted = self._conversations.send(request)
+        conversation, fitted, self._folded = self._conversations.send(request)
         self._last, self._messages = (conversation, request), list(call.messages)
         return history.restore(fitted)
 
@@ -112,12 +117,38 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
         return self._conversations.recall(request, arguments, as_sent=False)
 
 
+def _with_tools_folded(call: ModelRequestContext, folded: FoldedTools) -> ModelRequestContext:
+    recall: Json = {"description": folded.description, "parameters_json_schema": folded.parameters, "strict": False}
+    kept = (tool for tool in call.model_request_parameters.function_tools if tool.name not in folded.names)
+    tools = [replace(tool, **recall) if tool.name == RecallTool.name else tool for tool in kept]
+    return replace(
+        call,
+        messages=[_with_calls(message, folded.wrap) for message in call.messages],
+        model_request_parameters=replace(call.model_request_parameters, function_tools=tools),
+    )
+
+
+def _with_calls(message: Any, change: Callable[[str, Any], tuple[str, Json] | None]) -> Any:
+    """With the name and arguments that `change` gives for each call, if any. A result repeats the name."""
+    parts = list(message.parts)
+    for place, part in enumerate(parts):
+        if isinstance(part, ToolCallPart) and (new := change(part.tool_name, part.args)):
+            parts[place] = replace(part, tool_name=new[0], args=new[1])
+        elif isinstance(part, ToolReturnPart) and (new := change(part.tool_name, None)):
+            parts[place] = replace(part, tool_name=new[0])
+    return message if parts == message.parts else replace(message, parts=parts)
+
+
+def _settings(call: ModelRequestContext) -> Json:
+    return {**(call.model.settings or {}), **(call.model_settings or {})}
+
+
 async def _ask(call: ModelRequestContext, prompt: str) -> Reply:
     """Sends the request again with one more message, and free to answer in prose. No tool is run."""
     parameters = replace(call.model_request_parameters, allow_text_output=True)
     if not parameters.output_tools:
         parameters = replace(parameters, output_mode="text", output_object=None)
-    settings: Any = {**(call.model.settings or {}), **(call.model_settings or {})}
+    settings: Any = _settings(call)
     if settings.get("tool_choice") not in (None, "auto", "none"):
         del settings["tool_choice"]
     if limit := output_for_notes(settings.get("max_tokens")):
@@ -129,7 +160,7 @@ async def _ask(call: ModelRequestContext, prompt: str) -> Reply:
 
 
 def _automatic_marker(call: ModelRequestContext) -> Json | None:
-    settings: Json = {**(call.model.settings or {}), **(call.model_settings or {})}
+    settings = _settings(call)
     lifetime = settings.get("anthropic_cache") or settings.get("anthropic_cache_messages")
     return {"type": "ephemeral", "ttl": "5m" if lifetime is True else lifetime} if lifetime else None
 
