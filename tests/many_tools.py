@@ -8,7 +8,19 @@ from ctxfold.history import Call
 from tests.histories import converse
 
 SERVERS = ("billing", "garden", "fleet", "library", "kitchen", "studio", "clinic", "harbour", "school", "museum")
-THINGS = ("ledger", "permit", "shipment", "roster", "voucher", "contract", "sample", "lease", "badge", "parcel", "quota")
+THINGS = (
+    "ledger",
+    "permit",
+    "shipment",
+    "roster",
+    "voucher",
+    "contract",
+    "sample",
+    "lease",
+    "badge",
+    "parcel",
+    "quota",
+)
 VERBS = ("list", "create", "archive", "approve", "export")
 WANTED, ARGUMENTS = "mcp__harbour__approve_permit", {"id": "P-7", "note": 'a "quoted" 泊位'}
 

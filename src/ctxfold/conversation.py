@@ -33,7 +33,8 @@ def _awaitable(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate
 
     @wraps(method)
     async def run(self: Any, /, *args: P.args, **keywords: P.kwargs) -> T:
-        return await _in_thread(partial(getattr(self, method.__name__), *args, **keywords))
+        bound: Callable[P, T] = getattr(self, method.__name__)  # a subclass may have its own
+        return await _in_thread(partial(bound, *args, **keywords))
 
     return run
 

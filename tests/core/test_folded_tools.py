@@ -63,7 +63,9 @@ def test_any_history_with_many_tools_fits_and_is_valid(way, seed, budget, broken
     check_request(fitted, messages, format_name, budget)
     counted = sum(wire.read(message, METER).tokens for message in fitted.messages)
     assert counted + wire.count_frame(None, fitted.tools, METER)[1] <= fitted.report.tokens_after
-    assert sorted([*fitted.report.folded_tools, *in_view(format_name, fitted.tools)]) == sorted([*NAMES[:150], RECALL_TOOL])
+    assert sorted([*fitted.report.folded_tools, *in_view(format_name, fitted.tools)]) == sorted(
+        [*NAMES[:150], RECALL_TOOL]
+    )
 
 
 @pytest.mark.parametrize(("format_name", "model"), WAYS)
@@ -176,10 +178,15 @@ def test_a_lookup_gives_whole_definitions_by_name_or_subject():
     assert "No tool matches" in loop.look_up("zeppelin")
 
 
-@pytest.mark.parametrize(("asked", "name"), [("发送邮件", "send_email"), ("train tickets", "cha_piao"), ("余票", "cha_piao")])
+@pytest.mark.parametrize(
+    ("asked", "name"), [("发送邮件", "send_email"), ("train tickets", "cha_piao"), ("余票", "cha_piao")]
+)
 def test_a_lookup_crosses_english_and_chinese(asked, name):
     loop = Loop()
-    loop.tools += [OPENAI.tool("x__send_email", "Sends an email.", {}), OPENAI.tool("y__cha_piao", "查询火车余票。", {})]
+    loop.tools += [
+        OPENAI.tool("x__send_email", "Sends an email.", {}),
+        OPENAI.tool("y__cha_piao", "查询火车余票。", {}),
+    ]
     loop.fit()
     assert defined_in(loop.look_up(asked))[0].endswith(name)
 

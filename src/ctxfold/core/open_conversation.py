@@ -202,7 +202,8 @@ class OpenConversation:
 
     def recall_tool(self, settings: Settings | None = None) -> RecallTool:
         """`settings` give the budget and the model that its answers are sized for."""
-        return RecallTool(self._search_for_model, self.expand, settings or self._state.settings)
+        state = self._state
+        return RecallTool(self._search_for_model, self.expand, lambda: state.prompt.offered, settings or state.settings)
 
     def answer_recall(self, request: FitRequest, calls: Sequence[str | Mapping[str, Any]]) -> list[str]:
         """Answers calls of the recall tool from this request's branch, even if other requests move the conversation."""

@@ -102,7 +102,11 @@ class RecallTool:
         asked = fields.get("call") or fields["tools"]
         text = " ".join(map(str, asked)) if isinstance(asked, list) else str(asked).strip()
         found = offered.look_up(text, self._room, self._settings)
-        return f"{found}\nNot run: give a full name as `call`, and an object as `arguments`." if fields.get("call") else found
+        return (
+            f"{found}\nNot run: give a full name as `call`, and an object as `arguments`."
+            if fields.get("call")
+            else found
+        )
 
     def _hits(self, query: str) -> str:
         hits = self._search(query, min(max(self._room // LEAST_HIT_TOKENS, 1), MOST_HITS))

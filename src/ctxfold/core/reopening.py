@@ -28,7 +28,7 @@ class OwnedConversation(OpenConversation):
 
     def __init__(self, store: Store, id: str, settings: Settings, key: _Key | None) -> None:
         super().__init__(store, id, settings)
-        self.store, self.settings, self._key, self.tokens = store, settings, key, 0
+        self.own_store, self.settings, self._key, self.tokens = store, settings, key, 0
 
     @classmethod
     def open(cls, id: str, settings: Settings) -> OwnedConversation:
@@ -37,7 +37,7 @@ class OwnedConversation(OpenConversation):
             kept = _kept.pop(key, None) if key else None
         if kept and kept.settings != settings:
             kept = None
-        store = kept.store if kept else open_store(settings.store)
+        store = kept.own_store if kept else open_store(settings.store)
         try:
             return kept if kept and kept.resume() else cls(store, id, settings, key)
         except BaseException:
@@ -45,7 +45,7 @@ class OwnedConversation(OpenConversation):
             raise
 
     def resume(self) -> bool:
-        self.store.reopen()
+        self.own_store.reopen()
         return self._state.resume()
 
     def close(self) -> None:

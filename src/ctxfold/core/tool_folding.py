@@ -119,13 +119,17 @@ class ToolFolding:
     def tighten(self, inputs: PlanInput) -> bool:
         """For a request that does not fit. False if the tools can give up no more room."""
         self._decision, self._failures = None, self._failures + 1
-        return self._failures <= 2 and self._may_fold(inputs) and bool(self._offered and self._offered.catalogue.has_recall_tool)
+        return (
+            self._failures <= 2
+            and self._may_fold(inputs)
+            and bool(self._offered and self._offered.catalogue.has_recall_tool)
+        )
 
     def with_advice(self, error: BudgetError, inputs: PlanInput) -> BudgetError:
-        if error.part == "tool definitions" and self._may_fold(inputs) and self._offered:
-            if not self._offered.catalogue.has_recall_tool:
-                advice = f"chat.recall_tool.definition({inputs.format.name!r})"
-                error.args = (f"{error}. Definitions fold if the model has the recall tool: add {advice} to the tools",)
+        lacks_tool = self._offered and not self._offered.catalogue.has_recall_tool
+        if error.part == "tool definitions" and self._may_fold(inputs) and lacks_tool:
+            advice = f"chat.recall_tool.definition({inputs.format.name!r})"
+            error.args = (f"{error}. Definitions fold if the model has the recall tool: add {advice} to the tools",)
         return error
 
     def _may_fold(self, inputs: PlanInput) -> bool:
@@ -146,7 +150,12 @@ class ToolFolding:
         if native is None:
             native = inputs.format.loads_tools((settings.model or "").lower())
         native = native and inputs.format.loads_tools(None) and "." not in "".join(catalogue.tools)
-        if stored and not (self._is_due or self._failures) and stored.native == native and required.isdisjoint(stored.names):
+        if (
+            stored
+            and not (self._is_due or self._failures)
+            and stored.native == native
+            and required.isdisjoint(stored.names)
+        ):
             return stored
         spare = min(budget * min(settings.tools_trigger, MOST_SHARE), free * MOST_SHARE)
         names = inputs.meter.text(catalogue.listing(catalogue.tools)) + sum(map(catalogue.tokens, required))

@@ -24,17 +24,18 @@ SERVER_WEIGHT = 0.5  # of the best match on its server, for each tool: a task se
 MEANING_WEIGHT = 0.7  # of the closest tool by meaning, against the best match by words
 # Names are nearly always English, and requests and descriptions often are not.
 _GLOSSARY = """
-发送:send 邮件:email 邮箱:email 消息:message 短信:sms 搜索:search 查询:query 查找:find 获取:get 列出:list 创建:create
-新建:create 生成:generate 添加:add 删除:delete 修改:edit 编辑:edit 更新:update 读取:read 写入:write 保存:save 移动:move
-复制:copy 上传:upload 下载:download 运行:run 执行:execute 打开:open 关闭:close 取消:cancel 转换:convert 翻译:translate
-计算:calculate 分析:analyze 比较:compare 推荐:recommend 预订:book 提交:commit 合并:merge 部署:deploy 点击:click
-文件:file 文件夹:folder 目录:directory 文档:document 表格:table 图表:chart 图片:image 截图:screenshot 视频:video
-音频:audio 音乐:music 幻灯片:slide 演示:presentation 网页:page 网站:website 浏览器:browser 链接:url 数据库:database
-代码:code 仓库:repository 分支:branch 命令:command 进程:process 容器:container 日志:log 日历:calendar 日程:event
-会议:meeting 提醒:reminder 任务:task 工单:ticket 笔记:note 评论:comment 用户:user 客户:customer 联系人:contact 订单:order
-发票:invoice 支付:payment 退款:refund 商品:product 库存:inventory 价格:price 股票:stock 汇率:exchange 新闻:news
-热榜:trending 热搜:trending 论文:paper 天气:weather 预报:forecast 地图:map 路线:route 地址:address 附近:nearby 酒店:hotel
-航班:flight 火车:train 车票:ticket 车站:station 菜谱:recipe 电影:movie 游戏:game 时间:time 日期:date 报告:report
+发送:send 邮件:email 邮箱:email 消息:message 短信:sms 搜索:search 查询:query 查找:find 获取:get
+列出:list 创建:create 新建:create 生成:generate 添加:add 删除:delete 修改:edit 编辑:edit 更新:update
+读取:read 写入:write 保存:save 移动:move 复制:copy 上传:upload 下载:download 运行:run 执行:execute
+打开:open 关闭:close 取消:cancel 转换:convert 翻译:translate 计算:calculate 分析:analyze 比较:compare 推荐:recommend
+预订:book 提交:commit 合并:merge 部署:deploy 点击:click 文件:file 文件夹:folder 目录:directory 文档:document
+表格:table 图表:chart 图片:image 截图:screenshot 视频:video 音频:audio 音乐:music 幻灯片:slide 演示:presentation
+网页:page 网站:website 浏览器:browser 链接:url 数据库:database 代码:code 仓库:repository 分支:branch 命令:command
+进程:process 容器:container 日志:log 日历:calendar 日程:event 会议:meeting 提醒:reminder 任务:task 工单:ticket
+笔记:note 评论:comment 用户:user 客户:customer 联系人:contact 订单:order 发票:invoice 支付:payment 退款:refund
+商品:product 库存:inventory 价格:price 股票:stock 汇率:exchange 新闻:news 热榜:trending 热搜:trending 论文:paper
+天气:weather 预报:forecast 地图:map 路线:route 地址:address 附近:nearby 酒店:hotel 航班:flight 火车:train
+车票:ticket 车站:station 菜谱:recipe 电影:movie 游戏:game 时间:time 日期:date 报告:report
 """
 _ENGLISH = dict(pair.split(":") for pair in _GLOSSARY.split())
 _PREFIX = re.compile(r".+__|.+\.")  # as agents put a server's name before its tools'

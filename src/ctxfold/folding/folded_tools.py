@@ -20,7 +20,7 @@ from ctxfold.history.records import ToolsFolded
 from ctxfold.selection.picker import Picker
 from ctxfold.settings import RECALL_TOOL
 
-# Of the room for definitions, what goes to those that only match the request. More spares a lookup, on every turn's bill.
+# Of the room for definitions, what goes to those that only match the request. More spares a lookup, at a price.
 LIKELY_SHARE, MOST_LIKELY_TOKENS = 0.3, 6000
 MOST_ANSWER_TOKENS, MOST_NAMES, PATIENCE = 2300, 10, 3
 FOUND = "Definitions, one on each line:"
@@ -60,7 +60,9 @@ def tools_to_send(tools: Sequence[Json], catalogue: Catalogue, decision: ToolsFo
             return None if name in folded else tool
         tool = deepcopy(tool)
         function = wire.function_in(tool)
-        function["description"] = f"{function.get('description', '')}{_DESCRIPTION}{_HOW_TO_CALL * (not decision.native)}"
+        function["description"] = (
+            f"{function.get('description', '')}{_DESCRIPTION}{_HOW_TO_CALL * (not decision.native)}"
+        )
         added = {"tools": {"type": "string", "description": _TOOLS + catalogue.listing(folded)}}
         _parameters_in(function).update(added if decision.native else added | deepcopy(_CALL))
         return longest_marker(folded.values()) | tool
@@ -81,7 +83,9 @@ def answer(catalogue: Catalogue, names: Sequence[str], room: int) -> str:
 
 
 def as_the_model_knows(
-    inputs: PlanInput, messages: list[Message], rewritten: Callable[[Hashable, Json, Callable[[], Json]], Message | None]
+    inputs: PlanInput,
+    messages: list[Message],
+    rewritten: Callable[[Hashable, Json, Callable[[], Json]], Message | None],
 ) -> list[Message]:
     """The request with its lookups made to load their tools, or else with its calls of folded tools wrapped."""
     wire, names = inputs.format, frozenset(inputs.tools_folded.names)

@@ -13,7 +13,7 @@ from itertools import islice
 from typing import Any, cast
 
 from ctxfold.conversation import BorrowedConversation, Conversation, checked_id
-from ctxfold.core import ConversationCache, FitRequest, Fitted, OpenConversation, Pin, log_once
+from ctxfold.core import ConversationCache, ErasedText, FitRequest, Fitted, OpenConversation, Pin, log_once
 from ctxfold.errors import ConfigError, StoreError
 from ctxfold.formats import FORMATS, digest
 from ctxfold.formats.catalog import model_facts
@@ -195,9 +195,9 @@ class _Handle(BorrowedConversation):
         self._keep(self, True)
         super().unpin(ref)
 
-    def forget(self, ref: str) -> Any:
+    def forget(self, ref: str, *, dry_run: bool = False) -> list[ErasedText]:
         self._keep(self, True)
-        return super().forget(ref)
+        return super().forget(ref, dry_run=dry_run)
 
     def delete(self) -> bool:
         self._keep(self, False)

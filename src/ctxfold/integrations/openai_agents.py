@@ -41,7 +41,8 @@ except ImportError as error:
     raise missing_extra("openai-agents", "FoldFilter") from error
 
 from ctxfold.core import RecallTool
-from ctxfold.formats import APIS, plain
+from ctxfold.formats import plain
+from ctxfold.formats.responses.api import ResponsesApi
 from ctxfold.formats.responses.calls import is_for_client
 from ctxfold.formats.tools import StreamedCalls, unwrap_calls
 from ctxfold.history import Json
@@ -51,7 +52,7 @@ from ctxfold.integrations._transcript import as_json
 
 __all__ = ["FoldFilter"]
 
-_API = APIS["responses"]
+_API = ResponsesApi()
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,7 @@ class FoldFilter(Adapter):
         folding.stream_response = partial(_stream_response, model, id(folding))
         return _folding_models.setdefault(id(folding), folding)
 
-    async def _filter(self, id: str | None, data: CallModelData[Any]) -> ModelInputData:
+    async def _filter(self, conversation_id: str | None, data: CallModelData[Any]) -> ModelInputData:
         agent, given = data.agent, data.model_data
         span = get_current_span()
         run = (span and _run_of_span.get(span)) or RunContextWrapper(data.context)
@@ -141,7 +142,7 @@ class FoldFilter(Adapter):
         name = model if isinstance(model, str) else None
         loop = asyncio.get_running_loop()
         context = await asyncio.to_thread(self._context_for, items, data, loop)
-        request = Request(id, items, given.instructions, tools, name, "responses", loop, context)
+        request = Request(conversation_id, items, given.instructions, tools, name, "responses", loop, context)
         if (is_ours := id(agent.model) in _folding_models) or self._conversations.asks_own_model:
             from ctxfold.integrations._openai_agents_notes import own_model, runner_state  # it needs the SDK's insides
         may_fold = is_ours and runner_state()["run_config"].model in (None, agent.model)

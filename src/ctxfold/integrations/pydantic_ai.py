@@ -14,7 +14,15 @@ from ctxfold.errors import missing_extra
 try:
     from pydantic_ai import FunctionToolset, RunContext, Tool
     from pydantic_ai.capabilities import AbstractCapability
-    from pydantic_ai.messages import CompactionPart, ModelMessage, ModelRequest, ModelResponse, NativeToolCallPart, ToolCallPart, ToolReturnPart
+    from pydantic_ai.messages import (
+        CompactionPart,
+        ModelMessage,
+        ModelRequest,
+        ModelResponse,
+        NativeToolCallPart,
+        ToolCallPart,
+        ToolReturnPart,
+    )
     from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
 except ImportError as error:
     raise missing_extra("pydantic-ai", "FoldCapability") from error

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctxfold.formats.api import Api, Route, Splice, UsageFields, changed, without_leading
+from ctxfold.formats.base import CallPiece
 from ctxfold.formats.blocks import as_text
 from ctxfold.formats.responses.calls import FAMILIES
 from ctxfold.formats.responses.format import Responses
@@ -158,6 +159,19 @@ class ResponsesApi(Api):
 
     def messages(self, reply: Json) -> list[Json]:
         return objects_in(reply.get("output"))
+
+    def call_pieces(self, event: Json) -> Iterator[CallPiece]:
+        """The pieces of function calls in one event of a stream."""
+        place, kind = event.get("output_index"), event.get("type")
+        if kind == "response.function_call_arguments.delta":
+            yield CallPiece(event, "delta", place, is_part=True)
+        elif kind == "response.function_call_arguments.done":
+            yield CallPiece(event, "arguments", place)
+        for item in objects_in([event.get("item")]):
+            yield from (piece._replace(place=place) for piece in self.wire.call_pieces(item))
+        for response in objects_in([event.get("response")]):
+            for item in objects_in(response.get("output")):
+                yield from self.wire.call_pieces(item)
 
     def calls(self, reply: Json) -> list[Call]:
         made = filter(_is_call, self.messages(reply))
