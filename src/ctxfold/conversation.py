@@ -60,6 +60,7 @@ class Conversation:
         *,
         system: Any = None,
         tools: Sequence[Any] | None = None,
+        tool_choice: Any = None,
         documents: Sequence[str] | None = None,
         context: Sequence[str] | None = None,
         usage: Any = None,
@@ -68,12 +69,15 @@ class Conversation:
     ) -> Result:
         """The request to send. Pass the whole history every time, or none if it was given with `append`.
 
+        `tool_choice` is the request's: the tools that it names keep their definitions.
         `context` is text for this turn only. It stands before the user's latest message, through its tool loop.
         `usage` is that of the last reply, and corrects the token estimate. `compacted` says that the caller has
         replaced earlier messages by its own summary, so that they stay recallable and do not count as edited away.
         `at` is when the new messages were said, in the speaker's time zone.
         """
-        request = FitRequest(messages, system, tools, documents, usage, compacted, context=context, at=_time(at))
+        request = FitRequest(
+            messages, system, tools, documents, usage, compacted, context=context, tool_choice=tool_choice, at=_time(at)
+        )
         return self._core.fit(request).result
 
     async def afit(
@@ -82,6 +86,7 @@ class Conversation:
         *,
         system: Any = None,
         tools: Sequence[Any] | None = None,
+        tool_choice: Any = None,
         documents: Sequence[str] | None = None,
         context: Sequence[str] | None = None,
         usage: Any = None,
@@ -91,7 +96,9 @@ class Conversation:
         """`fit`, without blocking the event loop."""
         import asyncio
 
-        request = FitRequest(messages, system, tools, documents, usage, compacted, context=context, at=_time(at))
+        request = FitRequest(
+            messages, system, tools, documents, usage, compacted, context=context, tool_choice=tool_choice, at=_time(at)
+        )
         return (await asyncio.to_thread(self._core.fit, replace(request, loop=asyncio.get_running_loop()))).result
 
     def record_usage(self, usage: Any) -> None:
@@ -192,6 +199,7 @@ def fit(
     *,
     system: Any = None,
     tools: Sequence[Any] | None = None,
+    tool_choice: Any = None,
     documents: Sequence[str] | None = None,
     context: Sequence[str] | None = None,
     config: Config | None = None,
@@ -201,7 +209,9 @@ def fit(
     if messages is None:
         raise InputError("messages must be a list of messages, not None")
     with shared_deadline(), Conversation(config=config, **settings) as conversation:
-        return conversation.fit(messages, system=system, tools=tools, documents=documents, context=context)
+        return conversation.fit(
+            messages, system=system, tools=tools, tool_choice=tool_choice, documents=documents, context=context
+        )
 
 
 def checked_id(id: object) -> str:

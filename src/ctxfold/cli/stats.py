@@ -179,8 +179,9 @@ def _summary(total: Totals) -> str:
         ("Folds", f"{total.folds:,}", ""),
         ("Recalls", f"{total.recalls:,}", ""),
         ("Recall tool calls", f"{total.recall_tool_calls:,}", ""),
-        *([("Calls for notes", f"{total.notes_calls:,}", "")] if total.notes_calls else []),
     ]
+    if_any = {"Requests with tools folded": total.requests_with_folded_tools, "Calls for notes": total.notes_calls}
+    rows += [(name, f"{count:,}", "") for name, count in if_any.items() if count]
     if estimated.requests:
         saved = 1 - estimated.tokens_after / max(estimated.tokens_before, 1)
         rows += [

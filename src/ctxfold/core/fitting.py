@@ -16,6 +16,7 @@ from ctxfold.core.plan_input import plan_input
 from ctxfold.core.request_records import request_records
 from ctxfold.core.spans import fold_span, recall_span
 from ctxfold.core.state import ConversationState
+from ctxfold.core.tool_folding import ToolFolding
 from ctxfold.core.turn_context import checked_context, context_records
 from ctxfold.errors import BudgetError, ConfigError
 from ctxfold.folding.cache_points import cache_points
@@ -101,7 +102,7 @@ class Fitting:
         state = self._state
         if not (state.settings.user and self._settings.enabled):
             return self._plan(stored)
-        inputs = self._plan_input(stored, [])
+        inputs = self._tool_folding(self._plan_input(stored, [])).inputs()
         is_new = state.memory.renew(inputs, folds=False)
         planned = self._plan(stored)
         is_stale = planned.outcome.folded and not is_new and state.memory.renew(inputs, folds=True)
@@ -121,6 +122,9 @@ class Fitting:
             awaits_notes=state.summarizer is not None and state.summarizer.awaits_notes,
         )
 
+    def _tool_folding(self, inputs: PlanInput) -> ToolFolding:
+        return ToolFolding(inputs, self._state.prompt.offered, self._state.prompt.system, self._request.tool_choice)
+
     def _plan(self, stored: _Stored) -> Planned:
         state = self._state
         settings = self._settings
@@ -131,7 +135,7 @@ class Fitting:
         if not settings.enabled:
             return Planned(inputs, state.planner.pass_through(inputs), warnings)
         try:
-            outcome = state.planner.plan(inputs, forced=state.is_fold_due)
+            inputs, outcome = self._tool_folding(inputs).plan(state.planner, forced=state.is_fold_due)
         except BudgetError:  # other chats' quotations, and then the secrets that `redact` masks, are left out first
             if state.memory.give_up():
                 return self._plan(stored)
@@ -175,15 +179,16 @@ class Fitting:
             warnings += _about_forced_fold(inputs, outcome)
         messages, prompt, model = outcome.request.messages, state.prompt, inputs.settings.model or ""
         sent, points = [message.raw for message in messages], cache_points(inputs, outcome)
+        tools = inputs.tools or prompt.tools
+        if prompt.offered:
+            prompt.offered.folded = inputs.tools_folded
         if points.ends:
-            sent = inputs.format.marked(sent, points, prompt.system, prompt.tools)
+            sent = inputs.format.marked(sent, points, prompt.system, tools)
         if self._request.copy_messages:
             sent = with_bytes(sent) if inputs.format.keys.binary else to_builtins(sent)  # a deep copy
-        report = Report(
-            inputs, outcome, prompt.system, warnings, spent, prompt.tools, expand if state.settings.user else None
-        )
+        report = Report(inputs, outcome, prompt.system, warnings, spent, tools, expand if state.settings.user else None)
         return Fitted(
-            Result(sent, with_bytes(prompt.system), plain_value(prompt.tools), report),
+            Result(sent, with_bytes(prompt.system), plain_value(tools), report),
             model=model,
             counted_tokens=outcome.tokens,
             ratio=inputs.log.ratios.get(model),
@@ -191,6 +196,7 @@ class Fitting:
             dropped=inputs.log.dropped,
             sent=messages,
             cache_points=points,
+            callable_tools=prompt.offered.catalogue.tools if prompt.offered and inputs.tools else (),
         )
 
     def intake(self, mirror: Mirror | None) -> tuple[Intake, list[int]]:
@@ -225,7 +231,7 @@ class Fitting:
             wire=wire,
             unmask=state.redaction.context_to_send,
         )
-        last = state.planner.last_request(inputs)
+        last = state.planner.last_request(self._tool_folding(inputs).inputs())
         return mirror.after([message.raw for message in last.messages], log)
 
     def _plan_next_fold(self, inputs: PlanInput) -> Outcome:

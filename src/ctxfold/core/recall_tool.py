@@ -70,7 +70,7 @@ class RecallTool:
 
     @classmethod
     def definition(cls, format: str) -> Json:
-        """For the `tools` of a request in this format: openai, anthropic, responses or gemini."""
+        """For the `tools` of a request in this format: openai, anthropic, responses, gemini or bedrock."""
         if not isinstance(format, str) or format not in FORMATS:
             raise ConfigError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
         return FORMATS[format].tool(cls.name, cls.description, copy.deepcopy(_PARAMETERS))
@@ -102,11 +102,9 @@ class RecallTool:
         asked = fields.get("call") or fields["tools"]
         text = " ".join(map(str, asked)) if isinstance(asked, list) else str(asked).strip()
         found = offered.look_up(text, self._room, self._settings)
-        return (
-            f"{found}\nNot run: give a full name as `call`, and an object as `arguments`."
-            if fields.get("call")
-            else found
-        )
+        if fields.get("call"):
+            return f"{found}\nNot run: give a full name as `call`, and an object as `arguments`."
+        return found
 
     def _hits(self, query: str) -> str:
         hits = self._search(query, min(max(self._room // LEAST_HIT_TOKENS, 1), MOST_HITS))

@@ -42,6 +42,7 @@ def request_records(inputs: PlanInput, outcome: Outcome, decisions: Sequence[Rec
         recalled=any(isinstance(record, Recalled) and bool(record.text) for record in decisions),
         hash=outcome.request.hash,
         lookups=_new_lookups(log),
+        tools_folded=len(inputs.tools_folded.names),
     )
     return [*records, sent]
 

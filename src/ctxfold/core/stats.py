@@ -70,6 +70,7 @@ class Totals:
     folds: int = 0
     recalls: int = 0
     recall_tool_calls: int = 0
+    requests_with_folded_tools: int = 0
     notes_calls: int = 0
     shadow_replies: int = 0
     estimated: EstimatedTotals = field(default_factory=EstimatedTotals)
@@ -90,6 +91,7 @@ class Totals:
         self.folds += sent.folded
         self.recalls += sent.recalled
         self.recall_tool_calls += sent.lookups
+        self.requests_with_folded_tools += sent.tools_folded > 0
         self.estimated.requests += sent.at is not None
         self.estimated.tokens_before += sent.before
         self.estimated.tokens_after += sent.after

@@ -13,6 +13,7 @@ from ctxfold.core.system_and_tools import SystemAndTools
 from ctxfold.errors import StoreError
 from ctxfold.explain import FittedRequest
 from ctxfold.folding.limits import DEFAULT_BUDGET
+from ctxfold.folding.plan import NO_TOOLS_FOLDED
 from ctxfold.folding.planner import Planner
 from ctxfold.folding.stored import stored_plan
 from ctxfold.formats.reader import reader_for
@@ -51,6 +52,7 @@ def last_request(stored: StoredConversation) -> LastRequest | None:
     if configured:
         system_tokens, tool_tokens = inputs.system_tokens + configured.system_tokens, configured.tool_tokens
         inputs = replace(inputs, system_tokens=system_tokens, tool_tokens=tool_tokens, frame_digest=configured.frame)
+    inputs = replace(inputs, tools_folded=log.tools_folded if settings.enabled else NO_TOOLS_FOLDED)
     planner = Planner()
     outcome = planner.build(inputs, stored_plan(inputs)) if settings.enabled else planner.pass_through(inputs)
     report = Report(inputs, outcome, None, ())

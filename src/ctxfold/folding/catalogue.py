@@ -49,6 +49,7 @@ class Catalogue:
         self.tools: dict[str, Json] = {}  # by name, in the caller's order
         wire.edit_functions(tools, self.tools.setdefault)
         self.has_recall_tool = self.tools.pop(RECALL_TOOL, None) is not None
+        self.has_namespaces = any("." in name for name in self.tools)
         self.wire, self._meter = wire, meter
 
     def line(self, name: str) -> str:

@@ -14,16 +14,24 @@ from ctxfold.folding.catalogue import Catalogue
 from ctxfold.folding.plan import PlanInput
 from ctxfold.formats.base import Format
 from ctxfold.formats.blocks import longest_marker
+from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.tools import arguments_of, wrap_calls
 from ctxfold.history import Json, Message
 from ctxfold.history.records import ToolsFolded
 from ctxfold.selection.picker import Picker
 from ctxfold.settings import RECALL_TOOL
 
+# Of what a budget leaves free: the most for the names with the definitions that stay, and the least for the latter.
+MOST_SHARE, LEAST_SHARE = 0.5, 0.25
+LEAST_SAVED_TOKENS = 300  # the recall tool's own definition grows by half of this
 # Of the room for definitions, what goes to those that only match the request. More spares a lookup, at a price.
 LIKELY_SHARE, MOST_LIKELY_TOKENS = 0.3, 6000
-MOST_ANSWER_TOKENS, MOST_NAMES, PATIENCE = 2300, 10, 3
+MOST_ANSWER_TOKENS, MOST_NAMES = 2300, 10  # of one answer: in definitions, and in names of further matches
+PATIENCE = 3  # matches in a row that do not fit. Later ones would be taken only for being small.
 FOUND = "Definitions, one on each line:"
+
+# The layout's cache: takes a key, a message, and a function that rewrites it.
+Rewritten = Callable[[Hashable, Json, Callable[[], Json]], Message | None]
 
 _DESCRIPTION = " Give `tools` to get the definitions of further tools, which that parameter lists."
 _HOW_TO_CALL = " To run one of those tools, give `call` and `arguments`."
@@ -37,34 +45,71 @@ _CALL: Json = {
 }
 
 
-def choose(inputs: PlanInput, catalogue: Catalogue, required: set[str], likely: Sequence[str], room: int) -> set[str]:
-    """The tools that stay: those required, those used, the agent's own, those looked up, and those likely."""
+def is_large(inputs: PlanInput) -> bool:
+    """Whether the definitions pass their share of the budget, or leave no room for the message to be answered."""
+    budget, free = _budget_and_free(inputs)
+    return inputs.tool_tokens > min(budget * inputs.settings.tools_trigger, free)
+
+
+def decide(
+    inputs: PlanInput, catalogue: Catalogue, required: set[str], likely: Sequence[str] | None
+) -> tuple[str, ...]:
+    """The names of the tools that fold, sorted. With None for `likely`, only the required ones stay."""
+    kept = required if likely is None else required | _worth_keeping(inputs, catalogue, required, likely)
+    folded = tuple(sorted(catalogue.tools.keys() - kept))
+    saved = sum(map(catalogue.tokens, folded)) - inputs.meter.text(catalogue.listing(folded))
+    return folded if saved >= LEAST_SAVED_TOKENS else ()
+
+
+def _budget_and_free(inputs: PlanInput) -> tuple[float, float]:
+    """The budget, and what the system prompt and the message to be answered leave of it.
+
+    They go by the model's usual ratio of tokens. The learned one moves, and tools would fold and unfold with it.
+    """
+    budget = inputs.limits.stated_budget / model_facts(inputs.settings.model, inputs.format.name).margin
+    return budget, budget - inputs.system_tokens - (inputs.request.message.tokens if inputs.request else 0)
+
+
+def _room_for_definitions(inputs: PlanInput, catalogue: Catalogue, required: set[str]) -> int:
+    budget, free = _budget_and_free(inputs)
+    share = min(budget * inputs.settings.tools_trigger, free * MOST_SHARE)
+    fixed = inputs.meter.text(catalogue.listing(catalogue.tools)) + sum(map(catalogue.tokens, required))
+    least = min(share, (free - fixed) * LEAST_SHARE)  # for when the names alone fill that share
+    return int(max(share - fixed, least))
+
+
+def _worth_keeping(inputs: PlanInput, catalogue: Catalogue, required: set[str], likely: Sequence[str]) -> set[str]:
+    """Room goes in this order: to the tools that were used, the agent's own, those looked up, and those likely."""
     history = [entry.message for entry in inputs.log.entries(0)]
-    used = [name for message in reversed(history) for name in _called(inputs.format, message)]
-    found = [name for results in reversed(_lookups(history).values()) for tools in results.values() for name in tools]
+    used = (name for message in reversed(history) for name in _called(inputs.format, message))
+    found = (name for results in reversed(_lookups(history).values()) for tools in results.values() for name in tools)
+    room = _room_for_definitions(inputs, catalogue, required)
+    for_likely = min(room * LIKELY_SHARE, MOST_LIKELY_TOKENS)
     picker = Picker[str](room, lambda name: 0 if name in required else catalogue.tokens(name))
     picker.fill(name for name in used if name in catalogue.tools)
     picker.take(*(name for name, server in catalogue.servers.items() if not server))
-    for_likely = min(room * LIKELY_SHARE, MOST_LIKELY_TOKENS)
     picker.fill((name for name in found if name in catalogue.tools), leave=for_likely)
     picker.fill(likely, leave=max(picker.left - for_likely, 0), patience=PATIENCE)
-    return required | picker.picked.keys()
+    return set(picker.picked)
 
 
 def tools_to_send(tools: Sequence[Json], catalogue: Catalogue, decision: ToolsFolded) -> list[Json]:
     """The recall tool names the folded ones, and takes over any cache marker that they had."""
     wire, folded = catalogue.wire, {name: catalogue.tools[name] for name in decision.names}
+    description, parameters = (
+        _DESCRIPTION,
+        {"tools": {"type": "string", "description": _TOOLS + catalogue.listing(folded)}},
+    )
+    if not decision.native:
+        description, parameters = description + _HOW_TO_CALL, parameters | deepcopy(_CALL)
 
     def edit(name: str, tool: Json) -> Json | None:
         if name != RECALL_TOOL:
             return None if name in folded else tool
         tool = deepcopy(tool)
         function = wire.function_in(tool)
-        function["description"] = (
-            f"{function.get('description', '')}{_DESCRIPTION}{_HOW_TO_CALL * (not decision.native)}"
-        )
-        added = {"tools": {"type": "string", "description": _TOOLS + catalogue.listing(folded)}}
-        _parameters_in(function).update(added if decision.native else added | deepcopy(_CALL))
+        function["description"] = function.get("description", "") + description
+        _parameters_in(function).update(parameters)
         return longest_marker(folded.values()) | tool
 
     deferred = filter(None, map(wire.as_deferred, folded.values())) if decision.native else ()
@@ -82,33 +127,39 @@ def answer(catalogue: Catalogue, names: Sequence[str], room: int) -> str:
     return "\n".join([*lines, f"Ask by name for: {' '.join(others)}"] if others else lines)
 
 
-def as_the_model_knows(
-    inputs: PlanInput,
-    messages: list[Message],
-    rewritten: Callable[[Hashable, Json, Callable[[], Json]], Message | None],
-) -> list[Message]:
+def as_the_model_knows(inputs: PlanInput, messages: list[Message], rewritten: Rewritten) -> list[Message]:
     """The request with its lookups made to load their tools, or else with its calls of folded tools wrapped."""
-    wire, names = inputs.format, frozenset(inputs.tools_folded.names)
-    lookups, unloaded = _lookups(messages) if inputs.tools_folded.native else {}, set(names)
+    if inputs.tools_folded.native:
+        return _with_lookups_loading(inputs, messages, rewritten)
+    wire, names, shown = inputs.format, frozenset(inputs.tools_folded.names), list(messages)
+    for index, message in enumerate(messages):
+        if called := names.intersection(_called(wire, message)):
+            wrap = partial(_wrapped, wire, message.raw, called)
+            shown[index] = rewritten((index, called), message.raw, wrap) or message
+    return shown
+
+
+def _with_lookups_loading(inputs: PlanInput, messages: list[Message], rewritten: Rewritten) -> list[Message]:
+    """Each tool is loaded by the first answer that has it."""
+    lookups, unloaded = _lookups(messages), set(inputs.tools_folded.names)
     shown: list[Message] = []
-    following: list[Message] = []  # no result may come after these
+    after_results: list[Message] = []  # what loads a tool may not stand among the results of one round
     for index, message in enumerate(messages):
         if not message.results:
-            shown, following = shown + following if following else shown, []
-        raws: list[Callable[[], Json]] = []
+            shown += after_results
+            after_results = []
         if loads := _take_unloaded(lookups.get(index, {}), unloaded):
-            raws = [raw.copy for raw in wire.loading(message.raw, loads)]
-        elif not inputs.tools_folded.native and not names.isdisjoint(_called(wire, message)):
-            raws = [partial(_wrapped, wire, message.raw, names)]
-        key = (index, names, inputs.tools_folded.native)
-        first, *rest = [rewritten((key, n), message.raw, raw) or message for n, raw in enumerate(raws)] or [message]
-        shown.append(first)
-        following += rest
-    return shown + following
+            names = tuple(tool["name"] for tools in loads.values() for tool in tools)
+            raws = enumerate(inputs.format.loading(message.raw, loads))
+            message, *following = [rewritten((index, names, n), message.raw, raw.copy) or message for n, raw in raws]
+            after_results += following
+        shown.append(message)
+    return shown + after_results
 
 
 def _wrapped(wire: Format, raw: Json, names: Collection[str]) -> Json:
-    wrap_calls(wire, raw := deepcopy(raw), names)
+    raw = deepcopy(raw)
+    wrap_calls(wire, raw, names)
     return raw
 
 

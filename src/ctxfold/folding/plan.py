@@ -37,6 +37,7 @@ class PlanInput:
     awaits_notes: bool = False  # the conversation's own model is about to write them, so a fold that can wait does
     context: str = ""  # the application's text for the request's turn, as it is sent
     tools_folded: ToolsFolded = NO_TOOLS_FOLDED  # the three fields above that measure tools allow for it
+    tools: list[Json] | None = None  # to send in place of the caller's, if any are folded
 
     @property
     def tokenizer(self) -> Tokenizer:

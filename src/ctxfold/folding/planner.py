@@ -174,6 +174,8 @@ def new_decisions(inputs: PlanInput, outcome: Outcome) -> list[Record]:
         records.append(plan.fold)
     records += (recalled for entry, recalled in plan.recalled.items() if log.recalled.get(entry) != recalled)
     records += (place for place in plan.placed if log.placed.get(place.pin) != place)
+    if inputs.tools_folded != log.tools_folded:
+        records.append(inputs.tools_folded)
     return records
 
 
