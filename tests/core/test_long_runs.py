@@ -6,7 +6,7 @@ import re
 import pytest
 
 import ctxfold
-from ctxfold.folding.working import working_set
+from ctxfold.folding import working
 from tests.chats import assistant, call, prose, result, system, text_of, user
 
 
@@ -35,8 +35,8 @@ def test_the_recipe_keeps_its_size_whatever_the_window(turns, settings):
 
 
 def test_past_the_horizon_a_restart_changes_no_request_and_the_opening_stays(monkeypatch, tmp_path):
-    monkeypatch.setattr(working_set, "LEAST_READ", 3000)
-    monkeypatch.setattr(working_set, "STEP", 2000)
+    monkeypatch.setattr(working, "LEAST_READ", 3000)
+    monkeypatch.setattr(working, "STEP", 2000)
     messages = [user("We are restoring the violin with serial number V-20931."), assistant("Good.")]
     steady = ctxfold.Conversation(budget=2000, strategy="summary")
     for n in range(80):

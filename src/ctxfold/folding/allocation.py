@@ -12,12 +12,10 @@ SMALL_ROOM_SHARE, SMALL_RECORD_TOKENS = 0.95, 1100
 DEEP_FOLD_SHARE = 0.72  # of `Goal.room`, for the warm layer. An agent in mid-edit needs its last rounds too.
 # Of all that the budget leaves for the past. The user's words may have this much, even if that passes the target.
 WORDS_SHARE = 0.33
-INSTRUCTIONS_SHARE = 0.25  # likely instructions may have this much of it, whatever the goal
-STRICT_SHARE = 0.85  # of the room, for the record, where the caller chose the target
+FULL_SHARE = 0.85  # the most that the record takes of a target that the caller chose, or of the budget
 MOST_WORK_TOKENS = 8000  # more is seldom read
 HEADER_TOKENS = 40
 RECORD_FIRST_TOKENS = 1500  # under a cap on the warm layer, the record is served this much before the working set
-LEAST_RECORD_REACH = 0.85  # the share of the free room up to which `Goal.least_record` may pass the target
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +50,7 @@ class Demand:
 
     @property
     def least_record(self) -> int:
-        return HEADER_TOKENS + min(self.instructions, int((self.budget - self.fixed) * INSTRUCTIONS_SHARE))
+        return HEADER_TOKENS + min(self.instructions, int((self.budget - self.fixed) * WORDS_SHARE))
 
     @property
     def free(self) -> int:
@@ -88,7 +86,7 @@ def allocate(goal: Goal, demand: Demand) -> Allocation:
     usual = max(usual + demand.assignment, min(int((room - working) * SMALL_ROOM_SHARE), SMALL_RECORD_TOKENS))
     words = min(demand.words, int((demand.budget - demand.fixed) * WORDS_SHARE))
     with_words = words + demand.assignment + demand.notes + min(int(shared * WORK_SHARE), MOST_WORK_TOKENS)
-    with_words = min(with_words, (int(room * STRICT_SHARE) if goal.strict else ceiling) - demand.newest - working)
+    with_words = min(with_words, (int(room * FULL_SHARE) if goal.strict else ceiling) - demand.newest - working)
     record = max(usual, with_words) if demand.keeps_record else 0
     record = min(max(record, demand.least_record), cap - working)
     return Allocation(record, working, room - demand.newest, ceiling - demand.newest)
@@ -97,7 +95,7 @@ def allocate(goal: Goal, demand: Demand) -> Allocation:
 def settle(first: Allocation, goal: Goal, demand: Demand, hot: int) -> Allocation:
     """The final division, once the older rounds that stay are known to take `hot`. The record gets what they leave."""
     free = max(demand.free - hot, 0)
-    least = min(goal.least_record, free - int(demand.budget * (1 - LEAST_RECORD_REACH)))
+    least = min(goal.least_record, free - int(demand.budget * (1 - FULL_SHARE)))
     promised = max(first.warm // 2, demand.least_record) if goal.strict else first.warm
     warm = min(
         max(first.past - hot, promised, least) if demand.keeps_record else first.warm,

@@ -30,14 +30,11 @@ from ctxfold.text.tokens import fair_cap
 
 TOO_LARGE, OLDER_RESULT = "too large for the budget", "older tool result"
 # Shares of the room that is left when each is served.
-REDUCED_REQUEST_SHARE = 0.7
+WHOLE_SHARE, REDUCED_SHARE = 0.85, 0.6  # what is larger than the first is reduced to the second
 EARLIER_REQUEST_SHARE = 0.4
-WHOLE_DOCUMENTS_SHARE, REDUCED_DOCUMENTS_SHARE = 0.8, 0.5
-WHOLE_STANDING_SHARE, REDUCED_STANDING_SHARE = 0.9, 0.6
-STANDING_FRAME_TOKENS = 16
 LEAST_WARM_SHARE = 0.25  # even a huge result leaves some room for the past
 TOOL_SEARCHES_SHARE = 0.1
-HELD_RESULT_TOKENS = 200  # of a result that is sent only because its round is needed
+RESULT_TOKENS = 200  # what is left of an older tool result
 OPENING_ROUND_ENTRIES = 64
 
 
@@ -121,11 +118,11 @@ class Essentials:
 
     def _hold_reduced(self, rounds: Sequence[Round], room: int) -> bool:
         """All of the rounds, with their long results reduced, or none."""
-        long = [p for round_ in rounds for p in self.pieces(round_) if p.is_output and p.tokens > HELD_RESULT_TOKENS]
-        tokens = sum(self.size(round_.entries) for round_ in rounds) - sum(p.tokens - HELD_RESULT_TOKENS for p in long)
+        long = [p for round_ in rounds for p in self.pieces(round_) if p.is_output and p.tokens > RESULT_TOKENS]
+        tokens = sum(self.size(round_.entries) for round_ in rounds) - sum(p.tokens - RESULT_TOKENS for p in long)
         if rounds and tokens > room:
             return False
-        self.shortened += (shorten(self.inputs, p, HELD_RESULT_TOKENS, self.question, OLDER_RESULT) for p in long)
+        self.shortened += (shorten(self.inputs, p, RESULT_TOKENS, self.question, OLDER_RESULT) for p in long)
         self._hold(list(entries_of(rounds)), tokens)
         return True
 
@@ -160,7 +157,7 @@ class Essentials:
             return
         piece = own_text(self.inputs, self.plan, request)
         if piece.tokens > self.spare:
-            short = shorten(self.inputs, piece, int(self.spare * REDUCED_REQUEST_SHARE), self.question, TOO_LARGE)
+            short = shorten(self.inputs, piece, int(self.spare * REDUCED_SHARE), self.question, TOO_LARGE)
             self.shortened.append(short)
             self.spare -= self.inputs.tokenizer.count(short.text) - piece.tokens
         self._hold([request], piece.tokens if request.message.results else self.size([request]))
@@ -184,10 +181,7 @@ class Essentials:
         tokenizer = self.inputs.tokenizer
         texts = [t for t in standing_texts(self.inputs.log) if t.entry.depth < end and t.entry.number not in self.held]
         sizes = [tokenizer.count(text.text) for text in texts]
-        self.spare -= STANDING_FRAME_TOKENS * len(texts)
-        cap = max(sizes, default=0)
-        if sum(sizes) > self.spare * WHOLE_STANDING_SHARE:
-            cap = max(fair_cap(sizes, int(self.spare * REDUCED_STANDING_SHARE)), LEAST_TOKENS)
+        cap = self._cap(sizes, tokenizer.count(wording.standing_text("m0000", "")))
         for text, size in zip(texts, sizes, strict=True):
             if size > cap:
                 self.inputs.warn(f"the agent's standing text in {text.ref} was reduced: it is {TOO_LARGE}")
@@ -200,17 +194,20 @@ class Essentials:
 
     def _take_documents(self) -> None:
         inputs = self.inputs
-        framing = inputs.tokenizer.count(wording.document("m0000", "")) + 2
         sizes = [entry.message.tokens for entry in inputs.documents]
-        self.spare -= framing * len(sizes)
-        cap = max(sizes, default=0)
-        if sum(sizes) > self.spare * WHOLE_DOCUMENTS_SHARE:
-            cap = max(fair_cap(sizes, int(self.spare * REDUCED_DOCUMENTS_SHARE)), LEAST_TOKENS)
+        cap = self._cap(sizes, inputs.tokenizer.count(wording.document("m0000", "")) + 2)
         for entry in inputs.documents:
             if entry.message.tokens > cap:
                 piece = Piece(entry, None, entry.message.text, entry.message.tokens)
                 self.shortened.append(shorten(inputs, piece, cap, self.question, TOO_LARGE))
             self.spare -= min(entry.message.tokens, cap)
+
+    def _cap(self, sizes: Sequence[int], frame: int) -> int:
+        """Pays for a frame around each of these texts, and returns the most that any of them may take."""
+        self.spare -= frame * len(sizes)
+        if sum(sizes) <= self.spare * WHOLE_SHARE:
+            return max(sizes, default=0)
+        return max(fair_cap(sizes, int(self.spare * REDUCED_SHARE)), LEAST_TOKENS)
 
     def _fit_newest(self, rounds: Sequence[Round], *, has_past: bool) -> None:
         self.newest_tokens = sum(self.round_size(round_) for round_ in rounds)

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, groupby
 
-from ctxfold.folding import needless, summaries, wording
+from ctxfold.folding import summaries, wording
 from ctxfold.folding.allocation import Allocation
-from ctxfold.folding.essentials import OLDER_RESULT, Essentials
+from ctxfold.folding.essentials import OLDER_RESULT, RESULT_TOKENS, Essentials
 from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.shorten import LEAST_TOKENS, Piece, is_exempt, protected_tokens, shorten
 from ctxfold.folding.task import is_at_work
 from ctxfold.history import Round, Voice
 from ctxfold.history.log import TextKey
 from ctxfold.history.records import Shortened
+from ctxfold.reading.actions.calls import action_of
+from ctxfold.reading.filler import carries_nothing
+from ctxfold.reading.outcome import may_have_failed
 
-RESULT_TOKENS = 200  # what is left of an older tool result
 FEW_ROUNDS = 100  # so many are always looked at for thinning
 LAST_CALL_SHARE = 0.15  # of the whole room: up to this size, the call before the newest stays whole
 
@@ -68,7 +70,7 @@ class HotRounds:
         return round_.entries[0].number in self.dropped
 
     def _filler(self, start: int, end: int) -> set[int]:
-        return needless.filler(self._inputs, self._rounds[start:end]) - self._essentials.held.keys()
+        return _filler_in(self._inputs, self._rounds[start:end]) - self._essentials.held.keys()
 
     def _earliest(self) -> int:
         """The first round that the model would see, and that `max_hot_messages` lets stay."""
@@ -78,7 +80,7 @@ class HotRounds:
         return next(within, self._newest)
 
     def _first_whole(self, most: int, room: int, past: int) -> int:
-        """The recent turns if they are within `most`, else the last rounds that fit a share of `room`."""
+        """The recent turns if they are within `most`, else the last rounds that fit `room`."""
         rounds, turns = self._rounds, self._inputs.limits.keep_recent
         starts = [i for i, round_ in enumerate(rounds) if any(entry.voice is Voice.USER for entry in round_.entries)]
         first = self._newest if not turns else starts[-turns] if len(starts) >= turns else 0
@@ -103,7 +105,7 @@ class HotRounds:
         least_sizes = accumulate(min(size, LEAST_TOKENS) for size in reversed(sizes[:recent]))
         within_reach = sum(total <= 3 * room for total in least_sizes)  # even if most of them carry nothing
         earliest = max(self._earliest(), min(recent - within_reach, max(recent - FEW_ROUNDS, 0)))
-        filler, superseded = self._filler(earliest, recent), needless.superseded(self._rounds[earliest:])
+        filler, superseded = self._filler(earliest, recent), _superseded(self._rounds[earliest:])
         reductions = {index: self._reductions(self._rounds[index], superseded) for index in range(earliest, recent)}
         least = {
             index: 0 if self._rounds[index].entries[0].number in filler else sizes[index] - sum(r.saving for r in found)
@@ -154,3 +156,44 @@ class HotRounds:
             short = digest or shorten(self._inputs, piece, reduction.cap, self._essentials.question, reason)
         self.shortened[short.entry, short.result] = short
         return piece.tokens - self._inputs.tokenizer.count(short.text)
+
+
+def _filler_in(inputs: PlanInput, rounds: Sequence[Round]) -> set[int]:
+    """The entries that can go without leaving two replies in a row. Two user messages in a row are joined."""
+    dropped: set[int] = set()
+    for is_filler, group in groupby(rounds, key=lambda round_: _is_filler(inputs, round_)):
+        run = list(group) if is_filler else []
+        if run and run[0].voice is Voice.USER and run[-1].voice is Voice.USER:
+            run.pop()
+        dropped.update(round_.entries[0].number for round_ in run)
+    return dropped
+
+
+def _is_filler(inputs: PlanInput, round_: Round) -> bool:
+    entry, log = round_.entries[0], inputs.log
+    message = entry.message
+    if len(round_.entries) > 1 or entry.voice not in (Voice.USER, Voice.ASSISTANT) or not entry.depth:
+        return False
+    if message.calls or message.results or message.attachments or message.opaque:
+        return False
+    before = log.entry(log.line[entry.depth - 1]).message.text
+    return carries_nothing(message.text, before, inputs.settings.acknowledgements)
+
+
+def _superseded(rounds: Sequence[Round]) -> dict[TextKey, str]:
+    """For each output that a later one repeats, the ref of the latest.
+
+    The same call is not enough, since "next page" gives something new each time. But a file that is read again tells
+    how the same thing stands now.
+    """
+    found: dict[TextKey, str] = {}
+    latest: dict[object, str] = {}
+    for output in (output for round_ in reversed(rounds) for output in reversed(round_.outputs)):
+        keys: list[object] = [output.text]
+        if output.call and action_of(output).only_reads:
+            keys.append((output.call.name, output.call.arguments))
+        if later := next((latest[key] for key in keys if key in latest), None):
+            found[output.entry.number, output.index] = later
+        elif not may_have_failed(output):
+            latest.update(dict.fromkeys(keys, output.ref))
+    return found

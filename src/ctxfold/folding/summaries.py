@@ -5,13 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ctxfold.folding import wording
-from ctxfold.folding.horizon import start_of_last
 from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.shorten import Piece, pieces_of
 from ctxfold.history import Entry
 from ctxfold.history.log import Log
 from ctxfold.history.records import Shortened, Summarized
-from ctxfold.reading.rounds import rounds_of
+from ctxfold.reading.rounds import rounds_of, start_of_last
 from ctxfold.text.outline import shortened_outline
 from ctxfold.text.sentences import whole_sentences, without_sentences
 from ctxfold.text.words import terms

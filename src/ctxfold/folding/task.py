@@ -10,6 +10,7 @@ from ctxfold.history import Entry, Voice
 from ctxfold.history.log import Log
 from ctxfold.history.records import Fold
 from ctxfold.reading.filler import carries_nothing
+from ctxfold.reading.once import once
 from ctxfold.reading.voices import words_of
 
 SHORT_REQUEST = 40  # bytes; "go on" or "继续" means nothing without the request before it
@@ -65,6 +66,7 @@ def question_of(*requests: Entry | None) -> str:
     return "\n".join(text if len(text) <= 2 * half else f"{text[:half]}\n{text[-half:]}" for text in texts)
 
 
+@once
 def is_short(request: Entry) -> bool:
     return len(words_of(request)[: SHORT_REQUEST + 1].encode(errors="replace")) <= SHORT_REQUEST
 

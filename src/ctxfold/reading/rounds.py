@@ -79,3 +79,14 @@ def round_at(log: Log, entry: Entry) -> Round:
     while start and log.entry(log.line[start - 1]).voice is Voice.ASSISTANT:
         start -= 1
     return rounds_of(log.entries(start, entry.depth + 1))[-1]
+
+
+def start_of_last(log: Log, end: int, tokens: int) -> int:
+    """The depth at which the last `tokens` before `end` begin, moved on to the start of a round."""
+    start = end
+    while start and tokens > 0:
+        start -= 1
+        tokens -= log.entry(log.line[start]).message.tokens
+    while start and log.entry(log.line[start]).voice is Voice.TOOL:
+        start -= 1
+    return start

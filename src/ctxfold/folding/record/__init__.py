@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ctxfold.folding import summaries, wording
-from ctxfold.folding.horizon import start_of_last
 from ctxfold.folding.pins import detected_pins
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.record import work
@@ -19,7 +18,7 @@ from ctxfold.folding.record.steps import LEAST_RESULT, Step, steps_in
 from ctxfold.folding.record.users_words import UsersWords
 from ctxfold.folding.task import is_at_work
 from ctxfold.history import Entry, Round, entries_of
-from ctxfold.reading.rounds import rounds_of
+from ctxfold.reading.rounds import rounds_of, start_of_last
 
 TAG = "folded_history"
 # Where not all of the user's words fit: more keeps more of them, less keeps more of what was done and found.

@@ -70,7 +70,7 @@ class Draft(Picker[Unit]):
     def _needed(self, unit: Unit) -> Sequence[Unit]:
         if isinstance(unit, str):
             return ()
-        entry = unit.entry if isinstance(unit, Said) else unit.step.caller
+        entry = _entry(unit)
         return (day_of(entry, self._words.undated), *unit.needs) if entry.at else unit.needs
 
     def _added_tokens(self, unit: Unit) -> int:
@@ -79,8 +79,14 @@ class Draft(Picker[Unit]):
             return count(unit) + 1
         tried = self._tried[_source(unit)]
         units = [unit, *(other for other in tried if other in self.picked)]
-        line = tried[unit] = self._line(units)
-        return count(line.text) + 1 - sum(self.picked[other] for other in units[1:])
+        # Most lines are the same in the next fold, so those of one unit are kept with their message.
+        key = (unit._replace(needs=()), self._words.folded)
+        is_lasting = len(units) == 1 and not self._withdrawn and not (isinstance(unit, Called) and unit.rows)
+        known = _entry(unit).readings if is_lasting else {}
+        if key not in known:
+            known[key] = (line := self._line(units)), count(line.text) + 1
+        tried[unit], tokens = known[key]
+        return int(tokens) - sum(self.picked[other] for other in units[1:])
 
     def _line(self, units: Sequence[Said | Called]) -> Quotation:
         """The units are all of one source."""
@@ -108,6 +114,10 @@ class Draft(Picker[Unit]):
             if start < min(first, end):
                 yield start, min(first, end)
             start = max(start, last)
+
+
+def _entry(unit: Said | Called) -> Entry:
+    return unit.entry if isinstance(unit, Said) else unit.step.caller
 
 
 def _source(unit: Said | Called) -> Entry | Step:

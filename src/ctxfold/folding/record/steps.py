@@ -112,10 +112,7 @@ def _result(step: Step, tokens: int, tokenizer: Tokenizer) -> str:
         return ""
     if step.writes_file and tokens <= LEAST_RESULT:
         return quoted(body, _receipt(body, step.action.path))
-    key, known = (quote, output.index, tokens), output.entry.readings
-    if key not in known:
-        known[key] = quoted(quote(body, tokens, tokenizer=tokenizer, call=output.call).rstrip())
-    return str(known[key]) or CUT
+    return quoted(quote(body, tokens, tokenizer=tokenizer, call=output.call).rstrip()) or CUT
 
 
 def _receipt(body: str, path: str) -> list[Span]:

@@ -52,7 +52,10 @@ class UsersWords:
         if self._cut < len(self._log.line) and (live := self._log.request_at(self._log.last)):
             draft.take(*self._question(live))
         newest_first = self._messages[::-1]
-        if draft.take(*self._answers, *map(self._message, newest_first), leave=draft.left * (1 - WHOLE_SHARE)):
+        least = sum(min(entry.message.tokens, LEAST_RESULT) for entry in newest_first)  # spares most of the trying
+        if least < draft.left and draft.take(
+            *self._answers, *map(self._message, newest_first), leave=draft.left * (1 - WHOLE_SHARE)
+        ):
             leave = max(leave, notes)
             draft.fill((outcome for entry in newest_first for outcome in self._outcome(entry)), leave=leave)
             long = [entry for entry in newest_first if len(entry.message.text) > WHOLE_MESSAGE]

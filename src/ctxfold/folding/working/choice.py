@@ -16,7 +16,6 @@ from ctxfold.text.tokens import Tokenizer
 HALF_LIFE = 4  # rounds until a touch counts half
 NEAR = 4.0  # what a touch adds to its own lines, against 1 for the rest of its file
 LEAST_LINES, MOST_LINES = 8, 24  # in a stretch
-SMALL_FILE = 80  # lines; it is shown whole or not at all
 HEADING_TOKENS = 24
 
 
@@ -72,20 +71,20 @@ def _stretches(
     for place, fragment in enumerate(file.fragments):
         if fragment.doubted_by and not fragment.first and len(fragment.lines) < LEAST_LINES:
             continue
-        for start, end in _bounds(fragment, noted, splits=not file.written or len(fragment.lines) > SMALL_FILE):
+        for start, end in _bounds(fragment, noted):
             if any((stretch := _Stretch(path, fragment, place, start, end)).texts):
                 here = sum(weight * len(stretch.telling & lines) for weight, lines in narrow)
                 yield stretch, everywhere + NEAR * here
 
 
-def _bounds(fragment: Fragment, noted: int, *, splits: bool) -> Iterator[tuple[int, int]]:
+def _bounds(fragment: Fragment, noted: int) -> Iterator[tuple[int, int]]:
     """Stretches end at a blank line where they can. Lines that a later message brought are left to it."""
     start, last_split = 0, len(fragment.lines) - LEAST_LINES  # a few closing lines alone would tell nothing
     for index, line in enumerate(fragment.lines):
         if line.depth >= noted:
             yield start, index
             start = index + 1
-        elif splits and index < last_split and index + 1 - start >= (MOST_LINES if line.text.strip() else LEAST_LINES):
+        elif index < last_split and index + 1 - start >= (MOST_LINES if line.text.strip() else LEAST_LINES):
             yield start, index + 1
             start = index + 1
     yield start, len(fragment.lines)
