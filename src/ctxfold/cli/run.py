@@ -34,6 +34,7 @@ TIMEOUT = 3600  # seconds; the agent has its own
     default=None,
     help="Offer the model the recall tool, and answer its calls here. By default, if it has other tools.",
 )
+@click.option("--no-notes", is_flag=True, help="Ask the model for no notes. By default it is asked, with an API key.")
 @click.option("--shadow", is_flag=True, help="Change no request and make no call, but count what would be saved.")
 @click.option("--retention", type=DURATION, help="Delete every conversation in the store that is unused this long.")
 @click.option("--log", type=Path, metavar="FILE", help="Where the proxy logs. By default, in your data folder.")
@@ -42,6 +43,7 @@ def command(
     agent: tuple[str, ...],
     upstream: str | None,
     recall_tool: bool | None,
+    no_notes: bool,
     shadow: bool,
     retention: int | None,
     log: Path | None,
@@ -77,7 +79,7 @@ def command(
         on_stop=totals.read,
     )
     log = log or in_data_folder("run.log")
-    status = run(agent, options, log)
+    status = run(agent, options, log, may_take_notes=not no_notes)
     with suppress(OSError):  # the terminal may be gone
         for line in _summary(totals, log, shadow):
             note(f"ctxfold: {line}")

@@ -55,6 +55,7 @@ class Fitted:
     dropped: int  # stored messages that come before the first one that the caller sent
     sent: Sequence[Message]  # the result's messages, as they were read and counted
     cache_points: CachePoints
+    wants_notes: bool = False  # by the conversation's own model, so `take_notes` should follow the answer
     callable_tools: Collection[str] = ()  # the names that a wrapped call may have; none unless tools are folded
 
     @property

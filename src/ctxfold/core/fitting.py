@@ -172,7 +172,7 @@ class Fitting:
         state = self._state
         inputs, outcome, warnings, _ = planned
         forced, state.is_fold_due = state.is_fold_due, False
-        spent = state.summarizer.end(inputs, outcome, self._plan_next_fold) if state.summarizer else None
+        spent = state.summarizer.end(inputs, outcome) if state.summarizer else None
         for warning in warnings:
             state.warn(warning)
         if forced:
@@ -197,6 +197,7 @@ class Fitting:
             sent=messages,
             cache_points=points,
             callable_tools=prompt.offered.catalogue.tools if prompt.offered and inputs.tools else (),
+            wants_notes=state.summarizer is not None and state.summarizer.wants_own_model,
         )
 
     def intake(self, mirror: Mirror | None) -> tuple[Intake, list[int]]:
@@ -233,10 +234,6 @@ class Fitting:
         )
         last = state.planner.last_request(self._tool_folding(inputs).inputs())
         return mirror.after([message.raw for message in last.messages], log)
-
-    def _plan_next_fold(self, inputs: PlanInput) -> Outcome:
-        """The fold that would be made now. It is not stored."""
-        return self._state.planner.plan(inputs, forced=True)
 
 
 def _about_usage(usage: Any) -> list[str]:

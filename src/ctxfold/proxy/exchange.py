@@ -31,7 +31,7 @@ from ctxfold.proxy.telemetry import LogLine, describe
 from ctxfold.proxy.turn import Attempt, Turn
 from ctxfold.proxy.unfitted import UNFITTED_HEADER, Unfitted, holds_history, reason_for
 from ctxfold.proxy.upstream import RawHeaders, Upstream, end_to_end
-from ctxfold.proxy.usage import store_apart, usage_in
+from ctxfold.proxy.usage import reply_in, store_apart
 from ctxfold.stores.base import Store
 
 # They describe the bytes of a body, and are wrong once it has been decoded or changed.
@@ -113,7 +113,7 @@ class Exchange:
                 await self.relay(response, [(UNFITTED_HEADER, reason.encode())] if reason else [], route and received)
             finally:
                 if route:
-                    usage = usage_in(route, content_type_of(response), b"".join(received))
+                    usage = route.api.usage(reply_in(route.api, content_type_of(response), b"".join(received))[0])
                     model = self._model or route.model or (load_object(body) or {}).get("model")
                     await self.record_usage(turn, [(usage, unsent)], str(model or "")[:LONGEST_MODEL_NAME])
 
@@ -141,10 +141,13 @@ class Exchange:
                 line.usage_stored_at = await self._in_thread(store, time.monotonic())
 
     def send(self, attempt: Attempt) -> AbstractAsyncContextManager[httpx.Response]:
-        headers = self._readable_headers(*BODY_HEADERS)  # the body goes uncompressed
-        if self.line.retries or attempt.draft.rounds:  # a different request must not get the stored reply to the first
-            headers = [(name, value) for name, value in headers if name != b"idempotency-key"]
-        return self._call(attempt.content, headers)
+        if self.line.retries or attempt.draft.rounds:
+            return self.send_own(attempt.content)
+        return self._call(attempt.content, self._readable_headers(*BODY_HEADERS))  # the body goes uncompressed
+
+    def send_own(self, content: bytes) -> AbstractAsyncContextManager[httpx.Response]:
+        """A further request, which must not get the stored reply to the client's."""
+        return self._call(content, self._readable_headers(*BODY_HEADERS, b"idempotency-key"))
 
     async def relay(self, response: httpx.Response, added: RawHeaders, copy: list[bytes] | None = None) -> None:
         await self.client.start(response.status_code, end_to_end(response.headers.raw) + added)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import asyncio
 from dataclasses import replace
+from functools import partial
 from urllib.parse import quote
 
 import httpx
@@ -12,6 +14,7 @@ from ctxfold.formats.usage import request_tokens
 from ctxfold.history import Json
 from ctxfold.proxy.exchange import BODY_HEADERS, Exchange, content_type_of
 from ctxfold.proxy.learned_limits import store_limit
+from ctxfold.proxy.notes import ask_for_notes
 from ctxfold.proxy.overflow import read_overflow, rejects_thinking, wants_thinking
 from ctxfold.proxy.turn import MOST_RECALL_ROUNDS, Attempt, Turn
 from ctxfold.proxy.upstream import RawHeaders, end_to_end
@@ -152,6 +155,9 @@ class UpstreamRounds:
             await exchange.work(turn, lambda chat: chat.learn(tokens, sent.fitted))
         if guess := sent.guess:
             await exchange.work(turn, lambda chat: store_limit(turn.lessons, most_input=guess))
+        if sent.fitted.wants_notes:
+            ask, loop = partial(ask_for_notes, exchange, turn.request, sent.content), asyncio.get_running_loop()
+            await exchange.work(turn, lambda chat: chat.take_notes(sent.fitted, ask, loop))
         if turn.keeps_reply:
             await exchange.work(turn, lambda chat: turn.store_reply(chat, sent, reply))
         if not turn.request.hides or cut_short or not api.recall_calls(reply):

@@ -188,6 +188,7 @@ class Turn:
             settings=settings,
             self_contained=place.is_self_contained,
             forgotten=place.forgotten,
+            has_client=True,
             copy_messages=False,
         )
 

@@ -6,24 +6,25 @@ import uuid
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from ctxfold.formats import Route
+from ctxfold.formats import Api
 from ctxfold.formats.streams import load_object
 from ctxfold.formats.usage import reported_by_model
+from ctxfold.history import Json
 from ctxfold.history.records import encode
 from ctxfold.proxy.options import NAMESPACE, USAGE_PREFIX
 from ctxfold.stores.base import Store
 
 
-def usage_in(route: Route, content_type: str, content: bytes) -> object:
-    """Of a whole reply that was relayed unread, streamed or not."""
+def reply_in(api: Api, content_type: str, content: bytes) -> tuple[Json, bool]:
+    """A response that was read whole, streamed or not, and whether it ended before the model did."""
     if reply := load_object(content):
-        return route.api.usage(reply)
-    splice = route.api.splice(hides=False)
-    if stream := route.api.stream(content_type, True):
+        return reply, api.is_cut_short(reply)
+    splice = api.splice(hides=True)  # only such a one puts the reply together
+    if stream := api.stream(content_type, True):
         stream.start_round()
         for event in filter(None, (load_object(data) for _, data in stream.read(content))):
             splice.take(event)
-    return splice.usage
+    return splice.reply(), splice.cut_short
 
 
 def store_apart(store: Store, namespace: str, usages: Sequence[object], model: str) -> tuple[str, str]:

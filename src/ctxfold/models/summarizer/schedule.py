@@ -59,6 +59,11 @@ class Summarizer:
         """Whether a fold that can wait should."""
         return not (self._writer.health.paused or self._overdue) and (self._worker.busy or self._lacks_notes)
 
+    @property
+    def wants_own_model(self) -> bool:
+        """Whether `ask_own_model` has anything to ask."""
+        return self._client is None and self._due is not None
+
     def begin(self, loop: AbstractEventLoop | None) -> None:
         """A request starts. An async function runs on `loop`, the caller's."""
         if self._timer:
@@ -93,7 +98,7 @@ class Summarizer:
         self._waited += time.monotonic() - began
         return self._overdue or bool(self._writer.finished)
 
-    def end(self, inputs: PlanInput, outcome: Outcome, *_: object) -> SummarizerUsage:
+    def end(self, inputs: PlanInput, outcome: Outcome) -> SummarizerUsage:
         """A request is decided. Sees to the notes for the next fold, and tells what has happened."""
         usage, problems = self._writer.take_news()
         if outcome.folded and self._writer.health.paused:
@@ -116,7 +121,7 @@ class Summarizer:
 
         It runs in an empty context, so that no framework takes the call for a part of its run.
         """
-        if not self._client and self._due and self._due[0].entries[-1].number == last:
+        if self._due and not self._client and self._due[0].entries[-1].number == last:
             self._loop = loop
             self._start_when_due(Function(ask, self._settings), Context())
 

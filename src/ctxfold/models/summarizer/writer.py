@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
 
+from msgspec import structs
+
 from ctxfold.errors import ModelError
 from ctxfold.folding.summaries import WantedDigest
 from ctxfold.formats.usage import reported
@@ -115,7 +117,7 @@ class Writer:
         seen = "\n".join((refs, *(text for message in order.sent for text in _texts(message))))
         reply, spent = await self._call(prompt.fill(order.tokens, refs=refs), 0, order.model)
         if spent:  # it is on the conversation's own bill
-            self.finished.append(spent)
+            self.finished.append(structs.replace(spent, purpose="notes"))
         text = self._checked(reply, seen, prompt, order.tokens, needs_headings=True)
         text = Voices(order.requests, order.entries, order.previous).attributed(text)
         self._keep(order.entries[-1].number, with_lost_items(text, order.previous, order.tokens))

@@ -19,6 +19,7 @@ from ctxfold.proxy.run.child import Child
 from ctxfold.proxy.run.launch import Launch
 from ctxfold.proxy.run.redirects import redirect
 from ctxfold.proxy.server import log_to, serving_in_thread
+from ctxfold.settings import SAME_MODEL
 
 LOG_BYTES = 5 << 20  # and one older file of that size
 
@@ -29,8 +30,12 @@ def in_data_folder(name: str) -> Path:
     return folder / name
 
 
-def run(command: Sequence[str], options: Options, log: Path) -> int:
-    """The agent's exit status, which is negative if a signal ended it. `options.upstream` may be empty."""
+def run(command: Sequence[str], options: Options, log: Path, *, may_take_notes: bool) -> int:
+    """The agent's exit status, which is negative if a signal ended it. `options.upstream` may be empty.
+
+    With `may_take_notes`, an agent that pays by the token has its own model write notes. A subscription's login is for
+    the agent's own calls, so ctxfold starts none with it unless the summarizer is set.
+    """
     program = shutil.which(command[0])
     if program is None:
         raise ConfigError(f"{command[0]}: no such program, or it may not be run")
@@ -42,6 +47,8 @@ def run(command: Sequence[str], options: Options, log: Path) -> int:
         logging.captureWarnings(True)
         upstreams = {listener.getsockname()[1]: upstream for upstream, listener in launch.listeners.items()}
         options = replace(options, upstream=next(iter(launch.listeners)), upstreams_by_port=upstreams)
+        if may_take_notes and launch.credential == "key" and not options.settings.summarizer:
+            options = replace(options, settings=replace(options.settings, summarizer=SAME_MODEL))
         child = stack.enter_context(Child())  # first, so that a late Ctrl-C does not cut the proxy's stop short
         stack.enter_context(serving_in_thread(options, list(launch.listeners.values())))
         return child.run([program, *launch.arguments], launch.environment)

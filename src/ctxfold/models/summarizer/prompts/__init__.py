@@ -19,7 +19,7 @@ FIELDS = {
 }
 _OPTIONAL = ("question", "origin", "refs", "handover", "length")
 # The length that is asked for, for each token of the cap. Models overshoot, and a cut loses the end.
-WORDS_PER_TOKEN, CHINESE_CHARACTERS_PER_TOKEN = 0.5, 0.8
+WORDS_PER_TOKEN, CHINESE_CHARACTERS_PER_TOKEN = 0.55, 1.2
 
 _FIELD = re.compile(r"\{([a-z_]+)\}")
 _DATA_TAGS = re.compile(r"<(?=/?(?:previous_summary|transcript|question|origin|text|refs)>)", re.IGNORECASE)
