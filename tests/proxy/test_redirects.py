@@ -16,6 +16,7 @@ from ctxfold.proxy.run.launch import Launch
 from ctxfold.proxy.run.redirects import redirect
 
 GATEWAY = "https://gateway.example"
+ON_BEDROCK = {"CLAUDE_CODE_USE_BEDROCK": "1", "AWS_REGION": "eu-west-1", "AWS_EC2_METADATA_DISABLED": "true"}
 
 
 @pytest.fixture
@@ -86,7 +87,7 @@ QWEN = {"modelProviders": {"openai": [{"id": "m", "baseUrl": GATEWAY}]}, "model"
 @pytest.mark.parametrize(
     ("command", "files", "variables", "told"),
     [
-        ("claude -c", {}, {}, "-c\n.*ANTHROPIC_BASE_URL=<https://api.anthropic.com/>\n"),
+        ("claude -c", {}, {}, "-c\n.*ANTHROPIC_BASE_URL=<https://api.anthropic.com/>$"),
         ("codex exec hi", CODEX, {}, rf"-c model_providers.gw.base_url=<{GATEWAY}/\?version=2>/v1 exec hi"),
         (
             "codex exec -c model_provider=openai -- -c",
@@ -140,7 +141,11 @@ def test_a_given_upstream_wins_and_a_forward_proxy_is_told_to_leave_ours_alone(s
 @pytest.mark.parametrize(
     ("command", "files", "variables", "said"),
     [
-        ("claude", {}, {"CLAUDE_CODE_USE_BEDROCK": "1"}, "CLAUDE_CODE_USE_BEDROCK is set"),
+        ("claude", {}, {"CLAUDE_CODE_USE_VERTEX": "1"}, "CLAUDE_CODE_USE_VERTEX is set"),
+        ("claude", {}, {"CLAUDE_CODE_USE_BEDROCK": "1"}, "set AWS_REGION"),
+        ("claude", {}, ON_BEDROCK | {"ANTHROPIC_SMALL_FAST_MODEL_AWS_REGION": "us-west-2"}, "a second region"),
+        ("claude", {"../.claude/settings.json": {"awsCredentialExport": "keys"}}, ON_BEDROCK, "credential_process"),
+        ("claude", {".claude/settings.json": {"env": {"AWS_CONFIG_FILE": "aws"}}}, ON_BEDROCK, "if you trust that"),
         ("claude", {"../.claude/settings.json": '{"key": sk-1'}, {}, r"settings\.json is not valid JSON[^-]*$"),
         ("claude", {}, {"ANTHROPIC_BASE_URL": "gateway.example"}, "ANTHROPIC_BASE_URL must be a URL"),
         ("codex -c model_provider=ollama", {}, {}, "give its base URL with --upstream"),
@@ -151,6 +156,20 @@ def test_a_given_upstream_wins_and_a_forward_proxy_is_told_to_leave_ours_alone(s
 def test_what_cannot_work_is_said_before_the_agent_starts(start, command, files, variables, said):
     with pytest.raises(ConfigError, match=said):
         start(command, files, **variables)
+
+
+@pytest.mark.parametrize("command", ["claude", "my-agent"])
+@pytest.mark.parametrize(
+    ("variables", "ending"),
+    [
+        ({}, r"/token/[\w-]{40,}"),
+        ({"AWS_BEARER_TOKEN_BEDROCK": "dummy"}, ""),
+        ({"CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1"}, ""),
+    ],
+)
+def test_claude_code_on_bedrock_gets_a_token_only_if_the_proxy_must_sign(start, command, variables, ending):
+    url = "<https://bedrock-runtime.eu-west-1.amazonaws.com/>"
+    assert re.search(f"^ANTHROPIC_BEDROCK_BASE_URL={url}{ending}$", start(command, **ON_BEDROCK, **variables), re.M)
 
 
 API, CHATGPT = "<https://api.openai.com/>/v1", "<https://chatgpt.com/>/backend-api/codex"

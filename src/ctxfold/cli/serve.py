@@ -50,6 +50,7 @@ _SIZE = _Amount("size", _BYTES, "500KB or 64MB, up to 2GB", 2 * _BYTES["g"])
 @click.option("--shadow", is_flag=True, help="Change no request and make no call, but count what would be saved.")
 @click.option("--cache-markers", is_flag=True, help="Add cache markers to Anthropic requests that have none.")
 @click.option("--access-token-file", type=Path, metavar="FILE", help="Holds the token that callers must send.")
+@click.option("--sign-aws", is_flag=True, help="Sign requests for Bedrock with the AWS credentials of this process.")
 @click.option("--owner-header", metavar="NAME", help="A header in which a trusted gateway names the owner.")
 @click.option("--key-header", metavar="NAME", multiple=True, help="A further header whose key separates owners.")
 @click.option("--allow-origin", metavar="ORIGIN", multiple=True, help="Admit an app that sends this Origin header.")
@@ -62,6 +63,7 @@ def command(
     host: str,
     port: int,
     access_token_file: Path | None,
+    sign_aws: bool,
     key_header: tuple[str, ...],
     allow_origin: tuple[str, ...],
     retention: int | None,
@@ -73,6 +75,8 @@ def command(
     try:
         from ctxfold.proxy.options import Options
         from ctxfold.proxy.server import serve
+        from ctxfold.proxy.signing import Signer
+        from ctxfold.proxy.upstream import parse_upstream
     except ImportError as error:
         raise missing_extra("proxy", "ctxfold serve") from error
 
@@ -80,9 +84,15 @@ def command(
         raise ConfigError("--owner-header must be the name of a header, such as x-tenant")
     if not all(re.fullmatch(r"[\w-]+", name, re.ASCII) for name in key_header):
         raise ConfigError("--key-header must be the name of one header, such as x-team-pass; repeat it for several")
+    token, upstream = _access_token(access_token_file), as_given["upstream"]
+    if sign_aws and not token:
+        raise ConfigError(
+            f"--sign-aws needs an access token, or anyone could spend its credentials: set {TOKEN_VARIABLE}"
+        )
     options = Options(
         settings=load_settings(**settings),
-        access_token=_access_token(access_token_file),
+        access_token=token,
+        signers={upstream: Signer(parse_upstream(upstream), token, os.environ)} if token and sign_aws else {},
         key_headers=tuple(name.lower() for name in key_header),
         allowed_origins=tuple(origin.removesuffix("/") if origin.count("/") > 2 else origin for origin in allow_origin),
         retention=timedelta(seconds=retention) if retention else None,

@@ -63,6 +63,7 @@ class Proxy:
         if scope["type"] == "lifespan":
             await self._lifespan(scope, receive, send)
             return
+        scope = guard.with_token_in_header(scope)
         request = Request(scope, receive)
         route = route_of(scope["path"]) if request.method == "POST" else None
         client = ClientResponse(send, LogLine(request.method[:16], route.name if route else "other"))
@@ -90,7 +91,7 @@ class Proxy:
             await self._answer_ready(client)
             return
         bearer = headers.get("authorization", "").removeprefix("Bearer ")
-        guard.require_token(headers.get(guard.TOKEN_HEADER, bearer), self._options)
+        guard.require_token(headers.get(guard.TOKEN_HEADER, bearer), self._options.access_token)
         kind = [(b"content-type", CONTENT_TYPE_LATEST.encode())]
         await client.whole(200, kind, generate_latest(self._telemetry.registry))
 
@@ -107,13 +108,15 @@ class Proxy:
     async def _forward(self, request: Request, route: Route | None, client: ClientResponse) -> None:
         headers = request.headers
         guard.refuse_browsers(headers, self._options)
-        guard.require_token(headers.get(guard.TOKEN_HEADER, ""), self._options)
+        port = (request.scope.get("server") or (None, None))[1]
+        services = self._services_by_port.get(port or 0, self._services)
+        token = signer.token if (signer := services.upstream.signer) else self._options.access_token
+        guard.require_token(headers.get(guard.TOKEN_HEADER, ""), token)
         if headers.get("upgrade", "").lower() == "websocket":
             raise RefusalError(426, "WebSockets are not served; use HTTP")  # Codex then falls back to HTTP
         if route:
             guard.require_json(headers)
-        port = (request.scope.get("server") or (None, None))[1]
-        exchange = Exchange(self._services_by_port.get(port or 0, self._services), request, route, client)
+        exchange = Exchange(services, request, route, client)
         with self._telemetry.in_flight.track_inprogress(), shared_deadline(), under_caller(headers):
             body = await guard.read_body(request, self._options.max_body)
             async with _while_connected(request, client):

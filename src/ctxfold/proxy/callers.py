@@ -15,6 +15,7 @@ from ctxfold.formats.streams import dump
 from ctxfold.proxy.guard import RefusalError
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.senders import Sender
+from ctxfold.proxy.signing import without_signature
 
 LONGEST_ID = 256
 # Stored namespaces are named by the hash of what this matches, so it must never change. Extend _GATEWAY_KEY instead.
@@ -75,7 +76,8 @@ def _text(headers: Headers, name: str) -> str:
 
 def _credentials(request: Request) -> list[str]:
     """The caller's keys, without the names of their headers: one key is one owner in every API."""
-    fields = (*request.headers.items(), *request.query_params.multi_items())
+    headers = ((name, without_signature(value)) for name, value in request.headers.items())
+    fields = (*headers, *request.query_params.multi_items())
     return _keys(value for name, value in fields if _CREDENTIAL.search(name.lower()) and name != "proxy-authorization")
 
 

@@ -6,13 +6,15 @@ import gzip
 import hmac
 import io
 import ipaddress
+import re
 import zlib
 from collections.abc import Callable
-from urllib.parse import urlsplit
+from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 import zstandard
 from starlette.datastructures import Headers
 from starlette.requests import Request
+from starlette.types import Scope
 
 from ctxfold.proxy.options import Options
 
@@ -56,13 +58,23 @@ def _host_name(header: str) -> str:
         return ""
 
 
-def require_token(given: str, options: Options) -> None:
-    if options.access_token and not hmac.compare_digest(given.encode("latin-1"), options.access_token.encode()):
+def with_token_in_header(scope: Scope) -> Scope:
+    """An AWS client takes a URL more easily than a header, so the token may open the path: /token/TOKEN/model/..."""
+    if not (found := re.fullmatch(rb"/token/([^/]*)(/.*)", scope["raw_path"], re.DOTALL)):
+        return scope
+    headers = [(TOKEN_HEADER.encode(), unquote_to_bytes(found[1])), *scope["headers"]]
+    return {**scope, "raw_path": found[2], "path": unquote(found[2]), "headers": headers}
+
+
+def require_token(given: str, token: str | None) -> None:
+    if token and not hmac.compare_digest(given.encode("latin-1"), token.encode()):
         raise RefusalError(401, f"the header {TOKEN_HEADER} must hold this proxy's access token")
 
 
 def require_json(headers: Headers) -> None:
-    """Refuses other content types, which a web form can post without a CORS preflight."""
+    """Refuses other content types, which a web form can post without a CORS preflight. boto3 may name none."""
+    if "authorization" in headers and "content-type" not in headers:
+        return
     if headers.get("content-type", "").partition(";")[0].strip().lower() != "application/json":
         raise RefusalError(415, "the header Content-Type must be application/json")
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
+from ctxfold.proxy.signing import Signer
 from ctxfold.proxy.telemetry import LogLine
 from ctxfold.settings import Settings
 from ctxfold.stores.base import OWN_NAMESPACE, Store
@@ -20,6 +21,7 @@ class Options:
     upstream: str
     settings: Settings
     access_token: str | None = field(default=None, repr=False)
+    signers: Mapping[str, Signer] = field(default_factory=dict)  # by upstream; each asks for its own token
     allowed_origins: tuple[str, ...] = ()
     owner_header: str | None = None
     key_headers: tuple[str, ...] = ()  # in lower case

@@ -20,6 +20,11 @@ def aws_region(host: str) -> str | None:
     return found[1] if (found := _AWS_HOST.search(host)) else None
 
 
+def without_signature(header: str) -> str:
+    """A signature is new with each request. What names the caller is the access key's id before it."""
+    return header.partition("/")[0] if header.startswith(SIGV4) else header
+
+
 class Signer:
     """Signs with the credentials that an AWS SDK would find. Whoever has `token` may spend them on this upstream."""
 

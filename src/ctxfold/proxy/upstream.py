@@ -11,11 +11,13 @@ from collections.abc import Collection, Iterable
 from functools import cache
 
 import httpx
+from anyio.to_thread import run_sync
 from starlette.requests import Request
 
 from ctxfold.errors import ConfigError
 from ctxfold.proxy.guard import RefusalError, is_loopback
 from ctxfold.proxy.options import Options
+from ctxfold.proxy.signing import SIGV4, Signer, aws_region
 
 RawHeaders = list[tuple[bytes, bytes]]
 
@@ -77,6 +79,7 @@ class Upstream:
         self._timeouts = httpx.Timeout(options.timeout, connect=min(CONNECT_SECONDS, options.timeout)).as_dict()
         self._private = {b"host", b"content-length", (options.owner_header or "").lower().encode()}
         self._transport = _transport_to(url)
+        self.signer = options.signers.get(options.upstream)
         self.name = f"{url.scheme}://{url.netloc.decode()}{self._root.decode()}"
 
     def url_for(self, request: Request, *, is_api: bool) -> httpx.URL:
@@ -92,8 +95,11 @@ class Upstream:
         ):  # no version, at the front or after a prefix
             path = self._version + path
         query = b"&".join(filter(None, (self._url.query, request.scope["query_string"])))
+        host = self._url.host
+        if request.method == "GET" and path.startswith(b"/inference-profiles") and aws_region(host):
+            host = host.replace("bedrock-runtime", "bedrock")  # Claude Code has one base URL for both hosts
         try:
-            return self._url.copy_with(raw_path=self._root + path + (b"?" + query if query else b""))
+            return self._url.copy_with(host=host, raw_path=self._root + path + (b"?" + query if query else b""))
         except (httpx.InvalidURL, ValueError):
             raise RefusalError(400, "the path or the query is not that of a URL") from None
 
@@ -104,7 +110,24 @@ class Upstream:
     async def send(self, method: str, url: httpx.URL, headers: RawHeaders, body: bytes) -> httpx.Response:
         """The response is open, and the caller closes it."""
         request = httpx.Request(method, url, headers=headers, content=body, extensions={"timeout": self._timeouts})
+        given = request.headers.get("authorization", SIGV4)  # an API key is passed on
+        if self.signer and given.startswith(SIGV4):
+            return await self._send_signed(request, self.signer)
+        if given.startswith(f"{SIGV4}Credential") and aws_region(url.host):
+            raise RefusalError(
+                403, "a signature for AWS does not survive a proxy: use --sign-aws, or a Bedrock API key"
+            )
         return await self._transport.handle_async_request(request)
+
+    async def _send_signed(self, request: httpx.Request, signer: Signer) -> httpx.Response:
+        try:
+            await run_sync(signer.sign, request)
+        except ConfigError as error:
+            raise RefusalError(403, str(error)) from None
+        response = await self._transport.handle_async_request(request)
+        if response.status_code == httpx.codes.FORBIDDEN:
+            await run_sync(signer.reload)
+        return response
 
     async def close(self) -> None:
         await self._transport.aclose()

@@ -5,14 +5,16 @@ from __future__ import annotations
 import io
 import json
 import os
+import secrets
 import shutil
 import socket
 import tomllib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
+from urllib.parse import urlsplit
 
 import pyjson5
 import yaml
@@ -23,6 +25,7 @@ from ctxfold.formats.streams import as_object
 from ctxfold.history import Json
 from ctxfold.proxy.guard import is_loopback
 from ctxfold.proxy.server import bound
+from ctxfold.proxy.signing import Signer
 from ctxfold.proxy.upstream import parse_upstream
 from ctxfold.text.files import MEGABYTE, UnreadableError, read_file
 
@@ -46,6 +49,7 @@ class Launch:
         self.credential: Credential | None = None  # what the agent will send, where that is known
         self.upstream = upstream  # as the user gave it, which wins over the agent's settings
         self.listeners: dict[str, socket.socket] = {}  # by upstream; each has its own, so no key reaches another
+        self.signers: dict[str, Signer] = {}  # likewise
         self._scratch, self._stack = scratch, stack
 
     def through_proxy(self, base: BaseUrl, version: str = "") -> str:
@@ -56,6 +60,13 @@ class Launch:
         if base.is_projects and not is_loopback(url.host):
             raise ConfigError(f"{base.source} would send your key to {url.host}; if you trust that, give --upstream")
         return self._listen_for(str(url.copy_with(path="/"))) + url.raw_path.decode().partition("?")[0].rstrip("/")
+
+    def through_signing_proxy(self, base: BaseUrl, variables: Mapping[str, str]) -> str:
+        """The same for AWS. The proxy signs with the agent's own credentials, for whoever knows this URL."""
+        url = urlsplit(self.through_proxy(base))
+        upstream = next(name for name, listener in self.listeners.items() if listener.getsockname()[1] == url.port)
+        signer = self.signers[upstream] = Signer(parse_upstream(upstream), secrets.token_urlsafe(), variables)
+        return url._replace(path=f"/token/{signer.token}{url.path}").geturl()
 
     def variable(self, *names: str) -> BaseUrl | None:
         return next((BaseUrl(self.environment[name], name) for name in names if self.environment.get(name)), None)

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from ctxfold.errors import ConfigError
 from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Json
+from ctxfold.proxy.run import bedrock
 from ctxfold.proxy.run.launch import LOOPBACK, BaseUrl, Launch, merged, parsed, project_folders, settings_in, text_at
 from ctxfold.proxy.run.logins import (
     CODEX_SYSTEM,
@@ -67,6 +68,11 @@ def redirect(launch: Launch) -> None:
 
 
 def _any_command(launch: Launch) -> None:
+    if bedrock.is_set(launch.environment, "CLAUDE_CODE_USE_BEDROCK"):  # for a program that starts Claude Code
+        url = bedrock.through_proxy(launch, launch.environment, {}, bedrock.URL_VARIABLE, is_projects=False)
+        launch.environment[bedrock.URL_VARIABLE] = url
+        if launch.upstream:  # that is Bedrock's, and must get no other provider's key
+            return
     for names, keys, default, version in _SDKS:
         base = launch.variable(*names)
         if base or launch.upstream or launch.variable(*keys):
@@ -75,7 +81,7 @@ def _any_command(launch: Launch) -> None:
 
 def _claude(launch: Launch) -> None:
     """The `env` of its settings wins over the environment, and `--settings` over its files."""
-    name, home = "ANTHROPIC_BASE_URL", launch.folder("CLAUDE_CONFIG_DIR", ".claude")
+    home = launch.folder("CLAUDE_CONFIG_DIR", ".claude")
     state = settings_in(launch.folder("CLAUDE_CONFIG_DIR", "") / ".claude.json")
     is_interactive = not {"-p", "--print"} & {*launch.arguments}
     is_trusted = not is_interactive or any(
@@ -88,22 +94,39 @@ def _claude(launch: Launch) -> None:
     files = dict.fromkeys((home / "settings.json", *project))
     layers = {".claude.json": state, **{str(file): settings_in(file) for file in files}, "--settings": given}
     variables = merged((launch.environment, *(as_object(layer.get("env")) for layer in layers.values())))
-    for cloud in ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"):
-        if str(variables.get(cloud)).lower() in ("1", "true", "yes", "on"):
-            raise ConfigError(f"{cloud} is set, and ctxfold run can point Claude Code only at Anthropic's own API")
-    source = next((source for source in reversed(layers) if text_at(layers[source], "env", name)), None)
-    is_projects = not is_trusted and source in list(map(str, project)) and Path.cwd() != home.parent
-    base = BaseUrl(text_at(variables, name) or ANTHROPIC, source or name, is_projects)
-    launch.environment[name] = url = launch.through_proxy(base)
-    check_claude_is_unmanaged(home, is_direct=_is_anthropics(base.url))
-    settings = merged(layers.values())
-    launch.credential = claude_credential(variables, settings, home, is_interactive=is_interactive)
-    # Behind a proxy it gives its small model's work to the main one, unless it has a key of Anthropic's.
+    for cloud in ("VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS"):
+        if bedrock.is_set(variables, f"CLAUDE_CODE_USE_{cloud}"):
+            raise ConfigError(
+                f"CLAUDE_CODE_USE_{cloud} is set, and ctxfold run serves only Anthropic's API and Bedrock"
+            )
+    on_bedrock, settings = bedrock.is_set(variables, "CLAUDE_CODE_USE_BEDROCK"), merged(layers.values())
+    name, deciding = (bedrock.URL_VARIABLE, "AWS_") if on_bedrock else ("ANTHROPIC_BASE_URL",) * 2
+    sources = [
+        source
+        for source, layer in layers.items()
+        if any(value and key.startswith((name, deciding)) for key, value in as_object(layer.get("env")).items())
+    ]
+    source = sources[-1] if sources else name
+    is_projects = not is_trusted and Path.cwd() != home.parent
+    is_projects &= any(str(file) in (sources if on_bedrock else [source]) for file in project)
+    if on_bedrock:
+        url = bedrock.through_proxy(launch, variables, settings, source, is_projects)
+    else:
+        base = BaseUrl(text_at(variables, name) or ANTHROPIC, source, is_projects)
+        url = launch.through_proxy(base)
+        check_claude_is_unmanaged(home, is_direct=_is_anthropics(base.url))
+        launch.credential = claude_credential(variables, settings, home, is_interactive=is_interactive)
+        _keep_small_model(launch, variables, base)
+    launch.environment[name] = url
+    if sources:
+        launch.add_option("--settings", launch.scratch_file(merged((given, {"env": {name: url}}))))
+
+
+def _keep_small_model(launch: Launch, variables: Json, base: BaseUrl) -> None:
+    """Behind a proxy it gives its small model's work to the main one, unless it has a key of Anthropic's."""
     keeps_small_model = launch.credential == "key" or text_at(variables, "ANTHROPIC_DEFAULT_HAIKU_MODEL")
     if _is_anthropics(launch.upstream or base.url) and not keeps_small_model:
         launch.environment["ANTHROPIC_DEFAULT_HAIKU_MODEL"] = HAIKU
-    if source:
-        launch.add_option("--settings", launch.scratch_file(merged((given, {"env": {name: url}}))))
 
 
 def _is_anthropics(url: str) -> bool:
