@@ -1,6 +1,7 @@
 """Runs real coding agents through `ctxfold run`, and judges by what the model received.
 
-    python -m checks.agents [claude] [claude-sonnet] [codex] [codex-gpt] [opencode] [aider] [gemini] [qwen]
+    python -m checks.agents [claude] [claude-sonnet] [claude-bedrock] [codex] [codex-gpt]
+                            [opencode] [aider] [gemini] [qwen]
 
 It installs a pinned version of each into --tools. Only the model is scripted, and it refuses what its provider would.
 Linux only: the agents run in a network namespace with nothing but loopback, in an empty home folder with a dummy key.

@@ -5,11 +5,13 @@ import shlex
 import uuid
 
 from checks.agents.task import QUESTION, TASK, dialogue
-from tests.proxy.provider import Say
+from tests.proxy.bedrock_provider import KEY_ID, REGION, SECRET, BedrockProvider
+from tests.proxy.gemini_provider import GeminiProvider
+from tests.proxy.provider import Provider, Say
 
 
 class Client:
-    registry = "npm"
+    registry, provider = "npm", Provider
     instructions = "AGENTS.md"
     has_folder_instructions = True
     skills = None  # the folder for them
@@ -72,6 +74,22 @@ class ClaudeCodeOnSonnet(ClaudeCode):
     def turns(self):
         task, question = super().turns()
         return [task, (self.arguments("/compact", resume=True), ""), question]
+
+
+class ClaudeCodeOnBedrock(ClaudeCode):
+    """It signs its requests, so the proxy must sign them anew."""
+
+    model, provider = "eu.anthropic.claude-opus-5-5", BedrockProvider
+
+    def home_files(self, upstream):
+        variables = {"CLAUDE_CODE_USE_BEDROCK": "1", "ANTHROPIC_BEDROCK_BASE_URL": upstream, "AWS_REGION": REGION}
+        return {
+            ".claude/settings.json": json.dumps({"env": variables | {"AWS_PROFILE": "work"}}),
+            ".aws/credentials": f"[work]\naws_access_key_id = {KEY_ID}\naws_secret_access_key = {SECRET}\n",
+        }
+
+    def environment(self, upstream):
+        return {"AWS_EC2_METADATA_DISABLED": "true", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
 
 
 class Codex(Client):
@@ -176,6 +194,7 @@ class Aider(Client):
 
 class GeminiCli(Client):
     name, package, version = "gemini", "@google/gemini-cli", "0.61.0"
+    provider = GeminiProvider
     instructions, skills, budget = "GEMINI.md", ".gemini/skills", 32_000
     asks_for_summary = "distilling chat history"
     full_window, compacts_between_turns = 600_000, True
@@ -233,4 +252,4 @@ class QwenCode(Client):
 
 
 CLIENTS = {client.name: client for client in (ClaudeCode(), Codex(), Opencode(), Aider(), GeminiCli(), QwenCode())}
-CLIENTS |= {"claude-sonnet": ClaudeCodeOnSonnet(), "codex-gpt": CodexOnGpt()}
+CLIENTS |= {"claude-sonnet": ClaudeCodeOnSonnet(), "claude-bedrock": ClaudeCodeOnBedrock(), "codex-gpt": CodexOnGpt()}

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from checks.agents import task
 from ctxfold.settings import RECALL_TOOL
 from tests.chats import text_of
-from tests.proxy.gemini_provider import GeminiProvider, tokens_of
-from tests.proxy.provider import Provider, Say
+from tests.proxy.gemini_provider import tokens_of
+from tests.proxy.provider import Say
 from tests.proxy.servers import running
 
 TURN_SECONDS = 600
@@ -32,7 +32,7 @@ class Request(NamedTuple):
 class Model:
     def __init__(self, client, repository):
         self.requests = []
-        self.provider = GeminiProvider() if client.name == "gemini" else Provider()
+        self.provider = client.provider()
         self.provider.script = self._answer
         self._client, self._repository = client, repository
         self._script = task.steps(client, repository) if client.uses_tools else task.dialogue()
