@@ -7,6 +7,7 @@ import ctxfold
 from ctxfold.integrations._conversations import Conversations, Request
 from ctxfold.integrations._transcript import NewText, Transcript, text_piece
 from ctxfold.settings.loading import load_settings
+from tests.chats import small_talk, user
 
 
 def request(id, *texts):
@@ -73,3 +74,21 @@ def test_a_message_that_the_framework_has_dropped_is_not_taken_for_the_one_in_it
     new.add("new message", "user", [text_piece(object(), "Later")])
     (sent,) = new.trace(old.messages)
     assert (sent.source, sent.parts) == (None, [NewText("Earlier", {})])
+
+
+def test_runs_without_an_id_keep_their_fold_past_an_edit_and_share_no_text():
+    conversations, talk = Conversations(load_settings(budget=1500)), small_talk(16)
+    for end in range(1, len(talk), 2):
+        conversations.send(Request(None, talk[:end]))
+    first, folded, _ = conversations.send(Request(None, [*talk, user("The parcel is with zebraquartz.")]))
+    edited = Request(None, [*talk, user("Where is the parcel?")])
+    second, sent, _ = conversations.send(edited)
+
+    assert first is second and sent[0] == folded[0] != talk[0]
+    assert "zebraquartz" not in str(sent) + conversations.recall(edited, {"query": "parcel"})
+
+
+def test_runs_without_an_id_leave_nothing_behind(conversations):
+    for number in range(20):
+        conversations.send(request(None, f"Hello {number}"))
+    assert len(conversations._links.conversations()) <= 3

@@ -1,6 +1,6 @@
 import pytest
 
-from ctxfold.proxy import history_links
+from ctxfold.core import history_links
 from ctxfold.settings import RECALL_TOOL
 from tests.chats import assistant, small_talk, system, tool_rounds, user
 from tests.proxy.clients import post

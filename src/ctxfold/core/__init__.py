@@ -5,6 +5,7 @@ Every way in uses the names below, and imports no module of this package. Start 
 
 from ctxfold.core.cache import ConversationCache
 from ctxfold.core.fit_request import FitRequest, Fitted
+from ctxfold.core.history_links import ConversationFinder, quick_digest
 from ctxfold.core.journal import read_log
 from ctxfold.core.memory.erasing import delete_conversation, delete_user, prune
 from ctxfold.core.memory.rewriting import ErasedText
@@ -24,6 +25,7 @@ __all__ = [
     "FULL_ANSWER_BUDGET",
     "MOST_LINE_CHARACTERS",
     "ConversationCache",
+    "ConversationFinder",
     "ErasedText",
     "Event",
     "FitRequest",
@@ -43,6 +45,7 @@ __all__ = [
     "last_request",
     "log_once",
     "prune",
+    "quick_digest",
     "read_events",
     "read_log",
     "stated_budget",

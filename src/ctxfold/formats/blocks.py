@@ -191,3 +191,14 @@ def longest_marker(blocks: Iterable[Json]) -> Json:
     """The longest-lived cache marker in the blocks, as the field that sets it. Empty if there is none."""
     found = [(key, block[key]) for block in nested(blocks) for key in MARKER_KEYS if block.get(key)]
     return dict([max(found, key=lambda pair: lives_long(pair[1]))]) if found else {}
+
+
+def texts_in(value: Any) -> Iterator[str]:
+    """The own text blocks of messages or of a system prompt, in any format. Never a tool's result."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        yield from (text for each in value for text in texts_in(each))
+    elif isinstance(value, dict) and value.get("role") != "tool":
+        content = value.get("text") or value.get("parts") or ("role" in value and value.get("content"))
+        yield from texts_in(content)

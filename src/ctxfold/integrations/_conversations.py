@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-import hashlib
 import weakref
 from asyncio import AbstractEventLoop
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from datetime import UTC, datetime
 from itertools import islice
 from typing import Any, cast
 
 from ctxfold.conversation import BorrowedConversation, Conversation, checked_id
-from ctxfold.core import ConversationCache, ErasedText, FitRequest, Fitted, OpenConversation, Pin, log_once
+from ctxfold.core import (
+    ConversationCache,
+    ConversationFinder,
+    ErasedText,
+    FitRequest,
+    Fitted,
+    OpenConversation,
+    Pin,
+    log_once,
+    prune,
+)
 from ctxfold.errors import ConfigError, StoreError
-from ctxfold.formats import FORMATS, digest
+from ctxfold.formats import APIS, FORMATS, digest
 from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.markers import marked_at
 from ctxfold.formats.responses.format import claude_of
@@ -25,7 +34,7 @@ from ctxfold.settings import RECALL_TOOL, SAME_MODEL, FormatName, Settings
 from ctxfold.settings.loading import USER_NEEDS_A_STORE
 from ctxfold.settings.schema import all_settings, checked
 from ctxfold.stores import open_store
-from ctxfold.stores.base import Record, Store
+from ctxfold.stores.base import Store
 
 MAX_OPEN = 256
 
@@ -45,14 +54,6 @@ class Request:
     automatic_marker: Json | None = None  # the `cache_control` that the framework will put at the end
     tool_choice: Any = None
     may_fold_tools: bool = True
-
-    @cached_property
-    def prefix_hashes(self) -> list[bytes]:
-        """A hash of each prefix of the history, from the empty one to the whole."""
-        hashes = [b""]
-        for message in self.messages:
-            hashes.append(hashlib.sha256(hashes[-1] + digest(message).encode()).digest())
-        return hashes
 
 
 class FoldedTools:
@@ -86,7 +87,7 @@ class AgentConversation:
         return self._last[0] if self._last else None
 
     def send(self, request: Request) -> tuple[list[Json], FoldedTools | None]:
-        self._last = request, (fitted := self.core.fit(self._fit_request(request)))
+        self._last = request, (fitted := self._fit(request))
         folded = FoldedTools(fitted, request.format) if fitted.result.report.folded_tools else None
         if not request.automatic_marker:
             return fitted.result.messages, folded
@@ -125,6 +126,9 @@ class AgentConversation:
                 self.before_close(self)
         self.core.close()
 
+    def _fit(self, request: Request) -> Fitted:
+        return self.core.fit(self._fit_request(request))
+
     def _fit_request(self, request: Request) -> FitRequest:
         settings = self._settings_for(request)
         return FitRequest(
@@ -136,6 +140,7 @@ class AgentConversation:
             settings=settings,
             loop=request.loop,
             has_client=True,
+            self_contained=request.id is None,
         )
 
     def _settings_for(self, request: Request) -> Settings:
@@ -147,36 +152,25 @@ class AgentConversation:
 
 
 class _Unnamed(AgentConversation):
-    """The conversation of runs that have no id. It is in memory only, and holds one history that only grows."""
+    """The conversation of runs that have no id. It is in memory only, and may hold several runs that opened alike."""
 
-    def __init__(self, key: object, settings: Settings, warn: Callable[[str], None], records: Sequence[Record]) -> None:
-        self.key, store, id = key, open_store(None), "unnamed"
-        self._stored = store.conversation(settings.namespace, id)
-        self._stored.append(0, records)
-        super().__init__(store, id, settings, warn)
-        self._record_counts: dict[bytes, int] = {}  # after each request, by the hash of its history
-        self._idle_at: dict[bytes, bool] = {}  # that hash for the last request; empty while one is under way
+    def __init__(self, id: str, settings: Settings, warn: Callable[[str], None], links: Store) -> None:
+        super().__init__(open_store(None), id, settings, warn)
+        self._links, self._sent_at = links, datetime.now(UTC)
+        self.finder: ConversationFinder  # of the request that is using it
 
     def record_usage(self, request: Request, usage: Any, cost: Any = None) -> None:
         """Does nothing, since no store keeps this conversation."""
 
-    def is_idle_at(self, prefix: bytes) -> bool:
-        return prefix in self._idle_at
+    def close(self) -> None:
+        """The least recently used is closed first, so a link that is older than its last request can go."""
+        super().close()
+        prune(self._links, self._sent_at)
 
-    def take(self, prefix: bytes) -> bool:
-        """Reserves it, if it is idle at this prefix. `pop` is atomic, so of several threads only one succeeds."""
-        return self._idle_at.pop(prefix, False)
-
-    def longest_prefix_among(self, lengths: Mapping[bytes, int]) -> bytes | None:
-        return max(list(self._record_counts) & lengths.keys(), key=lengths.__getitem__, default=None)
-
-    def records_at(self, prefix: bytes) -> list[Record]:
-        return self._stored.read(0)[: self._record_counts[prefix]]
-
-    def finish(self, request: Request) -> None:
-        whole = request.prefix_hashes[-1]
-        self._record_counts[whole] = len(self._stored.read(0))
-        self._idle_at[whole] = True
+    def _fit(self, request: Request) -> Fitted:
+        self._sent_at, fitted = datetime.now(UTC), super()._fit(request)
+        self.finder.share_if_folded(fitted.result.report)
+        return fitted
 
 
 class _Handle(BorrowedConversation):
@@ -218,6 +212,7 @@ class Conversations:
         self._store = None if settings.store in (None, ":memory:") else open_store(settings.store)
         self.asks_own_model = settings.summarizer == SAME_MODEL
         self._cache = ConversationCache[AgentConversation](max_open)
+        self._links = open_store(None)  # by which a run with no id finds its conversation
         self._close_cache = weakref.finalize(self, self._cache.close)
         self._handles: weakref.WeakValueDictionary[str, Conversation] = weakref.WeakValueDictionary()
         self._edited: dict[str, Conversation] = {}
@@ -242,7 +237,7 @@ class Conversations:
         with self._use_for(request) as conversation:
             last = conversation.last_request
             if request.id is None:
-                unknown = last is None or last.prefix_hashes[-1] != request.prefix_hashes[-1]
+                unknown = last is None or [*map(digest, last.messages)] != [*map(digest, request.messages)]
             else:
                 unknown = last is None and self._store is None
             return conversation.recall(request, arguments, resend=as_sent or unknown)
@@ -278,22 +273,10 @@ class Conversations:
 
     @contextmanager
     def _use_unnamed(self, request: Request) -> Iterator[AgentConversation]:
-        """A conversation that holds nothing but a prefix of the request's own history, so no text crosses runs.
-
-        If the one with the longest such prefix is busy or has gone on, it is copied as it was at that prefix.
-        """
         if self._settings.user or self._user_of:
             self.warn("A run with no conversation id is not stored, and has no memory of the user's other chats.")
-        lengths = {prefix: length for length, prefix in enumerate(request.prefix_hashes)}
-        unnamed = (other for other in self._cache.conversations() if isinstance(other, _Unnamed))
-        found = [(other, prefix) for other in unnamed if (prefix := other.longest_prefix_among(lengths)) is not None]
-        best, prefix = max(found, key=lambda at: (lengths[at[1]], at[0].is_idle_at(at[1])), default=(None, b""))
-
-        key = best.key if best and best.take(prefix) else object()
-
-        def copy() -> _Unnamed:
-            return _Unnamed(key, self._settings, self.warn, best.records_at(prefix) if best else ())
-
-        with self._cache.use(key, copy) as conversation:
+        finder = ConversationFinder(self._links, self._settings.namespace, APIS[request.format], request.messages)
+        id = finder.find_or_start()
+        with self._cache.use((id,), lambda: _Unnamed(id, self._settings, self.warn, self._links)) as conversation:
+            cast(_Unnamed, conversation).finder = finder
             yield conversation
-            cast(_Unnamed, conversation).finish(request)

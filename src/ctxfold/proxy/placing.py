@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from ctxfold.core import OpenConversation
+from ctxfold.core import ConversationFinder, OpenConversation
 from ctxfold.errors import InputError
 from ctxfold.proxy.client_request import ClientRequest
-from ctxfold.proxy.history_links import ConversationFinder
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.owners import Namespaces
 from ctxfold.proxy.senders import Side

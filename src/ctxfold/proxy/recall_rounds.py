@@ -14,11 +14,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from ctxfold.core import quick_digest
 from ctxfold.formats import Api, is_system
 from ctxfold.history import Json, Role
 from ctxfold.history.log import Log
 from ctxfold.proxy.callers import short_hash
-from ctxfold.proxy.history_links import quick_digest
 from ctxfold.settings import RECALL_TOOL
 
 

@@ -5,19 +5,16 @@ This reads only the ends of a history, before any message is counted or stored.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import takewhile
-from typing import Any
 
 from ctxfold.formats import Route, is_system
+from ctxfold.formats.blocks import texts_in
 from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json
 from ctxfold.reading.profiles import Profile, agent_by_headers, agent_by_text, has_header, is_marked, profile_of
-from ctxfold.reading.voices import holds_summary
-
-SUMMARY_PLACES = 32  # messages; Codex puts its summary after the user's latest messages, and aider after its examples
 
 
 class Side(StrEnum):
@@ -73,22 +70,3 @@ def without_compaction_prompt(history: Sequence[Json], agent: str) -> list[Json]
     blocks = objects_in(last.get(key))
     kept = [block for block in blocks if not is_marked(str(block.get("text", "")), "compaction_messages", agent)]
     return [*history[:end], {**last, key: kept}] if kept else list(history[:end])
-
-
-def from_summary(history: Sequence[Json]) -> list[Json] | None:
-    """If the agent has compacted its history: the summary, without what it puts before that, and all that follows."""
-    for index, message in enumerate(history[:SUMMARY_PLACES]):
-        if message.get("role") == "user" and (summary := next(filter(holds_summary, texts_in(message)), None)):
-            return [{"role": "user", "content": summary}, *history[index + 1 :]]
-    return None
-
-
-def texts_in(value: Any) -> Iterator[str]:
-    """The own text blocks of messages or of a system prompt, in any format. Never a tool's result."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list):
-        yield from (text for each in value for text in texts_in(each))
-    elif isinstance(value, dict) and value.get("role") != "tool":
-        content = value.get("text") or value.get("parts") or ("role" in value and value.get("content"))
-        yield from texts_in(content)

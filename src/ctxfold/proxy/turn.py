@@ -208,8 +208,8 @@ class Turn:
             body = request.api.with_markers(body, request.content)
         if fitted.cache_points.ends:
             body = request.api.at_cache_points(body, fitted.cache_points)
-        if self.place.finder and fitted.result.report.tokens_after < fitted.result.report.tokens_before:
-            self.place.finder.share()
+        if self.place.finder:
+            self.place.finder.share_if_folded(fitted.result.report)
         return Attempt(request.encode(body), draft, fitted)
 
     def _with_our_tool(self, body: Json, draft: Draft) -> Json:

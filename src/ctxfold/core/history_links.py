@@ -1,4 +1,4 @@
-"""Finding the conversation of a request that names none, by its history.
+"""Finding the conversation of a request that names none, by its history. The proxy and the adapters both do it so.
 
 Each request leaves a *link* in the store, which names its conversation and stands at a hash of its history. The
 next request looks for one at each place where an earlier request could have ended, the latest first.
@@ -34,18 +34,18 @@ from typing import NamedTuple
 import msgspec
 
 from ctxfold.formats import Api, digest, is_system
-from ctxfold.formats.blocks import as_blocks
+from ctxfold.formats.blocks import as_blocks, texts_in
 from ctxfold.formats.streams import dump
 from ctxfold.history import Json, Message, Role, Voice
-from ctxfold.proxy.options import NAMESPACE
-from ctxfold.proxy.senders import from_summary, texts_in
 from ctxfold.reading.profiles import is_marked, profile_of
-from ctxfold.reading.voices import voice_of
-from ctxfold.stores.base import Record, Store, StoredConversation
+from ctxfold.reading.voices import holds_summary, voice_of
+from ctxfold.report import Report
+from ctxfold.stores.base import OWN_NAMESPACE, Record, Store, StoredConversation
 
 MOST_STEPS_BACK = 64  # replies; each costs a read of the store
 WINDOW_OVERLAP = 4  # messages that two windows must share; fewer serve smaller windows, and match more strangers
 MOST_SLIDES = 64  # then a new conversation starts, since each window adds a record for each of its messages
+SUMMARY_PLACES = 32  # messages; Codex puts its summary after the user's latest messages, and aider after its examples
 _MOST_DIGESTS = 100_000
 _digests: dict[int, bytes] = {}
 
@@ -80,6 +80,14 @@ class _Place(NamedTuple):
 def _is_notice(message: Json) -> bool:
     text = "".join(str(block.get("text", "-")) for block in as_blocks(message.get("content")))
     return voice_of(Message(message, Role.USER, 0, text), None) is Voice.NOTICE
+
+
+def _from_summary(history: Sequence[Json]) -> list[Json] | None:
+    """If the agent has compacted its history: the summary, without what it puts before that, and all that follows."""
+    for index, message in enumerate(history[:SUMMARY_PLACES]):
+        if message.get("role") == "user" and (summary := next(filter(holds_summary, texts_in(message)), None)):
+            return [{"role": "user", "content": summary}, *history[index + 1 :]]
+    return None
 
 
 def _turns_of(history: Sequence[Json], agent: str) -> list[Json]:
@@ -154,11 +162,18 @@ class ConversationFinder:
     """Finds or starts the conversation of one request."""
 
     def __init__(
-        self, store: Store, namespace: str, api: Api, history: Sequence[Json], agent: str, *, has_user: bool
+        self,
+        store: Store,
+        namespace: str,
+        api: Api,
+        history: Sequence[Json],
+        agent: str = "",
+        *,
+        has_user: bool = False,
     ) -> None:
         if profile_of(agent).rebuilds_history:
             history = _turns_of(history, agent)
-        compacted = from_summary(history) if agent else None
+        compacted = _from_summary(history) if agent else None
         self._is_agent, self.has_compacted = bool(agent), compacted is not None
         self._store, self._scope = store, dump([namespace, api.format])
         self._namespace, self._has_user = namespace, has_user
@@ -194,9 +209,9 @@ class ConversationFinder:
         others = (self._store.conversation(self._namespace, id) for id in self._relatives - {conversation})
         return {text for other in others for note in other.read_kinds(["forgotten"]) for text in note.get("texts", ())}
 
-    def share(self) -> None:
-        """Lets any request go on from this one. Called once the conversation has been folded."""
-        if self._unshared:
+    def share_if_folded(self, report: Report) -> None:
+        """Lets any request go on from this one, once there is a fold to keep."""
+        if self._unshared and report.tokens_after < report.tokens_before:
             self._unshared.append(1, [{"kind": "shared", "shared": True}])
             self._unshared = None
 
@@ -259,4 +274,4 @@ class ConversationFinder:
         return _Link(stored, records) if (records := stored.read(0)) else None
 
     def _stored(self, key: str) -> StoredConversation:
-        return self._store.conversation(NAMESPACE, f"prefix:{key}")
+        return self._store.conversation(OWN_NAMESPACE, f"prefix:{key}")
