@@ -34,8 +34,8 @@ def reader(seen):
 class Agent:
     """Keeps a history as the SDK's documentation does. It goes in `extra_body`, which the SDK need not walk."""
 
-    def __init__(self, url, api, *, stream=False, model="m", key="sk-one", headers=None):
-        self.api, self.stream, self.model = api, stream, model
+    def __init__(self, url, api, *, stream=False, model="m", key="sk-one", headers=None, tools=None):
+        self.api, self.stream, self.model, self.tools = api, stream, model, tools
         self.history = [{"role": "system", "content": SYSTEM}] if api == "openai" else []
         self.replies, self.events = [], []
         make, base = (anthropic.Anthropic, url) if api == "anthropic" else (openai.OpenAI, f"{url}/v1")
@@ -60,7 +60,7 @@ class Agent:
         return self.replies[-1]
 
     def _openai(self):
-        tools = [{"type": "function", "function": {"name": "read", "parameters": _SCHEMA}}]
+        tools = self.tools or [{"type": "function", "function": {"name": "read", "parameters": _SCHEMA}}]
         extra = {"messages": self.history, "tools": tools}
         reply = self._call(self.client.chat.completions, "get_final_completion", messages=[], extra_body=extra)
         message = reply.choices[0].message
@@ -73,7 +73,8 @@ class Agent:
         return message.content, [(call["id"], call["function"]["arguments"]) for call in calls]
 
     def _anthropic(self):
-        extra = {"messages": self.history, "system": SYSTEM, "tools": [{"name": "read", "input_schema": _SCHEMA}]}
+        tools = self.tools or [{"name": "read", "input_schema": _SCHEMA}]
+        extra = {"messages": self.history, "system": SYSTEM, "tools": tools}
         reply = self._call(self.client.messages, "get_final_message", max_tokens=100, messages=[], extra_body=extra)
         content = [block.model_dump(exclude_none=True) for block in reply.content]
         self.history.append({"role": "assistant", "content": content})
@@ -81,7 +82,7 @@ class Agent:
         return "\n\n".join(block["text"] for block in content if block["type"] == "text"), calls
 
     def _responses(self):
-        tools = [{"type": "function", "name": "read", "parameters": _SCHEMA}]
+        tools = self.tools or [{"type": "function", "name": "read", "parameters": _SCHEMA}]
         extra = {"input": self.history, "instructions": SYSTEM, "tools": tools}
         reply = self._call(self.client.responses, "get_final_response", input=[], extra_body=extra)
         self.history += [item.model_dump(exclude_none=True, warnings=False) for item in reply.output]

@@ -90,8 +90,7 @@ class RecallTool:
         """A copy of the model's message or item, in which its calls of folded tools are ordinary calls."""
         message, offered = plain(reply), self._offered()
         if offered:
-            wire = offered.catalogue.wire
-            unwrap_calls(wire, wire.call_pieces(message), offered.catalogue.tools)
+            unwrap_calls(offered.catalogue.wire, [message], offered.catalogue.tools)
         return message
 
     def _tools(self, fields: Mapping[str, Any]) -> str:

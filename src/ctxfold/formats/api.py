@@ -8,10 +8,10 @@ size of their context, and a sum would make them compact early.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from ctxfold.formats.base import Format
+from ctxfold.formats.base import CallPiece, Format
 from ctxfold.formats.blocks import as_blocks, without
 from ctxfold.formats.markers import CachePoints, markers_in
 from ctxfold.formats.streams import EventStream, as_object, dump
@@ -188,6 +188,10 @@ class Api(ABC):
     def with_tool(self, tools: Sequence[Json], definition: Json) -> list[Json]:
         return [*tools, definition]
 
+    def tool_choice(self, body: Json) -> Any:
+        """The field in which the request may name tools that the model has to call."""
+        return body.get("tool_choice")
+
     def forbidding_calls(self, body: Json) -> Json:
         """The fields that keep the model from calling any tool."""
         return {"tool_choice": self.no_tool}
@@ -230,6 +234,10 @@ class Api(ABC):
     @abstractmethod
     def calls(self, reply: Json) -> list[Call]:
         """Those that wait for an answer from the client, or from us."""
+
+    @abstractmethod
+    def call_pieces(self, event: Json) -> Iterable[CallPiece]:
+        """The pieces of function calls in one event of a stream."""
 
     def recall_calls(self, reply: Json) -> list[Call]:
         return [call for call in self.calls(reply) if call.name == RECALL_TOOL]

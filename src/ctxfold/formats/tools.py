@@ -8,9 +8,10 @@ the recall tool, as `{"call": NAME, "arguments": {...}}`. Such a call is *unwrap
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, Generic, TypeVar
 
+from ctxfold.formats.api import Api
 from ctxfold.formats.base import CallPiece, Format
 from ctxfold.formats.blocks import as_text
 from ctxfold.formats.streams import load_object
@@ -46,47 +47,57 @@ def wrap_calls(wire: Format, raw: Json, names: Collection[str]) -> None:
             _rewrite(wire, [piece], RECALL_TOOL, wrapped(name, piece.arguments))
 
 
-def unwrap_calls(wire: Format, pieces: Iterable[CallPiece], names: Collection[str]) -> bool:
-    """Changes in place the reply, or the events of one stream, that these pieces are of. False if nothing changed."""
-    calls: list[list[CallPiece]] = []
-    latest: dict[Any, list[CallPiece]] = {}
-    for piece in pieces:
-        call = None if piece.place is None else latest.get(piece.place)
-        # Some servers give every call the same place.
-        if call is None or (piece.is_part and wire.call_name(piece.holder) and arguments_of(_parts(call))):
-            call = latest[piece.place] = []
-            calls.append(call)
-        call.append(piece)
-    changed = False
-    for call in calls:
-        whole = next((piece.arguments for piece in call if piece.arguments and not piece.is_part), None)
-        is_ours = any(wire.call_name(piece.holder) == RECALL_TOOL for piece in call)
-        if is_ours and (meant := unwrapped(_parts(call) or whole, names)):
-            _rewrite(wire, call, *meant)
-            changed = True
-    return changed
+def unwrap_calls(wire: Format, messages: Iterable[Json], names: Collection[str]) -> bool:
+    """Changes the messages of a reply in place. False if nothing changed."""
+    return _unwrap(wire, [[piece] for raw in messages for piece in wire.call_pieces(raw)], names)
 
 
 class StreamedCalls(Generic[Event]):
     """Holds a stream's events from its first call of the recall tool on, since only the arguments tell what that is."""
 
-    def __init__(self, wire: Format, pieces_in: Callable[[Json], Iterable[CallPiece]], names: Collection[str]) -> None:
-        self._wire, self._pieces_in, self._names = wire, pieces_in, names
+    def __init__(self, api: Api, names: Collection[str]) -> None:
+        self._api, self._names = api, names
         self._held: list[tuple[Event, Json]] = []
 
     def holds(self, event: Event, data: Json) -> bool:
-        if self._held or any(self._wire.call_name(piece.holder) == RECALL_TOOL for piece in self._pieces_in(data)):
-            self._held.append((event, data))
-        return bool(self._held)
+        called = (self._api.wire.call_name(piece.holder) for piece in self._api.call_pieces(data))
+        if data.get("type") == "ping" or not (self._held or RECALL_TOOL in called):
+            return False
+        self._held.append((event, data))
+        return True
 
-    def released(self, write: Callable[[Event, Json], Event]) -> Iterator[Event]:
+    def released(self, write: Callable[[Event, Json], Event]) -> list[Event]:
         """At the end of the stream: those events, written anew if a call was unwrapped."""
-        pieces = (piece for _, data in self._held for piece in self._pieces_in(data))
-        changed = unwrap_calls(self._wire, pieces, self._names)
-        return (write(event, data) if changed and data else event for event, data in self._held)
+        changed = _unwrap(self._api.wire, self._calls(), self._names)
+        return [write(event, data) if changed and data else event for event, data in self._held]
+
+    def _calls(self) -> list[list[CallPiece]]:
+        """The pieces of each call."""
+        calls: list[list[CallPiece]] = []
+        latest: dict[Any, list[CallPiece]] = {}
+        for piece in (piece for _, data in self._held for piece in self._api.call_pieces(data)):
+            call = None if piece.place is None else latest.get(piece.place)
+            # Some servers give every call the same place. Then a name after whole arguments starts the next.
+            if call is None or (piece.is_part and self._api.wire.call_name(piece.holder) and arguments_of(_text(call))):
+                call = latest[piece.place] = []
+                calls.append(call)
+            call.append(piece)
+        return calls
 
 
-def _parts(call: list[CallPiece]) -> str:
+def _unwrap(wire: Format, calls: list[list[CallPiece]], names: Collection[str]) -> bool:
+    changed = False
+    for call in calls:
+        whole = next((piece.arguments for piece in call if piece.arguments and not piece.is_part), None)
+        is_ours = any(wire.call_name(piece.holder) == RECALL_TOOL for piece in call)
+        if is_ours and (meant := unwrapped(whole or _text(call), names)):
+            _rewrite(wire, call, *meant)
+            changed = True
+    return changed
+
+
+def _text(call: list[CallPiece]) -> str:
+    """The arguments, as far as they came in parts."""
     return "".join(as_text(piece.arguments) for piece in call if piece.is_part and piece.arguments)
 
 

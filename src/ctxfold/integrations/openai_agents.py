@@ -179,14 +179,14 @@ async def _get_response(model: Model, model_id: int, /, *arguments: Any, **field
     asked, folded = _for_model(model.get_response, model_id, *arguments, **fields)
     response = await asked
     for place, item in enumerate(response.output) if folded else ():
-        if folded and unwrap_calls(_API.wire, _API.wire.call_pieces(raw := item.to_dict()), folded.callable):
+        if folded and unwrap_calls(_API.wire, [raw := item.to_dict()], folded.callable):
             response.output[place] = type(item).construct(**raw)
     return response
 
 
 async def _stream_response(model: Model, model_id: int, /, *arguments: Any, **fields: Any) -> AsyncIterator[Any]:
     events, folded = _for_model(model.stream_response, model_id, *arguments, **fields)
-    calls = StreamedCalls[Any](_API.wire, _API.call_pieces, folded.callable if folded else ())
+    calls = StreamedCalls[Any](_API, folded.callable if folded else ())
     async with aclosing(events):
         async for event in events:
             if not (folded and calls.holds(event, event.to_dict(warnings=False))):

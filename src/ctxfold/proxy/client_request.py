@@ -2,21 +2,29 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from starlette.requests import Request
 
 from ctxfold.core import RecallTool
-from ctxfold.formats import Api, Route
+from ctxfold.formats import APIS, Api, Route
+from ctxfold.formats.base import defers_tools
+from ctxfold.formats.catalog import model_facts
+from ctxfold.formats.reader import reader_for
 from ctxfold.formats.streams import dump, load_object, objects_in
 from ctxfold.history import Json
 from ctxfold.proxy.callers import Caller, caller_of
 from ctxfold.proxy.guard import decompressed
+from ctxfold.proxy.learned_limits import LearnedLimits
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.senders import Sender, Side, sender_of
 from ctxfold.proxy.unfitted import Unfitted
-from ctxfold.settings import RECALL_TOOL
+from ctxfold.settings import RECALL_TOOL, FormatName
+
+MOST_REMEMBERED_LISTS = 16  # of tools, whose count takes longer than the rest of a request
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,8 +80,30 @@ def read_request(request: Request, route: Route, sent: bytes, options: Options) 
     sender = sender_of(request.headers, route, body)
     caller = caller_of(request, options, sender, has_tools=bool(api.tools(body)))
     is_wanted = api.has_tools(body) if options.recall_tool is None else options.recall_tool
+    is_wanted = is_wanted or _needs_tools_folded(route, body, options)
     offers = is_wanted and sender.side is not Side.APART and not route.compacts
     return ClientRequest(route, content, envelope, body, caller, sender, offers and _takes_recall_tool(api, body))
+
+
+def _needs_tools_folded(route: Route, body: Json, options: Options) -> bool:
+    """Whether `serve` offers the recall tool unasked: definitions that pass their share can fold only with it."""
+    api, settings, model = route.api, options.settings, route.model or body.get("model")
+    if options.is_personal or options.shadow or not settings.fold_tools or not (tools := objects_in(api.tools(body))):
+        return False
+    settings = replace(settings, model=settings.model or str(model or ""), format=api.format)
+    if not (budget := LearnedLimits().budget(settings, api.output_tokens(body))):
+        return False
+    share = budget / model_facts(settings.model, api.format).margin * settings.tools_trigger
+    written = dump(tools)
+    return len(written) > share and _foldable_tokens(written, api.format, settings.model) > share
+
+
+@lru_cache(MOST_REMEMBERED_LISTS)
+def _foldable_tokens(written: bytes, format: FormatName, model: str) -> int:
+    tools = json.loads(written)
+    if defers_tools(tools, list(map(str, APIS[format].tool_names(tools)))):
+        return 0
+    return APIS[format].wire.count_frame(None, tools, reader_for(model).meter)[1]
 
 
 def _takes_recall_tool(api: Api, body: Json) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TypeVar
 from weakref import WeakValueDictionary
@@ -36,6 +36,8 @@ from ctxfold.stores.base import Store
 
 # They describe the bytes of a body, and are wrong once it has been decoded or changed.
 BODY_HEADERS = (b"content-length", b"content-encoding", b"content-md5", b"content-digest")
+# These are known to load deferred tools. Another server may offer the same models and refuse or ignore the fields.
+MAKERS_HOSTS = ("api.anthropic.com", "api.openai.com")
 
 T = TypeVar("T")
 
@@ -199,6 +201,8 @@ class Exchange:
             return None
         self.line.agent, self.line.side = request.sender.agent, bool(request.sender.side)
         settings = settings_for(request, options, services.namespaces)
+        if settings.defer_tools is None and self._url.host not in MAKERS_HOSTS:
+            settings = replace(settings, defer_tools=False)
         self._model = settings.model
         place = place_of(request, settings, services.store, services.latest if options.is_personal else LatestRequest())
         self.line.namespace, self.line.conversation = settings.namespace, place.conversation

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import AsyncIterator, Iterable
 from dataclasses import replace
 from functools import partial
 from urllib.parse import quote
@@ -10,6 +11,7 @@ from urllib.parse import quote
 import httpx
 
 from ctxfold.formats.streams import EventStream, dump, load_object
+from ctxfold.formats.tools import StreamedCalls, unwrap_calls
 from ctxfold.formats.usage import request_tokens
 from ctxfold.history import Json
 from ctxfold.proxy.exchange import BODY_HEADERS, Exchange, content_type_of
@@ -71,6 +73,9 @@ class UpstreamRounds:
             if await self._prepare_retry(response.status_code, self._api.error_in(reply) or content):
                 return True
         elif reply and not self._client.started:
+            names = self._attempt.fitted.callable_tools
+            if names and unwrap_calls(self._api.wire, self._api.messages(reply), names):
+                content = dump(reply)
             self._replies.append(reply)
             self._splice.usage = self._api.usage(reply)
             if await self._act_on_reply(reply, cut_short=self._api.is_cut_short(reply)):
@@ -96,9 +101,9 @@ class UpstreamRounds:
             await self._client.start(response.status_code, self._headers(response))
             self._client.in_events = stream.is_sse
         again: bool | None = None  # until the reply has ended
-        async for chunk in response.aiter_bytes():
+        async for events in self._events(response):
             shown: list[bytes] = []
-            for event, text in stream.read(chunk):
+            for event, text in events:
                 data = load_object(text)
                 if data and not splice.began and (error := self._api.error_in(data)):
                     if await self._prepare_retry(200, error):
@@ -118,6 +123,18 @@ class UpstreamRounds:
         if not again:
             await self._client.finish(stream.end())
         return again
+
+    async def _events(self, response: httpx.Response) -> AsyncIterator[Iterable[tuple[bytes, bytes]]]:
+        """The events of each chunk, each with its data. Calls of folded tools come unwrapped, at the end."""
+        stream, names = self._stream, self._attempt.fitted.callable_tools
+        calls = StreamedCalls[tuple[bytes, bytes]](self._api, names)
+
+        def passes(event: tuple[bytes, bytes]) -> bool:
+            return not (names and event[1] and calls.holds(event, load_object(event[1]) or {}))
+
+        async for chunk in response.aiter_bytes():
+            yield filter(passes, stream.read(chunk))
+        yield calls.released(lambda _, data: (stream.event(data), dump(data)))
 
     def _shown(self, event: bytes, text: bytes, data: Json | None) -> bytes:
         if data is None:

@@ -120,7 +120,7 @@ class Turn:
         draft = replace(sent.draft, rounds=sent.draft.rounds + 1)
         failures = ["Error: the earlier conversation cannot be read just now."] * len(api.recall_calls(reply))
         history = [*api.history(body), *self._round(draft, reply, failures)]
-        content = dump(self._with_our_tool(api.with_history(body, history), draft))
+        content = dump(self._with_our_tool(api.with_history(body, history), draft, sent.fitted))
         return Attempt(content, draft, sent.fitted, is_as_fitted=False)
 
     def store_compacted(self, chat: OpenConversation) -> None:
@@ -177,6 +177,8 @@ class Turn:
             place.settings,
             budget=budget or NO_LIMIT,
             is_budget_guessed=budget != self._ceiling(draft),
+            most_budget=self._ceiling(draft),
+            fold_tools=place.settings.fold_tools and request.hides,  # a client's own recall tool knows nothing of ours
             enabled=may_change and bool(budget or is_bound),
             bound_thinking=place.settings.bound_thinking if is_bound is None else is_bound,
         )
@@ -185,6 +187,7 @@ class Turn:
             request.api.system(request.body),
             [*(request.tools or ()), schema] if schema else request.tools,
             agent=request.sender.agent,
+            tool_choice=request.api.tool_choice(request.body),
             settings=settings,
             self_contained=place.is_self_contained,
             forgotten=place.forgotten,
@@ -201,7 +204,7 @@ class Turn:
             if (budget := self.budget(draft)) is None or budget == self._ceiling(draft):
                 raise
             return self._fit(operation, replace(draft, least_budget=budget + error.excess + LEAST_AGENT_BUDGET))
-        body = self._with_our_tool(request.body, draft)
+        body = self._with_our_tool(request.body, draft, fitted)
         if fitted.result.messages != request.history:
             body = request.api.with_history(body, fitted.result.messages)
         if self.options.cache_markers:
@@ -212,13 +215,17 @@ class Turn:
             self.place.finder.share_if_folded(fitted.result.report)
         return Attempt(request.encode(body), draft, fitted)
 
-    def _with_our_tool(self, body: Json, draft: Draft) -> Json:
+    def _with_our_tool(self, body: Json, draft: Draft, fitted: Fitted) -> Json:
         """The body with the recall tool, which is gone or forbidden after the last round."""
         request, api = self.request, self.request.api
         if not request.hides or draft.withholds_tool:
             return body
+        tools, own = request.tools, api.tools(request.body)
+        if folded := fitted.result.report.folded_tools:
+            schema = api.reply_schema(request.body)
+            tools = [tool for tool in fitted.result.tools or () if tool != schema]
         if draft.rounds < MOST_RECALL_ROUNDS:
-            return api.with_tools(body, request.tools)
-        if own := api.tools(request.body):
+            return api.with_tools(body, tools)
+        if own and not folded:
             return api.with_tools(body, own)
-        return api.with_tools(body, request.tools) | api.forbidding_calls(body)  # signed thinking needs the same tools
+        return api.with_tools(body, tools) | api.forbidding_calls(body)  # signed thinking needs the same tools

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
 from ctxfold.formats.anthropic.format import Anthropic
 from ctxfold.formats.api import Api, Route, Splice, UsageFields, changed, without_leading
+from ctxfold.formats.base import CallPiece
 from ctxfold.formats.blocks import as_blocks, as_text
 from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in, with_marker
 from ctxfold.formats.streams import as_object, load_object, objects_in
@@ -178,6 +179,13 @@ class Messages(Api):
     def calls(self, reply: Json) -> list[Call]:
         made = (block for block in objects_in(reply.get("content")) if block.get("type") == "tool_use")
         return [Call(call.get("id") or "", call.get("name") or "", as_text(call.get("input"))) for call in made]
+
+    def call_pieces(self, event: Json) -> Iterator[CallPiece]:
+        block, delta = as_object(event.get("content_block")), as_object(event.get("delta"))
+        if block.get("type") == "tool_use":  # some gateways give the whole input here
+            yield CallPiece(block, "input" if block.get("input") else "", event.get("index"))
+        elif delta.get("type") == "input_json_delta":
+            yield CallPiece(delta, "partial_json", event.get("index"), is_part=True)
 
     def is_cut_short(self, reply: Json) -> bool:
         return reply.get("stop_reason") not in _FINISHED

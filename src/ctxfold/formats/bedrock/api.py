@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctxfold.formats.anthropic.api import Messages, marked_body
@@ -17,6 +17,7 @@ from ctxfold.formats.api import (
     with_room,
     without_leading,
 )
+from ctxfold.formats.base import CallPiece
 from ctxfold.formats.bedrock.format import Converse
 from ctxfold.formats.bedrock.frames import CONTENT_TYPE, ChunkFrames, ConverseFrames
 from ctxfold.formats.bedrock.translation import (
@@ -200,8 +201,11 @@ class ConverseApi(_OnBedrock):
     def tool_names(self, tools: Sequence[Json]) -> list[Any]:
         return [as_object(tool.get("toolSpec")).get("name") for tool in tools]
 
+    def tool_choice(self, body: Json) -> Json:
+        return as_object(as_object(body.get("toolConfig")).get("toolChoice"))
+
     def demands_call(self, body: Json) -> bool:
-        return not {"any", "tool"}.isdisjoint(as_object(as_object(body.get("toolConfig")).get("toolChoice")))
+        return not {"any", "tool"}.isdisjoint(self.tool_choice(body))
 
     def forbidding_calls(self, body: Json) -> Json:
         """Converse has no way to say that."""
@@ -237,6 +241,13 @@ class ConverseApi(_OnBedrock):
     def calls(self, reply: Json) -> list[Call]:
         made = filter(None, map(_call_in, _content(reply)))
         return [Call(call.get("toolUseId") or "", call.get("name") or "", as_text(call.get("input"))) for call in made]
+
+    def call_pieces(self, event: Json) -> Iterator[CallPiece]:
+        for fields in map(as_object, event.values()):
+            if start := _call_in(as_object(fields.get("start"))):
+                yield CallPiece(start, place=fields.get(_INDEX))
+            elif delta := _call_in(as_object(fields.get("delta"))):
+                yield CallPiece(delta, "input", fields.get(_INDEX), is_part=True)
 
     def is_cut_short(self, reply: Json) -> bool:
         return reply.get("stopReason") not in _FINISHED

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, with_room
+from ctxfold.formats.base import CallPiece
 from ctxfold.formats.blocks import as_text, without
 from ctxfold.formats.gemini.format import Gemini
 from ctxfold.formats.gemini.parts import CALL, SIGNATURE, field, is_blank, is_model, is_text, snake_case, spelling
@@ -197,6 +198,9 @@ class GenerateContent(Api):
                 return [*tools[:index], grown, *tools[index + 1 :]]
         return [*tools, definition]
 
+    def tool_choice(self, body: Json) -> Any:
+        return _calling(body)
+
     def _demands_call(self, body: Json) -> bool:
         return str(field(_calling(body), "mode")).upper() == "ANY"
 
@@ -217,6 +221,9 @@ class GenerateContent(Api):
     def calls(self, reply: Json) -> list[Call]:
         made = [(call, call.get("name") or "") for part in _parts(reply) if (call := as_object(field(part, CALL)))]
         return [Call(str(call.get("id") or name), name, as_text(call.get("args") or {})) for call, name in made]
+
+    def call_pieces(self, event: Json) -> Iterator[CallPiece]:
+        return self.wire.call_pieces({"parts": _parts(event)})
 
     def is_cut_short(self, reply: Json) -> bool:
         return _candidate(reply).get("finishReason") not in ("STOP", None)

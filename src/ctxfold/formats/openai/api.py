@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, changed
+from ctxfold.formats.base import CallPiece
 from ctxfold.formats.blocks import as_text
 from ctxfold.formats.openai.format import OpenAIChat
 from ctxfold.formats.streams import as_object, objects_in
@@ -173,6 +174,10 @@ class ChatCompletions(Api):
     def calls(self, reply: Json) -> list[Call]:
         made = ((call.get("id") or "", as_object(call.get("function"))) for call in _calls(reply))
         return [Call(id, function.get("name") or "", as_text(function.get("arguments"))) for id, function in made]
+
+    def call_pieces(self, event: Json) -> Iterator[CallPiece]:
+        for call in objects_in(as_object(_choice(event).get("delta")).get("tool_calls")):
+            yield CallPiece(as_object(call.get("function")), "arguments", call.get("index") or 0, is_part=True)
 
     def is_cut_short(self, reply: Json) -> bool:
         return _choice(reply).get("finish_reason") in _CUT_SHORT

@@ -161,17 +161,15 @@ class ResponsesApi(Api):
         return objects_in(reply.get("output"))
 
     def call_pieces(self, event: Json) -> Iterator[CallPiece]:
-        """The pieces of function calls in one event of a stream."""
         place, kind = event.get("output_index"), event.get("type")
         if kind == "response.function_call_arguments.delta":
             yield CallPiece(event, "delta", place, is_part=True)
         elif kind == "response.function_call_arguments.done":
             yield CallPiece(event, "arguments", place)
-        for item in objects_in([event.get("item")]):
-            yield from (piece._replace(place=place) for piece in self.wire.call_pieces(item))
-        for response in objects_in([event.get("response")]):
-            for item in objects_in(response.get("output")):
-                yield from self.wire.call_pieces(item)
+        for piece in self.wire.call_pieces(as_object(event.get("item"))):
+            yield piece._replace(place=place, is_part=kind == "response.output_item.added")  # deltas are added to it
+        for item in self.messages(as_object(event.get("response"))):
+            yield from self.wire.call_pieces(item)
 
     def calls(self, reply: Json) -> list[Call]:
         made = filter(_is_call, self.messages(reply))
