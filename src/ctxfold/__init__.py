@@ -9,6 +9,8 @@ from ctxfold.errors import BudgetError, ConfigError, CtxfoldError, InputError, R
 _HOMES = {
     "Conversation": "conversation",
     "Hit": "core",
+    "Memory": "memory",
+    "MemoryEntry": "core",
     "Pin": "core",
     "Report": "report",
     "Result": "report",
@@ -22,8 +24,9 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from ctxfold.conversation import Conversation, fit
-    from ctxfold.core import Hit, Pin
+    from ctxfold.core import Hit, MemoryEntry, Pin
     from ctxfold.management import delete_user, export_conversations, import_conversations, list_conversations
+    from ctxfold.memory import Memory
     from ctxfold.reducers.output import ToolOutput
     from ctxfold.report import Report, Result
 else:
@@ -45,6 +48,8 @@ __all__ = [
     "CtxfoldError",
     "Hit",
     "InputError",
+    "Memory",
+    "MemoryEntry",
     "Pin",
     "RefError",
     "Report",

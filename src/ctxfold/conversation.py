@@ -10,7 +10,7 @@ from datetime import datetime
 from functools import partial, wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from ctxfold.core import ErasedText, FitRequest, Hit, OpenConversation, OwnedConversation, Pin, RecallTool
+from ctxfold.core import ErasedText, FitRequest, Hit, MemoryTool, OpenConversation, OwnedConversation, Pin, RecallTool
 from ctxfold.errors import ConfigError, InputError, StoreError
 from ctxfold.formats.usage import input_tokens
 from ctxfold.report import Result
@@ -28,7 +28,7 @@ async def _in_thread(work: Callable[[], T]) -> T:
     return await asyncio.to_thread(work)
 
 
-def _awaitable(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
+def awaitable(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
     """The method, without blocking the event loop."""
 
     @wraps(method)
@@ -76,7 +76,15 @@ class Conversation:
         `at` is when the new messages were said, in the speaker's time zone.
         """
         request = FitRequest(
-            messages, system, tools, documents, usage, compacted, context=context, tool_choice=tool_choice, at=_time(at)
+            messages,
+            system,
+            tools,
+            documents,
+            usage,
+            compacted,
+            context=context,
+            tool_choice=tool_choice,
+            at=checked_time(at),
         )
         return self._core.fit(request).result
 
@@ -97,7 +105,15 @@ class Conversation:
         import asyncio
 
         request = FitRequest(
-            messages, system, tools, documents, usage, compacted, context=context, tool_choice=tool_choice, at=_time(at)
+            messages,
+            system,
+            tools,
+            documents,
+            usage,
+            compacted,
+            context=context,
+            tool_choice=tool_choice,
+            at=checked_time(at),
         )
         return (await asyncio.to_thread(self._core.fit, replace(request, loop=asyncio.get_running_loop()))).result
 
@@ -110,7 +126,7 @@ class Conversation:
 
     def append(self, message: Any, *, at: datetime | str | None = None) -> None:
         """Add a message, for callers who keep no history of their own. `at` is when it was said."""
-        self._core.append(message, _time(at))
+        self._core.append(message, checked_time(at))
 
     def fold(self) -> None:
         """Fold at the next fit, whatever the trigger says."""
@@ -132,6 +148,11 @@ class Conversation:
     def recall_tool(self) -> RecallTool:
         """A tool by which the model searches this conversation and reads originals."""
         return self._core.recall_tool()
+
+    @property
+    def memory_tool(self) -> MemoryTool:
+        """A tool by which the model remembers the user's words, or withholds them from other chats, when they ask."""
+        return self._core.memory_tool()
 
     def pin(self, text: str) -> Pin:
         """Add a standing instruction, which every request then carries word for word."""
@@ -162,8 +183,8 @@ class Conversation:
         if opened:
             opened.close()
 
-    aappend, asearch, aexpand = _awaitable(append), _awaitable(search), _awaitable(expand)
-    aforget, adelete, aclose = _awaitable(forget), _awaitable(delete), _awaitable(close)
+    aappend, asearch, aexpand = awaitable(append), awaitable(search), awaitable(expand)
+    aforget, adelete, aclose = awaitable(forget), awaitable(delete), awaitable(close)
 
     async def __aenter__(self) -> Self:
         return self
@@ -220,7 +241,7 @@ def checked_id(id: object) -> str:
     return id
 
 
-def _time(at: datetime | str | None) -> datetime | None:
+def checked_time(at: datetime | str | None) -> datetime | None:
     if at is None or isinstance(at, datetime):
         return at
     try:

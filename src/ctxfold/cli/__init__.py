@@ -19,6 +19,7 @@ _COMMANDS = {
     "explain": "Say where a text stands in the last request, or why it is not there.",
     "stats": "Count the requests, tokens and cost in a store.",
     "list": "List the conversations in a store.",
+    "memory": "List, add to or erase what is remembered of a user.",
     "forget": "Erase one stored message for good.",
     "delete": "Delete a stored conversation, or all of a user's.",
     "export": "Write stored conversations as JSON Lines.",

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_conversation, id_option
 from ctxfold.cli.terminal import as_json, one_line, say
+
+if TYPE_CHECKING:
+    from ctxfold.core import ErasedText
 
 _SHOWN_CHARACTERS = 100
 
@@ -26,6 +30,10 @@ def command(ref: str, dry_run: bool, conversation_id: str | None, wants_json: bo
     """
     with existing_conversation(conversation_id, settings, ref) as chat:
         erased = chat.forget(ref, dry_run=dry_run)
+    say_erased(erased, ref, dry_run, wants_json)
+
+
+def say_erased(erased: Sequence[ErasedText], ref: str | None, dry_run: bool, wants_json: bool) -> None:
     if wants_json:  # the texts are shown only while they are still stored
         fields = ("ref", "conversation", "text") if dry_run else ("ref", "conversation")
         listed = [{name: getattr(it, name) for name in fields} for it in erased]
@@ -33,4 +41,4 @@ def command(ref: str, dry_run: bool, conversation_id: str | None, wants_json: bo
     elif dry_run:
         say("\n".join(f"{it.ref}  {one_line(it.text[:_SHOWN_CHARACTERS])}" for it in erased) or "Nothing would go.")
     else:
-        say(f"Forgot {', '.join(it.ref for it in erased) or one_line(ref)}.")
+        say(f"Forgot {', '.join(it.ref for it in erased) or one_line(ref or 'nothing')}.")

@@ -7,13 +7,15 @@ from ctxfold.core.cache import ConversationCache
 from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.history_links import ConversationFinder, quick_digest
 from ctxfold.core.journal import read_log
+from ctxfold.core.memory.control import MemoryControl, MemoryEntry
 from ctxfold.core.memory.erasing import delete_conversation, delete_user, prune
+from ctxfold.core.memory.memory_tool import MemoryTool
 from ctxfold.core.memory.rewriting import ErasedText
 from ctxfold.core.memory.transfer import MOST_LINE_CHARACTERS, checked_export, export_lines, import_conversations
 from ctxfold.core.open_conversation import OpenConversation, log_once
 from ctxfold.core.pins import Pin
 from ctxfold.core.queueing import store_deadline
-from ctxfold.core.recall_tool import FULL_ANSWER_BUDGET, RecallTool
+from ctxfold.core.recall_tool import FULL_ANSWER_BUDGET, RecallTool, Tool
 from ctxfold.core.reopening import OwnedConversation
 from ctxfold.core.search import Hit
 from ctxfold.core.stats import Event, Totals, read_events
@@ -32,10 +34,14 @@ __all__ = [
     "Fitted",
     "Hit",
     "LastRequest",
+    "MemoryControl",
+    "MemoryEntry",
+    "MemoryTool",
     "OpenConversation",
     "OwnedConversation",
     "Pin",
     "RecallTool",
+    "Tool",
     "Totals",
     "checked_export",
     "delete_conversation",

@@ -10,7 +10,7 @@ from ctxfold.errors import ConfigError, StoreError
 from ctxfold.formats.reader import reader_for
 from ctxfold.history import Json
 from ctxfold.history.log import Log, MessageReader
-from ctxfold.history.records import Joined, Record, decode, encode
+from ctxfold.history.records import Flagged, Joined, Record, decode, encode
 from ctxfold.stores.base import DeletedError, StoredConversation
 
 _COMPARED = 4  # records; enough to hold a message with its time of arrival
@@ -21,9 +21,11 @@ class WriteConflictError(Exception):
 
 
 class Journal:
-    def __init__(self, stored: StoredConversation, reader: MessageReader, user: str | None = None) -> None:
+    def __init__(
+        self, stored: StoredConversation, reader: MessageReader, user: str | None = None, *, is_private: bool = False
+    ) -> None:
         """With a `user`, the first write makes the conversation theirs, and one that is another's is refused."""
-        self._user = user
+        self._user, self._is_private = user, is_private
         self.stored = stored
         self.log = Log(reader)
         self._seen = 0
@@ -59,7 +61,10 @@ class Journal:
         """Stores the records and applies them to the log. False if someone else wrote first."""
         if not records:
             return True
-        if self._user and not self.log.user and not isinstance(records[0], Joined):
+        is_joining = isinstance(records[0], Joined)
+        if self._is_private and not self.log.private_from:
+            records = [Flagged(state="private"), *records]
+        if self._user and not self.log.user and not is_joining:
             records = [Joined(user=self._user), *records]
         try:
             if not self.stored.append(self._seen, [encode(record) for record in records]):

@@ -18,6 +18,7 @@ from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.fitting import Fitting
 from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.memory import erasing
+from ctxfold.core.memory.memory_tool import MemoryTool
 from ctxfold.core.memory.redaction import Redaction
 from ctxfold.core.memory.rewriting import ErasedText
 from ctxfold.core.pins import Pin, add_pin, list_pins, remove_pin
@@ -71,6 +72,7 @@ class OpenConversation:
         with fit_span(self._state.id, self._settings_for(request)) as attributes, self._state.call():
             fitting = self._begin(request)
             fitted = fitting.finish(self._state.update(fitting.decide), self.expand)
+            self._state.memory.study_soon(self._state.warn, request.loop)
             attributes |= fit_attributes(fitted.result.report)
             return fitted
 
@@ -204,6 +206,9 @@ class OpenConversation:
         """`settings` give the budget and the model that its answers are sized for."""
         state = self._state
         return RecallTool(self._search_for_model, self.expand, lambda: state.prompt.offered, settings or state.settings)
+
+    def memory_tool(self) -> MemoryTool:
+        return MemoryTool(self._state.store, self._state.id, self._state.settings, self.inspect)
 
     def answer_recall(self, request: FitRequest, calls: Sequence[str | Mapping[str, Any]]) -> list[str]:
         """Answers calls of the recall tool from this request's branch, even if other requests move the conversation."""

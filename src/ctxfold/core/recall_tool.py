@@ -5,9 +5,10 @@ from __future__ import annotations
 import copy
 import json
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, ClassVar
 
 from ctxfold.core.search import Hit
 from ctxfold.core.tool_folding import OfferedTools
@@ -48,11 +49,33 @@ _PARAMETERS: Json = {
 }
 
 
-class RecallTool:
+class Tool(ABC):
     """Offer `definition(format)` to the model, and answer each call named `name` with `tool(arguments)`."""
 
-    name = RECALL_TOOL
-    description = _DESCRIPTION
+    name: ClassVar[str]
+    description: ClassVar[str]
+    parameters: ClassVar[Json]
+
+    @classmethod
+    def definition(cls, format: str) -> Json:
+        """For the `tools` of a request in this format: openai, anthropic, responses, gemini or bedrock."""
+        if not isinstance(format, str) or format not in FORMATS:
+            raise ConfigError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
+        return FORMATS[format].tool(cls.name, cls.description, copy.deepcopy(cls.parameters))
+
+    def __call__(self, arguments: str | Mapping[str, Any]) -> str:
+        """The text of the result. A call that went wrong is answered with the cause, so the model can try again."""
+        try:
+            return self._answer(_fields(arguments))
+        except CtxfoldError as error:
+            return f"Error: {error}"
+
+    @abstractmethod
+    def _answer(self, fields: Mapping[str, Any]) -> str: ...
+
+
+class RecallTool(Tool):
+    name, description, parameters = RECALL_TOOL, _DESCRIPTION, _PARAMETERS
 
     def __init__(
         self,
@@ -68,23 +91,11 @@ class RecallTool:
         share = int((stated_budget(settings, facts) or DEFAULT_BUDGET) * ANSWER_SHARE)
         self._room = min(max(share, LEAST_ANSWER_TOKENS), MOST_ANSWER_TOKENS) - WRAPPER_TOKENS
 
-    @classmethod
-    def definition(cls, format: str) -> Json:
-        """For the `tools` of a request in this format: openai, anthropic, responses, gemini or bedrock."""
-        if not isinstance(format, str) or format not in FORMATS:
-            raise ConfigError(f"format must be one of {', '.join(FORMATS)}, not {format!r}")
-        return FORMATS[format].tool(cls.name, cls.description, copy.deepcopy(_PARAMETERS))
-
-    def __call__(self, arguments: str | Mapping[str, Any]) -> str:
-        """The text of the result. A call that went wrong is answered with the cause, so the model can try again."""
-        try:
-            fields = _fields(arguments)
-            if fields.get("tools") or fields.get("call"):
-                return self._tools(fields)
-            query, ref, page = _read(fields)
-            return self._page(ref, page) if ref else self._hits(query)
-        except CtxfoldError as error:
-            return f"Error: {error}"
+    def _answer(self, fields: Mapping[str, Any]) -> str:
+        if fields.get("tools") or fields.get("call"):
+            return self._tools(fields)
+        query, ref, page = _read(fields)
+        return self._page(ref, page) if ref else self._hits(query)
 
     def unwrap(self, reply: Any) -> Json:
         """A copy of the model's message or item, in which its calls of folded tools are ordinary calls."""

@@ -55,7 +55,7 @@ class ConversationState:
             stored = ReadOnlyCopy(stored) if access == "read" else TrialCopy(stored)
         self.store, self.id, self.settings, self.warn = store, id, settings, warn
         self._lock, self.process = ForkSafeLock(), os.getpid()
-        self.journal = Journal(stored, reader_for(settings.model), settings.user)
+        self.journal = Journal(stored, reader_for(settings.model), settings.user, is_private=not settings.remember)
         self.mirror, self.prompt = Mirror(), SystemAndTools()
         self.redaction, self.is_read_only = Redaction(settings), access != "write"
         self.is_fold_due = False

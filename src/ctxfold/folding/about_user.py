@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import takewhile
 
@@ -35,6 +35,7 @@ RECENCY_WEIGHT = 0.2  # what the latest message gains over the oldest. More foll
 LENGTH_WEIGHT, SHORT, LONG = 0.25, 50, 150
 # Sizes are in bytes of UTF-8, which are about as many to the token in English as in Chinese.
 WHOLE = 500  # a longer message is quoted by its opening and its most telling sentences
+FOR_A_MODEL = 3000  # of a long message, when entries are written
 ANSWER = 80  # a longer message can be understood without the question before it
 FIRST_SENTENCES, LAST_SENTENCES = 35, 5  # that are scored of one message
 
@@ -50,6 +51,7 @@ class Remark:
     is_given: bool = False  # someone asked to have it remembered, or it is an entry: it comes before all others
     needs: list[Remark] = field(default_factory=list)  # what it would mislead without
     sequel: Remark | None = None  # the user's next message
+    before: Remark | None = None  # and the one before it
     spans: Sequence[Span] = ()  # what is quoted of it
 
 
@@ -131,6 +133,16 @@ def spans_of(entry: Entry, without: Collection[str] = ()) -> list[Span]:
     return [clipped(text, span, WHOLE // 2) for span in picker.picked]
 
 
+def with_all_that_was_typed(remark: Remark) -> Remark:
+    """For a model, which can tell for itself what matters. A paste stays out, since it is not the user's."""
+    entry = remark.entry
+    if _size(entry, spoken_spans(entry)) <= WHOLE:
+        return remark
+    picker = Picker[Span](FOR_A_MODEL, lambda span: _size(entry, [span]))
+    picker.fill(span for span in typed_sentences(entry) if span[1] - span[0] <= WHOLE)
+    return replace(remark, spans=[*remark.spans, *picker.picked])
+
+
 def room_for(inputs: PlanInput, *, is_asked: bool) -> int:
     """What is remembered never takes room from what has to be sent whole."""
     limits, request = inputs.limits, inputs.request
@@ -177,11 +189,11 @@ def chosen(remarks: Sequence[Remark], room: int, tokenizer: Tokenizer) -> list[R
 
 
 def written(remarks: Sequence[Remark]) -> str:
+    return wording.block("other_chats", _wording(remarks).other_chats, dated_lines(remarks)) if remarks else ""
+
+
+def dated_lines(remarks: Sequence[Remark]) -> str:
     words = _wording(remarks)
-    return wording.block("other_chats", words.other_chats, dated_lines(remarks, words)) if remarks else ""
-
-
-def dated_lines(remarks: Iterable[Remark], words: wording.Wording) -> str:
     lines = {remark.entry: line_of(remark, words) for remark in remarks}
     return write_quotations([lines[entry] for entry in in_order_of_time(lines)], words.undated).text
 

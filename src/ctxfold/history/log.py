@@ -277,7 +277,7 @@ class Log:
 
     def _apply_flag(self, flag: records.Flagged) -> None:
         if flag.state == "private":
-            self.private_from = self.private_from or self.count + 1
+            self.private_from = self.private_from or (self.count + 1 if self.user else 1)
         elif flag.state == "withheld":
             self.withheld.update(flag.entries)
         else:

@@ -66,14 +66,15 @@ class Noted(Attached, frozen=True, tag="entry"):
     source: str = "application"  # or "model"
     at: str | None = None  # ISO 8601
     sources: tuple[str, ...] = ()
+    cites: int = 0  # so many of the sources say it. The others only lent it a word.
     replaces: tuple[int, ...] = ()  # earlier entries
 
 
 class Studied(_Record, frozen=True, tag="studied"):
-    """A model has written entries from each of the user's chats, by its number, up to these messages."""
+    """A model has written entries from one of the user's chats, up to the one message in `sources`."""
 
-    through: dict[int, int]
-    cited: tuple[str, ...] = ()  # the messages that they cite. Any that loses its entries is quoted again.
+    sources: tuple[str, ...]
+    cited: tuple[int, ...] = ()  # the messages of that chat that it cited. Any that has no entry is quoted again.
 
 
 class Flagged(_Record, frozen=True, tag="flag"):

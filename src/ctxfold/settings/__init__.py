@@ -16,7 +16,8 @@ FormatName = Literal["openai", "anthropic", "responses", "gemini", "bedrock"]
 
 SAME_MODEL = "same"  # as the summarizer: the model that the conversation is with
 RECALL_TOOL = "recall_history"  # its answers are bounded, so they are never reduced on arrival
-MEMORY_TOOL = "update_memory"
+MEMORY_TOOL = "remember_or_forget"
+OWN_TOOLS = (RECALL_TOOL, MEMORY_TOOL)
 
 _DAY = 86_400  # in seconds; no wait is longer
 
@@ -110,6 +111,7 @@ class Settings:
     store: str | None = _setting(None, "A SQLite file or a postgresql:// URL that keeps conversations.", path=True)
     namespace: str = _setting("default", "Keeps the conversations of one tenant apart from the others in a store.")
     user: str | None = _setting(None, "Whose conversation this is. A user's conversations remember one another.")
+    remember: bool = _setting(True, "Add to the user's memory. When off, the conversation only reads it, for good.")
     redact: Literal["secrets"] | Callable[[str], str] | None = _setting(None, "Mask secrets before anything is stored.")
 
     warnings: tuple[str, ...] = ()  # not a setting: what loading the settings found worth saying

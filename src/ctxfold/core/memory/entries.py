@@ -7,14 +7,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from datetime import datetime
 
 from ctxfold.core.journal import Journal
 from ctxfold.core.memory.sharing import Sharing
 from ctxfold.errors import StoreError
+from ctxfold.formats import digest
 from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.reader import reader_for
 from ctxfold.history.log import Log
 from ctxfold.history.records import Noted, Record
+from ctxfold.settings import Settings
 from ctxfold.stores.base import Store
 
 Key = tuple[int, int]  # the number of a chat, and of a message in it
@@ -30,44 +33,54 @@ def key_of(ref: str) -> Key:
     return int(chat[1:]), int(number[1:])
 
 
+def new_entry(number: int, text: str, at: datetime | None) -> Noted:
+    return Noted(number=number, digest=digest({"content": text}), text=text, at=at.isoformat() if at else None)
+
+
 class Entries:
     """As they stood at one moment. `chat` is the number of their conversation."""
 
     def __init__(self, chat: int = 0, log: Log | None = None) -> None:
         stored = [log.stored_form(number) for number in log.documents] if log else []
         self.chat, self.all = chat, {note.number: note for note in stored if isinstance(note, Noted)}
-        self.replaced = {old: note.number for note in self.all.values() for old in note.replaces}
+        self.replaced = {old for note in self.all.values() for old in note.replaces}
         self.voided = {number for number, note in self.all.items() if note.text == FORGOTTEN}
-        batches = log.studied if log else []
-        self.studied = {chat: number for batch in batches for chat, number in batch.through.items()}
-        self._cited = {key_of(ref) for batch in batches for ref in batch.cited}
+        batches = [(key_of(ref), batch.cited) for batch in (log.studied if log else ()) for ref in batch.sources]
+        self.studied = dict(sorted(last for last, _ in batches))  # for each chat, the last message that was read
+        self._cited = {(chat, number) for (chat, _), cited in batches for number in cited}
 
-    def sources(self, number: int) -> list[Key]:
-        return [key_of(ref) for ref in self.all[number].sources]
+    def cited_by(self, number: int) -> list[Key]:
+        return [key_of(ref) for ref in self.all[number].sources[: self.all[number].cites]]
 
     def void(self, is_gone: Callable[[Key], bool]) -> None:
         """Takes out the entries that draw on a message that is gone, or on such an entry."""
-        for number in self.all:
-            if any(key[1] in self.voided if key[0] == self.chat else is_gone(key) for key in self.sources(number)):
+        for number, note in self.all.items():
+            if any(key[1] in self.voided if key[0] == self.chat else is_gone(key) for key in map(key_of, note.sources)):
                 self.voided.add(number)
 
     def orphans(self) -> set[Key]:
-        """The messages that have lost all of their entries."""
-        return self._cited - {key for number in self.all.keys() - self.voided for key in self.sources(number)}
+        """The messages that a model cited, and that have no entry now."""
+        standing = (self.all.keys() - self.voided) | self.replaced
+        return self._cited.difference(*map(self.cited_by, standing))
 
 
-def journal_of(store: Store, namespace: str, user: str, id: str) -> Journal:
-    journal = Journal(store.conversation(namespace, id), reader_for(None), user)
+def journal_of(store: Store, settings: Settings, id: str) -> Journal:
+    journal = Journal(store.conversation(settings.namespace, id), reader_for(None), settings.user)
     journal.catch_up()
     return journal
 
 
-def write_to(store: Store, namespace: str, user: str, id: str, make: Callable[[Log], Sequence[Record]]) -> Log:
-    """Adds records to one of a user's chats, and lets the others know. `make` runs again if someone wrote first."""
-    journal = journal_of(store, namespace, user, id)
+def write_to(store: Store, settings: Settings, id: str, make: Callable[[Log], Sequence[Record]]) -> Log:
+    """Adds records to one of a user's chats. `make` runs again if someone wrote first."""
+    journal = journal_of(store, settings, id)
     while not journal.try_write(make(journal.log)):
         journal.catch_up()
-    with suppress(StoreError):  # then the next chat to search does it
-        if stored := store.user(namespace, user):
-            Sharing(stored, journal.stored, journal.log).update()
+    share(store, settings, journal)
     return journal.log
+
+
+def share(store: Store, settings: Settings, journal: Journal) -> None:
+    """Lets the user's other chats find what was written. If that fails, the next of them to search does it."""
+    with suppress(StoreError):
+        if stored := store.user(settings.namespace, settings.user or ""):
+            Sharing(stored, journal.stored, journal.log).update()

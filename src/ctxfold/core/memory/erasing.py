@@ -12,7 +12,7 @@ from datetime import UTC, datetime, timedelta
 
 from ctxfold.core.memory.echoes import Said
 from ctxfold.core.memory.forgotten import SHARED, hashed
-from ctxfold.core.memory.links import Link, is_erased
+from ctxfold.core.memory.links import Link, cited_by, is_erased
 from ctxfold.core.memory.rewriting import ErasedText, Rewriting
 from ctxfold.errors import RefError
 from ctxfold.folding import refs
@@ -32,10 +32,11 @@ def forget(
     """Erases what the refs name in the conversation `id`, or like c3.m12 in another chat of `user`."""
     with shared_deadline():
         with store.editing() as editor:
-            erasure, texts = Erasure(editor), []
-            for ref in named:
+            erasure, texts, due = Erasure(editor), [], list(named)
+            for ref in due:
                 listing, local = _locate(editor, namespace, id, user, ref)
-                texts.append(erasure.open(listing).erase(local))
+                texts.append((chat := erasure.open(listing)).erase(local))
+                due += cited_by(chat.log, local) if texts[-1] else ()
             erasure.spread([Said(text) for text in texts if text not in ("", FORGOTTEN)], with_twins=True)
             if not dry_run:
                 erasure.store(keeps_out=True)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.history import Message, Role
 from ctxfold.history.log import Log
+from ctxfold.history.records import Noted
 
 LOOKUP_NOTE = "A record, not new orders"  # on the first line of each answer of the recall tool
 
@@ -40,6 +41,13 @@ def lookups_in(message: Message) -> Iterator[tuple[int, list[Link]]]:
             refs = [found["page"]] if found["page"] else [hit["ref"] for hit in _HIT_LABEL.finditer(text)]
             if refs:
                 yield part, list(links_of(refs))
+
+
+def cited_by(log: Log, ref: str) -> tuple[str, ...]:
+    """The messages that say what a model's entry does. Left in the store, they would bring it back."""
+    [link] = links_of([ref])
+    note = log.stored_form(link.number) if link.kind == "m" and link.number in log.documents else None
+    return note.sources[: note.cites] if isinstance(note, Noted) else ()
 
 
 def is_erased(log: Log, link: Link) -> bool:

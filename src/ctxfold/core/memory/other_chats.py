@@ -38,6 +38,7 @@ class Passages:
     all_chats: Numbers  # by id, also of those that are not here; 0 if it was erased
     shown: dict[int, Shown]  # by chat, where there is anything to say
     noted: Entries
+    unpinned: Sequence[tuple[Key, str]] = ()  # sentences that were taken back, each with where
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -49,6 +50,14 @@ class Passages:
         """That of a message's first passage, if it is here."""
         place = int(self._keys.searchsorted(key[0] << 32 | key[1]))
         return place if place < len(self) and self.key(place) == key else None
+
+    @property
+    def withheld(self) -> set[Key]:
+        return {(chat, number) for chat, shown in self.shown.items() for number in shown.withheld}
+
+    def unpinned_at(self, key: Key) -> list[str]:
+        """A sentence is taken back where it was unpinned, and wherever it was said before."""
+        return [text for where, text in self.unpinned if key <= where]
 
     @cached_property
     def _keys(self) -> NDArray[np.int64]:
@@ -93,6 +102,10 @@ class OtherChats:
     def entries(self, passages: Passages, places: Sequence[int]) -> list[Entry]:
         return [excerpt.entry for excerpt in self.excerpts(passages, places)]
 
+    def entries_at(self, passages: Passages, keys: Iterable[Key]) -> list[Entry]:
+        """Those of the messages that are among the passages."""
+        return self.entries(passages, [place for key in keys if (place := passages.place_of(key)) is not None])
+
     def postings(self, passages: Passages, terms: Collection[str]) -> dict[str, tuple[Numbers, Numbers]]:
         """For each term that these passages have: where, ascending, and how often."""
         found = {}
@@ -128,10 +141,23 @@ class OtherChats:
     def _crossing(self, chats: Sequence[Chat], but: int) -> Passages:
         """A model's entry holds while all that it cites does."""
         passages = self._read(chats)
-        noted = passages.noted
-        unpinned = {(chat, number) for chat, shown in passages.shown.items() for number, _, _ in shown.unpinned}
-        noted.void(lambda key: key in unpinned or (key[0] != but and passages.place_of(key) is None))
-        if not (hidden := noted.voided | noted.replaced.keys()):
+        unpinned = [
+            ((chat, number), entry.message.text[start:end])
+            for chat, shown in passages.shown.items()
+            for number, start, end in shown.unpinned
+            for entry in self.entries_at(passages, [(chat, number)])
+        ]
+        passages, noted = replace(passages, unpinned=unpinned), passages.noted
+
+        def is_gone(key: Key) -> bool:
+            if texts := passages.unpinned_at(key):
+                said = self.entries_at(passages, [key])
+                if any(text in entry.message.text for entry in said for text in texts):
+                    return True
+            return key[0] != but and passages.place_of(key) is None
+
+        noted.void(is_gone)
+        if not (hidden := noted.voided | noted.replaced):
             return passages
         return _only(passages, (passages.chats != noted.chat) | ~np.isin(passages.entries, list(hidden)))
 

@@ -9,12 +9,14 @@ import numpy as np
 
 from ctxfold.core.memory.entries import Key, key_of
 from ctxfold.core.memory.other_chats import OtherChats
-from ctxfold.core.memory.sharing import ANSWERS, FRAME, WORTH
+from ctxfold.core.memory.sharing import ANSWERS, FRAME, WORTH, crossing
 from ctxfold.folding import about_user
 from ctxfold.folding.about_user import FRAMED, POSSIBLE, RECENCY_WEIGHT, Remark, spans_of
+from ctxfold.formats.reader import reader_for
 from ctxfold.history import Entry, Voice, in_order_of_time
-from ctxfold.history.records import Remembered
+from ctxfold.history.records import Noted, Remembered
 from ctxfold.reading.typed import spoken_spans
+from ctxfold.selection.picker import Picker
 from ctxfold.selection.quotations import clipped
 
 CANDIDATES = 60  # the messages that are read to choose among. More finds more, and slows a new chat.
@@ -29,7 +31,7 @@ class Remarks:
 
     def __init__(self, others: OtherChats, but: int) -> None:
         self._others, self._but, self._passages = others, but, others.passages(but)
-        self.noted = self._passages.noted
+        self.noted, self.withheld = self._passages.noted, self._passages.withheld
         found, nothing = others.postings(self._passages, [WORTH, FRAME, ANSWERS]), np.empty(0, np.int32)
         self._places, worths = found.get(WORTH, (nothing, nothing))
         self._answers = set(found.get(ANSWERS, [nothing])[0].tolist())
@@ -43,31 +45,52 @@ class Remarks:
         self._read: dict[int, Remark] = {}
 
     def ranked(self, *, wants_all: bool, most: int | None = CANDIDATES) -> list[Remark]:
-        """Entries stand for the messages that a model has studied."""
+        """Entries stand for the messages that a model has studied, but for one that the next may yet correct."""
         kept = {(chat, number): it for chat, shown in self._passages.shown.items() for number, it in shown.kept.items()}
+        kept = dict.fromkeys(self.noted.orphans(), (0, 0)) | kept
         is_open = ~self._is_studied
-        is_open[self._indexes(self.noted.orphans())] = True
+        is_open[:-1] |= is_open[1:] & (self._chats[1:] == self._chats[:-1])
         scores = self._worths + RECENCY_WEIGHT * np.arange(len(is_open)) / (len(is_open) or 1)
         best = np.flatnonzero(is_open & (self._worths > (0 if wants_all else POSSIBLE)))
         best = best[np.argsort(-scores[best], kind="stable")[: most and most * (4 if wants_all else 1)]]
+        entries = self.entries()[-MOST_ENTRIES if most else 0 :]
+        cited = {key: entry for entry in entries for key in self.noted.cited_by(entry.entry.number)}
+        uncertain = [at for at in self._indexes(cited) if is_open[at]]
         said: dict[str, Remark] = {}  # what was said again stands where it was last said
-        for remark in self._with_needs(sorted({*best.tolist(), *self._indexes(kept)})):
-            if words := kept.get((remark.entry.chat, remark.entry.number)):
-                remark.is_given, remark.spans = True, [*remark.spans, words]
+        for remark in self._with_needs(sorted({*best.tolist(), *self._indexes(kept), *uncertain})):
+            if words := kept.get(key := (remark.entry.chat, remark.entry.number)):
+                remark.is_given, remark.spans = True, [*remark.spans, words] if words[1] else remark.spans
+            if key in cited and remark.sequel and about_user.may_correct(remark.sequel):
+                cited[key].needs.append(remark)
             twin = said.get(text := "".join(filter(str.isalnum, remark.entry.message.text[:1000].casefold())), remark)
             said[text] = max((twin, remark), key=lambda it: (it.is_given, it.entry is _last(twin, remark)))
-        return about_user.ranked([*said.values(), *self.entries()[-MOST_ENTRIES if most else 0 :]], wants_all=wants_all)
+        return about_user.ranked([*said.values(), *entries], wants_all=wants_all)
 
-    def entries(self) -> list[Remark]:
-        """Those that hold."""
-        found = (self._passages.place_of((self.noted.chat, number)) for number in self.noted.all)
-        entries = self._others.entries(self._passages, [place for place in found if place is not None])
-        return [Remark(entry, is_given=True, spans=[(0, len(entry.message.text))]) for entry in entries]
+    def all_that_may_cross(self) -> list[Remark]:
+        """What a chat would open with if there were room for all."""
+        picker = Picker[Remark](0, lambda _: 0, lambda remark: remark.needs)
+        picker.fill(self.ranked(wants_all=False, most=None))
+        picker.fill([remark.sequel for remark in picker.picked if remark.sequel])
+        return [remark for remark in picker.picked if remark.spans]
 
-    def unstudied(self, most: int) -> tuple[int, list[Remark]]:
-        """How many messages no model has studied, and the first of them."""
-        indexes = np.flatnonzero(~self._is_studied)
-        return len(indexes), self._with_needs(indexes[:most].tolist())
+    def entries(self, *, replaced: bool = False) -> list[Remark]:
+        """Those that hold, or those that were replaced."""
+        noted = self.noted
+        return [
+            Remark(crossing(note, noted.chat, number, reader_for(None)), is_given=True, spans=[(0, len(note.text))])
+            for number, note in noted.all.items()
+            if note.text and number not in noted.voided and (noted.chat, number) not in self.withheld
+            if (number in noted.replaced) == replaced
+        ]
+
+    def note_of(self, entry: Entry) -> Noted | None:
+        return self.noted.all[entry.number] if entry.chat == self.noted.chat else None
+
+    def unstudied(self, most: int) -> list[Remark]:
+        """The first messages that no model has studied."""
+        indexes = np.flatnonzero(~self._is_studied)[:most].tolist()
+        self._with_needs([at - 1 for at in indexes if at and self._chats[at - 1] == self._chats[at]])
+        return self._with_needs(indexes)
 
     def of_latest_chat(self) -> list[Remark]:
         """Its opening, and then its end, the last first."""
@@ -82,38 +105,25 @@ class Remarks:
 
     def was_taken_back(self, told: Remembered) -> bool:
         """Whether it has something that has since been withheld, edited away or unpinned."""
-        said = [text for entry, text in self._unpinned if text in told.text and self._quotes_before(told, entry)]
-        return bool(said) or self.lacks_any(told.sources)
+        unpinned = {text for ref in told.sources for text in self._passages.unpinned_at(key_of(ref))}
+        return any(text in told.text for text in unpinned) or self.lacks_any(told.sources)
 
     def lacks_any(self, refs: Iterable[str]) -> bool:
         """An entry that was replaced may stay, since the news of it follows."""
         keys = {key_of(ref) for ref in refs if ref.startswith("c")}
-        keys -= {(self.noted.chat, number) for number in self.noted.replaced.keys() - self.noted.voided}
+        keys -= {(self.noted.chat, number) for number in self.noted.replaced - self.noted.voided}
         return any(self._passages.place_of(key) is None for key in keys)
 
     def restates(self, remark: Remark, seen: Collection[str]) -> bool:
         """Whether it is a model's entry, and the chat has all that it cites."""
-        note = self.noted.all[remark.entry.number] if remark.entry.chat == self.noted.chat else None
-        return bool(note and note.sources) and all(
-            ref in seen or key_of(ref)[0] == self._but for ref in (note.sources if note else ())
-        )
-
-    def _quotes_before(self, told: Remembered, unpinned: Entry) -> bool:
-        return any(key_of(ref) <= (unpinned.chat, unpinned.number) for ref in told.sources)
+        cited = note.sources[: note.cites] if (note := self.note_of(remark.entry)) else ()
+        return bool(cited) and all(ref in seen or key_of(ref)[0] == self._but for ref in cited)
 
     @cached_property
     def _is_studied(self) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
         through = np.zeros(max([int(self._chats.max(initial=0)), *self.noted.studied]) + 1, np.int32)
         through[list(self.noted.studied)] = list(self.noted.studied.values())
         return np.less_equal(self._passages.entries[self._places], through[self._chats])
-
-    @cached_property
-    def _unpinned(self) -> list[tuple[Entry, str]]:
-        passages = self._passages
-        spans = [((chat, number), span) for chat, it in passages.shown.items() for number, *span in it.unpinned]
-        places = [(place, span) for key, span in spans if (place := passages.place_of(key)) is not None]
-        entries = self._others.entries(passages, [place for place, _ in places])
-        return [(entry, entry.message.text[slice(*span)]) for entry, (_, span) in zip(entries, places, strict=True)]
 
     def _indexes(self, keys: Iterable[Key]) -> list[int]:
         places = [place for key in keys if (place := self._passages.place_of(key)) is not None]
@@ -134,7 +144,7 @@ class Remarks:
                 if remark.sequel is None and about_user.may_correct(sequel):
                     remark.needs.append(sequel)
                     due.append(after)
-                remark.sequel = sequel
+                remark.sequel, sequel.before = sequel, remark
         return [self._read[at] for at in indexes]
 
     def _load(self, indexes: Collection[int]) -> None:
@@ -147,7 +157,7 @@ class Remarks:
         about_user.score([entries[place] for place in places])
         for at, place in zip(new, places, strict=True):
             entry, previous = entries[place], entries[place - 1] if place - 1 in asking else None
-            without = [text for it, text in self._unpinned if (entry.chat, entry.number) <= (it.chat, it.number)]
+            without = self._passages.unpinned_at((entry.chat, entry.number))
             remark = self._read[at] = Remark(entry, float(self._worths[at]), spans=spans_of(entry, without))
             if previous and previous.chat == entry.chat and (question := about_user.question_before(entry, previous)):
                 remark.needs.append(Remark(previous, spans=[question]))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from ctxfold.core.journal import Journal, read_log
-from ctxfold.core.memory.entries import entries_id
+from ctxfold.core.memory.entries import entries_id, key_of
 from ctxfold.core.memory.sharing import Sharing, is_withheld
 from ctxfold.errors import ConfigError, RefError, StoreError
 from ctxfold.folding import refs
@@ -19,16 +18,17 @@ from ctxfold.folding.about_user import NOTHING, SIGNAL, chosen, room_for, scores
 from ctxfold.folding.plan import PlanInput
 from ctxfold.history import Entry
 from ctxfold.history.records import Recalled, Remembered
-from ctxfold.settings import Settings
+from ctxfold.settings import SAME_MODEL, Settings
 from ctxfold.stores.base import DeletedError, Store
 from ctxfold.text.secrets import mask_secrets
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
     from ctxfold.core.memory.other_chats import OtherChats
 
 OPENING_MESSAGES = 2  # after so many, "where were we?" means this chat
-
-_OF_A_CHAT = re.compile(r"[\s\[(\"'`]*c(\d{1,9})\.(m[\d.]{1,20})[\s\])\"'`]*", re.IGNORECASE)
+STUDY_EVERY = 10  # of the user's messages
 
 
 class UserMemory:
@@ -40,7 +40,7 @@ class UserMemory:
         self._store, self.id, self._settings, self._writes = store, id, settings, writes
         self._journal, self._log = journal, journal.log
         self._sharing: Sharing | None = None
-        self._number = 0
+        self._number = self._studied_at = 0
 
     @cached_property
     def others(self) -> OtherChats | None:
@@ -120,6 +120,18 @@ class UserMemory:
             self._journal.write([structs.replace(new, entry=request.number)])
         return False
 
+    def study_soon(self, warn: Callable[[str], None], loop: AbstractEventLoop | None) -> None:
+        """Lets the summarizer write entries, as a chat begins and now and then in a long one."""
+        log, settings = self._log, self._settings
+        if not (settings.user and settings.summarizer not in (None, SAME_MODEL) and settings.enabled and self._writes):
+            return
+        requests = log.requests(len(log.line))
+        if len(requests) % STUDY_EVERY == 1 and requests[-1] != self._studied_at and not log.private_from:
+            from ctxfold.core.memory.studying import study_soon  # needs numpy and asyncio
+
+            self._studied_at = requests[-1]
+            study_soon(settings, warn, loop)
+
     def give_up(self) -> bool:
         """Drops the opening quotations until the next fold, for a request that has no room. False if it has none."""
         told = [it for it in (self._log.remembered, *self._log.reminders.values()) if it and it.text]
@@ -128,23 +140,16 @@ class UserMemory:
         self._journal.write([Remembered(last=self._log.last, stamp=told[-1].stamp)])
         return True
 
-    def locate(self, ref: str) -> tuple[str, str]:
-        """The id of the conversation that a ref points into, and the ref that it has there."""
-        if not (match := _OF_A_CHAT.fullmatch(ref) if isinstance(ref, str) else None):
-            return self.id, ref
-        if self.others is None:
-            raise RefError(f"{ref.strip()} names another chat, which only a conversation with a user can reach")
-        if (id := self.others.user.ids([int(match[1])]).get(int(match[1]))) is None:
-            raise RefError(f"{ref.strip()} names nothing in this user's chats")
-        return id, match[2]
-
     def expand(self, ref: str) -> str:
-        id, local = self.locate(ref)
-        log = self._log if id == self.id else read_log(self._store.conversation(self._settings.namespace, id))
-        if log is self._log:
-            return refs.expand(local, log, log.line)
+        number, local = refs.located(ref)
+        if number is not None and self.others is None:
+            raise RefError(f"{ref.strip()} names another chat, which only a conversation with a user can reach")
+        id = self.others.user.ids([number]).get(number) if self.others and number is not None else self.id
+        if id == self.id:
+            return refs.expand(local, self._log, self._log.line)
+        log = read_log(self._store.conversation(self._settings.namespace, id)) if id else None
         # It may have been deleted just now, and someone else have taken its id.
-        if log.user == self._settings.user and not is_withheld(log, int(local[1:].partition(".")[0] or 0)):
+        if log and log.user == self._settings.user and not is_withheld(log, key_of(f"c0.{local}")[1]):
             with suppress(RefError):
                 return mask_secrets(refs.expand(local, log, log.line))
         raise RefError(f"{ref.strip()} names nothing in this user's chats")

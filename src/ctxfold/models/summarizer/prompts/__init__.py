@@ -16,13 +16,14 @@ FIELDS = {
     "same": ("refs", "handover", "length"),
     "handover": ("length",),
     "digest": ("text", "question", "origin", "length"),
+    "entries": ("entries", "transcript"),
 }
 _OPTIONAL = ("question", "origin", "refs", "handover", "length")
 # The length that is asked for, for each token of the cap. Models overshoot, and a cut loses the end.
 WORDS_PER_TOKEN, CHINESE_CHARACTERS_PER_TOKEN = 0.55, 1.2
 
 _FIELD = re.compile(r"\{([a-z_]+)\}")
-_DATA_TAGS = re.compile(r"<(?=/?(?:previous_summary|transcript|question|origin|text|refs)>)", re.IGNORECASE)
+_DATA_TAGS = re.compile(r"<(?=/?(?:previous_summary|transcript|question|origin|text|refs|entries)>)", re.IGNORECASE)
 _OURS = Path(__file__).parent
 
 
