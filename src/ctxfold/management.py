@@ -33,7 +33,9 @@ def list_conversations(*, config: Config | None = None, **settings: Any) -> list
     loaded = load_settings(config, **settings)
     namespace = _named_namespace(loaded, settings)
     with existing_store(loaded) as store:
-        listings = store.conversations(namespace, loaded.user)
+        listings = [
+            it for it in store.conversations(namespace, loaded.user) if not it.id.startswith(core.ENTRIES_PREFIX)
+        ]
     return [listing for listing in listings if namespace or not listing.namespace.startswith(OWN_NAMESPACE)]
 
 

@@ -43,7 +43,8 @@ class Memory:
         """
         if (ref is None) == (about is None):
             raise InputError("give either the ref of an entry, or the words that it is about")
-        return self._run(lambda memory: memory.forget([ref] if ref else memory.about(about or ""), dry_run=dry_run))
+        named = [] if ref is None else [ref]
+        return self._run(lambda memory: memory.forget(named if about is None else memory.about(about), dry_run=dry_run))
 
     def restore(self, ref: str) -> None:
         """Undo the memory tool's withholding of an entry."""

@@ -8,7 +8,7 @@ from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.history_links import ConversationFinder, quick_digest
 from ctxfold.core.journal import read_log
 from ctxfold.core.memory.control import MemoryControl, MemoryEntry
-from ctxfold.core.memory.erasing import delete_conversation, delete_user, prune
+from ctxfold.core.memory.erasing import ENTRIES_PREFIX, delete_conversation, delete_user, prune
 from ctxfold.core.memory.memory_tool import MemoryTool
 from ctxfold.core.memory.rewriting import ErasedText
 from ctxfold.core.memory.transfer import MOST_LINE_CHARACTERS, checked_export, export_lines, import_conversations
@@ -24,6 +24,7 @@ from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget
 
 __all__ = [
     "DEFAULT_BUDGET",
+    "ENTRIES_PREFIX",
     "FULL_ANSWER_BUDGET",
     "MOST_LINE_CHARACTERS",
     "ConversationCache",

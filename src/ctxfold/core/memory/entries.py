@@ -10,6 +10,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from ctxfold.core.journal import Journal
+from ctxfold.core.memory.erasing import ENTRIES_PREFIX
 from ctxfold.core.memory.sharing import Sharing
 from ctxfold.errors import StoreError
 from ctxfold.formats import digest
@@ -24,7 +25,7 @@ Key = tuple[int, int]  # the number of a chat, and of a message in it
 
 
 def entries_id(user: str) -> str:
-    return f"ctxfold-memory:{user}"
+    return ENTRIES_PREFIX + user
 
 
 def key_of(ref: str) -> Key:
