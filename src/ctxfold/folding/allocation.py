@@ -15,7 +15,7 @@ WORDS_SHARE = 0.33
 FULL_SHARE = 0.85  # the most that the record takes of a target that the caller chose, or of the budget
 MOST_WORK_TOKENS = 8000  # more is seldom read
 HEADER_TOKENS = 40
-RECORD_FIRST_TOKENS = 1500  # under a cap on the warm layer, the record is served this much before the working set
+RECORD_FIRST_TOKENS = 1500  # of quotations, which under a cap on the warm layer are served before the working set
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,9 +79,8 @@ def allocate(goal: Goal, demand: Demand) -> Allocation:
         ceiling = min(ceiling, 2 * goal.room + demand.newest)
     cap = demand.budget if demand.warm_cap is None else demand.warm_cap
     shared = max(room * (1 if goal.room is None else DEEP_FOLD_SHARE) - demand.assignment, 0)
-    working = min(
-        demand.files, int(shared * WORKING_SHARE), max(cap - RECORD_FIRST_TOKENS, 0) if demand.warm_cap else cap
-    )
+    served_first = RECORD_FIRST_TOKENS + demand.assignment + demand.notes if demand.warm_cap else 0
+    working = min(demand.files, int(shared * WORKING_SHARE), max(cap - served_first, 0))
     usual = min(int(shared * RECORD_SHARE), MOST_WORK_TOKENS)
     usual = max(usual + demand.assignment, min(int((room - working) * SMALL_ROOM_SHARE), SMALL_RECORD_TOKENS))
     words = min(demand.words, int((demand.budget - demand.fixed) * WORDS_SHARE))

@@ -80,7 +80,7 @@ def write_record(inputs: PlanInput, given: RecordInput, room: int) -> str:
         size = count(summaries.written_notes(inputs, draft.left, given.words))
         share = WORDS_SHARE_BESIDE_NOTES if size else WORDS_SHARE if is_at_work(inputs) else 1
         users.choose(draft, given.carried_on, share, size)
-        _take_assignment(inputs, given, draft)
+        _take_assignment(inputs, given, draft, size)
         notes = summaries.written_notes(inputs, draft.left, given.words)
         draft.left -= count(notes)
         if draft.left > LEAST_RESULT // 2:
@@ -103,9 +103,9 @@ def _whole_size(inputs: PlanInput, step: Step) -> int:
     return inputs.tokenizer.count_up_to(text, inputs.limits.budget) + text.count("\n") + 2 * LEAST_RESULT
 
 
-def _take_assignment(inputs: PlanInput, given: RecordInput, draft: Draft) -> None:
-    """The newest first. Those that no longer fit have what is left."""
-    leave = max(draft.left - int(inputs.limits.budget * ASSIGNMENT_SHARE), draft.left // 4)
+def _take_assignment(inputs: PlanInput, given: RecordInput, draft: Draft, notes: int) -> None:
+    """The newest first. Those that no longer fit have what is left, since a model's `notes` restate them."""
+    leave = max(draft.left - int(inputs.limits.budget * ASSIGNMENT_SHARE), draft.left // 4, min(notes, draft.left // 2))
     for step in (step for step in given.assignment if step.caller.depth < given.cut):
         if not draft.take(Called(step, _whole_size(inputs, step)), leave=leave):
             inputs.warn(f"the assignment in {step.output.ref} was reduced: it is too large for its share of the budget")

@@ -1,0 +1,24 @@
+"""The bundled examples with the notes in `notes/`, which a model wrote from the prompts that these fits send."""
+
+import json
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+
+import ctxfold
+from tests.summarizer.aids import Model
+
+
+@pytest.mark.parametrize("language", ["en", "zh"])
+@pytest.mark.parametrize(
+    ("config", "settings", "saved", "kept"),
+    [("three-layers", {}, 0.79, 0.93), ("compression", {"summary_only": True, "max_hot_messages": 10}, 0.62, 0.95)],
+)
+def test_with_notes_the_examples_shrink_and_keep_their_values(language, config, settings, saved, kept):
+    messages = json.loads((files("ctxfold") / "examples" / f"{language}.json").read_text(encoding="utf-8"))
+    model = Model((Path(__file__).parent / "notes" / f"{config}.{language}.txt").read_text(encoding="utf-8"))
+    report = ctxfold.fit(messages, config=config, summarizer=model, **settings).report
+
+    assert len(model.prompts) == 1 and report.user_retention == 1
+    assert report.compression_ratio >= saved and report.information_retention >= kept
