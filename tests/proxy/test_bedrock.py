@@ -52,8 +52,8 @@ def signing(proxy, provider):
     """Starts a proxy that signs, and gives its URL with the token."""
 
     def start(variables=KEYS, **keywords):
-        signers = {provider.url: Signer(httpx.URL(provider.url), TOKEN, variables)}
-        return f"{proxy(signers=signers, **keywords)}/token/{TOKEN}"
+        signers = {provider.url: Signer(httpx.URL(provider.url), variables)}
+        return f"{proxy(signers=signers, access_token=TOKEN, **keywords)}/token/{TOKEN}"
 
     return start
 

@@ -39,10 +39,11 @@ def start(tmp_path, monkeypatch):
             redirect(launch := Launch(command.split(), upstream, scratch, stack))
             upstreams = {str(listener.getsockname()[1]): url for url, listener in launch.listeners.items()}
         assert before == {file: file.read_bytes() for file in project.parent.rglob("*") if file.is_file()}
-        start.credential = launch.credential
+        start.credential, start.signs = launch.credential, bool(launch.signers)
         told = [" ".join(launch.arguments), *map("=".join, launch.environment.items())]
         told += (file.read_text() for file in scratch.iterdir())
-        return re.sub(r"http://127\.0\.0\.1:(\d+)", lambda found: f"<{upstreams[found[1]]}>", "\n".join(told))
+        local = rf"http://127\.0\.0\.1:(\d+)/token/{launch.token}"
+        return re.sub(local, lambda found: f"<{upstreams[found[1]]}>", "\n".join(told))
 
     return start
 
@@ -160,16 +161,12 @@ def test_what_cannot_work_is_said_before_the_agent_starts(start, command, files,
 
 @pytest.mark.parametrize("command", ["claude", "my-agent"])
 @pytest.mark.parametrize(
-    ("variables", "ending"),
-    [
-        ({}, r"/token/[\w-]{40,}"),
-        ({"AWS_BEARER_TOKEN_BEDROCK": "dummy"}, ""),
-        ({"CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1"}, ""),
-    ],
+    "variables", [{}, {"AWS_BEARER_TOKEN_BEDROCK": "dummy"}, {"CLAUDE_CODE_SKIP_BEDROCK_AUTH": "1"}]
 )
-def test_claude_code_on_bedrock_gets_a_token_only_if_the_proxy_must_sign(start, command, variables, ending):
+def test_on_bedrock_the_proxy_signs_only_if_claude_code_would(start, command, variables):
     url = "<https://bedrock-runtime.eu-west-1.amazonaws.com/>"
-    assert re.search(f"^ANTHROPIC_BEDROCK_BASE_URL={url}{ending}$", start(command, **ON_BEDROCK, **variables), re.M)
+    assert re.search(f"^ANTHROPIC_BEDROCK_BASE_URL={url}$", start(command, **ON_BEDROCK, **variables), re.M)
+    assert start.signs is (not variables)
 
 
 API, CHATGPT = "<https://api.openai.com/>/v1", "<https://chatgpt.com/>/backend-api/codex"

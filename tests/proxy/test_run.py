@@ -81,6 +81,29 @@ post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", "anthropic", hello)"""
     assert arrived == [[("/team/v4/chat/completions", "openai")], [("/v1/messages", "anthropic")]]
 
 
+def test_the_port_serves_nobody_who_lacks_the_agents_url(provider, tmp_path):
+    program = f"""{POST}
+post(os.environ["ANTHROPIC_BASE_URL"].partition("/token")[0] + "/v1/messages", "k", [])"""
+    ended = subprocess.run(**ctxfold_run(tmp_path, program, "--upstream", provider.url), capture_output=True)
+    assert "HTTP Error 401" in ended.stderr and provider.seen == []
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="only root can act as another user")
+def test_a_url_on_the_command_line_is_of_no_use_to_another_user(provider, tmp_path):
+    program = f"""{POST}
+import encodings.idna
+url, hello = sys.argv[-1].partition("=")[2] + "/chat/completions", [{{"role": "user", "content": "Hello."}}]
+post(url, "mine", hello)
+os.setuid(65534)
+post(url, "theirs", hello)"""
+    (codex := tmp_path / "codex").write_text(f"#!{sys.executable}{program}")
+    codex.chmod(0o700)
+    run = ctxfold_run(tmp_path, "", "--upstream", provider.url)
+    run["args"][-3:] = [codex]
+    assert "HTTP Error 403" in subprocess.run(**run, capture_output=True, timeout=PATIENCE).stderr
+    assert [seen.headers["x-api-key"] for seen in provider.seen] == ["mine"]
+
+
 @posix
 def test_signals_reach_the_agent_and_its_end_is_ours(provider, tmp_path):
     run = ctxfold_run(tmp_path, WAITS, "--upstream", provider.url)

@@ -92,7 +92,7 @@ def command(
     options = Options(
         settings=load_settings(**settings),
         access_token=token,
-        signers={upstream: Signer(parse_upstream(upstream), token, os.environ)} if token and sign_aws else {},
+        signers={upstream: Signer(parse_upstream(upstream), os.environ)} if sign_aws else {},
         key_headers=tuple(name.lower() for name in key_header),
         allowed_origins=tuple(origin.removesuffix("/") if origin.count("/") > 2 else origin for origin in allow_origin),
         retention=timedelta(seconds=retention) if retention else None,

@@ -110,8 +110,9 @@ class Proxy:
         guard.refuse_browsers(headers, self._options)
         port = (request.scope.get("server") or (None, None))[1]
         services = self._services_by_port.get(port or 0, self._services)
-        token = signer.token if (signer := services.upstream.signer) else self._options.access_token
-        guard.require_token(headers.get(guard.TOKEN_HEADER, ""), token)
+        guard.require_token(headers.get(guard.TOKEN_HEADER, ""), self._options.access_token)
+        if self._options.only_own_user:
+            await run_sync(guard.refuse_other_users, request.scope)
         if headers.get("upgrade", "").lower() == "websocket":
             raise RefusalError(426, "WebSockets are not served; use HTTP")  # Codex then falls back to HTTP
         if route:

@@ -28,6 +28,9 @@ _NO_GATEWAY_KEY = re.compile(
     r"idempoten|[cx]srf|forgery|websocket|cache|request|trace|routing|partition|affinity|continuation"
     r"|(?:session|conversation|thread|chat)[-_]?key|^x-ctxfold-"
 )
+_LOGIN_COOKIE = re.compile(r"sess|sid\b|auth|token|jwt|login|user", re.IGNORECASE)
+# Those of load balancers, bot filters and analytics, which change while the owner stays the same.
+_PASSING_COOKIE = re.compile(r"^(?:awsalb|__?cf|_ga|_gid)|affinity|[cx]srf", re.IGNORECASE)
 # For agents whose profile names none. The narrowest first.
 _CONVERSATION_HEADERS = ("thread-id", "thread_id", "conversation_id", "session-id", "session_id", "x-session-id")
 
@@ -53,8 +56,8 @@ def caller_of(request: Request, options: Options, sender: Sender, *, has_tools: 
     account = short_hash("owner", named) if named else short_hash("credential", credentials)
     owner = short_hash(account, user) if (user := _text(headers, "x-ctxfold-user")) else account
     keys = [] if named else [key for key in _gateway_keys(headers, options) if key not in credentials]
-    if not (named or credentials or keys):  # a cookie is then all that tells callers apart
-        keys = _keys(headers.getlist("cookie"))
+    if not (named or user):
+        keys += _cookies(request, has_key=bool(credentials or keys))
     given = unquote(_text(headers, "x-ctxfold-id"), errors="backslashreplace")  # as a response has it
     conversation = given or _clients_conversation(headers, sender, has_tools)
     if conversation and len(conversation) > LONGEST_ID:
@@ -87,6 +90,12 @@ def _gateway_keys(headers: Headers, options: Options) -> list[str]:
         for name, value in headers.items()
         if name in options.key_headers or (_GATEWAY_KEY.search(name) and not _NO_GATEWAY_KEY.search(name))
     )
+
+
+def _cookies(request: Request, *, has_key: bool) -> list[str]:
+    """Those that may tell people apart. A key may be a placeholder that all share, so a login counts beside one too."""
+    lasting = (pair for pair in request.cookies.items() if not _PASSING_COOKIE.search(pair[0]))
+    return _keys(value for name, value in lasting if not has_key or _LOGIN_COOKIE.search(name))
 
 
 def _keys(values: Iterable[str]) -> list[str]:

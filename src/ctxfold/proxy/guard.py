@@ -6,9 +6,11 @@ import gzip
 import hmac
 import io
 import ipaddress
+import os
 import re
 import zlib
 from collections.abc import Callable
+from pathlib import Path
 from urllib.parse import unquote, unquote_to_bytes, urlsplit
 
 import zstandard
@@ -59,7 +61,7 @@ def _host_name(header: str) -> str:
 
 
 def with_token_in_header(scope: Scope) -> Scope:
-    """An AWS client takes a URL more easily than a header, so the token may open the path: /token/TOKEN/model/..."""
+    """An agent takes a URL more easily than a header, so the token may open the path: /token/TOKEN/v1/..."""
     if not (found := re.fullmatch(rb"/token/([^/]*)(/.*)", scope["raw_path"], re.DOTALL)):
         return scope
     headers = [(TOKEN_HEADER.encode(), unquote_to_bytes(found[1])), *scope["headers"]]
@@ -69,6 +71,15 @@ def with_token_in_header(scope: Scope) -> Scope:
 def require_token(given: str, token: str | None) -> None:
     if token and not hmac.compare_digest(given.encode("latin-1"), token.encode()):
         raise RefusalError(401, f"the header {TOKEN_HEADER} must hold this proxy's access token")
+
+
+def refuse_other_users(scope: Scope) -> None:
+    """Linux lists the user of each connection. Root is let in, since it can read the store anyway."""
+    ports = [f"{scope[end][1]:04X}" for end in ("client", "server")]
+    for table in Path("/proc/net").glob("tcp*"):
+        for row in map(str.split, table.read_text().splitlines()):
+            if [address[-4:] for address in row[1:3]] == ports and int(row[7]) not in (0, os.geteuid()):
+                raise RefusalError(403, "this proxy serves only the user who started it")
 
 
 def require_json(headers: Headers) -> None:

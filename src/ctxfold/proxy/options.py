@@ -21,7 +21,7 @@ class Options:
     upstream: str
     settings: Settings
     access_token: str | None = field(default=None, repr=False)
-    signers: Mapping[str, Signer] = field(default_factory=dict)  # by upstream; each asks for its own token
+    signers: Mapping[str, Signer] = field(default_factory=dict)  # by upstream; only behind an access token
     allowed_origins: tuple[str, ...] = ()
     owner_header: str | None = None
     key_headers: tuple[str, ...] = ()  # in lower case
@@ -34,6 +34,7 @@ class Options:
     timeout: float = 600  # seconds of silence from the upstream
     # For `ctxfold run`. An agent's conversations are one person's whatever its key, and get a budget suited to it.
     is_personal: bool = False
+    only_own_user: bool = False  # of this machine; for a token that others can read in the list of processes
     upstreams_by_port: Mapping[int, str] = field(default_factory=dict)  # where we listen on several
     on_request: Callable[[LogLine], None] = lambda line: None
     on_stop: Callable[[Store], None] = lambda store: None

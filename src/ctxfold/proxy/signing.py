@@ -26,15 +26,15 @@ def without_signature(header: str) -> str:
 
 
 class Signer:
-    """Signs with the credentials that an AWS SDK would find. Whoever has `token` may spend them on this upstream."""
+    """Signs with the credentials that an AWS SDK would find."""
 
-    def __init__(self, upstream: httpx.URL, token: str, variables: Mapping[str, str]) -> None:
+    def __init__(self, upstream: httpx.URL, variables: Mapping[str, str]) -> None:
         """`variables` are the environment of the program whose credentials these are."""
         try:
             from botocore.exceptions import BotoCoreError
         except ImportError as error:
             raise missing_extra("bedrock", "Signing for AWS") from error
-        self.token, self._variables = token, variables
+        self._variables = variables
         self._service = "bedrock-mantle" if "bedrock-mantle" in upstream.host else "bedrock"
         self.reload()
         try:

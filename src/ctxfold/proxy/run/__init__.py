@@ -46,8 +46,14 @@ def run(command: Sequence[str], options: Options, log: Path, *, may_take_notes: 
         log_to(RotatingFileHandler(log, maxBytes=LOG_BYTES, backupCount=1, encoding="utf-8"))
         logging.captureWarnings(True)
         upstreams = {listener.getsockname()[1]: upstream for upstream, listener in launch.listeners.items()}
-        first = next(iter(launch.listeners))
-        options = replace(options, upstream=first, upstreams_by_port=upstreams, signers=launch.signers)
+        options = replace(
+            options,
+            upstream=next(iter(launch.listeners)),
+            upstreams_by_port=upstreams,
+            signers=launch.signers,
+            access_token=launch.token,
+            only_own_user=launch.token in " ".join(launch.arguments),
+        )
         if may_take_notes and launch.credential == "key" and not options.settings.summarizer:
             options = replace(options, settings=replace(options.settings, summarizer=SAME_MODEL))
         child = stack.enter_context(Child())  # first, so that a late Ctrl-C does not cut the proxy's stop short

@@ -29,4 +29,4 @@ def through_proxy(launch: Launch, variables: Json, settings: Json, source: str, 
         return launch.through_proxy(base)
     if settings.get("awsCredentialExport"):
         raise ConfigError("the proxy cannot sign with what awsCredentialExport gives: make it a credential_process")
-    return launch.through_signing_proxy(base, {name: text_at(variables, name) for name in variables})
+    return launch.through_proxy(base, signing={name: text_at(variables, name) for name in variables})

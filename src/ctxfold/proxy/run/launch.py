@@ -14,7 +14,6 @@ from contextlib import ExitStack
 from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
-from urllib.parse import urlsplit
 
 import pyjson5
 import yaml
@@ -50,23 +49,27 @@ class Launch:
         self.upstream = upstream  # as the user gave it, which wins over the agent's settings
         self.listeners: dict[str, socket.socket] = {}  # by upstream; each has its own, so no key reaches another
         self.signers: dict[str, Signer] = {}  # likewise
+        self.token = secrets.token_hex(16)  # in each URL, since every user of the machine can reach the ports
         self._scratch, self._stack = scratch, stack
 
-    def through_proxy(self, base: BaseUrl, version: str = "") -> str:
-        """The URL that takes the place of this one. `version` is what the agent needs at the end of a base URL."""
-        if self.upstream:
-            return self._listen_for(self.upstream) + version
-        url = parse_upstream(base.url, base.source)
-        if base.is_projects and not is_loopback(url.host):
-            raise ConfigError(f"{base.source} would send your key to {url.host}; if you trust that, give --upstream")
-        return self._listen_for(str(url.copy_with(path="/"))) + url.raw_path.decode().partition("?")[0].rstrip("/")
+    def through_proxy(self, base: BaseUrl, version: str = "", signing: Mapping[str, str] | None = None) -> str:
+        """The URL that takes the place of this one. `version` is what the agent needs at the end of a base URL.
 
-    def through_signing_proxy(self, base: BaseUrl, variables: Mapping[str, str]) -> str:
-        """The same for AWS. The proxy signs with the agent's own credentials, for whoever knows this URL."""
-        url = urlsplit(self.through_proxy(base))
-        upstream = next(name for name, listener in self.listeners.items() if listener.getsockname()[1] == url.port)
-        signer = self.signers[upstream] = Signer(parse_upstream(upstream), secrets.token_urlsafe(), variables)
-        return url._replace(path=f"/token/{signer.token}{url.path}").geturl()
+        With `signing`, the proxy signs for AWS with the credentials that these variables lead to.
+        """
+        upstream, path = self.upstream, version
+        if not upstream:
+            url = parse_upstream(base.url, base.source)
+            if base.is_projects and not is_loopback(url.host):
+                raise ConfigError(
+                    f"{base.source} would send your key to {url.host}; if you trust that, give --upstream"
+                )
+            upstream, path = str(url.copy_with(path="/")), url.raw_path.decode().partition("?")[0].rstrip("/")
+        if upstream not in self.listeners:
+            self.listeners[upstream] = self._stack.enter_context(bound(LOOPBACK, 0))
+        if signing is not None:
+            self.signers[upstream] = Signer(parse_upstream(upstream), signing)
+        return f"http://{LOOPBACK}:{self.listeners[upstream].getsockname()[1]}/token/{self.token}{path}"
 
     def variable(self, *names: str) -> BaseUrl | None:
         return next((BaseUrl(self.environment[name], name) for name in names if self.environment.get(name)), None)
@@ -100,11 +103,6 @@ class Launch:
 
     def _options(self) -> list[str]:
         return list(takewhile("--".__ne__, self.arguments))
-
-    def _listen_for(self, upstream: str) -> str:
-        if upstream not in self.listeners:
-            self.listeners[upstream] = self._stack.enter_context(bound(LOOPBACK, 0))
-        return f"http://{LOOPBACK}:{self.listeners[upstream].getsockname()[1]}"
 
 
 def _is_flag(argument: str, flags: Sequence[str]) -> bool:
