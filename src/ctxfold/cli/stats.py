@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -23,52 +25,35 @@ if TYPE_CHECKING:
     from ctxfold.core import Event, Totals
     from ctxfold.stores.base import Listing, Store, StoredConversation
 
-Group = tuple[str | None, ...]
+Group = tuple[str, ...]
 
-# For each choice of --by, the names of its columns and their values for an event.
-_GROUPINGS: dict[str, tuple[tuple[str, ...], Callable[[Listing, Event], Group]]] = {
-    "day": (("day",), lambda chat, event: (f"{event.at.astimezone():%Y-%m-%d}" if event.at else None,)),
-    "model": (("model",), lambda chat, event: (event.model or None,)),
-    "namespace": (("namespace",), lambda chat, event: (chat.namespace,)),
-    "user": (("namespace", "user"), lambda chat, event: (chat.namespace, chat.user)),
-    "conversation": (("namespace", "id"), lambda chat, event: (chat.namespace, chat.id)),
-}
+# For each choice of --by.
+_COLUMNS: dict[str, Group] = {name: (name,) for name in ("day", "model", "namespace")}
+_COLUMNS |= {"user": ("namespace", "user"), "conversation": ("namespace", "id")}
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _NOT_REPORTED = "not reported"
 
 
-class _Moment(click.ParamType):  # type: ignore[type-arg, unused-ignore]
+def _moment(_: click.Context, option: click.Parameter, text: str | None) -> datetime | None:
     """A date, a date with a time, or an age. As the end of a period, a date includes its day."""
-
-    name = "when"
-
-    def __init__(self, *, is_end: bool) -> None:
-        self._is_end = is_end
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
-        text = str(value).strip()
-        try:
-            if age := re.fullmatch(r"([0-9]+) *([mhdw])", text):
-                return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
-            whole_day = timedelta(days=1 if self._is_end and _is_date(text) else 0)
-            return (datetime.fromisoformat(text) + whole_day).astimezone(UTC)
-        except (ValueError, OverflowError):
-            self.fail(f"{value!r} is not a time such as 2026-03-04, 2026-03-04T09:30, 12h or 7d", param, ctx)
-
-
-def _is_date(text: str) -> bool:
+    if text is None:
+        return None
     try:
-        date.fromisoformat(text)
-    except ValueError:
-        return False
-    return True
+        if age := re.fullmatch(r"([0-9]+) *([mhdw])", text := text.strip()):
+            return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        whole_day = timedelta(days=option.name == "until" and len(text) <= len("2026-03-04"))
+        return (datetime.fromisoformat(text) + whole_day).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise click.BadParameter(f"{text!r} is not a time such as 2026-03-04, 2026-03-04T09:30, 12h or 7d") from None
 
 
 @click.command("stats")
 @click.option("--id", "conversation_id", metavar="ID", help="Only the conversations with this id.")
-@click.option("--since", type=_Moment(is_end=False), help="From this local date or time, or an age such as 12h or 7d.")
-@click.option("--until", type=_Moment(is_end=True), help="Up to this time. A date includes its day.")
-@click.option("--by", type=click.Choice([*_GROUPINGS]), help="Show a row for each.")
+@click.option(
+    "--since", metavar="WHEN", callback=_moment, help="From this local date or time, or an age such as 12h or 7d."
+)
+@click.option("--until", metavar="WHEN", callback=_moment, help="Up to this time. A date includes its day.")
+@click.option("--by", type=click.Choice([*_COLUMNS]), help="Show a row for each.")
 @json_option
 @options_for("store", "namespace", "user")
 def command(
@@ -89,6 +74,7 @@ def command(
         raise click.UsageError("--since must be before --until.")
     loaded = or_store_of_run(load_settings(**settings))
     named = "namespace" in settings or loaded.namespace != Settings.namespace
+    columns = _COLUMNS.get(by or "", ())
     total, groups, undated = Totals(), defaultdict[Group, Totals](Totals), 0
     with existing_store(loaded) as store:
         for chat, stored in _chosen(store, loaded.namespace if named else None, loaded.user, conversation_id):
@@ -98,12 +84,15 @@ def command(
             undated += sum(event.at is None for event in events)
             if events := [event for event in events if _is_within(event.at, since, until)]:
                 total.add(events)
-                for group, its_events in _grouped(chat, events, by).items():
+                name_of = partial(_group_of, columns, chat)
+                for group, its_events in groupby(sorted(events, key=name_of), name_of):
                     groups[group].add(its_events)
-    columns = _GROUPINGS[by][0] if by else ()
-    rows = sorted(groups.items(), key=lambda row: [name or "" for name in row[0]])
+    rows = sorted(groups.items())
     if wants_json:
-        listed = [dict(zip(columns, group, strict=True)) | _plain(totals) for group, totals in rows]
+        listed = [
+            {key: name or None for key, name in zip(columns, group, strict=True)} | _plain(totals)
+            for group, totals in rows
+        ]
         say(as_json(_plain(total) | ({"groups": listed} if by else {})))
     elif total.requests or total.reported.replies:
         say(_by_group(columns, rows, total) if by else _summary(total))
@@ -140,11 +129,10 @@ def _is_within(at: datetime | None, since: datetime | None, until: datetime | No
     return (since is None or since <= at) and (until is None or at < until)
 
 
-def _grouped(chat: Listing, events: Sequence[Event], by: str | None) -> dict[Group, list[Event]]:
-    groups = defaultdict(list)
-    for event in events if by else ():
-        groups[_GROUPINGS[by or ""][1](chat, event)].append(event)
-    return groups
+def _group_of(columns: Sequence[str], chat: Listing, event: Event) -> Group:
+    day = f"{event.at.astimezone():%Y-%m-%d}" if event.at else ""
+    values = {"day": day, "model": event.model, "namespace": chat.namespace, "user": chat.user or "", "id": chat.id}
+    return tuple(values[column] for column in columns)
 
 
 def _plain(totals: Totals) -> dict[str, Any]:
@@ -203,7 +191,7 @@ def _summary(total: Totals) -> str:
     rows += [
         ("Replies", f"{reported.replies:,}", ""),
         ("Input tokens", f"{reported.input_tokens:,}", ""),
-        ("Cache reads", _NOT_REPORTED if reads is None else f"{reads:,}", hits),
+        ("Cache reads", _count(reads, _NOT_REPORTED), hits),
         *([("Cache writes", f"{reported.cache_write_tokens:,}", "")] if reported.cache_write_tokens else []),
         ("Output tokens", f"{reported.output_tokens:,}", ""),
         ("Cost", dollars(reported.cost, _NOT_REPORTED), _share(reported.replies_with_cost, reported.replies)),
@@ -212,40 +200,32 @@ def _summary(total: Totals) -> str:
 
 
 def _by_group(columns: Sequence[str], rows: Sequence[tuple[Group, Totals]], total: Totals) -> str:
-    heads = (
-        "REQUESTS",
-        "FOLDS",
-        "RECALLS",
-        "~BEFORE",
-        "~AFTER",
-        "~COST",
-        "~SAVED",
-        "REPLIES",
-        "INPUT",
-        "CACHE READS",
-        "COST",
-    )
-    cells = [(*(name or "-" for name in group), *_figures(totals)) for group, totals in rows]
-    last = ("Total", *[""] * (len(columns) - 1), *_figures(total))
-    numbers = range(len(columns), len(columns) + len(heads))
+    heads = [*map(str.upper, columns), *_figures(total)]
+    named = (*rows, (("Total", *[" "] * (len(columns) - 1)), total))
+    cells = [[*(name or "-" for name in group), *_figures(totals).values()] for group, totals in named]
     legend = "~ Estimated by ctxfold. The columns from REPLIES on are as the provider reported them."
-    return f"{table([(*map(str.upper, columns), *heads), *cells, last], right=numbers)}\n\n{legend}"
+    return f"{table([heads, *cells], right=range(len(columns), len(heads)))}\n\n{legend}"
 
 
-def _figures(totals: Totals) -> list[str]:
+def _figures(totals: Totals) -> dict[str, str]:
     estimated, reported = totals.estimated, totals.reported
+    return {
+        "REQUESTS": _count(totals.requests),
+        "FOLDS": _count(totals.folds),
+        "RECALLS": _count(totals.recalls),
+        "~BEFORE": _count(estimated.tokens_before or None),
+        "~AFTER": _count(estimated.tokens_after or None),
+        "~COST": dollars(estimated.cost),
+        "~SAVED": dollars(estimated.cost and estimated.dollars.without_ctxfold - estimated.dollars.with_ctxfold),
+        "REPLIES": _count(reported.replies),
+        "INPUT": _count(reported.input_tokens or None),
+        "CACHE READS": _count(reported.cache_read_tokens),
+        "COST": dollars(reported.cost),
+    }
 
-    def numbers(*values: int | None) -> list[str]:
-        return ["-" if value is None else f"{value:,}" for value in values]
 
-    return [
-        *numbers(totals.requests, totals.folds, totals.recalls),
-        *numbers(estimated.tokens_before or None, estimated.tokens_after or None),
-        dollars(estimated.cost),
-        dollars(estimated.cost and estimated.dollars.without_ctxfold - estimated.dollars.with_ctxfold),
-        *numbers(reported.replies, reported.input_tokens or None, reported.cache_read_tokens),
-        dollars(reported.cost),
-    ]
+def _count(number: int | None, missing: str = "-") -> str:
+    return missing if number is None else f"{number:,}"
 
 
 def dollars(amount: float | None, missing: str = "-") -> str:

@@ -7,12 +7,13 @@ Where the other way is not known, it errs against ctxfold: a cache miss within t
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import datetime
 from itertools import zip_longest
 from typing import NamedTuple
 
 from ctxfold.folding.costs import NOTES_TOKENS
-from ctxfold.formats.catalog import model_facts
+from ctxfold.formats.catalog import listings, model_facts
 from ctxfold.history.records import Reported, Sent
 from ctxfold.prices import LONG_CACHE, MILLION, Prices, prices_of, usual_lifetime
 
@@ -47,6 +48,25 @@ def other_way(exchanges: Sequence[Exchange]) -> Iterator[float]:
 
 def cost_of(usage: Reported, prices: Prices) -> float:
     return prices.of_request(usage.input, min(usage.cache_read or 0, usage.input), usage.output)
+
+
+def list_price(usage: Reported) -> float | None:
+    """In dollars, at the prices of its day. None for a model that is not listed."""
+    from genai_prices import Usage
+
+    tokens = Usage(
+        input_tokens=usage.input,
+        cache_read_tokens=usage.cache_read or 0,
+        cache_write_tokens=usage.cache_write,
+        cache_write_1h_tokens=usage.cache_write_1h,
+        output_tokens=usage.output,
+    )
+    for provider, listed in listings(usage.model) if usage.model else ():
+        with suppress(ValueError):  # more cached tokens than input tokens
+            price = listed.calc_price(tokens, provider, genai_request_timestamp=datetime.fromisoformat(usage.at))
+            if price.model_price.input_mtok:
+                return float(price.total_price)
+    return None
 
 
 class _OtherConversation:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from ctxfold.core.comparison import Exchange, cost_of, other_way
+from ctxfold.core.comparison import Exchange, cost_of, list_price, other_way
 from ctxfold.errors import StoreError
-from ctxfold.formats.catalog import listings
-from ctxfold.history.records import Configured, Fold, Recalled, Record, Reported, Sent, decode
+from ctxfold.history.records import Configured, Fold, Recalled, Reported, Sent, decode
 from ctxfold.prices import RELATIVE
 from ctxfold.stores.base import StoredConversation
 
@@ -31,10 +30,6 @@ class Event(NamedTuple):
 class Comparison:
     with_ctxfold: float = 0
     without_ctxfold: float = 0
-
-    def add(self, paid: float, event: Event, *, in_shadow: bool) -> None:
-        self.with_ctxfold += paid * (event.other_way if in_shadow else 1)
-        self.without_ctxfold += paid * (1 if in_shadow else event.other_way)
 
 
 @dataclass(slots=True)
@@ -83,7 +78,7 @@ class Totals:
             if isinstance(event.record, Sent):
                 self._add_request(event.record)
             else:
-                self._add_reply(event.record, event)
+                self._add_reply(event.record, event.other_way)
         self.conversations += self.requests > requests
 
     def _add_request(self, sent: Sent) -> None:
@@ -96,7 +91,7 @@ class Totals:
         self.estimated.tokens_before += sent.before
         self.estimated.tokens_after += sent.after
 
-    def _add_reply(self, usage: Reported, event: Event) -> None:
+    def _add_reply(self, usage: Reported, other_way: float) -> None:
         reported, estimated, in_shadow = self.reported, self.estimated, usage.purpose == "shadow"
         self.notes_calls += usage.purpose == "notes"
         self.shadow_replies += in_shadow
@@ -110,89 +105,45 @@ class Totals:
         if usage.cost is not None:
             reported.replies_with_cost += 1
             reported.cost = (reported.cost or 0) + usage.cost
-        if (price := _list_price(usage)) is not None:
+        if (price := list_price(usage)) is not None:
             estimated.priced_replies += 1
             estimated.cost = (estimated.cost or 0) + price
-            estimated.dollars.add(price, event, in_shadow=in_shadow)
-        else:
-            estimated.unlisted.add(cost_of(usage, RELATIVE), event, in_shadow=in_shadow)
+        both, paid = (estimated.unlisted, cost_of(usage, RELATIVE)) if price is None else (estimated.dollars, price)
+        both.with_ctxfold += paid * (other_way if in_shadow else 1)
+        both.without_ctxfold += paid * (1 if in_shadow else other_way)
 
 
 def read_events(stored: StoredConversation) -> list[Event]:
     """A conversation's requests and replies, oldest first. No message is read."""
-    kinds = ["settings", "request", "usage"]
-    records = _read(stored, kinds)
-    if any(isinstance(record, Sent) and record.at is None for record in records):
-        records = list(_with_decisions_of_format_1(_read(stored, [*kinds, "fold", "recall"])))
+    try:
+        records = decode(stored.read_kinds(["settings", "fold", "recall", "request", "usage"]))
+    except msgspec.ValidationError as error:
+        raise StoreError(f"the store holds a record that cannot be read: {error}") from None
     events: list[Event] = []
-    model, fixed = "", 0
+    model, fixed, decided = "", 0, dict[str, bool]()
     unanswered: dict[int, Sent] = {}  # by their last entry; the latest also by 0
     exchanges: dict[int, Exchange] = {}  # by the place of the reply among the events
     for record in records:
         if isinstance(record, Configured):
             model, fixed = record.model or "", record.system_tokens + record.tool_tokens
+        elif isinstance(record, Fold):
+            decided["folded"] = bool(record.cut or record.dropped or record.shortened)
+        elif isinstance(record, Recalled):
+            decided["recalled"] = bool(record.text)
         elif isinstance(record, Reported):
             is_ours = record.purpose == "notes"
             if not is_ours and (sent := unanswered.pop(record.request, None)) and sent.after:
                 exchanges[len(events)] = Exchange(sent, record, fixed)
             events.append(Event(record, datetime.fromisoformat(record.at), record.model, 0 if is_ours else 1))
         elif isinstance(record, Sent):
+            if not record.at:  # in format 1, only the records before a request say what was decided for it
+                record, decided = replace(record, **decided), {}
             if events and isinstance(before := events[-1].record, Sent) and before.last == record.last:
-                record = _merged(before, record)
-                events.pop()
+                events.pop()  # a history that was fitted again before any reply, as after an overflow, is one request
+                folded, recalled = before.folded or record.folded, before.recalled or record.recalled
+                record = replace(record, folded=folded, recalled=recalled, lookups=before.lookups + record.lookups)
             events.append(Event(record, datetime.fromisoformat(record.at) if record.at else None, model))
             unanswered[record.last] = unanswered[0] = record
     for place, multiple in zip(exchanges, other_way(list(exchanges.values())), strict=True):
         events[place] = events[place]._replace(other_way=multiple)
     return events
-
-
-def _read(stored: StoredConversation, kinds: list[str]) -> list[Record]:
-    try:
-        return decode(stored.read_kinds(kinds))
-    except msgspec.ValidationError as error:
-        raise StoreError(f"the store holds a record that cannot be read: {error}") from None
-
-
-def _merged(first: Sent, again: Sent) -> Sent:
-    """A history that was fitted again before any reply, as after an overflow, is one request."""
-    return msgspec.structs.replace(
-        again,
-        folded=first.folded or again.folded,
-        recalled=first.recalled or again.recalled,
-        lookups=first.lookups + again.lookups,
-    )
-
-
-def _with_decisions_of_format_1(records: Iterable[Record]) -> Iterator[Record]:
-    """Its requests do not say whether they folded or recalled, so that is read from the records before each."""
-    folded = recalled = False
-    for record in records:
-        if isinstance(record, Fold):
-            folded = bool(record.cut or record.dropped or record.shortened)
-        elif isinstance(record, Recalled):
-            recalled = bool(record.text)
-        elif isinstance(record, Sent):
-            yield record if record.at else msgspec.structs.replace(record, folded=folded, recalled=recalled)
-            folded = recalled = False
-        else:
-            yield record
-
-
-def _list_price(usage: Reported) -> float | None:
-    """In dollars, at the prices of its day. None for a model that is not listed."""
-    from genai_prices import Usage
-
-    tokens = Usage(
-        input_tokens=usage.input,
-        cache_read_tokens=usage.cache_read or 0,
-        cache_write_tokens=usage.cache_write,
-        cache_write_1h_tokens=usage.cache_write_1h,
-        output_tokens=usage.output,
-    )
-    for provider, listed in listings(usage.model) if usage.model else ():
-        with suppress(ValueError):  # more cached tokens than input tokens
-            price = listed.calc_price(tokens, provider, genai_request_timestamp=datetime.fromisoformat(usage.at))
-            if price.model_price.input_mtok:
-                return float(price.total_price)
-    return None
