@@ -15,6 +15,7 @@ class Client:
     instructions = "AGENTS.md"
     has_folder_instructions = True
     skills = None  # the folder for them
+    budget = None  # that of `run`
     full_window = 990_000
     compacts_between_turns = False
     uses_tools = True
@@ -39,7 +40,7 @@ class Client:
 
 class ClaudeCode(Client):
     name, package, version = "claude", "@anthropic-ai/claude-code", "2.1.328"
-    instructions, skills, budget = "CLAUDE.md", ".claude/skills", 42_000
+    instructions, skills = "CLAUDE.md", ".claude/skills"
     asks_for_summary = "CRITICAL: Respond with TEXT ONLY"
     model = "claude-opus-5-5"
 
@@ -68,7 +69,7 @@ class ClaudeCode(Client):
 class ClaudeCodeOnSonnet(ClaudeCode):
     """For older models it sends no system messages, and puts its reminders inside results."""
 
-    model, budget, full_window = "claude-sonnet-4-5", 50_000, None
+    model, full_window = "claude-sonnet-4-5", None
     thinking = ""  # the scripted provider binds thinking to its prefix, and this model's does not
 
     def turns(self):
@@ -94,7 +95,7 @@ class ClaudeCodeOnBedrock(ClaudeCode):
 
 class Codex(Client):
     name, package, version = "codex", "@openai/codex", "0.177.3"
-    has_folder_instructions, budget = False, 32_000
+    has_folder_instructions = False
     asks_for_summary = "CONTEXT CHECKPOINT COMPACTION"
 
     def home_files(self, upstream):
@@ -126,7 +127,7 @@ class Codex(Client):
 class CodexOnGpt(Codex):
     """With OpenAI as its provider, its tools are an item of the history, and the provider writes its summary."""
 
-    asks_for_summary, budget = "compaction_trigger", 36_000
+    asks_for_summary = "compaction_trigger"
 
     def home_files(self, upstream):
         lines = super().home_files(upstream)[".codex/config.toml"].splitlines()
@@ -147,7 +148,7 @@ class CodexOnGpt(Codex):
 
 class Opencode(Client):
     name, package, version = "opencode", "opencode-ai", "1.19.5"
-    skills, budget = ".opencode/skills", 30_000
+    skills = ".opencode/skills"
     asks_for_summary = "You are a context summarization agent"
 
     def home_files(self, upstream):
@@ -174,7 +175,7 @@ class Opencode(Client):
 
 class Aider(Client):
     name, package, version, registry = "aider", "aider-chat", "0.86.2", "pip"
-    instructions, has_folder_instructions, budget = "CONVENTIONS.md", False, 10_000
+    instructions, has_folder_instructions, budget = "CONVENTIONS.md", False, 10_000  # it keeps its history short
     uses_tools = False
     asks_for_summary = "summarize this partial conversation"
 
@@ -195,7 +196,7 @@ class Aider(Client):
 class GeminiCli(Client):
     name, package, version = "gemini", "@google/gemini-cli", "0.61.0"
     provider = GeminiProvider
-    instructions, skills, budget = "GEMINI.md", ".gemini/skills", 32_000
+    instructions, skills = "GEMINI.md", ".gemini/skills"
     asks_for_summary = "distilling chat history"
     full_window, compacts_between_turns = 600_000, True
 
@@ -225,7 +226,7 @@ class GeminiCli(Client):
 
 class QwenCode(Client):
     name, package, version = "qwen", "@qwen-code/qwen-code", "0.24.4"
-    instructions, has_folder_instructions, skills, budget = "QWEN.md", False, ".qwen/skills", 48_000
+    instructions, has_folder_instructions, skills = "QWEN.md", False, ".qwen/skills"
     asks_for_summary = "You are the component that summarizes"
     full_window = 175_000  # with more, it gives up
 

@@ -4,7 +4,7 @@ import re
 from itertools import dropwhile, pairwise
 
 from checks.agents import task
-from checks.agents.session import DONE, FOUND, SUMMARY
+from checks.agents.session import ASKS_FOR_NOTES, DONE, FOUND, NOTES, SUMMARY, history_of, prompt_of
 from ctxfold.settings import RECALL_TOOL
 from tests.chats import text_of
 
@@ -23,17 +23,20 @@ def evidence_of(session):
     yield "the edits landed", (session.repository / "rates.py").read_text() == task.rates(2)
     errors = {*session.model.provider.refused, *(line.get("error") or line.get("unfitted") for line in log)} - {None}
     yield f"{len(requests)} requests, with these errors: {sorted(errors)}", not errors
-    whole, largest = max(line.get("tokens_before", 0) for line in log), max(request.tokens for request in requests)
-    claim = f"a history of {whole:,} tokens went in requests of at most {largest:,}, of {client.budget:,}"
-    yield claim, whole > client.budget >= largest
+    whole, largest = max(line.get("tokens_before", 0) for line in log), max(request.tokens for request in work)
+    claim = f"a history of {whole:,} tokens went in requests of at most {largest:,}"
+    yield claim, whole > (client.budget or largest) >= largest
     yield f"{client.instructions} is whole in every request", all(task.HOUSE in text for text in texts)
-    _, system, *messages = _prompt(work[0].body)
+    _, system, *messages = prompt_of(work[0].body)
     prompt = text_of(system or next(filter(None, (message.get("content") for message in messages))))[:2000]
-    cached = (text_of(_prompt(request.body)) for request in work)
+    cached = (text_of(prompt_of(request.body)) for request in work)
     yield "so is its system prompt, until it compacts", all(prompt in text or SUMMARY in text for text in cached)
     yield "the task is in every request", all(task.TASK in t and r.asked in t for r, t in zip(work, texts, strict=True))
     yield from _of_standing_text(client, work, texts)
     yield from _of_folds(client, work, [line for line in log if not line.get("side")])
+    yield from _of_notes(requests, sum(line["action"] == "folded" for line in log))
+    if client.uses_tools:
+        yield from _of_lookups(session, work)
     yield from _of_compaction(session, requests)
     screen = "".join(run.stdout + run.stderr for run in session.runs)
     yield "the screen has our summary and not our log", "ctxfold: the provider" in screen and '"route"' not in screen
@@ -54,7 +57,7 @@ def _of_standing_text(client, work, texts):
 
 
 def _of_folds(client, work, lines):
-    yield f"the proxy took {len(lines)} requests for the conversation's", len(lines) + client.uses_tools == len(work)
+    yield f"the proxy took {len(lines)} requests for the conversation's", len(lines) == len(work)
     folds = [line["action"] == "folded" for line in lines]
     # Between the user's turns excerpts go, and an agent rewrites its own history when it compacts or aider edits.
     same = [
@@ -68,32 +71,56 @@ def _of_folds(client, work, lines):
     yield "it is one conversation", len({line["conversation"] for line in lines}) == 1
 
 
+def _of_notes(requests, folds):
+    places = [place for place, request in enumerate(requests) if request.kind == "notes"]
+    # Notes are asked for off the agent's path, so its next request may overtake that call.
+    held = sum(any(_repeats(requests[at], before) for before in requests[at - 1 :: -1][:3]) for at in places)
+    yield f"{held} of {len(places)} calls for notes were the request before and one message", held == len(places) > 0
+    yield f"that is no more than one for each of {folds} folds, and one to spare", len(places) <= folds + 1
+    later = (text_of(request.body) for request in requests if request.kind == "work")
+    yield "the model was given its notes", any(NOTES in text for text in later)
+
+
+def _repeats(asking, before):
+    """Whether a request for notes has the settings and the whole prompt of this one."""
+    settings = [
+        {key: value for key, value in body.items() if value is not history_of(body) and "max_" not in key}
+        for body in (asking.body, before.body)
+    ]
+    return settings[0] == settings[1] and _without_question(prompt_of(asking.body)) == prompt_of(before.body)
+
+
+def _without_question(value):
+    """Without the message or block that asks for notes."""
+    if isinstance(value, list):
+        kept = ((each, _without_question(each)) for each in value if ASKS_FOR_NOTES not in _own_text(each))
+        return [after for before, after in kept if after == before or after.get("content") or after.get("parts")]
+    return {key: _without_question(each) for key, each in value.items()} if isinstance(value, dict) else value
+
+
+def _own_text(block):
+    return str(block.get("text")) if isinstance(block, dict) else ""
+
+
+def _of_lookups(session, work):
+    offered = (RECALL_TOOL in text_of(request.body.get("tools")) for request in work)
+    yield "the recall tool is there from the first request on", all(offered)
+    asked = [request for request in session.model.requests if request.kind in ("work", "lookup")]
+    before, answer = next((pair for pair in pairwise(asked) if pair[1].kind == "lookup"), (work[0], work[0]))
+    was_cut = task.TOLL not in text_of(before.body) and task.TOLL in text_of(answer.body)
+    yield "the model looked up a line that was cut", was_cut and _starts_with(answer, before, session.client)
+    yield "and then edited a file with it", "4817" in (session.repository / "toll.py").read_text()
+
+
 def _stage(client, request):
     summaries = text_of(request.body).count(SUMMARY)
     return summaries, request.asked if client.uses_tools else request.rates
 
 
 def _starts_with(new, old, client):
-    before, after = _prompt(old.body), _prompt(new.body)
+    before, after = prompt_of(old.body), prompt_of(new.body)
     settled = before if client.uses_tools else before[:-2]  # aider's rules come last, and excerpts before them
     return after[: len(settled)] == settled
-
-
-def _prompt(body):
-    messages = body.get("messages") or body.get("input") or body["contents"]
-    system = body.get("system") or body.get("instructions") or body.get("systemInstruction")
-    return _as_cached([body.get("tools"), system, *messages])
-
-
-def _as_cached(value):
-    """Without cache markers, which move, and without Claude Code's billing line, which the provider leaves out."""
-    if isinstance(value, list):
-        return [_as_cached(each) for each in value if not str(each).startswith("{'type': 'text', 'text': 'x-anthropic")]
-    if not isinstance(value, dict):
-        return value
-    if isinstance(value.get("content"), str):
-        value = {**value, "content": [{"type": "text", "text": value["content"]}]}
-    return {key: _as_cached(each) for key, each in value.items() if key != "cache_control"}
 
 
 def _of_compaction(session, requests):

@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,13 +16,15 @@ from tests.proxy.gemini_provider import tokens_of
 from tests.proxy.provider import Say
 from tests.proxy.servers import running
 
-TURN_SECONDS = 600
+TURN_SECONDS = 900
+ASKS_FOR_NOTES = "<refs>"
 SUMMARY = "Most rates are raised, and the notes on them are read."
+NOTES = "I have been reading the notes in order, and raising one rate after another."
 PAUSE, DONE, FOUND = "One rate is left.", "Every rate is raised.", "I found where it nests."
 
 
 class Request(NamedTuple):
-    kind: str  # work, summary or other
+    kind: str  # work, lookup (with the answer to one), notes, summary or other
     tokens: int
     body: dict
     headers: dict
@@ -29,19 +32,49 @@ class Request(NamedTuple):
     rates: str = ""  # the file as it then stood
 
 
+def history_of(body):
+    return body.get("messages") or body.get("input") or body["contents"]
+
+
+def prompt_of(body):
+    system = body.get("system") or body.get("instructions") or body.get("systemInstruction")
+    return _as_cached([body.get("tools"), system, *history_of(body)])
+
+
+def _as_cached(value):
+    """Without cache markers, which move, and without Claude Code's billing line, which the provider leaves out."""
+    if isinstance(value, list):
+        return [_as_cached(each) for each in value if not str(each).startswith("{'type': 'text', 'text': 'x-anthropic")]
+    if not isinstance(value, dict):
+        return value
+    if isinstance(value.get("content"), str):
+        value = {**value, "content": [{"type": "text", "text": value["content"]}]}
+    return {key: _as_cached(each) for key, each in value.items() if key != "cache_control"}
+
+
 class Model:
     def __init__(self, client, repository):
         self.requests = []
         self.provider = client.provider()
         self.provider.script = self._answer
+        self._recent = deque(maxlen=4)
         self._client, self._repository = client, repository
-        self._script = task.steps(client, repository) if client.uses_tools else task.dialogue()
-        self._asked, self._has_looked = task.TASK, False
+        self._script = task.steps(client, repository, self._latest) if client.uses_tools else task.dialogue()
+        self._asked, self._has_looked, self._is_looking = task.TASK, False, False
+
+    def _latest(self):
+        return text_of(history_of(self.provider.seen[-1].body)[-3:])
+
+    def _look_up(self, query):
+        self._is_looking = True
+        return Say(calls=[(RECALL_TOOL, {"query": query})], thinking=self._client.thinking)
 
     def _answer(self, _):
         seen = self.provider.seen[-1]
         body, said = seen.body, text_of(seen.body)
-        if self._client.asks_for_summary in said:
+        if ASKS_FOR_NOTES in self._latest():
+            kind, reply = "notes", Say(f"Found:\n- {NOTES}")
+        elif self._client.asks_for_summary in said:
             # It can name the task only if that is in view.
             kind, reply = "summary", self._client.summary(f"{SUMMARY} {task.TASK * (task.TASK in said)}")
         elif "responseJsonSchema" in body.get("generationConfig", ()):  # Gemini CLI asks who is next, and about loops
@@ -49,13 +82,21 @@ class Model:
             answer = {"reasoning": "", "next_speaker": speaker, "unproductive_state_confidence": 0}
             kind, reply = "other", Say(json.dumps(answer))
         elif self._is_work(body, said):
-            kind, reply = "work", self._work(said)
+            kind, self._is_looking = "lookup" if self._is_looking else "work", False
+            reply = self._work(said)
         else:
             kind, reply = "other", Say("Raise the rates")
         tokens = tokens_of(body) if seen.format == "gemini" else seen.tokens
         rates = (self._repository / "rates.py").read_text()
         self.requests.append(Request(kind, tokens, body, seen.headers, self._asked, rates))
-        return reply
+        return replace(reply, cached_share=self._cached_share(body))
+
+    def _cached_share(self, body):
+        """How much of a request a cache would have, by the messages that it shares with a recent one."""
+        parts = [json.dumps(part, sort_keys=True) for part in prompt_of(body)]
+        shared = max((len(os.path.commonprefix([parts, before])) for before in self._recent), default=0)
+        self._recent.append(parts)
+        return sum(map(len, parts[:shared])) / sum(map(len, parts))
 
     def _is_work(self, body, said):
         if not self._client.uses_tools:
@@ -67,17 +108,18 @@ class Model:
             self._asked, reply = next(self._script)
             return Say(reply)
         if step := next(self._script, None):
+            if step.verb == "recall":
+                return self._look_up(*step.arguments)
             reported = self._client.full_window if step.fills_window else None
             reply = self._client.call(*getattr(self._client, step.verb)(*step.arguments)) if step.verb else Say(PAUSE)
             return replace(reply, input_tokens=reported)
-        if f'"{RECALL_TOOL}"' not in json.dumps(self.provider.seen[-1].body.get("tools")):
+        if task.QUESTION not in said:
             return Say(DONE)
-        if task.QUESTION in said:
-            self._asked = task.QUESTION
+        self._asked = task.QUESTION
         if self._has_looked:
             return Say(f"{DONE} {FOUND}" if task.FACT in said else "I cannot find it.")
         self._has_looked = True
-        return Say(calls=[(RECALL_TOOL, {"query": "heron nests"})])
+        return self._look_up("heron nests")
 
 
 class Session:
@@ -99,8 +141,7 @@ class Session:
             here = {"cwd": self.repository, "env": environment, "text": True, "capture_output": True}
             subprocess.run("git init && git add . && git commit -m Start", shell=True, check=True, **here)
             for turn, (arguments, typed) in enumerate(self.client.turns()):
-                asks = task.QUESTION in " ".join(arguments)
-                flags = ["--budget", str(self.client.budget), *["--recall-tool"] * asks]
+                flags = ["--budget", str(self.client.budget)] if self.client.budget else []
                 command = [sys.executable, "-m", "ctxfold", "run", *flags, "--", self._program, *arguments]
                 self.runs.append(ended := subprocess.run(command, input=typed, timeout=TURN_SECONDS, **here))
                 (self.home / f"turn-{turn}.txt").write_text(f"{ended.stdout}\n{ended.stderr}")

@@ -1,5 +1,6 @@
 """The repository that each agent works in, and what the scripted model does there."""
 
+import re
 from typing import NamedTuple
 
 from tests.chats import prose
@@ -11,11 +12,12 @@ HOUSE = "\n".join(f"Module {n} belongs to team {n * 7}; its fixtures live under 
 FOLDER = "\n".join(f"Shelf {n} of the archive holds the ledgers of district {n * 13}." for n in range(12))
 SKILL = "\n".join(f"Stage {n} of a release is gate number {n * 31}, signed off by desk {n}." for n in range(12))
 FACT = "The heron nests by the old sluice."
-RATES, PAGES_A_RATE, COMPACTED_RATE = 6, 5, 4
+TOLL = "The toll at the weir is 4817 marks."
+RATES, PAGES_A_RATE, COMPACTED_RATE = 7, 8, 5
 
 
 class Step(NamedTuple):
-    verb: str  # a method of the client, which names its tool for that; empty for a reply without a call
+    verb: str  # a method of the client, which names its tool for that, or "recall"; empty for a reply without a call
     arguments: tuple
     fills_window: bool = False  # the reply reports so many tokens that the agent compacts
 
@@ -29,13 +31,14 @@ def rates(value):
 
 
 def page(number):
-    lines = [prose(f"{number}/{line}", 3) for line in range(40)]
-    return "\n".join([*lines[:20], *[FACT] * (number == 1), *lines[20:], ""])
+    lines = [prose(f"{number}/{line}", 3) for line in range(100)]
+    return "\n".join([*lines[:50], *[FACT] * (number == 1), *[TOLL] * (number == 2), *lines[50:], ""])
 
 
 def files(client):
     pages = {f"notes/{number}.txt": page(number) for number in range(RATES * PAGES_A_RATE)}
     found = {client.instructions: HOUSE, "rates.py": rates(1), "archive/index.txt": "Nothing yet.\n", **pages}
+    found["toll.py"] = "TOLL = None\n"
     if client.has_folder_instructions:
         found[f"archive/{client.instructions}"] = FOLDER
     if client.skills:
@@ -43,13 +46,19 @@ def files(client):
     return found
 
 
-def steps(client, repository):
+def steps(client, repository, looked_up):
+    """`looked_up()` gives the answer to the latest lookup."""
     if client.skills:
         yield Step("skill", ("release",))
     yield Step("read", (f"{repository}/archive/index.txt",))
     for number in range(RATES):
         for page_number in range(number * PAGES_A_RATE, (number + 1) * PAGES_A_RATE):
             yield Step("read", (f"{repository}/notes/{page_number}.txt",))
+        if number == COMPACTED_RATE - 1:
+            yield Step("read", (f"{repository}/toll.py",))
+            yield Step("recall", ("toll weir",))
+            found = re.search(r"weir is (\d+)", looked_up())
+            yield Step("edit", (f"{repository}/toll.py", "TOLL = None", f"TOLL = {found[1] if found else 0}"))
         yield Step("read", (f"{repository}/rates.py",))
         is_due, pauses = number == COMPACTED_RATE, client.compacts_between_turns
         yield Step("edit", (f"{repository}/rates.py", rate(number, 1), rate(number, 2)), is_due and not pauses)
@@ -61,7 +70,7 @@ def dialogue():
     """For an agent without tools: each message of the user, and its reply."""
     yield TASK, "I will."
     for number in range(RATES):
-        for question in range(2 * PAGES_A_RATE if number % 2 == 0 else 1):
+        for question in range(10 if number % 2 == 0 else 1):
             yield f"What do the notes say of rate {number}, part {question}?", prose(f"{number}/{question}", 60)
         block = f"<<<<<<< SEARCH\n{rate(number, 1)}\n=======\n{rate(number, 2)}\n>>>>>>> REPLACE"
         yield f"Now raise rate {number}.", f"rates.py\n```python\n{block}\n```"

@@ -24,6 +24,7 @@ class Say:
     thinking: str = ""
     items: list = field(default_factory=list)  # further output items, for Responses
     input_tokens: int | None = None  # to report, in place of the true count
+    cached_share: float | None = None  # of the input, for Anthropic's usage; by default nearly all
 
 
 @dataclass
@@ -208,6 +209,9 @@ def _messages_reply(said, seen, serial):
         for n, (name, given) in enumerate(said.calls)
     ]
     usage = {"input_tokens": 5, "cache_read_input_tokens": seen.tokens - 5, "output_tokens": 7}
+    if said.cached_share is not None:
+        read = int((seen.tokens - 5) * said.cached_share)
+        usage |= {"cache_read_input_tokens": read, "cache_creation_input_tokens": seen.tokens - 5 - read}
     head = {"id": f"msg_{serial}", "type": "message", "role": "assistant", "model": seen.body["model"]}
     return {**head, "content": content, "stop_reason": "tool_use" if said.calls else "end_turn", "usage": usage}
 
