@@ -94,7 +94,7 @@ class Model:
     def _cached_share(self, body):
         """How much of a request a cache would have, by the messages that it shares with a recent one."""
         parts = [json.dumps(part, sort_keys=True) for part in prompt_of(body)]
-        shared = max((len(os.path.commonprefix([parts, before])) for before in self._recent), default=0)
+        shared = max((n for n in range(len(parts) + 1) for old in self._recent if old[:n] == parts[:n]), default=0)
         self._recent.append(parts)
         return sum(map(len, parts[:shared])) / sum(map(len, parts))
 

@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ctxfold.formats.base import CallPiece, Format
 from ctxfold.formats.blocks import as_blocks, without
-from ctxfold.formats.markers import CachePoints, markers_in
+from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in
 from ctxfold.formats.streams import EventStream, as_object, dump
 from ctxfold.history import Call, Json, Role
 from ctxfold.settings import RECALL_TOOL, FormatName
@@ -84,6 +84,7 @@ class Api(ABC):
     usage_fields: ClassVar[UsageFields]
     history_key: ClassVar[str] = "messages"
     system_keys: ClassVar[tuple[str, ...]] = ("system",)  # the first is the usual spelling
+    previous_key: ClassVar[str] = ""  # where a request names the kept reply that it goes on from
     usage_key: ClassVar[str] = "usage"
     output_keys: ClassVar[tuple[str, ...]] = ()
     schema_keys: ClassVar[tuple[str, str]]  # the way to the schema of a structured reply
@@ -104,6 +105,10 @@ class Api(ABC):
     def is_continued(self, body: Json) -> bool:
         """Whether the provider holds the earlier part of this request's history."""
         return False
+
+    def kept_id(self, body: Json, reply: Json) -> str | None:
+        """The id under which the provider keeps this reply, if a later request may go on from there."""
+        return None
 
     def history(self, body: Json) -> Any:
         """None if the request does not hold its own history."""
@@ -140,8 +145,18 @@ class Api(ABC):
         return body
 
     def at_cache_points(self, body: Json, points: CachePoints) -> Json:
-        """Also marks what stands before excerpts, whoever set the other markers."""
+        """Also marks what stands before excerpts, whoever set the other markers: the client, we or the provider."""
+        automatic = {"cache_control": body["cache_control"]} if body.get("cache_control") else None
+        most = MOST_MARKERS - len(markers_in(self.system(body), self.tools(body))) - bool(automatic)
+        return self.with_history(body, marked_at(self.history(body), points, most, automatic))
+
+    def asking_for_usage(self, body: Json) -> Json:
+        """The same object, unless the reply would come without its usage."""
         return body
+
+    def is_only_usage(self, event: Json) -> bool:
+        """Whether a stream has this event only because of `asking_for_usage`."""
+        return False
 
     def followed_by(self, body: Json, text: str, least_output: int) -> Json:
         """The request with one more user message, which the model is free to answer in plain text of this length."""

@@ -22,7 +22,8 @@ from ctxfold.formats.streams import load_object
 from ctxfold.formats.usage import reported
 from ctxfold.proxy.callers import short_hash
 from ctxfold.proxy.client_request import read_request
-from ctxfold.proxy.guard import RefusalError
+from ctxfold.proxy.guard import RefusalError, decompressed
+from ctxfold.proxy.kept_replies import from_its_ending
 from ctxfold.proxy.options import NAMESPACE, Options
 from ctxfold.proxy.owners import Namespaces
 from ctxfold.proxy.placing import LONGEST_MODEL_NAME, LatestRequest, place_of, settings_for
@@ -110,6 +111,10 @@ class Exchange:
         if not route or route.counts or reason in (Unfitted.DISABLED, Unfitted.STORE_FAILED):
             route = None  # its usage is not read
         headers = self._readable_headers() if route else self._services.upstream.headers_for(self._request)
+        if route and reason is Unfitted.HISTORY_AT_PROVIDER and route.api.previous_key:
+            plain = decompressed(body, self._request.headers, self._services.options.max_body)
+            if mended := await self.with_store(partial(from_its_ending, api=route.api, content=plain)):
+                body, headers = mended, self._readable_headers(*BODY_HEADERS)
         async with self._call(body, headers) as response:
             try:
                 await self.relay(response, [(UNFITTED_HEADER, reason.encode())] if reason else [], route and received)
@@ -139,8 +144,8 @@ class Exchange:
                 await self.work(turn, with_conversation)
             elif records:
                 namespace = line.namespace or services.options.settings.namespace
-                store = partial(store_apart, services.store, namespace, [usage for usage, _ in usages], model)
-                line.usage_stored_at = await self._in_thread(store, time.monotonic())
+                apart = [usage for usage, _ in usages]
+                line.usage_stored_at = await self.with_store(lambda store: store_apart(store, namespace, apart, model))
 
     def send(self, attempt: Attempt) -> AbstractAsyncContextManager[httpx.Response]:
         if self.line.retries or attempt.draft.rounds:
@@ -193,6 +198,10 @@ class Exchange:
         async with services.queues.setdefault(key, anyio.Lock()):
             return await self._in_thread(run, queued_at)
 
+    async def with_store(self, step: Callable[[Store], T]) -> T | None:
+        """The same for a step that needs no conversation."""
+        return await self._in_thread(partial(step, self._services.store), time.monotonic())
+
     def _turn_for(self, route: Route, sent: bytes) -> Turn | None:
         services, options = self._services, self._services.options
         request = read_request(self._request, route, sent, options)
@@ -223,9 +232,8 @@ class Exchange:
         except RefusalError:
             raise
         except Exception as error:
-            if (
-                self.line.tokens_after is None and not self.client.started
-            ):  # after a later failure, the request that was fitted before is sent
+            # After a later failure, the request that was fitted before is sent.
+            if self.line.tokens_after is None and not self.client.started:
                 self.line.unfitted = reason_for(error)
             self.line.action, self.line.error = "failed", describe(error)
             return None

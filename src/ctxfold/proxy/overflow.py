@@ -70,6 +70,10 @@ def wants_thinking(status: int, error: bytes) -> bool:
     return status in STATUSES and _THINKING_MISSING.search(_text(error)) is not None
 
 
+def rejects_usage_option(status: int, error: bytes) -> bool:
+    return status in STATUSES and re.search("stream_options|include_usage", _text(error)) is not None
+
+
 def _text(error: bytes) -> str:
     """Gateways quote the provider's JSON inside their own, and Go writes > as an escape."""
     text = error[:_LONGEST_ERROR].decode(errors="replace").lower()

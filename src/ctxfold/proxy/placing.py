@@ -48,6 +48,7 @@ def settings_for(request: ClientRequest, options: Options, namespaces: Namespace
     return replace(
         settings,
         fold_on="trigger" if ends_soon and settings.fold_on == "cost" else settings.fold_on,
+        trigger=1.0 if request.sender.side else settings.trigger,  # its fold would be thrown away
         cache_ttl=request.api.cache_lifetime(request.body) if settings.cache_ttl is None else settings.cache_ttl,
         namespace=settings.namespace
         if is_personal

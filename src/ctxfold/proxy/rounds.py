@@ -15,9 +15,10 @@ from ctxfold.formats.tools import StreamedCalls, unwrap_calls
 from ctxfold.formats.usage import request_tokens
 from ctxfold.history import Json
 from ctxfold.proxy.exchange import BODY_HEADERS, Exchange, content_type_of
+from ctxfold.proxy.kept_replies import note_ending
 from ctxfold.proxy.learned_limits import store_limit
 from ctxfold.proxy.notes import ask_for_notes
-from ctxfold.proxy.overflow import read_overflow, rejects_thinking, wants_thinking
+from ctxfold.proxy.overflow import read_overflow, rejects_thinking, rejects_usage_option, wants_thinking
 from ctxfold.proxy.turn import MOST_RECALL_ROUNDS, Attempt, Turn
 from ctxfold.proxy.upstream import RawHeaders, end_to_end
 
@@ -36,6 +37,7 @@ class UpstreamRounds:
         self._listener = self._api.splice(hides=True) if turn.keeps_reply and not turn.request.hides else None
         self._stream = EventStream()
         self._replies: list[Json] = []
+        self._shown_id: str | None = None  # of the reply, if the provider keeps it
         self._overflows = 0
         self._changed_thinking = False
 
@@ -143,6 +145,8 @@ class UpstreamRounds:
         if self._listener:
             self._listener.take(data)
         shown = self._splice.take(data)
+        if self._attempt.asks_for_usage and self._api.is_only_usage(data):
+            return b""
         return event if shown is data else b"" if shown is None else self._stream.event(shown)
 
     async def _prepare_retry(self, status: int, error: bytes) -> bool:
@@ -154,6 +158,8 @@ class UpstreamRounds:
         elif wants_thinking(status, error) and not self._changed_thinking:
             self._changed_thinking = True
             again = await self._exchange.attempt(turn, lambda chat: turn.with_thinking(chat, refused))
+        elif refused.asks_for_usage and rejects_usage_option(status, error):
+            again = await self._exchange.attempt(turn, lambda chat: turn.without_usage(chat, refused))
         elif (overflow := read_overflow(status, error)) and self._overflows < MOST_OVERFLOW_RETRIES:
             self._overflows += 1
             again = await self._exchange.attempt(turn, lambda chat: turn.shorter(chat, refused, overflow))
@@ -177,7 +183,16 @@ class UpstreamRounds:
             await exchange.work(turn, lambda chat: chat.take_notes(sent.fitted, ask, loop))
         if turn.keeps_reply:
             await exchange.work(turn, lambda chat: turn.store_reply(chat, sent, reply))
-        if not turn.request.hides or cut_short or not api.recall_calls(reply):
+        goes_on = turn.request.hides and await self._answer_calls(reply, cut_short=cut_short)
+        if turn.request.hides and (kept := api.kept_id(turn.request.body, reply)):
+            shown = self._shown_id = (self._client.started and self._shown_id) or kept
+            if not goes_on and ((unanswered := api.recall_calls(reply)) or shown != kept):
+                await exchange.with_store(lambda store: note_ending(store, shown, kept, unanswered))
+        return goes_on
+
+    async def _answer_calls(self, reply: Json, *, cut_short: bool) -> bool:
+        exchange, turn, sent, api = self._exchange, self._turn, self._attempt, self._api
+        if cut_short or not api.recall_calls(reply):
             return False
         calls_client = api.calls_client(reply)
         if sent.draft.rounds >= MOST_RECALL_ROUNDS and not calls_client:

@@ -18,6 +18,7 @@ from ctxfold.proxy.overflow import Overflow
 from ctxfold.proxy.placing import Place
 from ctxfold.proxy.recall_rounds import stamp_for, with_recall_rounds
 from ctxfold.proxy.senders import Side, without_compaction_prompt
+from ctxfold.settings import SAME_MODEL
 from ctxfold.stores.base import StoredConversation
 
 # Enough to page through a long file. The last answer says that it is the last, and the next call is refused. Only
@@ -50,6 +51,7 @@ class Attempt:
     draft: Draft
     fitted: Fitted
     is_as_fitted: bool = True  # nothing was added to `content`, so its usage can be compared with our count
+    asks_for_usage: bool = False  # which the client did not, and so must not get
     guess: int | None = None  # a limit that is worth remembering if the upstream takes the request
 
 
@@ -104,6 +106,9 @@ class Turn:
         )
         return replace(self._fit(chat.drop_thinking, draft), guess=refused.guess)
 
+    def without_usage(self, chat: OpenConversation, refused: Attempt) -> Attempt:
+        return self._fit(chat.fit, self._learn(refused.draft, gives_usage=False))
+
     def with_answers(self, chat: OpenConversation, sent: Attempt, reply: Json) -> Attempt:
         """The request that goes on after a reply that calls the recall tool."""
         draft = replace(sent.draft, rounds=sent.draft.rounds + 1)
@@ -121,7 +126,7 @@ class Turn:
         failures = ["Error: the earlier conversation cannot be read just now."] * len(api.recall_calls(reply))
         history = [*api.history(body), *self._round(draft, reply, failures)]
         content = dump(self._with_our_tool(api.with_history(body, history), draft, sent.fitted))
-        return Attempt(content, draft, sent.fitted, is_as_fitted=False)
+        return replace(sent, content=content, draft=draft, is_as_fitted=False, guess=None)
 
     def store_compacted(self, chat: OpenConversation) -> None:
         """Stores what is about to be compacted, without the prompts. Its latest results come in no other request."""
@@ -213,7 +218,10 @@ class Turn:
             body = request.api.at_cache_points(body, fitted.cache_points)
         if self.place.finder:
             self.place.finder.share_if_folded(fitted.result.report)
-        return Attempt(request.encode(body), draft, fitted)
+        # `serve` leaves a request byte for byte as it came, unless it makes calls of its own for it.
+        may_ask = self.options.is_personal or request.hides or self.place.settings.summarizer == SAME_MODEL
+        asking = request.api.asking_for_usage(body) if may_ask and draft.limits.gives_usage else body
+        return Attempt(request.encode(asking), draft, fitted, asks_for_usage=asking is not body)
 
     def _with_our_tool(self, body: Json, draft: Draft, fitted: Fitted) -> Json:
         """The body with the recall tool, which is gone or forbidden after the last round."""

@@ -10,7 +10,7 @@ from ctxfold.formats.anthropic.format import Anthropic
 from ctxfold.formats.api import Api, Route, Splice, UsageFields, changed, without_leading
 from ctxfold.formats.base import CallPiece
 from ctxfold.formats.blocks import as_blocks, as_text
-from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in, with_marker
+from ctxfold.formats.markers import with_marker
 from ctxfold.formats.streams import as_object, load_object, objects_in
 from ctxfold.history import Call, Json
 from ctxfold.settings import RECALL_TOOL
@@ -152,11 +152,6 @@ class Messages(Api):
 
     def with_markers(self, body: Json, original: bytes) -> Json:
         return body if _MARKER.search(original) else marked_body(body)
-
-    def at_cache_points(self, body: Json, points: CachePoints) -> Json:
-        automatic = {"cache_control": body["cache_control"]} if body.get("cache_control") else None
-        most = MOST_MARKERS - len(markers_in(body.get("system"), body.get("tools"))) - bool(automatic)
-        return self.with_history(body, marked_at(body["messages"], points, most, automatic))
 
     def takes_recall_tool(self, body: Json) -> bool:
         """A thread's later requests pass through, and could not answer the tool."""

@@ -160,6 +160,14 @@ class ChatCompletions(Api):
     def system(self, body: Json) -> None:
         """Its system prompt is among its messages."""
 
+    def asking_for_usage(self, body: Json) -> Json:
+        options = as_object(body.get("stream_options"))
+        is_silent = body.get("stream") is True and not options.get("include_usage")
+        return {**body, "stream_options": options | {"include_usage": True}} if is_silent else body
+
+    def is_only_usage(self, event: Json) -> bool:
+        return bool(event.get("usage")) and not event.get("choices")
+
     def wants_one_reply(self, body: Json) -> bool:
         return body.get("n") in (None, 1)
 

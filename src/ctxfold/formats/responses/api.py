@@ -49,7 +49,7 @@ class ResponsesSplice(Splice):
     def _reset(self) -> None:
         self._output += [item for item in self._items if not _is_recall(item)]
         self._items = []
-        self._continues = self.opened
+        self._continues, self._round_id = self.opened, None
         self._places: dict[Any, int | None] = {}  # by the item's index in this round; None if it is hidden
 
     def take(self, event: Json) -> Json | None:
@@ -61,7 +61,7 @@ class ResponsesSplice(Splice):
         return changed(shown, sequence_number=self._sequence)
 
     def reply(self) -> Json:
-        return {"output": self._items, "usage": self.usage}
+        return {"id": self._round_id, "output": self._items, "usage": self.usage}
 
     def _shown_event(self, event: Json) -> Json | None:
         kind, response = event.get("type"), as_object(event.get("response"))
@@ -80,7 +80,7 @@ class ResponsesSplice(Splice):
 
     def _ending(self, event: Json, response: Json) -> Json | None:
         self.ended, self.cut_short = True, event["type"] != "response.completed"
-        self.usage = as_object(response.get("usage"))
+        self.usage, self._round_id = as_object(response.get("usage")), response.get("id")
         self._items = self._items or objects_in(response.get("output"))
         if self.goes_on:
             return None
@@ -115,7 +115,7 @@ class ResponsesApi(Api):
         cache_write=("input_tokens_details.cache_write_tokens",),
         output=("output_tokens",),
     )
-    history_key = "input"
+    history_key, previous_key = "input", "previous_response_id"
     system_keys = ("instructions",)
     output_keys = ("max_output_tokens",)
     schema_keys = ("text", "format")
@@ -129,7 +129,10 @@ class ResponsesApi(Api):
         }
 
     def is_continued(self, body: Json) -> bool:
-        return bool(body.get("previous_response_id") or body.get("conversation"))
+        return bool(body.get(self.previous_key) or body.get("conversation"))
+
+    def kept_id(self, body: Json, reply: Json) -> str | None:
+        return None if body.get("store") is False else reply.get("id")
 
     def history(self, body: Json) -> Any:
         given = super().history(body)
