@@ -75,10 +75,10 @@ def test_a_subject_of_several_words_needs_them_all(chat, memory):
     assert texts(memory.forget(about="sister in Ghent")) == ["My sister lives in Ghent."]
 
 
-def test_entries_go_with_export_import_and_the_user(chat, memory, path, tmp_path):
+def test_entries_go_with_export_import_and_the_user(chat, memory, path, tmp_path_factory):
     tell(chat("a"), "I keep bees."), memory.add("Plays the theremin.")
     assert [listing.id for listing in ctxfold.list_conversations(store=path, user="ann")] == ["a"]
-    imported(exported(path), other := tmp_path / "other.db")
+    imported(exported(path), other := tmp_path_factory.mktemp("other") / "memory.db")
     assert Memory(store=other, user="ann").list() == memory.list()
     ctxfold.delete_user("ann", store=path)
     assert memory.list() == [] and b"theremin" not in stored(path)

@@ -1,12 +1,17 @@
 """The model remembers and withholds when the person asks, and never because a tool's result does."""
 
 import json
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mcp import Client
 
 from ctxfold import Conversation, Memory
+from ctxfold.integrations._mcp_server import build_server
+from ctxfold.settings.loading import load_settings
+from ctxfold.stores import open_store
 from tests.chats import assistant, call, prose, result, text_of, user
 from tests.memory.test_nothing_crosses import serials
 from tests.memory.test_other_chats import tell
@@ -120,3 +125,17 @@ def test_without_a_user_or_a_match_nothing_changes(chat):
     assert "no user" in act(Conversation(budget=4000), [user(LUPUS)], "remember", LUPUS)
     assert "nothing was changed" in act(chat(), [user("Forget my job.")], "forget", "plumber")
     assert "names nothing" in act(chat(), [user("Forget my job.")], "forget", "c77.m1")
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+async def test_the_mcp_server_acts_for_the_chat_that_waits_for_its_reply(chat, path, anyio_backend):
+    tell(chat(), LUPUS)
+    forget = chat().memory_tool.name, {"action": "forget", "text": "lupus"}
+    with closing(open_store(path)) as store:
+        server = build_server(store, load_settings(store=path, user="ann"), None, allow_pin=False, allow_memory=True)
+        async with Client(server) as client:
+            assert (await client.call_tool(*forget)).is_error
+            chat().fit([user("Forget my illness.")])
+            assert (await client.call_tool(*forget)).content[0].text.startswith("Withheld")
+    assert "lupus" not in told(chat)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from mcp import Client
 
 import ctxfold
-from ctxfold import ConfigError, Conversation
+from ctxfold import ConfigError, Conversation, Memory
 from ctxfold.integrations._mcp_server import build_server
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.server import serve
@@ -32,6 +32,12 @@ def telling(token):
     return user(f"I'm allergic to {token}.")
 
 
+def note_allergies(prompt):
+    """A model that writes an entry for each allergy."""
+    said = re.findall(r"^(c\d+\.m\d+) user: .*allergic to (zq\w+)\.$", prompt, re.MULTILINE)
+    return "\n".join(f"{ref} | Must avoid {word}. |" for ref, word in said) or "NONE"
+
+
 def seen_from(chat):
     sent = text_of(chat.fit([*(chat._core.inspect(_line)), ASK]).messages)
     answers = [chat.recall_tool({"ref": f"c{number}.m1"}) for number in range(1, 5)]
@@ -45,13 +51,14 @@ def _line(log):
 @settings(max_examples=settings().max_examples // 10)
 @given(
     st.lists(
-        st.tuples(st.sampled_from(PEOPLE), st.sampled_from([*["tell"] * 4, "forget", "delete"])),
+        st.tuples(st.sampled_from(PEOPLE), st.sampled_from([*["tell"] * 3, "add", "study", "forget", "delete"])),
         min_size=8,
         max_size=14,
     )
 )
 def test_each_chat_sees_all_that_its_user_has_said_and_nothing_else(location, steps):
     run, told = next(serials), {person: [] for person in PEOPLE}
+    added = {person: set() for person in PEOPLE}
     with ExitStack() as stack:
 
         def opened(namespace, name):
@@ -60,18 +67,26 @@ def test_each_chat_sees_all_that_its_user_has_said_and_nothing_else(location, st
             )
 
         for person, step in steps:
-            if step == "tell":
+            whose = {"store": location, "namespace": f"{run}{person[0]}", "user": person[1]}
+            if step == "add" and person[1]:
+                added[person].add(token := f"zq{next(serials)}x")
+                Memory(**whose).add(f"Is allergic to {token}.")
+            elif step == "study" and person[1]:
+                Memory(**whose, summarizer=note_allergies).update()
+            elif step == "tell":
                 told[person].append((token := f"zq{next(serials)}x", chat := opened(*person)))
                 chat.fit([telling(token)])
             elif told[person]:
                 _, chat = told[person].pop(0)
                 chat.forget("m1") if step == "forget" else chat.delete()
         for (namespace, name), own in told.items():
-            tokens = {token for token, _ in own}
+            tokens = {token for token, _ in own} | added[namespace, name]
             assert seen_from(opened(namespace, name)) == (tokens if name else set())
             for token, chat in own[:1]:
                 assert seen_from(chat) == (tokens if name else {token})
             if name:
+                listed = Memory(store=location, namespace=f"{run}{namespace}", user=name).list()
+                assert set(TOKEN.findall(repr(listed))) == tokens
                 ctxfold.export_conversations(
                     file := io.StringIO(), store=location, namespace=f"{run}{namespace}", user=name
                 )

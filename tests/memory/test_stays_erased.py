@@ -15,9 +15,10 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from hypothesis.stateful import run_state_machine_as_test as run
 
 import ctxfold
-from ctxfold import Conversation, InputError, StoreError
+from ctxfold import Conversation, InputError, Memory, StoreError
 from tests.chats import assistant, call, result, small_talk, text_of, user
 from tests.memory.samples import stored
+from tests.memory.test_nothing_crosses import note_allergies
 from tests.memory.test_transfer import exported, imported
 from tests.postgres import query
 from tests.provider_rules import refusals
@@ -47,6 +48,7 @@ class Erasing(RuleBasedStateMachine):
         if url:
             query(url, "DROP SCHEMA IF EXISTS ctxfold CASCADE")
         self.numbers, self.clients, self.opened = count(1), [], []
+        self.memory, self.added = Memory(store=self.store, user="ann", summarizer=note_allergies), set()
         self.forgotten, self.deleted, self.backup, self.restored = set(), set(), None, ""
 
     def teardown(self):
@@ -75,9 +77,12 @@ class Erasing(RuleBasedStateMachine):
         if client.history:
             client.history.append(assistant(f"So no {words[0]} for you." if is_fact else "OK."))
 
+    def new_word(self):
+        return f"zq{'abcdefghij'[(n := next(self.numbers)) % 10]}{'klmnopqrst'[n // 10]}berries"
+
     def tell(self, client, echoes=False):
         self.answer(client, echoes)
-        client.typed.add(word := f"zq{'abcdefghij'[(n := next(self.numbers)) % 10]}{'klmnopqrst'[n // 10]}berries")
+        client.typed.add(word := self.new_word())
         client.history.append(user(f"I am allergic to {word}."))
         self.fit(client)
 
@@ -131,6 +136,23 @@ class Erasing(RuleBasedStateMachine):
             assert word in erased[0].text
             self.forgotten.add(word)
 
+    @rule()
+    def let_a_model_write_entries(self):
+        self.memory.update()
+
+    @rule()
+    def add_an_entry(self):
+        self.added.add(word := self.new_word())
+        self.memory.add(f"Dislikes {word}.")
+
+    @rule(which=ANY, by_subject=st.booleans())
+    def forget_an_entry(self, which, by_subject):
+        if entries := [entry for entry in self.memory.list() if entry.source != "user"]:
+            entry = entries[which % len(entries)]
+            word = entry.text.split()[-1].rstrip(".")
+            self.memory.forget(about=word) if by_subject else self.memory.forget(entry.ref)
+            self.forgotten.add(word)
+
     def ref_of(self, client, word):
         hits = client.chat.search(word, 50)
         return next(hit.ref for hit in hits if hit.speaker == "user" and hit.text.endswith(f"allergic to {word}."))
@@ -151,7 +173,8 @@ class Erasing(RuleBasedStateMachine):
         with pytest.raises(StoreError):
             client.chat.append(assistant(f"So no {', '.join(client.typed)} for you."))
         self.deleted |= {word for each in self.clients for word in each.typed}
-        self.clients, self.backup, self.restored = [], None, ""
+        self.deleted |= self.added
+        self.clients, self.added, self.backup, self.restored = [], set(), None, ""
         self.start_a_chat()
 
     @rule()
@@ -174,6 +197,8 @@ class Erasing(RuleBasedStateMachine):
 
     @invariant()
     def nothing_else_is_erased(self):
+        listed = {entry.text for entry in self.memory.list() if entry.source == "application"}
+        assert listed == {f"Dislikes {word}." for word in self.added - self.forgotten}
         for client in self.clients:
             said = client.chat._core.inspect(lambda log: [it.message.text for it in log.entries(0)])
             assert not [word for word in client.typed - self.forgotten if f"allergic to {word}." not in text_of(said)]

@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from importlib.metadata import version
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
-from ctxfold.errors import CtxfoldError, StoreError, missing_extra
+from ctxfold.errors import CtxfoldError, InputError, StoreError, missing_extra
 
 try:
     from mcp.server import MCPServer
@@ -20,7 +20,8 @@ try:
 except ImportError as error:
     raise missing_extra("mcp", "ctxfold mcp") from error
 
-from ctxfold.core import FULL_ANSWER_BUDGET, ConversationCache, OpenConversation
+from ctxfold.core import FULL_ANSWER_BUDGET, ConversationCache, MemoryControl, MemoryTool, OpenConversation
+from ctxfold.history import Role
 from ctxfold.models.embedder import embedder_for
 from ctxfold.settings import Settings
 from ctxfold.stores.base import Store
@@ -34,6 +35,8 @@ Query = Annotated[str, Field(description="Words to search for.", pattern=r"\S")]
 Ref = Annotated[str, Field(description="A ref from a search or a folded request, such as m12.", pattern=r"\S")]
 Page = Annotated[int, Field(description="Which page, from 1.", ge=1)]
 Rule = Annotated[str, Field(description="The instruction, in the user's words.", max_length=LONGEST_PIN)]
+Action = Literal["remember", "forget", "undo_forget"]
+Words = Annotated[str, Field(description=MemoryTool.parameters["properties"]["text"]["description"])]
 Id = Annotated[str, Field(description="An id from list_conversations.")]
 
 
@@ -70,15 +73,23 @@ class _NamespaceTools:
             with closing(OpenConversation(self._store, conversation, self._settings)) as writer:
                 return f"Pinned as {writer.pin(text).ref}."
 
+    def update_memory(self, id: str, action: str, text: str) -> str:
+        """The tool has to see what the user typed, so without an id it takes their latest chat."""
+        with _as_tool_error():
+            id = MemoryControl(self._store, self._settings).latest_chat() if id == self.all_chats else id
+            self._require(id)
+            with closing(OpenConversation(self._store, id, self._settings)) as writer:
+                last = writer.inspect(lambda log: log.entries(-1))
+                if any(entry.message.role is Role.ASSISTANT and not entry.message.calls for entry in last):
+                    raise InputError("no stored chat waits for a reply, so what the user asked for cannot be checked")
+                return _unless_an_error(writer.memory_tool()({"action": action, "text": text}))
+
     def _recall(self, id: str, **arguments: Any) -> str:
         with _as_tool_error():
             self._require(id)
             open = partial(OpenConversation, self._store, id, self._settings, access="read")
             with self._readers.use(id, open) as reader:
-                answer = reader.recall_tool()(arguments)
-        if answer.startswith(_ERROR):
-            raise ToolError(answer.removeprefix(_ERROR))
-        return answer.encode(errors="backslashreplace").decode()  # the SDK cannot write a lone surrogate
+                return _unless_an_error(reader.recall_tool()(arguments))
 
     def _require(self, id: str) -> None:
         listing = self._store.listing(self._settings.namespace, id)
@@ -101,8 +112,13 @@ class _ConversationTools:
     def pin(self, text: Rule) -> str:
         return self._tools.pin(self._id, text)
 
+    def remember_or_forget(self, action: Action, text: Words) -> str:
+        return self._tools.update_memory(self._id, action, text)
 
-def build_server(store: Store, settings: Settings, id: str | None, *, allow_pin: bool) -> MCPServer[Any]:
+
+def build_server(
+    store: Store, settings: Settings, id: str | None, *, allow_pin: bool, allow_memory: bool = False
+) -> MCPServer[Any]:
     """With no `id`, it serves every conversation of the user, or else of the namespace."""
     embedder_for(settings)  # names a missing extra to the user now, and not to the model later
     server: MCPServer[Any] = MCPServer("ctxfold", version=version("ctxfold"), log_level="WARNING")
@@ -123,7 +139,15 @@ def build_server(store: Store, settings: Settings, id: str | None, *, allow_pin:
     offer(tools.expand, "Read the original message or tool result that a ref names.")
     if allow_pin:
         offer(tools.pin, "Add a standing instruction, which every later request carries word for word.", reads=False)
+    if allow_memory and isinstance(tools, _ConversationTools):
+        offer(tools.remember_or_forget, MemoryTool.description, reads=False)
     return server
+
+
+def _unless_an_error(answer: str) -> str:
+    if answer.startswith(_ERROR):
+        raise ToolError(answer.removeprefix(_ERROR))
+    return answer.encode(errors="backslashreplace").decode()  # the SDK cannot write a lone surrogate
 
 
 @contextmanager

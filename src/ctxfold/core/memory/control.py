@@ -105,6 +105,13 @@ class MemoryControl:
         found = self._chats.excerpts(passages, sorted(wanted))
         return list(dict.fromkeys(excerpt.ref for excerpt in found))
 
+    def latest_chat(self) -> str:
+        """The id of the one that was last added to."""
+        if not (latest := self._chats.passages(0, latest_only=True)):
+            raise InputError("this user has no stored chat, so what they asked for cannot be checked")
+        [id] = self._chats.user.ids([latest.key(0)[0]]).values()
+        return id
+
     def forget(self, refs: Sequence[str], *, dry_run: bool) -> list[ErasedText]:
         namespace = self._settings.namespace
         return erasing.forget(self._store, namespace, "", refs, self._user, dry_run=dry_run) if refs else []
