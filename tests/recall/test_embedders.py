@@ -57,7 +57,8 @@ def test_each_text_is_embedded_once_and_in_batches(tmp_path):
     embedder.batches.clear()
     with ctxfold.Conversation("a", **settings) as chat:
         assert FACT in excerpts(chat.fit([*history, assistant("He retired."), user("When did my doctor stop?")]))
-    assert embedder.batches[1:] == [["He retired.", "When did my doctor stop?"]]
+    assert embedder.batches[-1] == ["He retired.", "When did my doctor stop?"]
+    assert len(embedder.batches) <= 2  # one may take the model's fingerprint
 
 
 def test_vectors_of_two_models_with_one_name_do_not_mix(tmp_path):

@@ -133,7 +133,7 @@ def test_the_last_exchange_stays_whole_and_the_record_gets_its_room_back():
 def test_a_result_comes_with_its_call_and_an_agents_notice_is_not_the_users():
     notice = "<system-reminder>The zeppelin hook fired.</system-reminder>\nFetch the zeppelin page."
     history = buried(user(notice), call("a", "fetch", url="air.test"), result("a", "zeppelin fares\nare low"))
-    text = recalled(history, "What did we say about zeppelin fares?")
+    text = recalled(history, "What did we say about zeppelin fares?", strategy="retrieval")
     assert re.search(r"^m8 fetch\(.*air\.test.*\) → m9: zeppelin fares\n> are low$", text, re.MULTILINE)
     assert text.count("air.test") == 1
     assert not re.search(r"user:.*hook", text)
@@ -158,3 +158,34 @@ def test_a_question_about_an_attachment_is_no_follow_up():
     image = {"type": "image_url", "image_url": {"url": "https://pictures.test/a.png"}}
     assert LOCKER in recalled(history, "Why is that?")
     assert recalled(history, [{"type": "text", "text": "Why is that?"}, image]) == ""
+
+
+@pytest.mark.parametrize(
+    ("fact", "message"),
+    [
+        (LOCKER, "Lovely weather today, and the bus was on time for once. Lunch was soup. What opens the locker?"),
+        ("游泳馆储物柜的口令是水獭李子。", "今天天气真不错，公交车也难得准点。午饭喝了碗汤。储物柜的口令是什么？"),
+        ("游泳馆储物柜的口令是水獭李子。", "今天天气真不错，公交车也难得准点，午饭喝了碗汤，储物柜的口令是什么"),
+    ],
+)
+def test_small_talk_does_not_hide_the_question_after_it(fact, message):
+    assert fact in recalled(told(fact), message)
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [
+        ("Kayaking trip, stretch {}.", "How many kayaking trips are logged?"),
+        ("第{}段皮划艇。", "一共划了多少回皮划艇？"),
+    ],
+)
+def test_a_rare_word_that_many_folded_messages_share_counts_for_them_all(entry, message):
+    entries, history = [entry.format(number) for number in range(8)], [system()]
+    for number, text in enumerate(entries):
+        history += [user("Anything else?"), assistant(text), *small_talk(8, start=8 * number)]
+    fitted = ctxfold.fit([*history, *small_talk(30, start=70), user(message)], budget=3000)
+    assert [text for text in entries if text not in text_of(fitted.messages)] == []
+
+
+def test_speaking_of_oneself_recalls_nothing_that_shares_only_a_common_word():
+    assert recalled(buried(), "Why does my printer stand idle overnight?") == ""

@@ -28,7 +28,7 @@ from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.reader import reader_for
 from ctxfold.formats.usage import input_tokens
 from ctxfold.history import Json
-from ctxfold.recall.lookup import Lookup
+from ctxfold.recall.excerpts import Lookup
 from ctxfold.report import Report, Result
 from ctxfold.settings import SAME_MODEL
 

@@ -18,8 +18,7 @@ from ctxfold.folding.task import is_at_work
 from ctxfold.history import Voice
 from ctxfold.history.records import Recalled
 from ctxfold.reading.voices import is_summary, words_of
-from ctxfold.recall.excerpts import Recollection
-from ctxfold.recall.lookup import Lookup
+from ctxfold.recall.excerpts import Lookup, Recollection
 
 # Of what the system prompt and the tools leave. An agent keeps this much free for the tool loop that follows.
 TOOL_LOOP_SHARE = 0.25

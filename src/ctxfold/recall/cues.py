@@ -14,18 +14,17 @@ from ctxfold.text.words import search_terms
 # The words of asking, as against the words of what is asked about.
 _FRAMING = """
 remember recall remind say tell mention talk discuss ask earlier before previously ago again back last first other one
-ones else kind type sort thing something anything many much often long please exactly ever likely know think get go
+ones else kind type sort thing something anything many much often long please exactly ever know think get go
 more sure continue ok okay thanks yes no not now let give explain describe wonder curious need want like
-记得 之前 以前 先前 刚才 上次 前面 说 说过 提到 提过 提及 告诉 聊 聊过 讨论 具体 进行 事情 时候 一共 几次 哪家 哪种 哪天
-哪里 哪儿 来着 另 另一个 还有 其他 时 中 后 是否 有没有 请问 主要 涉及 关于 相关 发生 分别 为止 目前 一次 是不是
+记得 之前 以前 先前 刚才 上次 前面 说 说过 提到 提过 提及 告诉 聊 聊过 讨论 事情 时候 一共 几次 哪家 哪种 哪天
+哪里 哪儿 来着 另 另一个 还有 其他 时 中 后 是否 有没有 请问 关于 一次 是不是
 继续 谢谢 好 好的 帮 帮我 知道 想 想知道
 """
 # The same, in a message that asks for an overview.
 _OVERVIEW_FRAMING = """
 summary summarize summarise recap overview rundown timeline chronological chronologically sum up far over time catch
-order sequence topic subject progress evolve everything across throughout conversation chat session thread discussion
-cover bring raise come different aspect list main key point comprehensive brief short quick whole entire walk through
-only item including provide write make
+order sequence topic subject everything conversation chat session thread discussion cover bring raise come list main
+key point brief short quick whole entire write make
 总结 回顾 梳理 概括 归纳 汇总 复盘 顺序 先后 先后顺序 时间 时间线 按 按照 到
 聊天 对话 谈 些 啥 话题 内容 所有 全部 整个 咱们 列出 问题 提出 问 这次 今天
 """
@@ -65,9 +64,6 @@ _LOOKS_BACK = "|".join(
         rf"[我你咱]们?{_HAN_EARLIER}[^，。,]{{0,4}}{_HAN_SAID}",
     )
 )
-_ASKS_WHEN = (
-    r"\bwhen\b|\b(?:what|which) (?:day|date|month|year|time)\b|\bhow long\b|什么时候|何时|哪一?天|几[月号点]|多久"
-)
 _PERSONAL = "|".join(
     (
         r"\b(?:did|was|were|have|had|am) (?:i|we)\b|\b(?:my|our)\b",
@@ -92,11 +88,9 @@ _OVERVIEW = "|".join(
     (
         r"\b(?:summar(?:y|i[sz]e)|recap|overview|rundown|timeline|chronolog\w+|sum up|so far|over time|catch me up)\b",
         r"\b(?:(?:what|which) (?:order|sequence|topics|subjects)|in order\b(?! to))",
-        r"\bthe (?:order|sequence) (?:in which|of events|that|i|we)\b",
-        r"\b(?:progressed|evolved|everything (?:that )?(?:i|we|you))\b",
-        r"\b(?:across|throughout) (?:all )?(?:my|our|the|this) (?:conversation|chat|session|discussion)",
+        r"\beverything (?:that )?(?:i|we|you)\b",
         r"\bwhat (?:have|did) we (?:been )?(?:talk|discuss|cover|do)",
-        r"总结|回顾|梳理|概括|归纳|汇总|复盘一下|顺序|先后|时间线|到目前为止|(?:聊|讨论|谈)[了过]?些?(?:什么|啥|哪些)|哪些话题",
+        r"总结|回顾|梳理|概括|归纳|汇总|复盘一下|顺序|先后|时间线|(?:聊|讨论|谈)[了过]?些?(?:什么|啥|哪些)|哪些话题",
     )
 )
 _POINTS_AT_TEXT = (
@@ -120,10 +114,6 @@ def looks_back(text: str) -> bool:
 def called_out(text: str) -> str:
     """The words that stand apart as a name does in "Thanks, Ann!"."""
     return " ".join(name for names in pattern(_ADDRESSED).findall(text) for name in names)
-
-
-def asks_when(text: str) -> bool:
-    return _has(_ASKS_WHEN, text)
 
 
 def asks_for_start(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""What a lookup finds: passages as values, which `folding.excerpts` fits into a request."""
+"""What planning asks of the cold layer, and the passages that it gets, as values."""
 
 from __future__ import annotations
 
@@ -8,6 +8,18 @@ from dataclasses import dataclass
 from ctxfold.history import Entry, Voice
 from ctxfold.reading.voices import parts_of
 from ctxfold.recall.passages import OWN_TEXT, ref_of, text_of, voice_of
+
+
+@dataclass(frozen=True, slots=True)
+class Lookup:
+    """Asks for the passages that bear on a message and are not in view."""
+
+    request: Entry
+    cut: int  # the messages before this depth are folded
+    shortened: Collection[int]  # entries that are sent, but not whole
+    budget: int
+    always: bool = False  # however well the past matches
+    doubt: float = 0.0  # how much more evidence than usual it takes, in log-odds
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,59 +1,51 @@
 """How much of the folded past a message deserves, by the evidence that it is about that past.
 
 Excerpts are paid for at the full price and may force a fold. The evidence is a sum, in log-odds, of how well the past
-matches and how poorly what is in view does. Turns of phrase add to it, and none of them is needed.
+matches and how poorly what is in view does. Turns of phrase add to it, and none of them is needed. A message is judged
+as a whole and by each of its sentences, and the best counts, so that small talk does not hide a question.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ctxfold.recall.passages import BY_USER
-from ctxfold.recall.query import Query
-from ctxfold.recall.ranking import Ranking
+from ctxfold.recall.query import MARGIN_DAYS, Query
+from ctxfold.recall.ranking import speakers_in
 from ctxfold.recall.scope import Flags, Floats, Scope
 
-# Each weighs a share of the message's words, counted by rarity. They were rounded from a logistic regression of
-# questions about earlier turns against turns of ordinary chats. A higher start finds more, and pays for more.
-START = -1.2
-IN_ONE_FOLDED_PASSAGE = 4.0
-AMONG_USERS_FOLDED_WORDS = 2.9
-IN_VIEW = -2.4
-IN_LAST_EXCHANGE = -2.5  # on top of that: the message most likely goes on from there
-IN_ANY_PASSAGE, USUAL_MEAN = -12.0, 0.15  # where the mean passage has more than is usual, the best has much by chance
-FEW_PASSAGES = 10  # the mean counts so many more with no match, since a short past may all be on one subject
-LENGTH = -1.0  # for each e-fold of its rare words: a long message brings its own material
-# What a message's phrasing adds.
-LOOKS_BACK, NAMES_SPEAKER, NAMES_PAST_DAY, NAMES_FOLDED_IDENTIFIER, PERSONAL = 2.5, 1.5, 1.5, 1.5, 1.0
-
-# One word in common is chance, unless it is this much of the message. The second is for the user's other chats.
-MOST_BY_CHANCE, MOST_BY_CHANCE_ELSEWHERE = 0.4, 0.6
-# Two rare words in one passage are worth a glance, even among words that were never said, as another language's
-# question words are. The passage must have this share of the message, and twice that of any passage in view.
-RARE_WORDS, RARE_WORDS_SHARE = 1.7, 0.25
-# With so much of the message, even an agent at work gets that glance.
-SURE_SHARE, MOST_WAIVED_DOUBT = 0.55, 2.0
-NO_EVIDENCE, GLANCE, FULL_EVIDENCE = -1.5, -1.2, 0.3
+# Each weighs a share of the words, counted by rarity. A higher start finds more, and pays for more.
+START = -1.1
+IN_ONE_FOLDED_PASSAGE, AMONG_USERS_FOLDED_WORDS = 4.0, 3.0
+IN_VIEW = -2.5  # and as much again in the last exchange: the message most likely goes on from there
+LOOKS_BACK, HINT = 2.5, 1.5  # a hint is a speaker's name, a past day, a folded id, or speaking of oneself
+MOST_BY_CHANCE = 0.4  # one word in common is chance, unless it is this much of the message
+LEAST_SHARE = 0.1  # with less in common, it does not help that the user speaks of themselves
+RARE_WORDS = 1.7  # so many words that were said only once are not together by chance, whatever stands around them
+OTHER_CHATS = -1.0  # a new chat is mostly about something new, and has nothing in view to say so
+NO_EVIDENCE, FULL_EVIDENCE = -1.5, 0.3
+WORTH_THE_RECORD = 2.0  # a fold that cuts the record down loses what the user said and no word finds
 # From the least evidence to the fullest. More tokens would bury the answer, however large the budget.
 LEAST_TOKENS, MOST_TOKENS, MOST_SHARE = 150, 12_000, 0.9
-HIGHEST_FLOOR, LOWEST_FLOOR = 0.5, 0.07
-# A fold for excerpts breaks the cache. One that cuts the record down also loses what the user said and no word finds.
-WORTH_A_FOLD, WORTH_THE_RECORD = 0.6, 2.0
-# A user's other chats need more evidence: a new chat is mostly about something new, and has nothing in view to say so.
-# In a long past, some passage has all of any few words. So each rare word short of a few counts against a message that
-# nothing else ties to the past.
-OTHER_CHATS, FEW_RARE_WORDS, MISSING_RARE_WORD = -1.0, 2.5, -3.0
+HIGHEST_FLOOR, LOWEST_FLOOR = 0.5, 0.1
 
 
 @dataclass(frozen=True, slots=True)
 class Need:
     evidence: float
+    sentences: Sequence[Query] = ()  # those that reach into the past by themselves
 
     def tokens(self, budget: int) -> int:
+        if self.evidence <= NO_EVIDENCE:
+            return 0
         return int(self._between(LEAST_TOKENS, max(min(budget * MOST_SHARE, MOST_TOKENS), LEAST_TOKENS)))
+
+    def tokens_of_other_chats(self, budget: int) -> int:
+        return Need(self.evidence + OTHER_CHATS).tokens(budget)
 
     @property
     def floor(self) -> float:
@@ -62,7 +54,7 @@ class Need:
 
     @property
     def is_worth_a_fold(self) -> bool:
-        return self.evidence >= WORTH_A_FOLD
+        return self.evidence >= FULL_EVIDENCE
 
     @property
     def is_worth_the_record(self) -> bool:
@@ -76,80 +68,59 @@ FULL_NEED = Need(math.inf)
 
 
 def need_of(
-    query: Query, scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Flags, doubt: float
+    query: Query, scope: Scope, meaning: Floats | None, out_of_view: Flags, in_view: Flags, doubt: float
 ) -> Need | None:
     """`doubt` counts against the evidence.
 
     A passage may be in neither set: a follow-up is not answered by the question that it follows.
     """
+    by_chance = math.log(1 + len(query.sentences))  # the more sentences are tried, the likelier that one matches
+    parts = [(_evidence(it, scope, None, out_of_view, in_view) - by_chance - doubt, it) for it in query.sentences]
+    best = max([_evidence(query, scope, meaning, out_of_view, in_view) - doubt, *(evidence for evidence, _ in parts)])
+    return Need(best, [part for evidence, part in parts if evidence > NO_EVIDENCE]) if best > NO_EVIDENCE else None
+
+
+def _evidence(query: Query, scope: Scope, meaning: Floats | None, out_of_view: Flags, in_view: Flags) -> float:
+    names_past_day = query.past_period and bool(scope.having(query.days(MARGIN_DAYS)).any())
     if not query.topic:  # there are no words to weigh
-        is_meant = query.wants_overview or query.asks_for_start or (ranking.names_day and query.past_period)
-        return FULL_NEED if is_meant else None
+        return math.inf if query.wants_overview or query.asks_for_start or names_past_day else -math.inf
     if query.wants_overview and query.looks_back:  # what is in view is only the end of what it asks for
         in_view = np.zeros_like(in_view)
-    phrasing = _of_phrasing(query, scope, ranking, out_of_view)
-    if not phrasing and _is_chance(scope, ranking, out_of_view, MOST_BY_CHANCE):
-        return None
-    evidence = _of_matches(scope, ranking, out_of_view, in_view) + phrasing
-    if not phrasing:
-        mean = float(ranking.shared.sum()) / (len(ranking.shared) + FEW_PASSAGES)
-        evidence += IN_ANY_PASSAGE * max(mean - USUAL_MEAN, 0)
-    if _has_rare_words(scope, ranking, out_of_view, in_view):
-        is_beyond_doubt = _best(ranking.shared, out_of_view) >= SURE_SHARE
-        evidence = max(evidence, GLANCE + min(doubt, MOST_WAIVED_DOUBT) * is_beyond_doubt)
-    return Need(evidence - doubt) if evidence - doubt > NO_EVIDENCE else None
-
-
-def tokens_of_other_chats(
-    need: Need, query: Query, scope: Scope, ranking: Ranking, out_of_view: Flags, budget: int
-) -> int:
-    """How much of the excerpts may come from the user's other chats. A match on few words gets the least."""
-    evidence = need.evidence + OTHER_CHATS
-    if evidence <= NO_EVIDENCE:
-        return 0
-    if not _of_phrasing(query, scope, ranking, out_of_view):
-        if _is_chance(scope, ranking, out_of_view, MOST_BY_CHANCE_ELSEWHERE):
-            return 0
-        evidence += MISSING_RARE_WORD * max(FEW_RARE_WORDS - sum(ranking.rarities.values()) / scope.rarity(""), 0)
-    return Need(max(evidence, NO_EVIDENCE)).tokens(budget)
-
-
-def _is_chance(scope: Scope, ranking: Ranking, out_of_view: Flags, most: float) -> bool:
-    best = int(np.argmax(ranking.shared * out_of_view))
-    words = sum(best in scope.places(word) for word in ranking.rarities)
-    return words <= 1 and _best(ranking.shared, out_of_view) < most
-
-
-def _has_rare_words(scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Flags) -> bool:
-    shared = _best(ranking.shared, out_of_view)
-    is_enough = shared * sum(ranking.rarities.values()) >= RARE_WORDS * scope.rarity("")
-    return is_enough and shared >= max(RARE_WORDS_SHARE, 2 * _best(ranking.shared, in_view))
-
-
-def _of_matches(scope: Scope, ranking: Ranking, out_of_view: Flags, in_view: Flags) -> float:
-    by_user, whole = scope.having([BY_USER]), sum(ranking.rarities.values()) or 1
-    users = out_of_view & by_user
-    said = sum(rarity for word, rarity in ranking.rarities.items() if users[scope.places(word)].any()) / whole
-    last_exchange = in_view & (scope.entries >= scope.entries.max(where=by_user, initial=0))
-    return (
+    names = speakers_in(scope, query)
+    names_id = any(out_of_view[scope.places(word)].all() for word in filter(scope.count, query.identifiers))
+    hints = (any(name not in query.called_out for name in names), names_past_day, names_id, query.personal)
+    phrasing = LOOKS_BACK * query.looks_back + HINT * sum(hints)
+    terms = (scope.found_as(word) for word in query.topic if word not in names)
+    rarities = {term: scope.rarity(term) / scope.rarity("") for term in terms}  # 1 for a word that was said once
+    by_words, whole = scope.shares(rarities), sum(rarities.values()) or 1
+    shares = by_words if meaning is None else np.maximum(by_words, meaning)
+    if not phrasing and _is_chance(scope, rarities, shares, out_of_view):
+        return -math.inf
+    if _best(shares, out_of_view) < LEAST_SHARE and not (query.looks_back or names_past_day or names):
+        return -math.inf
+    by_user = scope.having([BY_USER])
+    users, last_exchange = out_of_view & by_user, scope.entries >= scope.entries.max(where=by_user, initial=0)
+    said = sum(rarity for term, rarity in rarities.items() if users[scope.places(term)].any()) / whole
+    folded, shown = _best(shares, out_of_view), _best(shares, in_view)
+    evidence = (
         START
-        + IN_ONE_FOLDED_PASSAGE * _best(ranking.shared, out_of_view)
-        + AMONG_USERS_FOLDED_WORDS * max(said, _best(ranking.shared, users))
-        + IN_VIEW * _best(ranking.shared, in_view)
-        + IN_LAST_EXCHANGE * _best(ranking.shared, last_exchange)
-        + LENGTH * math.log1p(whole / scope.rarity(""))
+        + IN_ONE_FOLDED_PASSAGE * folded
+        + AMONG_USERS_FOLDED_WORDS * max(said, _best(shares, users))
+        + IN_VIEW * (shown + _best(shares, in_view & last_exchange))
+        - math.log1p(whole)  # a long message brings its own material
     )
+    if _best(by_words, out_of_view) * whole >= RARE_WORDS:
+        evidence = max(evidence, NO_EVIDENCE + IN_ONE_FOLDED_PASSAGE * (folded - 2 * shown))
+    return evidence + phrasing
 
 
-def _of_phrasing(query: Query, scope: Scope, ranking: Ranking, out_of_view: Flags) -> float:
-    identifiers = filter(scope.count, query.identifiers)
-    return (
-        LOOKS_BACK * query.looks_back
-        + NAMES_SPEAKER * ranking.names_speaker
-        + NAMES_PAST_DAY * (ranking.names_day and query.past_period)
-        + NAMES_FOLDED_IDENTIFIER * any(out_of_view[scope.places(word)].all() for word in identifiers)
-        + PERSONAL * query.personal
-    )
+def _is_chance(scope: Scope, terms: Iterable[str], shares: Floats, out_of_view: Flags) -> bool:
+    """Whether one word is all that is shared with the past. A word that is only there, and often, is a subject."""
+    best = int(np.argmax(shares * out_of_view))
+    found = [places for places in map(scope.places, terms) if best in places]
+    if len(found) > 1 or _best(shares, out_of_view) >= MOST_BY_CHANCE:
+        return False
+    return not any(len(places) > 1 and out_of_view[places].all() for places in found)
 
 
 def _best(values: Floats, among: Flags) -> float:

@@ -8,14 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from ctxfold.recall.excerpts import Excerpt
-from ctxfold.recall.passages import AFTER_PAUSE, BY_USER
+from ctxfold.recall.passages import BY_USER
 from ctxfold.recall.query import Query
 from ctxfold.recall.scope import Flags, Floats, Scope
 from ctxfold.text.words import search_terms
 
-ON_SUBJECT = 0.2  # of the strength of the best match
 BROAD = 0.4  # a subject of this share of the turns is the conversation's own, so the other turns belong to it too
-FULL_TURN_WORDS, FULL_TURN_WORTH, NEW_SITTING_WORTH = 12, 0.4, 0.3  # against 1 for the best match
 NEW_SHARE = 0.3  # a turn with less than this that is new, by rarity, waits until the others have had room
 
 
@@ -25,12 +23,10 @@ def turns_across(scope: Scope, query: Query, strength: Floats, out_of_view: Flag
     if query.periods and (of_the_days := turns & scope.having(query.days())).any():
         turns = of_the_days
     places = np.flatnonzero(turns)
-    worth = strength[places] / (strength[places].max(initial=0) or 1)
-    on_subject = (worth >= ON_SUBJECT) | scope.having(query.topic)[places]
+    on_subject = scope.having(query.topic)[places]
     if query.topic and on_subject.sum() < BROAD * len(places):
-        places, worth = places[on_subject], worth[on_subject]
-    worth += FULL_TURN_WORTH * np.minimum(scope.lengths[places] / FULL_TURN_WORDS, 1)
-    worth += NEW_SITTING_WORTH * scope.having([AFTER_PAUSE])[places]
+        places = places[on_subject]
+    worth = strength[places]
     best_first, taken, stretches = np.argsort(-worth, kind="stable"), np.empty(0, np.intp), 1
     while len(taken) < min(len(places), most):
         stretch_of, firsts = np.unique(best_first * stretches // len(places), return_index=True)

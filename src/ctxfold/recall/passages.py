@@ -26,15 +26,13 @@ OWN_TEXT = 0
 BY_USER = "#user"
 BY_TOOL = "#tool"
 ASKS = "#asks"  # ends in a question, so what follows is the answer
-AFTER_PAUSE = "#pause"  # opens a new sitting
-DATED = "#dated"  # says when something happened
-MARKS = (BY_USER, BY_TOOL, ASKS, AFTER_PAUSE, DATED)
+OPENS_CHAT = "#opens"  # the first passage of a chat, where several are searched. It is not stored.
+MARKS = (BY_USER, BY_TOOL, ASKS)
 SPEAKER = "#by:"  # followed by a term of the speaker's name
 
 # About 150 tokens: enough to stand alone, and little enough for a small embedding model to read.
 PASSAGE_CHARACTERS = 640
 CHINESE_PASSAGE_CHARACTERS = 240
-PAUSE_SECONDS = 3 * 3600
 DATED_REPLY_CHARACTERS = 400  # dates are slow to read, and those deeper in a reply are seldom the user's
 LONGEST_MENTION_DAYS = 7
 
@@ -55,6 +53,10 @@ class Cutting(NamedTuple):
     end: int
     length: int  # in words
     terms: Counter[str]
+
+
+def parts_in_order(entry: Entry) -> list[int]:
+    return [*range(1, len(entry.message.results) + 1), OWN_TEXT, *range(-1, -len(entry.message.calls) - 1, -1)]
 
 
 def text_of(entry: Entry, part: int) -> str:
@@ -88,8 +90,7 @@ def cuttings(entry: Entry, previous: Entry | None) -> Iterator[Cutting]:
     message = entry.message
     if not (message.calls or message.results) and _NOD.fullmatch(message.text) and not _asked(previous):
         return
-    pause = [AFTER_PAUSE] if _follows_pause(entry, previous) else []
-    for part in (*range(1, len(message.results) + 1), OWN_TEXT, *range(-1, -len(message.calls) - 1, -1)):
+    for part in parts_in_order(entry):
         if _is_echo(entry, part) or text_of(entry, part) == FORGOTTEN:
             continue
         text = text_of(entry, part)
@@ -101,9 +102,8 @@ def cuttings(entry: Entry, previous: Entry | None) -> Iterator[Cutting]:
             spoken = [ASKS] if is_speech and piece.endswith(("?", "？")) else []
             if is_speech and (entry.voice is Voice.USER or start < DATED_REPLY_CHARACTERS):
                 spoken += _date_marks(piece, entry)
-            once = dict.fromkeys(character_terms(words) + marks + spoken + pause)
+            once = dict.fromkeys(character_terms(words) + marks + spoken)
             yield Cutting(part, start, end, len(words), Counter([*words, *once]))
-            pause = []
 
 
 def spans(text: str, offset: int = 0) -> Iterator[tuple[int, int]]:
@@ -167,7 +167,6 @@ def _marks(entry: Entry, part: int, name: str | None) -> list[str]:
 def _date_marks(text: str, entry: Entry) -> list[str]:
     marks = []
     for period in periods(simplified(text), entry.at.date() if entry.at else None)[0]:
-        marks.append(DATED)
         if period.days <= LONGEST_MENTION_DAYS:
             marks += [term for day in period.each_day() for term in day_terms(day, period.has_year)]
         elif len(months := period.terms()) == 1:
@@ -177,15 +176,6 @@ def _date_marks(text: str, entry: Entry) -> list[str]:
 
 def _asked(entry: Entry | None) -> bool:
     return entry is not None and entry.message.text.rstrip().endswith(("?", "？"))
-
-
-def _follows_pause(entry: Entry, previous: Entry | None) -> bool:
-    if not (previous and previous.at and entry.at):
-        return False
-    now, before = entry.at, previous.at
-    if not (now.tzinfo and before.tzinfo):
-        now, before = now.replace(tzinfo=None), before.replace(tzinfo=None)
-    return abs((now - before).total_seconds()) >= PAUSE_SECONDS
 
 
 def _call_text(call: Call) -> str:

@@ -13,19 +13,19 @@ from ctxfold.reading.voices import words_of
 from ctxfold.recall import cues
 from ctxfold.recall.passages import MARKS, SPEAKER, body_start, speaker_name
 from ctxfold.recall.periods import Period, periods
+from ctxfold.text.sentences import sentences
 from ctxfold.text.words import character_terms, search_terms, simplified
 
 # A long message is mostly pasted material. What it asks stands at its start or its end.
 EDGE_CHARACTERS = 300
 MOST_TERMS, MOST_PERIODS = 64, 8
 FRAMING_WEIGHT = 0.2  # of "say" in "what did I say about the budget?"
-# What a follow-up borrows: the words of the question before it, and the first words of that question's answer.
-QUESTION_WEIGHT, ANSWER_WEIGHT, ANSWER_TERMS = 0.7, 0.2, 12
-FOLLOW_UP_TERMS = 3  # a message with more words of its own stands by itself
-BRIEF_QUESTION_TERMS = 6  # a longer message brought its own material, and a follow-up is about that
+# A follow-up borrows the words of a brief question before it. With more words than this, it stands by itself.
+FOLLOW_UP_TERMS = 3
 LONGEST_CHAIN = 3  # of follow-ups
 MARGIN_DAYS = 3  # things are told a little before and after they happen
 
+_CLAUSE_END = re.compile(r"[,，;；:：]")
 _IDENTIFIER = re.compile(r"[a-z]{2}[_.][a-z]{2}|[a-z]/.*/|[a-z]-?\d{3}|\d{6}")
 
 
@@ -33,9 +33,9 @@ _IDENTIFIER = re.compile(r"[a-z]{2}[_.][a-z]{2}|[a-z]/.*/|[a-z]-?\d{3}|\d{6}")
 class Query:
     text: str  # for the embedder
     words: Mapping[str, float] = field(default_factory=dict)  # with their weights
+    sentences: Sequence[Query] = ()  # each read by itself, where there are several
     periods: Sequence[Period] = ()
     voice: Voice | None = None  # "what did I say", "what did you suggest"
-    asks_when: bool = False
     asks_for_start: bool = False  # of the conversation
     wants_overview: bool = False
     past_period: bool = False
@@ -48,6 +48,15 @@ class Query:
     def topic(self) -> list[str]:
         """The words of what is asked about."""
         return [word for word, weight in self.words.items() if weight > FRAMING_WEIGHT]
+
+    @property
+    def reaches_back(self) -> bool:
+        """Whether it names anything that the past could be asked for."""
+        return bool(self.topic or self.periods or self.wants_overview or self.asks_for_start)
+
+    @property
+    def all_words(self) -> set[str]:
+        return set(self.topic).union(*(sentence.topic for sentence in self.sentences))
 
     @property
     def identifiers(self) -> list[str]:
@@ -65,14 +74,13 @@ class Query:
     def terms(self) -> set[str]:
         """All that ranking may look up."""
         names = (SPEAKER + word for word in self.words)
-        return {*self.words, *self.characters, *names, *self.days(), *self.days(MARGIN_DAYS), *MARKS}
+        own = {*self.words, *self.characters, *names, *self.days(), *self.days(MARGIN_DAYS), *MARKS}
+        return own.union(*(sentence.terms for sentence in self.sentences))
 
 
 def read_query(text: str, today: date | None) -> Query:
-    text = text.strip()
-    if is_long := len(text) > 2 * EDGE_CHARACTERS:
-        text = f"{text[:EDGE_CHARACTERS]}\n{text[-EDGE_CHARACTERS:]}"
-    said, text = text, simplified(text)
+    said = _edges(text)
+    text, is_long = simplified(said), len(said) > 2 * EDGE_CHARACTERS
     named, rest = periods(text, today)
     terms = search_terms(rest)
     framing = cues.framing_terms(of_overview=True)
@@ -81,12 +89,12 @@ def read_query(text: str, today: date | None) -> Query:
     words = {term: FRAMING_WEIGHT if term in framing else 1.0 for term in terms}
     # A date may also be quoted, as in a log or a file's name, and a history may have no times at all.
     words |= {term: FRAMING_WEIGHT for term in (search_terms(text) if named else ()) if term not in words}
+    words = dict(list(words.items())[-MOST_TERMS:])
     return Query(
         text=said,
-        words=dict(list(words.items())[:MOST_TERMS]),
+        words=words,
         periods=named[:MOST_PERIODS],
         voice=cues.voice_asked_for(text),
-        asks_when=not is_long and cues.asks_when(text),
         asks_for_start=cues.asks_for_start(text),
         wants_overview=overview,
         called_out=search_terms(cues.called_out(text)),
@@ -99,7 +107,24 @@ def read_query(text: str, today: date | None) -> Query:
 def query_of(request: Entry, before: Sequence[Entry]) -> Query:
     """`before` are the entries that lead up to the request, from which a short follow-up borrows."""
     spoken = [entry for entry in before if entry.voice in (Voice.USER, Voice.ASSISTANT) and entry.message.text]
-    return _with_loans(request, spoken, LONGEST_CHAIN)
+    query, today = _with_loans(request, spoken, LONGEST_CHAIN), request.at.date() if request.at else None
+    parts = (replace(read_query(text, today), called_out=query.called_out) for text in _sentences(_body(request)))
+    return replace(query, sentences=[part for part in parts if 1 < len(part.topic) < len(query.topic)])
+
+
+def _sentences(text: str) -> list[str]:
+    """The last clause counts as one too, since talk may run on with commas.
+
+    In several lines or a long text, which is most often pasted, only the questions count.
+    """
+    text = _edges(text)
+    parts = dict.fromkeys([*sentences(text), _CLAUSE_END.split(text)[-1].strip()])
+    return [part for part in parts if "\n" not in text or part.endswith(("?", "？"))]
+
+
+def _edges(text: str) -> str:
+    text = text.strip()
+    return f"{text[:EDGE_CHARACTERS]}\n{text[-EDGE_CHARACTERS:]}" if len(text) > 2 * EDGE_CHARACTERS else text
 
 
 def _with_loans(request: Entry, spoken: Sequence[Entry], chain: int) -> Query:
@@ -114,16 +139,13 @@ def _with_loans(request: Entry, spoken: Sequence[Entry], chain: int) -> Query:
     if request.message.attachments:  # "what is this?" is about them
         return query
     earlier = _with_loans(spoken[place], spoken[:place], chain - 1)
-    is_brief = len(earlier.topic) <= BRIEF_QUESTION_TERMS
+    is_brief = len(earlier.topic) <= 2 * FOLLOW_UP_TERMS  # a longer one brought its own material
     if own > 1 and not is_brief:
         return query
-    answer = search_terms(_body(spoken[-1])[:EDGE_CHARACTERS]) if place < len(spoken) - 1 else []
-    words = dict.fromkeys(answer[:ANSWER_TERMS], ANSWER_WEIGHT)
-    words |= {term: weight * QUESTION_WEIGHT for term, weight in earlier.words.items()}
     return replace(
         query,
         text=f"{earlier.text[-EDGE_CHARACTERS:]}\n{query.text}",
-        words=words | dict(query.words),
+        words={**earlier.words, **query.words},
         periods=query.periods or earlier.periods,
         voice=query.voice or earlier.voice,
         past_period=query.past_period or earlier.past_period,

@@ -103,6 +103,12 @@ def traditional(text: str) -> str:
     return _HAN_RUN.sub(lambda run: _converter("s2tw")(run[0]), text)
 
 
+def spellings(term: str) -> set[str]:
+    """What a text in lower case most likely contains, if it has this search term. The stem of "city" is "citi"."""
+    forms = (form for form, base in _BASES.items() if base == term)
+    return {term.removesuffix("i") or term, traditional(term), *forms}
+
+
 @cache
 def _converter(direction: str) -> Callable[[str], str]:
     from opencc import OpenCC  # English users never load it

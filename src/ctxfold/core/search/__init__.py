@@ -12,8 +12,7 @@ from ctxfold.core.memory.user_memory import UserMemory
 from ctxfold.folding.refs import pin_ref
 from ctxfold.history.log import Log
 from ctxfold.models.embedder import embedder_for
-from ctxfold.recall.excerpts import Recollection
-from ctxfold.recall.lookup import Lookup
+from ctxfold.recall.excerpts import Lookup, Recollection
 from ctxfold.settings import Settings
 from ctxfold.stores.base import StoredConversation
 

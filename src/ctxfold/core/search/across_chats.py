@@ -12,7 +12,7 @@ from ctxfold.core.memory.sharing import SAME
 from ctxfold.core.search.vectors import Vectors
 from ctxfold.models.embedder import Embedder
 from ctxfold.recall.excerpts import Excerpt
-from ctxfold.recall.passages import AFTER_PAUSE, ASKS
+from ctxfold.recall.passages import ASKS, OPENS_CHAT
 from ctxfold.recall.query import Query
 from ctxfold.recall.ranking import Ranking
 from ctxfold.recall.scope import Floats, Places, Scope
@@ -64,9 +64,8 @@ class AcrossChats:
         for term, (places, counts) in own.postings.items():
             before = joined.get(term, (places[:0], counts[:0]))
             joined[term] = np.concatenate([before[0], places + self.count]), np.concatenate([before[1], counts])
-        pauses = np.concatenate([opens_chat, np.arange(len(own)) == 0])
-        pauses[joined[AFTER_PAUSE][0] if AFTER_PAUSE in joined else []] = True
-        joined[AFTER_PAUSE] = (starts := np.flatnonzero(pauses)), np.ones_like(starts)
+        starts = np.flatnonzero(np.append(opens_chat, len(own) > 0))
+        joined[OPENS_CHAT] = starts, np.ones_like(starts)
         return Scope(
             np.concatenate([passages.ids, own.ids]),
             np.concatenate([entries - entries[-1] - 2, own.entries]),
@@ -81,12 +80,11 @@ class AcrossChats:
         found = self._vectors.similarities(text, warn) if self._vectors else None
         return None if found is None else found[self._passages.ids]
 
-    def in_matching_chats(self, ranking: Ranking) -> Ranking:
-        """The ranking without the strength that a match has lent to its neighbours in another chat. Copies sink."""
+    def with_copies_last(self, ranking: Ranking) -> Ranking:
+        """A message that the user sends in every chat would otherwise fill a search."""
         if not self.count:
             return ranking
         chats, strength = self._passages.chats, ranking.strength.copy()
-        strength[: self.count] *= np.bincount(chats[ranking.matches[: self.count]], minlength=chats[-1] + 1)[chats] > 0
         self._postings |= self._others.postings(self._passages, {SAME} - self._postings.keys())
         places, sums = self._postings.get(SAME, (chats[:0], chats[:0]))
         matching = np.flatnonzero(ranking.matches[places])[::-1]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from itertools import chain, compress, islice
 from math import fsum
 
@@ -16,16 +17,22 @@ from ctxfold.history import Past
 from ctxfold.models.embedder import Embedder
 from ctxfold.reading.filler import carries_nothing
 from ctxfold.reading.voices import words_of
-from ctxfold.recall.choice import best_passages, most_lines, surroundings
-from ctxfold.recall.excerpts import Excerpt, Recollection
-from ctxfold.recall.lookup import Lookup
-from ctxfold.recall.need import FULL_NEED, Need, need_of, tokens_of_other_chats
+from ctxfold.recall.excerpts import Excerpt, Lookup, Recollection
+from ctxfold.recall.need import FULL_NEED, Need, need_of
 from ctxfold.recall.overview import new_subjects_first, turns_across
 from ctxfold.recall.passages import BY_USER
-from ctxfold.recall.query import Query, query_of, read_query
-from ctxfold.recall.ranking import Ranking, best_first, rank, relevance_of, with_users_first
-from ctxfold.recall.related import LEADS, with_openings, with_related, words_of_lead
-from ctxfold.recall.scope import Flags, Floats, Scope
+from ctxfold.recall.query import MOST_TERMS, Query, query_of, read_query
+from ctxfold.recall.ranking import (
+    LEADS,
+    Ranking,
+    best_first,
+    likeness,
+    rank,
+    relevance_of,
+    with_related,
+    with_users_first,
+)
+from ctxfold.recall.scope import Flags, Floats, Scope, rough_scope
 from ctxfold.settings import Settings
 from ctxfold.stores.base import StoredConversation
 from ctxfold.text.words import search_terms
@@ -33,7 +40,10 @@ from ctxfold.text.words import search_terms
 Warn = Callable[[str], None]
 
 LATEST_MESSAGES, RARE_COUNT = 2000, 2
+MANY_PASSAGES = 300  # fewer are indexed in no time
+MARGIN = 0.7  # in log-odds, for the words that a rough look misses
 FEW_WORDS = 4  # one word is enough of a message that has no more
+LEAST_TOKENS_OF_A_LINE = 10
 LEAD_UP_ENTRIES = 40  # how far back a follow-up looks for its question, through a tool loop
 
 
@@ -64,7 +74,7 @@ class Finder:
         scope = self._scope(query.terms, None)
         if not len(scope) or not query.text:
             return []
-        ranking = self._rank(scope, query, warn)
+        ranking = self._rank(scope, query, self._meaning(scope, query.text, warn))
         wanted = ranking.matches_from(self._settings.relevance_threshold)
         strength = with_users_first(scope, query, ranking.strength, wanted)
         hits: dict[str, tuple[Excerpt, float]] = {}
@@ -92,68 +102,93 @@ class Finder:
         request = lookup.request
         lead_up = self._past.line[max(request.depth - LEAD_UP_ENTRIES, 0) : request.depth]
         query = query_of(request, [self._past.entry(number) for number in lead_up])
-        if self._settings.top_k == 0 or not (query.words or query.looks_back):
+        if self._settings.top_k == 0 or not (query.reaches_back or (lookup.always and query.words)):
             return None
         if self._across:
             self._across.begin(query, has_past=request.depth > 1)
-        if not self._may_reach(lookup, query, warn):
+        if not self._may_reach(lookup, query):
             return None
         scope = self._scope(query.terms, request.depth)
-        if (weighed := self._weigh(lookup, query, scope, warn)) is None:
-            return None
-        need, ranking, out_of_view = weighed
-        matches, tokens = ranking.matches_from(self._settings.relevance_threshold), need.tokens(lookup.budget)
-        strength = self._with_related(scope, query, ranking, matches & out_of_view, request.depth)
-        if self._settings.relevance_threshold:  # then mere neighbours stay out
-            strength = strength * matches
-        places = list(islice(best_passages(scope, query, strength, need, matches, out_of_view), most_lines(tokens)))
-        turns = []
-        if query.wants_overview and need.is_worth_a_fold:
-            turns = turns_across(scope, query, strength, out_of_view, most_lines(tokens))
-        if self._across:
-            most = tokens_of_other_chats(need, query, scope, ranking, out_of_view, lookup.budget)
-            places = self._across.within(places, 0 if carries_nothing(words_of(request), "") else most)
-        if not (places or turns):
-            return None
-        ranked, spread = self._excerpts(scope, places), new_subjects_first(self._excerpts(scope, turns))
-        around = set(compress(ranked, surroundings(strength, matches, out_of_view)[places]))
-        return Recollection(ranked, tokens, need.is_worth_a_fold, need.is_worth_the_record, spread, around)
+        out_of_view = self._index.out_of_view(scope, lookup.cut, lookup.shortened)
+        meaning = self._meaning(scope, query.text, warn) if out_of_view.any() else None
+        need = self._need(lookup, query, scope, meaning)
+        return self._found(lookup, query, scope, meaning, need) if need else None
 
-    def _weigh(self, lookup: Lookup, query: Query, scope: Scope, warn: Warn) -> tuple[Need, Ranking, Flags] | None:
-        """What the request needs of this scope, with its ranking and which of it is out of view."""
+    def _need(self, lookup: Lookup, query: Query, scope: Scope, meaning: Floats | None = None) -> Need | None:
         out_of_view = self._index.out_of_view(scope, lookup.cut, lookup.shortened)
         if not out_of_view.any():
             return None
-        ranking = self._rank(scope, query, warn)
         in_view = ~out_of_view & (scope.entries < (query.follows or lookup.request.number))
-        need = FULL_NEED if lookup.always else need_of(query, scope, ranking, out_of_view, in_view, lookup.doubt)
-        return (need, ranking, out_of_view) if need else None
+        return FULL_NEED if lookup.always else need_of(query, scope, meaning, out_of_view, in_view, lookup.doubt)
 
-    def _may_reach(self, lookup: Lookup, query: Query, warn: Warn) -> bool:
-        """A quick look that spares an ordinary turn the ranking of a very long past.
+    def _found(
+        self, lookup: Lookup, query: Query, scope: Scope, meaning: Floats | None, need: Need
+    ) -> Recollection | None:
+        """Passages in view are among the ranked ones, since a fold may yet take them out of it."""
+        ranking, tokens = self._rank(scope, query, meaning), need.tokens(lookup.budget)
+        if need.sentences:
+            of_sentences = np.max([self._rank(scope, sentence, None).strength for sentence in need.sentences], axis=0)
+            ranking = replace(ranking, strength=(ranking.strength + of_sentences) / 2)
+        out_of_view = self._index.out_of_view(scope, lookup.cut, lookup.shortened)
+        matches, most = ranking.matches_from(self._settings.relevance_threshold), tokens // LEAST_TOKENS_OF_A_LINE
+        strength = self._with_related(scope, query, ranking.strength, matches & out_of_view, lookup.request.depth)
+        if self._settings.relevance_threshold:  # then mere neighbours stay out
+            strength = strength * matches
+        places, turns = list[int](), list[int]()
+        best = strength.max(where=matches & out_of_view, initial=0)
+        if best and (query.topic or not query.wants_overview):
+            folded, shown = (with_users_first(scope, query, strength, side) for side in (out_of_view, ~out_of_view))
+            is_strong = folded + shown >= need.floor * best
+            places = list(islice(best_first(folded + shown, is_strong), most + (is_strong & ~out_of_view).sum()))
+        if query.wants_overview and need.is_worth_a_fold:
+            turns = turns_across(scope, query, strength, out_of_view, most)
+        if self._across:
+            is_filler = carries_nothing(words_of(lookup.request), "")
+            places = self._across.within(places, 0 if is_filler else need.tokens_of_other_chats(lookup.budget))
+        if not (places or turns):
+            return None
+        ranked, spread = self._excerpts(scope, places), new_subjects_first(self._excerpts(scope, turns))
+        around = set(compress(ranked, ~(matches | np.append(False, matches[:-1]))[places]))
+        return Recollection(ranked, tokens, need.is_worth_a_fold, need.is_worth_the_record, spread, around)
 
-        That is worth it if the latest part matches, or if an older passage has words that are rare in that part.
+    def _may_reach(self, lookup: Lookup, query: Query) -> bool:
+        """A quick look that spares most turns the indexing of a long past, or the ranking of a very long one.
+
+        The latter is worth it if the latest part matches, or if an older passage has words that are rare in that part.
         """
-        is_hinted = query.looks_back or query.wants_overview or query.personal or query.periods or query.identifiers
-        if lookup.cut < 2 * LATEST_MESSAGES or lookup.always or is_hinted or self._vectors or self._across:
+        is_hinted = query.looks_back or query.wants_overview or query.periods or query.identifiers
+        if lookup.always or is_hinted or self._vectors or self._across:
+            return True
+        if not self._index.is_begun and not self._past.documents:
+            rough = rough_scope(map(self._past.entry, self._past.line[: lookup.request.depth]), query.all_words)
+            if len(rough) > MANY_PASSAGES and not self._need(
+                replace(lookup, doubt=lookup.doubt - MARGIN), query, rough
+            ):
+                return False
+        if lookup.cut < 2 * LATEST_MESSAGES or query.personal:
             return True
         self._index.update()
         latest = self._index.scope(query.terms, lookup.request.depth, lookup.cut - LATEST_MESSAGES)
-        if not len(latest) or self._weigh(lookup, query, latest, warn):
+        if not len(latest) or self._need(lookup, query, latest):
             return True
         rare = [word for word in query.topic if latest.count(word) <= RARE_COUNT]
         together = self._index.most_together(rare, int(latest.ids.min()))
         return together > 1 or 0 < len(query.topic) <= together * FEW_WORDS
 
-    def _with_related(self, scope: Scope, query: Query, ranking: Ranking, leading: Flags, before: int) -> Floats:
+    def _rank(self, scope: Scope, query: Query, meaning: Floats | None) -> Ranking:
+        ranking = rank(scope, query, meaning)
+        return self._across.with_copies_last(ranking) if self._across else ranking
+
+    def _with_related(self, scope: Scope, query: Query, strength: Floats, leading: Flags, before: int) -> Floats:
         """The strength of each passage, once the best matches have lent theirs."""
-        strength = with_openings(scope, ranking.strength)
-        places = list(islice(best_first(with_users_first(scope, query, ranking.strength, leading), leading), LEADS))
+        places = list(islice(best_first(with_users_first(scope, query, strength, leading), leading), LEADS))
         if not (places and query.topic):
             return strength
-        leads = {at: words_of_lead(it.text) for at, it in zip(places, self._excerpts(scope, places), strict=True)}
-        wider = self._scope({BY_USER, *chain.from_iterable(leads.values())}, before)
-        return with_related(wider, strength, ranking.shared, leads, query.words)
+        leads = {
+            place: [word for word in search_terms(lead.text)[:MOST_TERMS] if word not in query.words]
+            for place, lead in zip(places, self._excerpts(scope, places), strict=True)
+        }
+        return with_related(self._scope({BY_USER, *chain.from_iterable(leads.values())}, before), strength, leads)
 
     def _excerpts(self, scope: Scope, places: Sequence[int]) -> list[Excerpt]:
         others = self._across.excerpts(places) if self._across else {}
@@ -164,15 +199,12 @@ class Finder:
         own = self._index.scope(terms, before)
         return self._across.widened(own, terms) if self._across else own
 
-    def _rank(self, scope: Scope, query: Query, warn: Warn) -> Ranking:
-        ranking = rank(scope, query, self._cosines(scope, query.text, warn))
-        return self._across.in_matching_chats(ranking) if self._across else ranking
-
-    def _cosines(self, scope: Scope, text: str, warn: Warn) -> Floats | None:
+    def _meaning(self, scope: Scope, text: str, warn: Warn) -> Floats | None:
+        """How like the text each passage is. None without an embedder, and while it fails."""
         if not self._vectors:
             return None
-        others = self._across.cosines(text, warn) if self._across else np.empty(0, np.float32)
-        if others is None or len(others) == len(scope):
-            return others
-        own = self._vectors.similarities(text, warn)
-        return None if own is None else np.concatenate([others, own[scope.ids[len(others) :]]])
+        cosines = self._across.cosines(text, warn) if self._across else np.empty(0, np.float32)
+        if cosines is not None and len(cosines) < len(scope):
+            own = self._vectors.similarities(text, warn)
+            cosines = None if own is None else np.concatenate([cosines, own[scope.ids[len(cosines) :]]])
+        return None if cosines is None else likeness(cosines)

@@ -37,6 +37,10 @@ class Index:
         """How many passages belong to entries that this process has seen. Another may have indexed further."""
         return int(np.searchsorted(self._table[:, 0], self._past.count, side="right"))
 
+    @property
+    def is_begun(self) -> bool:
+        return bool(len(self._table) or self._catch_up())
+
     def update(self, progress: Progress | None = None) -> None:
         count = self._past.count
         if self._read_to < count:
