@@ -33,7 +33,7 @@ from ctxfold.formats.usage import input_tokens, request_tokens
 from ctxfold.history import Json
 from ctxfold.history.log import Log
 from ctxfold.history.records import Calibrated, Record
-from ctxfold.settings import Settings
+from ctxfold.settings import OWN_TOOLS, Settings
 from ctxfold.stores.base import Store
 
 if TYPE_CHECKING:
@@ -155,9 +155,9 @@ class OpenConversation:
             self._state.update(self._begin(request).store_request)
 
     def store_reply(self, request: FitRequest, fitted: Fitted, reply: Sequence[Json]) -> None:
-        """Stores the reply that ends a turn, for the user's other chats: it may be this chat's last.
+        """Stores a reply as it comes, for the user's other chats: it may be this chat's last.
 
-        One that calls a tool comes with the next request. Nothing is stored if the conversation has moved on.
+        So may a call, since structured answers come as calls. Nothing is stored if the conversation has moved on.
         """
         settings = self._settings_for(request)
 
@@ -167,7 +167,8 @@ class OpenConversation:
 
         with self._state.call():
             read = [self._state.journal.log.reader.read(plain(raw), settings.format) for raw in reply]
-            if any(message.text for message in read) and not any(message.calls for message in read):
+            names = {call.name for message in read for call in message.calls}
+            if (names or any(message.text for message in read)) and names.isdisjoint(OWN_TOOLS):
                 self._state.mirror.reflect([*(request.messages or ()), *reply])
                 self._state.update(add)
 
