@@ -32,7 +32,7 @@ def rates(value):
 
 def page(number):
     lines = [prose(f"{number}/{line}", 3) for line in range(100)]
-    return "\n".join([*lines[:50], *[FACT] * (number == 1), *[TOLL] * (number == 2), *lines[50:], ""])
+    return "\n".join([*lines[:20], *[FACT] * (number == 1), *[TOLL] * (number == 2), *lines[20:], ""])
 
 
 def files(client):

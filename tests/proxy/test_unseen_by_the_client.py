@@ -5,7 +5,7 @@ import json
 import pytest
 from starlette.responses import JSONResponse
 
-from tests.chats import user
+from tests.chats import assistant, prose, user
 from tests.proxy.clients import post
 from tests.proxy.provider import Say
 from tests.proxy.servers import eventually
@@ -56,3 +56,17 @@ def test_with_automatic_caching_what_stands_before_excerpts_is_marked(proxy, pro
     *before, last = map(json.dumps, provider.seen[0].messages)
     assert "sluice" in before[-1] + last and "cache_control" not in last
     assert sum("cache_control" in message for message in before) == 1
+
+
+def test_a_compaction_without_tools_has_the_lookups_and_the_folds_of_its_conversation(proxy, provider):
+    url, thread, history = proxy(budget=60_000, recall_tool=None, fold_on="cost"), {"thread-id": "t"}, []
+    for turn in range(40):
+        history += [user(prose(turn, 70)), assistant("Noted.")]
+    history.append(user("Look."))
+    in_turn(provider, Say(calls=[LOOK], thinking="Hm."), Say("Found.", thinking="So."))
+    history += post(url, history, "responses", thread, tools=[{"type": "function", "name": "read"}]).json()["output"]
+    metadata = {"x-codex-turn-metadata": json.dumps({"request_kind": "compaction"})}
+
+    assert post(url, [*history, user("Summarize.")], "responses", thread | metadata).is_success
+    assert len(provider.seen[2].messages) < 40
+    assert provider.seen[2].messages[0] == provider.seen[1].messages[0] and b"call_00001_0" in provider.seen[2].content

@@ -67,7 +67,7 @@ class Turn:
         side = self.request.sender.side
         if not side:
             return self._fit(chat.trial_fit if self.request.route.counts else chat.fit, draft)
-        if side is Side.FORK and self.place.is_stored:  # with the conversation's folds, it is read from the cache
+        if side is not Side.APART and self.place.is_stored:  # with the conversation's folds, it is read from the cache
             return self._fit(chat.fit, draft)
         # Any other side request goes as it is if it fits.
         as_it_is = self._fit(chat.fit, draft, may_change=False)
@@ -156,7 +156,7 @@ class Turn:
 
     def _first_draft(self, chat: OpenConversation) -> Draft:
         request, history = self.request, self.request.history
-        if request.hides:
+        if request.hides or request.sender.side in (Side.FORK, Side.COMPACTION):  # those may come without tools
             history = chat.inspect(lambda log: with_recall_rounds(log, request.api, request.history, self._stamp()))
         return Draft(history, read_limits(self.lessons))
 
