@@ -17,7 +17,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.routing import Router
 from starlette.types import Receive, Scope, Send
 
-from ctxfold.core import ConversationCache
+from ctxfold.core import ConversationCache, OpenConversation
 from ctxfold.errors import StoreError
 from ctxfold.formats import APIS, Route, route_of
 from ctxfold.formats.streams import as_event, dump
@@ -47,14 +47,11 @@ logger = logging.getLogger("ctxfold.proxy")
 class Proxy:
     def __init__(self, options: Options) -> None:
         options = options.in_effect()
-        upstream, store = Upstream(options), open_store(options.settings.store)
-        self._options = options
-        namespaces = owners.Namespaces(store, options.settings.namespace)
-        self._services = Services(options, store, namespaces, ConversationCache(MOST_OPEN, MOST_OPEN_BYTES), upstream)
-        self._services_by_port = {
-            port: replace(self._services, upstream=Upstream(replace(options, upstream=url)))
-            for port, url in options.upstreams_by_port.items()
-        }
+        urls = {0: options.upstream, **options.upstreams_by_port}
+        upstreams = {port: Upstream(replace(options, upstream=url)) for port, url in urls.items()}
+        store = open_store(options.settings.store)
+        conversations = ConversationCache[OpenConversation](MOST_OPEN, MOST_OPEN_BYTES)
+        self._options, self._services = options, Services(options, store, conversations, upstreams)
         self._telemetry = Telemetry(self._services.conversations.__len__)
         self._probe_threads = anyio.CapacityLimiter(PROBE_THREADS)
         self._lifespan = Router(lifespan=self._running).lifespan
@@ -108,8 +105,6 @@ class Proxy:
     async def _forward(self, request: Request, route: Route | None, client: ClientResponse) -> None:
         headers = request.headers
         guard.refuse_browsers(headers, self._options)
-        port = (request.scope.get("server") or (None, None))[1]
-        services = self._services_by_port.get(port or 0, self._services)
         guard.require_token(headers.get(guard.TOKEN_HEADER, ""), self._options.access_token)
         if self._options.only_own_user:
             await run_sync(guard.refuse_other_users, request.scope)
@@ -117,7 +112,7 @@ class Proxy:
             raise RefusalError(426, "WebSockets are not served; use HTTP")  # Codex then falls back to HTTP
         if route:
             guard.require_json(headers)
-        exchange = Exchange(services, request, route, client)
+        exchange = Exchange(self._services, request, route, client)
         with self._telemetry.in_flight.track_inprogress(), shared_deadline(), under_caller(headers):
             body = await guard.read_body(request, self._options.max_body)
             async with _while_connected(request, client):
@@ -138,8 +133,8 @@ class Proxy:
                 yield
                 tasks.cancel_scope.cancel()
         finally:
-            for each in (services, *self._services_by_port.values()):
-                await each.upstream.close()
+            for upstream in services.upstreams.values():
+                await upstream.close()
             await run_sync(services.conversations.close)
             await run_sync(self._options.on_stop, services.store)
             services.store.close()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -25,7 +25,6 @@ from ctxfold.proxy.client_request import read_request
 from ctxfold.proxy.guard import RefusalError, decompressed
 from ctxfold.proxy.kept_replies import from_its_ending
 from ctxfold.proxy.options import NAMESPACE, Options
-from ctxfold.proxy.owners import Namespaces
 from ctxfold.proxy.placing import LONGEST_MODEL_NAME, LatestRequest, place_of, settings_for
 from ctxfold.proxy.senders import Side
 from ctxfold.proxy.telemetry import LogLine, describe
@@ -47,9 +46,8 @@ T = TypeVar("T")
 class Services:
     options: Options
     store: Store
-    namespaces: Namespaces
     conversations: ConversationCache[OpenConversation]
-    upstream: Upstream
+    upstreams: Mapping[int, Upstream]  # by the port that leads to each; under 0, for any other
     latest: LatestRequest = field(default_factory=LatestRequest)
     # A conversation's requests wait here for each other, where waiting takes no thread.
     queues: WeakValueDictionary[tuple[str, str], anyio.Lock] = field(default_factory=WeakValueDictionary)
@@ -84,7 +82,9 @@ class ClientResponse:
 class Exchange:
     def __init__(self, services: Services, request: Request, route: Route | None, client: ClientResponse) -> None:
         self._services, self._request, self._route, self.client = services, request, route, client
-        self._url = services.upstream.url_for(request, is_api=route is not None)
+        port = (request.scope.get("server") or ("", 0))[1]
+        self._upstream = services.upstreams.get(port, services.upstreams[0])
+        self._url = self._upstream.url_for(request, is_api=route is not None)
         self.line = client.line
         self._model: str | None = None  # once the request has been read
 
@@ -110,7 +110,7 @@ class Exchange:
         reason = self.line.unfitted
         if not route or route.counts or reason in (Unfitted.DISABLED, Unfitted.STORE_FAILED):
             route = None  # its usage is not read
-        headers = self._readable_headers() if route else self._services.upstream.headers_for(self._request)
+        headers = self._readable_headers() if route else self._upstream.headers_for(self._request)
         if route and reason is Unfitted.HISTORY_AT_PROVIDER and route.api.previous_key:
             plain = decompressed(body, self._request.headers, self._services.options.max_body)
             if mended := await self.with_store(partial(from_its_ending, api=route.api, content=plain)):
@@ -147,14 +147,9 @@ class Exchange:
                 apart = [usage for usage, _ in usages]
                 line.usage_stored_at = await self.with_store(lambda store: store_apart(store, namespace, apart, model))
 
-    def send(self, attempt: Attempt) -> AbstractAsyncContextManager[httpx.Response]:
-        if self.line.retries or attempt.draft.rounds:
-            return self.send_own(attempt.content)
-        return self._call(attempt.content, self._readable_headers(*BODY_HEADERS))  # the body goes uncompressed
-
-    def send_own(self, content: bytes) -> AbstractAsyncContextManager[httpx.Response]:
-        """A further request, which must not get the stored reply to the client's."""
-        return self._call(content, self._readable_headers(*BODY_HEADERS, b"idempotency-key"))
+    def send(self, content: bytes, *, is_further: bool) -> AbstractAsyncContextManager[httpx.Response]:
+        """The body goes uncompressed. A further request must not get the stored reply to the client's."""
+        return self._call(content, self._readable_headers(*BODY_HEADERS, b"idempotency-key" if is_further else b""))
 
     async def relay(self, response: httpx.Response, added: RawHeaders, copy: list[bytes] | None = None) -> None:
         await self.client.start(response.status_code, end_to_end(response.headers.raw) + added)
@@ -166,7 +161,7 @@ class Exchange:
 
     def _readable_headers(self, *dropped: bytes) -> RawHeaders:
         """They ask for a reply that is not compressed, so that it can be read as it comes."""
-        headers = self._services.upstream.headers_for(self._request, (*dropped, b"accept-encoding"))
+        headers = self._upstream.headers_for(self._request, (*dropped, b"accept-encoding"))
         return [*headers, (b"accept-encoding", b"identity")]
 
     async def attempt(self, turn: Turn, step: Callable[[OpenConversation], Attempt]) -> Attempt | None:
@@ -209,7 +204,7 @@ class Exchange:
             self.line.unfitted = request
             return None
         self.line.agent, self.line.side = request.sender.agent, bool(request.sender.side)
-        settings = settings_for(request, options, services.namespaces)
+        settings = settings_for(request, options, services.store)
         if settings.defer_tools is None and self._url.host not in MAKERS_HOSTS:
             settings = replace(settings, defer_tools=False)
         self._model = settings.model
@@ -217,7 +212,7 @@ class Exchange:
         self.line.namespace, self.line.conversation = settings.namespace, place.conversation
         # A limit may depend on the account, and one caller's errors must not shorten the requests of another.
         has_long_window = "context-1m" in self._request.headers.get("anthropic-beta", "")
-        subject = short_hash(services.upstream.name, request.caller.account, request.model, has_long_window)
+        subject = short_hash(self._upstream.name, request.caller.account, request.model, has_long_window)
         return Turn(request, place, options, services.store.conversation(NAMESPACE, f"limit:{subject}"))
 
     async def _in_thread(self, work: Callable[[], T], queued_at: float) -> T | None:
@@ -242,7 +237,7 @@ class Exchange:
 
     @asynccontextmanager
     async def _call(self, body: bytes, headers: RawHeaders) -> AsyncIterator[httpx.Response]:
-        response = await self._services.upstream.send(self._request.method, self._url, headers, body)
+        response = await self._upstream.send(self._request.method, self._url, headers, body)
         try:
             yield response
         finally:

@@ -21,8 +21,9 @@ async def ask_for_notes(exchange: Exchange, request: ClientRequest, sent: bytes,
     """An error quotes nothing of the upstream's, since that may repeat a key or the conversation in the log."""
     api, envelope = request.api, load_object(sent) or {}
     body = envelope[key] if (key := api.envelope_key(envelope)) else envelope
+    asking = request.encode(api.followed_by(body, prompt, LEAST_OUTPUT_TOKENS))
     try:
-        async with exchange.send_own(request.encode(api.followed_by(body, prompt, LEAST_OUTPUT_TOKENS))) as response:
+        async with exchange.send(asking, is_further=True) as response:
             content = await response.aread()
     except httpx.HTTPError as error:
         raise ModelError(str(as_refusal(error))) from None

@@ -10,42 +10,24 @@ already, which then are from 0.1. Otherwise it goes to callers without gateway k
 
 from __future__ import annotations
 
-import time
 from datetime import datetime
-from functools import lru_cache
 
 from ctxfold import core
 from ctxfold.proxy.callers import Caller, short_hash
 from ctxfold.proxy.options import CLAIMS_NAMESPACE
 from ctxfold.stores.base import Store
 
-# A claim never changes, but may expire. Remembering it for longer saves more reads, and notices that later.
-REMEMBERED_SECONDS, MOST_REMEMBERED = 10, 4096
 
-
-class Namespaces:
-    def __init__(self, store: Store, root: str) -> None:
-        self._store, self._root = store, root
-        self._remembered = lru_cache(MOST_REMEMBERED)(lambda own, keys, period: self._holder(own, keys, may_write=True))
-
-    def of(self, caller: Caller, *, may_write: bool) -> str:
-        own, keys = f"{self._root}/{caller.owner}", caller.gateway_keys
-        if not caller.has_credential:
-            holder = ""
-        elif may_write:
-            holder = self._remembered(own, keys, time.monotonic() // REMEMBERED_SECONDS)
-        else:
-            holder = self._holder(own, keys, may_write=False)
-        return own if keys == holder else f"{self._root}/{short_hash(caller.owner, keys)}"
-
-    def _holder(self, namespace: str, gateway_keys: str, *, may_write: bool) -> str:
-        """The gateway keys whose namespace this is. Of two claims made at once, the first to be stored wins."""
-        claim = self._store.conversation(CLAIMS_NAMESPACE, namespace)
-        while not (records := claim.read(0)):
-            holder = gateway_keys if gateway_keys and self._store.conversations(namespace) else ""
-            if not may_write or claim.append(0, [{"kind": "claim", "gateway_keys": holder}]):
-                return holder
-        return str(records[0]["gateway_keys"])
+def namespace_of(caller: Caller, store: Store, root: str, *, may_write: bool) -> str:
+    """Of two claims made at once, the first to be stored wins."""
+    own, keys, holder = f"{root}/{caller.owner}", caller.gateway_keys, ""
+    claim, records = store.conversation(CLAIMS_NAMESPACE, own), None
+    while caller.has_credential and not (records := claim.read(0)):
+        holder = keys if keys and store.conversations(own) else ""
+        if not may_write or claim.append(0, [{"kind": "claim", "gateway_keys": holder}]):
+            break
+    is_holder = keys == (records[0]["gateway_keys"] if records else holder)
+    return own if is_holder else f"{root}/{short_hash(caller.owner, keys)}"
 
 
 def prune(store: Store, before: datetime) -> None:

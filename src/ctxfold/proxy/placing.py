@@ -9,7 +9,7 @@ from ctxfold.core import ConversationFinder, OpenConversation
 from ctxfold.errors import InputError
 from ctxfold.proxy.client_request import ClientRequest
 from ctxfold.proxy.options import Options
-from ctxfold.proxy.owners import Namespaces
+from ctxfold.proxy.owners import namespace_of
 from ctxfold.proxy.senders import Side
 from ctxfold.settings import Settings
 from ctxfold.stores import open_store
@@ -41,18 +41,18 @@ class Place:
         return not (self.scratch and self.conversation == SIDE_CONVERSATION)
 
 
-def settings_for(request: ClientRequest, options: Options, namespaces: Namespaces) -> Settings:
+def settings_for(request: ClientRequest, options: Options, store: Store) -> Settings:
     settings, named = options.settings, request.model
-    is_personal = options.is_personal and request.sender.agent
+    namespace = settings.namespace
+    if not (options.is_personal and request.sender.agent):
+        namespace = namespace_of(request.caller, store, namespace, may_write=not request.route.counts)
     ends_soon = request.sender.is_subagent or request.sender.side  # so no fold would have time to pay
     return replace(
         settings,
         fold_on="trigger" if ends_soon and settings.fold_on == "cost" else settings.fold_on,
         trigger=1.0 if request.sender.side else settings.trigger,  # its fold would be thrown away
         cache_ttl=request.api.cache_lifetime(request.body) if settings.cache_ttl is None else settings.cache_ttl,
-        namespace=settings.namespace
-        if is_personal
-        else namespaces.of(request.caller, may_write=not request.route.counts),
+        namespace=namespace,
         user=request.caller.user if options.memory else None,
         model=settings.model or (named[:LONGEST_MODEL_NAME] if isinstance(named, str) else None) or None,
         format=request.api.format,

@@ -18,11 +18,10 @@ from ctxfold.proxy.exchange import BODY_HEADERS, Exchange, content_type_of
 from ctxfold.proxy.kept_replies import note_ending
 from ctxfold.proxy.learned_limits import store_limit
 from ctxfold.proxy.notes import ask_for_notes
-from ctxfold.proxy.overflow import read_overflow, rejects_thinking, rejects_usage_option, wants_thinking
+from ctxfold.proxy.overflow import STATUSES
 from ctxfold.proxy.turn import MOST_RECALL_ROUNDS, Attempt, Turn
 from ctxfold.proxy.upstream import RawHeaders, end_to_end
 
-MOST_OVERFLOW_RETRIES = 2
 _QUOTED_BYTES = 500
 
 
@@ -38,16 +37,14 @@ class UpstreamRounds:
         self._stream = EventStream()
         self._replies: list[Json] = []
         self._shown_id: str | None = None  # of the reply, if the provider keeps it
-        self._overflows = 0
-        self._changed_thinking = False
 
     async def run(self) -> None:
-        again, usages = True, []
+        again, usages = True, list[tuple[object, Attempt]]()
         try:
             while again:
                 sent, self._splice.usage = self._attempt, {}
                 try:
-                    async with self._exchange.send(sent) as response:
+                    async with self._exchange.send(sent.content, is_further=bool(usages)) as response:
                         again = await self._take(response)
                 finally:
                     usages.append((self._splice.usage, sent))
@@ -151,18 +148,10 @@ class UpstreamRounds:
 
     async def _prepare_retry(self, status: int, error: bytes) -> bool:
         """Changes the request so that it may not get this error again. False if nothing changed."""
-        turn, refused, again = self._turn, self._attempt, None
-        if rejects_thinking(status, error) and not self._changed_thinking:
-            self._changed_thinking = True
-            again = await self._exchange.attempt(turn, lambda chat: turn.without_thinking(chat, refused))
-        elif wants_thinking(status, error) and not self._changed_thinking:
-            self._changed_thinking = True
-            again = await self._exchange.attempt(turn, lambda chat: turn.with_thinking(chat, refused))
-        elif refused.asks_for_usage and rejects_usage_option(status, error):
-            again = await self._exchange.attempt(turn, lambda chat: turn.without_usage(chat, refused))
-        elif (overflow := read_overflow(status, error)) and self._overflows < MOST_OVERFLOW_RETRIES:
-            self._overflows += 1
-            again = await self._exchange.attempt(turn, lambda chat: turn.shorter(chat, refused, overflow))
+        refused, again = self._attempt, None
+        if status in STATUSES:
+            step = partial(self._turn.after_error, refused=refused, status=status, error=error)
+            again = await self._exchange.attempt(self._turn, step)
         if not again or again.content == refused.content:
             self._attempt = replace(refused, guess=None)
             return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import dropwhile
+from typing import Any
 
 from ctxfold.core import FitRequest, Fitted, OpenConversation
 from ctxfold.errors import BudgetError
@@ -14,7 +15,7 @@ from ctxfold.history import Json
 from ctxfold.proxy.client_request import ClientRequest
 from ctxfold.proxy.learned_limits import LEAST_AGENT_BUDGET, LearnedLimits, is_excessive, read_limits, store_limit
 from ctxfold.proxy.options import Options
-from ctxfold.proxy.overflow import Overflow
+from ctxfold.proxy.overflow import Overflow, read_overflow, rejects_thinking, rejects_usage_option, wants_thinking
 from ctxfold.proxy.placing import Place
 from ctxfold.proxy.recall_rounds import stamp_for, with_recall_rounds
 from ctxfold.proxy.senders import Side, without_compaction_prompt
@@ -25,6 +26,7 @@ from ctxfold.stores.base import StoredConversation
 # after that is the tool taken away, which costs the cache.
 MOST_LOOKUPS = 12
 MOST_RECALL_ROUNDS = MOST_LOOKUPS + 1
+MOST_OVERFLOWS = 2  # that are answered with a shorter request
 # The share of a refused request's size to try next, if the error states no limit. Less loses room; more risks a retry.
 GUESSED_SHARE = 0.75
 NO_LIMIT = 10**9
@@ -39,6 +41,8 @@ class Draft:
     history: Sequence[Json]  # the client's, with the recall rounds that it never saw
     limits: LearnedLimits
     rounds: int = 0  # of recall, for this request
+    overflows: int = 0
+    mended_thinking: bool = False
     least_budget: int = 0  # if what may not be cut has outgrown the budget that we chose
     withholds_tool: bool = False  # the upstream has refused the history with the recall tool
 
@@ -74,40 +78,36 @@ class Turn:
         fits = as_it_is.fitted.result.report.tokens_after <= (self.budget(draft) or NO_LIMIT)
         return as_it_is if fits else self._fit(chat.fit, draft)
 
-    def shorter(self, chat: OpenConversation, refused: Attempt, overflow: Overflow) -> Attempt:
+    def after_error(self, chat: OpenConversation, refused: Attempt, status: int, error: bytes) -> Attempt:
+        """A request that may not get this error again, or else the same one."""
+        draft = replace(refused.draft, mended_thinking=True)
+        if rejects_thinking(status, error) and not refused.draft.mended_thinking:
+            return replace(self._fit(chat.drop_thinking, self._learn(draft, bound_thinking=True)), guess=refused.guess)
+        if wants_thinking(status, error) and not refused.draft.mended_thinking:
+            # Ours is put back. A plain chat has none, and needs none without our tool.
+            draft = replace(draft, withholds_tool=not self.request.api.tools(self.request.body))
+            return self._fit(chat.fit, self._learn(draft, bound_thinking=False))
+        if refused.asks_for_usage and rejects_usage_option(status, error):
+            return self._fit(chat.fit, self._learn(refused.draft, gives_usage=False))
+        overflow = read_overflow(status, error)
+        return self._shorter(chat, refused, overflow) if overflow and draft.overflows < MOST_OVERFLOWS else refused
+
+    def _shorter(self, chat: OpenConversation, refused: Attempt, overflow: Overflow) -> Attempt:
         """The answer to an overflow: a shorter request, if a shorter history is the remedy."""
-        draft = refused.draft
-        if overflow.window and overflow.window != draft.limits.window:
+        draft = replace(refused.draft, overflows=refused.draft.overflows + 1)
+        if overflow.window:
             draft = self._learn(draft, window=overflow.window)
         if overflow.input_tokens and refused.is_as_fitted:
             chat.learn(overflow.input_tokens, refused.fitted)
         if is_excessive(overflow.output_tokens, overflow.window):
             return refused
-        if (overflow.window or overflow.input_tokens) and (
-            again := self._fit(chat.fit, draft)
-        ).content != refused.content:
+        again = self._fit(chat.fit, draft) if overflow.window or overflow.input_tokens else refused
+        if again.content != refused.content:
             return again
         guess = max(int(refused.fitted.result.report.tokens_after * GUESSED_SHARE), 1)
         deeper = self._fit(chat.fold_deeper, replace(draft, limits=replace(draft.limits, most_input=guess)))
         # Our count of a file may be far off, and must not become the limit of every other conversation.
         return deeper if overflow.in_bytes or refused.fitted.has_attachments else replace(deeper, guess=guess)
-
-    def with_thinking(self, chat: OpenConversation, refused: Attempt) -> Attempt:
-        """The answer to missing thinking. Ours is put back. A plain chat has none, and needs none without our tool."""
-        draft = refused.draft
-        if draft.limits.bound_thinking is not False:
-            draft = self._learn(draft, bound_thinking=False)
-        return self._fit(chat.fit, replace(draft, withholds_tool=not self.request.api.tools(self.request.body)))
-
-    def without_thinking(self, chat: OpenConversation, refused: Attempt) -> Attempt:
-        """The answer to a rejected signature."""
-        draft = (
-            refused.draft if refused.draft.limits.bound_thinking else self._learn(refused.draft, bound_thinking=True)
-        )
-        return replace(self._fit(chat.drop_thinking, draft), guess=refused.guess)
-
-    def without_usage(self, chat: OpenConversation, refused: Attempt) -> Attempt:
-        return self._fit(chat.fit, self._learn(refused.draft, gives_usage=False))
 
     def with_answers(self, chat: OpenConversation, sent: Attempt, reply: Json) -> Attempt:
         """The request that goes on after a reply that calls the recall tool."""
@@ -170,9 +170,10 @@ class Turn:
         results = [(call, text + ending) for call, text in zip(api.recall_calls(reply), answers, strict=True)]
         return [*api.messages(reply), *api.wire.answer(results)]
 
-    def _learn(self, draft: Draft, **learned: int) -> Draft:
-        store_limit(self.lessons, **learned)
-        return replace(draft, limits=replace(read_limits(self.lessons), most_input=draft.limits.most_input))
+    def _learn(self, draft: Draft, **learned: Any) -> Draft:
+        if (limits := replace(draft.limits, **learned)) != draft.limits:
+            store_limit(self.lessons, **learned)
+        return replace(draft, limits=limits)
 
     def _fit_request(self, draft: Draft, *, may_change: bool = True) -> FitRequest:
         request, place, budget = self.request, self.place, self.budget(draft)
