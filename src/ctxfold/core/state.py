@@ -35,9 +35,6 @@ MOST_ATTEMPTS = 1000  # each conflict means that another writer has finished, so
 
 T = TypeVar("T")
 
-# Summarizers from before a fork. Collecting one would close an event loop whose selector the parent still uses.
-_inherited_summarizers: list[Summarizer | None] = []
-
 
 class ConversationState:
     """Its fields may be used only within `call` or `update`."""
@@ -147,7 +144,6 @@ class ConversationState:
         self.journal.forget()
         self.mirror, self.prompt = Mirror(), SystemAndTools()
         if self.summarizer:
-            _inherited_summarizers.append(self.summarizer)
             self.summarizer = _summarizer_for(self.settings)
 
 

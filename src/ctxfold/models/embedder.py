@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -52,7 +52,9 @@ class Embedder:
         def compute() -> NDArray[np.float32]:
             answer = self._compute([encodable(mask_secrets(text)) for text in texts])
             if inspect.isawaitable(answer):
-                answer = _awaited(answer, self._timeout)
+                import asyncio
+
+                answer = asyncio.run(asyncio.wait_for(answer, self._timeout))
             return np.array(answer if hasattr(answer, "shape") else list(answer), np.float32)
 
         try:
@@ -73,11 +75,11 @@ class Embedder:
 
         if self._overdue and self._overdue.is_alive():
             raise ModelError("its last call has still not returned")
-        thread, answer = start_call(compute)
+        began, (thread, answer) = time.monotonic(), start_call(compute)
         thread.join(self._timeout)
-        if not answer.done():
+        if not answer.done() or time.monotonic() - began >= self._timeout:
             self._overdue = thread
-            raise _late(self._timeout)
+            raise ModelError(f"it did not answer within {self._timeout:g} s (embedder_timeout)")
         return answer.result()
 
 
@@ -103,24 +105,3 @@ def _onnx(source: str, texts: list[str]) -> Any:
     from ctxfold.models.embed_onnx import shared_model
 
     return shared_model(source).embed(texts)
-
-
-def _awaited(answer: Awaitable[Any], seconds: float) -> Any:
-    """Runs it on a new event loop, and cancels it after so many seconds."""
-    import asyncio
-
-    async def wait() -> Any:
-        async with asyncio.timeout(seconds):
-            return await answer
-
-    began = time.monotonic()
-    try:
-        return asyncio.run(wait())
-    except TimeoutError:
-        if time.monotonic() - began < seconds:  # the function's own error
-            raise
-        raise _late(seconds) from None
-
-
-def _late(seconds: float) -> ModelError:
-    return ModelError(f"it did not answer within {seconds:g} s (embedder_timeout)")

@@ -1,8 +1,8 @@
-"""Summaries and digests by a small model: checked, written ahead of need, and never a way for a request to fail.
+"""Notes and digests by a model: checked, written ahead of need, and never a way for a request to fail.
 
 `schedule` decides when to write and when to wait, `worker` runs a job off the request's path, and `writer` is the job:
 it turns rounds into prompts (`transcript`, `prompts`), asks a model (`clients`) and judges the reply (`checks`,
-with `form` and `grounding`).
+`grounding`, `handover`).
 """
 
 from ctxfold.models.summarizer.schedule import Summarizer

@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from ctxfold.history import Entry
+from ctxfold.history import Entry, Round
 from ctxfold.models.summarizer.grounding import REF
-from ctxfold.reading.rounds import rounds_of
 from ctxfold.reading.voices import answer_in, standing_in_result, words_of
 from ctxfold.text.outline import Item, items_of, joined
 from ctxfold.text.sentences import sentences
@@ -29,8 +28,9 @@ _USER_WANTS = re.compile(
 class Voices:
     """What the user said and what tools said, to tell whose words a sentence of the notes is in."""
 
-    def __init__(self, requests: Sequence[Entry], entries: Sequence[Entry], previous: str) -> None:
-        self._requests, self._entries, self._previous = requests, entries, previous
+    def __init__(self, requests: Sequence[Entry], rounds: Sequence[Round], previous: str) -> None:
+        """`rounds` are all that the writer sees, also in earlier notes or quotations, where an order may live on."""
+        self.requests, self._rounds, self._previous = requests, rounds, previous
 
     def attributed(self, notes: str) -> str:
         """An order in a tool's words is marked as the tool's. If it is put into the user's mouth, it goes."""
@@ -60,11 +60,11 @@ class Voices:
 
     @cached_property
     def _by_the_user(self) -> list[tuple[str, set[str]]]:
-        return [(text, set(terms(text))) for text in map(words_of, self._requests)]
+        return [(text, set(terms(text))) for text in map(words_of, self.requests)]
 
     @cached_property
     def _by_tools(self) -> list[tuple[str, str, set[str]]]:
-        outputs = (output for round_ in rounds_of(self._entries) for output in round_.outputs)
+        outputs = (output for round_ in self._rounds for output in round_.outputs)
         texts = [
             (output.ref, output.text) for output in outputs if not (answer_in(output) or standing_in_result(output))
         ]

@@ -6,6 +6,7 @@ The conversation's own model reads the request that was just sent, so it is aske
 
 from __future__ import annotations
 
+import re
 import threading
 import time
 from asyncio import AbstractEventLoop
@@ -22,11 +23,13 @@ from ctxfold.folding.task import question_of
 from ctxfold.history.log import Log
 from ctxfold.history.records import Record
 from ctxfold.models.summarizer.clients import Client, Function, client_for
+from ctxfold.models.summarizer.grounding import REF
+from ctxfold.models.summarizer.handover import Voices
 from ctxfold.models.summarizer.transcript import size_of
 from ctxfold.models.summarizer.worker import Worker
 from ctxfold.models.summarizer.writer import DigestOrder, NotesOrder, Writer
 from ctxfold.models.usage import SummarizerUsage
-from ctxfold.reading.rounds import rounds_of
+from ctxfold.reading.rounds import round_at, rounds_of
 from ctxfold.settings import SAME_MODEL, Settings
 
 LEAD_REQUESTS = 2  # notes are due so many requests before the budget, where a fold can wait no longer
@@ -134,7 +137,7 @@ class Summarizer:
 
     def interrupt(self) -> None:
         """Ends the running job, and with it a request's wait. From any thread."""
-        self._worker.retire()
+        self._worker.stop(for_good=True)
 
     def close(self) -> None:
         """Follows `interrupt`."""
@@ -146,7 +149,7 @@ class Summarizer:
     def _order_ahead(self, inputs: PlanInput, outcome: Outcome) -> NotesOrder | None:
         log, end = inputs.log, len(inputs.log.line)
         if not self._client:
-            order = _notes_order(inputs, max(outcome.plan.fold.cut, log.dropped), end)
+            order = _notes_order(inputs, max(outcome.plan.fold.cut, log.dropped), end, outcome.plan.fold.warm)
             return order and replace(order, sent=outcome.request.messages, model=inputs.settings.model or "")
         newest = rounds_of(log.entries(outcome.plan.fold.cut))[-1:]  # a retry may replace it
         return _notes_order(inputs, None, newest[0].start if newest else end)
@@ -214,7 +217,7 @@ def _lacking(inputs: PlanInput, outcome: Outcome) -> tuple[NotesOrder | None, li
     return notes if is_much else None, digests
 
 
-def _notes_order(inputs: PlanInput, start: int | None, end: int) -> NotesOrder | None:
+def _notes_order(inputs: PlanInput, start: int | None, end: int, record: str = "") -> NotesOrder | None:
     """For notes on the messages between these depths. They start by default where the latest notes end."""
     log, previous = inputs.log, latest_notes(inputs)
     if start is None:
@@ -222,5 +225,8 @@ def _notes_order(inputs: PlanInput, start: int | None, end: int) -> NotesOrder |
     if start >= end or not has_room_for_notes(inputs):
         return None
     entries, requests = log.entries(start, end), [*map(log.entry, log.requests(end)[-MOST_REQUESTS:])]
-    question = question_of(log.request_at(entries[0].number))
-    return NotesOrder(previous.text if previous else "", entries, requests, notes_tokens(inputs), question)
+    earlier, question = previous.text if previous else "", question_of(log.request_at(entries[0].number))
+    cited = {int(ref[1:].partition(".")[0]) for ref in re.findall(REF, f"{earlier}\n{record}")}
+    older = (round_at(log, log.entry(n)) for n in sorted(cited) if 0 < n < entries[0].number and log.on_line(n))
+    voices = Voices(requests, [*older, *rounds_of(entries)], earlier)
+    return NotesOrder(earlier, entries, voices, notes_tokens(inputs), question)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import re
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 from ctxfold.history import Call, Entry, Round, Voice
 from ctxfold.reading.rounds import rounds_of
 from ctxfold.reading.voices import words_of
 from ctxfold.reducers import reduce
+from ctxfold.text.json_codec import dump_json, json_or
 from ctxfold.text.secrets import mask_secrets
 from ctxfold.text.sentences import sentence_spans
-from ctxfold.text.tokens import Tokenizer
+from ctxfold.text.tokens import tokenizer
 
 # The most that is read of one text. What is longer goes through its reducer first.
 SPEECH_TOKENS, OUTPUT_TOKENS, CALL_TOKENS = 8000, 1500, 400
@@ -27,69 +25,50 @@ _KEYS = re.compile(r'"\w+": |\\[n"]|[{}"]')
 _SPEAKERS = re.compile(r"<(?=/?(?:user|assistant|notice|call|result)\b)", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
-class Chunk:
-    text: str
-    through: int  # the last entry in it; 0 if it ends inside a round
-    rounds: int  # how many it completes
-    rest: str = ""  # of the round that it ends in
-
-
 class Transcript:
-    """Rounds are reduced only as they are reached, so a job that is stopped early has cost little."""
+    def __init__(self, question: str, reducers: Reducers) -> None:
+        """Long texts are reduced for the request that was being worked on: at first, `question`."""
+        self._question, self._reducers = question, reducers
 
-    def __init__(self, entries: Sequence[Entry], question: str, tokenizer: Tokenizer, reducers: Reducers) -> None:
-        self._question, self._tokenizer, self._reducers = question, tokenizer, reducers
-        self._rounds = deque(rounds_of(entries))
-        self._texts: dict[Round, str] = {}
+    def chunks(self, entries: Sequence[Entry], room: int) -> Iterator[tuple[str, int]]:
+        """Whole rounds that fit the room, with their last entry, which is 0 for the start of a round that does not.
 
-    @property
-    def is_read(self) -> bool:
-        return not self._rounds
-
-    def peek(self, room: int) -> Chunk:
-        """The next whole rounds that fit, or else the start of the next one."""
-        texts: list[str] = []
-        through, left = 0, room
-        for round_ in self._rounds:
-            if round_ not in self._texts:
-                self._texts[round_] = "\n".join(self._lines(round_))
-            text = self._texts[round_]
-            if (left := left - self._tokenizer.count(text) - 1) < 0:
-                break
-            texts.append(text)
-            through = round_.entries[-1].number
-        if texts:
-            return Chunk("\n".join(filter(None, texts)), through, len(texts))
-        head = self._tokenizer.head(text, room - 2)
-        end = max((start for start, _ in sentence_spans(head) if start > len(head) // 2), default=len(head))
-        return Chunk(text[:end], 0, 0, text[end:])
-
-    def advance(self, chunk: Chunk) -> None:
-        for _ in range(chunk.rounds):
-            del self._texts[self._rounds.popleft()]
-        if not chunk.through:
-            self._texts[self._rounds[0]] = chunk.rest
+        Rounds are reduced only as they are reached, so a job that is stopped early has cost little.
+        """
+        chunk, size, through = "", 0, 0
+        for round_ in rounds_of(entries):
+            text = "\n".join(self._lines(round_))
+            if through and size + tokenizer().count(text) >= room:
+                yield chunk.strip(), through
+                chunk, size = "", 0
+            while (head := tokenizer().head(text, room)) != text:
+                end = max((start for start, _ in sentence_spans(head) if start > len(head) // 2), default=len(head))
+                yield text[:end], 0
+                text = text[end:]
+            chunk, size, through = f"{chunk}\n{text}", size + tokenizer().count(text) + 1, round_.entries[-1].number
+        yield chunk.strip(), through
 
     def _lines(self, round_: Round) -> Iterator[str]:
         for entry in round_.entries:
             message = entry.message
             for output in round_.outputs:
                 if output.entry is entry:
-                    text = self._reduced(output.text, OUTPUT_TOKENS, output.ref, output.call)
+                    text = self.reduced(output.text, OUTPUT_TOKENS, output.ref, output.call)
                     yield _tagged(output.ref, "result", f"(failed) {text}" if output.is_error else text)
             text = words_of(entry) if entry.voice in (Voice.USER, Voice.ASSISTANT) else message.text
             if entry.voice is Voice.USER:
                 self._question = text[:2000]
             if entry.voice not in (Voice.TOOL, Voice.STANDING) and (text or message.attachments):
                 most = OUTPUT_TOKENS if entry.voice is Voice.NOTICE else SPEECH_TOKENS
-                said = (self._reduced(text, most, entry.ref), *(f"[{name}]" for name in message.attachments))
+                said = (self.reduced(text, most, entry.ref), *(f"[{name}]" for name in message.attachments))
                 yield _tagged(entry.ref, entry.voice.value, " ".join(said))
             for call in message.calls:
-                yield _tagged(entry.ref, "call", self._reduced(call_text(call), CALL_TOKENS, entry.ref))
+                yield _tagged(entry.ref, "call", self.reduced(call_text(call), CALL_TOKENS, entry.ref))
 
-    def _reduced(self, text: str, tokens: int, ref: str, call: Call | None = None) -> str:
-        return reduced(text, tokens, ref, self._question, call, self._tokenizer, self._reducers)
+    def reduced(self, text: str, tokens: int, ref: str, call: Call | None = None) -> str:
+        """Secrets are masked first, since a part of one that a reducer left would not be known for one."""
+        text, custom = mask_secrets(text), self._reducers if call else ()
+        return reduce(text, tokens, ref=ref, tokenizer=tokenizer(), question=self._question, call=call, custom=custom)
 
 
 def listed_refs(entries: Sequence[Entry]) -> str:
@@ -120,20 +99,10 @@ def size_of(entries: Sequence[Entry]) -> int:
     return sum(min(e.message.tokens, OUTPUT_TOKENS if e.voice is Voice.TOOL else SPEECH_TOKENS) for e in entries)
 
 
-def reduced(
-    text: str, tokens: int, ref: str, question: str, call: Call | None, tokenizer: Tokenizer, reducers: Reducers
-) -> str:
-    """Secrets are masked first, since a part of one that a reducer left would not be known for one."""
-    custom = reducers if call else ()
-    return reduce(mask_secrets(text), tokens, ref=ref, tokenizer=tokenizer, question=question, call=call, custom=custom)
-
-
 def call_text(call: Call) -> str:
     """Without escapes for Chinese, which a small model cannot read."""
-    try:
-        return f"{call.name} {json.dumps(json.loads(call.arguments), ensure_ascii=False)}"
-    except (ValueError, RecursionError):
-        return f"{call.name} {call.arguments}"
+    arguments = json_or(call.arguments)
+    return f"{call.name} {call.arguments if arguments is None else dump_json(arguments, spaced=True)}"
 
 
 def _tagged(ref: str, speaker: str, text: str) -> str:

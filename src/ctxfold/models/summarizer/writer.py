@@ -7,7 +7,7 @@ import re
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 
@@ -24,7 +24,7 @@ from ctxfold.models.summarizer.clients import Client
 from ctxfold.models.summarizer.handover import Voices, with_lost_items
 from ctxfold.models.summarizer.health import Health
 from ctxfold.models.summarizer.prompts import Prompt, Prompts
-from ctxfold.models.summarizer.transcript import Transcript, call_text, listed_refs, reduced
+from ctxfold.models.summarizer.transcript import Transcript, call_text, listed_refs
 from ctxfold.models.usage import Reply, SummarizerUsage
 from ctxfold.reading.voices import words_of
 from ctxfold.settings import Settings
@@ -38,7 +38,7 @@ USABLE_SHARE = 0.85  # its tokenizer is not ours
 REPLY_SHARE, TEXT_SHARE, QUESTION_SHARE = 0.25, 0.15, 0.05
 THINKING_TOKENS = 4000  # a reasoning model spends these out of the reply's limit
 LEAST_SOURCE_TOKENS = 100
-MOST_HALVINGS = 5  # of the window, when the server says that it is smaller than `summarizer_window`
+LEAST_WINDOW = 1500  # it is halved down to this, when the server says that it is smaller than `summarizer_window`
 DIGEST_SOURCE_TOKENS = 4000
 DIGESTS_AT_ONCE = 4
 
@@ -55,7 +55,7 @@ class NotesOrder:
 
     previous: str
     entries: Sequence[Entry]  # the whole rounds to read
-    requests: Sequence[Entry]  # the user's messages, from before those too
+    voices: Voices
     tokens: int
     question: str = ""  # the request that was being worked on when the rounds began
     sent: Sequence[Message] = ()  # the request that the conversation's own model reads in place of a transcript
@@ -80,7 +80,6 @@ class Writer:
         self._window = settings.summarizer_window
         provider, _, model = (settings.summarizer if isinstance(settings.summarizer, str) else "").partition(":")
         self._provider, self._model = provider if model else "", model
-        self._tokenizer = tokenizer()
         # Queues need no lock, which a fork could leave held.
         self._spent: deque[dict[str, float]] = deque()
         self._problems: deque[str] = deque()
@@ -119,29 +118,28 @@ class Writer:
         if spent:  # it is on the conversation's own bill
             self.finished.append(structs.replace(spent, purpose="notes"))
         text = self._checked(reply, seen, prompt, order.tokens, needs_headings=True)
-        text = Voices(order.requests, order.entries, order.previous).attributed(text)
+        text = order.voices.attributed(text)
         self._keep(order.entries[-1].number, with_lost_items(text, order.previous, order.tokens))
 
     async def _summarize(self, order: NotesOrder) -> None:
         """Chunk by chunk, each updating the notes on those before it. So a long job is of use before it ends."""
-        prompt, voices = self._prompt("summary", order), Voices(order.requests, order.entries, order.previous)
-        transcript, summary = Transcript(order.entries, order.question, self._tokenizer, self._reducers), order.previous
+        prompt, transcript = self._prompt("summary", order), Transcript(order.question, self._reducers)
 
-        async def next_chunk(window: int) -> str:
-            chunk = transcript.peek(self._room(window, prompt, summary))
-            tokens = min(order.tokens, int(window * TEXT_SHARE))
-            text = await self._ask(prompt, tokens, window, {"previous": summary, "transcript": chunk.text})
-            text = with_lost_items(voices.attributed(text), summary, tokens)
-            transcript.advance(chunk)
-            if chunk.through:
-                self._keep(chunk.through, text)
-            return text
+        async def read_on(window: int) -> None:
+            nonlocal order
+            notes, tokens = order.previous, min(order.tokens, int(window * TEXT_SHARE))
+            room = _room(window, prompt, max(tokens, tokenizer().count(notes)))
+            for chunk, through in transcript.chunks(order.entries, room):
+                text = await self._ask(prompt, tokens, window, {"previous": notes, "transcript": chunk})
+                notes = with_lost_items(order.voices.attributed(text), notes, tokens)
+                if through:
+                    self._keep(through, notes)
+                    order = replace(order, previous=notes, entries=[e for e in order.entries if e.number > through])
 
-        while not transcript.is_read:
-            summary = await self._within_window(next_chunk)
+        await self._within_window(read_on)
 
     def _prompt(self, kind: str, order: NotesOrder) -> Prompt:
-        spoken = "\n".join(words_of(entry)[:300] for entry in reversed(order.requests))
+        spoken = "\n".join(words_of(entry)[:300] for entry in reversed(order.voices.requests))
         return self._prompts.get(kind, chinese=is_chinese(spoken))
 
     def _keep(self, through: int, notes: str) -> None:
@@ -153,41 +151,30 @@ class Writer:
         piece, wanted = order.wanted.piece, order.wanted.tokens
         prompt = self._prompts.get("digest", chinese=is_chinese(order.question))
 
-        async def ask(window: int) -> str:
+        async def ask(window: int) -> None:
+            called = call_text(piece.call) if piece.call else piece.entry.voice.value
             most = int(window * QUESTION_SHARE)
-            question = self._tokenizer.head(mask_secrets(order.question), most)
-            called = mask_secrets(call_text(piece.call)) if piece.call else piece.entry.voice.value
-            origin = self._tokenizer.head(called, most)
-            room = min(self._room(window, prompt, question + origin), max(DIGEST_SOURCE_TOKENS, 2 * wanted))
-            text = reduced(piece.text, room, piece.ref, question, piece.call, self._tokenizer, self._reducers)
-            data = {"question": question, "origin": origin, "text": text}
-            return await self._ask(prompt, min(wanted, int(window * TEXT_SHARE)), window, data)
+            question, origin = (tokenizer().head(mask_secrets(text), most) for text in (order.question, called))
+            room = _room(window, prompt, tokenizer().count(question + origin))
+            room = min(room, max(DIGEST_SOURCE_TOKENS, 2 * wanted))
+            source = Transcript(question, self._reducers).reduced(piece.text, room, piece.ref, piece.call)
+            data = {"question": question, "origin": origin, "text": source}
+            text = await self._ask(prompt, min(wanted, int(window * TEXT_SHARE)), window, data)
+            self.finished.append(Digested(entry=piece.entry.number, result=piece.result, text=text))
 
-        text = await self._within_window(ask)
-        self.finished.append(Digested(entry=piece.entry.number, result=piece.result, text=text))
+        await self._within_window(ask)
 
-    async def _within_window(self, ask: Callable[[int], Awaitable[str]]) -> str:
+    async def _within_window(self, work: Callable[[int], Awaitable[None]]) -> None:
         """A smaller window is remembered only once it has worked."""
         window = self._window
-        for _ in range(MOST_HALVINGS):
+        while True:
             try:
-                text = await ask(window)
+                await work(window)
                 break
             except ModelError as error:
-                if not _is_overflow(error):
+                if (window := window // 2) < LEAST_WINDOW or not _is_overflow(error):
                     raise
-                window //= 2
-        else:
-            text = await ask(window)
         self._window = min(self._window, window)
-        return text
-
-    def _room(self, window: int, prompt: Prompt, given: str) -> int:
-        """The tokens that are left for the source."""
-        room = int(window * (USABLE_SHARE - REPLY_SHARE)) - self._tokenizer.count(prompt.template + given)
-        if room < LEAST_SOURCE_TOKENS:
-            raise ModelError(f"a window of {window:,} tokens is too small for the prompt; see summarizer_window")
-        return room
 
     async def _ask(self, prompt: Prompt, tokens: int, window: int, data: dict[str, str]) -> str:
         data = {name: mask_secrets(text) for name, text in data.items()}
@@ -210,7 +197,7 @@ class Writer:
             "gen_ai.request.max_tokens": most_tokens if self._provider else None,
         }
         self._count(calls=1)
-        began, count = time.monotonic(), self._tokenizer.count
+        began, count = time.monotonic(), tokenizer().count
         with span("ctxfold.summarize", attributes, is_client=bool(model)):
             try:
                 reply = await self._client.ask(encodable(prompt), most_tokens)
@@ -237,6 +224,14 @@ class Writer:
 
     def _count(self, **amounts: float) -> None:
         self._spent.append(amounts)
+
+
+def _room(window: int, prompt: Prompt, taken: int) -> int:
+    """The tokens that are left for the source."""
+    room = int(window * (USABLE_SHARE - REPLY_SHARE)) - tokenizer().count(prompt.template) - taken
+    if room < LEAST_SOURCE_TOKENS:
+        raise ModelError(f"a window of {window:,} tokens is too small for the prompt; see summarizer_window")
+    return room
 
 
 def _texts(message: Message) -> list[str]:
