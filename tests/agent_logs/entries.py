@@ -1,10 +1,26 @@
 """Entries as each agent writes them."""
 
 import json
+import tempfile
+from dataclasses import replace
+from pathlib import Path
 
-from ctxfold.inputs.agents import read_agent_log
+from ctxfold import InputError
+from ctxfold.inputs import read_input
 
 AT = "2026-03-01T09:00:00.000Z"
+
+
+def read_agent_log(lines):
+    """The history, without the file's name. None if the lines are refused, or read as something else."""
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "log")).write_text("\n".join(lines), encoding="utf-8", errors="backslashreplace")
+        try:
+            log = read_input(path)
+        except InputError:
+            return None
+    warnings = tuple(warning.removeprefix(f"{path}: ") for warning in log.warnings)
+    return replace(log, name="", warnings=warnings) if log.agent else None
 
 
 def read(*entries):

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ctxfold.inputs.agents import read_agent_log
 from tests.agent_logs.entries import (
     GEMINI_HEADER,
     PI_HEADER,
@@ -18,6 +17,7 @@ from tests.agent_logs.entries import (
     pi,
     pi_call,
     read,
+    read_agent_log,
     text,
     tool_result,
     tool_use,

@@ -113,7 +113,7 @@ OPENCODE = [
 # For each shape: the file's value, and the messages that it is read as.
 SHAPES = {
     "ChatGPT": ([chatgpt(*CHATGPT)], in_chat_format("call_1")),
-    "Claude.ai": ([claude_ai(*CLAUDE_AI)], in_anthropic_format("toolu_2")),
+    "Claude.ai": ([claude_ai(*CLAUDE_AI)], in_anthropic_format("call_1")),
     "ShareGPT": ([{"id": "c1", "conversations": SHAREGPT}], in_chat_format("call_1")),
     "ShareGPT turns": (SHAREGPT, in_chat_format("call_1")),
     "LangChain": (LANGCHAIN, in_chat_format("c")),

@@ -15,7 +15,14 @@ _OF_FRAMEWORKS = UsageFields(  # LangChain's, and Pydantic AI's
     cache_write=("input_token_details.cache_creation", "cache_write_tokens"),
     cache_write_1h=("input_token_details.ephemeral_1h_input_tokens",),
 )
-_SHAPES = (*(api.usage_fields for api in APIS.values()), _OF_FRAMEWORKS)
+_IN_AGENTS_LOGS = UsageFields(  # of pi, opencode, Gemini CLI and Codex
+    input_parts=("input", "cacheRead", "cacheWrite", "cache.read", "cache.write"),
+    cache_read=("cacheRead", "cache.read", "cached", "cached_input_tokens"),
+    cache_write=("cacheWrite", "cache.write"),
+    output=("output",),
+    other_output=("reasoning", "thoughts"),
+)
+_SHAPES = (*(api.usage_fields for api in APIS.values()), _OF_FRAMEWORKS, _IN_AGENTS_LOGS)
 # A usage does not say whose it is, so each figure is looked for in the places of all. The first that has a number wins.
 _FIELDS = UsageFields(*(tuple(dict.fromkeys(chain(*places))) for places in zip(*_SHAPES, strict=True)))
 # With the dollars in one unit: OpenRouter, Perplexity, xAI. The `cost` of Pydantic AI is mostly its own estimate, and

@@ -1,7 +1,8 @@
 """Reads histories from a file, in whichever shape it was saved.
 
 `structured` finds the conversations in JSON and hands each to a reader: `wire` for the providers' own formats,
-`exports` for those of chat products and frameworks, `agents` for coding agents' logs. `transcript` reads typed text.
+`exports` for those of chat products and frameworks, `agents` for coding agents' logs. The last two build their messages
+with `writer`. `transcript` reads typed text.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ctxfold.errors import InputError
@@ -75,11 +77,11 @@ def _read(file: str, candidates: Sequence[Candidate], index: int) -> Input:
     name = f"{file} {label(candidates, index)}" if len(candidates) > 1 else file
     with _errors_of(name):
         history = candidates[index].read()
-        if not history.messages and history.warnings:
-            raise not_understood(f"holds no messages. {' '.join(history.warnings).rstrip('.')}")
+        warnings = (*candidates[index].warnings, *history.warnings)
         if not history.messages:
-            raise UnreadableError("holds no messages")
-    return replace(history, name=name, warnings=tuple(f"{name}: {warning}" for warning in history.warnings))
+            cause = " ".join(["holds no messages.", *warnings]).rstrip(".")
+            raise not_understood(cause) if warnings else UnreadableError(cause)
+    return replace(history, name=name, warnings=tuple(f"{name}: {warning}" for warning in warnings))
 
 
 def _candidates(path: str | os.PathLike[str]) -> list[Candidate]:
@@ -120,19 +122,9 @@ def _parse(text: str) -> list[Candidate]:
         title.pop()
         text = text.rstrip().removesuffix("```")
     line = text.count("\n", 0, start) + 1
-    found = (
-        conversations_in(text, start) if is_json else [Candidate.of(read_transcript(text[start:].split("\n"), line))]
-    )
-    warning = f"what stands before line {line} was skipped as a title"
-    return [_with_warning(candidate, warning) for candidate in found] if title else found
-
-
-def _with_warning(candidate: Candidate, warning: str) -> Candidate:
-    def read() -> Input:
-        history = candidate.read()
-        return replace(history, warnings=(warning, *history.warnings))
-
-    return replace(candidate, read=read)
+    found = conversations_in(text, start) if is_json else [Candidate(partial(read_transcript, text[start:], line))]
+    skipped = (f"what stands before line {line} was skipped as a title",) if title else ()
+    return [replace(candidate, warnings=skipped + candidate.warnings) for candidate in found]
 
 
 def _beginning(text: str) -> tuple[int, bool]:

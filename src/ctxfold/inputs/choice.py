@@ -19,10 +19,7 @@ class Candidate:
     read: Callable[[], Input]
     id: str = ""
     title: str = ""
-
-    @classmethod
-    def of(cls, history: Input) -> Candidate:
-        return cls(lambda: history)
+    warnings: tuple[str, ...] = ()  # about the file around it
 
 
 def label(candidates: Sequence[Candidate], index: int) -> str:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from ctxfold.formats.blocks import text_block
-from ctxfold.history import Json
+from ctxfold.formats.blocks import as_text, text_block
+from ctxfold.history import Json, Message, Role
 
 _FIRST_MILLISECONDS = 10**11  # as seconds, the year 5138; as milliseconds, 1973
 _PROSE = re.compile(r"[^\W\d_] [^\W\d_]{1,40} [^\W\d_]|[\u3040-\u9fff]{4}")
@@ -23,9 +22,9 @@ class Entry(dict[str, Any]):
         self.place = place
 
 
-def string(source: Json, key: str) -> str:
-    value = source.get(key)
-    return value if isinstance(value, str) else ""
+def string(source: Json, *keys: str) -> str:
+    """The first text that one of these keys has."""
+    return next((value for key in keys if (value := source.get(key)) and isinstance(value, str)), "")
 
 
 def keyword(source: Json, key: str) -> str:
@@ -33,9 +32,16 @@ def keyword(source: Json, key: str) -> str:
     return string(source, key).strip().lower()
 
 
-def mapping(source: Json, key: str) -> Json:
-    value = source.get(key)
-    return value if isinstance(value, dict) else {}
+def mapping(source: Json, *keys: str) -> Json:
+    return next((value for key in keys if (value := source.get(key)) and isinstance(value, dict)), {})
+
+
+def first(source: Json, *keys: str) -> Any:
+    return next((source[key] for key in keys if key in source), None)
+
+
+def has_key(value: Any, keys: Collection[str]) -> bool:
+    return isinstance(value, dict) and any(key.strip().lower() in keys for key in value)
 
 
 def listed(value: Any) -> list[Any]:
@@ -47,11 +53,16 @@ def objects(value: Any) -> list[Json]:
     return [item for item in listed(value) if isinstance(item, dict)]
 
 
-def blocks_of(content: Any) -> list[Json]:
-    """Content as a list of typed blocks, without the empty texts that providers refuse."""
-    blocks = (text_block(item) if isinstance(item, str) else item for item in listed(content))
-    typed = (block for block in blocks if isinstance(block, dict) and string(block, "type"))
-    return [block for block in typed if block["type"] != "text" or string(block, "text").strip()]
+def text_blocks(value: Any) -> list[Json]:
+    """Text as it is, and any other value as JSON. Providers refuse a block that is blank."""
+    return [text_block(text)] if value is not None and (text := as_text(value)).strip() else []
+
+
+def text_of(raw: Json) -> Message:
+    """A user's message as its text alone. A format's own reading would count tokens, and refuse a damaged one."""
+    parts = (part for part in listed(raw.get("content")) if isinstance(part, str | dict))
+    texts = tuple(part if isinstance(part, str) else string(part, "text") for part in parts)
+    return Message(raw, Role.USER, 0, "\n".join(texts), blocks=texts)
 
 
 def holds_content(value: Any) -> bool:
@@ -74,27 +85,18 @@ def time_of(value: Any) -> datetime | None:
         return None
 
 
-def most_used(models: Counter[str]) -> str | None:
-    return next((model for model, _ in models.most_common() if model), None)
-
-
-def last_branch(entries: Sequence[Json], leaf: int, id_key: str, *parent_keys: str) -> set[int]:
-    """The positions of the entry at `leaf` and of its ancestors.
+def last_branch(entries: Sequence[Json], leaf: int, id_key: str, *parent_keys: str, root: str = "") -> set[int]:
+    """The positions of the entry at `leaf` and of its ancestors, up to one whose parent is empty or `root`.
 
     An entry that names no parent at all, or one that is not above it in the file, follows the entry before it. So a
     damaged line costs one message and not all that came before, and there can be no cycle.
     """
-    positions: dict[str, int] = {}
-    for position, entry in enumerate(entries):
-        positions.setdefault(string(entry, id_key), position)
+    positions = {string(entry, id_key): position for position, entry in reversed([*enumerate(entries)])}
     branch = set()
     while leaf >= 0:
         branch.add(leaf)
-        entry = entries[leaf]
-        parent = next(filter(None, (string(entry, key) for key in parent_keys)), "")
-        if not parent and parent_keys[0] in entry:
+        parent = string(entries[leaf], *parent_keys)
+        if parent == root and parent_keys[0] in entries[leaf]:
             break
-        leaf = min(positions.get(parent, leaf), leaf) if parent else leaf
-        if leaf in branch:
-            leaf -= 1
+        leaf = min(positions.get(parent, leaf), leaf - 1) if parent else leaf - 1
     return branch

@@ -1,49 +1,53 @@
-"""The JSON values in a text: one, or several in a row."""
+"""The JSON values in a text: one, or several in a row. Lines count from the top of the text, not from `start`."""
 
 from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterator
 from typing import Any
 
+from ctxfold.inputs.entries import Entry
+from ctxfold.inputs.notes import counted
 from ctxfold.text.files import UnreadableError, place
+from ctxfold.text.json_codec import MOST_DEPTH, TooDeepError, json_or, within_depth
 
 _BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")  # files that were joined keep their byte order marks
-_DEEPEST = 100  # levels of nesting; whatever handles a message later must be able to recurse through it
-_TOO_DEEP = f"nested more than {_DEEPEST} levels deep"
 
 
-def values_in(text: str, start: int) -> list[tuple[int, Any]]:
-    """Each JSON value in the text, with its line. Places count from the top of the text, not from `start`."""
+def values_in(text: str, start: int) -> list[Any]:
     try:
-        values = list(_strict_values(text, start))
-    except json.JSONDecodeError as error:
-        values = [(text.count("\n", 0, start) + 1, _as_json5(text[start:], error))]
-    except RecursionError:
-        raise UnreadableError(_TOO_DEEP) from None
-    except ValueError:
-        raise UnreadableError("holds a number with too many digits") from None
-    level = [value for _, value in values]
-    for _ in range(_DEEPEST):
-        level = [inner for value in level for inner in _children(value) if isinstance(inner, dict | list)]
-    if level:
-        raise UnreadableError(_TOO_DEEP)
-    return values
+        placed = within_depth(lambda: _values(text, start), frame=2)
+    except ValueError as error:
+        cause = str(error) if isinstance(error, TooDeepError) else "holds a number with too many digits"
+        raise UnreadableError(cause) from None
+    return [Entry(value, f"line {line}") if isinstance(value, dict) else value for line, value in placed]
 
 
-def _children(value: Any) -> Collection[Any]:
-    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+def intact_lines(text: str, start: int) -> tuple[list[Any], tuple[str, ...]]:
+    """The lines that are objects, and warnings about the others."""
+    lines = enumerate(text[start:].split("\n"), text.count("\n", 0, start) + 1)  # JSON may hold other line breaks
+    values = {number: json_or(filled) for number, line in lines if (filled := line.lstrip("\ufeff").strip())}
+    damaged, warnings = [number for number, value in values.items() if not isinstance(value, dict)], []
+    if damaged[-1:] == [max(values)]:
+        damaged.pop()
+        warnings.append("Skipped 1 cut-off last line.")
+    if damaged:
+        warnings.append(f"Skipped {counted(len(damaged), 'unreadable line')}, starting at line {damaged[0]}.")
+    return [Entry(value, f"line {line}") for line, value in values.items() if isinstance(value, dict)], tuple(warnings)
 
 
-def _strict_values(text: str, offset: int) -> Iterator[tuple[int, Any]]:
-    decoder, line, counted = json.JSONDecoder(), 1, 0
+def _values(text: str, start: int) -> list[list[Any]]:
+    """Each after its line."""
+    decoder, values, line, previous, offset = json.JSONDecoder(), [], 1, 0, start
     while offset < len(text):
-        value, end = decoder.raw_decode(text, offset)
-        line, counted = line + text.count("\n", counted, offset), offset
-        yield line, value
-        gap = _BETWEEN_VALUES.match(text, end)
-        offset = gap.end() if gap else end
+        try:
+            value, end = decoder.raw_decode(text, offset)
+        except json.JSONDecodeError as error:
+            return [[text.count("\n", 0, start) + 1, _as_json5(text[start:], error)]]
+        line, previous = line + text.count("\n", previous, offset), offset
+        values.append([line, value])
+        offset = gap.end() if (gap := _BETWEEN_VALUES.match(text, end)) else end
+    return values
 
 
 def _as_json5(text: str, error: json.JSONDecodeError) -> Any:
@@ -51,9 +55,9 @@ def _as_json5(text: str, error: json.JSONDecodeError) -> Any:
     import pyjson5
 
     try:
-        return pyjson5.decode(text, maxdepth=_DEEPEST)
+        return pyjson5.decode(text, maxdepth=MOST_DEPTH)
     except pyjson5.Json5NestingTooDeep:
-        raise UnreadableError(_TOO_DEEP) from None
+        raise TooDeepError from None
     except (pyjson5.Json5Exception, ValueError, OverflowError):  # the last two for an escape that names no character
         cut_short = not error.doc[error.pos :].strip() or error.msg.startswith("Unterminated")
         cause = "the file ends in the middle of a value" if cut_short else error.msg.removesuffix(" at")

@@ -10,6 +10,7 @@ from typing import Any
 from ctxfold.formats import APIS, api_of_body, detect
 from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Json
+from ctxfold.history.records import Reported
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +24,8 @@ class Input:
     format: str | None = None
     times: Sequence[datetime | None] = ()  # one for each message, or none at all
     agent: str = ""  # the profile of the agent whose log it is
+    is_subagent: bool = False
+    usage: Sequence[Reported] = ()  # what the log says was billed for each reply, also for those outside the history
     warnings: tuple[str, ...] = ()
     name: str = ""  # of the file, and of the conversation if the file holds several
     is_lines: bool = False  # one message on each line

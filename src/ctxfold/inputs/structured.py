@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from ctxfold.formats import APIS, api_of_body
 from ctxfold.history import Json
-from ctxfold.inputs.agents import read_agent_log, read_entries
+from ctxfold.inputs.agents import claude_code, codex, gemini_cli, pi
 from ctxfold.inputs.choice import Candidate
-from ctxfold.inputs.entries import Entry, holds_content, mapping, string
-from ctxfold.inputs.exports import is_export, is_foreign_message, read_export, read_foreign_messages
-from ctxfold.inputs.json_values import values_in
-from ctxfold.inputs.notes import Notes, not_understood, quoted
+from ctxfold.inputs.entries import has_key, holds_content, mapping, objects, string
+from ctxfold.inputs.exports import chatgpt, claude_ai, langchain, opencode, sharegpt, vercel
+from ctxfold.inputs.json_values import intact_lines, values_in
+from ctxfold.inputs.notes import not_understood, quoted
 from ctxfold.inputs.source import Input
-from ctxfold.inputs.wire import has_key, read_messages, with_lower_keys
+from ctxfold.inputs.wire import read_messages, with_lower_keys
 from ctxfold.text.files import UnreadableError
+from ctxfold.text.json_codec import json_or
+
+_AGENTS = (claude_code, codex, gemini_cli, pi)  # these read a list of entries
+_FRAMEWORKS = (sharegpt, langchain, vercel)  # a list of messages
+_EXPORTS = (chatgpt, claude_ai, opencode)  # one object
 
 _HISTORY_KEYS = tuple(dict.fromkeys(api.history_key for api in APIS.values()))
 _BODY_KEYS = (*_HISTORY_KEYS, "system", "instructions", "tools", "model")
@@ -28,40 +32,38 @@ _TITLE_KEYS = ("title", "name")
 
 
 def conversations_in(text: str, start: int) -> list[Candidate]:
-    """Reads from `start` on."""
+    """Reads from `start` on. Only an agent's log may have damaged lines: the agent may be writing it."""
     try:
-        values = values_in(text, start)
+        values, damage = values_in(text, start), tuple[str, ...]()
     except UnreadableError:
-        # Blank lines stand in for a title, so that lines keep their numbers.
-        lines = [""] * text.count("\n", 0, start) + text[start:].split("\n")
-        if text[start] == "{" and (log := read_agent_log(lines)):
-            return [Candidate.of(log)]
-        raise
-    placed = [Entry(value, f"line {line}") if isinstance(value, dict) else value for line, value in values]
-    first = placed[0]
-    if log := _agent_log(first if isinstance(first, list) and len(placed) == 1 else placed):
-        return [Candidate.of(log)]
-    if _is_whole(first) or (len(placed) == 1 and not _is_message(first)):
-        return [_candidate(whole) for value in placed for whole in _each_conversation(value)]
-    return [Candidate.of(replace(_messages(placed), is_lines=True))]
+        values, damage = intact_lines(text, start)
+        if text[start] != "{" or not _reader(_AGENTS, values):
+            raise
+    entries = values[0] if len(values) == 1 and isinstance(values[0], list) else values
+    if agent := _reader(_AGENTS, entries):
+        return [Candidate(partial(agent.read, entries), warnings=damage)]
+    if _is_whole(values[0]) or (len(values) == 1 and not _is_message(values[0])):
+        return [_candidate(whole) for value in values for whole in _each_conversation(value)]
+    return [Candidate(lambda: replace(_messages(values), is_lines=True))]
 
 
-def _agent_log(values: list[Any]) -> Input | None:
-    notes = Notes()
-    return read_entries(list(notes.numbered(values)), notes)
+def _reader(readers: Sequence[Any], values: Any) -> Any:
+    """The module that recognizes the value, or the first value of a list that any does. Else None."""
+    return next((reader for value in objects(values) for reader in readers if reader.recognizes(value)), None)
 
 
 def _is_message(value: Any) -> bool:
     """An item of the Responses API has a type in place of a role, and some have an "input" of their own."""
     is_item = has_key(value, ("type",)) and not has_key(value, ("messages",))
-    return has_key(value, ("role", "parts")) or is_item or is_foreign_message(value)
+    return has_key(value, ("role", "parts")) or is_item or bool(_reader(_FRAMEWORKS, [value]))
 
 
 def _is_whole(value: Any) -> bool:
     """Whether it is a conversation or several, and not one message."""
     if not isinstance(value, dict):
         return isinstance(value, list)
-    return is_export(value) or (not _is_message(value) and (has_key(value, _HISTORY_KEYS) or bool(_row_key(value))))
+    has_messages = has_key(value, _HISTORY_KEYS) or _row_key(value)
+    return bool(_reader(_EXPORTS, value) or (has_messages and not _is_message(value)))
 
 
 def _row_key(value: Json) -> str | None:
@@ -79,15 +81,14 @@ def _each_conversation(value: Any) -> Iterator[Any]:
 def _candidate(value: Any) -> Candidate:
     about = (mapping(value, "info") or value) if isinstance(value, dict) else {}
     id = next((str(about[key]) for key in _ID_KEYS if isinstance(about.get(key), str | int)), "")
-    title = next(filter(None, (string(about, key) for key in _TITLE_KEYS)), "")
-    return Candidate(partial(_conversation, value), id, title)
+    return Candidate(partial(_conversation, value), id, string(about, *_TITLE_KEYS))
 
 
 def _conversation(value: Any) -> Input:
     if isinstance(value, list):
         return _messages(value)
-    if is_export(value):
-        return read_export(value)
+    if export := _reader(_EXPORTS, value):
+        return cast(Input, export.read(value))
     if has_key(value, _HISTORY_KEYS):
         return _request(with_lower_keys(value, _BODY_KEYS))
     if isinstance(value, dict) and (key := _row_key(value)):
@@ -98,7 +99,8 @@ def _conversation(value: Any) -> Input:
 
 
 def _messages(values: list[Any], format: str | None = None) -> Input:
-    return (None if format else read_foreign_messages(values)) or read_messages(values, format)
+    framework = None if format else _reader(_FRAMEWORKS, values)
+    return framework.read(values) if framework else read_messages(values, format)
 
 
 def _request(body: Json) -> Input:
@@ -132,10 +134,8 @@ def _request(body: Json) -> Input:
 def _row(row: Json, key: str) -> Input:
     """A row of a data set. Its system prompt and tools stand beside its messages, the tools often as JSON text."""
     history, tools = _messages(row[key]), row.get("tools") or None
-    try:
-        tools = (json.loads(tools) or None) if isinstance(tools, str) else tools
-    except (ValueError, RecursionError):
-        raise UnreadableError('"tools" must be a list, or the JSON text of one') from None
+    if isinstance(tools, str) and isinstance(tools := json_or(tools, tools) or None, str):
+        raise UnreadableError('"tools" must be a list, or the JSON text of one')
     if isinstance(tools, list):
         tools = [{"type": "function", "function": tool} if has_key(tool, ("parameters",)) else tool for tool in tools]
     opening = [{"role": "system", "content": row["system"]}] if row.get("system") else []

@@ -63,8 +63,9 @@ def starts_a_message(line: str) -> bool:
     return _label(0, line) is not None
 
 
-def read_transcript(lines: Sequence[str], first_line: int) -> Input:
-    """`lines` start with a speaker, and `first_line` is the number of that line in the file."""
+def read_transcript(text: str, first_line: int) -> Input:
+    """The text starts with a speaker, and `first_line` is the number of that line in the file."""
+    lines = text.split("\n")
     found = [label for number, line in enumerate(lines) if (label := _label(number, line))]
     # `  user: root` in a pasted file is not set like the speakers, and so is text.
     alike = [label for label in found if label.bullet == found[0].bullet and label.indent <= found[0].indent + 1]

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from ctxfold.formats import FORMATS
-from ctxfold.formats.blocks import ATTACHMENT_TYPES, TEXT_TYPES
+from ctxfold.formats.blocks import ATTACHMENT_TYPES, TEXT_TYPES, text_block
 from ctxfold.formats.openai.build import ANSWERS
 from ctxfold.formats.responses.format import is_known_item, is_surely_item
 from ctxfold.history import Json
@@ -32,14 +32,10 @@ def read_messages(values: Sequence[Any], format: str | None = None) -> Input:
     is_items = format == "responses" or any(map(is_surely_item, entries))
     unread: dict[str, str] = {}  # what, and its first place
     for entry in entries:
-        for what in _unread_in_message(entry) if _is_message(entry) else _unread_item(entry, is_items):
+        for what in _unread(entry, is_items):
             unread.setdefault(what, entry.place)
     warnings = tuple(f"{place}: {what} is not understood, and passes through unread" for what, place in unread.items())
     return Input(messages=[dict(entry) for entry in entries], format=format, warnings=warnings)
-
-
-def has_key(value: Any, keys: Collection[str]) -> bool:
-    return isinstance(value, dict) and any(key.strip().lower() in keys for key in value)
 
 
 def with_lower_keys(value: Json, known: Collection[str]) -> Json:
@@ -61,42 +57,38 @@ def _tidied(value: Any, place: str) -> Entry:
     return message
 
 
-def _type(value: Json) -> str:
-    return string(value, "type")
-
-
-def _is_message(entry: Json) -> bool:
-    return "role" in entry or "parts" in entry or _type(entry) in ("", "message")
-
-
-def _unread_item(item: Entry, is_among_items: bool) -> Iterator[str]:
-    if not is_among_items:
-        raise not_understood(f'{item.place}: an entry of type {quoted(_type(item))} is no message: it has no "role"')
-    if not is_known_item(item):
-        yield f"an item of type {quoted(_type(item))}"
+def _unread(entry: Entry, is_among_items: bool) -> Iterator[str]:
+    if "role" in entry or "parts" in entry:
+        yield from _unread_in_message(entry)
+    elif (kind := string(entry, "type")) in ("", "message"):
+        if list(entry) != ["id"]:  # a reference to an item that the provider has stored
+            raise not_understood(f'{entry.place}: a message needs a "role"')
+    elif not is_among_items:
+        raise not_understood(f'{entry.place}: an entry of type {quoted(kind)} is no message: it has no "role"')
+    elif not is_known_item(entry):
+        yield f"an item of type {quoted(kind)}"
 
 
 def _unread_in_message(message: Entry) -> Iterator[str]:
-    if "role" not in message and "parts" not in message:
-        if list(message) == ["id"]:  # a reference to an item that the provider has stored
-            return
-        raise not_understood(f'{message.place}: a message needs a "role"')
     if str(message.get("role", "user")) not in _ROLES:
         raise not_understood(f"{message.place}: the role {quoted(message['role'])} is not known")
     yield from _unread_fields(message)
     if "content" in message and message.get("parts"):
         yield "the field 'parts'"
     elif "parts" in message:
-        yield from _unread_parts(message)
+        if objects(message["parts"]) and not FORMATS["gemini"].owns(message):
+            raise not_understood(f'{message.place}: its "parts" are not known')
+        yield from _unread_untyped(objects(message["parts"]), "part")
     is_untyped = FORMATS["bedrock"].owns(message)
     yield from _unread_untyped(objects(message["content"]), "block") if is_untyped else ()
     for block in () if is_untyped else listed(message.get("content")):
-        if not isinstance(block, str) and not (isinstance(block, dict) and _type(block)):
+        block = text_block(block) if isinstance(block, str) else block
+        if not isinstance(block, dict) or not (kind := string(block, "type")):
             raise not_understood(f'{message.place}: "content" must be text, or a list of blocks that have a "type"')
-        if isinstance(block, dict) and _type(block) in TEXT_TYPES and not isinstance(block.get("text"), str):
+        if kind in TEXT_TYPES and not isinstance(block.get("text"), str):
             raise not_understood(f'{message.place}: a text block needs text under "text"')
-        if isinstance(block, dict) and not _KNOWN.fullmatch(_type(block)):
-            yield f"a block of type {quoted(_type(block))}"
+        if not _KNOWN.fullmatch(kind):
+            yield f"a block of type {quoted(kind)}"
 
 
 def _unread_fields(message: Entry) -> Iterator[str]:
@@ -107,13 +99,6 @@ def _unread_fields(message: Entry) -> Iterator[str]:
         if key := next(iter(with_content + with_text), None):
             raise not_understood(f'{message.place}: the message has {quoted(key)} in place of "content"')
     yield from (f"the field {quoted(key)}" for key in with_content)
-
-
-def _unread_parts(message: Entry) -> Iterator[str]:
-    parts = objects(message["parts"])
-    if not FORMATS["gemini"].owns(message) and parts:
-        raise not_understood(f'{message.place}: its "parts" are not known')
-    yield from _unread_untyped(parts, "part")
 
 
 def _unread_untyped(blocks: list[Json], noun: str) -> Iterator[str]:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from datetime import datetime
 from typing import Any
 
 from ctxfold.formats.gemini.parts import CALL, RESPONSE, SIGNATURE, STAND_IN_SIGNATURE, with_parts
-from ctxfold.history import Json
-from ctxfold.inputs.agents.voices import holds_summary, is_agents_own
-from ctxfold.inputs.entries import Entry, listed, mapping, most_used, objects, string, time_of
+from ctxfold.history import Json, Voice
+from ctxfold.inputs.entries import Entry, listed, mapping, objects, string, text_of, time_of
 from ctxfold.inputs.notes import Notes
 from ctxfold.inputs.source import Input
+from ctxfold.inputs.writer import Writer
+from ctxfold.reading.voices import is_summary, voice_of
 
 _FOR_THE_SCREEN = ("info", "error", "warning")
 
@@ -20,24 +19,27 @@ def recognizes(entry: Json) -> bool:
     return ("sessionId" in entry and "projectHash" in entry) or (entry.get("type") == "gemini" and "content" in entry)
 
 
-def read(entries: list[Entry], notes: Notes) -> Input:
-    session = _Session(notes)
-    for entry in entries:
+def read(entries: list[Json]) -> Input:
+    writer, results = Writer("gemini", "gemini_cli"), list[Json]()  # those of the latest reply
+    session = _Session(writer)
+    for entry in writer.each(entries):
         session.apply(entry)
-    writer = _Writer()
-    for record in session.records.values():
-        if record.get("type") in ("user", "gemini"):
-            writer.add(record)
+    for record in writer.each([*session.records.values()]):
+        writer.at, parts = time_of(record.get("timestamp")), _parts(record.get("content"))
+        if record.get("type") == "gemini":
+            results, calls = [], objects(record.get("toolCalls"))
+            writer.replied(string(record, "model"), record.get("tokens"))
+            _add(writer, "model", _with_calls(parts, calls))
+            for call in calls:
+                writer.at = time_of(call.get("timestamp")) or writer.at
+                _add_results(writer, results, _response(call))
+        elif record.get("type") == "user" and any(RESPONSE in part for part in parts):
+            _add_results(writer, results, parts)
+        elif record.get("type") == "user":
+            _add(writer, "user", parts)
         elif record.get("type") not in _FOR_THE_SCREEN:
-            notes.skip(record.get("type"), record.place)
-    return Input(
-        messages=writer.messages,
-        times=writer.times,
-        model=most_used(writer.models),
-        format="gemini",
-        agent="gemini_cli",
-        warnings=notes.warnings(),
-    )
+            writer.skip(record.get("type"))
+    return writer.written()
 
 
 class _Session:
@@ -56,10 +58,10 @@ class _Session:
             key = string(entry, "id") or entry.place
             self.records[key] = self._current[key] = entry
         elif "$set" in entry or "sessionId" in entry:
-            given = self._notes.numbered((mapping(entry, "$set") or entry).get("messages"))
+            given = self._notes.each((mapping(entry, "$set") or entry).get("messages"))
             self._replace({string(record, "id") or record.place: record for record in given})
         else:
-            self._notes.skip(None, entry.place)
+            self._notes.skip(None)
 
     def _replace(self, history: dict[str, Entry]) -> None:
         old, new = _first_said(self._current), _first_said(history)
@@ -71,7 +73,7 @@ class _Session:
             ids = [*self._current]
             self._abandon(ids[max(place for place, key in enumerate(ids) if key in history) + 1 :])
         else:
-            compacted = holds_summary(history[new])
+            compacted = is_summary(text_of(history[new]))
             self._notes.compactions += compacted
             if compacted or _parts(history[new].get("content")) == _parts(self._current[old].get("content")):
                 # Under new ids, these are copies, which some releases also log one by one.
@@ -90,7 +92,7 @@ class _Session:
 def _first_said(records: dict[str, Entry]) -> str:
     """The id of the first user message after the agent's own opening."""
     for key, record in records.items():
-        if record.get("type") == "user" and (not is_agents_own(record) or holds_summary(record)):
+        if record.get("type") == "user" and (voice_of(said := text_of(record), None) is Voice.USER or is_summary(said)):
             return key
     return ""
 
@@ -101,47 +103,27 @@ def _parts(content: Any) -> list[Json]:
     return [part for part in parts if isinstance(part, dict) and part.get("text") != "" and not part.get("thought")]
 
 
-class _Writer:
+def _with_calls(parts: list[Json], calls: list[Json]) -> list[Json]:
+    if not any(CALL in part for part in parts):
+        parts += ({CALL: {key: call[key] for key in ("id", "name", "args") if key in call}} for call in calls)
+    if first := next((part for part in parts if CALL in part), None):
+        first.setdefault(SIGNATURE, STAND_IN_SIGNATURE)  # the log has none, and a call needs one
+    return parts
+
+
+def _add_results(writer: Writer, results: list[Json], parts: list[Json]) -> None:
     """A result may be logged with its call, in a user message after it, or both. It is written once."""
+    ids = [mapping(part, RESPONSE).get("id") for part in results]
+    results += [
+        part for part in parts if part not in results and (mapping(part, RESPONSE).get("id") or part) not in ids
+    ]
+    if not ids:
+        _add(writer, "user", results)
 
-    def __init__(self) -> None:
-        self.messages: list[Json] = []
-        self.times: list[datetime | None] = []
-        self.models: Counter[str] = Counter()
-        self._results: list[Json] = []  # of the latest reply
 
-    def add(self, record: Entry) -> None:
-        at, parts = time_of(record.get("timestamp")), _parts(record.get("content"))
-        if record["type"] == "user":
-            self._add_user(parts, at)
-            return
-        self.models[string(record, "model")] += 1
-        calls = objects(record.get("toolCalls"))
-        if not any(CALL in part for part in parts):
-            parts += ({CALL: {key: call[key] for key in ("id", "name", "args") if key in call}} for call in calls)
-        if first := next((part for part in parts if CALL in part), None):
-            first.setdefault(SIGNATURE, STAND_IN_SIGNATURE)  # the log has none, and a call needs one
-        self._results = []
-        self._add("model", parts, at)
-        for call in calls:
-            self._add_user(_response(call), time_of(call.get("timestamp")) or at)
-
-    def _add_user(self, parts: list[Json], at: datetime | None) -> None:
-        if not any(RESPONSE in part for part in parts):
-            self._add("user", parts, at)
-            return
-        ids = [mapping(part, RESPONSE).get("id") for part in self._results]
-        new = [p for p in parts if p not in self._results and (mapping(p, RESPONSE).get("id") or p) not in ids]
-        if self._results:
-            self._results += new
-        else:
-            self._results = new
-            self._add("user", new, at)
-
-    def _add(self, role: str, parts: list[Json], at: datetime | None) -> None:
-        if parts:
-            self.messages.append(with_parts({"role": role}, parts))
-            self.times.append(at)
+def _add(writer: Writer, role: str, parts: list[Json]) -> None:
+    if parts:
+        writer.add(with_parts({"role": role}, parts))
 
 
 def _response(call: Json) -> list[Json]:

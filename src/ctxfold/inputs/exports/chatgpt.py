@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import re
 
-from ctxfold.formats.blocks import text_block
+from ctxfold.formats.anthropic.build import legal_id
 from ctxfold.history import Json
-from ctxfold.inputs.chat_writer import ChatWriter, text_blocks
-from ctxfold.inputs.entries import keyword, listed, mapping, objects, string, time_of
-from ctxfold.inputs.notes import Notes
+from ctxfold.inputs.entries import keyword, listed, mapping, objects, string, text_blocks, time_of
 from ctxfold.inputs.source import Input
+from ctxfold.inputs.writer import Writer
 
 _THINKING = ("thoughts", "reasoning_recap")  # shown to the user, and not sent again
 _THINKING_TOOL = "a8km123"  # for some models, the author of such a summary
 # Where the many content types that have no `parts` keep their text, in the order in which it is read.
 _TEXT_KEYS = ("title", "url", "text", "result", "summary", "user_profile", "user_instructions", "model_set_context")
 _CONTEXT = ("user_editable_context", "model_editable_context")  # custom instructions and memories
-_NOT_IN_A_TOOL_NAME = re.compile(r"[^A-Za-z0-9_-]")
 
 
 def recognizes(conversation: Json) -> bool:
@@ -24,13 +22,14 @@ def recognizes(conversation: Json) -> bool:
 
 
 def read(conversation: Json) -> Input:
-    writer = ChatWriter()
+    writer = Writer("openai")
     nodes = {key: node for key, node in conversation["mapping"].items() if isinstance(node, dict)}
     branch = _shown_branch(nodes, string(conversation, "current_node"))
-    writer.notes.abandoned = sum(bool(node.get("message")) for key, node in nodes.items() if key not in branch)
+    writer.abandoned = sum(bool(node.get("message")) for key, node in nodes.items() if key not in branch)
     for key, node in branch.items():
         if message := mapping(node, "message"):
-            _add(writer, message, f"message {key}")
+            writer.place = f"message {key}"
+            _add(writer, message)
     return writer.written()
 
 
@@ -50,51 +49,47 @@ def _shown_branch(nodes: dict[str, Json], leaf: str) -> dict[str, Json]:
     return dict(reversed(path.items()))
 
 
-def _add(writer: ChatWriter, message: Json, place: str) -> None:
+def _add(writer: Writer, message: Json) -> None:
     author, content, metadata = (mapping(message, key) for key in ("author", "content", "metadata"))
     role, kind, recipient = keyword(author, "role"), string(content, "content_type"), string(message, "recipient")
     if kind in _THINKING or author.get("name") == _THINKING_TOOL:
         return
     writer.at = time_of(message.get("create_time"))
-    blocks = _blocks(content, writer.notes, place)
+    blocks = _blocks(writer, content)
     if kind in _CONTEXT or role == "system":
         custom = mapping(metadata, "user_context_message_data").values()
         writer.say("system", blocks or [block for text in custom for block in text_blocks(text)])
     elif role == "user":
         files = (file for file in objects(metadata.get("attachments")) if "image/" not in string(file, "mime_type"))
-        writer.say(role, [*blocks, *(writer.notes.absent(string(file, "name")) for file in files)])
+        writer.say(role, [*blocks, *(writer.absent(string(file, "name")) for file in files)])
     elif role == "tool":
-        writer.result("", blocks, _tool_name(string(author, "name")))
+        writer.result("", blocks, legal_id(string(author, "name")))
         writer.end_reply()
     elif role != "assistant":
-        writer.notes.skip(role, place)
+        writer.skip(role)
     elif recipient in ("", "all"):
-        writer.models[_api_name(string(metadata, "model_slug"))] += 1
+        writer.replied(_api_name(string(metadata, "model_slug")))
         writer.say(role, blocks)
     else:
         text = "\n".join(block["text"] for block in blocks)
-        writer.call("", _tool_name(recipient), text if text.startswith("{") else {"input": text})
+        writer.call("", legal_id(recipient), text if text.startswith("{") else {"input": text})
 
 
-def _blocks(content: Json, notes: Notes, place: str) -> list[Json]:
-    blocks = [text_block(text) for key in _TEXT_KEYS if (text := string(content, key))]
+def _blocks(writer: Writer, content: Json) -> list[Json]:
+    blocks = writer.typed([string(content, key) for key in _TEXT_KEYS])
     for part in listed(content.get("parts")):
         if not isinstance(part, dict):
             blocks += text_blocks(part)
         elif "asset_pointer" in string(part, "content_type"):
             # Speech comes with its transcription.
-            blocks += [] if "audio" in part["content_type"] else [notes.absent(part["content_type"].partition("_")[0])]
+            blocks += [] if "audio" in part["content_type"] else [writer.absent(part["content_type"].partition("_")[0])]
         else:
-            blocks += _blocks(part, notes, place)
+            blocks += _blocks(writer, part)
     if content and not any(isinstance(content.get(key), str | list) for key in ("parts", *_TEXT_KEYS)):
-        notes.skip(content.get("content_type"), place)
+        writer.skip(content.get("content_type"))
     return blocks
 
 
 def _api_name(slug: str) -> str:
     """The name by which a model's price and window are known: gpt-5-2-thinking is gpt-5.2."""
     return re.sub(r"^gpt-(\d)-(\d)\b", r"gpt-\1.\2", re.sub(r"-(?:thinking|instant|auto|t)\b", "", slug))
-
-
-def _tool_name(name: str) -> str:
-    return _NOT_IN_A_TOOL_NAME.sub("_", name)

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import groupby
-from typing import Any
-
 from ctxfold.formats.blocks import as_text
 from ctxfold.history import Json
-from ctxfold.inputs.chat_writer import ChatWriter, media_block, text_blocks
-from ctxfold.inputs.entries import Entry, keyword, listed, mapping, objects, string
-from ctxfold.inputs.notes import Notes
+from ctxfold.inputs.entries import first, keyword, listed, mapping, objects, string, text_blocks
 from ctxfold.inputs.source import Input
+from ctxfold.inputs.writer import Writer
 
 _ROLES = {
     **dict.fromkeys(("human", "user"), "user"),
@@ -19,12 +14,9 @@ _ROLES = {
     **dict.fromkeys(("tool", "function"), "tool"),
     **dict.fromkeys(("system", "developer"), "system"),
 }
+_FIELDS = ("content", "name", "additional_kwargs", "response_metadata", "artifact")
 _CALL_FIELDS = ("tool_calls", "invalid_tool_calls", "tool_call_chunks")
-_FIELDS = ("content", "name", "additional_kwargs", "response_metadata", "artifact", *_CALL_FIELDS)
-# A provider's own blocks for a reply's calls, which `tool_calls` repeats, and for its thinking.
-_CALLS = ("tool_use", "tool_call", "function_call")
-_SERVER_BLOCKS = ("server_tool_call", "server_tool_result")
-_THINKING = ("thinking", "redacted_thinking", "reasoning")
+_CALLS = ("tool_use", "tool_call", "function_call")  # a provider's own blocks, which `tool_calls` repeats
 
 
 def recognizes(message: Json) -> bool:
@@ -37,11 +29,26 @@ def recognizes(message: Json) -> bool:
     return is_typed and "content" in fields and (_kind(message) in ("human", "ai") or "additional_kwargs" in fields)
 
 
-def read(messages: Sequence[Any]) -> Input:
-    writer = ChatWriter()
-    for message in writer.notes.numbered(messages):
-        _add(writer, message)
+def read(messages: list[Json]) -> Input:
+    writer = Writer("openai", unsent=(*_CALLS, "thinking", "redacted_thinking", "reasoning"))
+    for message in writer.each(messages):
+        fields = mapping(message, "kwargs", "data") or message
+        role = _ROLES.get(keyword(fields, "role") or _kind(message))
+        if role is None or "content" not in fields:
+            writer.skip(string(fields, "role") or _kind(message))
+            continue
+        writer.skip_other_fields(fields, _FIELDS + _CALL_FIELDS)
         writer.end_reply()
+        if role == "tool":  # it may return any objects
+            items = [
+                as_text(one) if isinstance(one, dict) and "type" not in one else one
+                for one in listed(fields["content"])
+            ]
+            writer.result(string(fields, "tool_call_id"), _blocks(writer, writer.typed(items)), string(fields, "name"))
+        elif role == "assistant":
+            _add_reply(writer, fields)
+        else:
+            writer.say(role, _blocks(writer, writer.typed(fields["content"])), string(fields, "name"))
     return writer.written()
 
 
@@ -51,60 +58,31 @@ def _kind(message: Json) -> str:
     return name.removesuffix("chunk").removesuffix("message")
 
 
-def _add(writer: ChatWriter, message: Entry) -> None:
-    fields = mapping(message, "kwargs") or mapping(message, "data") or message
-    role = _ROLES.get(keyword(fields, "role") or _kind(message))
-    if role is None or "content" not in fields:
-        writer.notes.skip(string(fields, "role") or _kind(message), message.place)
-        return
-    writer.notes.fields(fields, _FIELDS, message.place)
-    content = fields["content"]
-    if role == "tool":  # a tool may return any objects
-        content = [as_text(item) if isinstance(item, dict) and "type" not in item else item for item in listed(content)]
-    given = writer.notes.blocks(content, message.place)
-    if role == "tool":
-        blocks = [sent for block in given for sent in _block(block, writer.notes, message.place)]
-        writer.result(string(fields, "tool_call_id"), blocks, string(fields, "name"))
-        return
-    for kind, run in groupby(given, lambda block: block["type"] if block["type"] in _SERVER_BLOCKS else ""):
-        if kind == "server_tool_call":
-            for call in run:
-                writer.call(string(call, "id"), string(call, "name"), call.get("args"))
-        elif kind == "server_tool_result":
-            for result in run:
-                writer.result(string(result, "tool_call_id"), text_blocks(result.get("output")))
+def _add_reply(writer: Writer, fields: Json) -> None:
+    parts = writer.typed(fields["content"])
+    for part in parts:
+        if part["type"] == "server_tool_call":
+            writer.call(string(part, "id"), string(part, "name"), part.get("args"))
+        elif part["type"] == "server_tool_result":
+            writer.result(string(part, "tool_call_id"), text_blocks(part.get("output")))
             writer.end_reply()
         else:
-            said = [sent for block in run for sent in _block(block, writer.notes, message.place)]
-            writer.say(role, said, string(fields, "name"))
-    if role == "assistant":
-        metadata = mapping(fields, "response_metadata")
-        writer.models[string(metadata, "model_name") or string(metadata, "model")] += 1
-        for call in _calls(fields, given):
-            function = mapping(call, "function") or call
-            arguments = next((function[key] for key in ("args", "arguments", "input") if key in function), None)
-            writer.call(string(call, "call_id") or string(call, "id"), string(function, "name"), arguments)
-
-
-def _calls(fields: Json, blocks: list[Json]) -> list[Json]:
-    """Older versions kept a reply's calls only in the provider's form."""
-    extra = mapping(fields, "additional_kwargs")
+            writer.say("assistant", _blocks(writer, [part]), string(fields, "name"))
+    writer.replied(string(mapping(fields, "response_metadata"), "model_name", "model"))
+    extra = mapping(fields, "additional_kwargs")  # older versions kept the calls only in the provider's form
     parsed = objects(fields.get("tool_calls")) + objects(fields.get("invalid_tool_calls"))
-    in_content = [block for block in blocks if block["type"] in _CALLS]
-    return parsed or objects(extra.get("tool_calls")) or objects(extra.get("function_call")) or in_content
+    in_content = [part for part in parts if part["type"] in _CALLS]
+    for call in parsed or objects(extra.get("tool_calls") or extra.get("function_call")) or in_content:
+        function = mapping(call, "function") or call
+        arguments = first(function, "args", "arguments", "input")
+        writer.call(string(call, "call_id", "id"), string(function, "name"), arguments)
 
 
-def _block(block: Json, notes: Notes, place: str) -> list[Json]:
-    kind = block["type"]
-    if kind in ("text", "text-plain") and string(block, "text"):
-        return text_blocks(block["text"])
-    if kind in ("image_url", "input_audio") or "file" in block:  # OpenAI's own
-        return [block | {kind: {"url": block[kind]}} if string(block, kind) and kind == "image_url" else block]
-    if kind in ("image", "file", "audio", "video", "document", "text-plain"):
-        holder = mapping(block, "source") or block
-        source = string(holder, "url") or string(holder, "base64") or string(holder, "data")
-        media_type = string(holder, "mime_type") or string(holder, "media_type") or kind
-        return text_blocks(source) if holder.get("type") == "text" else [media_block(notes, source, media_type)]
-    if kind not in (*_CALLS, *_THINKING):
-        notes.skip(kind, place)
-    return []
+def _blocks(writer: Writer, parts: list[Json]) -> list[Json]:
+    """OpenAI's own blocks stay, with a bare link put in its place."""
+    blocks: list[Json] = []
+    for part in parts:
+        is_openais = part["type"] in ("image_url", "input_audio") or "file" in part
+        link = {"image_url": {"url": part["image_url"]}} if string(part, "image_url") else {}
+        blocks += [part | link] if is_openais else writer.content(part)
+    return blocks

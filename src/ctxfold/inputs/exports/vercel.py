@@ -2,115 +2,88 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
 from ctxfold.formats.openai.build import ANSWERS
 from ctxfold.history import Json
-from ctxfold.inputs.chat_writer import ChatWriter, media_block, text_blocks
-from ctxfold.inputs.entries import Entry, mapping, objects, string, time_of
-from ctxfold.inputs.notes import Notes
+from ctxfold.inputs.entries import first, mapping, objects, string, text_blocks, time_of
 from ctxfold.inputs.source import Input
+from ctxfold.inputs.writer import Writer
 
 _FIELDS = ("content", "parts", "toolInvocations", "experimental_attachments", "reasoning", "metadata", "annotations")
-_OWN_BLOCKS = ("tool-call", "tool-result")
-_NOT_SENT = ("reasoning", "redacted-reasoning", "source", "data-", "tool-approval-")  # by the start of their type
+_NOT_SENT = ("step-start", "reasoning", "redacted-reasoning", "source", "data-", "tool-approval-")
+_DENIED = "The call was denied."
 
 
 def recognizes(message: Json) -> bool:
-    if "role" not in message:
-        return False
     parts, blocks = objects(message.get("parts")), objects(message.get("content"))
-    return (
+    return "role" in message and (
         bool(message.get("toolInvocations") or message.get("experimental_attachments"))
         or any(part.get("type") == "step-start" or "toolCallId" in part or "toolInvocation" in part for part in parts)
         or any(part.get("type") == "text" and "text" in part for part in parts)
-        or any(block.get("type") in _OWN_BLOCKS or "mediaType" in block for block in blocks)
+        or any(block.get("type") in ("tool-call", "tool-result") or "mediaType" in block for block in blocks)
         or any(block.get("type") == "image" and "image" in block for block in blocks)
     )
 
 
-def read(messages: Sequence[Any]) -> Input:
-    writer = ChatWriter()
-    for message in writer.notes.numbered(messages):
-        writer.at = time_of(message.get("createdAt"))
-        writer.notes.fields(message, _FIELDS, message.place)
-        if message.get("role") == "tool" and string(message, "content"):
-            writer.result(string(message, ANSWERS), text_blocks(message["content"]))
-        elif message.get("role") in ("system", "user"):
-            writer.say(message["role"], _content(_parts(message, writer.notes), writer.notes, message.place))
-        elif message.get("role") in ("assistant", "tool"):
-            for part in _parts(message, writer.notes):
-                _add_to_reply(writer, part, message.place)
-        else:
-            writer.notes.skip(message.get("role"), message.place)
+def read(messages: list[Json]) -> Input:
+    writer = Writer("openai", unsent=_NOT_SENT)
+    for message in writer.each(messages):
+        role, writer.at = message.get("role"), time_of(message.get("createdAt"))
+        writer.skip_other_fields(message, _FIELDS)
         writer.end_reply()
+        if role == "tool" and string(message, "content"):
+            writer.result(string(message, ANSWERS), text_blocks(message["content"]))
+        elif role in ("system", "user"):
+            writer.say(role, writer.content(_parts(writer, message)))
+        elif role in ("assistant", "tool"):
+            for part in _parts(writer, message):
+                _add_to_reply(writer, part)
+        else:
+            writer.skip(role)
     return writer.written()
 
 
-def _parts(message: Entry, notes: Notes) -> list[Json]:
+def _parts(writer: Writer, message: Json) -> list[Json]:
     """Version 4 repeats its `parts` in `content` and `toolInvocations`."""
     files = [file | {"type": "file"} for file in objects(message.get("experimental_attachments"))]
     if message.get("parts"):
-        return notes.blocks(message["parts"], message.place) + files
-    parts: list[Json] = []
-    step = None
+        return writer.typed(message["parts"]) + files
+    said, calls, step = writer.typed(message.get("content")), list[Json](), None
     for call in objects(message.get("toolInvocations")):
-        parts += [{"type": "step-start"}] * (call.get("step") != step)
-        parts.append({"type": "tool-invocation", "toolInvocation": call})
+        if call.get("step") != step:
+            calls.append({"type": "step-start"})
+        calls.append(call | {"type": "tool-invocation"})
         step = call.get("step")
-    said = notes.blocks(message.get("content"), message.place)
     # Where steps are numbered, one message holds them all, and its text is that of the last.
-    return [*(said + parts if step is None else parts + said), *files]
+    return [*(said + calls if step is None else calls + said), *files]
 
 
-def _add_to_reply(writer: ChatWriter, part: Json, place: str) -> None:
+def _add_to_reply(writer: Writer, part: Json) -> None:
     kind, call = part["type"], mapping(part, "toolInvocation") or part
-    call_id = string(call, "toolCallId")
+    call_id, state = string(call, "toolCallId"), string(call, "state")
     if kind == "step-start":
         writer.end_reply()
     elif kind == "steering-message":
-        writer.say("user", _content(writer.notes.blocks(part.get("parts"), place), writer.notes, place))
+        writer.say("user", writer.content(part.get("parts")))
     elif kind == "tool-result":
-        writer.result(call_id, _model_output(part, writer.notes, place), string(part, "toolName"))
+        writer.result(call_id, _model_output(writer, part), string(part, "toolName"))
     elif kind == "dynamic-tool" or (kind.startswith("tool-") and not kind.startswith(_NOT_SENT)):
         name = string(call, "toolName") or kind.removeprefix("tool-")
-        call_id = writer.call(call_id, name, call.get("input", call.get("args", call.get("rawInput"))))
-        is_open = string(call, "state").startswith(("input-", "approval-"))  # some servers store a null output by then
-        if call.get("state") == "output-denied":
-            writer.result(call_id, _denial(mapping(call, "approval")))
-        elif call.get("errorText") and call.get("state") != "output-available":
+        call_id = writer.call(call_id, name, first(call, "input", "args", "rawInput"))
+        is_open = state.startswith(("input-", "approval-"))  # some servers store a null output by then
+        if state == "output-denied":
+            writer.result(call_id, text_blocks(string(mapping(call, "approval"), "reason") or _DENIED))
+        elif call.get("errorText") and state != "output-available":
             writer.result(call_id, text_blocks(call["errorText"]))
-        elif (key := next((key for key in ("output", "result") if key in call), None)) and not is_open:
-            writer.result(call_id, text_blocks(call[key]))
+        elif ("output" in call or "result" in call) and not is_open:
+            writer.result(call_id, text_blocks(first(call, "output", "result")))
     else:
-        writer.say("assistant", _content([part], writer.notes, place))
+        writer.say("assistant", writer.content(part))
 
 
-def _model_output(part: Json, notes: Notes, place: str) -> list[Json]:
+def _model_output(writer: Writer, part: Json) -> list[Json]:
     output = mapping(part, "output")
     if output.get("type") == "content":
-        return _content(notes.blocks(output.get("value"), place), notes, place)
+        return writer.content(output.get("value"))
     if output.get("type") == "execution-denied":
-        return _denial(output)
-    return text_blocks(output["value"] if "value" in output else part.get("output", part.get("result")))
-
-
-def _denial(approval: Json) -> list[Json]:
-    return text_blocks(string(approval, "reason") or "The call was denied.")
-
-
-def _content(parts: list[Json], notes: Notes, place: str) -> list[Json]:
-    blocks = []
-    for part in parts:
-        kind = part["type"]
-        if kind == "text":
-            blocks += text_blocks(part["text"])
-        elif kind.startswith(("file", "image", "media")):
-            holder = mapping(part, "data") or part
-            source = string(holder, "url") or string(holder, "data") or string(part, "image")
-            media_type = next(filter(None, (string(part, k) for k in ("mediaType", "mimeType", "contentType"))), kind)
-            blocks.append(media_block(notes, source, media_type, string(part, "filename") or string(part, "name")))
-        elif not kind.startswith(("step-start", *_NOT_SENT)):
-            notes.skip(kind, place)
-    return blocks
+        return text_blocks(string(output, "reason") or _DENIED)
+    return text_blocks(output.get("value", first(part, "output", "result")))
