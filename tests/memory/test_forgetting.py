@@ -16,8 +16,7 @@ import ctxfold
 from ctxfold import Conversation, RefError, core
 from ctxfold.formats import FORMATS
 from ctxfold.stores import open_store, sqlite
-from ctxfold.stores.postgres import transaction as postgres_transaction
-from ctxfold.stores.sqlite import index as sqlite_index
+from ctxfold.stores.sql import index
 from tests import histories
 from tests.chats import assistant, call, prose, result, small_talk, text_of, user
 from tests.core.promises import METER
@@ -38,8 +37,7 @@ def summarize(prompt):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(sqlite_index, "_LOOSE_PASSAGES", 8)
-    monkeypatch.setattr(postgres_transaction, "_BLOCK_SIZES", (32, 8))
+    monkeypatch.setattr(index, "BLOCK_SIZES", (32, 8))
 
 
 def quoted_everywhere(chat, location):

@@ -8,7 +8,7 @@ import pytest
 import ctxfold
 from ctxfold import ConfigError, RefError
 from ctxfold.core.memory import sharing
-from ctxfold.stores.sqlite import index as sqlite_index
+from ctxfold.stores.sql import index
 from tests.chats import assistant, call, prose, result, small_talk, system, text_of, user
 from tests.core.promises import check_prefix
 from tests.histories import said
@@ -239,7 +239,7 @@ def test_each_chat_is_seen_on_its_current_branch(chat, location):
 
 
 def test_chats_that_take_turns_are_found_through_packed_blocks(chat, monkeypatch):
-    monkeypatch.setattr(sqlite_index, "_LOOSE_PASSAGES", 4)
+    monkeypatch.setattr(index, "BLOCK_SIZES", (16, 4))
     monkeypatch.setattr(sharing, "PASSAGES_PER_WRITE", 3)
     chats, rng, said_in = [chat(f"chat{n}") for n in range(4)], random.Random(1), {}
     histories = {each.id: [] for each in chats}

@@ -11,7 +11,7 @@ import zlib
 from datetime import UTC, datetime
 
 from ctxfold import Conversation
-from ctxfold.stores.sqlite.schema import MIGRATIONS
+from ctxfold.stores.base import FORMAT
 from tests.chats import assistant, call, prose, result, system, user
 from tests.postgres import find_programs, shared_server
 from tests.stores.helpers import FORMATS, query_file
@@ -89,7 +89,7 @@ def dump(url):
 
 
 if __name__ == "__main__":
-    file = FORMATS / f"{len(MIGRATIONS)}.db"
+    file = FORMATS / f"{FORMAT}.db"
     file.unlink(missing_ok=True)
     request = json.dumps(write(file), indent=2, ensure_ascii=False)
     query_file(file, "VACUUM")

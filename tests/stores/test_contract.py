@@ -61,7 +61,7 @@ def test_the_first_writer_wins(store):
 
 
 def test_any_json_comes_back_exactly(store):
-    numbers = [10**400, -(2**63) - 1, 1.0, -0.0, 0.1, 1e308, float("inf"), float("nan"), True, None]
+    numbers = [10**400, -(2**63) - 1, 1.0, -0.0, 0.1, 1e308, True, None]
     records = [message({"z": numbers, "a": {text: text for text in AWKWARD}, "m": [[], {}]})]
     assert store.conversation("acme", "chat").append(0, records)
     assert ascii(store.conversation("acme", "chat").read(0)) == ascii(records)

@@ -18,7 +18,6 @@ from ctxfold import Conversation
 from ctxfold.core import delete_conversation, prune
 from ctxfold.stores import open_store, sqlite
 from ctxfold.stores.encoding import digest
-from ctxfold.stores.sqlite.schema import MIGRATIONS
 from tests.stores import make_fixture as made
 from tests.stores.helpers import indexed, message, on_disk, query_file, restore, started
 
@@ -42,7 +41,7 @@ def test_deleting_leaves_no_trace_in_the_file_or_its_log(path):
     with closing(open_store(path)) as store, closing(sqlite3.connect(path)) as other:
         assert other.execute("SELECT * FROM journal").fetchall() == []  # keeps the log from being removed
         fill(store, SECRETS, 60)
-        assert query_file(path, "SELECT max(stop - start) FROM blocks")[0][0] > 2000  # blocks were merged
+        assert query_file(path, "SELECT max(stop - start) FROM blocks")[0][0] > 1000  # blocks were replaced
         last = store.conversation(SECRETS[-1], SECRETS[-1])
         records = last.read(0)
         for secret in SECRETS[:-1]:
@@ -88,9 +87,10 @@ def test_nothing_stays_of_a_conversation_that_the_first_release_stored(path):
 def test_copies_that_moved_rows_left_in_format_1_go_too(path):
     """The first release pruned a large file without rewriting it, and so left copies of the rows that remained."""
     chance = random.Random(1)
+    restore(path, 1)
     with closing(sqlite3.connect(path)) as connection, connection:
-        connection.executescript("PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; PRAGMA user_version = 1; BEGIN")
-        MIGRATIONS[0](connection)
+        connection.executescript("PRAGMA secure_delete = ON; PRAGMA foreign_keys = ON; BEGIN")
+        connection.execute("DELETE FROM conversations")
         for serial, secret in enumerate(SECRETS, 1):
             row = (serial, digest("acme", secret), secret, *[datetime.now(UTC).isoformat()] * 2)
             connection.execute("INSERT INTO conversations VALUES (?, ?, 'acme', ?, ?, ?, 200, 200, 0)", row)

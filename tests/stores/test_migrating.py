@@ -1,6 +1,7 @@
 """A migration keeps everything, also when it is killed, raced or meets damage."""
 
 import os
+import re
 import signal
 import sqlite3
 from contextlib import closing
@@ -11,12 +12,11 @@ import pytest
 from ctxfold.core import delete_conversation
 from ctxfold.errors import StoreError
 from ctxfold.stores import open_store, sqlite
-from ctxfold.stores.encoding import load_counts
+from ctxfold.stores.base import FORMAT
 from ctxfold.stores.postgres.connection import Connection
-from ctxfold.stores.sqlite.schema import MIGRATIONS
+from tests.memory.samples import stored
 from tests.stores.helpers import (
     FORK,
-    as_lists,
     at_once,
     format_of,
     is_postgres,
@@ -27,13 +27,12 @@ from tests.stores.helpers import (
     started,
 )
 
-TABLES = ("conversations", "records", "passages", "embedders", "vectors")
-
 
 def contents(location):
-    """What format 1 has of each table. Later formats add columns to `conversations`, and fields to requests."""
-    found = {table: sorted(row[:9] for row in query_store(location, f"SELECT * FROM {table}")) for table in TABLES}
-    return found | {"records": [row[: 3 if row[2] == "request" else 4] for row in found["records"]]}
+    """All but the index. Later formats add columns to `conversations`, and fields to requests."""
+    rows = sorted(row[:8] for row in query_store(location, "SELECT * FROM conversations"))
+    records = sorted(query_store(location, "SELECT * FROM records"))
+    return rows, [row[: 3 if row[2] in ("request", "memory") else 4] for row in records]
 
 
 def _open_until_killed(location, step):
@@ -75,10 +74,10 @@ def test_a_kill_at_any_point_of_the_migration_loses_nothing(location):
         step += stride
         formats.add(format_of(location))
         open_store(location).close()
-        assert (format_of(location), contents(location)) == (len(MIGRATIONS), before)
+        assert (format_of(location), contents(location)) == (FORMAT, before)
     assert 1 in formats
     if not is_postgres(location):  # it goes on after the commit
-        assert formats == {1, len(MIGRATIONS)}
+        assert formats == {1, FORMAT}
         assert query_file(location, "PRAGMA integrity_check") == [("ok",)]
 
 
@@ -93,15 +92,14 @@ def test_eight_processes_migrate_at_once(location):
     assert contents(location) == before
 
 
-def test_every_term_is_found_where_it_was(path):
-    restore(path, 1)
-    expected = {}
-    for position, counts in query_file(path, "SELECT position, counts FROM passages WHERE conversation = 1 ORDER BY 1"):
-        for term, times in load_counts(counts).items():
-            expected.setdefault(term, []).append((position, times))
-    with closing(open_store(path)) as store:
-        assert as_lists(store.conversation("acme", "long").postings(expected, 0)) == expected
-    assert query_file(path, "SELECT conversation FROM blocks") == [(1,)]
+@pytest.mark.parametrize("version", [1, 2])
+def test_the_old_index_goes_and_leaves_no_term_behind(location, version):
+    restore(location, version)
+    assert query_store(location, "SELECT 1 FROM passages WHERE CAST(counts AS text) LIKE '%\"puffin\"%'")
+    open_store(location).close()
+    for table in ("passages", "embedders", "vectors", "conversations WHERE passages > 0"):
+        assert query_store(location, f"SELECT * FROM {table}") == []
+    assert b"puffins" in stored(location) and not re.search(b"puffin[^s]", stored(location))
 
 
 def test_a_deleted_conversations_serial_is_not_given_again(path):
@@ -116,11 +114,9 @@ def test_a_deleted_conversations_serial_is_not_given_again(path):
 def test_damage_in_one_conversation_does_not_keep_the_others_from_opening(path):
     restore(path, 1)
     query_file(path, "UPDATE records SET body = CAST(x'ff' AS text) WHERE conversation = 1 AND position = 7")
-    query_file(path, "UPDATE passages SET counts = CAST(x'ff' AS text) WHERE conversation = 1 AND position = 7")
     with closing(open_store(path)) as store:
         spoilt, sound = store.conversation("acme", "long"), store.conversation("acme", "dated")
         assert sound.append(len(sound.read(0)), [message("still here")])
-        for use in (lambda: spoilt.read(0), lambda: spoilt.postings(["puffin"], 0)):
-            with pytest.raises(StoreError, match="damaged"):
-                use()
+        with pytest.raises(StoreError, match="damaged"):
+            spoilt.read(0)
         assert delete_conversation(store, "acme", "long")

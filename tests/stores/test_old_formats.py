@@ -6,13 +6,12 @@ from itertools import count
 import pytest
 
 from ctxfold import Conversation, RefError
-from ctxfold.stores import postgres, sqlite
+from ctxfold.stores.base import FORMAT
 from tests.chats import assistant, prose, text_of, user
 from tests.memory.samples import stored
 from tests.stores import make_fixture as made
 from tests.stores.helpers import FORMATS, format_of, query_store, restore
 
-CURRENT = len(sqlite.MIGRATIONS)
 RELEASED = sorted(int(file.stem) for file in FORMATS.glob("*.db"))
 
 
@@ -33,13 +32,12 @@ def chat(old):
         yield opened
 
 
-def test_every_earlier_format_has_a_fixture():
-    assert len(postgres.MIGRATIONS) == CURRENT
-    assert RELEASED[: CURRENT - 1] == list(range(1, CURRENT))
+def test_every_format_has_a_fixture():
+    assert list(range(1, FORMAT)) == RELEASED[: FORMAT - 1]
 
 
 def test_it_is_brought_to_the_current_format(old, chat):
-    assert format_of(old) == CURRENT
+    assert format_of(old) == FORMAT
 
 
 def test_its_messages_are_behind_their_refs(chat):
@@ -68,12 +66,12 @@ def test_its_word_index_finds_them(chat, query, ref):
     assert chat.search(query)[0].ref.partition(".")[0] == ref
 
 
-def test_its_vectors_are_used(old):
+def test_it_is_searched_by_meaning_and_embedded_again_only_after_a_migration(old, version):
     vectors = "SELECT count(*) FROM vectors"
     before = query_store(old, vectors)
     with Conversation("long", store=old, embedder=made.embed, **made.SETTINGS) as chat:
         assert chat.search("salamander")[0].ref == "m3"
-    assert query_store(old, vectors) == before
+    assert query_store(old, vectors) == before or version < FORMAT
 
 
 def test_its_dates_documents_and_awkward_text_are_kept(old):

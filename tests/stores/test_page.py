@@ -6,7 +6,7 @@ from typing import get_args
 
 from ctxfold import Conversation
 from ctxfold.history.records import Record
-from ctxfold.stores.sqlite.schema import MIGRATIONS
+from ctxfold.stores.base import FORMAT
 from tests.chats import user
 from tests.postgres import query
 from tests.stores import make_fixture as made
@@ -17,7 +17,7 @@ FOR_SQLITE, FOR_POSTGRES = (block.split(";")[:-1] for block in re.findall(r"```s
 
 
 def test_it_names_the_format_and_every_kind_of_record():
-    assert f"The current format is {len(MIGRATIONS)}." in PAGE
+    assert f"The current format is {FORMAT}." in PAGE
     assert [kind for record in get_args(Record) if f"`{(kind := record.__struct_config__.tag)}`" not in PAGE] == []
 
 

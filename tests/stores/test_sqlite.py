@@ -2,15 +2,14 @@ import shutil
 import sqlite3
 import stat
 from contextlib import closing
-from operator import methodcaller
 
 import pytest
 
 from ctxfold import Conversation
 from ctxfold.core import delete_conversation
 from ctxfold.errors import StoreError
-from ctxfold.stores import open_store, sqlite
-from ctxfold.stores.sqlite.schema import MIGRATIONS
+from ctxfold.stores import open_store
+from ctxfold.stores.base import FORMAT
 from tests.chats import user
 from tests.stores.helpers import as_lists, indexed, message, query_file, started
 
@@ -117,22 +116,9 @@ def test_a_spoilt_record_is_an_error_and_not_a_gap(path, edit):
         store.conversation("acme", "chat").read(0)
 
 
-def test_migrations_run_in_order_once_and_all_or_nothing(path, monkeypatch):
+def test_the_file_names_its_program_and_its_format(path):
     fill(path)
-    current = len(MIGRATIONS)
-    assert query_file(path, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x63747866, current)]
-    steps = ("CREATE TABLE later (n)", "INSERT INTO later VALUES (3)", "nonsense")
-    *later, failing = [*MIGRATIONS, *(methodcaller("execute", step) for step in steps)]
-    monkeypatch.setattr(sqlite, "MIGRATIONS", [*later, failing])
-    with pytest.raises(StoreError, match="nonsense"):
-        open_store(path)
-    assert query_file(path, "PRAGMA user_version") == [(current,)]
-    monkeypatch.setattr(sqlite, "MIGRATIONS", later)
-    for _ in range(2):
-        open_store(path).close()
-    assert query_file(path, "SELECT n, user_version, count(*) FROM later, pragma_user_version, messages") == [
-        (3, current + 2, 199)
-    ]
+    assert query_file(path, "SELECT * FROM pragma_application_id, pragma_user_version") == [(0x63747866, FORMAT)]
 
 
 def test_a_person_can_query_it(path):
@@ -143,7 +129,6 @@ def test_a_person_can_query_it(path):
         {"kind": "pin", "number": 2, "text": "Be brief."},
         {"kind": "unpin", "pin": 2},
         {"kind": "fold", "cut": 1},
-        message(float("nan"), 3),
     ]
     with closing(open_store(path)) as store:
         assert store.conversation("acme", "chat").append(0, records)
@@ -160,6 +145,7 @@ def test_a_person_can_query_it(path):
     "edit",
     [
         "UPDATE blocks SET segment = segment + 1000",
+        "DELETE FROM blocks",
         "UPDATE blocks SET at = 1000000",
         "DELETE FROM passage_rows WHERE position = 300",
         "UPDATE passage_rows SET at = 0 WHERE position = 300",

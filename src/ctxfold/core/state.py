@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Literal, TypeVar
 
-from ctxfold.core.copies import ReadOnlyCopy, TrialCopy
+from ctxfold.core.copies import LocalCopy
 from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.journal import Journal, WriteConflictError
 from ctxfold.core.memory.erasing import keep_out, was_just_deleted
@@ -49,7 +49,7 @@ class ConversationState:
     ) -> None:
         stored = store.conversation(settings.namespace, id)
         if access != "write":
-            stored = ReadOnlyCopy(stored) if access == "read" else TrialCopy(stored)
+            stored = LocalCopy(stored, follows=access == "read")
         self.store, self.id, self.settings, self.warn = store, id, settings, warn
         self._lock, self.process = ForkSafeLock(), os.getpid()
         self.journal = Journal(stored, reader_for(settings.model), settings.user, is_private=not settings.remember)

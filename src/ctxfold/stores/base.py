@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]  # JSON, with its kind under "kind"
 
+FORMAT = 3  # of the records and tables. A change needs a migration in each back end's schema.py.
 OWN_NAMESPACE = "ctxfold-proxy"  # this and those under it hold the proxy's own records, and no conversations
 
 # In a user's index, every passage has these terms. Their counts are the numbers of its chat and of its message.
@@ -156,8 +157,8 @@ class Editor(Protocol):
 
     def forgotten(self, namespace: str, user: str | None) -> set[str]: ...
 
-    def restore(self, chat: Listing, records: Sequence[Record]) -> int:
-        """Append records under the listing's times. Returns the chat's number: the listing's, unless that is taken."""
+    def restore(self, chat: Listing, records: Sequence[Record]) -> None:
+        """Append records under the listing's times. The chat gets the listing's number, unless that is taken."""
 
 
 class Store(Protocol):

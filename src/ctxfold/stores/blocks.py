@@ -9,14 +9,12 @@ from __future__ import annotations
 
 import struct
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, count, pairwise
-from typing import TypeVar
 
 from ctxfold.stores.base import Postings
 
 Counts = Mapping[str, int]  # how often each term occurs in one passage
-Key = TypeVar("Key", str, bytes)
 _PAIR_BYTES = 8
 
 
@@ -44,27 +42,11 @@ def scan(first: int, passages: Iterable[Counts], terms: Collection[str]) -> dict
     for position, counts in enumerate(passages, first):
         for term in counts.keys() & wanted:
             pairs[term] += (position, counts[term])
-    return {term: pack_pairs(numbers) for term, numbers in pairs.items()}
+    return {term: struct.pack(f"<{len(numbers)}i", *numbers) for term, numbers in pairs.items()}
 
 
-def pack_pairs(numbers: Sequence[int]) -> bytes:
-    return struct.pack(f"<{len(numbers)}i", *numbers)
-
-
-def without(postings: Iterable[tuple[Key, bytes | bytearray]], passages: Sequence[int]) -> Iterator[tuple[Key, bytes]]:
-    """The packed postings without these passages, and without the terms that only they had."""
-    import numpy as np
-
-    terms: dict[Key, bytes | bytearray] = dict(postings)
-    pairs = np.frombuffer(b"".join(terms.values()), "<i4").reshape(-1, 2)
-    stays = ~np.isin(pairs[:, 0], passages)
-    data, before = pairs[stays].tobytes(), np.concatenate([[0], np.cumsum(stays)]) * _PAIR_BYTES
-    ends = before[np.cumsum([0, *map(len, terms.values())]) // _PAIR_BYTES].tolist()
-    return ((term, data[start:end]) for term, (start, end) in zip(terms, pairwise(ends), strict=True) if start < end)
-
-
-def unpack(pieces: Iterable[tuple[str, bytes]], after: int) -> dict[str, Postings]:
-    """Join each term's pieces, which come oldest first, and leave out the first `after` passages."""
+def unpack(pieces: Iterable[tuple[str, bytes]], after: int, erased: Sequence[int] = ()) -> dict[str, Postings]:
+    """Join each term's pieces, which come oldest first, and leave out the first `after` passages and the erased."""
     import numpy as np
 
     by_term: defaultdict[str, list[bytes]] = defaultdict(list)
@@ -73,7 +55,7 @@ def unpack(pieces: Iterable[tuple[str, bytes]], after: int) -> dict[str, Posting
     found = {}
     for term in sorted(by_term):
         pairs = np.frombuffer(b"".join(by_term[term]), "<i4").reshape(-1, 2)
-        if pairs[-1, 0] >= after:
-            pairs = pairs[np.searchsorted(pairs[:, 0], after) :] if after else pairs
+        pairs = pairs[np.searchsorted(pairs[:, 0], after) :] if after else pairs
+        if len(pairs := pairs[~np.isin(pairs[:, 0], erased)] if erased else pairs):
             found[term] = Postings(pairs[:, 0].astype(np.int32), pairs[:, 1].astype(np.int32))
     return found

@@ -6,23 +6,21 @@ Databases refuse NUL and lone surrogates, so those are escaped. Everything else,
 from __future__ import annotations
 
 import hashlib
-import json
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 
 import msgspec
 
-from ctxfold.errors import StoreError
 from ctxfold.stores.base import Record
+from ctxfold.text.json_codec import encode_json, load_json
 
 _UNSAFE = re.compile("[\\\\\0\ud800-\udfff]")
 _ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 _ADJACENT_SURROGATES = re.compile(r"(\\ud[89ab]..)\\u(d[c-f]..)")
+_RECORD_FRAME = 10  # levels of JSON around a message
 _LONGEST_KEY = 200  # characters; PostgreSQL indexes about 2,000 bytes at most
 
-# Slower than msgspec, which refuses lone surrogates and turns NaN into null.
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+dump_record = encode_json
 dump_counts = msgspec.json.Encoder(enc_hook=dict).encode
 load_counts = msgspec.json.Decoder(dict[str, int]).decode
 
@@ -55,21 +53,9 @@ def index_keys(counts: Mapping[str, int]) -> Mapping[str, int]:
     return {index_key(term): count for term, count in counts.items()}
 
 
-def dump_record(record: Record) -> str:
-    if record.get("kind") == "message":  # it may be so large that the slow way holds up other threads
-        with suppress(TypeError, ValueError, RecursionError):
-            if b"null" not in (written := msgspec.json.encode(record)):
-                return written.decode()
-    try:
-        # Only a surrogate fails to encode, and its backslash form is also its JSON escape.
-        return _to_json(record).encode(errors="backslashreplace").decode()
-    except (TypeError, ValueError, RecursionError) as error:
-        raise StoreError(f"A record cannot be stored, because it is not JSON: {error}") from error
-
-
 def load_records(bodies: Iterable[str]) -> list[Record]:
     text = f"[{','.join(bodies)}]"
     # The parser would join two escaped halves into one character, and the text would no longer be the one given.
     text = _ADJACENT_SURROGATES.sub(lambda found: found[1] + chr(int(found[2], 16)), text)
-    records: list[Record] = json.loads(text)
+    records: list[Record] = load_json(text, frame=_RECORD_FRAME)
     return records

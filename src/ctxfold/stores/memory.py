@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import count
 from typing import TYPE_CHECKING
@@ -34,6 +34,7 @@ class _Kept:
     loose: list[blocks.Counts] = field(default_factory=list)  # of the last passages
     scans: int = 0  # since the last packing
     packed: defaultdict[str, bytearray] = field(default_factory=lambda: defaultdict(bytearray))
+    erased: list[int] = field(default_factory=list)  # passages
     vectors: dict[str, list[NDArray[np.float32]]] = field(default_factory=dict)
 
     @property
@@ -117,19 +118,14 @@ class MemoryStore:
             kept.passages[position] = kept.passages[position]._replace(start=0, end=0, length=0)
             for rows in kept.vectors.values():
                 rows[position : position + 1] = [row * 0 for row in rows[position : position + 1]]
-        first, gone = kept.first_loose, set(erased)
-        loose = [{} if position in gone else counts for position, counts in enumerate(kept.loose, first)]
-        packed = {term: bytearray(pairs) for term, pairs in blocks.without(kept.packed.items(), erased)}
-        # A new object, so that a packing under way in another thread does not put the terms back.
-        self.kept[chat.namespace, chat.id] = replace(kept, loose=loose, packed=defaultdict(bytearray, packed))
+        kept.erased += erased
 
     def delete(self, chat: Listing) -> None:
         del self.kept[chat.namespace, chat.id]
 
-    def restore(self, chat: Listing, records: Sequence[Record]) -> int:
+    def restore(self, chat: Listing, records: Sequence[Record]) -> None:
         new = _Kept(next(self.serials), chat.created, chat.updated)
         self.kept.setdefault((chat.namespace, chat.id), new).records += records
-        return 0
 
     def _kept(self, chat: Listing) -> _Kept:
         return self.kept[chat.namespace, chat.id]
@@ -137,8 +133,7 @@ class MemoryStore:
 
 class MemoryConversation:
     def __init__(self, store: MemoryStore, name: tuple[str, str]) -> None:
-        self._store = store
-        self._name = name
+        self._store, self._name = store, name
         self._seen: int | None = None
 
     def read(self, after: int) -> list[Record]:
@@ -188,7 +183,7 @@ class MemoryConversation:
             first = max(after, kept.first_loose)
             loose = kept.loose[first - kept.first_loose :]
             packed = [(term, bytes(kept.packed[term])) for term in set(terms) if term in kept.packed]
-        return blocks.unpack([*packed, *blocks.scan(first, loose, terms).items()], after)
+        return blocks.unpack([*packed, *blocks.scan(first, loose, terms).items()], after, kept.erased)
 
     def vectors(self, model: str, after: int) -> NDArray[np.float32]:
         import numpy as np

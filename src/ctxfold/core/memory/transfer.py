@@ -25,11 +25,11 @@ from ctxfold.formats.reader import reader_for
 from ctxfold.history import records
 from ctxfold.history.log import Log
 from ctxfold.stores import deadline
-from ctxfold.stores.base import OWN_NAMESPACE, Editor, Listing, Record, Store, user_named_in
+from ctxfold.stores.base import FORMAT, OWN_NAMESPACE, Editor, Listing, Record, Store, user_named_in
 from ctxfold.stores.encoding import dump_record, load_records
-from ctxfold.stores.upgrade import upgraded
+from ctxfold.stores.sql.migration import upgraded
 
-FORMAT, OLDEST_FORMAT = 3, 2  # those of the store whose records these are
+OLDEST_FORMAT = 2  # an export has the format of the store whose records it holds
 
 # A line holds one message, and no provider takes a request of half this size.
 MOST_LINE_CHARACTERS = 128 << 20
@@ -327,4 +327,4 @@ def _object(text: str, line: int) -> Record:
 
 
 def _line(record: Record) -> str:
-    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", dump_record(record)) + "\n"
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", dump_record(record).decode()) + "\n"

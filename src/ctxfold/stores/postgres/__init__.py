@@ -12,9 +12,10 @@ from psycopg.conninfo import conninfo_to_dict
 
 from ctxfold.errors import StoreError
 from ctxfold.stores import deadline
+from ctxfold.stores.base import FORMAT
 from ctxfold.stores.pool import Pool
 from ctxfold.stores.postgres.connection import Connection, connect, is_idle
-from ctxfold.stores.postgres.schema import MIGRATION_LOCK, MIGRATIONS
+from ctxfold.stores.postgres.schema import MIGRATION_LOCK, migrate, try_to_add_vectors
 from ctxfold.stores.postgres.transaction import PostgresTransaction
 from ctxfold.stores.sql.store import SqlStore
 
@@ -69,7 +70,7 @@ class PostgresStore(SqlStore):
                 raise self._explain(error) from None  # the cause holds the password
 
     def scrub(self) -> None:
-        """The server's own vacuum does this."""
+        """VACUUM frees the room of old rows without overwriting it, and VACUUM FULL locks out every other caller."""
 
     def close(self) -> None:
         self._pool.leave(self)
@@ -102,15 +103,15 @@ class PostgresStore(SqlStore):
             if (encoding := db.run("SHOW server_encoding")[0][0]) not in ("UTF8", "SQL_ASCII"):
                 raise StoreError(f"{self.name} is encoded as {encoding}. ctxfold needs a database in UTF8.")
             version = self._version(db)
-            if version == len(MIGRATIONS) and (db.has_vectors() or not create):
+            if version == FORMAT and (db.has_vectors() or not create):
                 return
         if not version and not create:
             raise StoreError(f"{self.name} is empty: nothing has been stored in it.")
         with self.transaction(write=True) as db:
             db.run("SELECT pg_advisory_xact_lock(?)", MIGRATION_LOCK)
-            db.migrate(self._version(db))  # another replica may have been first
+            migrate(db, self._version(db))  # another replica may have been first
             if not db.has_vectors():
-                db.try_to_add_vectors()
+                try_to_add_vectors(db)
 
     def _version(self, db: PostgresTransaction) -> int:
         if not (tables := db.tables()):
@@ -120,7 +121,7 @@ class PostgresStore(SqlStore):
         versions = db.run("SELECT version FROM ctxfold.format")
         if len(versions) != 1:
             raise self.damaged("it has no format version")
-        self.check_version(versions[0][0], len(MIGRATIONS))
+        self.check_version(versions[0][0])
         return int(versions[0][0])
 
 

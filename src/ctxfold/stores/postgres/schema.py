@@ -1,17 +1,20 @@
-"""The PostgreSQL format. Its version is the number of migrations applied: add new ones, and never edit released ones.
+"""The PostgreSQL format, and the way to it from older ones. Add steps, and never edit released ones.
 
 Everything stands in the schema `ctxfold`. The tables have the names and columns of the SQLite file's views.
 """
 
-from collections.abc import Callable
+from contextlib import suppress
 
-from ctxfold.stores.sql import format_3
-from ctxfold.stores.sql.database import Transaction
+from psycopg import errors
+from psycopg.sql import SQL, Identifier
+
+from ctxfold.stores.base import FORMAT
+from ctxfold.stores.postgres.transaction import PostgresTransaction
+from ctxfold.stores.sql.migration import to_format_3
 
 MIGRATION_LOCK = int.from_bytes(b"ctxfold")  # an advisory lock
 
-MIGRATIONS: list[str | Callable[[Transaction], None]] = [
-    """
+_FORMAT_1 = """
     CREATE TABLE ctxfold.format (version integer NOT NULL);
     INSERT INTO format VALUES (0);
     CREATE TABLE conversations (
@@ -63,8 +66,8 @@ MIGRATIONS: list[str | Callable[[Transaction], None]] = [
     CREATE VIEW journal AS
         SELECT namespace, id AS conversation, position, kind, body
         FROM conversations JOIN records ON records.conversation = serial;
-    """,
-    """
+"""
+_FORMAT_2 = """
     ALTER TABLE conversations  -- sql/rows.py explains these
         ADD revision integer NOT NULL DEFAULT 0,
         ADD is_user boolean NOT NULL DEFAULT false,
@@ -76,12 +79,10 @@ MIGRATIONS: list[str | Callable[[Transaction], None]] = [
     CREATE VIEW chats AS
         SELECT chat.namespace, chat.id AS conversation, owners.id AS "user", chat.number
         FROM conversations AS chat JOIN conversations AS owners ON owners.serial = chat.owner;
-    """,
-    format_3.migrate,
-]
+"""
 
 # Apart from the migrations, since it is made whenever pgvector first turns out to be there.
-VECTORS = """
+_VECTORS = """
     CREATE TABLE ctxfold.vectors (
         conversation bigint NOT NULL REFERENCES ctxfold.conversations ON DELETE CASCADE,
         model text NOT NULL,
@@ -90,3 +91,27 @@ VECTORS = """
         PRIMARY KEY (conversation, model, position)
     )
 """
+
+
+def migrate(db: PostgresTransaction, version: int) -> None:
+    # IF NOT EXISTS would need the right to create schemas even where an administrator has made this one.
+    if not db.run("SELECT 1 FROM pg_namespace WHERE nspname = 'ctxfold'"):
+        db.run("CREATE SCHEMA ctxfold")
+    for step in (_FORMAT_1, _FORMAT_2)[version:]:
+        db.connection.execute(step)
+    if version < 3:
+        db.run(f"TRUNCATE passages, postings, embedders{', vectors' if db.has_vectors() else ''}")
+        to_format_3(db)
+    db.run("UPDATE format SET version = ?", FORMAT)
+
+
+def try_to_add_vectors(db: PostgresTransaction) -> None:
+    """Words work without pgvector, so its absence is an error only for whoever asks for vectors."""
+    unavailable = (errors.FeatureNotSupported, errors.UndefinedFile, errors.InsufficientPrivilege)
+    with suppress(*unavailable), db.connection.transaction():
+        db.run("SET LOCAL search_path = public, ctxfold")  # other programs may come to use the extension
+        db.run("CREATE EXTENSION IF NOT EXISTS vector")
+        [(schema,)] = db.run(
+            "SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace WHERE extname = 'vector'"
+        )
+        db.connection.execute(SQL(_VECTORS).format(extension_schema=Identifier(schema)))

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ctxfold.stores import blocks
 from ctxfold.stores.base import Chat, DeletedError, Passage, Postings, Record, StoredConversation, check_vectors
-from ctxfold.stores.encoding import digest, dump_record, escape, index_key, load_records, unescape
-from ctxfold.stores.sql import rows
+from ctxfold.stores.encoding import digest, index_key, load_records, unescape
+from ctxfold.stores.sql import index, rows
 from ctxfold.stores.sql.database import Database, Transaction
 from ctxfold.stores.sql.rows import Head
 
@@ -27,37 +25,32 @@ class _OvertakenError(Exception):
 
 class SqlConversation:
     def __init__(self, store: Database, namespace: str, conversation: str, key: str | None = None) -> None:
-        self._store = store
-        self._namespace = namespace
-        self._id = conversation
+        self._store, self._namespace, self._id = store, namespace, conversation
         self.key = key or digest(namespace, conversation)
         self._seen = _UNSEEN  # the serial and the revision that this object last saw
 
     def read(self, after: int) -> list[Record]:
         with self.opened(write=False) as (db, head):
-            return records_of(self._store, db, head, after)
+            return rows.records(db, head, after)
 
     def read_kinds(self, kinds: Sequence[str]) -> list[Record]:
         among = f"conversation = ? AND kind IN ({', '.join('?' * len(kinds))})"
         with self.opened(write=False) as (db, head):
             found = db.run(f"SELECT body FROM records WHERE {among} ORDER BY position", head.serial, *kinds)
-        with self._store.decoding("a record is not JSON"):
             return load_records(body for (body,) in found)
 
     def append(self, after: int, records: Sequence[Record]) -> bool:
-        bodies, seen = list(map(dump_record, records)), self._seen
+        seen = self._seen
         try:
             with self._store.transaction(write=True) as db:
                 user = rows.joined_user(db, self._namespace, records)
                 head = self._checked(rows.head_of(db, self.key, lock=True), seen)
                 if records and not (head.serial or after):
-                    now = rows.dump_time(datetime.now(UTC))
-                    db.insert_conversation(self.key, escape(self._namespace), escape(self._id), now)
-                    head = rows.head_of(db, self.key, lock=True)  # another writer may have made it just now
+                    head = rows.made_head(db, self.key, self._namespace, self._id)
                 if after != head.records:
                     raise _OvertakenError
                 if records:
-                    rows.add_records(db, head, records, bodies)
+                    rows.add_records(db, head, records)
                 if user:
                     rows.enrol(db, head.serial, user)
         except _OvertakenError:
@@ -67,24 +60,19 @@ class SqlConversation:
 
     def passages(self, after: int) -> list[Passage]:
         with self.opened(write=False) as (db, head):
-            columns = "entry, part, start, stop, length"
-            found = _rows(self._store, db, columns, "passages", head.serial, range(after, head.passages))
+            found = rows.select(db, "entry, part, start, stop, length", "passages", head, range(after, head.passages))
         return list(map(Passage._make, found))
 
     def add_passages(self, after: int, passages: Sequence[tuple[Passage, Mapping[str, int]]]) -> bool:
-        with self.opened(write=True) as (db, head), self._store.decoding():
+        with self.opened(write=True) as (db, head):
             if not head.serial or after != head.passages:
                 return False
-            rows.add_passages(db, head, passages)
+            index.add_passages(db, head, passages)
         return True
 
     def postings(self, terms: Collection[str], after: int) -> dict[str, Postings]:
-        by_key = {index_key(term): term for term in terms}
-        with self.opened(write=False) as (db, head), self._store.decoding():
-            if not by_key or after >= head.passages:
-                return {}
-            pieces = db.select_postings(head.serial, list(by_key), range(after, head.passages))
-            return blocks.unpack(((by_key[key], pairs) for key, pairs in pieces), after)
+        with self.opened(write=False) as (db, head):
+            return index.postings(db, head, terms, after) if terms else {}
 
     def vectors(self, model: str, after: int) -> NDArray[np.float32]:
         import numpy as np
@@ -93,8 +81,7 @@ class SqlConversation:
             count, width = _vector_shape(db, head.serial, index_key(model))
             if after >= count:
                 return np.empty((0, width), np.float32)
-            with self._store.decoding("its vectors cannot be read"):
-                return db.select_vectors(head.serial, index_key(model), after).reshape(count - after, width)
+            return db.select_vectors(head.serial, index_key(model), after).reshape(count - after, width)
 
     def add_vectors(self, model: str, after: int, vectors: NDArray[np.float32]) -> bool:
         key = index_key(model)
@@ -116,11 +103,9 @@ class SqlConversation:
     def opened(self, *, write: bool, with_owner: bool = False) -> Iterator[tuple[Transaction, Head]]:
         """A transaction, and the conversation's row in it. A writer has that locked, and on request its user's."""
         seen = self._seen  # read first, or another thread might see a conversation that is newer than our snapshot
-        with self._store.transaction(write=write) as db:
-            if with_owner:
-                yield db, self._checked(rows.head_with_owner_locked(db, self.key), seen)
-            else:
-                yield db, self._checked(rows.head_of(db, self.key, lock=write), seen)
+        with self._store.transaction(write=write) as db, self._store.decoding():
+            head = rows.head_with_owner_locked(db, self.key) if with_owner else rows.head_of(db, self.key, lock=write)
+            yield db, self._checked(head, seen)
 
     def _checked(self, head: Head, seen: tuple[int, int]) -> Head:
         if (head.serial, head.revision) != seen:
@@ -132,7 +117,6 @@ class SqlConversation:
 
 class SqlUser:
     def __init__(self, store: Database, namespace: str, user: str) -> None:
-        self._store = store
         self.index = SqlConversation(store, namespace, user, rows.user_key(namespace, user))
 
     def chats(self) -> list[Chat]:
@@ -163,14 +147,13 @@ class SqlUser:
             if (head.owner, head.shared) != (user.serial, records.start):
                 return False
             if passages:
-                with self._store.decoding():
-                    rows.add_passages(db, user, passages)
+                index.add_passages(db, user, passages)
             update = f"UPDATE {db.conversation_table} SET shared = ?, branch = ? WHERE serial = ?"
             db.run(update, records.stop, branch, head.serial)
         return True
 
     def sources(self, passages: Mapping[int, int]) -> dict[int, tuple[Passage, Record]]:
-        with self.index.opened(write=False) as (db, user), self._store.decoding("a record cannot be read"):
+        with self.index.opened(write=False) as (db, user):
             select = "SELECT position, entry, part, start, stop, length FROM passages WHERE conversation = ?"
             found = db.run(f"{select} AND position IN ({_listed(list(passages))})", user.serial)
             wanted = {(passages[position], entry) for position, entry, *_ in found}
@@ -181,32 +164,12 @@ class SqlUser:
                 "AND number = wanted.number)) FROM wanted",
                 user.serial,
             )
-            records = {(number, at): load_records([body])[0] for number, at, body in bodies if body}
-        if len(records) != len(wanted):
-            raise self._store.damaged("a user's index names records that are missing")
+            records = {(number, at): load_records([body])[0] for number, at, body in bodies}
         return {at: (Passage(entry, *rest), records[passages[at], entry]) for at, entry, *rest in found}
 
 
 def _listed(numbers: Sequence[int]) -> str:
     return ", ".join(f"{number:d}" for number in numbers) or "NULL"
-
-
-def records_of(store: Database, db: Transaction, head: Head, after: int = 0) -> list[Record]:
-    found = _rows(store, db, "body", "records", head.serial, range(after, head.records))
-    with store.decoding("a record is not JSON"):
-        return load_records(body for (body,) in found)
-
-
-def _rows(store: Database, db: Transaction, columns: str, table: str, serial: int, positions: range) -> list[Any]:
-    if not positions:
-        return []
-    found = db.run(
-        f"SELECT {columns} FROM {table} WHERE conversation = ? AND position >= ? AND position < ? ORDER BY position",
-        *(serial, positions.start, positions.stop),
-    )
-    if len(found) != len(positions):
-        raise store.damaged(f"some of a conversation's {table} are missing")
-    return found
 
 
 def _vector_shape(db: Transaction, serial: int, model: str) -> tuple[int, int]:

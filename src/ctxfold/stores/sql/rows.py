@@ -1,4 +1,4 @@
-"""The rows of conversations and users: finding, locking, extending and removing them, within one transaction.
+"""The rows of conversations and users: finding, locking, reading and extending them, within one transaction.
 
 A conversation's row says how many records and passages it has. Every write locks that row and compares.
 
@@ -9,13 +9,12 @@ row of the user with no name has the hashes of a namespace, and is locked last.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ctxfold.stores import blocks
-from ctxfold.stores.base import CHAT, ENTRY, Listing, Passage, Record, count_messages, user_named_in
-from ctxfold.stores.encoding import digest, dump_record, escape, index_key, index_keys, unescape
+from ctxfold.stores.base import Listing, Record, count_messages, user_named_in
+from ctxfold.stores.encoding import digest, dump_record, escape, load_records, unescape
 from ctxfold.stores.sql.database import Transaction
 
 
@@ -57,11 +56,17 @@ def joined_user(db: Transaction, namespace: str, records: Sequence[Record]) -> H
 
 
 def user_row(db: Transaction, namespace: str, user: str) -> Head:
-    key = user_key(namespace, user)
-    if not head_of(db, key, lock=True).serial:
-        db.insert_conversation(key, escape(namespace), escape(user), dump_time(datetime.now(UTC)))
-        db.run(f"UPDATE {db.conversation_table} SET is_user = TRUE WHERE key = ?", key)
-    return head_of(db, key)
+    return made_head(db, user_key(namespace, user), namespace, user, is_user=True)
+
+
+def made_head(
+    db: Transaction, key: str, namespace: str, id: str, created: datetime | None = None, *, is_user: bool = False
+) -> Head:
+    """The locked row, which is made if need be. Another writer may make it at the same time."""
+    if (head := head_of(db, key, lock=True)).serial:
+        return head
+    db.insert_conversation(key, escape(namespace), escape(id), dump_time(created), is_user)
+    return head_of(db, key, lock=True)
 
 
 def enrol(db: Transaction, serial: int, user: Head, number: int = 0) -> None:
@@ -71,52 +76,25 @@ def enrol(db: Transaction, serial: int, user: Head, number: int = 0) -> None:
     db.run(f"UPDATE {table} SET owner = ?, number = ? WHERE serial = ?", user.serial, number, serial)
 
 
-def add_records(db: Transaction, head: Head, records: Sequence[Record], bodies: Sequence[str] | None = None) -> None:
-    kinds = [record["kind"] for record in records]
-    db.insert_records(head.serial, head.records, zip(kinds, bodies or map(dump_record, records), strict=True))
+def add_records(db: Transaction, head: Head, records: Sequence[Record], updated: datetime | None = None) -> None:
+    db.insert_records(head.serial, head.records, ((record["kind"], dump_record(record)) for record in records))
     db.run(
         f"UPDATE {db.conversation_table} SET records = ?, messages = messages + ?, updated = ? WHERE serial = ?",
-        *(head.records + len(records), count_messages(records), dump_time(datetime.now(UTC)), head.serial),
+        *(head.records + len(records), count_messages(records), dump_time(updated), head.serial),
     )
 
 
-def add_passages(db: Transaction, head: Head, passages: Sequence[tuple[Passage, Mapping[str, int]]]) -> None:
-    db.insert_passages(head.serial, head.passages, [(passage, index_keys(counts)) for passage, counts in passages])
-    total = head.passages + len(passages)
-    db.run(f"UPDATE {db.conversation_table} SET passages = ? WHERE serial = ?", total, head.serial)
+def records(db: Transaction, head: Head, after: int = 0) -> list[Record]:
+    return load_records(body for (body,) in select(db, "body", "records", head, range(after, head.records)))
 
 
-def shared_passages(db: Transaction, chat: Head, entries: Collection[int] | None = None) -> list[int]:
-    """Where the passages of a chat, or of some of its entries, stand in its user's index."""
-    import numpy as np
-
-    [(total,)] = db.run(f"SELECT passages FROM {db.conversation_table} WHERE serial = ?", chat.owner)
-    keys = [index_key(CHAT), index_key(ENTRY)]
-    if not (found := blocks.unpack(db.select_postings(chat.owner or 0, keys, range(total)), 0)):
-        return []
-    (positions, chats), (_, numbers) = map(found.__getitem__, keys)
-    wanted = chats == chat.number
-    listed: list[int] = positions[wanted if entries is None else wanted & np.isin(numbers, list(entries))].tolist()
-    return listed
-
-
-def revise(db: Transaction, head: Head) -> None:
-    """Lock the conversation with its user's other chats, and have all who hold them open read them again."""
-    update = f"UPDATE {db.conversation_table} SET revision = revision + 1 WHERE"
-    db.run(f"{update} serial = ?", head.owner or head.serial)
-    if head.owner:
-        db.run(f"{update} owner = ?", head.owner)
-
-
-def remove(db: Transaction, head: Head) -> None:
-    """Delete a conversation, and its part of its user's index. A user goes with their last chat and hash."""
-    table = db.conversation_table
-    db.run(f"DELETE FROM {table} WHERE serial = ?", head.serial)  # the rest goes by cascade
-    holds_more = f"SELECT 1 FROM {table} WHERE owner = ? OR (serial = ? AND records > 0) LIMIT 1"
-    if head.owner and db.run(holds_more, head.owner, head.owner):
-        db.clear_passages(head.owner, shared_passages(db, head))
-    elif head.owner:
-        db.run(f"DELETE FROM {table} WHERE serial = ?", head.owner)
+def select(db: Transaction, columns: str, table: str, head: Head, positions: range) -> list[Any]:
+    among = "conversation = ? AND position >= ? AND position < ? ORDER BY position"
+    limits = (head.serial, positions.start, positions.stop)
+    found = db.run(f"SELECT {columns} FROM {table} WHERE {among}", *limits) if positions else []
+    if len(found) != len(positions):
+        raise ValueError(f"{table} are missing")
+    return found
 
 
 def listings(db: Transaction, condition: str, *parameters: object) -> list[Listing]:
@@ -133,8 +111,9 @@ def listings(db: Transaction, condition: str, *parameters: object) -> list[Listi
     ]
 
 
-def dump_time(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="microseconds")
+def dump_time(moment: datetime | None) -> str:
+    """None stands for now."""
+    return (moment or datetime.now(UTC)).astimezone(UTC).isoformat(timespec="microseconds")
 
 
 def _time(stored: str | datetime) -> datetime:

@@ -14,10 +14,11 @@ from typing import TypeVar
 
 from ctxfold.errors import StoreError
 from ctxfold.stores import deadline
+from ctxfold.stores.base import FORMAT
 from ctxfold.stores.pool import Pool, process_lock
 from ctxfold.stores.sql.database import Transaction
 from ctxfold.stores.sql.store import SqlStore
-from ctxfold.stores.sqlite.schema import APPLICATION_ID, MIGRATIONS
+from ctxfold.stores.sqlite.schema import APPLICATION_ID, migrate
 from ctxfold.stores.sqlite.transaction import SqliteTransaction
 
 _OWNER_ONLY = 0o600  # SQLite gives its side files the mode of the main one
@@ -127,7 +128,7 @@ class SqliteStore(SqlStore):
     def _prepare(self, create: bool) -> None:
         if self._pool.is_connected or self._is_checked:  # the file was checked when it was first opened
             with self.transaction(write=False) as db:
-                if self._version(db) == len(MIGRATIONS):
+                if self._version(db) == FORMAT:
                     return
         version = _when_unlocked(self._inspect)
         if not version:
@@ -135,11 +136,9 @@ class SqliteStore(SqlStore):
                 raise StoreError(f"{self.name} is empty: nothing has been stored in it.")
             self._path.chmod(_OWNER_ONLY)  # someone else may have made the empty file
         _when_unlocked(self._use_write_ahead_log)
-        if version < len(MIGRATIONS):
+        if version < FORMAT:
             with self.transaction(write=True) as db:
-                for migrate in MIGRATIONS[self._version(db) :]:  # another process may have been first
-                    migrate(db.connection)
-                db.run(f"PRAGMA user_version = {len(MIGRATIONS)}")
+                migrate(db, self._version(db))  # another process may have been first
             if version:
                 with suppress(StoreError):  # this only gives back disk space: the log is as large as the store now
                     self._checkpoint()
@@ -164,7 +163,7 @@ class SqliteStore(SqlStore):
         version: int = db.run("PRAGMA user_version")[0][0]
         if application != APPLICATION_ID and (application or version or db.run("SELECT 1 FROM sqlite_master")):
             raise self._foreign()
-        self.check_version(version, len(MIGRATIONS))
+        self.check_version(version)
         return version
 
     def _foreign(self) -> StoreError:

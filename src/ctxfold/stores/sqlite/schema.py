@@ -1,23 +1,16 @@
-"""The SQLite file's format. Its version is the number of migrations applied: add new ones, never edit released ones.
+"""The SQLite file's format, and the way to it from older ones.
 
-Format 2 moves all text into segments; segments.py says why. The tables of format 1 live on as views.
+All text lies in segments; segments.py says why. Views put the tables together again.
 """
 
 from __future__ import annotations
 
-import sqlite3
-from collections.abc import Callable
-from contextlib import suppress
-
-from ctxfold.stores.sql import format_3
-from ctxfold.stores.sql.database import UNREADABLE
-from ctxfold.stores.sqlite import format_1
-from ctxfold.stores.sqlite.index import WordIndex
+from ctxfold.stores.base import FORMAT
+from ctxfold.stores.sql.migration import to_format_3
 from ctxfold.stores.sqlite.segments import Segments
 from ctxfold.stores.sqlite.transaction import SqliteTransaction
 
 APPLICATION_ID = int.from_bytes(b"ctxf")
-_PASSAGES_AT_ONCE = 8192  # indexed in one go by the migration; more takes more memory
 
 _OWNER = "conversation INTEGER NOT NULL REFERENCES conversation_rows ON DELETE CASCADE"
 _PLACE = "segment INTEGER NOT NULL, at INTEGER NOT NULL, size INTEGER NOT NULL"
@@ -79,14 +72,14 @@ _TABLES = (
         {_PLACE},  -- little-endian float32
         PRIMARY KEY (conversation, model, position)
     ) WITHOUT ROWID""",
-)
-_EMBEDDERS = f"""CREATE TABLE embedders (
+    f"""CREATE TABLE embedders (
         {_OWNER},
         model TEXT NOT NULL,
         vectors INTEGER NOT NULL,
         width INTEGER NOT NULL,
         PRIMARY KEY (conversation, model)
-    ) WITHOUT ROWID"""
+    ) WITHOUT ROWID""",
+)
 
 
 def _value(at: str = "at", size: str = "size") -> str:
@@ -108,11 +101,25 @@ _VIEWS = (
     FROM passage_rows""",
     f"""CREATE VIEW vectors AS
     SELECT conversation, model, position, {_value()} AS embedding FROM vector_rows""",
+    # The rest are for people.
+    """CREATE VIEW journal AS
+    SELECT namespace, id AS conversation, position, kind,
+        CASE WHEN json_valid(body) THEN body END AS body  -- one damaged record must not fail a whole query
+    FROM conversations JOIN records ON records.conversation = serial""",
+    """CREATE VIEW pins AS
+    SELECT namespace, conversation,
+        json_extract(body, '$.number') AS number,
+        json_extract(body, '$.text') AS text,
+        nullif(json_extract(body, '$.entry'), 0) AS message,
+        json_extract(body, '$.replaces') AS replaces,
+        EXISTS (SELECT 1 FROM journal AS later
+            WHERE later.namespace = pin.namespace AND later.conversation = pin.conversation AND later.kind = 'unpin'
+            AND json_extract(later.body, '$.pin') = json_extract(pin.body, '$.number')) AS unpinned
+    FROM journal AS pin WHERE kind = 'pin'""",
     """CREATE VIEW chats AS
     SELECT chat.namespace, chat.id AS conversation, owners.id AS user, chat.number
     FROM conversations AS chat JOIN conversations AS owners ON owners.serial = chat.owner""",
     # A message that came again is stored as a reference to the first, alone (`same_as`) or in a run (`copies`).
-    "DROP VIEW messages",
     """CREATE VIEW messages AS
     WITH RECURSIVE
     logged AS (
@@ -147,7 +154,6 @@ _VIEWS = (
     FROM tree JOIN origins USING (namespace, conversation, number)
     JOIN logged AS own USING (namespace, conversation) JOIN logged AS holder USING (namespace, conversation)
     WHERE own.number = origin AND holder.number = coalesce(json_extract(own.body, '$.same_as'), origin)""",
-    "DROP VIEW decisions",
     """CREATE VIEW decisions AS
     SELECT * FROM journal WHERE kind NOT IN (
         'message', 'copies', 'document', 'system', 'head', 'compacting', 'pin', 'unpin', 'user', 'forgotten', 'erased'
@@ -155,57 +161,50 @@ _VIEWS = (
 )
 
 
-def _to_format_1(connection: sqlite3.Connection) -> None:
-    _run(connection, f"PRAGMA application_id = {APPLICATION_ID}", *format_1.TABLES, *format_1.VIEWS)
+def migrate(db: SqliteTransaction, version: int) -> None:
+    if version == 0:
+        _run(db, f"PRAGMA application_id = {APPLICATION_ID}", *_TABLES, *_VIEWS)
+    elif version == 1:
+        _move_out_of_plain_tables(db)
+    elif version == 2:
+        for (serial,) in db.run("SELECT serial FROM conversation_rows WHERE passages > 0"):
+            _write_anew(db, serial)
+    if version < 3:
+        to_format_3(db)
+    db.run(f"PRAGMA user_version = {FORMAT}")
 
 
-def _to_format_2(connection: sqlite3.Connection) -> None:
-    """Dropping the old tables zeroes all of their pages, and with them any copies that moved rows had left."""
+def _move_out_of_plain_tables(db: SqliteTransaction) -> None:
+    """Dropping the tables of format 1 zeroes all of their pages, and with them any copies that moved rows had left."""
     _run(
-        connection,
+        db,
+        *(f"DROP VIEW {view}" for view in ("messages", "decisions", "pins", "journal")),
+        *(f"DROP TABLE {table}" for table in ("passages", "postings", "embedders", "vectors")),
         *_TABLES,
         "UPDATE sqlite_sequence SET name = 'conversation_rows' WHERE name = 'conversations'",  # no serial comes twice
-        """INSERT INTO conversation_rows (serial, key, created, updated, messages, records, passages)
-        SELECT serial, key, created, updated, messages, records, passages FROM conversations""",
-        "DELETE FROM postings",
+        """INSERT INTO conversation_rows (serial, key, created, updated, messages, records)
+        SELECT serial, key, created, updated, messages, records FROM conversations""",
     )
-    embedders = connection.execute("SELECT * FROM embedders").fetchall()
-    for serial, passages in connection.execute("SELECT serial, passages FROM conversation_rows").fetchall():
-        _move_into_segments(connection, serial)
-        _index(connection, serial, passages)
-        connection.execute("DELETE FROM conversations WHERE serial = ?", [serial])  # the next can reuse its pages
-    old = ("records", "passages", "postings", "embedders", "vectors", "conversations")
-    _run(connection, *(f"DROP TABLE {table}" for table in old), _EMBEDDERS, *_VIEWS)
-    connection.executemany("INSERT INTO embedders VALUES (?, ?, ?, ?)", embedders)
+    for (serial,) in db.run("SELECT serial FROM conversations"):
+        _write_anew(db, serial)
+        db.run("DELETE FROM conversations WHERE serial = ?", serial)  # the next can reuse its pages
+    _run(db, "DROP TABLE records", "DROP TABLE conversations", *_VIEWS)
 
 
-def _to_format_3(connection: sqlite3.Connection) -> None:
-    format_3.migrate(SqliteTransaction(connection))
+def _write_anew(db: SqliteTransaction, serial: int) -> None:
+    """Puts a conversation in new segments, without its index. Bytes are copied, so damage stops nothing."""
+    [name] = db.run("SELECT CAST(namespace AS BLOB), CAST(id AS BLOB) FROM conversations WHERE serial = ?", serial)
+    records = db.run(
+        "SELECT position, kind, CAST(ifnull(body, '') AS BLOB) FROM records WHERE conversation = ?", serial
+    )
+    for table in ("segments", "record_rows", "passage_rows", "blocks", "vector_rows", "embedders"):
+        db.run(f"DELETE FROM {table} WHERE conversation = ?", serial)
+    db.run("UPDATE conversation_rows SET room_segment = 0, room_at = 0, room_size = 0 WHERE serial = ?", serial)
+    segments = Segments(db.connection, serial)
+    segments.write_name(*name)
+    segments.insert("record_rows", records)
 
 
-def _move_into_segments(connection: sqlite3.Connection, serial: int) -> None:
-    """Text is copied as bytes, so that one damaged record does not keep the whole store from opening."""
-    segments = Segments(connection, serial)
-    name = "SELECT CAST(namespace AS BLOB), CAST(id AS BLOB) FROM conversations WHERE serial = ?"
-    segments.write_name(*connection.execute(name, [serial]).fetchone())
-    for new, old, columns in (
-        ("record_rows", "records", "position, kind, CAST(body AS BLOB)"),
-        ("passage_rows", "passages", "position, entry, part, start, stop, length, CAST(counts AS BLOB)"),
-        ("vector_rows", "vectors", "model, position, embedding"),
-    ):
-        segments.insert(new, connection.execute(f"SELECT {columns} FROM {old} WHERE conversation = ?", [serial]))
-
-
-def _index(connection: sqlite3.Connection, serial: int, passages: int) -> None:
-    index = WordIndex(connection, serial)
-    with suppress(*UNREADABLE):  # the rest stays loose, and a search of this conversation reports the damage
-        for stop in (*range(_PASSAGES_AT_ONCE, passages, _PASSAGES_AT_ONCE), passages):
-            index.extend(stop, [])
-
-
-def _run(connection: sqlite3.Connection, *statements: str) -> None:
+def _run(db: SqliteTransaction, *statements: str) -> None:
     for statement in statements:  # not executescript, which would commit
-        connection.execute(statement)
-
-
-MIGRATIONS: list[Callable[[sqlite3.Connection], None]] = [_to_format_1, _to_format_2, _to_format_3]
+        db.run(statement)

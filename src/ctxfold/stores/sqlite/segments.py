@@ -69,11 +69,6 @@ class Segments:
             blob.seek(place.at)
             blob.write(data.ljust(place.size, b"\0"))
 
-    def read(self, segment: int, at: int) -> bytes:
-        """A segment from `at` to its end. It is empty if the segment is missing."""
-        row = self._connection.execute("SELECT data FROM segments WHERE id = ?", [segment]).fetchone()
-        return row[0][at:] if row else b""
-
     def _write(self, data: bytes) -> Place:
         """Put the bytes in the conversation's unused room, or else in a new segment."""
         [row] = self._connection.execute(
