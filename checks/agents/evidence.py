@@ -107,9 +107,10 @@ def _of_lookups(session, work):
     yield "the recall tool is there from the first request on", all(offered)
     asked = [request for request in session.model.requests if request.kind in ("work", "lookup")]
     before, answer = next((pair for pair in pairwise(asked) if pair[1].kind == "lookup"), (work[0], work[0]))
-    was_cut = task.TOLL not in text_of(before.body) and task.TOLL in text_of(answer.body)
-    yield "the model looked up a line that was cut", was_cut and _starts_with(answer, before, session.client)
-    yield "and then edited a file with it", "4817" in (session.repository / "toll.py").read_text()
+    found = [line for line in task.TOLLS.values() if line in text_of(answer.body) and line not in text_of(before.body)]
+    yield "the model looked up a line that was cut", bool(found) and _starts_with(answer, before, session.client)
+    toll = (session.repository / "toll.py").read_text().split()[-1]
+    yield f"and then edited a file with its value, {toll}", any(f" {toll} marks" in line for line in found)
 
 
 def _stage(client, request):

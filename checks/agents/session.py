@@ -59,11 +59,11 @@ class Model:
         self.provider.script = self._answer
         self._recent = deque(maxlen=4)
         self._client, self._repository = client, repository
-        self._script = task.steps(client, repository, self._latest) if client.uses_tools else task.dialogue()
+        self._script = task.steps(client, repository, self._in_view) if client.uses_tools else task.dialogue()
         self._asked, self._has_looked, self._is_looking = task.TASK, False, False
 
-    def _latest(self):
-        return text_of(history_of(self.provider.seen[-1].body)[-3:])
+    def _in_view(self):
+        return text_of(self.provider.seen[-1].body)
 
     def _look_up(self, query):
         self._is_looking = True
@@ -72,7 +72,7 @@ class Model:
     def _answer(self, _):
         seen = self.provider.seen[-1]
         body, said = seen.body, text_of(seen.body)
-        if ASKS_FOR_NOTES in self._latest():
+        if ASKS_FOR_NOTES in text_of(history_of(body)[-3:]):
             kind, reply = "notes", Say(f"Found:\n- {NOTES}")
         elif self._client.asks_for_summary in said:
             # It can name the task only if that is in view.

@@ -12,7 +12,8 @@ HOUSE = "\n".join(f"Module {n} belongs to team {n * 7}; its fixtures live under 
 FOLDER = "\n".join(f"Shelf {n} of the archive holds the ledgers of district {n * 13}." for n in range(12))
 SKILL = "\n".join(f"Stage {n} of a release is gate number {n * 31}, signed off by desk {n}." for n in range(12))
 FACT = "The heron nests by the old sluice."
-TOLL = "The toll at the weir is 4817 marks."
+# So many that a fold can quote only some.
+TOLLS = {weir: f"The toll at weir {weir} is {weir * 37 + 1000} marks." for weir in range(200, 220)}
 RATES, PAGES_A_RATE, COMPACTED_RATE = 7, 8, 5
 
 
@@ -32,7 +33,7 @@ def rates(value):
 
 def page(number):
     lines = [prose(f"{number}/{line}", 3) for line in range(100)]
-    return "\n".join([*lines[:20], *[FACT] * (number == 1), *[TOLL] * (number == 2), *lines[20:], ""])
+    return "\n".join([*lines[:20], *[FACT] * (number == 1), *[*TOLLS.values()] * (number == 2), *lines[20:], ""])
 
 
 def files(client):
@@ -46,8 +47,8 @@ def files(client):
     return found
 
 
-def steps(client, repository, looked_up):
-    """`looked_up()` gives the answer to the latest lookup."""
+def steps(client, repository, in_view):
+    """`in_view()` gives the text of the request being answered."""
     if client.skills:
         yield Step("skill", ("release",))
     yield Step("read", (f"{repository}/archive/index.txt",))
@@ -56,8 +57,9 @@ def steps(client, repository, looked_up):
             yield Step("read", (f"{repository}/notes/{page_number}.txt",))
         if number == COMPACTED_RATE - 1:
             yield Step("read", (f"{repository}/toll.py",))
-            yield Step("recall", ("toll weir",))
-            found = re.search(r"weir is (\d+)", looked_up())
+            weir = max((weir for weir, line in TOLLS.items() if line not in in_view()), default=0)
+            yield Step("recall", (f"toll at weir {weir}",))
+            found = re.search(rf"weir {weir} is (\d+)", in_view())
             yield Step("edit", (f"{repository}/toll.py", "TOLL = None", f"TOLL = {found[1] if found else 0}"))
         yield Step("read", (f"{repository}/rates.py",))
         is_due, pauses = number == COMPACTED_RATE, client.compacts_between_turns
