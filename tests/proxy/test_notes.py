@@ -12,9 +12,9 @@ from starlette.responses import JSONResponse
 from ctxfold.core import Totals, read_events
 from ctxfold.settings import RECALL_TOOL
 from ctxfold.stores import open_store
-from tests.chats import prose, small_talk
+from tests.chats import prose, small_talk, system, user
 from tests.proxy.bedrock_provider import API_KEY, BedrockProvider
-from tests.proxy.clients import APIS, Agent, http, reader
+from tests.proxy.clients import APIS, Agent, http, post, reader
 from tests.proxy.gemini_provider import GeminiProvider
 from tests.proxy.provider import Say
 from tests.proxy.servers import PATIENCE, eventually, running
@@ -203,3 +203,13 @@ for end in range(1, len(history), 2):
     ended = subprocess.run(**run, input=json.dumps(small_talk(24)), capture_output=True, timeout=PATIENCE, check=True)
 
     assert "fold" in ended.stderr and bool(split(provider)[1]) == ("for notes" in ended.stderr) == asks
+
+
+@pytest.mark.parametrize("tail", [system("Mind the rules for edits."), user("<system-reminder>Go.</system-reminder>")])
+def test_notes_outlast_a_reminder_that_only_the_latest_request_has(proxy, provider, tail):
+    url, history = proxy(**SETTINGS), small_talk(50)
+    provider.script = lambda seen: NOTES if is_for_notes(seen.body) else Say("Noted.")
+    for end in range(1, len(history), 6):
+        post(url, [*history[:end], tail], headers={"x-ctxfold-id": "a"})
+        let_finish()
+    assert FINDING in json.dumps(split(provider)[0][-1])

@@ -20,6 +20,7 @@ from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome
 from ctxfold.folding.summaries import has_room_for_notes, latest_notes, notes_tokens, wanted_digests
 from ctxfold.folding.task import question_of
+from ctxfold.history import Voice
 from ctxfold.history.log import Log
 from ctxfold.history.records import Record
 from ctxfold.models.summarizer.clients import Client, Function, client_for
@@ -52,7 +53,7 @@ class Summarizer:
         self._last_read = 0  # the newest entry that the latest job draws on
         self._overdue = False  # a request has waited for the running job in vain, so no other will
         self._lacks_notes = False  # none have been asked for that would do for the coming fold
-        self._size, self._growth = 0, 0.0  # of the request before
+        self._size, self._growth, self._last_fitted = 0, 0.0, 0  # of the request before
         self._due: tuple[NotesOrder, float] | None = None  # with the time at which to ask
         self._timer: threading.Timer | None = None
         self.begin(None)
@@ -108,7 +109,7 @@ class Summarizer:
             problems.append(self._writer.health.notice)
         for problem in problems:
             inputs.warn(problem)
-        size = outcome.tokens - outcome.request.recalled_tokens
+        size, self._last_fitted = outcome.tokens - outcome.request.recalled_tokens, inputs.log.last
         is_first, self._growth = not self._size, max(size - (self._size or size), self._growth * GROWTH_MEMORY)
         self._size, self._lacks_notes = size, _lacks_notes(inputs, outcome, self._last_read)
         if self._lacks_notes and not (self._is_running(inputs.log) or self._writer.finished):
@@ -124,7 +125,7 @@ class Summarizer:
 
         It runs in an empty context, so that no framework takes the call for a part of its run.
         """
-        if self._due and not self._client and self._due[0].entries[-1].number == last:
+        if self._due and not self._client and self._last_fitted == last:
             self._loop = loop
             self._start_when_due(Function(ask, self._settings), Context())
 
@@ -149,6 +150,8 @@ class Summarizer:
     def _order_ahead(self, inputs: PlanInput, outcome: Outcome) -> NotesOrder | None:
         log, end = inputs.log, len(inputs.log.line)
         if not self._client:
+            while end and log.entry(log.line[end - 1]).voice is Voice.NOTICE:  # the next request may not have it
+                end -= 1
             order = _notes_order(inputs, max(outcome.plan.fold.cut, log.dropped), end, outcome.plan.fold.warm)
             return order and replace(order, sent=outcome.request.messages, model=inputs.settings.model or "")
         newest = rounds_of(log.entries(outcome.plan.fold.cut))[-1:]  # a retry may replace it
