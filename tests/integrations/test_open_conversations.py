@@ -4,10 +4,13 @@ import weakref
 import pytest
 
 import ctxfold
-from ctxfold.integrations._conversations import Conversations, Request
+from ctxfold.integrations import _conversations
+from ctxfold.integrations._calls import Request
+from ctxfold.integrations._conversations import Conversations
 from ctxfold.integrations._transcript import NewText, Transcript, text_piece
+from ctxfold.settings import RECALL_TOOL
 from ctxfold.settings.loading import load_settings
-from tests.chats import small_talk, user
+from tests.chats import assistant, small_talk, user
 
 
 def request(id, *texts):
@@ -16,7 +19,7 @@ def request(id, *texts):
 
 def crowd_out(conversations):
     for number in range(3):
-        conversations.send(request(f"other {number}", "Hello"))
+        conversations.fit(request(f"other {number}", "Hello"))
     gc.collect()
 
 
@@ -28,36 +31,58 @@ def conversations():
 @pytest.mark.parametrize("id", ["desk", None])
 def test_one_that_was_let_go_is_freed_and_still_recalls(conversations, id):
     first = request(id, "The parcel is with zebraquartz.", "Noted.", "Where?")
-    kept = weakref.ref(conversations.send(first)[0])
+    kept = weakref.ref(conversations.fit(first)._chat)
     crowd_out(conversations)
     assert kept() is None
-    assert "parcel" in conversations.recall(first, {"query": "zebraquartz"})
+    assert "parcel" in conversations.answer(first, RECALL_TOOL, {"query": "zebraquartz"})
 
 
 def test_a_given_pin_in_memory_is_never_let_go(conversations):
     conversations.named("desk").pin("Always sign as Bea.")
     crowd_out(conversations)
-    assert "Always sign as Bea." in str(conversations.send(request("desk", "Hello"))[1])
+    assert "Always sign as Bea." in str(conversations.fit(request("desk", "Hello")).messages())
 
 
 def test_what_was_forgotten_in_memory_stays_out_when_others_crowd_in(conversations):
     texts = ("The parcel is with zebraquartz.", "Noted.", "Thanks.")
-    conversations.send(request("desk", *texts))
+    conversations.fit(request("desk", *texts))
     conversations.named("desk").forget("m1")
     crowd_out(conversations)
-    assert "zebraquartz" not in str(conversations.send(request("desk", *texts, "Welcome.", "Where is it?"))[1])
+    assert "zebraquartz" not in str(conversations.fit(request("desk", *texts, "Welcome.", "Where is it?")).messages())
+
+
+def test_what_the_framework_trims_while_a_conversation_is_closed_stays_in_reach(conversations):
+    talk = [user("The parcel is with zebraquartz."), assistant("Noted."), *small_talk(6), user("Go on.")]
+    conversations.fit(Request("desk", talk))
+    crowd_out(conversations)
+    trimmed = Request("desk", [*talk[6:], assistant("Yes."), user("Thanks.")])
+    assert "The parcel is with" in conversations.answer(trimmed, RECALL_TOOL, {"query": "zebraquartz"})
+
+
+def test_closed_conversations_in_memory_are_bounded_but_none_goes_that_holds_more_than_its_history(
+    conversations, monkeypatch
+):
+    monkeypatch.setattr(_conversations, "MOST_CLOSED_TOKENS", 5000)
+    talk = [user("The parcel is with zebraquartz."), assistant("Noted."), *small_talk(6), user("Go on.")]
+    conversations.fit(Request("trimmed", talk))
+    conversations.fit(Request("trimmed", [*talk[6:], assistant("Yes."), user("Thanks.")]))
+    conversations.named("pinned").pin("Always sign as Bea.")
+    for number in range(30):
+        conversations.fit(request(f"other {number}", "Hello"))
+    assert len(conversations._in_memory._stores) <= 8
+    assert conversations.named("trimmed").search("zebraquartz") and conversations.named("pinned").pins
 
 
 def test_one_that_the_caller_holds_stays_in_use(conversations):
     with conversations.named("desk") as held:
         crowd_out(conversations)
-    conversations.send(request("desk", "The parcel is with zebraquartz."))
+    conversations.fit(request("desk", "The parcel is with zebraquartz."))
     assert held.search("zebraquartz")
 
 
 def test_a_request_without_an_id_is_not_stored(tmp_path):
     conversations = Conversations(load_settings(budget=1000, store=tmp_path / "memory.db"))
-    conversations.send(request(None, "zebraquartz"))
+    conversations.fit(request(None, "zebraquartz"))
     conversations.close()
     assert not any(b"zebraquartz" in file.read_bytes() for file in tmp_path.iterdir())
 
@@ -79,16 +104,17 @@ def test_a_message_that_the_framework_has_dropped_is_not_taken_for_the_one_in_it
 def test_runs_without_an_id_keep_their_fold_past_an_edit_and_share_no_text():
     conversations, talk = Conversations(load_settings(budget=1500)), small_talk(16)
     for end in range(1, len(talk), 2):
-        conversations.send(Request(None, talk[:end]))
-    first, folded, _ = conversations.send(Request(None, [*talk, user("The parcel is with zebraquartz.")]))
+        conversations.fit(Request(None, talk[:end]))
+    first = conversations.fit(Request(None, [*talk, user("The parcel is with zebraquartz.")]))
     edited = Request(None, [*talk, user("Where is the parcel?")])
-    second, sent, _ = conversations.send(edited)
+    second = conversations.fit(edited)
+    folded, sent = first.messages(), second.messages()
 
-    assert first is second and sent[0] == folded[0] != talk[0]
-    assert "zebraquartz" not in str(sent) + conversations.recall(edited, {"query": "parcel"})
+    assert first._chat is second._chat and sent[0] == folded[0] != talk[0]
+    assert "zebraquartz" not in str(sent) + conversations.answer(edited, RECALL_TOOL, {"query": "parcel"})
 
 
 def test_runs_without_an_id_leave_nothing_behind(conversations):
     for number in range(20):
-        conversations.send(request(None, f"Hello {number}"))
+        conversations.fit(request(None, f"Hello {number}"))
     assert len(conversations._links.conversations()) <= 3

@@ -100,7 +100,8 @@ class ToolFolding:
         self._whole, self._system, self._tool_choice = whole, system, tool_choice
         settings = whole.settings
         is_on = settings.enabled and settings.fold_tools and whole.limits.preset.folds
-        self._offered = offered if is_on and offered and not offered.is_deferred else None
+        may_fold = is_on and offered and offered.catalogue.tools and not offered.is_deferred
+        self._offered = offered if may_fold else None
 
     def inputs(self) -> PlanInput:
         """With the tools as they are sent, unless the request turns out to need a fold."""

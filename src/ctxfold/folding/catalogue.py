@@ -123,7 +123,7 @@ class Catalogue:
             for text, weight in ((name, NAME_WEIGHT - 1), (" ".join(_words_in(parameters)), PARAMETER_WEIGHT)):
                 for term, count in _terms(text).items():
                     terms[term] += weight * count
-        usual = sum(sum(terms.values()) for terms in counts.values()) / len(counts) or 1
+        usual = sum(sum(terms.values()) for terms in counts.values()) / max(len(counts), 1) or 1
         index = defaultdict[str, dict[str, float]](dict)
         for name, terms in counts.items():
             damping = SATURATION * (1 - LENGTH_WEIGHT + LENGTH_WEIGHT * sum(terms.values()) / usual)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from ctxfold.errors import missing_extra
@@ -20,20 +21,17 @@ try:
 except ImportError as error:
     raise missing_extra("langchain", "FoldMiddleware") from error
 
-from ctxfold.conversation import Config
-from ctxfold.core import RecallTool
+from ctxfold.core import Tool
 from ctxfold.formats import FORMATS
 from ctxfold.history import Json
-from ctxfold.integrations._adapter import Adapter, Context
-from ctxfold.integrations._conversations import MAX_OPEN, FoldedTools, Request
+from ctxfold.integrations._adapter import Adapter
+from ctxfold.integrations._calls import Call, Request
 from ctxfold.integrations._langchain_messages import content_pieces, restore, transcribe, with_calls
 from ctxfold.integrations._transcript import as_json
 from ctxfold.models.usage import Reply, output_for_notes
+from ctxfold.settings import RECALL_TOOL
 
 __all__ = ["FoldMiddleware"]
-
-# Takes the reply and a way to ask for notes, and gives the reply as the agent is to get it.
-Learn = Callable[[ModelResponse[Any], Callable[[str], Any]], ModelResponse[Any]]
 
 
 class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
@@ -42,86 +40,79 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
     Takes the settings of `Conversation`. Put it after any middleware that adds messages, tools or a prompt.
     """
 
-    def __init__(
-        self,
-        *,
-        recall_tool: bool = True,
-        context: Context | None = None,
-        max_open: int = MAX_OPEN,
-        config: Config | None = None,
-        **settings: Any,
-    ) -> None:
-        super().__init__(context=context, max_open=max_open, config=config, **settings)
-        self.tools = [self._recall_tool()] if recall_tool else []
+    @cached_property
+    def tools(self) -> list[StructuredTool]:  # type: ignore[override]
+        return list(map(self._as_tool, self._own_tools))
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        fitted, learn = self._fit(request)
-        return learn(handler(fitted), lambda prompt: _notes_in(handler(_asking(fitted, prompt))))
+        call, sent = self._fit(request)
+        return _taken(call, request, handler(sent), lambda prompt: _notes_in(handler(_asking(sent, prompt))))
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]]
     ) -> ModelResponse[Any]:
-        fitted, learn = await asyncio.to_thread(self._fit, request, asyncio.get_running_loop())
-        response = await handler(fitted)
+        call, sent = await asyncio.to_thread(self._fit, request, asyncio.get_running_loop())
 
         async def ask(prompt: str) -> Reply:
-            return _notes_in(await handler(_asking(fitted, prompt)))
+            return _notes_in(await handler(_asking(sent, prompt)))
 
-        return await asyncio.to_thread(learn, response, ask)
+        return await asyncio.to_thread(_taken, call, request, await handler(sent), ask)
 
     def _fit(
-        self, call: ModelRequest[Any], loop: asyncio.AbstractEventLoop | None = None
-    ) -> tuple[ModelRequest[Any], Learn]:
-        transcript = transcribe(call.messages)
-        names = (getattr(call.model, field, None) for field in ("model_name", "model", "model_id"))
+        self, given: ModelRequest[Any], loop: asyncio.AbstractEventLoop | None = None
+    ) -> tuple[Call, ModelRequest[Any]]:
+        transcript = transcribe(given.messages)
+        names = (getattr(given.model, field, None) for field in ("model_name", "model", "model_id"))
         request = Request(
-            _conversation_id(call.runtime.execution_info if call.runtime else None, call.state),
+            _conversation_id(given.runtime.execution_info if given.runtime else None, given.state),
             transcript.messages,
-            system=[piece.value for piece in content_pieces(call.system_message)] if call.system_message else None,
-            tools=_definitions(call),
+            system=[piece.value for piece in content_pieces(given.system_message)] if given.system_message else None,
+            tools=_definitions(given),
             model=next((name for name in names if isinstance(name, str)), None),
             loop=loop,
-            context=self._context_for(transcript.messages, call, loop),
-            automatic_marker=call.model_settings.get("cache_control"),
-            tool_choice=as_json(call.tool_choice),
+            tool_choice=as_json(given.tool_choice),
         )
-        conversation, fitted, folded = self._conversations.send(request)
+        call = self._call(request, given)
+        sent = given.override(messages=restore(transcript, call.messages(given.model_settings.get("cache_control"))))
+        if call.is_changed and getattr(given.model, "use_previous_response_id", False):
+            # The model would send only the newest messages, and the provider would put the whole history before them.
+            unchained = {"use_previous_response_id": False, "use_responses_api": True}
+            sent = sent.override(model=given.model.model_copy(update=unchained))
+        return call, _with_tools_folded(sent, call) if call.folded_tools else sent
 
-        def learn(response: ModelResponse[Any], ask: Callable[[str], Any]) -> ModelResponse[Any]:
-            # An inner middleware may call the model in a loop. Only the first reply is to the request that we counted.
-            replies = [message for message in response.result if isinstance(message, AIMessage)]
-            if replies and (usage := replies[0].usage_metadata) and not _used_server_tools(replies[0]):
-                conversation.learn(request, usage["input_tokens"])
-            for reply in replies:
-                conversation.record_usage(request, reply.usage_metadata, _reported_cost(reply))
-            said = [*call.messages, *replies[-1:]]
-            conversation.store_reply(request, lambda: transcribe(said).messages[len(request.messages) :])
-            conversation.take_notes(request, ask)
-            return replace(response, result=with_calls(response.result, folded.unwrap)) if folded else response
-
-        sent = call.override(messages=restore(transcript, fitted))
-        return _with_tools_folded(sent, request, folded) if folded else sent, learn
-
-    def _recall_tool(self) -> StructuredTool:
-        def recall(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
+    def _as_tool(self, tool: type[Tool]) -> StructuredTool:
+        def run(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
             messages = runtime.state["messages"]
             asking = max((place for place, message in enumerate(messages) if message.type == "ai"), default=None)
             history = transcribe(messages[:asking]).messages
             request = Request(_conversation_id(runtime.execution_info, runtime.state), history)
-            return self._conversations.recall(request, arguments, as_sent=False)
+            return self._conversations.answer(request, tool.name, arguments, as_sent=False)
 
-        schema = RecallTool.definition("responses")["parameters"]
-        return StructuredTool(name=RecallTool.name, description=RecallTool.description, args_schema=schema, func=recall)
+        return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.parameters, func=run)
 
 
-def _with_tools_folded(call: ModelRequest[Any], request: Request, folded: FoldedTools) -> ModelRequest[Any]:
-    recall = StructuredTool(name=RecallTool.name, description=folded.description, args_schema=folded.parameters)
-    names = (FORMATS[request.format].function_in(definition).get("name") for definition in request.tools)
-    kept = ((name, tool) for name, tool in zip(names, call.tools, strict=False) if name not in folded.names)
-    tools = [recall if name == recall.name else tool for name, tool in kept]
-    return call.override(tools=tools, messages=with_calls(call.messages, folded.wrap))
+def _taken(
+    call: Call, given: ModelRequest[Any], response: ModelResponse[Any], ask: Callable[[str], Any]
+) -> ModelResponse[Any]:
+    """Learns from the response, and gives it as the agent is to get it."""
+    replies = [message for message in response.result if isinstance(message, AIMessage)]
+    for reply in replies:  # an inner middleware may call the model in a loop
+        is_of_request = reply is replies[0] and not _used_server_tools(reply)
+        call.take_usage(reply.usage_metadata, _reported_cost(reply), is_of_request=is_of_request)
+    call.store_reply(lambda: transcribe([*given.messages, *replies[-1:]]).messages[len(given.messages) :])
+    call.take_notes(ask)
+    return replace(response, result=with_calls(response.result, call.unwrap)) if call.folded_tools else response
+
+
+def _with_tools_folded(sent: ModelRequest[Any], call: Call) -> ModelRequest[Any]:
+    function = call.recall_function
+    recall = StructuredTool(name=RECALL_TOOL, description=function["description"], args_schema=function["parameters"])
+    names = (FORMATS["openai"].function_in(definition).get("name") for definition in call.request.tools)
+    kept = ((name, tool) for name, tool in zip(names, sent.tools, strict=False) if name not in call.folded_tools)
+    tools = [recall if name == RECALL_TOOL else tool for name, tool in kept]
+    return sent.override(tools=tools, messages=with_calls(sent.messages, call.wrap))
 
 
 def _asking(call: ModelRequest[Any], prompt: str) -> ModelRequest[Any]:

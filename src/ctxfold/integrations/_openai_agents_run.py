@@ -1,4 +1,8 @@
-"""Asking an OpenAI Agents run's own model for notes, for `summarizer="same"`."""
+"""All that needs the insides of the OpenAI Agents SDK.
+
+It tells a filter nothing of its run: not its usage, its tools or its model, nor whether the provider holds the history.
+So these are read from the variables of the runner's step.
+"""
 
 from __future__ import annotations
 
@@ -6,12 +10,11 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
-from agents import ItemHelpers, ModelTracing, RunConfig, RunContextWrapper
+from agents import Handoff, ItemHelpers, ModelTracing, RunConfig, RunContextWrapper, Tool, handoff
 from agents.run import CallModelData
-from agents.run_internal import turn_preparation
-from agents.run_internal.prompt_cache_key import model_settings_with_prompt_cache_key
+from agents.run_internal import prompt_cache_key, turn_preparation
 
 from ctxfold.errors import ConfigError
 from ctxfold.history import Json
@@ -20,26 +23,32 @@ from ctxfold.models.usage import Reply, output_for_notes
 CACHED_SECONDS, POLL_SECONDS = 10, 0.02  # by then the provider has read a request, even if it is still answering
 
 
-def runner_state() -> dict[str, Any]:
-    """The variables of the runner's step that awaits the filter.
+class RunnerStep(NamedTuple):
+    run: RunContextWrapper[Any]
+    tools: list[Tool]
+    handoffs: list[Handoff[Any, Any]]
+    model: Any  # or its name
+    variables: dict[str, Any]  # all of the step's; none if it was not found
 
-    The SDK shows a filter neither the run's model nor its cache key. A guess from the agent alone could send the
-    conversation to another provider.
-    """
+
+async def runner_step(data: CallModelData[Any]) -> RunnerStep:
+    """The step that awaits the filter. One that is called in a task of its own can go only by the agent."""
     frame = inspect.currentframe()
     while frame := frame.f_back if frame else None:
-        if isinstance(frame.f_locals.get("run_config"), RunConfig) and "all_tools" in frame.f_locals:
-            return dict(frame.f_locals)
-    raise ConfigError("ctxfold cannot find this run's model: await FoldFilter directly in the run's filter")
+        if "all_tools" in (found := frame.f_locals) and isinstance(config := found.get("run_config"), RunConfig):
+            model = config.model or data.agent.model
+            return RunnerStep(found["context_wrapper"], found["all_tools"], found["handoffs"], model, dict(found))
+    agent, run = data.agent, RunContextWrapper(data.context)
+    handoffs = [target if isinstance(target, Handoff) else handoff(target) for target in agent.handoffs]
+    return RunnerStep(run, await agent.get_all_tools(run), handoffs, agent.model, {})
 
 
-def own_model(
-    runner: dict[str, Any], data: CallModelData[Any], sent: Sequence[Json]
-) -> Callable[[str], Awaitable[Reply]]:
+def own_model(step: RunnerStep, data: CallModelData[Any], sent: Sequence[Json]) -> Callable[[str], Awaitable[Reply]]:
     """A function that sends the request again with a prompt. It calls the model alone, so no tool can run."""
-    config, tools, handoffs = runner["run_config"], runner["all_tools"], runner["handoffs"]
-    run: RunContextWrapper[Any] = runner["context_wrapper"]
-    requests_before = run.usage.requests
+    run, tools, handoffs, _, runner = step
+    if not runner:  # a guess from the agent alone could send the conversation to another provider
+        raise ConfigError("ctxfold cannot find this run's model: await FoldFilter directly in the run's filter")
+    config, requests_before = runner["run_config"], run.usage.requests
 
     async def ask(prompt: str) -> Reply:
         for _ in range(int(CACHED_SECONDS / POLL_SECONDS)):  # a filter runs before its request, and hears of no reply
@@ -50,7 +59,7 @@ def own_model(
         settings = turn_preparation.get_model_settings(data.agent, config, model, has_tools=bool(tools or handoffs))
         key = getattr(runner.get("prompt_cache_key_resolver"), "_generated_key", None)
         settings = replace(
-            model_settings_with_prompt_cache_key(settings, key),
+            prompt_cache_key.model_settings_with_prompt_cache_key(settings, key),
             tool_choice=settings.tool_choice if settings.tool_choice in ("auto", "none") else None,
             max_tokens=output_for_notes(settings.max_tokens),
         )
