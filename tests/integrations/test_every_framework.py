@@ -95,7 +95,7 @@ async def test_prompt_and_tools_count_toward_the_budget(server, framework):
     wordy.__doc__ = "Does a thing. " * 400
     for part, options in (("system", {"prompt": wordy.__doc__}), ("tool", {"tools": [wordy]})):
         with pytest.raises(ctxfold.BudgetError, match=part):
-            await framework("openai", budget=1000, **options).say("Hello")
+            await framework("openai", budget=1000, fold_tools=False, **options).say("Hello")
     assert not server.received
 
 
