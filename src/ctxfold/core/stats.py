@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from ctxfold.core.comparison import Exchange, cost_of, list_price, other_way
-from ctxfold.errors import StoreError
-from ctxfold.history.records import Configured, Fold, Recalled, Reported, Sent, decode
+from ctxfold.core.journal import decoded
+from ctxfold.history.records import Configured, Reported, Sent
 from ctxfold.prices import RELATIVE
 from ctxfold.stores.base import StoredConversation
 
@@ -115,29 +114,20 @@ class Totals:
 
 def read_events(stored: StoredConversation) -> list[Event]:
     """A conversation's requests and replies, oldest first. No message is read."""
-    try:
-        records = decode(stored.read_kinds(["settings", "fold", "recall", "request", "usage"]))
-    except msgspec.ValidationError as error:
-        raise StoreError(f"the store holds a record that cannot be read: {error}") from None
+    records = decoded(stored.read_kinds(["settings", "request", "usage"]))
     events: list[Event] = []
-    model, fixed, decided = "", 0, dict[str, bool]()
+    model, fixed = "", 0
     unanswered: dict[int, Sent] = {}  # by their last entry; the latest also by 0
     exchanges: dict[int, Exchange] = {}  # by the place of the reply among the events
     for record in records:
         if isinstance(record, Configured):
             model, fixed = record.model or "", record.system_tokens + record.tool_tokens
-        elif isinstance(record, Fold):
-            decided["folded"] = bool(record.cut or record.dropped or record.shortened)
-        elif isinstance(record, Recalled):
-            decided["recalled"] = bool(record.text)
         elif isinstance(record, Reported):
             is_ours = record.purpose == "notes"
             if not is_ours and (sent := unanswered.pop(record.request, None)) and sent.after:
                 exchanges[len(events)] = Exchange(sent, record, fixed)
             events.append(Event(record, datetime.fromisoformat(record.at), record.model, 0 if is_ours else 1))
         elif isinstance(record, Sent):
-            if not record.at:  # in format 1, only the records before a request say what was decided for it
-                record, decided = replace(record, **decided), {}
             if events and isinstance(before := events[-1].record, Sent) and before.last == record.last:
                 events.pop()  # a history that was fitted again before any reply, as after an overflow, is one request
                 folded, recalled = before.folded or record.folded, before.recalled or record.recalled
