@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ctxfold
-from ctxfold.formats import route_of
+from ctxfold.formats import digest, route_of
 from ctxfold.proxy.senders import sender_of
 from ctxfold.stores import open_store
 from tests.chats import assistant, call, prose, result, small_talk, system, text_of, tool_rounds, user
@@ -354,3 +354,17 @@ def test_a_system_message_after_a_result_does_not_make_that_an_older_one():
     again = tagged(f"Result of calling the Read tool:\n{prose(7, 300)}")
     history = [*opening(), *steps(24), *step(90, "ok", text(again)), system(ENVIRONMENT)]
     assert again in text_of(ctxfold.fit(history, budget=9000, format="anthropic").messages)
+
+
+def test_results_that_the_agent_clears_keep_their_fold_and_can_be_recalled(claude_code, provider):
+    first = step(90, f"{prose(1, 9)} {FACT} {prose(2, 9)}")
+    first[1]["content"][0]["cache_control"] = {"type": "ephemeral"}
+    rest = steps(40)
+    claude_code([*opening(), *first], [*opening(), *first, *rest])
+    cleared = [message for n in (90, *range(39)) for message in step(n, "[Old tool result content cleared]")]
+    claude_code(history := [*opening(), *cleared, *rest[-2:], *step(91, "ok")])
+
+    _, before, after = provider.seen
+    assert list(map(digest, after.messages[:-2])) == list(map(digest, before.messages))
+    assert b"cache_control" not in after.content
+    assert FACT in claude_code([*history, assistant("Done."), user(QUESTION)])

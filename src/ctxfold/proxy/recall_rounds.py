@@ -1,10 +1,12 @@
-"""Putting the recall rounds that a client never saw back into its history.
+"""Putting back into a client's history the recall rounds that it never saw, and the old results that it has cleared.
 
 The model should keep what it looked up, and both the cache and signed thinking need the prefix that it really read.
 These rounds are in the conversation's log like any others, so they last exactly as long as it does.
 
 Chats without an id share a log as far as their histories agree, though their system prompts may differ, and the model
 may quote its prompt in a lookup. So their answers end with a *stamp* of the prompt, and only go back under that one.
+
+Agents clear old results to save room. Taken for an edit, that would undo every fold and put the originals out of reach.
 """
 
 from __future__ import annotations
@@ -16,9 +18,11 @@ from itertools import takewhile
 
 from ctxfold.core import quick_digest
 from ctxfold.formats import Api, is_system
+from ctxfold.formats.markers import _unmarked
 from ctxfold.history import Json, Role
 from ctxfold.history.log import Log
 from ctxfold.proxy.callers import short_hash
+from ctxfold.reading.profiles import is_marked, profile_of
 from ctxfold.settings import RECALL_TOOL
 
 
@@ -53,9 +57,9 @@ class _RecallRounds:
         self._after: dict[int, list[_HiddenRound]] = {}  # by the entry that they follow
         self._scanned = 0
 
-    def restore(self, api: Api, history: Sequence[Json], stamp: str) -> list[Json]:
+    def restore(self, api: Api, history: Sequence[Json], stamp: str, agent: str) -> list[Json]:
         self._scan()
-        if not self._after:
+        if not (self._after or profile_of(agent).cleared_results):
             return list(history)
         log = self._log
         restored = list(takewhile(is_system, history))
@@ -71,8 +75,24 @@ class _RecallRounds:
                 history, at = [*restored, *reading.rest, *following], reading.last
             if len(restored) < len(history):
                 restored.append(history[len(restored)])
+                if not self._child(at, restored[-1]):
+                    restored[-1] = self._before_clearing(at, restored[-1], agent)
                 at = self._child(at, restored[-1])
         return [*restored, *history[len(restored) :]]
+
+    def _before_clearing(self, parent: int, raw: Json, agent: str) -> Json:
+        """The stored message that follows `parent`, if this one differs from it only in results that were cleared."""
+        log, depth = self._log, self._log.depth(parent) + 1
+        if depth >= len(log.line) or not (stored := log.entry(log.line[depth]).message).results:
+            return raw
+        given = log.reader.read(raw, log.record(log.line[depth]).format)
+        kept = [result for result in given.results if not is_marked(result.text, "cleared_results", agent)]
+        has_same_calls = [result.call_id for result in given.results] == [result.call_id for result in stored.results]
+        is_cleared = len(kept) < len(given.results) and all(result in stored.results for result in kept)
+        is_intact = self._child(parent, stored.raw)  # nothing of it was masked or erased
+        if is_cleared and has_same_calls and is_intact and given.text == stored.text:
+            return _unmarked(stored.raw)  # it was stored when it was the last, with the marker that has since moved on
+        return raw
 
     def _readings(self, api: Api, reading: _Reading, stamp: str) -> Iterator[_Reading]:
         """This reading and all that continue it. Each try of a request may have had rounds of its own."""
@@ -122,6 +142,6 @@ class _RecallRounds:
 _by_log: weakref.WeakKeyDictionary[Log, _RecallRounds] = weakref.WeakKeyDictionary()  # so a log is scanned once
 
 
-def with_recall_rounds(log: Log, api: Api, history: Sequence[Json], stamp: str) -> list[Json]:
-    """The history with the rounds put back that the log has for it, under this stamp."""
-    return _by_log.setdefault(log, _RecallRounds(log)).restore(api, history, stamp)
+def restored_history(log: Log, api: Api, history: Sequence[Json], stamp: str, agent: str) -> list[Json]:
+    """The history with the rounds put back that the log has for it under this stamp, and what this agent cleared."""
+    return _by_log.setdefault(log, _RecallRounds(log)).restore(api, history, stamp, agent)

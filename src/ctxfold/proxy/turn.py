@@ -17,7 +17,7 @@ from ctxfold.proxy.learned_limits import LEAST_AGENT_BUDGET, LearnedLimits, is_e
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.overflow import Overflow, read_overflow, rejects_thinking, rejects_usage_option, wants_thinking
 from ctxfold.proxy.placing import Place
-from ctxfold.proxy.recall_rounds import stamp_for, with_recall_rounds
+from ctxfold.proxy.recall_rounds import restored_history, stamp_for
 from ctxfold.proxy.senders import Side, without_compaction_prompt
 from ctxfold.settings import SAME_MODEL
 from ctxfold.stores.base import StoredConversation
@@ -156,8 +156,11 @@ class Turn:
 
     def _first_draft(self, chat: OpenConversation) -> Draft:
         request, history = self.request, self.request.history
-        if request.hides or request.sender.side in (Side.FORK, Side.COMPACTION):  # those may come without tools
-            history = chat.inspect(lambda log: with_recall_rounds(log, request.api, request.history, self._stamp()))
+        # With only the model's window for a budget, an agent's own way of saving room stands.
+        agent = request.sender.agent if self.options.is_personal or self.place.settings.budget else ""
+        if request.sender.side is not Side.APART and (request.hides or request.sender.side or agent):
+            stamp = self._stamp()
+            history = chat.inspect(lambda log: restored_history(log, request.api, request.history, stamp, agent))
         return Draft(history, read_limits(self.lessons))
 
     def _stamp(self) -> str:

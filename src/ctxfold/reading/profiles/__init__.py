@@ -52,6 +52,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     text_in_results: tuple[ResultMark, ...] = ()
     answers: tuple[str, ...] = ()  # from a question tool; the group `words` is what the person said
     refusals: tuple[str, ...] = ()  # the same, from any tool that the person did not let run
+    cleared_results: tuple[str, ...] = ()  # what it puts in the place of an old result, to save room
 
     # Its side requests, such as a title or its own compaction.
     side_prompts: tuple[str, ...] = ()  # their system prompts
