@@ -4,6 +4,7 @@ Every way in uses the names below, and imports no module of this package. Start 
 """
 
 from ctxfold.core.cache import ConversationCache
+from ctxfold.core.comparison import Exchange, cost_of, input_without_ctxfold
 from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.history_links import ConversationFinder, quick_digest
 from ctxfold.core.journal import read_log
@@ -20,6 +21,7 @@ from ctxfold.core.reopening import OwnedConversation
 from ctxfold.core.search import Hit
 from ctxfold.core.stats import Event, Totals, read_events
 from ctxfold.core.stored_request import LastRequest, last_request
+from ctxfold.folding.costs import NOTES_TOKENS
 from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget
 
 __all__ = [
@@ -27,10 +29,12 @@ __all__ = [
     "ENTRIES_PREFIX",
     "FULL_ANSWER_BUDGET",
     "MOST_LINE_CHARACTERS",
+    "NOTES_TOKENS",
     "ConversationCache",
     "ConversationFinder",
     "ErasedText",
     "Event",
+    "Exchange",
     "FitRequest",
     "Fitted",
     "Hit",
@@ -45,10 +49,12 @@ __all__ = [
     "Tool",
     "Totals",
     "checked_export",
+    "cost_of",
     "delete_conversation",
     "delete_user",
     "export_lines",
     "import_conversations",
+    "input_without_ctxfold",
     "last_request",
     "log_once",
     "prune",

@@ -46,6 +46,12 @@ def other_way(exchanges: Sequence[Exchange]) -> Iterator[float]:
         yield (other.input_cost(exchange, prices, lifetime) + output) / paid if paid else 1
 
 
+def input_without_ctxfold(exchanges: Sequence[Exchange], prices: Prices, lifetime: float) -> float:
+    """What the requests of one conversation would have cost, at prices and a cache's lifetime that are given."""
+    other = _OtherConversation()
+    return sum(other.input_cost(exchange, prices, lifetime) for exchange in exchanges)
+
+
 def cost_of(usage: Reported, prices: Prices) -> float:
     return prices.of_request(usage.input, min(usage.cache_read or 0, usage.input), usage.output)
 
