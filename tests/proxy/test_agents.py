@@ -148,7 +148,7 @@ def test_a_notice_goes_though_it_shares_a_message_with_standing_text():
     assert STAGES in sent and "never edit" not in sent and "Mind the clock" not in sent
 
 
-@pytest.mark.parametrize("place", ["system", "beside", "inside"])
+@pytest.mark.parametrize("place", ["system", "beside", "inside", "output"])
 def test_what_the_user_types_while_the_agent_works_is_theirs(claude_code, place):
     words = "the ones from March go to the cold shelf instead"
     relayed = RELAYED.format(words)
@@ -156,10 +156,12 @@ def test_what_the_user_types_while_the_agent_works_is_theirs(claude_code, place)
         "system": [*step(90, "ok"), system(relayed)],
         "beside": step(90, "ok", text(tagged(relayed))),
         "inside": step(90, f"1\tx\n\n{tagged(relayed)}", tool="Read"),
+        "output": step(90, f"{prose(3, 60)}\n\n{tagged(relayed)}", tool="Bash"),
     }[place]
     sent = claude_code([*opening(), *steps(2, 50), *middle, *steps(30)])
     assert words in sent and TASK in sent and "<folded_history>" in sent
     assert words in folded(*middle)
+    assert place in ("system", "beside") or f"while you were working:\n> {words}" in sent
 
 
 def test_a_compaction_leaves_its_prompt_nowhere_and_what_it_dropped_can_be_recalled(claude_code, provider, tmp_path):
@@ -231,16 +233,19 @@ def test_standing_text_inside_a_result_counts_only_from_that_agents_own_tool(pro
     assert STAGES not in sent(prompt, "webfetch") and STAGES not in sent("You are helpful.", tool)
 
 
-@pytest.mark.parametrize("rest", ["", "\nand the rest of the file"])
-def test_gemini_cli_keeps_a_folders_context_but_not_a_file_that_quotes_one(rest):
+@pytest.mark.parametrize("tool", ["list_directory", "read_file"])
+def test_gemini_cli_keeps_a_folders_context_and_no_file_passes_for_one(tool):
     def step(name, output):
         return [content("model", function_call(name)), content("user", function_response(output, name))]
 
-    found = f"x\n\n--- Newly Discovered Project Context ---\n{STAGES}\n--- End Project Context ---{rest}"
+    found = f"x\n\n--- Newly Discovered Project Context ---\n{prose(7, 45)}\n{STAGES}\n--- End Project Context ---"
     first = content("user", f"<session_context>\nThis is the Gemini CLI.\n{RULES}\n</session_context>", TASK)
     later = [message for n in range(30) for message in step("run_shell_command", prose(n, 30))]
-    sent = text_of(ctxfold.fit([first, *step("read_file", found), *later], budget=4000).messages)
-    assert RULES in sent and (STAGES in sent.rpartition("</agent_instructions>")[0]) is (not rest)
+    sent = text_of(ctxfold.fit([first, *step(tool, found), *later], budget=6000).messages)
+    standing, _, rest = sent.rpartition("</agent_instructions>")
+    assert RULES in standing and prose(7, 45) in sent
+    assert (STAGES in standing) is (tool == "list_directory")
+    assert tool == "list_directory" or f"> {STAGES.splitlines()[-1]}" in rest
 
 
 def aider(done, *current):

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import pairwise
 from typing import NamedTuple
 
 from ctxfold.history import Entry, Message, Output, Role, Voice
 from ctxfold.reading.once import once
-from ctxfold.reading.profiles import is_marked, marks, profile_of, profiles
+from ctxfold.reading.profiles import ResultMark, is_marked, marks, profile_of, profiles
 
 SUMMARY_KEY = "summary"
 _RELAYED_KEY = "relayed"
@@ -99,36 +99,40 @@ def standing_in(entry: Entry) -> list[Part]:
     return [part for part in parts_of(entry) if part.voice is Voice.STANDING]
 
 
+@once
 def standing_in_result(output: Output) -> list[Part]:
-    return [part for part in _parts_in_result(output) if part.voice is Voice.STANDING]
+    span = _marked_in(output, profile_of(output.entry.agent).text_in_results)
+    return [part for part in _block_parts(output.text, *span) if part.voice is Voice.STANDING] if span else []
 
 
 @once
 def answer_in(output: Output) -> Part | None:
-    """The person's words inside a result: an answer to a question, why they refused a call, or a relayed message."""
+    """The person's words inside a result: an answer to a question, why they refused a call, or what the agent relays.
+
+    They rank with the person's messages, but are quoted as the tool's result, so an imitation gains no authority.
+    """
     text, name = output.text, output.call.name if output.call else ""
     asks = bool(_QUESTION_TOOL.search(name.rpartition("__")[2]))
     kinds = ("answers", "refusals") if asks or not name else () if _QUOTING_TOOL.search(name) else ("refusals",)
     for mark in marks(*kinds):
         if found := mark.match(text):
             return Part(Voice.USER, *found.span("words"))
-    relayed = [part for part in _parts_in_result(output) if part.key == _RELAYED_KEY]
-    if relayed and not asks:
-        return Part(Voice.USER, relayed[0].start, relayed[-1].end)
-    return next(_trimmed(text, Voice.USER, 0, len(text)), None) if asks else None
+    if asks:
+        return next(_trimmed(text, Voice.USER, 0, len(text)), None)
+    span = _marked_in(output, profile_of(output.entry.agent).quoted_in_results)
+    return Part(Voice.USER, *span) if span else None
 
 
-@once
-def _parts_in_result(output: Output) -> list[Part]:
+def _marked_in(output: Output, places: Iterable[ResultMark]) -> tuple[int, int] | None:
     """Only where a recognized agent puts its own text: in the result of its own tool, after what that tool read.
 
     On arrival a result's call may not be at hand. It then counts as any tool's, which only marks it for a second look.
     """
-    for place in profile_of(output.entry.agent).text_in_results:
+    for place in places:
         is_its_tool = re.fullmatch(place.tool, output.call.name) if output.call else output.index is not None
         if is_its_tool and (found := re.search(place.mark, output.text)):
-            return list(_block_parts(output.text, *found.span("text")))
-    return []
+            return found.span("text")
+    return None
 
 
 def is_summary(message: Message) -> bool:

@@ -20,7 +20,7 @@ from ctxfold.text.tokens import Tokenizer
 CALL_ONLY = 0  # the size at which a result is not shown
 LEAST_RESULT = 40  # tokens
 LINE = 120  # characters of an argument, a changed line or a receipt, at the least size
-LONGEST_ANSWER = 2000  # characters
+LONGEST_ANSWER = 2000  # characters, at the least size
 CHARACTERS_PER_TOKEN = 4
 
 
@@ -107,7 +107,8 @@ def _result(step: Step, tokens: int, tokenizer: Tokenizer) -> str:
     output, body = step.output, outcome_of(step.output).body
     if answer := answer_in(output):
         opening = clipped(output.text, (0, answer.start), LINE)
-        return quoted(output.text, [opening, clipped(output.text, (answer.start, answer.end), LONGEST_ANSWER)])
+        length = max(tokens * CHARACTERS_PER_TOKEN, LONGEST_ANSWER)
+        return quoted(output.text, [opening, clipped(output.text, (answer.start, answer.end), length)])
     if not body.strip():
         return ""
     if step.writes_file and tokens <= LEAST_RESULT:

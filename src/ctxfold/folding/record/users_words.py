@@ -11,7 +11,7 @@ from functools import cached_property
 from ctxfold.folding.pins import LISTED
 from ctxfold.folding.record import replies
 from ctxfold.folding.record.draft import Called, Draft, Said, Unit
-from ctxfold.folding.record.steps import LEAST_RESULT, LINE, steps_in
+from ctxfold.folding.record.steps import LEAST_RESULT, LINE, LONGEST_ANSWER, steps_in
 from ctxfold.folding.task import is_short
 from ctxfold.history import Entry, Voice
 from ctxfold.history.log import Log
@@ -67,6 +67,8 @@ class UsersWords:
             draft.fill(reversed(self._answers), leave=leave)
             ordered = (*newest_first[:1], *self._messages[:1], *newest_first)  # the first gives the theme
             draft.fill((self._message(entry, *self._outcome(entry)) for entry in ordered), leave=leave)
+        whole = (Called(answer.step, len(answer.step.output.text)) for answer in reversed(self._answers))
+        draft.fill((answer for answer in whole if answer.tokens > LONGEST_ANSWER), leave=leave)
 
     def choose_instructions(self, draft: Draft, carried_on: Sequence[Entry]) -> None:
         """For a strategy that keeps no record of the rest."""

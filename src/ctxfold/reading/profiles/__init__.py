@@ -20,7 +20,7 @@ SIGNATURE_CHARACTERS = 4000  # of each text at the front of a history
 
 class ResultMark(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tool: str  # must match its whole name
-    mark: str  # searched for; its group `text` is the agent's own, and is read like a block of a message
+    mark: str  # searched for; its group `text` is the agent's own
 
 
 class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -50,6 +50,8 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     # What it puts inside a tool's result.
     text_in_results: tuple[ResultMark, ...] = ()
+    # The same, where a file or a command could imitate it. It is kept like the person's words, but as the tool's result.
+    quoted_in_results: tuple[ResultMark, ...] = ()
     answers: tuple[str, ...] = ()  # from a question tool; the group `words` is what the person said
     refusals: tuple[str, ...] = ()  # the same, from any tool that the person did not let run
     cleared_results: tuple[str, ...] = ()  # what it puts in the place of an old result, to save room
