@@ -73,3 +73,9 @@ def test_a_forced_fold_that_does_not_happen_says_so(messages, strategy):
 @pytest.mark.parametrize("config", ["three-layers", "fixed-size"])
 def test_folding_on_every_message_does_not_make_a_short_history_longer(config):
     assert ctxfold.fit(ENGLISH, config=config, budget=8000).messages == ENGLISH
+
+
+def test_a_forced_fold_keeps_the_figures_where_it_would_save_next_to_nothing():
+    messages = turns("看看仓库月报", "已经打开了月报", "月报说了什么？", "月报显示上月的出库量下降了8%", "是哪个仓库？")
+    messages += [assistant("主要是北区的仓库，下降了21%"), user("我再看看各仓明细")]
+    assert all(figure in text_of(forced(messages).messages) for figure in ("8%", "21%"))

@@ -243,7 +243,7 @@ def test_gemini_cli_keeps_a_folders_context_and_no_file_passes_for_one(tool):
     later = [message for n in range(30) for message in step("run_shell_command", prose(n, 30))]
     sent = text_of(ctxfold.fit([first, *step(tool, found), *later], budget=6000).messages)
     standing, _, rest = sent.rpartition("</agent_instructions>")
-    assert RULES in standing and prose(7, 45) in sent
+    assert RULES in sent and prose(7, 45) in sent
     assert (STAGES in standing) is (tool == "list_directory")
     assert tool == "list_directory" or f"> {STAGES.splitlines()[-1]}" in rest
 

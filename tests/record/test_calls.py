@@ -134,6 +134,15 @@ def test_the_same_call_with_another_result_replaces_nothing():
     assert "see the later" not in sent and sum(f"Week {n} of the ledger" in sent for n in range(14)) > 9
 
 
+def test_a_row_of_one_page_among_several_comes_with_that_pages_first_line():
+    def page(number):
+        return "\n".join([f"Refunds, sheet {number}", *(f"R-{number}{n:02} came to ${n * 7 + 100}" for n in range(50))])
+
+    record = record_of(after_work(*(m for number in range(10, 16) for m in step("click", page(number), on="More"))))
+    older = [number for number in range(10, 15) if f"R-{number}" in record]
+    assert older and all(f"Refunds, sheet {number}" in record for number in older)
+
+
 def test_what_the_agent_concluded_beside_its_calls_outlasts_the_pages():
     history, findings = (
         [user("Compare the quotes.")],

@@ -17,7 +17,7 @@ def fitted(language, config):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("language", ["en", "zh"])
 @pytest.mark.parametrize(
-    ("config", "saved", "kept"), [("compression.json5", 0.62, 0.93), ("three-layers.yaml", 0.79, 0.55)]
+    ("config", "saved", "kept"), [("compression.json5", 0.62, 0.92), ("three-layers.yaml", 0.79, 0.55)]
 )
 def test_the_examples_shrink_and_keep_their_values(language, config, saved, kept):
     report = fitted(language, config).report

@@ -131,6 +131,18 @@ def test_of_a_large_file_the_part_being_edited_stays():
     assert "order.total * 700.5  # the new rate" in working_set(step("read", large, path="big.py"), edit)
 
 
+def test_a_file_that_was_just_read_comes_before_one_that_was_edited_often_and_long_ago():
+    def source(name):
+        return "\n".join(f"def {name}_{n}(order):\n    return order.{name} * {n}.25\n" for n in range(150))
+
+    edits = [step("Edit", file_path="tax.py", old_string=f"* {n}.25", new_string=f"* {n}.5") for n in range(100, 112)]
+    pause = [step("web_search", prose(n, 5), query=f"rate {n}") for n in range(60)]
+    shown = working_set(
+        step("read", source("tax"), path="tax.py"), *edits, *pause, step("read", source("fee"), path="fee.py")
+    )
+    assert "def fee_0(" in shown and "def tax_0(" not in shown
+
+
 def test_the_output_of_a_tool_that_checks_a_file_is_not_taken_for_the_file():
     assert "File" not in working_set(step("run_tests", "test_a passed\ntest_b passed", path="tests/test_price.py"))
 

@@ -13,7 +13,7 @@ from ctxfold.folding.costs import KEPT_TOKENS, fold_choice
 from ctxfold.folding.essentials import over_budget
 from ctxfold.folding.fold import FoldBuilder
 from ctxfold.folding.fresh import with_fresh_results_reduced
-from ctxfold.folding.layout import Layout, Request
+from ctxfold.folding.layout import Layout, Request, text_in_view
 from ctxfold.folding.limits import DEFAULT_TARGET, WORKING_TARGET
 from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.folding.stored import NO_FOLD, stored_plan, under_fold
@@ -22,6 +22,7 @@ from ctxfold.folding.working import WorkingSet
 from ctxfold.formats.context import excess_images, images_in
 from ctxfold.history import Voice
 from ctxfold.history.records import Fold, Record
+from ctxfold.text.values import exact_values
 
 # A fold breaks the cache. One that is not needed to fit must free this share of the budget, or it does not happen.
 LEAST_PROGRESS = 0.1
@@ -99,7 +100,7 @@ class Planner:
             goal = self._goal(inputs, now.plan.fold, size if forced else max(size, limits.trigger))
         after = self.fold(inputs, now.plan, goal, forced=forced)
         least_progress = min(limits.budget * LEAST_PROGRESS, KEPT_TOKENS if is_dear else limits.budget)
-        pays = size - after.tokens > (0 if forced else least_progress)
+        pays = _is_worth_forcing(now, after, size) if forced else size - after.tokens > least_progress
         if is_needed or pays or (limits.slides and _has_slid(inputs, now, after, size)):
             return after
         return self._fold_short_history(inputs, now, size) if forced else now
@@ -110,7 +111,7 @@ class Planner:
             bare = self.fold(inputs, now.plan, Goal(0, 0), forced=True)
             record = min(size - bare.tokens + bare.request.warm_tokens, LEAST_RECORD_TOKENS)
             after = self.fold(inputs, now.plan, Goal(0, 0, least_record=record), forced=True)
-            if record < EMPTY_RECORD_TOKENS or after.tokens >= size:
+            if record < EMPTY_RECORD_TOKENS or not _is_worth_forcing(now, after, size):
                 builder = FoldBuilder(inputs, now.plan, self._layout, self._working, inputs.limits.budget)
                 after = self._under(inputs, now.plan, builder.drop_filler(), forced=True)
             if after.tokens < size:
@@ -201,6 +202,15 @@ def _is_stale(inputs: PlanInput, now: Outcome) -> bool:
     shows_dropped = fold.cut < log.dropped or any(log.depth(number) < log.dropped for number in fold.kept)
     unpinned = (log.pins[number] for number in log.unpinned[fold.unpins :])
     return shows_dropped or any(pin.number in fold.pins or (pin.entry and pin.text in fold.warm) for pin in unpinned)
+
+
+def _is_worth_forcing(now: Outcome, after: Outcome, size: int) -> bool:
+    """Any saving will do, but a first fold that saves next to nothing must not lose an exact value."""
+    saving = size - after.tokens
+    if now.plan.fold.cut or not 0 < saving < LEAST_RECORD_TOKENS:
+        return saving > 0
+    shown = text_in_view(after.request.messages)
+    return all(value in shown for value in exact_values(text_in_view(now.request.messages)))
 
 
 def _has_slid(inputs: PlanInput, now: Outcome, after: Outcome, size: int) -> bool:

@@ -104,6 +104,8 @@ class _Run:
         frames = (frame for turn in zip_longest(*stories) for frame in turn if frame)
         named = [n for n in sorted(self._failures) if read[n][0] != "_"]  # pytest's titles come with their causes
         nearby: Iterator[int] = (n + side * step for step in range(1, REACH) for n in titles for side in (1, -1))
+        # In a quotation, stray lines beside the outcome would be scraps, and the caller has other uses for the room.
+        others = news if reduction.ref or not (totals or causes) else []
         return excerpt(
             reduction,
             lines,
@@ -111,8 +113,8 @@ class _Run:
             [chain.from_iterable(story[:2] for story in stories), totals],
             [frames, named, (self._story(n)[0] for n in repeats)],
             [filter(is_news, good_matches(Index(lines).scores(reduction.query.names))), warnings],
-            [filter(is_news, nearby), reversed(news)],
-            [(n for n in read if not _STEP.match(read[n]))],
+            [filter(is_news, nearby), reversed(others)],
+            [(n for n in read if others and not _STEP.match(read[n]))],
             needs=lambda number: titles.get(number, ()),
             remark=remark,
         )

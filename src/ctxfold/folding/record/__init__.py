@@ -45,7 +45,8 @@ class RecordInput:
 
 def tokens_for_words(inputs: PlanInput, most: int) -> int:
     """About the room in which all of the user's words fit with their outcomes, up to `most`."""
-    log, tokens = inputs.log, 0
+    log = inputs.log
+    tokens = sum(log.entry(number).message.tokens for number in log.marked("answer", len(log.line)))
     for entry in map(log.entry, reversed(log.requests(len(log.line)))):
         if tokens >= most:
             break

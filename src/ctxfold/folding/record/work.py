@@ -1,8 +1,8 @@
 """Offers what the agent said and did, in the order in which it deserves room.
 
 One rule sets that order: the size that a message or a call can have is in proportion to its tier and its recency. So
-the latest are whole, older ones are brief, and the oldest of the lowest tier are left out. Only `facts` do not age: an
-order number is as good an hour later.
+the latest are whole, older ones are brief, and the oldest of the lowest tier are left out. Only `facts` and the last
+change to each file do not age: an order number is as good an hour later.
 """
 
 from __future__ import annotations
@@ -30,8 +30,8 @@ MANY = 40  # such sentences in all
 
 # The tiers.
 FACT = 8.0  # each exact value that is not in view
-REPORT = 4.0  # the agent's words, a sub-agent's report, and each identifier in rows
-CHANGE = 3.0  # a call that changed something or failed
+REPORT = 5.0  # the reply that ends a piece of work, and a sub-agent's report
+CHANGE = 3.0  # a call that changed something or failed, and the agent's other words
 LOOK = 1.5  # any other call, and a command that was run again
 SPENT = 0.25  # a look-up whose find was read, an edit of a file that was edited again, the rest of a paste
 
@@ -66,25 +66,28 @@ class Work:
 
     def words(self, has_its_request: Callable[[Entry], bool]) -> Iterator[Offer]:
         """A reply means little without the request that it answers."""
-        following = None
+        rounds = [None, *reversed(self._rounds), None]
         for age, round_ in enumerate(reversed(self._rounds)):
+            following, before = rounds[age], rounds[age + 2]
             for entry in (entry for entry in round_.entries if entry.message.text):
                 sizes = _sizes(_tokens(entry.message.text))
                 is_reply = entry.voice is Voice.ASSISTANT
                 if is_reply and round_.calls:
                     # A thought ends with its conclusion, so it is not offered by its first sentence.
                     sizes = _sizes(_tokens(entry.message.text.partition("```")[0]))
-                    yield Offer(_aged(REPORT, age), sizes[1:] or sizes, partial(_opening, entry, (), beside_calls=True))
+                    yield Offer(_aged(CHANGE, age), sizes[1:] or sizes, partial(_opening, entry, (), beside_calls=True))
                 elif not ((is_reply or entry.voice is Voice.USER) and has_its_request(entry)):
                     continue
                 elif following and following.voice is Voice.NOTICE and "```" in entry.message.text:
-                    yield Offer(
-                        _aged(CHANGE, age), sizes, partial(_opening, entry, (_first_line(following.entries[0]),))
-                    )
+                    refusal = _first_line(following.entries[0])
+                    yield Offer(_aged(CHANGE, age), sizes, partial(_opening, entry, (refusal,)))
                 else:
-                    yield Offer(_aged(REPORT if is_reply else SPENT, age), sizes, partial(_opening, entry, ()))
-                    yield from self._sentences(facts.spoken_in(entry), partial(_spoken_fact, entry))
-            following = round_
+                    ends_work = is_reply and before and before.calls
+                    tier = REPORT if ends_work else CHANGE if is_reply else SPENT
+                    yield Offer(_aged(tier, age), sizes, partial(_opening, entry, ()))
+                    # A report on code has a name in every sentence, so picking those would only tear it up.
+                    if len(found := facts.spoken_in(entry)) <= 2 * FEW or not ends_work:
+                        yield from self._sentences(found, partial(_spoken_fact, entry))
 
     def calls(self, hot: Sequence[Round], files: str) -> Iterator[Offer]:
         """`files` is the working set. The `hot` rounds only tell what has been read since."""
@@ -101,24 +104,29 @@ class Work:
                 continue
             # The names in code and in what a command printed all look alike, and they can be printed again.
             is_data = not (action.command or step.writes_file or action.delegates or tier == SPENT)
-            if is_data and (found := list(self._facts(step, most, needs))):
+            if is_data and (found := list(self._facts(step, most, needs, is_repeated))):
                 yield from found
                 sizes = [max(most, LEAST_RESULT)]  # any other size might lose a fact
             if is_data and action.changes and (values := exact_values(action.subject[: 2 * LINE])):
                 # Without it, the agent might make the same change twice.
                 yield Offer(2 * _worth(values), [LEAST_RESULT], partial(_called, step, LEAST_RESULT, needs))
-            yield Offer(_aged(tier, age), sizes, partial(_called, step, self._most_tokens, needs))
+            if action.delegates:  # the least size would hold only a report's greeting and title
+                sizes = sizes[1:] or sizes
+            yield Offer(
+                tier if step.writes_file else _aged(tier, age), sizes, partial(_called, step, self._most_tokens, needs)
+            )
 
-    def _facts(self, step: Step, most: int, needs: tuple[Unit, ...]) -> Iterator[Offer]:
+    def _facts(self, step: Step, most: int, needs: tuple[Unit, ...], is_repeated: bool) -> Iterator[Offer]:
         output, subject, size = step.output, step.action.subject, LEAST_RESULT + 1
         body = outcome_of(output).body
         if most <= 2 * LEAST_RESULT:
             values = exact_values(f"{subject} {facts.without_field_names(body)}")
             yield from self._sentences([((0, 0), values)] if values else [], lambda _: Called(step, 2 * size, needs))
         elif (data := facts.json_in(output)) is None:
+            title = [_opening_line(body)] if is_repeated else []  # the call does not say which page this is
             yield from self._sentences(
                 facts.printed_in(output),
-                lambda span: Called(step, size, needs, facts.with_headings(body, span)),
+                lambda span: Called(step, size, needs, (*facts.with_headings(body, span), *title)),
             )
         elif identifiers := facts.identifiers_in(data):
 
@@ -127,7 +135,7 @@ class Work:
                 return Called(step, size, needs, rows=facts.rows_with(data, new)) if new else None
 
             if (tokens := facts.size_of_rows(output)) <= self._most_tokens:
-                yield Offer(REPORT * len(identifiers), [max(tokens, LEAST_RESULT)], rows)
+                yield Offer(FACT * len(identifiers), [max(tokens, LEAST_RESULT)], rows)
 
     def _sentences(self, found: Sequence[facts.Sentence], unit: Callable[[Span], Unit]) -> Iterator[Offer]:
         """Each further one of a text is worth less, so that no page of figures takes all the room."""
@@ -223,5 +231,8 @@ def _opening(entry: Entry, notice: tuple[Unit, ...], size: int, *, beside_calls:
 
 def _first_line(notice: Entry) -> Said:
     """A harness's answer to a reply. Without it, code that was refused would seem to have run."""
-    text = notice.message.text
-    return Said(notice, (clipped(text, next(lines_in(text), (0, 0)), LINE),))
+    return Said(notice, (_opening_line(notice.message.text),))
+
+
+def _opening_line(text: str) -> Span:
+    return clipped(text, next(lines_in(text), (0, 0)), LINE)

@@ -14,7 +14,8 @@ from ctxfold.selection.picker import Picker
 from ctxfold.text.tokens import Tokenizer
 
 HALF_LIFE = 4  # rounds until a touch counts half
-NEAR = 4.0  # what a touch adds to its own lines, against 1 for the rest of its file
+ELSEWHERE = 0.25  # what a touch of other lines of its file counts for
+DOUBTFUL_LIFE = 30  # rounds after their last touch for which lines that may have changed are still shown
 LEAST_LINES, MOST_LINES = 8, 24  # in a stretch
 HEADING_TOKENS = 24
 
@@ -64,17 +65,20 @@ def files_text(state: State, noted: int, shown: str, room: int, tokenizer: Token
 def _stretches(
     path: str, file: File, touches: Sequence[Touch], now: int, noted: int
 ) -> Iterator[tuple[_Stretch, float]]:
-    """Each with its worth: the attention that its file has had of late, and more for lines that were read or edited."""
-    weights = [(touch.weight * HALF_LIFE / (HALF_LIFE + now - touch.time), touch.lines) for touch in touches]
-    everywhere = sum(weight for weight, _ in weights)
-    narrow = [(weight / max(len(lines), LEAST_LINES), lines) for weight, lines in weights if lines]
+    """Each is worth as much as its strongest touch, which fades with time."""
     for place, fragment in enumerate(file.fragments):
         if fragment.doubted_by and not fragment.first and len(fragment.lines) < LEAST_LINES:
             continue
         for start, end in _bounds(fragment, noted):
-            if any((stretch := _Stretch(path, fragment, place, start, end)).texts):
-                here = sum(weight * len(stretch.telling & lines) for weight, lines in narrow)
-                yield stretch, everywhere + NEAR * here
+            stretch = _Stretch(path, fragment, place, start, end)
+            own = [touch for touch in touches if not touch.lines or touch.lines & stretch.telling]
+            is_stale = fragment.doubted_by and not (own and now - own[-1].time <= DOUBTFUL_LIFE)
+            if any(stretch.texts) and not is_stale:
+                yield stretch, max(_strength(own, now), ELSEWHERE * _strength(touches, now))
+
+
+def _strength(touches: Sequence[Touch], now: int) -> float:
+    return max((touch.weight / (HALF_LIFE + now - touch.time) for touch in touches), default=0)
 
 
 def _bounds(fragment: Fragment, noted: int) -> Iterator[tuple[int, int]]:
