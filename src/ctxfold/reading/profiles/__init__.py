@@ -50,7 +50,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
     # What it puts inside a tool's result.
     text_in_results: tuple[ResultMark, ...] = ()
-    # The same, where a file or a command could imitate it. It is kept like the person's words, but as the tool's result.
+    # The same, where a file or a command could imitate it. It stays, but as the tool's result.
     quoted_in_results: tuple[ResultMark, ...] = ()
     answers: tuple[str, ...] = ()  # from a question tool; the group `words` is what the person said
     refusals: tuple[str, ...] = ()  # the same, from any tool that the person did not let run
