@@ -31,7 +31,7 @@ NO_EVIDENCE, FULL_EVIDENCE = -1.5, 0.3
 WORTH_THE_RECORD = 2.0  # a fold that cuts the record down loses what the user said and no word finds
 # From the least evidence to the fullest. More tokens would bury the answer, however large the budget.
 LEAST_TOKENS, MOST_TOKENS, MOST_SHARE = 150, 12_000, 0.9
-HIGHEST_FLOOR, LOWEST_FLOOR = 0.5, 0.1
+HIGHEST_FLOOR, LOWEST_FLOOR = 0.5, 0.05
 
 
 @dataclass(frozen=True, slots=True)

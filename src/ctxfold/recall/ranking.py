@@ -32,7 +32,7 @@ SPEAKER_SHARE = 0.02  # of the passages. A rarer "name" is a label, as in "Error
 # that ranks after this many of its words keeps half. More finds more of a long answer, and fewer of the user's turns.
 RESTATED_WORDS = 120
 # The rarest words of the best matches find other passages on their subject. More finds rewordings, and strays further.
-LEADS, RELATED_WORDS, RELATED_WEIGHT = 3, 4, 0.4
+LEADS, RELATED_WORDS, RELATED_WEIGHT = 3, 4, 0.25
 STEEPNESS = 2.4  # makes half of the words a relevance of 0.7, and all of them 0.9
 FIRST_BATCH = 256  # passages are sorted only as far as they are read
 
