@@ -5,7 +5,6 @@ import pytest
 
 import ctxfold
 from ctxfold.core.search import index
-from ctxfold.text import words
 from tests.chats import assistant, small_talk, text_of, user
 from tests.recall.aids import BUDGET, Embedder, chat_of, excerpts, found, said
 
@@ -26,17 +25,6 @@ def test_an_abandoned_branch_is_not_recalled_until_it_is_taken_again(settings):
         assert "marzipan" not in text_of(edited.messages) + text_of(found(chat, "marzipan vault"))
         chat.fit([*said(SECRET), question])
         assert found(chat, "marzipan")[0] == SECRET
-
-
-def test_traditional_chinese_that_was_indexed_as_written_is_still_found(tmp_path, monkeypatch):
-    with (
-        monkeypatch.context() as first_release,
-        chat_of(user("預算改成五千元。"), id="c", store=tmp_path / "m.db") as chat,
-    ):
-        first_release.setattr(words, "simplified", str)
-        chat.search("")
-    with chat_of(user("预算改成六千元。"), id="c", store=tmp_path / "m.db") as chat:
-        assert {hit.ref for hit in chat.search("預算")} == {hit.ref for hit in chat.search("预算")} == {"m1", "m2"}
 
 
 def test_what_the_client_dropped_is_still_recalled(settings):

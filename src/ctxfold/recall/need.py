@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,7 +26,9 @@ LOOKS_BACK, HINT = 2.5, 1.5  # a hint is a speaker's name, a past day, a folded 
 MOST_BY_CHANCE = 0.4  # one word in common is chance, unless it is this much of the message
 LEAST_SHARE = 0.1  # with less in common, it does not help that the user speaks of themselves
 RARE_WORDS = 1.7  # so many words that were said only once are not together by chance, whatever stands around them
-OTHER_CHATS = -1.0  # a new chat is mostly about something new, and has nothing in view to say so
+# A new chat is mostly about something new, and in a long past some passage has any few words. So other chats need more
+# evidence, and without a hint or rare words they get a glance at most, for a match of this share.
+OTHER_CHATS, GLANCE_SHARE = -1.0, 0.6
 NO_EVIDENCE, FULL_EVIDENCE = -1.5, 0.3
 WORTH_THE_RECORD = 2.0  # a fold that cuts the record down loses what the user said and no word finds
 # From the least evidence to the fullest. More tokens would bury the answer, however large the budget.
@@ -37,6 +39,7 @@ HIGHEST_FLOOR, LOWEST_FLOOR = 0.5, 0.05
 @dataclass(frozen=True, slots=True)
 class Need:
     evidence: float
+    most_elsewhere: float = math.inf  # tokens from other chats
     sentences: Sequence[Query] = ()  # those that reach into the past by themselves
 
     def tokens(self, budget: int) -> int:
@@ -45,7 +48,7 @@ class Need:
         return int(self._between(LEAST_TOKENS, max(min(budget * MOST_SHARE, MOST_TOKENS), LEAST_TOKENS)))
 
     def tokens_of_other_chats(self, budget: int) -> int:
-        return Need(self.evidence + OTHER_CHATS).tokens(budget)
+        return int(min(Need(self.evidence + OTHER_CHATS).tokens(budget), self.most_elsewhere))
 
     @property
     def floor(self) -> float:
@@ -64,7 +67,7 @@ class Need:
         return least * math.pow(most / least, min((self.evidence - NO_EVIDENCE) / (FULL_EVIDENCE - NO_EVIDENCE), 1))
 
 
-FULL_NEED = Need(math.inf)
+FULL_NEED, NO_NEED = Need(math.inf), Need(-math.inf, 0)
 
 
 def need_of(
@@ -75,15 +78,17 @@ def need_of(
     A passage may be in neither set: a follow-up is not answered by the question that it follows.
     """
     by_chance = math.log(1 + len(query.sentences))  # the more sentences are tried, the likelier that one matches
-    parts = [(_evidence(it, scope, None, out_of_view, in_view) - by_chance - doubt, it) for it in query.sentences]
-    best = max([_evidence(query, scope, meaning, out_of_view, in_view) - doubt, *(evidence for evidence, _ in parts)])
-    return Need(best, [part for evidence, part in parts if evidence > NO_EVIDENCE]) if best > NO_EVIDENCE else None
+    whole = _need(query, scope, meaning, out_of_view, in_view, doubt)
+    needs = [_need(sentence, scope, None, out_of_view, in_view, doubt + by_chance) for sentence in query.sentences]
+    best = max(whole, *needs, NO_NEED, key=lambda need: need.evidence)
+    reaching = [sentence for sentence, need in zip(query.sentences, needs, strict=True) if need.evidence > NO_EVIDENCE]
+    return replace(best, sentences=reaching) if best.evidence > NO_EVIDENCE else None
 
 
-def _evidence(query: Query, scope: Scope, meaning: Floats | None, out_of_view: Flags, in_view: Flags) -> float:
+def _need(query: Query, scope: Scope, meaning: Floats | None, out_of_view: Flags, in_view: Flags, doubt: float) -> Need:
     names_past_day = query.past_period and bool(scope.having(query.days(MARGIN_DAYS)).any())
     if not query.topic:  # there are no words to weigh
-        return math.inf if query.wants_overview or query.asks_for_start or names_past_day else -math.inf
+        return FULL_NEED if query.wants_overview or query.asks_for_start or names_past_day else NO_NEED
     if query.wants_overview and query.looks_back:  # what is in view is only the end of what it asks for
         in_view = np.zeros_like(in_view)
     names = speakers_in(scope, query)
@@ -95,9 +100,9 @@ def _evidence(query: Query, scope: Scope, meaning: Floats | None, out_of_view: F
     by_words, whole = scope.shares(rarities), sum(rarities.values()) or 1
     shares = by_words if meaning is None else np.maximum(by_words, meaning)
     if not phrasing and _is_chance(scope, rarities, shares, out_of_view):
-        return -math.inf
+        return NO_NEED
     if _best(shares, out_of_view) < LEAST_SHARE and not (query.looks_back or names_past_day or names):
-        return -math.inf
+        return NO_NEED
     by_user = scope.having([BY_USER])
     users, last_exchange = out_of_view & by_user, scope.entries >= scope.entries.max(where=by_user, initial=0)
     said = sum(rarity for term, rarity in rarities.items() if users[scope.places(term)].any()) / whole
@@ -109,9 +114,10 @@ def _evidence(query: Query, scope: Scope, meaning: Floats | None, out_of_view: F
         + IN_VIEW * (shown + _best(shares, in_view & last_exchange))
         - math.log1p(whole)  # a long message brings its own material
     )
-    if _best(by_words, out_of_view) * whole >= RARE_WORDS:
+    if has_rare_words := _best(by_words, out_of_view) * whole >= RARE_WORDS:
         evidence = max(evidence, NO_EVIDENCE + IN_ONE_FOLDED_PASSAGE * (folded - 2 * shown))
-    return evidence + phrasing
+    elsewhere = math.inf if phrasing or has_rare_words else LEAST_TOKENS * (folded >= GLANCE_SHARE)
+    return Need(evidence + phrasing - doubt, elsewhere)
 
 
 def _is_chance(scope: Scope, terms: Iterable[str], shares: Floats, out_of_view: Flags) -> bool:

@@ -1,6 +1,6 @@
 """Cutting a message into passages, and the terms under which each is indexed.
 
-What this module gives is stored. A change to it applies to new messages only, so old terms must keep their meaning.
+What this module gives is stored. A change to it needs a new store format, whose migration drops the index.
 """
 
 from __future__ import annotations

@@ -15,7 +15,6 @@ from ctxfold.recall.passages import MARKS, cuttings, text_of
 from ctxfold.recall.scope import Scope
 from ctxfold.stores.base import Passage, Postings, StoredConversation
 from ctxfold.text.secrets import mask_secrets
-from ctxfold.text.words import traditional
 
 Progress = Callable[[int, int], None]
 PASSAGES_PER_WRITE = 2000
@@ -102,15 +101,8 @@ class Index:
         return folded | np.isin(scope.entries, list(hidden))
 
     def _postings(self, terms: Collection[str], after: int) -> dict[str, Postings]:
-        """The first release indexed Traditional Chinese as it was written, so that spelling is looked up too."""
-        older = {spelling: term for term in terms if (spelling := traditional(term)) not in terms}
         marks = set() if after else set(MARKS).intersection(terms)
-        found = self._stored.postings({*terms, *older} - marks, after) | self._postings_of_marks(marks)
-        for spelling in older.keys() & found.keys():
-            both = [found.pop(spelling), *filter(None, [found.get(older[spelling])])]
-            passages, firsts = np.unique(np.concatenate([passages for passages, _ in both]), return_index=True)
-            found[older[spelling]] = Postings(passages, np.concatenate([counts for _, counts in both])[firsts])
-        return found
+        return self._stored.postings(set(terms) - marks, after) | self._postings_of_marks(marks)
 
     def _postings_of_marks(self, marks: Collection[str]) -> dict[str, Postings]:
         """Every search needs these, and they are long, so only what is new is read."""
