@@ -27,7 +27,7 @@ def changes(explanation):
         (long_job(), {"budget": 4000, "model": "claude-opus-5", "trigger": 0.6}, {"budget"}),
         (LARGE_READ, {"budget": 30_000, "fresh_result_tokens": 500}, {"fresh_result_tokens"}),
         ([*LARGE_READ, *tool_rounds(10)], {"budget": 3000}, {"budget", "fresh_result_tokens"}),
-        (chat_with_detail(20, at=8), {"budget": 8000, "strategy": "window"}, {"keep_recent"}),
+        (long_job(120), {"budget": 200_000, "fold_on": "cost"}, {"budget", "fold_on"}),
         (chat_with_detail(40, at=1), {"budget": 2000, "strategy": "window"}, {"budget", "strategy"}),
         (chat_with_detail(20, at=1), {"budget": 8000, "strategy": "retrieval"}, {"budget", "strategy"}),
         (chat_with_detail(30, at=1), {"budget": 2000, "fold_on": "message"}, {"budget", "fold_on"}),

@@ -92,7 +92,7 @@ def test_a_result_that_was_cut_on_arrival_blames_no_fold():
     assert "fresh_result_tokens" in omission.reason
     later = live(Conversation(budget=3000, fresh_result_tokens=500), [*messages, *tool_rounds(12)])
     assert "when the output arrived" in only_omission(later).reason
-    assert "has since folded the message" in only_omission(later).reason
+    assert "has since been folded" in only_omission(later).reason
 
 
 @pytest.mark.parametrize(
@@ -100,6 +100,7 @@ def test_a_result_that_was_cut_on_arrival_blames_no_fold():
     [
         ({"strategy": "window"}, "the strategy window keeps only the latest turns"),
         ({"fold_on": "message"}, "fold_on is message"),
+        ({"budget": 2000, "fold_on": "cost"}, "fold_on is cost"),
         ({"budget": 2000, "max_hot_messages": 4}, "at most 4 messages"),
     ],
 )

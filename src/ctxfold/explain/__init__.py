@@ -98,7 +98,7 @@ def explain(fitted: FittedRequest, text: str, other_chats: Iterable[OtherChat] |
     elsewhere = [] if places else list(_in_other_chats(fitted, words, other_chats or ()))
     for wider, unread in ((anywhere, False), (words, True)):
         if not (places or held or elsewhere):
-            pattern, places = wider, _unread_places(fitted, wider) if unread else _places(fitted, wider)
+            pattern, places = wider, _places(fitted, wider, unread=unread)
             held = list(_held(fitted, pattern, places, unread=unread))
     reasons = Reasons(fitted, pattern)
     left_out = [_omitted(piece, match, reasons.of(piece)) for piece, match in held] + elsewhere
@@ -138,24 +138,20 @@ def _in_other_chats(fitted: FittedRequest, pattern: re.Pattern[str], chats: Iter
         # Reading a message counts its tokens, so only those that may match are read.
         numbers = (n for n in reversed(chat.log.line) if pattern.search(strings_of(chat.log.record(n).raw)))
         for entry in map(chat.log.entry, numbers):
-            for piece in pieces_of(replace(entry, chat=chat.number), {}):
+            for piece in pieces_of(replace(entry, chat=chat.number), chat.log):
                 if match := pattern.search(piece.text):
                     yield _omitted(piece, match, reasons.in_other_chat(chat.id))
 
 
-def _places(fitted: FittedRequest, pattern: re.Pattern[str]) -> list[Place]:
-    found = ((section, pattern.search(section.text)) for section in fitted.sections)
-    places = [Place(section.layer, section.part, section.ref, quote(match)) for section, match in found if match]
-    if places:
-        return places
-    # What the plan does not account for, such as the stand-in for a missing result.
-    matches = (pattern.search(refs.readable(message)) for message in fitted.request.messages)
-    return [Place("hot", "a message", "", quote(match)) for match in matches if match]
+def _places(fitted: FittedRequest, pattern: re.Pattern[str], *, unread: bool = False) -> list[Place]:
+    def among(sections: Iterable[Section]) -> list[Place]:
+        return [Place(s.layer, s.part, s.ref, quote(match)) for s in sections if (match := pattern.search(s.text))]
 
-
-def _unread_places(fitted: FittedRequest, pattern: re.Pattern[str]) -> list[Place]:
-    matches = (pattern.search(strings_of(message.raw)) for message in fitted.request.messages)
-    return [Place("hot", _UNREAD, "", quote(match)) for match in matches if match]
+    messages = fitted.request.messages
+    if unread:
+        return among(Section("hot", _UNREAD, "", strings_of(message.raw)) for message in messages)
+    # The messages also have what the plan does not account for, such as the stand-in for a missing result.
+    return among(fitted.sections) or among(Section("hot", "a message", "", refs.readable(m)) for m in messages)
 
 
 def _held(

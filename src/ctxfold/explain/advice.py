@@ -18,7 +18,6 @@ from ctxfold.recall import need
 HEADROOM = 1.03  # for the tags around pins and documents, and a token ratio that moves
 OWN_SHARE = 0.65  # of the budget: what the opening quotations of a user's chat and a coming tool loop leave
 FRAME_TOKENS = 20  # of one pin or document
-WINDOW_SHARE = 0.7  # of the budget: up to this size, a window has room for its turns beside its instructions
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +31,7 @@ def advice_for(fitted: FittedRequest, piece: Piece, reason: Reason, text: str, *
         return []
     found = []
     if fitted.knows_settings and (reason.fold or reason.on_arrival) and not fitted.compaction_after(piece.entry):
-        narrow = _larger_result(fitted, piece) if reason.on_arrival else _more_turns(fitted, piece)
+        narrow = _larger_result(fitted, piece) if reason.on_arrival else None
         found += [narrow] if narrow else _whole_history(fitted, was_forced=was_forced)
     if _has_room_for_pin(fitted, text):
         found.append(Advice("pin() with this text: a pin is in every request, word for word."))
@@ -51,19 +50,6 @@ def _larger_result(fitted: FittedRequest, piece: Piece) -> Advice | None:
         return None
     changes = {"fresh_result_tokens": _round_up(max(_output_sizes(entry)))}
     return Advice(f"{_listed(changes)} when it arrived: the request had room for the whole output.", changes)
-
-
-def _more_turns(fitted: FittedRequest, piece: Piece) -> Advice | None:
-    inputs, log = fitted.inputs, fitted.inputs.log
-    request = log.request_at(piece.entry.number)
-    if inputs.settings.strategy != "window" or inputs.settings.max_hot_messages or request is None:
-        return None
-    since = [log.entry(number) for number in fitted.line[request.depth :]]
-    added = sum(entry.message.tokens for entry in since if entry.depth < fitted.plan.fold.cut)
-    if fitted.plan.fold.shortened or fitted.request.tokens + added > inputs.limits.trigger * WINDOW_SHARE:
-        return None
-    changes = {"keep_recent": sum(entry.voice is Voice.USER for entry in since)}
-    return Advice(f"{_listed(changes)}: the window would have reached back to it.", changes)
 
 
 def _whole_history(fitted: FittedRequest, *, was_forced: bool) -> list[Advice]:
@@ -86,7 +72,7 @@ def _whole_history(fitted: FittedRequest, *, was_forced: bool) -> list[Advice]:
     budget = max(needed, inputs.limits.stated_budget)
     changes: dict[str, Any] = {"budget": budget}
     changes |= {"strategy": "hybrid"} if inputs.limits.preset.slides else {}
-    changes |= {"fold_on": "trigger"} if settings.fold_on == "message" else {}
+    changes |= {"fold_on": "trigger"} if settings.fold_on != "trigger" else {}
     largest = max((size for entry in entries if entry.depth >= 0 for size in _output_sizes(entry)), default=0)
     if largest > limits_of(replace(settings, budget=budget), facts, None).fresh_result:
         changes["fresh_result_tokens"] = _round_up(largest)

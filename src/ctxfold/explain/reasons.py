@@ -10,16 +10,9 @@ from typing import Literal, NamedTuple
 
 from ctxfold.explain.request import FittedRequest, Piece
 from ctxfold.folding.essentials import TOO_LARGE
-from ctxfold.folding.limits import PRESETS
 from ctxfold.history.records import Configured, Fold, Sent, Shortened
 
 Action = Literal["reduced", "dropped", "folded", "unsent", "replaced", "later", "elsewhere"]
-
-_SHORTENED_AS = {
-    "older tool result": "as an older tool result",
-    "long message": "as a long message",
-    TOO_LARGE: f"because it was {TOO_LARGE}",
-}
 
 
 class Reason(NamedTuple):
@@ -88,14 +81,12 @@ class Reasons:
         if fresh and self._fitted.inputs.limits.preset.folds and not self._pattern.search(fresh.text):
             size = self._fitted.inputs.tokenizer.count(piece.text)
             said = [f"This part was cut when the output arrived: its {size:,} tokens were over fresh_result_tokens."]
-            if now == "folded" and (past := self._first_of_run(piece, ("folded",))):
-                said.append(f"Fold {past.number} has since folded the message.")
+            said += ["The message has since been folded."] if now == "folded" else []
             return Reason(now or "reduced", " ".join((*said, *rest)), on_arrival=True)
-        if now is None or (past := self._first_of_run(piece, ("folded", "dropped", "reduced"))) is None:
+        if now is None or (past := self._first_to_leave_out(piece)) is None:
             return Reason(now or "dropped", self._outside_any_fold(piece))
-        said = [f"Fold {past.number} {self._what_it_did(past, piece)}.", self._why_it_was_made(past, piece)]
-        if now != self._effect(past.fold, piece) and (later := self._first_of_run(piece, (now,))):
-            said.append(f"Fold {later.number} has since {now} the message.")
+        said = [f"Fold {past.number} {self._what_it_did(past, piece)}.", self._why_it_was_made(past)]
+        said += [f"The message has since been {now}."] if now != self._effect(past.fold, piece) else []
         return Reason(now, " ".join((*said, *rest)), past.number)
 
     def _effect(self, fold: Fold, piece: Piece) -> Literal["folded", "dropped", "reduced"] | None:
@@ -108,9 +99,9 @@ class Reasons:
         short = _shortened(fold, piece)
         return "reduced" if short and not self._pattern.search(short.text) else None
 
-    def _first_of_run(self, piece: Piece, effects: tuple[str, ...]) -> PastFold | None:
-        """The fold since which every fold has had one of these effects."""
-        run = list(takewhile(lambda past: self._effect(past.fold, piece) in effects, reversed(self.folds)))
+    def _first_to_leave_out(self, piece: Piece) -> PastFold | None:
+        """The fold since which no fold has left the text in its message."""
+        run = list(takewhile(lambda past: self._effect(past.fold, piece), reversed(self.folds)))
         return run[-1] if run else None
 
     def _what_it_did(self, past: PastFold, piece: Piece) -> str:
@@ -124,14 +115,14 @@ class Reasons:
         if short.reason.startswith("superseded by "):
             later = short.reason.removeprefix("superseded by ")
             return f"left this output out, because {later} has the same output or is of the same call"
-        return f"shortened it {_SHORTENED_AS.get(short.reason, f'({short.reason})')}, and cut this part"
+        return f"shortened it ({short.reason}), and cut this part"
 
-    def _why_it_was_made(self, past: PastFold, piece: Piece) -> str:
+    def _why_it_was_made(self, past: PastFold) -> str:
         fold, configured = past.fold, past.configured
         when = f"It was made at m{past.sent.last}"
         if past.sent.at:
             when += f", on {datetime.fromisoformat(past.sent.at).astimezone():%Y-%m-%d at %H:%M}"
-        if fold.strategy in PRESETS and PRESETS[fold.strategy].slides:
+        if self._fitted.inputs.limits.preset.slides:
             return f"{when}, because the strategy {fold.strategy} keeps only the latest turns."
         if fold.forced:
             return f"{when}, on demand: by fold(), --force, or a provider's refusal of the request's size."
@@ -139,6 +130,8 @@ class Reasons:
             return f"{when}, because fold_on is message."
         most = configured and configured.max_hot_messages
         limit = f" It kept at most {most:,} messages (max_hot_messages)." if most else ""
+        if configured and configured.fold_on == "cost":
+            return f"{when}, to lower the bill (fold_on is cost) or to keep within a budget of {fold.budget:,}.{limit}"
         if configured and past.sent.before > fold.budget * configured.trigger:
             return f"{when}, to fit a history of {past.sent.before:,} tokens to a budget of {fold.budget:,}.{limit}"
         return f"{when}, under a budget of {fold.budget:,}.{limit}"

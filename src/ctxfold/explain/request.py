@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from ctxfold.folding.layout import Layout, Request, text_in_view
 from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.formats.blocks import MARKER_KEYS
 from ctxfold.history import Entry, Voice
+from ctxfold.history.log import Log
 
 _BLOCK = re.compile(r'^<(\w+)(?: ref="([^"]*)")?>$.*?^</\1>$', re.MULTILINE | re.DOTALL)
 _BLOCK_NAMES = {
@@ -91,17 +92,9 @@ class FittedRequest:
         return [section for section in (*frame, *sent) if section.text]
 
     def pieces(self, entry: Entry) -> Iterator[Piece]:
-        yield from pieces_of(entry, self._tool_names)
+        yield from pieces_of(entry, self.inputs.log)
         if supplied := self.inputs.log.contexts.get(entry.number):
             yield Piece(entry, None, "context", "\n\n".join(supplied.texts), is_context=True)
-
-    @cached_property
-    def _tool_names(self) -> dict[str, str]:
-        """By the id of the call. An id that was used for several tools names none."""
-        names: dict[str, str] = {}
-        for call in (call for number in self.line for call in self.inputs.log.entry(number).message.calls):
-            names[call.id] = call.name if names.get(call.id, call.name) == call.name else ""
-        return names
 
     def _planned(self) -> Iterator[Section]:
         inputs, plan, fold = self.inputs, self.plan, self.plan.fold
@@ -119,7 +112,7 @@ class FittedRequest:
                 yield Section("recalled", f"the excerpts for {entry.ref}", "", recalled.text)
             if inputs.context and entry is inputs.request:
                 yield Section("context", "context", refs.context_ref(entry.number), inputs.context)
-            for piece in pieces_of(self._unmasked(entry), self._tool_names):
+            for piece in pieces_of(self._unmasked(entry), inputs.log):
                 short = None if piece.is_call else plan.shortened.get(entry.number, {}).get(piece.result)
                 part = piece.part + ", shortened" * bool(short)
                 part += ", hidden from the model by the provider's compaction" * (entry.depth < restart)
@@ -142,15 +135,22 @@ class FittedRequest:
                 yield Section("warm", "pin", refs.pin_ref(place.pin), text)
 
 
-def pieces_of(entry: Entry, tool_names: Mapping[str, str]) -> Iterator[Piece]:
+def pieces_of(entry: Entry, log: Log) -> Iterator[Piece]:
     message = entry.message
     for index, result in enumerate(message.results):
-        name = result.name or tool_names.get(result.call_id)
+        name = result.name or _tool_name(log, entry, result.call_id)
         yield Piece(entry, index, f"result of {name}" if name else "tool output", result.text)
     speaker = "document" if entry.depth < 0 else _SPEAKERS.get(entry.voice, message.speaker or message.role.value)
     yield Piece(entry, None, speaker, message.text)
     for call in message.calls:
         yield Piece(entry, None, f"call of {call.name}", f"{call.name}({call.arguments})", is_call=True)
+
+
+def _tool_name(log: Log, entry: Entry, call_id: str) -> str:
+    while (parent := log.record(entry.number).parent) and (entry := log.entry(parent)).voice is not Voice.USER:
+        if name := next((call.name for call in entry.message.calls if call.id == call_id), ""):
+            return name
+    return ""
 
 
 def _blocks(layer: str, text: str) -> list[Section]:
