@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 
 from ctxfold.cli import main
-from ctxfold.settings.schema import all_settings
 from tests.cli.running import output, run
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cli.md").read_text(encoding="utf-8")
@@ -24,8 +23,15 @@ def test_its_transcript_is_read():
     assert roles == ["system", "user", "assistant", "user", "assistant"]
 
 
-def test_it_names_every_flag_that_is_no_setting():
-    for name in ("fit", "search", "expand", "list", "delete", "forget", "export", "import"):
-        for parameter in main.get_command(None, name).params:
-            if parameter.param_type_name == "option" and parameter.name not in all_settings():
-                assert all(f"`{flag}`" in PAGE for flag in parameter.opts), parameter.opts
+def test_it_names_every_command():
+    assert [name for name in main.list_commands(None) if not re.search(rf"`(?:ctxfold )?{name}\b", PAGE)] == []
+
+
+def test_its_table_is_what_its_first_command_prints():
+    def without_figures(text):
+        return [
+            re.sub(r"\d[\d,.]*", "N", line) for line in text.splitlines() if line.startswith(("Tokens", "Retention"))
+        ]
+
+    printed = run("fit", "--example", "en", "--budget", "8000").stderr
+    assert without_figures(printed) == without_figures(PAGE) != []
