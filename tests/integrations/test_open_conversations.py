@@ -110,7 +110,7 @@ def test_runs_without_an_id_keep_their_fold_past_an_edit_and_share_no_text():
     second = conversations.fit(edited)
     folded, sent = first.messages(), second.messages()
 
-    assert first._chat is second._chat and sent[0] == folded[0] != talk[0]
+    assert sent[0] == folded[0] != talk[0]
     assert "zebraquartz" not in str(sent) + conversations.answer(edited, RECALL_TOOL, {"query": "parcel"})
 
 

@@ -129,6 +129,10 @@ class _Link:
         return str(self.records[0]["conversation"])
 
     @property
+    def request(self) -> str:
+        return str(self.records[0]["request"])
+
+    @property
     def shared(self) -> bool:
         return any(record.get("shared") for record in self.records)
 
@@ -155,7 +159,7 @@ class _Link:
         return any(record["kind"] == "alike" for record in self.records)
 
     def is_of(self, place: _Place) -> bool:
-        return bool(self.records) and self.records[0]["request"] == place.whole
+        return self.request == place.whole
 
 
 class ConversationFinder:
@@ -179,6 +183,8 @@ class ConversationFinder:
         self._namespace, self._has_user = namespace, has_user
         self._relatives: set[str] = set()  # the conversations that have held a part of this history
         *self._earlier, self._here = _places(namespace, api, compacted or history)
+        self.request = self._here.whole  # a hash of its history
+        self.follows = ""  # the same, of the latest earlier request that it holds
         self._unshared: StoredConversation | None = None  # our link, if a fold should make it a shared one
 
     def peek(self, *, any_branch: bool = False) -> str | None:
@@ -192,6 +198,8 @@ class ConversationFinder:
         while True:  # a write fails only after someone else's, which the next pass reads
             own, nearest = self._at(self._here), self._nearest()
             self._relatives = {link.conversation for link in (own, *nearest) if link}
+            held = [own] if own and own.is_of(self._here) else nearest
+            self.follows = next((link.request for link in held if not link.slides), "")
             if own and self._has_user and not own.is_alike and (not nearest or nearest[0].is_alike):
                 own.stored.append(len(own.records), [{"kind": "alike"}])
                 continue

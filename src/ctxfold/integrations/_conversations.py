@@ -21,7 +21,7 @@ from ctxfold.settings import Settings
 from ctxfold.settings.loading import USER_NEEDS_A_STORE
 from ctxfold.settings.schema import all_settings, checked
 from ctxfold.stores import open_store
-from ctxfold.stores.base import Store
+from ctxfold.stores.base import Store, StoredConversation
 
 MAX_OPEN = 256
 # Of the closed conversations that are kept in memory. A token takes about 20 bytes, and an empty one as much as 1,000.
@@ -33,6 +33,8 @@ class _Open:
     chat: OpenConversation
     settings: Settings
     after_close: Callable[[_Open], object]
+    stored: StoredConversation | None = None  # of a run with no id, from which another run may start
+    counts: dict[str, int] = field(default_factory=dict)  # of those records after each request, by its hash
     last: Call | None = None
     used_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
@@ -41,8 +43,9 @@ class _Open:
         if before:
             before.on_next(request)
         self.last = Call(self.chat, request, self.settings)
-        if finder:
-            finder.share_if_folded(self.last.result.report)
+        if finder and self.stored:
+            known = max(self.counts.values(), default=0)
+            self.counts[finder.request] = known + len(self.stored.read(known))
         return self.last
 
     def close(self) -> None:
@@ -137,7 +140,10 @@ class Conversations:
             self._store.close()
 
     def _use_for(self, request: Request) -> tuple[AbstractContextManager[_Open], ConversationFinder | None]:
-        """A run with no id finds its conversation by its history. That is in memory only, and draws on no other run."""
+        """A run with no id finds its conversation by its history. That is in memory only, and draws on no other run.
+
+        One that forks off another starts as a copy of it at their last common request, so the cached prefix holds.
+        """
         if request.id is not None:
             return self._use(request.id), None
         if self.has_users:
@@ -147,8 +153,13 @@ class Conversations:
         id = finder.find_or_start()
 
         def open() -> _Open:
-            chat = OpenConversation(open_store(None), id, settings, warn=self.warn)
-            return _Open(chat, settings, lambda closed: prune(links, closed.used_at))  # the oldest is closed first
+            stored = (store := open_store(None)).conversation(settings.namespace, id)
+            for other in self._cache.conversations():
+                if other.stored and (count := other.counts.get(finder.follows)):
+                    stored.append(0, other.stored.read(0)[:count])
+                    break
+            chat = OpenConversation(store, id, settings, warn=self.warn)
+            return _Open(chat, settings, lambda closed: prune(links, closed.used_at), stored)  # the oldest closes first
 
         return self._cache.use((id,), open), finder
 
