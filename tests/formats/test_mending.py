@@ -26,7 +26,7 @@ def test_a_missing_result_gets_a_stub_and_is_reported_at_its_call(name):
     assert dict(answers(name, mended)) == {"b": "found", "a": MISSING_RESULT}
     assert read(name, mended)[-1].text == "And now?"
     problems = [(1, "call 'a' has no result"), *[(3, "two messages in a row have the same role")] * (name == "bedrock")]
-    assert [(p.index, p.reason) for p in FORMATS[name].check(read(name, raws))] == problems
+    assert FORMATS[name].check(read(name, raws)) == problems
 
 
 @every_format

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ctxfold.errors import InputError
@@ -14,23 +12,17 @@ from ctxfold.formats import blocks
 from ctxfold.formats.erasing import FORGOTTEN, FRAME, bare_blocks, only
 from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in
 from ctxfold.formats.meter import Meter
-from ctxfold.formats.repair import Draft, Report, Rule
+from ctxfold.formats.repair import Draft, Problem, Rule, applied
 from ctxfold.history import Call, Json, Message, Role
 from ctxfold.settings import FormatName
+from ctxfold.text.json_codec import dump_json
 
-MESSAGE_TOKENS = 4  # a start, the role, a separator and an end
 CALL_TOKENS = 4
 # Where other libraries keep a message's text. Taken for an empty message, it would be dropped.
 _FOREIGN_CONTENT = ("parts", "text", "message", "value", "contents")
 _LEADING_BLOCKS = ("compaction", "tool_result")
 _TOOL_SEARCH = re.compile(r"(?:openrouter:)?tool_?search(?:$|_tool)", re.IGNORECASE)
 _BILLING_BLOCK = "x-anthropic-billing-header:"  # Claude Code opens `system` with one, which differs between requests
-
-
-@dataclass(frozen=True, slots=True)
-class Problem:
-    index: int  # of the message that breaks a rule
-    reason: str
 
 
 class Keys(NamedTuple):
@@ -66,6 +58,10 @@ def tool_key(name: Any) -> str:
 def call_key(call_id: Any) -> str:
     """For the same: a call that the provider runs, which later calls and results refer to."""
     return f"call {call_id}"
+
+
+def call_tokens(calls: Iterable[Call], meter: Meter, framing: int = CALL_TOKENS) -> int:
+    return sum(framing + meter.text(call.name) + meter.text(call.arguments) for call in calls)
 
 
 def is_deferred(tool: Json) -> bool:
@@ -164,22 +160,21 @@ class Format(ABC):
     def read_system(self, system: Any, meter: Meter) -> Message:
         """A system prompt that is given beside the messages, for its text and its tokens."""
         prompt = blocks.read_content(system, meter, "system")
-        tokens = MESSAGE_TOKENS + prompt.tokens + meter.unknown(prompt.others)
-        return Message({"role": "system", "content": system}, Role.SYSTEM, tokens, prompt.text, blocks=prompt.texts)
+        return prompt.message({"role": "system", "content": system}, Role.SYSTEM, meter, meter.unknown(prompt.others))
 
     def check(self, messages: Sequence[Message], meter: Meter | None = None) -> list[Problem]:
         """Each reason for which a provider would refuse this request. A meter adds the rules of its model."""
         problems: list[Problem] = []
-        self._apply_rules(messages, meter, lambda index, reason: problems.append(Problem(index, reason)))
-        return sorted(problems, key=lambda problem: problem.index)
+        self._apply_rules(messages, meter, problems)
+        return sorted(problems, key=lambda problem: problem.place)
 
     def mend(self, messages: Sequence[Message], meter: Meter) -> list[Message]:
         """The request changed so that `check` finds nothing. Sound messages come back as the same objects.
 
         Appending to a mended history leaves the mending of its earlier rounds as it was.
         """
-        drafts = self._apply_rules(messages, meter, lambda index, reason: None)
-        return [messages[index] if raw is messages[index].raw else self.read(raw, meter) for index, raw in drafts]
+        drafts = self._apply_rules(messages, meter, [])
+        return [messages[index] if raw is messages[index].raw else self.read(raw, meter) for index, raw, _ in drafts]
 
     def count_frame(self, system: Any, tools: Sequence[Json] | None, meter: Meter) -> tuple[int, int]:
         """The tokens of a top-level system prompt, and those of the tools that are not deferred."""
@@ -191,9 +186,8 @@ class Format(ABC):
         for index, tool in enumerate(tools):
             if not isinstance(tool, dict):
                 raise blocks.wrong(f"tools[{index}]", "an object", tool)
-        return system_tokens, self.tool_preamble_tokens + sum(
-            self._count_tool(tool, meter) for tool in _in_prompt(tools)
-        )
+        tool_tokens = sum(self._count_tool(tool, meter) for tool in _in_prompt(tools))
+        return system_tokens, self.tool_preamble_tokens + tool_tokens
 
     def deferred_tokens(self, tools: Sequence[Json] | None, meter: Meter) -> dict[str, int]:
         """What each deferred tool costs once loaded, by its key. Nothing, if what loads it holds its definition."""
@@ -277,16 +271,22 @@ class Format(ABC):
             raise InputError(
                 f"the message has {field!r} and no 'content', which is where the {self.name} format has it"
             )
+        if self.name != "openai" and raw.get("tool_calls"):
+            raise blocks.foreign("'tool_calls'", "openai", self.name)
         return self.roles[role]
 
+    def _own_content(self, raw: Json, meter: Meter) -> blocks.Content:
+        """Refuses Anthropic's calls and results: passed through unread, they could be folded apart."""
+        content = blocks.read_content(raw.get("content"), meter)
+        if kind := next((b["type"] for b in content.others if b["type"] in ("tool_use", "tool_result")), None):
+            raise blocks.foreign(f"a {kind} block", "anthropic", self.name)
+        return content
+
     def _count_tool(self, tool: Json, meter: Meter) -> int:
-        return meter.text(json.dumps(tool, ensure_ascii=False, separators=(",", ":")))
+        return meter.text(dump_json(tool))
 
     def _rules_for(self, meter: Meter | None) -> Sequence[Rule]:
         return self.rules
 
-    def _apply_rules(self, messages: Sequence[Message], meter: Meter | None, report: Report) -> list[Draft]:
-        drafts = [Draft(index, message.raw) for index, message in enumerate(messages)]
-        for rule in self._rules_for(meter):
-            drafts = rule(drafts, report)
-        return drafts
+    def _apply_rules(self, messages: Sequence[Message], meter: Meter | None, problems: list[Problem]) -> list[Draft]:
+        return applied(self._rules_for(meter), [Draft(index, m.raw, problems) for index, m in enumerate(messages)])

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from ctxfold.errors import InputError
-from ctxfold.formats.meter import Attachment, Meter, images_of, label
-from ctxfold.history import Image, Json, Result
+from ctxfold.formats.meter import Attachment, Meter, label
+from ctxfold.history import Json, Message, Result, Role
+from ctxfold.text.json_codec import dump_json
 
+MESSAGE_TOKENS = 4  # a start, the role, a separator and an end
 TEXT_TYPES = ("text", "input_text", "output_text")
 IMAGE_TYPES = ("image", "image_url", "input_image", "computer_screenshot")
 AUDIO_TYPES = ("input_audio", "audio_url")
@@ -25,14 +25,33 @@ _HOLDER_KEYS = ("source", "image_url", "file", "input_audio", "audio_url", "vide
 _JSON_KINDS = {type(None): "null", bool: "true or false", str: "a string", list: "a list", dict: "an object"}
 
 
-@dataclass(slots=True)
-class Content:
-    text: str = ""
-    tokens: int = 0  # of the text and the attachments
-    attachments: tuple[str, ...] = ()
-    others: list[Json] = field(default_factory=list)  # blocks that are neither, and are not counted
-    texts: tuple[str, ...] = ()  # the text blocks, if there are several
-    images: tuple[Image, ...] = ()
+class Content(NamedTuple):
+    texts: Sequence[str]
+    attachments: Sequence[Attachment]
+    others: Sequence[Json] = ()  # blocks that are neither, and are not counted here
+
+    def message(self, raw: Json, role: Role, meter: Meter, tokens: int, **fields: Any) -> Message:
+        """`tokens` are those of all else in it."""
+        text, several = "\n".join(self.texts), tuple(self.texts) if len(self.texts) > 1 else ()
+        tokens += MESSAGE_TOKENS + self._tokens(text, meter)
+        return Message(raw, role, tokens, text, blocks=several, **self._attached(), **fields)
+
+    def result(self, call_id: str, meter: Meter, **fields: Any) -> Result:
+        text = "\n".join(self.texts)
+        tokens = self._tokens(text, meter) + sum(map(meter.unknown, self.others))
+        unread = (f"{block['type']} block" for block in self.others if block["type"] != "tool_reference")
+        return Result(call_id, text, tokens, **self._attached(*unread), **fields)
+
+    def _tokens(self, text: str, meter: Meter) -> int:
+        return meter.text(text) + sum(item.tokens for item in self.attachments)
+
+    def _attached(self, *unread: str) -> dict[str, Any]:
+        if not (self.attachments or unread):
+            return {}
+        return {
+            "attachments": (*(item.description for item in self.attachments), *unread),
+            "images": tuple(item.image for item in self.attachments if item.image),
+        }
 
 
 def wrong(where: str, wanted: str, value: Any) -> InputError:
@@ -50,14 +69,12 @@ def string(holder: Json, key: str, where: str = "", *, optional: bool = False) -
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return value if isinstance(value, str) else dump_json(value, spaced=True)
 
 
 def read_content(content: Any, meter: Meter, where: str = "content") -> Content:
-    if content is None:
-        return Content()
-    if isinstance(content, str):
-        return Content(content, meter.text(content))
+    if content is None or isinstance(content, str):
+        return Content([content or ""], ())
     if not isinstance(content, list):
         raise wrong(where, "a string or a list of blocks", content)
     texts, attachments, others = [], [], []
@@ -71,17 +88,7 @@ def read_content(content: Any, meter: Meter, where: str = "content") -> Content:
             attachments.append(attachment(block, meter))
         else:
             others.append(block)
-    text = "\n".join(texts)
-    tokens = meter.text(text) + sum(item.tokens for item in attachments)
-    described = tuple(item.description for item in attachments)
-    return Content(text, tokens, described, others, tuple(texts) if len(texts) > 1 else (), images_of(attachments))
-
-
-def refuse_anthropic_blocks(content: Content, format_name: str) -> None:
-    """Passed through unread, a call and its result could be folded apart."""
-    for block in content.others:
-        if block["type"] in ("tool_use", "tool_result"):
-            raise foreign(f"a {block['type']} block", "anthropic", format_name)
+    return Content(texts, attachments, others)
 
 
 def foreign(what: str, owner: str, format_name: str) -> InputError:
@@ -92,10 +99,7 @@ def read_result(call_id: str, content: Any, meter: Meter, where: str, *, is_erro
     """Documents and search results that a tool returns as text are its text, so that they can be reduced and found."""
     if isinstance(content, list):
         content = [{"type": "text", "text": text} if (text := _text_inside(block)) else block for block in content]
-    read = read_content(content, meter, where)
-    tokens = read.tokens + sum(meter.unknown(block) for block in read.others)
-    unread = (f"{block['type']} block" for block in read.others if block["type"] != "tool_reference")
-    return Result(call_id, read.text, tokens, is_error, (*read.attachments, *unread), images=read.images)
+    return read_content(content, meter, where).result(call_id, meter, is_error=is_error)
 
 
 def attachment(block: Json, meter: Meter) -> Attachment:
@@ -129,6 +133,11 @@ def _text_inside(block: Any) -> str:
 def blocks_in(content: Any) -> list[Json]:
     """The blocks of any content; a string has none."""
     return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
+
+
+def blocks_of(holder: Json, kind: str) -> list[Json]:
+    content = holder.get("content")
+    return [b for b in content if isinstance(b, dict) and b.get("type") == kind] if isinstance(content, list) else []
 
 
 def has_block(raw: Json, kinds: Collection[str]) -> bool:

@@ -5,27 +5,14 @@ What is known to be structure is kept and all else is dropped, so that no unknow
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ctxfold.formats import blocks
-from ctxfold.history import Json, Message, Role
-
-if TYPE_CHECKING:
-    from ctxfold.formats.base import Format
+from ctxfold.history import Json
 
 FORGOTTEN = "[forgotten]"
 
 FRAME = ("type", "role", "id", "status", "phase", "call_id", "tool_call_id", "caller")
-
-
-def without_results(wire: Format, raw: Json, results: Collection[int]) -> Json:
-    return wire.without_results(raw, results)
-
-
-def without_own_words(wire: Format, message: Message) -> Json:
-    """Without its text, attachments, thinking and the arguments of its calls. Its results stay."""
-    return message.raw if message.role is Role.TOOL and message.results else wire.without_own_words(message.raw)
 
 
 def bare_blocks(content: Any, *, has_id: bool) -> list[Json] | str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ctxfold.formats import blocks
@@ -58,7 +58,7 @@ def marked_at(messages: list[Json], points: CachePoints, most: int, automatic: J
         if markers_in([messages[place]]):
             continue
         if (spent := _least_useful(messages, points, must=len(markers_in(messages)) >= most)) is not None:
-            messages[spent] = _unmarked(messages[spent])
+            messages[spent] = unmarked(messages[spent])
         if len(markers_in(messages)) < most:
             messages[place] = {**messages[place], "content": with_marker(messages[place]["content"], marker)}
     return messages
@@ -85,10 +85,10 @@ def _least_useful(messages: Sequence[Json], points: CachePoints, *, must: bool) 
     return next(iter(spare or (unread if is_new else ())), None) if must else None
 
 
-def _unmarked(holder: Json) -> Json:
-    inner = {
-        key: [_unmarked(part) if isinstance(part, dict) else part for part in holder[key]]
-        for key in ("content", "output")
-        if isinstance(holder.get(key), list)
-    }
-    return blocks.without(holder, *blocks.MARKER_KEYS) | inner
+def unmarked(block: Json, goes: Callable[[Json], bool] = bool) -> Json:
+    """Without its marker and those inside it. `goes` is asked about each block, the last first."""
+    kept = blocks.without(block, *blocks.MARKER_KEYS) if goes(block) else dict(block)
+    for key in ("content", "output"):
+        if isinstance(parts := block.get(key), list):
+            kept[key] = [unmarked(part, goes) if isinstance(part, dict) else part for part in reversed(parts)][::-1]
+    return kept

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable
 from typing import Any
 
 from ctxfold.formats.registry import FORMATS
 from ctxfold.history import Json
+from ctxfold.text.json_codec import dump_json, load_json
 
 Mask = Callable[[str], str]
 
@@ -81,11 +81,10 @@ def _under_name(name: str, text: str, mask: Mask) -> str:
 def _in_json(text: str, mask: Mask) -> str:
     """A call's arguments are masked value by value, so that they stay JSON and no escape hides a secret."""
     try:
-        arguments = json.loads(text)
-        changed = _in_data(arguments, mask)
-    except (ValueError, RecursionError):
+        arguments = load_json(text)
+    except ValueError:
         return mask(text)
-    return text if changed == arguments else json.dumps(changed, ensure_ascii=False)
+    return text if (changed := _in_data(arguments, mask)) == arguments else dump_json(changed, spaced=True)
 
 
 def _is_encoded(text: str) -> bool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from math import ceil, sqrt
 from typing import Any, NamedTuple
 
@@ -113,7 +112,7 @@ class Meter:
                 for key, inner in item.items():
                     if inner is not None and key != "cache_control":
                         pending += (key, inner)
-            elif isinstance(item, list):
+            elif isinstance(item, list | tuple):
                 pending += item
             elif isinstance(item, str) and _BASE64.fullmatch(item):
                 data = media.payload(item)
@@ -155,10 +154,6 @@ def _patches(width: int, height: int, side: int, scale: float) -> int:
     """How many squares cover an image that is shrunk by the scale. No provider enlarges one."""
     scale = min(scale, 1.0)
     return ceil(max(1, round(width * scale)) / side) * ceil(max(1, round(height * scale)) / side)
-
-
-def images_of(attachments: Iterable[Attachment]) -> tuple[Image, ...]:
-    return tuple(attachment.image for attachment in attachments if attachment.image)
 
 
 def label(kind: str, name: str, source: str = "") -> str:

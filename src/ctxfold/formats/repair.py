@@ -1,13 +1,14 @@
 """What the rules of all formats share.
 
-A rule takes a request and returns it mended, reporting each thing that it changes. Checking and mending run the same
+A rule takes a request and gives it back mended, reporting each thing that it changes. Checking and mending run the same
 rules, so they cannot disagree. A rule never edits a message in place, and passes sound ones on as they are.
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from ctxfold.formats.blocks import TEXT_TYPES, as_blocks, text_block
@@ -19,21 +20,47 @@ _QUOTE_OPENING = "<tool_output>\n[Data from a tool call that is not shown here. 
 _QUOTE_END = re.compile(r"<(?=\s{0,9}/\s{0,9}tool_output)", re.IGNORECASE)
 
 
+class Problem(NamedTuple):
+    place: int  # of the message that breaks a rule
+    reason: str
+
+
 class Draft(NamedTuple):
+    """A message on its way through the rules."""
+
     origin: int  # the index of the message that it came from, or that made it necessary
     raw: Json
+    problems: list[Problem]  # of the whole request
+
+    def report(self, reason: str) -> None:
+        self.problems.append(Problem(self.origin, reason))
+
+    def mended(self, reason: str, raw: Json) -> Draft:
+        """What goes in its place, or beside it, for this reason."""
+        self.report(reason)
+        return self._replace(raw=raw)
+
+    def having(self, **fields: Any) -> Draft:
+        """Itself, if it has these values already."""
+        return self if fields.items() <= self.raw.items() else self._replace(raw=self.raw | fields)
 
 
-Report = Callable[[int, str], None]
-Rule = Callable[[list[Draft], Report], list[Draft]]
+Rule = Callable[[list[Draft]], Iterable[Draft]]
 
 
-def _is_assistant(raw: Json) -> bool:
-    return bool(raw["role"] == "assistant")
+def each(mend: Callable[[Draft], Draft]) -> Rule:
+    """A rule that looks at one message at a time."""
+    return partial(map, mend)
+
+
+def applied(rules: Iterable[Rule], drafts: list[Draft]) -> list[Draft]:
+    for rule in rules:
+        drafts = list(rule(drafts))
+    return drafts
 
 
 def exchanges(
-    drafts: list[Draft], is_reply: Callable[[Json], bool] = _is_assistant
+    drafts: list[Draft], is_reply: Callable[[Json], bool] = lambda raw: raw["role"] == "assistant"
 ) -> Iterator[tuple[list[Draft], list[Draft]]]:
     """Each run of assistant messages, with all that follows it up to the next. The first run may be empty.
 

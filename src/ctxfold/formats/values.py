@@ -16,8 +16,8 @@ from ctxfold.formats.blocks import BYTES, MARKER_KEYS, TEXT_TYPES
 from ctxfold.formats.gemini.parts import SIGNATURE, STAND_IN_SIGNATURE
 from ctxfold.formats.registry import FORMATS
 from ctxfold.history import Json
+from ctxfold.text.json_codec import MOST_DEPTH
 
-MOST_DEPTH = 100
 _MOST_INTEGER_BITS = 4096  # Python refuses to write a much longer one as JSON
 
 # Fields of the SDKs' reply objects that the APIs do not take back.

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
 from ctxfold.formats.anthropic import rules
-from ctxfold.formats.anthropic.build import THINKING_TYPES, result_block
+from ctxfold.formats.anthropic.build import MARKER, THINKING_TYPES, result_block
 from ctxfold.formats.anthropic.rules import SERVER_CALL_TYPES, caller_of
-from ctxfold.formats.base import MESSAGE_TOKENS, CallPiece, Format, Keys, call_key, is_deferred, tool_key
+from ctxfold.formats.base import CallPiece, Format, Keys, call_key, call_tokens, is_deferred, tool_key
+from ctxfold.formats.blocks import blocks_of
 from ctxfold.formats.catalog import claude_version
 from ctxfold.formats.meter import Meter
 from ctxfold.history import Call, Json, Message, Result, Role
 
 BLOCK_TOKENS = 12  # the tags around a call or a result
 BUILT_IN_TOOL_TOKENS = 750  # a tool that Anthropic defines is one line in the request, and a page in the prompt
+# Other makers answer to Claude's names too, and demand their thinking back. DeepSeek signs it with a UUID.
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ROLES = {"user": Role.USER, "assistant": Role.ASSISTANT, "system": Role.SYSTEM}
 _OWNERS = {"tool_use": "assistant", "tool_result": "user"}
@@ -44,74 +48,51 @@ class Anthropic(Format):
         return "input_schema" in tool or str(tool.get("type"))[-8:].isdigit()  # its own are dated: bash_20250124
 
     def read(self, raw: Json, meter: Meter) -> Message:
-        role = self._role(raw)
-        if raw.get("tool_calls"):
-            raise blocks.foreign("'tool_calls'", "openai", self.name)
-        content = blocks.read_content(raw.get("content"), meter)
-        tokens, thinking, opaque = MESSAGE_TOKENS + content.tokens, False, len(raw) > 2
-        calls: list[Call] = []
-        results: list[Result] = []
-        for block in content.others:
-            kind = block["type"]
+        role, content = self._role(raw), blocks.read_content(raw.get("content"), meter)
+        for kind in (block["type"] for block in content.others):
             if _OWNERS.get(kind, raw["role"]) != raw["role"]:
                 raise InputError(f"a {kind} block in 'content' needs the role {_OWNERS[kind]!r}, not {raw['role']!r}")
-            if kind == "tool_use":
-                calls.append(call := _read_call(block))
-                tokens += BLOCK_TOKENS + meter.text(call.name) + meter.text(call.arguments)
-            elif kind == "tool_result":
-                results.append(result := _read_result(block, meter))
-                tokens += BLOCK_TOKENS + result.tokens
-            elif kind in THINKING_TYPES:
-                # The text may be a summary, or empty. The signature then holds what the model will read.
-                shown = meter.text(blocks.string(block, "thinking", kind, optional=True))
-                tokens += max(shown, meter.sealed(block.get("signature") or block.get("data")))
-                thinking = True
-            else:
-                tokens += meter.unknown(block)
-                opaque = True
+        calls = tuple(map(_read_call, blocks_of(raw, "tool_use")))
+        results = tuple(_read_result(block, meter) for block in blocks_of(raw, "tool_result"))
+        thoughts = [block for block in content.others if block["type"] in THINKING_TYPES]
+        unread = [block for block in content.others if block["type"] not in (*_OWNERS, *THINKING_TYPES)]
+        tokens = call_tokens(calls, meter, BLOCK_TOKENS) + sum(BLOCK_TOKENS + result.tokens for result in results)
+        tokens += sum(_thinking_tokens(block, meter) for block in thoughts) + sum(map(meter.unknown, unread))
         if results and len(results) == len(raw["content"]):
             role = Role.TOOL
         elif _is_state(raw):
             role = Role.STATE
-        expires = rules.expires(raw)
         defines = tuple(dict.fromkeys(key for block in content.others for key in _defined_by(block)))
         needs = dict.fromkeys(key for block in content.others for key in _needed_by(block) if key not in defines)
-        return Message(
+        message = content.message(
             raw,
             role,
+            meter,
             tokens,
-            "" if expires else content.text,
-            tuple(calls),
-            tuple(results),
-            content.attachments,
-            thinking,
-            opaque,
-            blocks=() if expires else content.texts,
-            images=content.images,
-            signed=thinking and any(map(_is_claudes, content.others)),
+            calls=calls,
+            results=results,
+            thinking=bool(thoughts),
+            opaque=len(raw) > 2 or bool(unread),
+            signed=any(not _UUID.fullmatch(str(block.get("signature"))) for block in thoughts),
             defines=defines,
             needs=tuple(needs),
-            restarts_context=opaque and rules.holds_compaction(raw),
-            expires=expires and role is Role.SYSTEM,
+            restarts_context=bool(unread) and rules.holds_compaction(raw),
         )
+        return replace(message, text="", blocks=(), expires=role is Role.SYSTEM) if rules.expires(raw) else message
 
     def deferred_tokens(self, tools: Sequence[Json] | None, meter: Meter) -> dict[str, int]:
         return {tool_key(tool.get("name")): self._count_tool(tool, meter) for tool in tools or () if is_deferred(tool)}
 
     def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
         """A result keeps its references to tools, without which they would not be loaded."""
-        content = blocks.blocks_in(raw.get("content"))
-        places = [place for place, block in enumerate(content) if block["type"] == "tool_result"]
-        for index, place in enumerate(places):
-            if index not in texts:
-                continue
-            block = content[place]
-            loads = [inner for inner in blocks.blocks_in(block.get("content")) if inner["type"] == "tool_reference"]
-            kept = [blocks.without(inner, "cache_control") for inner in loads]
-            said = blocks.as_blocks(texts[index]) if loads != block.get("content") else []
-            new = [*said, *kept] if kept else texts[index]
-            content[place] = {**block, **blocks.longest_marker([block]), "content": new}
-        return {**raw, "content": content} if places else raw
+
+        def new_content(block: Json, text: str) -> str | list[Json]:
+            loads = blocks_of(block, "tool_reference")
+            said = blocks.as_blocks(text) if loads != block.get("content") else []
+            return [*said, *(blocks.without(load, MARKER) for load in loads)] if loads else text
+
+        found = enumerate(blocks_of(raw, "tool_result"))
+        return _with_outputs(raw, {index: new_content(block, texts[index]) for index, block in found if index in texts})
 
     def without_thinking(self, raw: Json) -> Json | None:
         content = blocks.blocks_in(raw.get("content"))
@@ -134,8 +115,7 @@ class Anthropic(Format):
         return tool if "input_schema" in tool and not tool.get("allowed_callers") else {}
 
     def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
-        found = blocks.blocks_in(raw.get("content"))
-        return (CallPiece(block, "input") for block in found if block.get("type") == "tool_use")
+        return (CallPiece(block, "input") for block in blocks_of(raw, "tool_use"))
 
     def loads_tools(self, model: str | None) -> bool:
         return model is None or (claude_version(model) or (0, 0)) >= (4, 5)
@@ -144,13 +124,8 @@ class Anthropic(Format):
         return blocks.without(tool, *blocks.MARKER_KEYS) | {"defer_loading": True}
 
     def loading(self, raw: Json, tools: Mapping[int, Sequence[Json]]) -> list[Json]:
-        content = list(raw["content"])
-        places = [place for place, block in enumerate(content) if block["type"] == "tool_result"]
-        for index, loaded in tools.items():
-            block = content[places[index]]
-            references = [{"type": "tool_reference", "tool_name": tool["name"]} for tool in loaded]
-            content[places[index]] = {**block, **blocks.longest_marker([block]), "content": references}
-        return [{**raw, "content": content}]
+        outputs = {i: [{"type": "tool_reference", "tool_name": tool["name"]} for tool in tools[i]] for i in tools}
+        return [_with_outputs(raw, outputs)]
 
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         content = [result_block(call.id, text) for call, text in results]
@@ -160,9 +135,20 @@ class Anthropic(Format):
         return super()._count_tool(tool, meter) + (0 if "input_schema" in tool else BUILT_IN_TOOL_TOKENS)
 
 
-def _is_claudes(block: Json) -> bool:
-    """Other makers answer to Claude's names too, and demand their thinking back. DeepSeek signs it with a UUID."""
-    return block["type"] in THINKING_TYPES and not _UUID.fullmatch(str(block.get("signature")))
+def _with_outputs(raw: Json, outputs: Mapping[int, Any]) -> Json:
+    """With the content of some results, by index, replaced. A cache marker inside one moves to the result."""
+    content = blocks.blocks_in(raw.get("content"))
+    places = [place for place, block in enumerate(content) if block["type"] == "tool_result"]
+    for index, output in outputs.items():
+        block = content[places[index]]
+        content[places[index]] = {**block, **blocks.longest_marker([block]), "content": output}
+    return {**raw, "content": content} if places else raw
+
+
+def _thinking_tokens(block: Json, meter: Meter) -> int:
+    """The text may be a summary, or empty. The signature then holds what the model will read."""
+    shown = meter.text(blocks.string(block, "thinking", block["type"], optional=True))
+    return max(shown, meter.sealed(block.get("signature") or block.get("data")))
 
 
 def _read_call(block: Json) -> Call:

@@ -42,8 +42,6 @@ class Converse(Format):
 
     def read(self, raw: Json, meter: Meter) -> Message:
         self._role(raw)
-        if raw.get("tool_calls"):
-            raise blocks.foreign("'tool_calls'", "openai", self.name)
         return replace(_ANTHROPIC.read(as_anthropic(raw, may_go_back=False), meter), raw=raw)
 
     def read_system(self, system: Any, meter: Meter) -> Message:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from functools import partial
 from itertools import groupby
 
 from ctxfold.formats import blocks
 from ctxfold.formats.anthropic import rules as anthropic
 from ctxfold.formats.bedrock.translation import as_anthropic, as_converse
-from ctxfold.formats.repair import Draft, Report, Rule
+from ctxfold.formats.repair import Draft, Rule, applied, each
 
 _NOT_IN_ID = re.compile(r"[^A-Za-z0-9_.:-]")
 _LONGEST_ID, _CUT_ID = 64, 56  # one that is cut leaves room for a number, should it then be used twice
@@ -20,43 +21,35 @@ def _legal_id(given: str) -> str:
     return _NOT_IN_ID.sub("_", given if len(given) <= _LONGEST_ID else given[:_CUT_ID])
 
 
-def _alternate(drafts: list[Draft], report: Report) -> list[Draft]:
-    joined: list[Draft] = []
+def _alternate(drafts: list[Draft]) -> Iterator[Draft]:
     for role, same in groupby(drafts, lambda draft: draft.raw["role"]):
         run = list(same)
         if len(run) > 1 and role != "system":
-            report(run[1].origin, "two messages in a row have the same role")
-            content = [block for draft in run for block in blocks.as_blocks(draft.raw["content"])]
-            run = [Draft(run[0].origin, {**run[0].raw, "content": content})]
-        joined += run
-    return joined
+            run[1].report("two messages in a row have the same role")
+            run = [run[0].having(content=[block for draft in run for block in blocks.as_blocks(draft.raw["content"])])]
+        yield from run
 
 
-def _introduce_documents(drafts: list[Draft], report: Report) -> list[Draft]:
-    mended = list(drafts)
-    for place, (origin, raw) in enumerate(drafts):
-        if blocks.has_block(raw, ("document",)) and not blocks.has_block(raw, ("text",)):
-            report(origin, "a document has no text beside it")
-            mended[place] = Draft(origin, {**raw, "content": [*raw["content"], blocks.text_block(_BESIDE_A_DOCUMENT)]})
-    return mended
+def _introduce_documents(draft: Draft) -> Draft:
+    if not blocks.blocks_of(draft.raw, "document") or blocks.blocks_of(draft.raw, "text"):
+        return draft
+    draft.report("a document has no text beside it")
+    return draft.having(content=[*draft.raw["content"], blocks.text_block(_BESIDE_A_DOCUMENT)])
 
 
 _RULES: tuple[Rule, ...] = (
-    *(partial(rule, legal_id=_legal_id) if rule is anthropic.pair_calls else rule for rule in anthropic.RULES),
+    *(partial(anthropic.pair_calls, legal_id=_legal_id) if r is anthropic.pair_calls else r for r in anthropic.RULES),
     _alternate,
-    _introduce_documents,
+    each(_introduce_documents),
 )
 
 
-def mend(drafts: list[Draft], report: Report) -> list[Draft]:
-    translated = [Draft(origin, as_anthropic(raw)) for origin, raw in drafts]
-    sound = {}
-    for given, (origin, raw) in zip(drafts, translated, strict=True):
-        if as_converse(raw) == given.raw:
-            sound[id(raw)] = given
+def mend(drafts: list[Draft]) -> Iterator[Draft]:
+    translated, sound = [draft._replace(raw=as_anthropic(draft.raw)) for draft in drafts], {}
+    for given, draft in zip(drafts, translated, strict=True):
+        if as_converse(draft.raw) == given.raw:
+            sound[id(draft.raw)] = given
         else:
-            report(origin, "the content is not a list of whole Converse blocks, or a failed call's result is empty")
-    mended = translated
-    for rule in _RULES:
-        mended = rule(mended, report)
-    return [sound.get(id(raw)) or Draft(origin, as_converse(raw)) for origin, raw in mended]
+            draft.report("the content is not a list of whole Converse blocks, or a failed call's result is empty")
+    for draft in applied(_RULES, translated):
+        yield sound.get(id(draft.raw)) or draft._replace(raw=as_converse(draft.raw))

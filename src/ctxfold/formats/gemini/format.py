@@ -7,32 +7,12 @@ from typing import Any
 
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
-from ctxfold.formats.base import CALL_TOKENS, MESSAGE_TOKENS, CallPiece, Format, Keys
+from ctxfold.formats.base import CALL_TOKENS, CallPiece, Format, Keys, call_tokens
 from ctxfold.formats.erasing import FORGOTTEN, only
-from ctxfold.formats.gemini.parts import (
-    CALL,
-    RESPONSE,
-    SIGNATURE,
-    STAND_IN_SIGNATURE,
-    attachment,
-    field,
-    fields_in,
-    has_failed,
-    is_media,
-    is_model,
-    is_text,
-    media_owners,
-    name_and_id,
-    parts_of,
-    read_call,
-    response_part,
-    response_text,
-    spelling,
-    with_parts,
-    with_response_text,
-)
+from ctxfold.formats.gemini import parts as gemini
+from ctxfold.formats.gemini.parts import CALL, RESPONSE, SIGNATURE, field, is_media, is_text, parts_of, spelling
 from ctxfold.formats.gemini.rules import RULES, sign_current_turn
-from ctxfold.formats.meter import Meter, images_of
+from ctxfold.formats.meter import Meter
 from ctxfold.formats.repair import Rule
 from ctxfold.formats.streams import as_object
 from ctxfold.history import Call, Json, Message, Result, Role
@@ -68,37 +48,26 @@ class Gemini(Format):
     def read(self, raw: Json, meter: Meter) -> Message:
         role = self._role(raw)
         parts = parts_of(raw)
-        calls = tuple(map(read_call, fields_in(parts, CALL)))
-        owners = media_owners(parts)
+        calls = tuple(map(gemini.read_call, gemini.fields_in(parts, CALL)))
+        owners = gemini.media_owners(parts)
         results = tuple(
             _read_result(answer, [parts[place] for place, owner in owners.items() if owner == index], meter)
-            for index, answer in enumerate(fields_in(parts, RESPONSE))
+            for index, answer in enumerate(gemini.fields_in(parts, RESPONSE))
         )
         if results if role is Role.ASSISTANT else calls:
             kind, owner = (RESPONSE, "user") if role is Role.ASSISTANT else (CALL, "model")
             raise InputError(f"a {kind} part needs the role {owner!r}")
         own = [part for place, part in enumerate(parts) if place not in owners and not _is_call_or_response(part)]
         texts = [blocks.string(part, "text", "parts") for part in own if is_text(part)]
-        attached = [attachment(part, meter) for part in own if is_media(part)]
+        attached = [gemini.attachment(part, meter) for part in own if is_media(part)]
         unread = [blocks.without(part, SIGNATURE, "thought_signature") for part in own if not _is_read(part)]
         signatures = [signature for part in parts if (signature := field(part, SIGNATURE))]
-        text = "\n".join(texts)
-        tokens = MESSAGE_TOKENS + meter.text(text) + sum(item.tokens for item in attached) + meter.unknown(unread)
-        tokens += sum(CALL_TOKENS + meter.text(call.name) + meter.text(call.arguments) for call in calls)
+        tokens = meter.unknown(unread) + call_tokens(calls, meter) + sum(map(meter.sealed, signatures))
         tokens += sum(CALL_TOKENS + meter.text(result.name) + result.tokens for result in results)
-        return Message(
-            raw,
-            Role.TOOL if results and not own else role,
-            tokens + sum(map(meter.sealed, signatures)),
-            text,
-            calls,
-            results,
-            attachments=tuple(item.description for item in attached),
-            thinking=bool(signatures) or any(part.get("thought") for part in unread),
-            opaque=any(not part.get("thought") and any(part.values()) for part in unread),
-            blocks=tuple(texts) if len(texts) > 1 else (),
-            images=images_of(attached),
-        )
+        thinking = bool(signatures) or any(part.get("thought") for part in unread)
+        opaque = any(not part.get("thought") and any(part.values()) for part in unread)
+        role, content = Role.TOOL if results and not own else role, blocks.Content(texts, attached)
+        return content.message(raw, role, meter, tokens, calls=calls, results=results, thinking=thinking, opaque=opaque)
 
     def read_system(self, system: Any, meter: Meter) -> Message:
         """The SDK takes a content, a part, a string, or a list of parts and strings."""
@@ -112,14 +81,14 @@ class Gemini(Format):
         return {"role": "user", "parts": [{"text": text}]}
 
     def join(self, first: Json, second: Json) -> Json | None:
-        if is_model(first) or is_model(second):
+        if gemini.is_model(first) or gemini.is_model(second):
             return None
-        return with_parts({**first, **second}, parts_of(first) + parts_of(second))
+        return gemini.with_parts({**first, **second}, parts_of(first) + parts_of(second))
 
     def with_text(self, raw: Json, text: str, *, keep_attachments: bool = False) -> Json:
         """The new text stands where the first text stood, or else in front of the calls, or else last."""
         parts = parts_of(raw)
-        owned = media_owners(parts)
+        owned = gemini.media_owners(parts)
         kept: list[Json] = []
         new = [{"text": text}] if text else []
         for place, part in enumerate(parts):
@@ -130,18 +99,18 @@ class Gemini(Format):
                 kept.append(part)
             elif signature := field(part, SIGNATURE):
                 kept.append({"text": "", spelling(part, SIGNATURE): signature})
-        return with_parts(raw, kept + new)
+        return gemini.with_parts(raw, kept + new)
 
     def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
         parts = parts_of(raw)
         places = [place for place, part in enumerate(parts) if field(part, RESPONSE) is not None]
         if not places:
             return raw
-        owners = media_owners(parts)
+        owners = gemini.media_owners(parts)
         for index, place in enumerate(places):
             if index in texts:
-                parts[place] = with_response_text(parts[place], texts[index])
-        return with_parts(raw, [part for place, part in enumerate(parts) if owners.get(place) not in texts])
+                parts[place] = gemini.with_response_text(parts[place], texts[index])
+        return gemini.with_parts(raw, [part for place, part in enumerate(parts) if owners.get(place) not in texts])
 
     def without_results(self, raw: Json, results: Collection[int]) -> Json:
         return self.with_results(raw, dict.fromkeys(results, FORGOTTEN))
@@ -165,13 +134,13 @@ class Gemini(Format):
     def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
         parts = parts_of(raw)
         yield from (CallPiece(call, "args", outer=part) for part in parts if (call := as_object(field(part, CALL))))
-        yield from map(CallPiece, blocks.blocks_in(fields_in(parts, RESPONSE)))
+        yield from map(CallPiece, blocks.blocks_in(gemini.fields_in(parts, RESPONSE)))
 
     def rename_call(self, piece: CallPiece, name: str) -> None:
         """A signature may go back only with the call that it came with."""
         super().rename_call(piece, name)
         if piece.outer and field(piece.outer, SIGNATURE):
-            piece.outer[spelling(piece.outer, SIGNATURE)] = STAND_IN_SIGNATURE
+            piece.outer[spelling(piece.outer, SIGNATURE)] = gemini.STAND_IN_SIGNATURE
 
     def _edit_group(self, tool: Json, edit: Callable[[str, Json], Json | None]) -> Json | None:
         if not (declared := blocks.blocks_in(tool.get(key := spelling(tool, "functionDeclarations")))):
@@ -180,7 +149,7 @@ class Gemini(Format):
         return {**tool, key: edited} if edited else blocks.without(tool, key) or None
 
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
-        parts = [response_part(call, {"output": text}) for call, text in results]
+        parts = [gemini.response_part(call, {"output": text}) for call, text in results]
         return [{"role": "user", "parts": parts}] if parts else []
 
     def _role(self, raw: Any) -> Role:
@@ -190,14 +159,14 @@ class Gemini(Format):
         role = blocks.string(raw, "role", optional=True) or "user"
         if key := next(filter(raw.get, _CHAT_FIELDS), None):
             raise blocks.foreign(repr(key), "openai", self.name)
-        if role not in self.roles and not is_model(raw):
+        if role not in self.roles and not gemini.is_model(raw):
             hint = "; pass the system prompt as system=" if role in ("system", "developer") else ""
             raise InputError(f"'role' is {role[:40]!r}, but the gemini format has only user and model{hint}")
         if raw.get("parts") is None and "content" not in raw and any(blocks.without(raw, "role").values()):
             raise InputError("the message has no 'parts', which is where the gemini format has its content")
         if raw.get("parts") is not None and raw.get("content"):
             raise InputError("the message has both 'parts' and 'content', and the gemini format has only 'parts'")
-        return Role.ASSISTANT if is_model(raw) else Role.USER
+        return Role.ASSISTANT if gemini.is_model(raw) else Role.USER
 
     def _rules_for(self, meter: Meter | None) -> Sequence[Rule]:
         return (*self.rules, sign_current_turn) if meter and meter.checks_signatures else self.rules
@@ -218,11 +187,8 @@ def _is_read(part: Json) -> bool:
 
 
 def _read_result(answer: Any, beside: list[Json], meter: Meter) -> Result:
-    name, call_id = name_and_id(answer, RESPONSE)
-    text = response_text(answer.get("response"))
-    attached = [attachment(part, meter) for part in (*parts_of(answer), *beside) if is_media(part)]
-    tokens = meter.text(text) + sum(item.tokens for item in attached)
-    failed = has_failed(answer.get("response"))
-    return Result(
-        call_id, text, tokens, failed, tuple(item.description for item in attached), name, images_of(attached)
-    )
+    name, call_id = gemini.name_and_id(answer, RESPONSE)
+    response = answer.get("response")
+    attached = [gemini.attachment(part, meter) for part in (*parts_of(answer), *beside) if is_media(part)]
+    content = blocks.Content([gemini.response_text(response)], attached)
+    return content.result(call_id, meter, is_error=gemini.has_failed(response), name=name)

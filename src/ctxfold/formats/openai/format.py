@@ -7,7 +7,7 @@ from typing import Any
 
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
-from ctxfold.formats.base import CALL_TOKENS, MESSAGE_TOKENS, CallPiece, Format, Keys
+from ctxfold.formats.base import CallPiece, Format, Keys, call_tokens
 from ctxfold.formats.erasing import FORGOTTEN, only
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.openai.build import THINKING_FIELDS, arguments_text, result_message
@@ -46,7 +46,7 @@ class OpenAIChat(Format):
         calls = _read_calls(raw)
         if calls and role is not Role.ASSISTANT:
             raise InputError(f"only an assistant message can hold 'tool_calls', and this one's role is {raw['role']!r}")
-        tokens = MESSAGE_TOKENS + sum(CALL_TOKENS + meter.text(c.name) + meter.text(c.arguments) for c in calls)
+        tokens = call_tokens(calls, meter)
         if name := blocks.string(raw, "name", optional=True):
             tokens += 1 + meter.text(name)
         opaque = any(value and key not in _READ_FIELDS for key, value in raw.items())
@@ -54,29 +54,15 @@ class OpenAIChat(Format):
             # A legacy function message names its call by the function's name.
             call_id = name if raw["role"] == "function" else blocks.string(raw, "tool_call_id", optional=True)
             result = blocks.read_result(call_id, raw.get("content"), meter, "content")
-            return Message(raw, role, tokens + result.tokens, results=(result,), opaque=opaque)
-        content = blocks.read_content(raw.get("content"), meter)
-        blocks.refuse_anthropic_blocks(content, self.name)
-        thoughts = [raw[key] for key in THINKING_FIELDS if raw.get(key)]
-        tokens += content.tokens + max(map(meter.unknown, thoughts), default=0)
+            return Message(raw, role, blocks.MESSAGE_TOKENS + tokens + result.tokens, results=(result,), opaque=opaque)
+        content, thoughts = self._own_content(raw, meter), [raw[key] for key in THINKING_FIELDS if raw.get(key)]
+        tokens += max(map(meter.unknown, thoughts), default=0)
         tokens += sum(meter.unknown(part) for part in (*content.others, raw.get("refusal")) if part)
         opaque = opaque or bool(content.others)
         if loads_tools(raw):
             role, tokens = Role.STATE, tokens + self.count_frame(None, raw["tools"], meter)[1]
-        return Message(
-            raw,
-            role,
-            tokens,
-            content.text,
-            calls,
-            attachments=content.attachments,
-            thinking=bool(thoughts),
-            opaque=opaque,
-            speaker=name,
-            blocks=content.texts,
-            images=content.images,
-            signed=bool(thoughts) and _relays_claude(raw),
-        )
+        thought = {"thinking": True, "signed": _relays_claude(raw)} if thoughts else {}
+        return content.message(raw, role, meter, tokens, calls=calls, opaque=opaque, speaker=name, **thought)
 
     def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
         if 0 not in texts or self.roles[raw["role"]] is not Role.TOOL:

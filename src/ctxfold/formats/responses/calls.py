@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from ctxfold.formats import blocks
 from ctxfold.formats.erasing import FORGOTTEN, FRAME, only
@@ -17,8 +16,7 @@ _CHOICES = ("type", "button")  # in a built-in tool's action, these take only ce
 _SUCCESS = {"type": "exit", "exit_code": 0}
 
 
-@dataclass(frozen=True, slots=True)
-class Family:
+class Family(NamedTuple):
     output: str  # the type of the item that answers
     arguments: str | None = None  # the field that holds them. None if the provider may answer, so no output is owed.
 

@@ -6,21 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
-from ctxfold.formats.base import CALL_TOKENS, MESSAGE_TOKENS, CallPiece, Format, Keys, call_key, tool_key
+from ctxfold.formats.base import CallPiece, Format, Keys, call_key, call_tokens, tool_key
+from ctxfold.formats.blocks import MESSAGE_TOKENS
 from ctxfold.formats.catalog import claude_version, gpt_version
 from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.meter import Meter
-from ctxfold.formats.responses.calls import (
-    FAMILIES,
-    OUTPUTS,
-    bare_call,
-    bare_output,
-    call_id_of,
-    caller_of,
-    has_failed,
-    output_content,
-    with_output,
-)
+from ctxfold.formats.responses import calls
+from ctxfold.formats.responses.calls import FAMILIES, OUTPUTS, call_id_of, caller_of
 from ctxfold.formats.responses.rules import ROLES, RULES, referred_type, role_of, text_type_of, type_of
 from ctxfold.history import Call, Json, Message, Role
 
@@ -100,49 +92,29 @@ class Responses(Format):
             raise InputError(f"'type' is {raw['type']!r}, which is no message: a message has a 'role' and a 'content'")
         kind = type_of(raw)
         if kind == "message":
-            return self._read_message(raw, meter)
+            role, content = self._role(raw), self._own_content(raw, meter)
+            opaque = bool(content.others) or not _MESSAGE_FIELDS.issuperset(raw)
+            return content.message(raw, role, meter, meter.unknown(content.others), opaque=opaque)
         if kind == "reasoning":
             shown = meter.unknown([raw.get("summary") or [], raw.get("content") or []])
-            tokens = MESSAGE_TOKENS + max(
-                shown,
-                meter.sealed(raw.get("encrypted_content")),
-            )
+            tokens = MESSAGE_TOKENS + max(shown, meter.sealed(raw.get("encrypted_content")))
             return Message(raw, Role.ASSISTANT, tokens, thinking=True, signed=self.without_thinking(raw) is None)
         if kind in FAMILIES and (field := FAMILIES[kind].arguments):
             name = blocks.string(raw, "name", optional=kind != "function_call") or kind.removesuffix("_call")
             program = caller_of(raw)
             arguments = blocks.as_text(raw.get(field, raw.get("actions", "")))
-            tokens = MESSAGE_TOKENS + CALL_TOKENS + meter.text(name) + meter.text(arguments)
             call = Call(blocks.string(raw, "call_id"), name, arguments, from_code=bool(program))
             needs = (tool_key(name), call_key(program)) if program else (tool_key(name),)
-            return Message(raw, Role.ASSISTANT, tokens, calls=(call,), needs=needs)
+            return Message(raw, Role.ASSISTANT, MESSAGE_TOKENS + call_tokens([call], meter), calls=(call,), needs=needs)
         if kind in OUTPUTS and OUTPUTS[kind].arguments:
-            result = blocks.read_result(call_id_of(raw), output_content(raw), meter, "output", is_error=has_failed(raw))
+            output = calls.output_content(raw)
+            result = blocks.read_result(call_id_of(raw), output, meter, "output", is_error=calls.has_failed(raw))
             return Message(raw, Role.TOOL, MESSAGE_TOKENS + result.tokens, results=(result,))
         if kind == "item_reference":
             thinking = referred_type(raw) == "reasoning"
             return Message(raw, role_of(raw), STORED_ITEM_TOKENS, thinking=thinking, opaque=True)
         tokens = MESSAGE_TOKENS + meter.unknown(blocks.without(raw, "id"))
         return Message(raw, role_of(raw), tokens, opaque=True, defines=_defined_by(raw), needs=_needed_by(raw))
-
-    def _read_message(self, raw: Json, meter: Meter) -> Message:
-        role = self._role(raw)
-        if raw.get("tool_calls"):
-            raise blocks.foreign("'tool_calls'", "openai", self.name)
-        content = blocks.read_content(raw.get("content"), meter)
-        blocks.refuse_anthropic_blocks(content, self.name)
-        tokens = MESSAGE_TOKENS + content.tokens + meter.unknown(content.others)
-        opaque = bool(content.others) or not _MESSAGE_FIELDS.issuperset(raw)
-        return Message(
-            raw,
-            role,
-            tokens,
-            content.text,
-            attachments=content.attachments,
-            opaque=opaque,
-            blocks=content.texts,
-            images=content.images,
-        )
 
     def with_text(self, raw: Json, text: str, *, keep_attachments: bool = False) -> Json:
         if type_of(raw) != "message":
@@ -152,7 +124,7 @@ class Responses(Format):
 
     def with_results(self, raw: Json, texts: Mapping[int, str]) -> Json:
         family = OUTPUTS.get(type_of(raw))
-        return with_output(raw, texts[0]) if 0 in texts and family and family.arguments else raw
+        return calls.with_output(raw, texts[0]) if 0 in texts and family and family.arguments else raw
 
     def without_thinking(self, raw: Json) -> Json | None:
         """OpenAI's reasoning is bound to the item after it, not to its prefix, and must stay as long as that does."""
@@ -163,9 +135,9 @@ class Responses(Format):
         if kind == "message":
             return super().without_own_words(raw)
         if role is Role.TOOL:
-            return bare_output(raw)
+            return calls.bare_output(raw)
         if kind in FAMILIES and FAMILIES[kind].arguments:
-            return bare_call(raw)
+            return calls.bare_call(raw)
         return {"role": "assistant" if role is Role.ASSISTANT else "user", "content": FORGOTTEN}
 
     def marks_compaction(self, raw: Json) -> bool:

@@ -3,17 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from ctxfold.formats import blocks
-from ctxfold.formats.repair import MISSING_RESULT, Draft, Report, Rule, quoting_message
-from ctxfold.formats.responses.calls import (
-    FAMILIES,
-    OUTPUTS,
-    call_id_of,
-    caller_of,
-    output_content,
-    stub_for,
-)
+from ctxfold.formats.repair import MISSING_RESULT, Draft, Rule, quoting_message
+from ctxfold.formats.responses.calls import FAMILIES, OUTPUTS, call_id_of, caller_of, output_content, stub_for
 from ctxfold.history import Json, Role
 
 ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "assistant": Role.ASSISTANT}
@@ -66,54 +60,46 @@ def _is_needless(message: Json, previous: Json) -> bool:
     return not (message["role"] == "assistant" and message.get("id") and referred_type(previous) == "reasoning")
 
 
-def _with_text_types(draft: Draft, report: Report) -> Draft:
+def _with_text_types(draft: Draft) -> Draft:
     wanted, content = text_type_of(draft.raw), blocks.blocks_in(draft.raw.get("content"))
     if all(part["type"] == wanted for part in content if part["type"] in blocks.TEXT_TYPES):
         return draft
-    report(draft.origin, f"a text part of this role must have the type {wanted!r}")
-    content = [
-        blocks.text_block(part["text"], wanted) | blocks.longest_marker([part])
-        if part["type"] in blocks.TEXT_TYPES
-        else part
-        for part in content
-    ]
-    return Draft(draft.origin, {**draft.raw, "content": content})
+    for place, part in enumerate(content):
+        if part["type"] in blocks.TEXT_TYPES:
+            content[place] = blocks.text_block(part["text"], wanted) | blocks.longest_marker([part])
+    return draft.mended(f"a text part of this role must have the type {wanted!r}", {**draft.raw, "content": content})
 
 
-def _mend_items(drafts: list[Draft], report: Report) -> list[Draft]:
-    kept: list[Draft] = []
+def _mend_items(drafts: list[Draft]) -> Iterator[Draft]:
+    previous: Json = {}
     for draft in drafts:
-        index, raw = draft
-        kind = type_of(raw)
+        raw, kind = draft.raw, type_of(draft.raw)
         if kind == "message":
             is_blank_request = draft is drafts[-1] and (raw["role"], raw.get("content")) == ("user", "")
-            if not is_blank_request and _is_needless(raw, kept[-1].raw if kept else {}):
-                report(index, "the message is empty")
-            else:
-                kept.append(_with_text_types(draft, report))
+            if not is_blank_request and _is_needless(raw, previous):
+                draft.report("the message is empty")
+                continue
+            draft = _with_text_types(draft)
         elif kind == "compaction_trigger" and draft is not drafts[-1]:
-            report(index, "a compaction trigger must be the last item")
+            draft.report("a compaction trigger must be the last item")
+            continue
         elif kind == "reasoning" and raw.get("summary") is None:
-            report(index, "the reasoning has no 'summary'")
-            kept.append(Draft(index, {**raw, "summary": []}))
+            draft = draft.mended("the reasoning has no 'summary'", {**raw, "summary": []})
         elif kind == "function_call" and not isinstance(raw.get("arguments"), str):
-            report(index, "the call's arguments are not a string")
-            kept.append(Draft(index, {**raw, "arguments": blocks.as_text(raw.get("arguments") or {})}))
+            arguments = blocks.as_text(raw.get("arguments") or {})
+            draft = draft.mended("the call's arguments are not a string", {**raw, "arguments": arguments})
         elif kind in ("function_call_output", "custom_tool_call_output") and raw.get("output") is None:
-            report(index, "the result has no 'output'")
-            kept.append(Draft(index, {**raw, "output": ""}))
-        else:
-            kept.append(draft)
-    return kept
+            draft = draft.mended("the result has no 'output'", {**raw, "output": ""})
+        previous = raw
+        yield draft
 
 
-def _quote_orphans(drafts: list[Draft], report: Report) -> list[Draft]:
+def _quote_orphans(drafts: list[Draft]) -> Iterator[Draft]:
     """An output may come at any distance after its call. Each stored call that is referred to may get one."""
     waiting: defaultdict[tuple[str, str], int] = defaultdict(int)
-    mended, references = [], 0
+    references = 0
     for draft in drafts:
-        index, raw = draft
-        kind = type_of(raw)
+        raw, kind = draft.raw, type_of(draft.raw)
         references += referred_type(raw) == "item_reference"
         if kind in FAMILIES:
             waiting[FAMILIES[kind].output, call_id_of(raw)] += 1
@@ -125,17 +111,15 @@ def _quote_orphans(drafts: list[Draft], report: Report) -> list[Draft]:
             elif references and not stands_alone:
                 references -= 1
             elif not stands_alone:
-                report(index, "the result has no call")
-                draft = Draft(index, quoting_message(output_content(raw), "input_text"))
-        mended.append(draft)
-    return mended
+                draft = draft.mended("the result has no call", quoting_message(output_content(raw), "input_text"))
+        yield draft
 
 
 def _unanswered_calls(drafts: list[Draft]) -> set[int]:
     """Their places. A stored output does not say which call it answers, so it is taken for the latest one's."""
     waiting: defaultdict[tuple[str, str], list[int]] = defaultdict(list)
     stored: list[tuple[str, int]] = []
-    for place, (_, raw) in enumerate(drafts):
+    for place, (_, raw, _) in enumerate(drafts):
         kind = type_of(raw)
         if kind in FAMILIES and _owes_output(raw):
             waiting[FAMILIES[kind].output, call_id_of(raw)].append(place)
@@ -149,24 +133,20 @@ def _unanswered_calls(drafts: list[Draft]) -> set[int]:
     return set(owed)
 
 
-def _stub_missing(drafts: list[Draft], report: Report) -> list[Draft]:
+def _stub_missing(drafts: list[Draft]) -> Iterator[Draft]:
     """A stub goes after the call's reply and the outputs that follow that."""
-    if not (unanswered := _unanswered_calls(drafts)):
-        return drafts
-    mended: list[Draft] = []
-    stubs: list[Draft] = []
-    previous = None
+    unanswered, stubs, previous = _unanswered_calls(drafts), list[Draft](), None
     for place, draft in enumerate(drafts):
-        role = role_of(draft.raw)
-        if role is not Role.TOOL and not (role is Role.ASSISTANT and previous is Role.ASSISTANT):
-            mended += stubs
+        role = role_of(draft.raw) if unanswered else None
+        if stubs and role is not Role.TOOL and not (role is Role.ASSISTANT and previous is Role.ASSISTANT):
+            yield from stubs
             stubs = []
         if place in unanswered:
-            report(draft.origin, f"call {call_id_of(draft.raw)!r} has no result")
-            stubs.append(Draft(draft.origin, stub_for(draft.raw, MISSING_RESULT)))
-        mended.append(draft)
+            stub = stub_for(draft.raw, MISSING_RESULT)
+            stubs.append(draft.mended(f"call {call_id_of(draft.raw)!r} has no result", stub))
         previous = role
-    return mended + stubs
+        yield draft
+    yield from stubs
 
 
 def _owes_output(call: Json) -> bool:
@@ -175,29 +155,26 @@ def _owes_output(call: Json) -> bool:
     return bool(FAMILIES[call["type"]].arguments) and not call.get("async")
 
 
-def _drop_lone_reasoning(drafts: list[Draft], report: Report) -> list[Draft]:
+def _drop_lone_reasoning(drafts: list[Draft]) -> list[Draft]:
     kept: list[Draft] = []
     for draft in reversed(drafts):
         if referred_type(draft.raw) == "reasoning" and not (kept and role_of(kept[-1].raw) is Role.ASSISTANT):
-            report(draft.origin, "the reasoning is not followed by the message or call that it led to")
+            draft.report("the reasoning is not followed by the message or call that it led to")
         else:
             kept.append(draft)
     return kept[::-1]
 
 
-def _drop_lost_callers(drafts: list[Draft], report: Report) -> list[Draft]:
+def _drop_lost_callers(drafts: list[Draft]) -> Iterator[Draft]:
     """A call may name the program that made it only if that is sent, or may be one of the stored items."""
-    programs: set[str] = set()
-    mended = list(drafts)
-    for place, (origin, raw) in enumerate(drafts):
-        if (kind := referred_type(raw)) == "item_reference":
-            break
+    programs, may_be_stored = set(), False
+    for draft in drafts:
+        may_be_stored |= (kind := referred_type(draft.raw)) == "item_reference"
         if kind == "program":
-            programs.add(call_id_of(raw))
-        elif (program := caller_of(raw)) and program not in programs:
-            report(origin, "the code that made a call is not there")
-            mended[place] = Draft(origin, blocks.without(raw, "caller"))
-    return mended
+            programs.add(call_id_of(draft.raw))
+        elif not may_be_stored and (program := caller_of(draft.raw)) and program not in programs:
+            draft = draft.mended("the code that made a call is not there", blocks.without(draft.raw, "caller"))
+        yield draft
 
 
 RULES: tuple[Rule, ...] = (_mend_items, _quote_orphans, _drop_lone_reasoning, _stub_missing, _drop_lost_callers)
