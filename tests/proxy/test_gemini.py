@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from starlette.responses import Response, StreamingResponse
 
 from ctxfold.formats.gemini.api import GenerateContent
-from ctxfold.formats.streams import ArraySplitter
+from ctxfold.formats.streams import ArrayStream
 from ctxfold.settings import RECALL_TOOL
 from tests.chats import prose, text_of
 from tests.formats.wire import content, function_call, function_response
@@ -207,10 +207,11 @@ texts = st.text('{}[]"\\,é', max_size=6)
     st.integers(1, 9),
 )
 def test_an_array_is_split_into_its_objects_wherever_its_chunks_end(objects, size):
-    text, splitter = json.dumps(objects, ensure_ascii=False).encode(), ArraySplitter()
-    found = [element for at in range(0, len(text) - 1, size) for element in splitter.feed(text[:-1][at : at + size])]
-    assert list(map(json.loads, found)) == objects and not splitter.is_closed
-    assert list(splitter.feed(b"]")) == [] and splitter.is_closed
+    text, reader = json.dumps(objects, ensure_ascii=False).encode(), ArrayStream()
+    reader.start_round()
+    found = [data for at in range(0, len(text) - 1, size) for _, data in reader.read(text[:-1][at : at + size])]
+    assert list(map(json.loads, found)) == objects and reader.end() == b""
+    assert list(reader.read(b"]")) == [] and reader.end() == b"[]"
 
 
 @pytest.mark.parametrize("wrapped", [False, True])

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxfold.formats import route_of
-from ctxfold.formats.streams import EventSplitter, as_event, data_of, dump, load_object
+from ctxfold.formats.streams import EventStream, as_event, dump, load_object
 from ctxfold.settings import RECALL_TOOL
 from tests.proxy.clients import APIS
 from tests.proxy.provider import _EVENTS, _REPLIES, PATHS, Say, Seen
@@ -25,10 +25,11 @@ values = st.recursive(
     st.integers(1, 9),
 )
 def test_events_survive_any_line_ending_and_any_chunking(events, ending, size):
-    stream, splitter = b"".join(map(as_event, events)).replace(b"\n", ending), EventSplitter()
-    found = [event for start in range(0, len(stream), size) for event in splitter.feed(stream[start : start + size])]
-    assert b"".join(found) + splitter.rest == stream
-    assert [load_object(data_of(event)) for event in found] == events
+    stream, reader = b"".join(map(as_event, events)).replace(b"\n", ending), EventStream()
+    reader.start_round()
+    found = [event for start in range(0, len(stream), size) for event in reader.read(stream[start : start + size])]
+    assert b"".join(event for event, _ in found) + reader.end() == stream
+    assert [load_object(data) for _, data in found] == events
 
 
 @pytest.mark.fuzz

@@ -12,13 +12,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from ctxfold.formats.base import CallPiece, Format
-from ctxfold.formats.blocks import as_blocks, without
+from ctxfold.formats.blocks import as_blocks, as_text, without
 from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in
 from ctxfold.formats.streams import EventStream, as_object, dump
 from ctxfold.history import Call, Json, Role
-from ctxfold.settings import RECALL_TOOL, FormatName
+from ctxfold.settings import OWN_TOOLS, FormatName
 
 BETWEEN_ROUNDS = "\n\n"  # where the texts of two rounds would run together
+FINISHED = ("tool_use", "end_turn", None)  # the reasons for which Claude stops when it is not cut short
 _LIFETIMES = {"1h": 3600, "12h": 12 * 3600, "24h": 24 * 3600}
 
 
@@ -44,12 +45,25 @@ class UsageFields(NamedTuple):
     other_output: tuple[str, ...] = ()
 
 
+def call_of(call_id: Any, name: Any, arguments: Any) -> Call:
+    """From the fields of a reply, of which any may be null."""
+    return Call(str(call_id or ""), name or "", as_text(arguments))
+
+
+def is_ours(call: Call | None) -> bool:
+    return call is not None and call.name in OWN_TOOLS
+
+
 class Splice(ABC):
     """Makes one stream of the streams of several rounds."""
 
     def __init__(self, *, hides: bool) -> None:
         self.hides = hides  # calls of the recall tool are ours
         self.opened = False  # the client has had the events that open a stream
+        self._id: Any = None  # of the reply, as the client has had it
+        self._shown = 0  # blocks or items, over all rounds
+        self._earlier: list[Json] = []  # the parts of earlier rounds
+        self._parts: list[Json] = []
         self.next_round(may_go_on=False)
 
     def next_round(self, *, may_go_on: bool) -> None:
@@ -59,12 +73,20 @@ class Splice(ABC):
         self.ended = False
         self.recalls = self.calls_client = False
         self.cut_short = True  # until the stream says that the model has finished
-        self._reset()
+        self._continues = self.opened
+        self._earlier, self._parts = self._earlier + self._parts, []
+        self._blocks: dict[Any, list[Json]] = {}  # by its index in this round: a block's start, and its deltas
+        self._places: dict[Any, int | None] = {}  # likewise: its index for the client, unless it is hidden
+
+    @property
+    def only_recalls(self) -> bool:
+        """If the model also calls the client's tools, it is the client's turn."""
+        return self.recalls and not self.calls_client and not self.cut_short
 
     @property
     def goes_on(self) -> bool:
-        """Whether another round follows. If the model also calls the client's tools, it is the client's turn."""
-        return self.may_go_on and self.recalls and not self.calls_client and not self.cut_short
+        """Whether another round follows."""
+        return self.may_go_on and self.only_recalls
 
     @abstractmethod
     def take(self, event: Json) -> Json | None:
@@ -74,8 +96,15 @@ class Splice(ABC):
     def reply(self) -> Json:
         """This round, as the body that it would have had without streaming."""
 
-    @abstractmethod
-    def _reset(self) -> None: ...
+    def _is_shown(self, call: Call | None) -> bool:
+        """Takes note of a part of the reply, which is this call or none."""
+        self.recalls |= is_ours(call)
+        self.calls_client |= call is not None and not is_ours(call)
+        return not is_ours(call)
+
+    def _start_block(self, index: Any, start: Json, call: Call | None) -> None:
+        self._blocks[index], self._places[index] = [start], self._shown if self._is_shown(call) else None
+        self._shown += self._places[index] is not None
 
 
 class Api(ABC):
@@ -86,6 +115,7 @@ class Api(ABC):
     system_keys: ClassVar[tuple[str, ...]] = ("system",)  # the first is the usual spelling
     previous_key: ClassVar[str] = ""  # where a request names the kept reply that it goes on from
     usage_key: ClassVar[str] = "usage"
+    stop_key: ClassVar[str] = "stop_reason"
     output_keys: ClassVar[tuple[str, ...]] = ()
     schema_keys: ClassVar[tuple[str, str]]  # the way to the schema of a structured reply
     no_tool: ClassVar[Any] = "none"  # the tool_choice that forbids calls
@@ -140,7 +170,7 @@ class Api(ABC):
     def with_tools(self, body: Json, tools: Any) -> Json:
         return {**body, "tools": tools}
 
-    def with_markers(self, body: Json, original: bytes) -> Json:
+    def with_markers(self, body: Json, original: bytes, model: str = "") -> Json:
         """With cache markers, if the provider needs them and the client's request has none."""
         return body
 
@@ -235,8 +265,19 @@ class Api(ABC):
         return body
 
     @abstractmethod
+    def parts(self, reply: Json) -> list[Json]:
+        """Its blocks, parts or items: the list in which its calls stand."""
+
+    @abstractmethod
+    def call_in(self, part: Json, /) -> Call | None:
+        """None unless it is a call that waits for an answer from the client, or from us."""
+
+    def with_parts(self, reply: Json, parts: list[Json]) -> Json:
+        return {**reply, "content": parts}
+
     def messages(self, reply: Json) -> list[Json]:
         """A reply as it stands in a history."""
+        return [{"role": "assistant", "content": self.parts(reply)}]
 
     def text(self, reply: Json) -> str:
         """What the model said, without its thinking."""
@@ -246,27 +287,31 @@ class Api(ABC):
             block["text"] for block in found if isinstance(block.get("text"), str) and not block.get("thought")
         )
 
-    @abstractmethod
     def calls(self, reply: Json) -> list[Call]:
-        """Those that wait for an answer from the client, or from us."""
+        return [call for part in self.parts(reply) if (call := self.call_in(part))]
 
     @abstractmethod
     def call_pieces(self, event: Json) -> Iterable[CallPiece]:
         """The pieces of function calls in one event of a stream."""
 
     def recall_calls(self, reply: Json) -> list[Call]:
-        return [call for call in self.calls(reply) if call.name == RECALL_TOOL]
+        return list(filter(is_ours, self.calls(reply)))
 
     def calls_client(self, reply: Json) -> bool:
-        return any(call.name != RECALL_TOOL for call in self.calls(reply))
+        return not all(map(is_ours, self.calls(reply)))
 
-    @abstractmethod
     def is_cut_short(self, reply: Json) -> bool:
         """Whether the reply ended before the model did, so that its last call may be incomplete."""
+        return reply.get(self.stop_key) not in FINISHED
 
-    @abstractmethod
     def joined(self, replies: Sequence[Json]) -> Json:
         """The replies of all rounds as one, without recall calls."""
+        if not any(map(self.recall_calls, replies)):
+            return replies[-1]
+        shown = [part for reply in replies for part in self.parts(reply) if not is_ours(self.call_in(part))]
+        reply = self.with_parts(replies[-1], shown)
+        is_over = reply.get(self.stop_key) == "tool_use" and not self.calls(reply)
+        return {**reply, self.stop_key: "end_turn"} if is_over else reply
 
     @abstractmethod
     def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:

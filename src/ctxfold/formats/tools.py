@@ -7,7 +7,6 @@ the recall tool, as `{"call": NAME, "arguments": {...}}`. Such a call is *unwrap
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, Generic, TypeVar
 
@@ -17,6 +16,7 @@ from ctxfold.formats.blocks import as_text
 from ctxfold.formats.streams import load_object
 from ctxfold.history import Json
 from ctxfold.settings import RECALL_TOOL
+from ctxfold.text.json_codec import dump_json
 
 Event = TypeVar("Event")
 
@@ -24,7 +24,7 @@ Event = TypeVar("Event")
 def arguments_of(given: Any) -> Json | None:
     """Some formats, and some models, write them as text. None if they are no object."""
     if isinstance(given, str):
-        return load_object(given.encode(errors="surrogatepass")) if given.strip() else {}
+        return load_object(given) if given.strip() else {}
     return {} if given is None else given if isinstance(given, dict) else None
 
 
@@ -103,7 +103,7 @@ def _text(call: list[CallPiece]) -> str:
 
 def _rewrite(wire: Format, call: list[CallPiece], name: str, arguments: Json) -> None:
     """Of a stream's parts, the first gets all the arguments."""
-    rest = text = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
+    rest = text = dump_json(arguments)
     for piece in call:
         if wire.call_name(piece.holder):
             wire.rename_call(piece, name)

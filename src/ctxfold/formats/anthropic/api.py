@@ -6,39 +6,27 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
+from ctxfold.formats.anthropic.build import cache_marker
 from ctxfold.formats.anthropic.format import Anthropic
-from ctxfold.formats.api import Api, Route, Splice, UsageFields, changed, without_leading
+from ctxfold.formats.api import FINISHED, Api, Route, Splice, UsageFields, call_of, changed, without_leading
 from ctxfold.formats.base import CallPiece
-from ctxfold.formats.blocks import as_blocks, as_text
+from ctxfold.formats.blocks import as_blocks, without
 from ctxfold.formats.markers import with_marker
 from ctxfold.formats.streams import as_object, load_object, objects_in
 from ctxfold.history import Call, Json
-from ctxfold.settings import RECALL_TOOL
 
-_FINISHED = ("tool_use", "end_turn", None)
 _ON_VERTEX = "/publishers/anthropic/models/"
 _MARKER = re.compile(rb'"cache_control"\s*:\s*\{')  # in a text, the quotes would be escaped
-_EPHEMERAL = {"cache_control": {"type": "ephemeral"}}
-_GROWN_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
+_EPHEMERAL = cache_marker()
 
 
-def _is_recall(block: Json) -> bool:
-    return block.get("type") == "tool_use" and block.get("name") == RECALL_TOOL
+def _call_in(block: Json) -> Call | None:
+    return call_of(block.get("id"), block.get("name"), block.get("input")) if block.get("type") == "tool_use" else None
 
 
 class MessagesSplice(Splice):
-    def __init__(self, *, hides: bool) -> None:
-        self._continues = False  # the client has had the usage of an earlier round
-        self._shown = 0  # blocks, over all rounds
-        super().__init__(hides=hides)
-
-    def _reset(self) -> None:
-        self._blocks: dict[Any, Json] = {}  # all three by the block's index in this round
-        self._deltas: dict[Any, list[Json]] = {}
-        self._places: dict[Any, int] = {}
-
     def take(self, event: Json) -> Json | None:
-        kind = event.get("type")
+        kind, index = event.get("type"), event.get("index")
         if kind == "message_start":
             self.usage = dict(as_object(as_object(event.get("message")).get("usage")))
             self._continues, self.opened = self.opened, True
@@ -51,56 +39,38 @@ class MessagesSplice(Splice):
         if kind not in ("content_block_start", "content_block_delta", "content_block_stop"):
             return event
         self.began = True
-        return self._of_block(event) if self.hides else event
+        if self.hides and kind == "content_block_start":
+            self._start_block(index, block := as_object(event.get("content_block")), _call_in(block))
+        if index not in self._blocks:
+            return event
+        self._blocks[index].append(as_object(event.get("delta")))
+        return None if self._places[index] is None else changed(event, index=self._places[index])
 
     def reply(self) -> Json:
-        content = [_whole(block, self._deltas[index]) for index, block in self._blocks.items()]
-        return {"content": content, "usage": self.usage}
+        return {"content": [_whole(*block) for block in self._blocks.values()], "usage": self.usage}
 
     def _ending(self, event: Json) -> Json | None:
         self.usage |= {key: value for key, value in as_object(event.get("usage")).items() if value is not None}
         delta = as_object(event.get("delta"))
-        self.cut_short = delta.get("stop_reason") not in _FINISHED
+        self.cut_short = delta.get("stop_reason") not in FINISHED
         if self.goes_on:
             return None
-        if self.recalls and not self.calls_client and not self.cut_short:
+        if self.only_recalls:
             event = {**event, "delta": {**delta, "stop_reason": "end_turn"}}
         return {**event, "usage": self.usage} if self._continues else event
 
-    def _of_block(self, event: Json) -> Json | None:
-        index = event.get("index")
-        if event["type"] == "content_block_start":
-            block = self._blocks[index] = as_object(event.get("content_block"))
-            self._deltas[index] = []
-            if _is_recall(block):
-                self.recalls = True
-            else:
-                self.calls_client = self.calls_client or block.get("type") == "tool_use"
-                self._places[index] = self._shown
-                self._shown += 1
-        elif index not in self._blocks:
-            return event
-        elif event["type"] == "content_block_delta":
-            self._deltas[index].append(as_object(event.get("delta")))
-        return changed(event, index=self._places[index]) if index in self._places else None
 
-
-def _whole(start: Json, deltas: Sequence[Json]) -> Json:
-    def pieces(kind: str, field: str) -> list[Any]:
-        return [delta[field] for delta in deltas if delta.get("type") == kind and delta.get(field)]
-
+def _whole(start: Json, *deltas: Json) -> Json:
+    """Each text of a delta goes on with the block's field of that name."""
     block = dict(start)
-    for kind, field in (
-        *_GROWN_FIELDS.items(),
-        ("compaction_delta", "content"),
-        ("compaction_delta", "encrypted_content"),
-    ):
-        if texts := pieces(kind, field):
-            block[field] = (block.get(field) or "") + "".join(texts)
-    if citations := pieces("citations_delta", "citation"):
-        block["citations"] = citations
-    if arguments := pieces("input_json_delta", "partial_json"):
-        block["input"] = load_object("".join(arguments).encode(errors="surrogatepass")) or {}
+    for key in dict.fromkeys(key for delta in deltas for key in without(delta, "type")):
+        if pieces := [delta[key] for delta in deltas if delta.get(key)]:
+            if key == "citation":
+                block["citations"] = pieces
+            elif key == "partial_json":
+                block["input"] = load_object("".join(pieces)) or {}
+            elif isinstance(pieces[0], str):
+                block[key] = (block.get(key) or "") + "".join(pieces)
     return block
 
 
@@ -137,6 +107,7 @@ class Messages(Api):
     schema_keys = ("output_config", "format")
     no_tool: ClassVar[Json] = {"type": "none"}
     splice = MessagesSplice
+    call_in = staticmethod(_call_in)
 
     def routes(self) -> dict[str, Route | None]:
         return {
@@ -150,7 +121,7 @@ class Messages(Api):
     def is_continued(self, body: Json) -> bool:
         return as_object(body.get("thread")).get("type") == "continue"
 
-    def with_markers(self, body: Json, original: bytes) -> Json:
+    def with_markers(self, body: Json, original: bytes, model: str = "") -> Json:
         return body if _MARKER.search(original) else marked_body(body)
 
     def takes_recall_tool(self, body: Json) -> bool:
@@ -168,12 +139,8 @@ class Messages(Api):
     def error_event(self, body: Json) -> Json:
         return {**body, "type": "error"}
 
-    def messages(self, reply: Json) -> list[Json]:
-        return [{"role": "assistant", "content": objects_in(reply.get("content"))}]
-
-    def calls(self, reply: Json) -> list[Call]:
-        made = (block for block in objects_in(reply.get("content")) if block.get("type") == "tool_use")
-        return [Call(call.get("id") or "", call.get("name") or "", as_text(call.get("input"))) for call in made]
+    def parts(self, reply: Json) -> list[Json]:
+        return objects_in(reply.get("content"))
 
     def call_pieces(self, event: Json) -> Iterator[CallPiece]:
         block, delta = as_object(event.get("content_block")), as_object(event.get("delta"))
@@ -181,16 +148,6 @@ class Messages(Api):
             yield CallPiece(block, "input" if block.get("input") else "", event.get("index"))
         elif delta.get("type") == "input_json_delta":
             yield CallPiece(delta, "partial_json", event.get("index"), is_part=True)
-
-    def is_cut_short(self, reply: Json) -> bool:
-        return reply.get("stop_reason") not in _FINISHED
-
-    def joined(self, replies: Sequence[Json]) -> Json:
-        content = [block for reply in replies for block in objects_in(reply.get("content")) if not _is_recall(block)]
-        reply = {**replies[-1], "content": content}
-        if reply.get("stop_reason") == "tool_use" and not self.calls_client(reply):
-            reply["stop_reason"] = "end_turn"
-        return reply
 
     def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
         content = without_leading(as_blocks(shown[0].get("content")), as_blocks(first[0].get("content")))

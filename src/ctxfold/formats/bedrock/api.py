@@ -6,40 +6,22 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from ctxfold.formats import api
 from ctxfold.formats.anthropic.api import Messages, marked_body
-from ctxfold.formats.api import (
-    Api,
-    Route,
-    Splice,
-    UsageFields,
-    changed,
-    thinking_budget,
-    with_room,
-    without_leading,
-)
+from ctxfold.formats.api import Api, Route, Splice, UsageFields
 from ctxfold.formats.base import CallPiece
 from ctxfold.formats.bedrock.format import Converse
 from ctxfold.formats.bedrock.frames import CONTENT_TYPE, ChunkFrames, ConverseFrames
-from ctxfold.formats.bedrock.translation import (
-    CACHE_POINT,
-    CALL,
-    REASONING,
-    SERVER_CALL,
-    as_anthropic,
-    as_converse,
-    text_in,
-)
+from ctxfold.formats.bedrock.translation import CACHE_POINT, CALL, REASONING, as_anthropic, as_converse, text_in
 from ctxfold.formats.blocks import as_text, without
 from ctxfold.formats.catalog import claude_version
 from ctxfold.formats.markers import CachePoints
 from ctxfold.formats.streams import EventStream, as_object, load_object, objects_in
 from ctxfold.history import Call, Json
-from ctxfold.settings import RECALL_TOOL
 
 _MODEL = "/model/(?P<model>.{1,2048})"  # an ARN has slashes
 _MAY_BE_CLAUDE = r"/model/(?P<model>arn:.{1,2048}|[^/]{0,50}anthropic[^/]{0,200})"
 _MARKER = re.compile(rb'"cachePoint"\s*:\s*\{')
-_FINISHED = ("tool_use", "end_turn", None)
 _INDEX = "contentBlockIndex"
 _ERRORS = {
     "authentication_error": "UnrecognizedClientException",
@@ -48,34 +30,14 @@ _ERRORS = {
 }
 
 
-def _content(reply: Json) -> list[Json]:
-    return objects_in(as_object(as_object(reply.get("output")).get("message")).get("content"))
-
-
-def _with_content(reply: Json, content: list[Json]) -> Json:
-    return {**reply, "output": {"message": {"role": "assistant", "content": content}}}
-
-
-def _call_in(block: Json) -> Json:
-    """Empty unless it is a call that waits for an answer."""
+def _call_in(block: Json) -> Call | None:
     call = as_object(block.get(CALL))
-    return {} if call.get("type") == SERVER_CALL else call
-
-
-def _is_recall(block: Json) -> bool:
-    return _call_in(block).get("name") == RECALL_TOOL
+    waits = call and call.get("type") != "server_tool_use"
+    return api.call_of(call.get("toolUseId"), call.get("name"), call.get("input")) if waits else None
 
 
 class ConverseSplice(Splice):
     """Only a call has an event that starts its block. The usage comes last, after the reason for the stop."""
-
-    def __init__(self, *, hides: bool) -> None:
-        self._shown = 0  # blocks, over all rounds
-        super().__init__(hides=hides)
-
-    def _reset(self) -> None:
-        self._blocks: dict[Any, tuple[Json, list[Json]]] = {}  # each start and its deltas, by the index in this round
-        self._places: dict[Any, int] = {}
 
     def take(self, event: Json) -> Json | None:
         kind, fields = next(iter(event.items()))
@@ -83,9 +45,8 @@ class ConverseSplice(Splice):
             first, self.opened = not self.opened, True
             return event if first else None
         if kind == "messageStop":
-            self.cut_short = fields.get("stopReason") not in _FINISHED
-            if self.recalls and not self.calls_client and not self.cut_short:
-                event = {kind: {**fields, "stopReason": "end_turn"}}
+            self.cut_short = fields.get("stopReason") not in api.FINISHED
+            event = {kind: {**fields, "stopReason": "end_turn"}} if self.only_recalls else event
         elif kind == "metadata":
             self.ended, self.usage = True, as_object(fields.get("usage"))
         elif _INDEX in fields:
@@ -94,27 +55,18 @@ class ConverseSplice(Splice):
         return None if self.goes_on and kind != "error" else event
 
     def reply(self) -> Json:
-        return _with_content(
-            {"usage": self.usage}, [block for pair in self._blocks.values() if (block := _whole(*pair))]
-        )
+        content = [whole for block in self._blocks.values() if (whole := _whole(*block))]
+        return {"usage": self.usage, "output": {"message": {"role": "assistant", "content": content}}}
 
     def _of_block(self, event: Json, kind: str, fields: Json) -> Json | None:
         if (index := fields[_INDEX]) not in self._blocks:
-            start = as_object(fields.get("start"))
-            self._blocks[index] = (start, [])
-            if _is_recall(start):
-                self.recalls = True
-            else:
-                self.calls_client = self.calls_client or bool(_call_in(start))
-                self._places[index] = self._shown
-                self._shown += 1
-        self._blocks[index][1].append(as_object(fields.get("delta")))
-        if index not in self._places:
-            return None
-        return changed(event, **{kind: {**fields, _INDEX: self._places[index]}})
+            self._start_block(index, start := as_object(fields.get("start")), _call_in(start))
+        self._blocks[index].append(as_object(fields.get("delta")))
+        place = self._places[index]
+        return None if place is None else api.changed(event, **{kind: {**fields, _INDEX: place}})
 
 
-def _whole(start: Json, deltas: Sequence[Json]) -> Json:
+def _whole(start: Json, *deltas: Json) -> Json:
     """Empty for a block that held nothing."""
 
     def pieces(kind: str) -> list[Any]:
@@ -124,7 +76,7 @@ def _whole(start: Json, deltas: Sequence[Json]) -> Json:
         return "".join(as_object(piece).get(field) or "" for piece in pieces(kind))
 
     if CALL in start:
-        return {CALL: {**start[CALL], "input": load_object(joined(CALL, "input").encode(errors="surrogatepass")) or {}}}
+        return {CALL: {**start[CALL], "input": load_object(joined(CALL, "input")) or {}}}
     if "toolResult" in start:
         return {"toolResult": {**start["toolResult"], "content": [b for piece in pieces("toolResult") for b in piece]}}
     if redacted := joined(REASONING, "redactedContent"):
@@ -165,6 +117,8 @@ class ConverseApi(_OnBedrock):
     wire = Converse()
     splice = ConverseSplice
     frames = ConverseFrames
+    stop_key = "stopReason"
+    call_in = staticmethod(_call_in)
     usage_fields = UsageFields(
         input_parts=("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens"),
         cache_read=("cacheReadInputTokens",),
@@ -224,42 +178,30 @@ class ConverseApi(_OnBedrock):
         return self.with_history(body, self.wire.marked(body["messages"], points, self.system(body), self.tools(body)))
 
     def _for_plain_text(self, body: Json, least_output: int) -> Json:
-        least = least_output + thinking_budget(body.get("additionalModelRequestFields"))
+        least = least_output + api.thinking_budget(body.get("additionalModelRequestFields"))
         freed = {
             "toolConfig": without(as_object(body.get("toolConfig")), *["toolChoice"] * self.demands_call(body)),
             "outputConfig": without(as_object(body.get("outputConfig")), "textFormat"),
-            "inferenceConfig": with_room(as_object(body.get("inferenceConfig")), ["maxTokens"], least),
+            "inferenceConfig": api.with_room(as_object(body.get("inferenceConfig")), ["maxTokens"], least),
         }
         return body | {key: value for key, value in freed.items() if key in body}
 
-    def messages(self, reply: Json) -> list[Json]:
-        return [{"role": "assistant", "content": _content(reply)}]
+    def parts(self, reply: Json) -> list[Json]:
+        return objects_in(as_object(as_object(reply.get("output")).get("message")).get("content"))
+
+    def with_parts(self, reply: Json, parts: list[Json]) -> Json:
+        return {**reply, "output": {"message": {"role": "assistant", "content": parts}}}
 
     def text(self, reply: Json) -> str:
-        return "".join(str(text_in(block) or "") for block in _content(reply))
-
-    def calls(self, reply: Json) -> list[Call]:
-        made = filter(None, map(_call_in, _content(reply)))
-        return [Call(call.get("toolUseId") or "", call.get("name") or "", as_text(call.get("input"))) for call in made]
+        return "".join(str(text_in(block) or "") for block in self.parts(reply))
 
     def call_pieces(self, event: Json) -> Iterator[CallPiece]:
         for fields in map(as_object, event.values()):
-            if start := _call_in(as_object(fields.get("start"))):
-                yield CallPiece(start, place=fields.get(_INDEX))
-            elif delta := _call_in(as_object(fields.get("delta"))):
-                yield CallPiece(delta, "input", fields.get(_INDEX), is_part=True)
-
-    def is_cut_short(self, reply: Json) -> bool:
-        return reply.get("stopReason") not in _FINISHED
-
-    def joined(self, replies: Sequence[Json]) -> Json:
-        if not any(map(self.recall_calls, replies)):
-            return replies[-1]
-        content = [block for reply in replies for block in _content(reply) if not _is_recall(block)]
-        reply = _with_content(replies[-1], content)
-        is_ours = reply.get("stopReason") == "tool_use" and not self.calls_client(reply)
-        return {**reply, "stopReason": "end_turn"} if is_ours else reply
+            if _call_in(start := as_object(fields.get("start"))):
+                yield CallPiece(start[CALL], place=fields.get(_INDEX))
+            elif _call_in(delta := as_object(fields.get("delta"))):
+                yield CallPiece(delta[CALL], "input", fields.get(_INDEX), is_part=True)
 
     def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
-        content = without_leading(as_anthropic(shown[0])["content"], as_anthropic(first[0])["content"])
+        content = api.without_leading(as_anthropic(shown[0])["content"], as_anthropic(first[0])["content"])
         return [as_converse({**shown[0], "content": content}), *shown[1:]] if content else list(shown[1:])

@@ -22,9 +22,6 @@ class ConverseFrames(EventStream):
 
     is_sse = False
 
-    def start_round(self) -> None:
-        self._held = bytearray()
-
     def read(self, chunk: bytes) -> Iterator[tuple[bytes, bytes]]:
         """What is damaged is not read, and reaches the client as it came."""
         self._held += chunk
@@ -32,22 +29,15 @@ class ConverseFrames(EventStream):
             length, header_length, checksum = _PRELUDE.unpack_from(self._held)
             if checksum != zlib.crc32(self._held[:8]) or not _PRELUDE.size < length <= len(self._held):
                 return
-            frame, start = bytes(self._held[:length]), _PRELUDE.size + header_length
-            del self._held[:length]
-            is_whole = frame == _with_checksum(frame[:-_CHECKSUM])
-            yield (
-                frame,
-                self._data(_headers(frame[_PRELUDE.size : start]), frame[start:-_CHECKSUM]) if is_whole else b"",
-            )
+            frame, start = self._taken(length), _PRELUDE.size + header_length
+            headers, is_whole = _headers(frame[_PRELUDE.size : start]), frame == _with_checksum(frame[:-_CHECKSUM])
+            yield frame, self._data(headers, frame[start:-_CHECKSUM]) if is_whole else b""
 
     def event(self, data: Json) -> bytes:
         ((kind, payload),) = self._enclosed(data).items()
         if kind == "error":
             return _frame({":exception-type": payload["type"], ":message-type": "exception"}, payload)
         return _frame({":event-type": kind, ":message-type": "event"}, payload)
-
-    def end(self, last: Json | None = None) -> bytes:
-        return self.event(last) if last else bytes(self._held)
 
     def _data(self, headers: dict[str, str], payload: bytes) -> bytes:
         content = load_object(payload) or {}

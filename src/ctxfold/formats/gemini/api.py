@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, with_room
+from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, call_of, is_ours, with_room
 from ctxfold.formats.base import CallPiece
-from ctxfold.formats.blocks import as_text, without
+from ctxfold.formats.blocks import without
 from ctxfold.formats.gemini.format import Gemini
 from ctxfold.formats.gemini.parts import CALL, SIGNATURE, field, is_blank, is_model, is_text, snake_case, spelling
 from ctxfold.formats.streams import ArrayStream, EventStream, as_object, objects_in
 from ctxfold.history import Call, Json
-from ctxfold.settings import RECALL_TOOL
 
 _USAGE, _DECLARATIONS = "usageMetadata", "functionDeclarations"
 _MODEL = "/(?:models/(?P<model>[^/:]+)|(?:tunedModels|endpoints)/[^/:]+)"
@@ -33,18 +32,15 @@ def _parts(reply: Json) -> list[Json]:
     return objects_in(as_object(_candidate(reply).get("content")).get("parts"))
 
 
-def _with_parts(candidate: Json, parts: list[Json]) -> Json:
+def _with_parts(reply: Json, candidate: Json, parts: list[Json]) -> Json:
     """The SDK's chat forgets a turn whose reply has no parts, so an empty text stands in."""
     content = {"role": "model", **as_object(candidate.get("content")), "parts": parts or [{"text": ""}]}
-    return {**candidate, "content": content}
+    return {**reply, "candidates": [{**candidate, "content": content}]}
 
 
-def _is_recall(part: Json) -> bool:
-    return bool(field(field(part, CALL), "name") == RECALL_TOOL)
-
-
-def _calls_client(parts: Sequence[Json]) -> bool:
-    return any(field(part, CALL) and not _is_recall(part) for part in parts)
+def _call_in(part: Json) -> Call | None:
+    call = as_object(field(part, CALL))
+    return call_of(call.get("id") or call.get("name"), call.get("name"), call.get("args") or {}) if call else None
 
 
 def _gap_after(parts: Sequence[Json]) -> list[Json]:
@@ -55,9 +51,6 @@ def _gap_after(parts: Sequence[Json]) -> list[Json]:
 class GeminiSplice(Splice):
     """No event marks the end of a stream. Each is a reply that holds the next parts, and the usage so far."""
 
-    def _reset(self) -> None:
-        self._parts: list[Json] = []
-
     def take(self, event: Json) -> Json | None:
         candidate, parts = _candidate(event), _parts(event)
         self.usage = as_object(event.get(_USAGE)) or self.usage
@@ -67,16 +60,14 @@ class GeminiSplice(Splice):
         if not self.hides:
             return event
         self._parts += parts
-        self.recalls = self.recalls or any(map(_is_recall, parts))
-        self.calls_client = self.calls_client or _calls_client(parts)
-        shown = [part for part in parts if not _is_recall(part)]
+        shown = [part for part in parts if self._is_shown(_call_in(part))]
         if self.goes_on:
             shown = [part for part in shown if not is_blank(part)] + (_gap_after(self._parts) if reason else [])
             candidate = without(candidate, "finishReason", "finishMessage")
         if self.goes_on or len(shown) < len(parts):
             if not shown and not candidate.get("finishReason"):
                 return None
-            event = {**event, "candidates": [_with_parts(candidate, shown)]}
+            event = _with_parts(event, candidate, shown)
         return event
 
     def reply(self) -> Json:
@@ -145,6 +136,7 @@ class GenerateContent(Api):
     system_keys = _spellings("systemInstruction")
     usage_key = _USAGE
     splice = GeminiSplice
+    parts, call_in = staticmethod(_parts), staticmethod(_call_in)
 
     def routes(self) -> dict[str, Route | None]:
         return {
@@ -218,10 +210,6 @@ class GenerateContent(Api):
     def messages(self, reply: Json) -> list[Json]:
         return [{"role": "model", "parts": [part for part in _parts(reply) if not is_blank(part)]}]
 
-    def calls(self, reply: Json) -> list[Call]:
-        made = [(call, call.get("name") or "") for part in _parts(reply) if (call := as_object(field(part, CALL)))]
-        return [Call(str(call.get("id") or name), name, as_text(call.get("args") or {})) for call, name in made]
-
     def call_pieces(self, event: Json) -> Iterator[CallPiece]:
         return self.wire.call_pieces({"parts": _parts(event)})
 
@@ -232,9 +220,8 @@ class GenerateContent(Api):
         if not any(map(self.recall_calls, replies)):
             return replies[-1]
         parts = [part for earlier in map(_parts, replies[:-1]) for part in (*earlier, *_gap_after(earlier))]
-        shown = [part for part in (*parts, *_parts(replies[-1])) if not _is_recall(part)]
-        candidate = _with_parts(_candidate(replies[-1]), shown)
-        return {**replies[-1], "candidates": [candidate]}
+        shown = [part for part in (*parts, *_parts(replies[-1])) if not is_ours(_call_in(part))]
+        return _with_parts(replies[-1], _candidate(replies[-1]), shown)
 
     def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
         earlier = _EarlierRound([part for content in first for part in objects_in(content.get("parts"))])

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, changed
+from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, call_of, changed, is_ours
 from ctxfold.formats.base import CallPiece
-from ctxfold.formats.blocks import as_text
+from ctxfold.formats.blocks import without
 from ctxfold.formats.openai.format import OpenAIChat
 from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Call, Json
-from ctxfold.settings import RECALL_TOOL
 
 _TEXTS = ("content", "reasoning_content", "reasoning", "refusal")
 _THOUGHT_TEXTS = ("thinking", "text", "summary")
 _CUT_SHORT = ("length", "content_filter")
 
 
-def _is_recall(call: Json) -> bool:
-    return as_object(call.get("function")).get("name") == RECALL_TOOL
+def _call_in(entry: Json) -> Call:
+    function = as_object(entry.get("function"))
+    return call_of(entry.get("id"), function.get("name"), function.get("arguments"))
+
+
+def _is_ours(entry: Json) -> bool:
+    return is_ours(_call_in(entry))
 
 
 def _choice(reply: Json) -> Json:
@@ -64,18 +67,12 @@ def _grow(whole: Json, delta: Json) -> None:
 
 
 class ChatSplice(Splice):
-    def __init__(self, *, hides: bool) -> None:
-        self._id: Any = None
-        self._spoken: set[str] = set()  # the texts that earlier rounds have begun
-        self._message: Json = {}
-        super().__init__(hides=hides)
+    """Its one part in each round is the message, as it has grown so far."""
 
-    def _reset(self) -> None:
-        self._spoken |= {key for key in _TEXTS if self._message.get(key)}
-        self._continues = self.opened
-        self._message = {}
-        self._calls: list[Json] = []
-        self._places: dict[Any, int] = {}  # from a call's index in the stream to its place in `_calls`
+    def next_round(self, *, may_go_on: bool) -> None:
+        super().next_round(may_go_on=may_go_on)
+        self._parts.append({})
+        self._calls: list[Json] = []  # `_places` leads here from a call's index in the stream
 
     def take(self, event: Json) -> Json | None:
         self.opened, self._id = True, self._id or event.get("id")
@@ -88,35 +85,31 @@ class ChatSplice(Splice):
         if self._continues:
             event = changed(event, id=self._id)
         if choice:
-            choice = self._with_ending(changed(choice, delta=self._shown(delta)))
+            choice = self._with_ending(changed(choice, delta=self._shown_delta(delta)))
             event = changed(event, choices=[choice])
         if event.get("usage") and self.goes_on:
             return {**event, "usage": None} if choice else None
         return event
 
     def reply(self) -> Json:
-        message = {**self._message, "tool_calls": self._calls}
-        return {"choices": [{"message": message}], "usage": self.usage}
+        return {"choices": [{"message": {**self._parts[0], "tool_calls": self._calls}}], "usage": self.usage}
 
     def _with_ending(self, choice: Json) -> Json:
         if not (reason := choice.get("finish_reason")):
             return choice
         self.cut_short = reason in _CUT_SHORT
-        if not self.recalls or self.calls_client or self.cut_short:
-            return choice
-        return {**choice, "finish_reason": None if self.goes_on else "stop"}
+        return {**choice, "finish_reason": None if self.goes_on else "stop"} if self.only_recalls else choice
 
-    def _shown(self, delta: Json) -> Json:
-        shown = {key: value for key, value in delta.items() if key != "tool_calls"}
-        for key in self._spoken:
-            if isinstance(shown.get(key), str) and shown[key] and not self._message.get(key):
+    def _shown_delta(self, delta: Json) -> Json:
+        shown = without(delta, "role") if self._continues else dict(delta)  # clients join the roles of chunks too
+        for key in _TEXTS:
+            resumes = not self._parts[0].get(key) and any(message.get(key) for message in self._earlier)
+            if resumes and isinstance(shown.get(key), str) and shown[key]:
                 shown[key] = BETWEEN_ROUNDS + shown[key]
-        if self._continues:  # clients join what each chunk says, the role too
-            shown.pop("role", None)
         if not self.hides:
-            return shown | {key: value for key, value in delta.items() if key == "tool_calls"}
-        _grow(self._message, {key: value for key, value in delta.items() if key != "tool_calls"})
-        calls = [call for piece in objects_in(delta.get("tool_calls")) if (call := self._shown_call(piece))]
+            return shown
+        _grow(self._parts[0], without(delta, "tool_calls"))
+        calls = [call for piece in objects_in(shown.pop("tool_calls", None)) if (call := self._shown_call(piece))]
         return {**shown, "tool_calls": calls} if calls else shown
 
     def _shown_call(self, piece: Json) -> Json | None:
@@ -125,23 +118,17 @@ class ChatSplice(Splice):
         if place is None or (piece.get("id") and piece["id"] != self._calls[place].get("id")):
             place = self._places[index] = len(self._calls)
             self._calls.append({"type": "function"} if "function" in piece else {})
-        _grow(self._calls[place], {key: value for key, value in piece.items() if key != "index"})
-        if _is_recall(self._calls[place]):
-            self.recalls = True
-            return None
-        self.calls_client = True
-        return changed(piece, index=place - sum(map(_is_recall, self._calls[:place])))
+        _grow(self._calls[place], without(piece, "index"))
+        is_shown = self._is_shown(_call_in(self._calls[place]))
+        return changed(piece, index=place - sum(map(_is_ours, self._calls[:place]))) if is_shown else None
 
 
 class ChatCompletions(Api):
     wire = OpenAIChat()
     usage_fields = UsageFields(
         input=("prompt_tokens",),
-        cache_read=(
-            "prompt_tokens_details.cached_tokens",
-            "prompt_cache_hit_tokens",
-            "cached_tokens",
-        ),  # DeepSeek, Kimi
+        # The second is DeepSeek's, and the third Kimi's.
+        cache_read=("prompt_tokens_details.cached_tokens", "prompt_cache_hit_tokens", "cached_tokens"),
         cache_write=(
             "prompt_tokens_details.cache_write_tokens",
             "prompt_tokens_details.cache_creation_input_tokens",  # DashScope
@@ -153,6 +140,7 @@ class ChatCompletions(Api):
     output_keys = ("max_completion_tokens", "max_tokens")
     schema_keys = ("response_format", "json_schema")
     splice = ChatSplice
+    parts, call_in = staticmethod(_calls), staticmethod(_call_in)
 
     def routes(self) -> dict[str, Route | None]:
         return {"/chat/completions": Route("chat", self)}
@@ -179,10 +167,6 @@ class ChatCompletions(Api):
         kept = {key: value for key, value in message.items() if value not in (None, []) and key != "annotations"}
         return [{"role": "assistant", "content": None, **kept}]
 
-    def calls(self, reply: Json) -> list[Call]:
-        made = ((call.get("id") or "", as_object(call.get("function"))) for call in _calls(reply))
-        return [Call(id, function.get("name") or "", as_text(function.get("arguments"))) for id, function in made]
-
     def call_pieces(self, event: Json) -> Iterator[CallPiece]:
         for call in objects_in(as_object(_choice(event).get("delta")).get("tool_calls")):
             yield CallPiece(as_object(call.get("function")), "arguments", call.get("index") or 0, is_part=True)
@@ -195,11 +179,11 @@ class ChatCompletions(Api):
             return replies[-1]
         choice = _choice(replies[-1])
         rounds = [as_object(_choice(reply).get("message")) for reply in replies]
-        message = {key: value for key, value in rounds[-1].items() if key != "tool_calls"}
+        message = without(rounds[-1], "tool_calls")
         for key in _TEXTS:
             if texts := [said[key] for said in rounds if said.get(key) and isinstance(said[key], str)]:
                 message[key] = BETWEEN_ROUNDS.join(texts)
-        if calls := [call for call in _calls(replies[-1]) if not _is_recall(call)]:
+        if calls := [call for call in _calls(replies[-1]) if not _is_ours(call)]:
             message["tool_calls"] = calls
         elif choice.get("finish_reason") == "tool_calls":
             choice = {**choice, "finish_reason": "stop"}

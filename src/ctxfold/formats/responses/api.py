@@ -5,52 +5,33 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ctxfold.formats.api import Api, Route, Splice, UsageFields, changed, without_leading
+from ctxfold.formats.api import Api, Route, Splice, UsageFields, call_of, changed, is_ours, without_leading
 from ctxfold.formats.base import CallPiece
-from ctxfold.formats.blocks import as_text
-from ctxfold.formats.responses.calls import FAMILIES
+from ctxfold.formats.responses.calls import is_for_client
 from ctxfold.formats.responses.format import Responses
 from ctxfold.formats.responses.rules import role_of, type_of
 from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Call, Json, Role
-from ctxfold.settings import RECALL_TOOL
+from ctxfold.settings import OWN_TOOLS
 
 _OPENING = ("response.created", "response.queued", "response.in_progress")
 _CLOSING = ("response.completed", "response.incomplete", "response.failed")
 
 
-def _is_recall(item: Json) -> bool:
-    return item.get("type") == "function_call" and item.get("name") == RECALL_TOOL
-
-
-def _is_call(item: Json) -> bool:
-    """One that the client has to answer."""
-    family = FAMILIES.get(str(item.get("type")))
-    asks = item.get("type") == "mcp_approval_request" or item.get("execution") == "client"
-    return asks or bool(family and family.arguments)
+def _call_in(item: Json) -> Call | None:
+    return call_of(item.get("call_id"), item.get("name"), item.get("arguments")) if is_for_client(item) else None
 
 
 def _without_tool(response: Json) -> Json:
     """A response repeats the request's tools."""
     if not (tools := objects_in(response.get("tools"))):
         return response
-    return {**response, "tools": [tool for tool in tools if tool.get("name") != RECALL_TOOL]}
+    return {**response, "tools": [tool for tool in tools if tool.get("name") not in OWN_TOOLS]}
 
 
 class ResponsesSplice(Splice):
-    def __init__(self, *, hides: bool) -> None:
-        self._shown = 0  # items, over all rounds
-        self._output: list[Json] = []  # what was shown in earlier rounds
-        self._items: list[Json] = []
-        self._sequence: int | None = None
-        self._id: Any = None
-        super().__init__(hides=hides)
-
-    def _reset(self) -> None:
-        self._output += [item for item in self._items if not _is_recall(item)]
-        self._items = []
-        self._continues, self._round_id = self.opened, None
-        self._places: dict[Any, int | None] = {}  # by the item's index in this round; None if it is hidden
+    _sequence: int | None = None
+    _round_id: Any = None
 
     def take(self, event: Json) -> Json | None:
         shown = self._shown_event(event)
@@ -61,7 +42,7 @@ class ResponsesSplice(Splice):
         return changed(shown, sequence_number=self._sequence)
 
     def reply(self) -> Json:
-        return {"id": self._round_id, "output": self._items, "usage": self.usage}
+        return {"id": self._round_id if self.ended else None, "output": self._parts, "usage": self.usage}
 
     def _shown_event(self, event: Json) -> Json | None:
         kind, response = event.get("type"), as_object(event.get("response"))
@@ -74,37 +55,34 @@ class ResponsesSplice(Splice):
             return self._ending(event, response)
         item = as_object(event.get("item"))
         if kind == "response.output_item.done":
-            self._items.append(item)
+            self._parts.append(item)
         self.began = self.began or str(kind).startswith("response.")
         return self._of_item(event, item) if self.hides else event
 
     def _ending(self, event: Json, response: Json) -> Json | None:
         self.ended, self.cut_short = True, event["type"] != "response.completed"
         self.usage, self._round_id = as_object(response.get("usage")), response.get("id")
-        self._items = self._items or objects_in(response.get("output"))
+        self._parts = self._parts or objects_in(response.get("output"))
         if self.goes_on:
             return None
         if self._continues:  # the SDK refuses a stream whose id changes
             response = {**response, "id": self._id}
         if not self.hides:
             return changed(event, response=response) if response else event
-        output = objects_in(response.get("output")) or self._items
-        response = _without_tool(response) | {"output": self._output + [i for i in output if not _is_recall(i)]}
-        return {**event, "response": response}
+        output = [*self._earlier, *(objects_in(response.get("output")) or self._parts)]
+        shown = [item for item in output if not is_ours(_call_in(item))]
+        return {**event, "response": _without_tool(response) | {"output": shown}}
 
     def _of_item(self, event: Json, item: Json) -> Json | None:
-        index = event.get("output_index")
-        if _is_recall(item):
-            self.recalls, self._places[index] = True, None
+        index, call = event.get("output_index"), _call_in(item)
+        if not self._is_shown(call):
+            self._places[index] = None
             return None
-        self.calls_client = self.calls_client or _is_call(item)
         if index is None:
             return event
         if index not in self._places:
-            self._places[index] = self._shown
-            self._shown += 1
-        place = self._places[index]
-        return None if place is None else changed(event, output_index=place)
+            self._start_block(index, item, call)
+        return None if self._places[index] is None else changed(event, output_index=self._places[index])
 
 
 class ResponsesApi(Api):
@@ -120,6 +98,7 @@ class ResponsesApi(Api):
     output_keys = ("max_output_tokens",)
     schema_keys = ("text", "format")
     splice = ResponsesSplice
+    call_in = staticmethod(_call_in)
 
     def routes(self) -> dict[str, Route | None]:
         return {
@@ -153,15 +132,20 @@ class ResponsesApi(Api):
 
     def usage_of_request(self, reply: Json) -> Any:
         items = objects_in(reply.get("output"))
-        hosted = any(str(item.get("type")).endswith("_call") and not _is_call(item) for item in items)
+        hosted = any(str(item.get("type")).endswith("_call") and not is_for_client(item) for item in items)
         return None if hosted else reply.get("usage")
 
     def error_event(self, body: Json) -> Json:
         error = as_object(body.get("error")) or body
         return {"type": "error", **{key: error.get(key) for key in ("code", "message", "param")}, "error": error}
 
-    def messages(self, reply: Json) -> list[Json]:
+    def parts(self, reply: Json) -> list[Json]:
         return objects_in(reply.get("output"))
+
+    messages = parts
+
+    def with_parts(self, reply: Json, parts: list[Json]) -> Json:
+        return {**reply, "output": parts}
 
     def call_pieces(self, event: Json) -> Iterator[CallPiece]:
         place, kind = event.get("output_index"), event.get("type")
@@ -174,18 +158,11 @@ class ResponsesApi(Api):
         for item in self.messages(as_object(event.get("response"))):
             yield from self.wire.call_pieces(item)
 
-    def calls(self, reply: Json) -> list[Call]:
-        made = filter(_is_call, self.messages(reply))
-        return [
-            Call(call.get("call_id") or "", call.get("name") or "", as_text(call.get("arguments"))) for call in made
-        ]
-
     def is_cut_short(self, reply: Json) -> bool:
         return reply.get("status") not in ("completed", None)
 
     def joined(self, replies: Sequence[Json]) -> Json:
-        output = [item for reply in replies for item in self.messages(reply) if not _is_recall(item)]
-        return {**_without_tool(replies[-1]), "output": output}
+        return _without_tool(super().joined(replies))
 
     def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
         return without_leading(shown, first)
