@@ -153,3 +153,13 @@ def test_a_request_can_be_followed_by_a_question_that_is_answered_in_plain_text(
     assert api.demands_call(body) and not api.demands_call(asked) and "3000" in json.dumps(asked)
     assert "json_object" not in json.dumps(asked)
     assert "\n".join(api.wire.read(raw, METER).text for raw in api.history(asked)) == "Weigh it.\nNow take notes."
+
+
+@pytest.mark.parametrize(
+    ("name", "remote", "choice"),
+    [("responses", {"tools": [{"type": "mcp"}]}, "none"), ("anthropic", {"mcp_servers": [{}]}, {"type": "none"})],
+)
+def test_that_question_cannot_make_the_provider_run_a_remote_tool(name, remote, choice):
+    api = APIS[name]
+    body = api.with_history(remote, [api.wire.user("Weigh it.")])
+    assert api.followed_by(body, "Now take notes.", 3000)["tool_choice"] == choice

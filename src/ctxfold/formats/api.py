@@ -14,12 +14,13 @@ from typing import Any, ClassVar, NamedTuple
 from ctxfold.formats.base import CallPiece, Format
 from ctxfold.formats.blocks import as_blocks, as_text, without
 from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in
-from ctxfold.formats.streams import EventStream, as_object, dump
+from ctxfold.formats.streams import EventStream, as_object, dump, objects_in
 from ctxfold.history import Call, Json, Role
 from ctxfold.settings import OWN_TOOLS, FormatName
 
 BETWEEN_ROUNDS = "\n\n"  # where the texts of two rounds would run together
 FINISHED = ("tool_use", "end_turn", None)  # the reasons for which Claude stops when it is not cut short
+_REMOTE_TOOLS = ("mcp", "mcp_toolset")
 _LIFETIMES = {"1h": 3600, "12h": 12 * 3600, "24h": 24 * 3600}
 
 
@@ -201,9 +202,12 @@ class Api(ABC):
 
     def _for_plain_text(self, body: Json, least_output: int) -> Json:
         """Without a demand for a call or for JSON, and with room for the text after any thinking."""
-        choice, (outer, inner) = body.get("tool_choice"), self.schema_keys
-        is_free = (choice.get("type") if isinstance(choice, dict) else choice) in ("auto", "none", "allowed_tools")
-        body = without(body, *[] if is_free else ["tool_choice"], "response_format")
+        outer, inner = self.schema_keys
+        body = without(body, "response_format")
+        if body.get("mcp_servers") or any(tool.get("type") in _REMOTE_TOOLS for tool in objects_in(self.tools(body))):
+            body |= self.forbidding_calls(body)  # the provider would run such a call, and no client would approve it
+        elif self.demands_call(body):
+            del body["tool_choice"]
         if inner in as_object(body.get(outer)):
             body[outer] = without(body[outer], inner)
         return with_room(body, self.output_keys, least_output + thinking_budget(body))
@@ -236,6 +240,15 @@ class Api(ABC):
     def tool_choice(self, body: Json) -> Any:
         """The field in which the request may name tools that the model has to call."""
         return body.get("tool_choice")
+
+    def demands_call(self, body: Json) -> bool:
+        choice = self.tool_choice(body)
+        return (choice.get("type") if isinstance(choice, dict) else choice) not in (
+            None,
+            "auto",
+            "none",
+            "allowed_tools",
+        )
 
     def forbidding_calls(self, body: Json) -> Json:
         """The fields that keep the model from calling any tool."""

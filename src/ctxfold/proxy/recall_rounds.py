@@ -18,7 +18,7 @@ from itertools import takewhile
 
 from ctxfold.core import quick_digest
 from ctxfold.formats import Api, is_system
-from ctxfold.formats.markers import _unmarked
+from ctxfold.formats.markers import unmarked
 from ctxfold.history import Json, Role
 from ctxfold.history.log import Log
 from ctxfold.proxy.callers import short_hash
@@ -91,7 +91,7 @@ class _RecallRounds:
         is_cleared = len(kept) < len(given.results) and all(result in stored.results for result in kept)
         is_intact = self._child(parent, stored.raw)  # nothing of it was masked or erased
         if is_cleared and has_same_calls and is_intact and given.text == stored.text:
-            return _unmarked(stored.raw)  # it was stored when it was the last, with the marker that has since moved on
+            return unmarked(stored.raw)  # it was stored when it was the last, with the marker that has since moved on
         return raw
 
     def _readings(self, api: Api, reading: _Reading, stamp: str) -> Iterator[_Reading]:

@@ -146,7 +146,7 @@ class GenerateContent(Api):
         }
 
     def _for_plain_text(self, body: Json, least_output: int) -> Json:
-        body = without(body, *_spellings("toolConfig")) if self._demands_call(body) else body
+        body = without(body, *_spellings("toolConfig")) if self.demands_call(body) else body
         if config := as_object(body.get(key := spelling(body, "generationConfig"))):
             forms = (name for form in _FORMS_OF_REPLY for name in _spellings(form))
             body = {**body, key: with_room(without(config, *forms), _spellings("maxOutputTokens"), least_output)}
@@ -193,7 +193,7 @@ class GenerateContent(Api):
     def tool_choice(self, body: Json) -> Any:
         return _calling(body)
 
-    def _demands_call(self, body: Json) -> bool:
+    def demands_call(self, body: Json) -> bool:
         return str(field(_calling(body), "mode")).upper() == "ANY"
 
     def forbidding_calls(self, body: Json) -> Json:
