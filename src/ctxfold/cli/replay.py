@@ -27,7 +27,7 @@ from ctxfold.replay.script import Script, script_of
 from ctxfold.replay.warnings import alike
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
-from ctxfold.settings.schema import all_settings, checked
+from ctxfold.settings.schema import all_settings
 from ctxfold.settings.syntax import EXAMPLES
 from ctxfold.text.files import private_file
 
@@ -116,7 +116,7 @@ def command(
     no LOG, a conversation in the store is replayed. No model is called and no store is changed.
     """
     loaded = load_settings(**settings)
-    sizes = [checked(all_settings()["budget"].kind, budget, "--budget") for budget in budgets] or [loaded.budget]
+    sizes = [all_settings()["budget"].checked(budget, "--budget") for budget in budgets] or [loaded.budget]
     if not (logs or example or ids or loaded.store):
         raise click.UsageError("Give a LOG, a conversation with --store and --id, or --example en.")
     if None in sizes:

@@ -19,7 +19,7 @@ from ctxfold.history.log import Log
 from ctxfold.integrations._calls import Call, Request
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import USER_NEEDS_A_STORE
-from ctxfold.settings.schema import all_settings, checked
+from ctxfold.settings.schema import all_settings
 from ctxfold.stores import open_store
 from ctxfold.stores.base import Store, StoredConversation
 
@@ -167,7 +167,7 @@ class Conversations:
         def open() -> _Open:
             settings, in_memory = self.settings, None if self._store else self._in_memory
             if self._user_of and (user := self._user_of(id)) is not None:
-                settings = replace(settings, user=checked(all_settings()["user"].kind, user, "user", typed=False))
+                settings = replace(settings, user=all_settings()["user"].checked(user, "user", typed=False))
             store = self._store or self._in_memory.open(id)
             chat = OpenConversation(store, id, settings, warn=self.warn)
             return _Open(

@@ -7,9 +7,12 @@ The checks, the CTXFOLD_* variables and the flags are all made from these fields
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
+
+from ctxfold.settings import kinds
+from ctxfold.settings.kinds import Count, Location, Share, Size, Switch, Text, Texts, Threshold, Timeout, Url
 
 Strategy = Literal["full", "window", "summary", "retrieval", "hybrid"]
 FormatName = Literal["openai", "anthropic", "responses", "gemini", "bedrock"]
@@ -19,99 +22,73 @@ RECALL_TOOL = "recall_history"  # its answers are bounded, so they are never red
 MEMORY_TOOL = "remember_or_forget"
 OWN_TOOLS = (RECALL_TOOL, MEMORY_TOOL)
 
-_DAY = 86_400  # in seconds; no wait is longer
 
-
-@dataclass(frozen=True, slots=True)
-class About:
-    """What a setting is for, and what it allows beyond its type."""
-
-    help: str
-    least: float | None = None
-    above: float | None = None
-    most: float | None = None
-    prefixes: tuple[str, ...] = ()  # a text must start with one of them, and go on
-    word: str = ""  # or be this
-    path: bool = False  # takes a path object too
-    secret: bool = False  # is never shown, and has no flag
-
-
-def _setting(default: Any, help: str, **allows: Any) -> Any:
-    return field(default=default, metadata={"about": About(help, **allows)})
-
-
-_HTTP = ("http://", "https://")
+def _setting(default: Any, help: str) -> Any:
+    return field(default=default, metadata={"help": help})
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Settings:
     """None means that the value is worked out from the others."""
 
-    enabled: bool = _setting(True, "Fold the history; when off, everything passes through.")
-    budget: int | None = _setting(None, "Most input tokens in a request.", least=1)
-    model: str | None = _setting(None, "The model that gets the request; gives the tokenizer and a default budget.")
+    enabled: Switch = _setting(True, "Fold the history; when off, everything passes through.")
+    budget: Size | None = _setting(None, "Most input tokens in a request.")
+    model: Text | None = _setting(None, "The model that gets the request; gives the tokenizer and a default budget.")
     format: FormatName | None = _setting(None, "The wire format of the messages; detected when left out.")
-    bound_thinking: bool | None = _setting(None, "Whether the model rejects thinking whose prefix has changed.")
+    bound_thinking: Switch | None = _setting(None, "Whether the model rejects thinking whose prefix has changed.")
 
     strategy: Strategy = _setting("hybrid", "Which layers are sent.")
-    trigger: float = _setting(0.98, "The share of the budget past which a fold starts.", above=0, most=1)
-    target: float | None = _setting(None, "How small a fold makes the request, as a share of it.", above=0, most=1)
+    trigger: Share = _setting(0.98, "The share of the budget past which a fold starts.")
+    target: Share | None = _setting(None, "How small a fold makes the request, as a share of it.")
     fold_on: Literal["trigger", "cost", "message"] = _setting(
         "trigger", "Fold past the trigger, also whenever that lowers the bill, or on every new message."
     )
-    cache_ttl: float | None = _setting(None, "Seconds for which the provider keeps an unused prefix.", least=0)
-    keep_recent: int | None = _setting(None, "Turns that a fold leaves word for word, where they fit.", least=0)
-    max_hot_messages: int | None = _setting(None, "Most messages that a fold leaves word for word.", least=1)
-    summary_only: bool = _setting(False, "Keep only what was said in folded turns: no calls, results or files.")
-    long_message_tokens: int = _setting(400, "The length from which a fold may reduce a message.", least=1)
-    acknowledgements: Sequence[str] | None = _setting(None, "Replies that carry nothing; replaces the built-in list.")
+    cache_ttl: kinds.Seconds | None = _setting(None, "Seconds for which the provider keeps an unused prefix.")
+    keep_recent: Count | None = _setting(None, "Turns that a fold leaves word for word, where they fit.")
+    max_hot_messages: Size | None = _setting(None, "Most messages that a fold leaves word for word.")
+    summary_only: Switch = _setting(False, "Keep only what was said in folded turns: no calls, results or files.")
+    long_message_tokens: Size = _setting(400, "The length from which a fold may reduce a message.")
+    acknowledgements: Texts | None = _setting(None, "Replies that carry nothing; replaces the built-in list.")
 
-    warm_tokens: int | None = _setting(None, "Cap on the pins, the record and the working set together.", least=1)
-    summary_tokens: int | None = _setting(
-        None, "Cap on a model's summary, and on quotations of the assistant.", least=0
+    warm_tokens: Size | None = _setting(None, "Cap on the pins, the record and the working set together.")
+    summary_tokens: Count | None = _setting(None, "Cap on a model's summary, and on quotations of the assistant.")
+
+    fresh_result_tokens: Size | None = _setting(None, "Cap on a new tool result, before it is first sent.")
+    max_tool_results: Count | None = _setting(None, "Most folded tool results that the record quotes.")
+    tool_result_tokens: Size | None = _setting(None, "Cap on what a fold keeps of each older tool result.")
+    exempt_tools: Texts = _setting((), "Names of tools whose results are not reduced.")
+    reducers: kinds.Functions = _setting((), "Your own reducers, tried before the built-in ones.")
+
+    fold_tools: Switch = _setting(True, "Fold tool definitions, if the model has the recall tool.")
+    tools_trigger: Threshold = _setting(0.5, "The share of the budget past which tool definitions fold.")
+    keep_tools: Texts = _setting((), "Names of tools whose definitions always stay; * matches any text.")
+    defer_tools: Switch | None = _setting(None, "Whether the provider itself loads the tools that are looked up.")
+
+    top_k: Count | None = _setting(None, "Most excerpts recalled for one message.")
+    relevance_threshold: Threshold | None = _setting(None, "Least relevance of a recalled excerpt.")
+    embedder: kinds.EmbedderName | Callable[[list[str]], Any] | None = _setting(
+        None, "Recall by meaning too, with onnx:REPO_OR_FOLDER or openai:MODEL."
     )
+    embedder_base_url: Url | None = _setting(None, "The address of the embedder's API.")
+    embedder_api_key: Text | None = _setting(None, "The key of the embedder's API.")
+    embedder_timeout: Timeout = _setting(30.0, "Seconds after which a call to the embedder fails.")
 
-    fresh_result_tokens: int | None = _setting(None, "Cap on a new tool result, before it is first sent.", least=1)
-    max_tool_results: int | None = _setting(None, "Most folded tool results that the record quotes.", least=0)
-    tool_result_tokens: int | None = _setting(None, "Cap on what a fold keeps of each older tool result.", least=1)
-    exempt_tools: Sequence[str] = _setting((), "Names of tools whose results are not reduced.")
-    reducers: Sequence[Callable[..., str | None]] = _setting((), "Your own reducers, tried before the built-in ones.")
-
-    fold_tools: bool = _setting(True, "Fold tool definitions, if the model has the recall tool.")
-    tools_trigger: float = _setting(0.5, "The share of the budget past which tool definitions fold.", least=0, most=1)
-    keep_tools: Sequence[str] = _setting((), "Names of tools whose definitions always stay; * matches any text.")
-    defer_tools: bool | None = _setting(None, "Whether the provider itself loads the tools that are looked up.")
-
-    top_k: int | None = _setting(None, "Most excerpts recalled for one message.", least=0)
-    relevance_threshold: float | None = _setting(None, "Least relevance of a recalled excerpt.", least=0, most=1)
-    embedder: str | Callable[[list[str]], Any] | None = _setting(
-        None, "Recall by meaning too, with onnx:REPO_OR_FOLDER or openai:MODEL.", prefixes=("onnx:", "openai:")
+    summarizer: kinds.SummarizerName | Callable[[str], Any] | None = _setting(
+        None, "Who writes notes: same (the conversation's own model), openai:MODEL or anthropic:MODEL."
     )
-    embedder_base_url: str | None = _setting(None, "The address of the embedder's API.", prefixes=_HTTP)
-    embedder_api_key: str | None = _setting(None, "The key of the embedder's API.", secret=True)
-    embedder_timeout: float = _setting(30.0, "Seconds after which a call to the embedder fails.", above=0, most=_DAY)
+    summarizer_base_url: Url | None = _setting(None, "The address of the summarizer's API.")
+    summarizer_api_key: Text | None = _setting(None, "The key of the summarizer's API.")
+    summarizer_timeout: Timeout = _setting(120.0, "Seconds after which a call to the summarizer fails.")
+    summarizer_wait: kinds.Wait = _setting(10.0, "Seconds that a request waits for a summary.")
+    summarizer_window: Size = _setting(32_000, "The summarizer's context window, in tokens.")
+    summarizer_extra_body: kinds.Table | None = _setting(None, "More fields for each request to the summarizer.")
+    summarizer_digests: Switch = _setting(False, "Let the summarizer shorten older results and long messages too.")
+    summarizer_prompts: Location | None = _setting(None, "A folder with your own prompts for the summarizer.")
 
-    summarizer: str | Callable[[str], Any] | None = _setting(
-        None,
-        "Who writes notes: same (the conversation's own model), openai:MODEL or anthropic:MODEL.",
-        prefixes=("openai:", "anthropic:"),
-        word=SAME_MODEL,
-    )
-    summarizer_base_url: str | None = _setting(None, "The address of the summarizer's API.", prefixes=_HTTP)
-    summarizer_api_key: str | None = _setting(None, "The key of the summarizer's API.", secret=True)
-    summarizer_timeout: float = _setting(
-        120.0, "Seconds after which a call to the summarizer fails.", above=0, most=_DAY
-    )
-    summarizer_wait: float = _setting(10.0, "Seconds that a request waits for a summary.", least=0, most=_DAY)
-    summarizer_window: int = _setting(32_000, "The summarizer's context window, in tokens.", least=1)
-    summarizer_extra_body: dict[str, Any] | None = _setting(None, "More fields for each request to the summarizer.")
-    summarizer_digests: bool = _setting(False, "Let the summarizer shorten older results and long messages too.")
-    summarizer_prompts: str | None = _setting(None, "A folder with your own prompts for the summarizer.", path=True)
-
-    store: str | None = _setting(None, "A SQLite file or a postgresql:// URL that keeps conversations.", path=True)
-    namespace: str = _setting("default", "Keeps the conversations of one tenant apart from the others in a store.")
-    user: str | None = _setting(None, "Whose conversation this is. A user's conversations remember one another.")
-    remember: bool = _setting(True, "Add to the user's memory. When off, the conversation only reads it, for good.")
+    store: Location | None = _setting(None, "A SQLite file or a postgresql:// URL that keeps conversations.")
+    namespace: Text = _setting("default", "Keeps the conversations of one tenant apart from the others in a store.")
+    user: Text | None = _setting(None, "Whose conversation this is. A user's conversations remember one another.")
+    remember: Switch = _setting(True, "Add to the user's memory. When off, the conversation only reads it, for good.")
     redact: Literal["secrets"] | Callable[[str], str] | None = _setting(None, "Mask secrets before anything is stored.")
 
     warnings: tuple[str, ...] = ()  # not a setting: what loading the settings found worth saying
@@ -120,20 +97,18 @@ class Settings:
 
     def __repr__(self) -> str:
         """Only what differs from the defaults, and nothing that may hold a key or a password."""
-        shown = (
-            f"{setting.name}={_without_secrets(getattr(self, setting.name), setting.metadata['about'])}"
-            for setting in fields(self)
-            if "about" in setting.metadata and getattr(self, setting.name) != setting.default
-        )
-        return f"Settings({', '.join(shown)})"
+        changed = (s.name for s in fields(self) if s.metadata and getattr(self, s.name) != s.default)
+        return f"Settings({', '.join(f'{name}={_without_secrets(name, getattr(self, name))}' for name in changed)})"
 
 
-def _without_secrets(value: object, about: About) -> str:
-    if about.secret or callable(value) or isinstance(value, dict):
-        return "..."
-    if isinstance(value, str) and ("@" in value or "=" in value):  # user:password@host, or password=...
+def is_secret(name: str) -> bool:
+    """Such a setting is never shown, and has no flag."""
+    return name.endswith("_api_key")
+
+
+def _without_secrets(name: str, value: object) -> str:
+    if isinstance(value, str) and ("@" in value or "=" in value) and not is_secret(name):  # a password, in a URL
         scheme, separator, _ = value.partition("://")
         return repr(f"{scheme}://...") if separator and scheme.isalnum() else "..."
-    if isinstance(value, tuple | list) and any(map(callable, value)):
-        return "..."
-    return repr(value)
+    held = value if isinstance(value, tuple | list) else [value]
+    return "..." if is_secret(name) or isinstance(value, dict) or any(map(callable, held)) else repr(value)

@@ -1,4 +1,4 @@
-"""The kinds of value that a setting can have. Each says what it allows, checks a value, and reads one from text."""
+"""The kinds of value that a setting can have: a type with limits, which msgspec checks, and how people write one."""
 
 from __future__ import annotations
 
@@ -8,15 +8,23 @@ import numbers
 import os
 import re
 import unicodedata
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
 
-from ctxfold.settings import About
+from msgspec import Meta
 
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3})+")  # 128,000
 _LARGEST = 2**53  # whole numbers end up in JSON and in SQL
+_DAY = 86_400  # in seconds; no wait is longer
 _MOST_TABLE_CHARACTERS = 100_000  # YAML's aliases can make a huge table of a small file
+
+
+class Kind(NamedTuple):
+    allowed: str
+    placeholder: str = "TEXT"
+    parse: Callable[[str], Any] = str  # what a text from a flag, a variable or a file stands for
+    tidy: Callable[[Any], Any] = lambda value: value  # the usual form of a value, before it is checked
 
 
 def plain(word: str) -> str:
@@ -24,152 +32,70 @@ def plain(word: str) -> str:
     return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", word).lower())
 
 
-class Kind:
-    """`check` and `parse` raise ValueError for what is not allowed."""
-
-    allowed: str
-    placeholder = "TEXT"
-    quotable = False  # whether an error may repeat a wrong text; free text might be a key in the wrong place
-
-    def check(self, value: Any) -> Any:
-        """The value as it is kept."""
-        raise NotImplementedError
-
-    def parse(self, text: str) -> Any:
-        """What a text from a flag, a variable or a file stands for. It is still to be checked."""
-        return text.strip()
+def _whole_number(text: str) -> int:
+    return int(re.sub(r"\D", "", text) if _THOUSANDS.fullmatch(text) else text)
 
 
-class Switch(Kind):
-    allowed = "true or false"
-    quotable = True
+def _share(text: str) -> float:
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
-    def check(self, value: Any) -> bool:
-        if not isinstance(value, bool):
-            raise ValueError
+
+def _texts(text: str) -> Any:
+    return json.loads(text) if text.startswith("[") else list(filter(None, map(str.strip, re.split("[,，、]", text))))
+
+
+def _number(value: Any) -> Any:
+    """0.5 * 8000 is a whole number, and numpy's numbers are numbers."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
         return value
-
-    def parse(self, text: str) -> Any:
-        return _TRUTHS.get(plain(text))
+    return math.floor(value) if value == math.floor(value) else float(value)
 
 
-class Number(Kind):
-    quotable = True
+def _prefixed(value: Any) -> Any:
+    return re.sub(r"^(\w+(?::|$))\s*", lambda start: start[1].lower(), value.strip())
 
-    def __init__(self, about: About, *, whole: bool) -> None:
-        self.about, self.whole = about, whole
-        self.placeholder = "N" if whole else "X"
-        limits = {"at least": about.least, "above": about.above, "at most": about.most}
-        span = " and ".join(f"{words} {limit:g}" for words, limit in limits.items() if limit is not None)
-        self.allowed = ("a whole number" if whole else "a number") + (f", {span}" if span else "")
 
-    def check(self, value: Any) -> float:
-        if isinstance(value, bool) or not isinstance(value, numbers.Real):
+def _table(value: Any) -> Any:
+    """A copy, which the caller cannot change later."""
+    text = ""
+    for piece in json.JSONEncoder(allow_nan=False).iterencode({**value}):
+        if len(text := text + piece) > _MOST_TABLE_CHARACTERS:
             raise ValueError
-        number: Any = value
-        least = -_LARGEST if self.about.least is None else self.about.least
-        above = -math.inf if self.about.above is None else self.about.above
-        most = _LARGEST if self.about.most is None else self.about.most
-        if not (least <= number <= most and number > above) or (self.whole and number != int(number)):
-            raise ValueError
-        return int(number) if self.whole else float(number)
-
-    def parse(self, text: str) -> float:
-        text = text.strip()
-        if self.whole:
-            return int(re.sub(r"\D", "", text) if _THOUSANDS.fullmatch(text) else text)
-        if self.about.most == 1 and text.endswith("%"):
-            return float(text[:-1]) / 100
-        return float(text)
+    return json.loads(text)
 
 
-class Choice(Kind):
-    quotable = True
-
-    def __init__(self, *choices: str, or_function: bool = False) -> None:
-        self.choices, self.or_function = choices, or_function
-        self.allowed = f"one of {', '.join(choices)}" if len(choices) > 1 else choices[0]
-        self.allowed += ", or a function" * or_function
-        self.placeholder = f"[{'|'.join(choices)}]"
-
-    def check(self, value: Any) -> Any:
-        if self.or_function and callable(value):
-            return value
-        for choice in self.choices:
-            if isinstance(value, str) and plain(value) == plain(choice):
-                return choice
-        raise ValueError
+def _numbers(limits: str, parse: Callable[[str], Any] = float) -> Kind:
+    is_whole = parse is _whole_number
+    return Kind(f"a {'whole number' if is_whole else 'number'}, {limits}", "N" if is_whole else "X", parse, _number)
 
 
-class Text(Kind):
-    def __init__(self, about: About, *, or_function: bool) -> None:
-        self.about, self.or_function = about, or_function
-        self.placeholder = "PATH" if about.path else "TEXT"
-        self.allowed = f"text that starts with {' or '.join(about.prefixes)}" if about.prefixes else "text"
-        if or_function:
-            self.allowed += " and names a model, or a function"
-        if about.word:
-            self.allowed = f"{about.word}, {self.allowed}"
+_NOT_BLANK = Meta(pattern=r"^(?=\s*\S)[^\0]*$")
+_NAMES_A_MODEL = "text that starts with {} and names a model"
 
-    def check(self, value: Any) -> Any:
-        if self.or_function and callable(value):
-            return value
-        if self.about.path and isinstance(value, os.PathLike):
-            value = os.fspath(value)
-        if not isinstance(value, str) or not value.strip() or "\0" in value:
-            raise ValueError
-        if not self.about.prefixes:
-            return value
-        if value.strip().lower() == self.about.word:
-            return self.about.word
-        for prefix in self.about.prefixes:
-            start, rest = value[: len(prefix)], value[len(prefix) :].strip()
-            if start.lower() == prefix and rest:
-                return prefix + rest
-        raise ValueError
-
-
-class Texts(Kind):
-    allowed = "a list of texts"
-    placeholder = "A,B"
-
-    def check(self, value: Any) -> tuple[str, ...]:
-        if not isinstance(value, list | tuple | set | frozenset) or not all(isinstance(item, str) for item in value):
-            raise ValueError
-        return tuple(sorted(value) if isinstance(value, set | frozenset) else value)
-
-    def parse(self, text: str) -> Any:
-        if text.lstrip().startswith("["):
-            return json.loads(text)
-        return [item.strip() for item in re.split("[,，、]", text) if item.strip()]
-
-
-class Functions(Kind):
-    allowed = "a list of functions, given in Python"
-
-    def check(self, value: Any) -> tuple[Any, ...]:
-        if not isinstance(value, list | tuple) or not all(map(callable, value)):
-            raise ValueError
-        return tuple(value)
-
-
-class Table(Kind):
-    allowed = "a JSON object"
-    placeholder = "JSON"
-
-    def check(self, value: Any) -> Any:
-        if not isinstance(value, Mapping):
-            raise ValueError
-        pieces, size = [], 0
-        try:
-            for piece in json.JSONEncoder(allow_nan=False).iterencode(dict(value)):
-                pieces.append(piece)
-                size += len(piece)
-                if size > _MOST_TABLE_CHARACTERS:
-                    raise ValueError
-        except TypeError:
-            raise ValueError from None
-        return json.loads("".join(pieces))  # a copy, which the caller cannot change later
-
-    def parse(self, text: str) -> Any:
-        return json.loads(text)
+Switch = Annotated[bool, Kind("true or false", parse=lambda text: _TRUTHS.get(plain(text)))]
+Count = Annotated[int, Meta(ge=0, le=_LARGEST), _numbers("at least 0", _whole_number)]
+Size = Annotated[int, Meta(ge=1, le=_LARGEST), _numbers("at least 1", _whole_number)]
+Share = Annotated[float, Meta(gt=0, le=1), _numbers("above 0 and at most 1", _share)]
+Threshold = Annotated[float, Meta(ge=0, le=1), _numbers("at least 0 and at most 1", _share)]
+Seconds = Annotated[float, Meta(ge=0, le=_LARGEST), _numbers("at least 0")]
+Wait = Annotated[float, Meta(ge=0, le=_DAY), _numbers(f"at least 0 and at most {_DAY}")]
+Timeout = Annotated[float, Meta(gt=0, le=_DAY), _numbers(f"above 0 and at most {_DAY}")]
+Text = Annotated[str, _NOT_BLANK, Kind("text")]
+Location = Annotated[str, _NOT_BLANK, Kind("text", "PATH", tidy=os.fspath)]
+Url = Annotated[
+    str, Meta(pattern=r"^https?://[^\0]+$"), Kind("text that starts with http:// or https://", tidy=_prefixed)
+]
+EmbedderName = Annotated[
+    str, Meta(pattern=r"^(?:onnx|openai):[^\0]+$"), Kind(_NAMES_A_MODEL.format("onnx: or openai:"), tidy=_prefixed)
+]
+SummarizerName = Annotated[
+    str,
+    Meta(pattern=r"^(?:same|(?:openai|anthropic):[^\0]+)$"),
+    Kind(_NAMES_A_MODEL.format("openai: or anthropic:") + ", the word same", tidy=_prefixed),
+]
+Texts = Annotated[
+    tuple[str, ...],
+    Kind("a list of texts", "A,B", _texts, lambda v: sorted(v) if isinstance(v, set | frozenset) else v),
+]
+Functions = Annotated[tuple[Callable[..., str | None], ...], Kind("a list of functions, given in Python")]
+Table = Annotated[dict[str, Any], Kind("a JSON object", "JSON", json.loads, _table)]

@@ -9,7 +9,7 @@ from typing import Any
 
 from ctxfold.errors import ConfigError
 from ctxfold.settings import Settings
-from ctxfold.settings.schema import SURELY_A_TYPO, WORTH_SUGGESTING, all_settings, checked, nearest, unknown
+from ctxfold.settings.schema import SURELY_A_TYPO, WORTH_SUGGESTING, all_settings, nearest, unknown
 from ctxfold.settings.syntax import ConfigFile
 from ctxfold.settings.vocabulary import Reading, read_configuration
 from ctxfold.text.files import UnreadableError
@@ -75,7 +75,7 @@ def _from_variables() -> Iterator[tuple[str, Any]]:
         if not text.strip():
             continue
         if name in settings:
-            yield name, checked(settings[name].kind, text, variable)
+            yield name, settings[name].checked(text, variable)
         elif name != "config" and (meant := nearest(name, [*settings, "config"], SURELY_A_TYPO)):
             raise unknown(variable, _PREFIX + meant.upper())
 
@@ -88,4 +88,4 @@ def _from_keywords(keywords: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
         if name not in settings:
             raise unknown(name, nearest(name, [*settings, "config"], WORTH_SUGGESTING))
         if value is not None:
-            yield name, checked(settings[name].kind, value, name, typed=False)
+            yield name, settings[name].checked(value, name, typed=False)

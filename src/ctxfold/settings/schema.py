@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import fields
 from functools import cache
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+
+import msgspec
 
 from ctxfold.errors import ConfigError
-from ctxfold.settings import About, Settings
-from ctxfold.settings.kinds import Choice, Functions, Kind, Number, Switch, Table, Text, Texts, plain
+from ctxfold.settings import Settings
+from ctxfold.settings.kinds import Kind, plain
 
 # How alike two names must be, from 0 to 1.
 WORTH_SUGGESTING = 0.5
@@ -22,61 +24,55 @@ _MOST_QUOTED = 60  # characters
 _MEANS_BUDGET = ("maxtokens", "maxinputtokens", "tokenlimit", "contextwindow", "contextlength")
 
 
-@dataclass(frozen=True, slots=True)
-class Setting:
-    name: str
+class Setting(NamedTuple):
+    type: Any  # what msgspec checks: without None and functions
     kind: Kind
-    default: Any
-    about: About
+    takes_function: bool = False
+    default: Any = None
+    help: str = ""
+
+    @property
+    def allowed(self) -> str:
+        return self.kind.allowed + ", or a function" * self.takes_function
+
+    def checked(self, value: Any, label: str, *, typed: bool = True) -> Any:
+        """The value as it is kept. Where a person typed it, a text may stand for a number, a switch or a list."""
+        if self.takes_function and callable(value):
+            return value
+        try:
+            read = self.kind.parse(value.strip()) if typed and isinstance(value, str) else value
+            return msgspec.convert(self.kind.tidy(read), self.type)
+        except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+            raise ConfigError(f"{label} must be {self.allowed}{self._instead(value)}") from None
+
+    def _instead(self, value: Any) -> str:
+        """Free text is not repeated, since it might be a key in the wrong place."""
+        base = get_args(self.type)[0]
+        if isinstance(value, str):
+            is_quotable = (base in (bool, int, float) or isinstance(base, str)) and not {"@", "="} & {*value}
+            return ", not empty" if not value.strip() else f", not {quoted(value)}" if is_quotable else ""
+        if isinstance(value, bool | int | float):
+            shown = f", not {str(value).lower()}" if abs(value) < 10**_MOST_QUOTED else ""
+            return "; put it in quotes" if base is str else shown
+        return "" if get_origin(base) else f", not a {type(value).__name__}"
+
+
+def one_of(*choices: str) -> Setting:
+    allowed, by_plain = f"one of {', '.join(choices)}", {plain(choice): choice for choice in choices}
+    kind = Kind(allowed if choices[1:] else choices[0], f"[{'|'.join(choices)}]", tidy=lambda v: by_plain.get(plain(v)))
+    return Setting(Literal[choices], kind)
 
 
 @cache
 def all_settings() -> Mapping[str, Setting]:
-    hints = get_type_hints(Settings)
-    return {
-        field.name: Setting(field.name, _kind(hints[field.name], about), field.default, about)
-        for field in fields(Settings)
-        if (about := field.metadata.get("about"))
-    }
-
-
-def _kind(hint: Any, about: About) -> Kind:
-    options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-    first, *others = (option for option in options if option is not NoneType)
-    or_function = any(get_origin(other) is Callable for other in others)
-    if first is bool:
-        return Switch()
-    if first in (int, float):
-        return Number(about, whole=first is int)
-    if first is str:
-        return Text(about, or_function=or_function)
-    if get_origin(first) is Literal:
-        return Choice(*get_args(first), or_function=or_function)
-    if get_origin(first) is Sequence:
-        return Texts() if get_args(first) == (str,) else Functions()
-    if get_origin(first) is dict:
-        return Table()
-    raise TypeError(f"no kind of setting for {hint}")
-
-
-def checked(kind: Kind, value: Any, label: str, *, typed: bool = True) -> Any:
-    """The value as it is kept. Where a person typed it, a text may stand for a number, a switch or a list."""
-    try:
-        return kind.check(kind.parse(value) if typed and isinstance(value, str) else value)
-    except (ValueError, RecursionError):
-        raise ConfigError(f"{label} must be {kind.allowed}{_instead(kind, value)}") from None
-
-
-def _instead(kind: Kind, value: Any) -> str:
-    if isinstance(value, str):
-        if not value.strip():
-            return ", not empty"
-        return f", not {quoted(value)}" if kind.quotable and "@" not in value and "=" not in value else ""
-    if isinstance(value, bool | int | float):
-        if isinstance(kind, Text):
-            return "; put it in quotes"
-        return f", not {str(value).lower()}" if abs(value) < 10**_MOST_QUOTED else ""
-    return "" if isinstance(kind, Texts | Functions | Table) else f", not a {type(value).__name__}"
+    hints, settings = get_type_hints(Settings, include_extras=True), {}
+    for field in (field for field in fields(Settings) if field.metadata):
+        hint = hints[field.name]
+        first, *others = get_args(hint) if get_origin(hint) in (Union, UnionType) else [hint]
+        setting = one_of(*get_args(first)) if get_origin(first) is Literal else Setting(first, get_args(first)[-1])
+        takes_function = any(other is not NoneType for other in others)
+        settings[field.name] = setting._replace(takes_function=takes_function, default=field.default, **field.metadata)
+    return settings
 
 
 def quoted(text: str) -> str:

@@ -12,27 +12,27 @@ from functools import cache
 from typing import Any
 
 from ctxfold.errors import ConfigError
-from ctxfold.settings.kinds import Choice, Kind, Table, plain
-from ctxfold.settings.schema import SURELY_A_TYPO, WORTH_SUGGESTING, all_settings, checked, nearest, unknown
+from ctxfold.settings.kinds import Table, plain
+from ctxfold.settings.schema import SURELY_A_TYPO, WORTH_SUGGESTING, Setting, all_settings, nearest, one_of, unknown
 
-_PRIORITY = Choice("highest", "high", "medium", "normal", "low", "lowest")
+_PRIORITY = one_of("highest", "high", "medium", "normal", "low", "lowest")
 
-# A name is the setting that the key gives. A kind checks a key that describes what the layer is in any case.
-SESSION_KEYS: Mapping[str, str | Kind] = {
+# A name is the setting that the key gives. The other keys only describe what the layer is in any case.
+SESSION_KEYS: Mapping[str, str | Setting] = {
     "contextCompression.enabled": "enabled",
     "contextCompression.triggerThreshold": "trigger",
     "contextCompression.targetRatio": "target",
     "contextCompression.strategy": "strategy",
     "contextCompression.historyRetention.summaryOnly": "summary_only",
     "contextCompression.historyRetention.maxMessages": "max_hot_messages",
-    "layers.hot.type": Choice("full"),
+    "layers.hot.type": one_of("full"),
     "layers.hot.max_messages": "max_hot_messages",
     "layers.hot.priority": _PRIORITY,
-    "layers.warm.type": Choice("summary"),
+    "layers.warm.type": one_of("summary"),
     "layers.warm.max_tokens": "warm_tokens",
-    "layers.warm.update_strategy": Choice("on_trigger", "on_new_message"),
+    "layers.warm.update_strategy": one_of("on_trigger", "on_new_message"),
     "layers.warm.priority": _PRIORITY,
-    "layers.cold.type": Choice("vector", "keyword"),
+    "layers.cold.type": one_of("vector", "keyword"),
     "layers.cold.storage": "store",
     "layers.cold.retrieval.top_k": "top_k",
     "layers.cold.retrieval.relevance_threshold": "relevance_threshold",
@@ -103,7 +103,7 @@ def _is_foreign(key: str, known: str | None, value: Any) -> bool:
         return True
     is_table = isinstance(value, Mapping)
     if known is not None:
-        return is_table and known in all_settings() and not isinstance(all_settings()[known].kind, Table)
+        return is_table and known in all_settings() and all_settings()[known].type != Table
     # A table named `models` is no slip for `model`, which takes text.
     ours = _TABLES if is_table else [*all_settings()]
     name = key.rpartition(".")[2]
@@ -126,9 +126,9 @@ def _suggestion(path: str) -> str | None:
 def _read_value(known: str, key: str, value: Any, reading: Reading) -> None:
     meaning = SESSION_KEYS.get(known, known)
     if isinstance(meaning, str):
-        reading.give(meaning, checked(all_settings()[meaning].kind, value, key), key)
+        reading.give(meaning, all_settings()[meaning].checked(value, key), key)
         return
-    choice = checked(meaning, value, key)
+    choice = meaning.checked(value, key)
     if known == "layers.warm.update_strategy":
         reading.give("fold_on", "message" if choice == "on_new_message" else "trigger", key)
     elif known == "layers.cold.type":
