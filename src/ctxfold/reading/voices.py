@@ -88,6 +88,7 @@ def parts_of(entry: Entry) -> list[Part]:
     return [p._replace(voice=unmarked, key=entry.ref) if p.voice is Voice.USER and not p.key else p for p in parts]
 
 
+@once
 def words_of(entry: Entry) -> str:
     """What the person or the assistant said, without an agent's additions and without inline thinking."""
     text = entry.message.text

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 
 from ctxfold.folding.pins import LISTED
 from ctxfold.folding.record import replies
@@ -122,8 +122,9 @@ class UsersWords:
         entries = [*messages, *map(self._log.entry, self._log.marked("system", self._cut))]
         latest: dict[str, tuple[Entry, Instruction]] = {}  # what is said twice is quoted once
         for entry, instructions in zip(entries, instructions_in(entries), strict=True):
-            likely = (found for found in instructions if found.standing >= least)
-            latest.update((entry.message.text[slice(*found.span)], (entry, found)) for found in likely)
+            for found in instructions:
+                if found.standing >= least:
+                    latest[entry.message.text[slice(*found.span)]] = entry, found
         for text, (entry, found) in sorted(latest.items(), key=lambda item: _rank(*item[1]), reverse=True):
             later = (Said(other, _brief(other)) for other in self._later_on_subject(entry, text))
             yield Said(entry, _instruction(entry, found.span), (*self._question(entry), *later))
@@ -135,11 +136,11 @@ class UsersWords:
         if following and has_figures and following.depth > entry.depth and is_short(following):
             yield following
         asked = set(terms(instruction))
-        holders = (found for term in asked if len(found := self._holders.get(term, ())) <= RARE_WORD)
+        rare = {other for term in asked for other in self._few_with(term) if other.depth > entry.depth}
         later = [
             other
-            for other in {other for found in holders for other in found if other.depth > entry.depth}
-            if len(asked & _short_terms(other)) >= SHARED_WORDS * min(len(asked), len(_short_terms(other)))
+            for other in rare
+            if len(asked & (own := set(terms(words_of(other))))) >= SHARED_WORDS * min(len(asked), len(own))
         ]
         yield from sorted(later, key=lambda other: other.depth)[-2:]
 
@@ -165,12 +166,24 @@ class UsersWords:
         return [Called(step, LEAST_RESULT) for step in dict.fromkeys(steps)]
 
     @cached_property
-    def _holders(self) -> dict[str, list[Entry]]:
-        holders = defaultdict(list)
-        for entry in self._messages:
-            for term in _short_terms(entry):
-                holders[term].append(entry)
+    def _short_messages(self) -> dict[int, Entry]:
+        return {entry.number: entry for entry in self._messages if len(words_of(entry)) <= SHORT_MESSAGE}
+
+    @cached_property
+    def _holders(self) -> dict[str, list[int]]:
+        """The messages that have each term, of any fold so far. It is kept with the first, and only added to."""
+        known: tuple[set[int], dict[str, list[int]]] = self._at(0).readings.setdefault(UsersWords, (set(), {}))
+        indexed, holders = known
+        for number in self._short_messages.keys() - indexed:
+            indexed.add(number)
+            for term in set(terms(words_of(self._short_messages[number]))):
+                holders.setdefault(term, []).append(number)
         return holders
+
+    def _few_with(self, term: str) -> list[Entry]:
+        """The short messages with this term, if it is rare."""
+        holders = filter(None, map(self._short_messages.get, self._holders.get(term, ())))
+        return found if len(found := list(islice(holders, RARE_WORD + 1))) <= RARE_WORD else []
 
 
 @once
@@ -212,8 +225,3 @@ def _rank(entry: Entry, instruction: Instruction) -> tuple[float, int]:
 @once
 def _without_clock(entry: Entry) -> str:
     return _CLOCK.sub("", entry.message.text)
-
-
-@once
-def _short_terms(entry: Entry) -> frozenset[str]:
-    return frozenset(terms(words) if len(words := words_of(entry)) <= SHORT_MESSAGE else ())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 _DRIVE = re.compile(r"[A-Za-z]:/")
 
@@ -38,5 +39,6 @@ def is_alias(name: str, path: str) -> bool:
     return is_absolute(name) != is_absolute(path) and "*" not in name and may_name(name, path)
 
 
+@lru_cache(maxsize=4096)
 def _rooted(path: str) -> str:
     return "/" + "/".join(part for part in path.split("/") if part not in ("", ".", "..", "~"))
