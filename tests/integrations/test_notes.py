@@ -1,6 +1,7 @@
 """`summarizer="same"` in each framework: the agent's own model writes the notes, from the request it was just sent."""
 
 import asyncio
+from functools import partial
 
 import agents
 import openai
@@ -10,6 +11,7 @@ import pytest
 
 from ctxfold.integrations.openai_agents import FoldFilter
 from ctxfold.integrations.pydantic_ai import FoldCapability
+from tests.cli.running import output
 from tests.integrations.frameworks import LangChain, OpenAIAgents, PydanticAI, breaks, lookup, question
 from tests.integrations.model_server import texts
 from tests.summarizer.aids import let_finish
@@ -126,3 +128,34 @@ async def test_an_agent_that_must_answer_with_a_call_may_write_notes_in_prose(se
     requests, asks = split(server.received)
     assert (requests[0].body["tool_choice"], asks[0].body["tool_choice"]) == ("required", "auto")
     assert asks[0].body["tools"] == requests[0].body["tools"] and "I saw that" in requests[-1].text
+
+
+@pytest.mark.parametrize("framework", [LangChain, OpenAIAgents, PydanticAI])
+async def test_a_tool_that_the_provider_would_run_is_forbidden(server, framework):
+    url = "http://127.0.0.1:9/mcp"
+    remote = {"type": "mcp", "server_label": "shop", "server_url": url, "require_approval": "never"}
+    if framework is PydanticAI:
+        tool = pydantic_ai.capabilities.NativeTool(pydantic_ai.MCPServerTool(id="shop", url=url))
+        agent = PydanticAI("responses", **SETTINGS)
+        agent.agent.run = partial(agent.agent.run, capabilities=[tool])
+    else:
+        agent = framework("responses", tools=[remote] if framework is LangChain else [], **SETTINGS)
+        if framework is OpenAIAgents:
+            agent.agent.tools.append(agents.HostedMCPTool(remote))
+    await talk(agent.say, 12)
+
+    requests, [ask, *_] = split(server.received)
+    assert url in str(ask.body["tools"]) and ask.body["tool_choice"] == "none" != requests[0].body.get("tool_choice")
+
+
+@pytest.mark.parametrize("framework", [LangChain, OpenAIAgents, PydanticAI])
+async def test_the_calls_are_on_the_conversations_bill(server, framework, tmp_path):
+    agent = framework("responses", store=tmp_path / "memory.db", **SETTINGS)
+    await talk(agent.say, 12)
+    agent.fold.close()
+
+    assert (
+        output("stats", "--store", str(tmp_path / "memory.db"), "--json")["notes_calls"]
+        == len(split(server.received)[1])
+        > 0
+    )

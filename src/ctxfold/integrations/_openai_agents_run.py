@@ -12,13 +12,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, cast
 
-from agents import Handoff, ItemHelpers, ModelTracing, RunConfig, RunContextWrapper, Tool, handoff
+from agents import Handoff, HostedMCPTool, ItemHelpers, ModelTracing, RunConfig, RunContextWrapper, Tool, handoff
 from agents.run import CallModelData
 from agents.run_internal import prompt_cache_key, turn_preparation
 
 from ctxfold.errors import ConfigError
 from ctxfold.history import Json
-from ctxfold.models.usage import Reply, output_for_notes
+from ctxfold.models.usage import Reply, output_for_notes, tool_choice_for_notes
 
 CACHED_SECONDS, POLL_SECONDS = 10, 0.02  # by then the provider has read a request, even if it is still answering
 
@@ -58,9 +58,10 @@ def own_model(step: RunnerStep, data: CallModelData[Any], sent: Sequence[Json]) 
         model = turn_preparation.get_model(data.agent, config)
         settings = turn_preparation.get_model_settings(data.agent, config, model, has_tools=bool(tools or handoffs))
         key = getattr(runner.get("prompt_cache_key_resolver"), "_generated_key", None)
+        is_remote = any(isinstance(tool, HostedMCPTool) for tool in tools)
         settings = replace(
             prompt_cache_key.model_settings_with_prompt_cache_key(settings, key),
-            tool_choice=settings.tool_choice if settings.tool_choice in ("auto", "none") else None,
+            tool_choice=tool_choice_for_notes(settings.tool_choice, has_remote_tools=is_remote),
             max_tokens=output_for_notes(settings.max_tokens),
         )
         response = await model.get_response(

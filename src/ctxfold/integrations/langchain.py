@@ -28,7 +28,7 @@ from ctxfold.integrations._adapter import Adapter
 from ctxfold.integrations._calls import Call, Request
 from ctxfold.integrations._langchain_messages import content_pieces, restore, transcribe, with_calls
 from ctxfold.integrations._transcript import as_json
-from ctxfold.models.usage import Reply, output_for_notes
+from ctxfold.models.usage import Reply, output_for_notes, tool_choice_for_notes
 from ctxfold.settings import RECALL_TOOL
 
 __all__ = ["FoldMiddleware"]
@@ -119,9 +119,12 @@ def _asking(call: ModelRequest[Any], prompt: str) -> ModelRequest[Any]:
     """The call with one more message, and free to answer in prose. Its handler runs the model, and never a tool."""
     limit = call.model_settings.get("max_tokens", getattr(call.model, "max_tokens", None))
     raised = {} if output_for_notes(limit) == limit else {"max_tokens": output_for_notes(limit)}
+    is_remote = any(isinstance(tool, dict) and tool.get("type") in ("mcp", "mcp_toolset") for tool in call.tools)
+    is_remote = is_remote or bool(getattr(call.model, "mcp_servers", None))  # which only Claude's class has
+    choice = tool_choice_for_notes(call.tool_choice, has_remote_tools=is_remote)
     return call.override(
         messages=[*call.messages, HumanMessage(prompt)],
-        tool_choice=call.tool_choice if call.tool_choice in ("auto", "none") else None,
+        tool_choice={"type": "none"} if choice == "none" and hasattr(call.model, "mcp_servers") else choice,
         response_format=None,
         model_settings=call.model_settings | raised,
     )

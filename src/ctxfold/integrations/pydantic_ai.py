@@ -25,7 +25,7 @@ from ctxfold.integrations._adapter import HELD_BY_PROVIDER, Adapter
 from ctxfold.integrations._calls import Call, Request
 from ctxfold.integrations._pydantic_ai_messages import History
 from ctxfold.integrations._transcript import as_json
-from ctxfold.models.usage import Reply, output_for_notes
+from ctxfold.models.usage import Reply, output_for_notes, tool_choice_for_notes
 from ctxfold.settings import RECALL_TOOL
 
 __all__ = ["FoldCapability"]
@@ -137,8 +137,9 @@ async def _ask(call: ModelRequestContext, prompt: str) -> Reply:
     if not parameters.output_tools:
         parameters = replace(parameters, output_mode="text", output_object=None)
     settings: Any = _settings(call)
-    if settings.get("tool_choice") not in (None, "auto", "none"):
-        del settings["tool_choice"]
+    is_remote = any(tool.kind == "mcp_server" for tool in parameters.native_tools)
+    if choice := tool_choice_for_notes(settings.pop("tool_choice", None), has_remote_tools=is_remote):
+        settings["tool_choice"] = choice
     if limit := output_for_notes(settings.get("max_tokens")):
         settings["max_tokens"] = limit
     reply = await call.model.request([*call.messages, pai.ModelRequest.user_text_prompt(prompt)], settings, parameters)

@@ -20,6 +20,11 @@ def output_for_notes(limit: int | None) -> int | None:
     return limit and max(limit, LEAST_OUTPUT_TOKENS)
 
 
+def tool_choice_for_notes(choice: Any, *, has_remote_tools: bool) -> Any:
+    """No call is demanded. A remote MCP tool is run by the provider itself, so with one, calls are forbidden."""
+    return "none" if has_remote_tools else choice if choice in ("auto", "none") else None
+
+
 @dataclass(slots=True)
 class SummarizerUsage:
     """What the summarizer did since the request before, in the background too."""
