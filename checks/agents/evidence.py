@@ -107,7 +107,8 @@ def _of_lookups(session, work):
     yield "the recall tool is there from the first request on", all(offered)
     asked = [request for request in session.model.requests if request.kind in ("work", "lookup")]
     before, answer = next((pair for pair in pairwise(asked) if pair[1].kind == "lookup"), (work[0], work[0]))
-    found = [line for line in task.TOLLS.values() if line in text_of(answer.body) and line not in text_of(before.body)]
+    old, new = text_of(before.body), text_of(answer.body)
+    found = [line for line in task.TOLLS.values() if line in new and line not in old]
     yield "the model looked up a line that was cut", bool(found) and _starts_with(answer, before, session.client)
     toll = (session.repository / "toll.py").read_text().split()[-1]
     yield f"and then edited a file with its value, {toll}", any(f" {toll} marks" in line for line in found)

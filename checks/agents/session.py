@@ -99,6 +99,8 @@ class Model:
         return sum(map(len, parts[:shared])) / sum(map(len, parts))
 
     def _is_work(self, body, said):
+        if "memory extraction subagent" in said:  # qwen-code's, which has tools too
+            return False
         if not self._client.uses_tools:
             return "Act as an expert software developer" in said
         return task.HOUSE in said or f'"{self._client.read("")[0]}"' in json.dumps(body.get("tools"))

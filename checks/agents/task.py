@@ -13,7 +13,7 @@ FOLDER = "\n".join(f"Shelf {n} of the archive holds the ledgers of district {n *
 SKILL = "\n".join(f"Stage {n} of a release is gate number {n * 31}, signed off by desk {n}." for n in range(12))
 FACT = "The heron nests by the old sluice."
 # So many that a fold can quote only some.
-TOLLS = {weir: f"The toll at weir {weir} is {weir * 37 + 1000} marks." for weir in range(200, 220)}
+TOLLS = {weir: f"The toll at weir {weir} is {weir * 37 + 1000} marks." for weir in range(200, 800)}
 RATES, PAGES_A_RATE, COMPACTED_RATE = 7, 8, 5
 
 
@@ -32,8 +32,9 @@ def rates(value):
 
 
 def page(number):
-    lines = [prose(f"{number}/{line}", 3) for line in range(100)]
-    return "\n".join([*lines[:20], *[FACT] * (number == 1), *[*TOLLS.values()] * (number == 2), *lines[20:], ""])
+    lines = [prose(f"{number}/{line}", 3) for line in range(95)]
+    tolls = list(TOLLS.values())[number * 20 : (number + 1) * 20]
+    return "\n".join([*lines[:20], *[FACT] * (number == 1), *tolls, *lines[20:], ""])
 
 
 def files(client):
@@ -57,7 +58,8 @@ def steps(client, repository, in_view):
             yield Step("read", (f"{repository}/notes/{page_number}.txt",))
         if number == COMPACTED_RATE - 1:
             yield Step("read", (f"{repository}/toll.py",))
-            weir = max((weir for weir, line in TOLLS.items() if line not in in_view()), default=0)
+            shown = in_view()
+            weir = min((weir for weir, line in TOLLS.items() if line not in shown), default=0)
             yield Step("recall", (f"toll at weir {weir}",))
             found = re.search(rf"weir {weir} is (\d+)", in_view())
             yield Step("edit", (f"{repository}/toll.py", "TOLL = None", f"TOLL = {found[1] if found else 0}"))

@@ -62,6 +62,7 @@ class Agent:
     def _openai(self):
         tools = self.tools or [{"type": "function", "function": {"name": "read", "parameters": _SCHEMA}}]
         extra = {"messages": self.history, "tools": tools}
+        extra |= {"stream_options": {"include_usage": True}} if self.stream else {}
         reply = self._call(self.client.chat.completions, "get_final_completion", messages=[], extra_body=extra)
         message = reply.choices[0].message
         calls = [

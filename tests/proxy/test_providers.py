@@ -224,7 +224,8 @@ def test_a_clients_moving_marker_keeps_its_lifetime_and_breaks_no_prefix(proxy, 
         marked = user([{"type": "text", "text": history[end]["content"], "cache_control": hour}])
         post(url, [*history[:end], marked], "anthropic", system="Be brief.")
 
-    assert all(markers_in(seen) == {-1: hour} for seen in provider.seen)
+    places = (-2 if b"<recalled>" in seen.content else -1 for seen in provider.seen)  # before any excerpts
+    assert all(markers_in(seen) == {place: hour} for seen, place in zip(provider.seen, places, strict=True))
     assert len({line["conversation"] for line in lines()}) == 1
     assert 2 <= len({json.dumps(seen.messages[0]) for seen in provider.seen[1:]}) <= 7
 
