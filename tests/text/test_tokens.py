@@ -26,18 +26,17 @@ def test_fits_is_exact_at_the_limit():
 
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join), st.integers(0, 30))
 def test_a_cut_is_a_slice_that_fits(text, tokens):
-    head, tail = TOKENIZER.head(text, tokens), TOKENIZER.tail(text, tokens)
-    assert text.startswith(head) and text.endswith(tail)
-    assert max(TOKENIZER.count(head), TOKENIZER.count(tail)) <= tokens
-    assert (head == tail == text) == (TOKENIZER.count(text) <= tokens)
+    head = TOKENIZER.head(text, tokens)
+    assert text.startswith(head) and TOKENIZER.count(head) <= tokens
+    assert (head == text) == (TOKENIZER.count(text) <= tokens)
 
 
 @pytest.mark.parametrize("symbol", ["👩‍👩‍👧", "👍🏽", "🇨🇳", "e\u0301", "1️⃣"])
 def test_a_cut_keeps_whole_symbols_and_as_many_as_fit(symbol):
     for tokens in range(1, 30):
-        for cut in (TOKENIZER.head(symbol * 40, tokens), TOKENIZER.tail(symbol * 40, tokens)):
-            assert cut == symbol * (len(cut) // len(symbol))
-            assert TOKENIZER.count(cut + symbol) > tokens
+        cut = TOKENIZER.head(symbol * 40, tokens)
+        assert cut == symbol * (len(cut) // len(symbol))
+        assert TOKENIZER.count(cut + symbol) > tokens
 
 
 VOCABULARIES = ["o200k_base", "cl100k_base", "qwen3", "deepseek_v3", "gemma3"]
@@ -82,5 +81,4 @@ def test_an_endless_word_never_counts_less_than_it_has(vocabulary, unit):
 @pytest.mark.parametrize("tokens", [7, 9000])
 def test_a_cut_uses_nearly_all_its_tokens(vocabulary, unit, tokens):
     counter, text = tokenizer(vocabulary), unit * 200_000
-    for cut in (counter.head(text, tokens), counter.tail(text, tokens)):
-        assert tokens - 4 <= counter.count(cut) <= tokens
+    assert tokens - 4 <= counter.count(counter.head(text, tokens)) <= tokens

@@ -32,4 +32,4 @@ def test_prose_holds_none(text):
 def test_a_value_is_a_slice_of_its_text(pieces):
     text = "".join(pieces)
     for value in find_values(text):
-        assert value.text == text[value.start : value.end] != ""
+        assert value.text and text.startswith(value.text, value.start)

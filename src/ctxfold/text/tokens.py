@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
 from itertools import chain
 
@@ -63,23 +63,24 @@ class Tokenizer:
 
     def head(self, text: str, tokens: int) -> str:
         """A start of the text, as long as the tokens allow, that does not end inside a character or an emoji."""
-
-        def start_of(length: int) -> str:
-            while 0 < length < len(text) and _joined_at(text, length):
-                length -= 1
-            return text[:length]
-
-        return self._cut(start_of, len(text), tokens, lambda ids, count: ids[:count])
-
-    def tail(self, text: str, tokens: int) -> str:
-        """Like `head`, from the other end."""
-
-        def end_of(length: int) -> str:
-            while 0 < length < len(text) and _joined_at(text, len(text) - length):
-                length -= 1
-            return text[len(text) - length :]
-
-        return self._cut(end_of, len(text), tokens, lambda ids, count: ids[-count:])
+        longest, read = min(len(text), tokens * MOST_CHARACTERS_PER_TOKEN), tokens * _USUAL_CHARACTERS_PER_TOKEN
+        if tokens <= 0:
+            return ""
+        # A little more than is wanted is encoded, and the text that the wanted tokens stand for is measured.
+        while len(ids := self._ids(_start_of(text, min(read, longest)))) <= tokens and read < longest:
+            read *= 2
+        wanted = min(tokens, len(ids))
+        while wanted > 0:
+            try:
+                cut = _start_of(text, min(len(self._library.decode(ids[:wanted])), longest))
+            except ValueError:  # these tokens hold only a part of some character
+                wanted -= 1
+                continue
+            # A text that is cut inside a word may be tokenized differently.
+            if (excess := self.count(cut) - tokens) <= 0:
+                return cut
+            wanted -= excess
+        return ""
 
     def _count_chunk(self, text: str) -> int:
         try:
@@ -89,28 +90,6 @@ class Tokenizer:
             return len(self._library.encode_flat(text)) // _BYTES_PER_ID
         except UnicodeEncodeError:
             return self._count_chunk(encodable(text))
-
-    def _cut(
-        self, piece: Callable[[int], str], length: int, tokens: int, some: Callable[[list[int], int], list[int]]
-    ) -> str:
-        """Encodes a little more than is wanted, and measures the text that the wanted tokens stand for."""
-        if tokens <= 0:
-            return ""
-        longest, read = min(length, tokens * MOST_CHARACTERS_PER_TOKEN), tokens * _USUAL_CHARACTERS_PER_TOKEN
-        while len(ids := self._ids(piece(min(read, longest)))) <= tokens and read < longest:
-            read *= 2
-        wanted = min(tokens, len(ids))
-        while wanted > 0:
-            try:
-                cut = piece(min(len(self._library.decode(some(ids, wanted))), longest))
-            except ValueError:  # these tokens hold only a part of some character
-                wanted -= 1
-                continue
-            # A text that is cut inside a word may be tokenized differently.
-            if (excess := self.count(cut) - tokens) <= 0:
-                return cut
-            wanted -= excess
-        return ""
 
     def _ids(self, text: str) -> list[int]:
         return list(chain.from_iterable(self._library.encode_ordinary(encodable(chunk)) for chunk, _ in _chunks(text)))
@@ -134,6 +113,12 @@ def _chunks(text: str) -> Iterator[tuple[str, int]]:
         yield text[start:end], 0 if found else _MARGIN
         start = end
     yield text[start:], 0
+
+
+def _start_of(text: str, length: int) -> str:
+    while 0 < length < len(text) and _joined_at(text, length):
+        length -= 1
+    return text[:length]
 
 
 def _joined_at(text: str, index: int) -> bool:

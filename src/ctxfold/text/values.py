@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from enum import StrEnum
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -19,23 +18,10 @@ from ctxfold.text.words import HAN, STOP_WORDS
 LONGEST_VALUE = 300  # anything longer is encoded data, which nobody quotes
 
 
-class Kind(StrEnum):
-    PATH = "path"  # of a file; a URL or an email address too
-    NAME = "name"  # from code: parse_date, os.environ, --dry-run
-    COMMAND = "command"  # whatever else was written between backticks
-    ID = "id"  # INC-2291, 9f3c2ab, v2.4.1, 10.0.0.7, ECONNRESET
-    DATE = "date"
-    TIME = "time"
-    MONEY = "money"
-    MEASURE = "measure"  # a number with its unit: 15%, 250 ms, 12 guests, 3 天
-    NUMBER = "number"
-
-
 class Value(NamedTuple):
     text: str
-    kind: Kind
     start: int
-    end: int
+    is_name: bool  # a path, a link, an id or a name from code; not a command, a date or an amount
 
 
 _WORD = "A-Za-z0-9_\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u024f\u0400-\u04ff"  # no Han, which has no spaces to end a word
@@ -75,7 +61,7 @@ _SHAPES = {
     ),
     "measure": rf"{_NUMBER} ?(?:[%％‰]|°[CF]|℃|(?:{_UNIT})(?![{_WORD}(=])|{_CHINESE_UNIT})",
     "number": rf"{_NUMBER}(?![{_WORD}]|[./-][{_WORD}])",
-    # Anything else that hangs together. `_kind_of` says whether it is a value.
+    # Anything else that hangs together. `_is_name` says whether it is a value.
     "run": (
         rf"(?:--|[~.]{{0,2}}/|[.#@+])?[{_WORD}]++(?:(?:[./-]{{1,3}}|::)[{_WORD}]++)*+"
         rf"(?:[/_-]?(?<=[/_-])[{HAN}][\w./-]{{0,80}}?\.[a-z]{{2,4}}(?![{_WORD}]))?"  # a path that goes on in Chinese
@@ -92,12 +78,10 @@ _NAMED_SHAPES = "|".join(f"(?P<{name}>{shape})" for name, shape in _SHAPES.items
 _SCANNER = lazy(rf"{_PLAIN}(?:{_QUOTED}|{_NAMED_SHAPES}|.|\Z)", re.DOTALL)
 _DOCUMENT = lazy(r"\.(?:pdf|docx?|xlsx?|pptx?|csv|txt|md|png|jpe?g|zip)$")
 _CHINESE_STEM = lazy(rf"[{HAN}]{{1,12}}$")
-_FILE = lazy(r"[^.]\.(?:[cm]?[jt]sx?|py|exs?|go|rs|rb|java|cpp|[ch]|sh|sql|json[l5]?|ya?ml|toml|html|css|log)$")
 _SYSTEM_CODE = lazy(r"E(?:CONN|ADDR|NOENT|NOSPC|NOMEM|NOTF|TIMED|ACCES|PERM|PIPE|EXIST)|SIG(?:KILL|TERM|SEGV|INT)")
 _UNPRONOUNCEABLE = lazy(r"[^AEIOUY]{4}|Q[^U]")
 _NOT_AN_ID = lazy(r"\d+(?:st|nd|rd|th|s)|\d\d?[-/]\d\d?|\d+(?:-[a-z]{3,})+")  # 2nd, 1990s, 3-4, 10-minute
 _ABBREVIATION = lazy(r"[A-Za-z](?:[./][A-Za-z])+|[A-Z]{2,}s")  # e.g, N/A, IDs
-_SHAPE_KINDS = {kind.value: kind for kind in Kind} | {"link": Kind.PATH}
 
 
 def exact_values(text: str) -> list[str]:
@@ -118,40 +102,34 @@ def find_values(text: str) -> Iterator[Value]:
                 found, start = stem[0] + found, stem.start()
             elif found[0] == "." and text.endswith((")", "]"), 0, start):  # the method in load().get_doc
                 found, start = found[1:], start + 1
-            kind = _kind_of(found)
-        else:
-            found = found.rstrip(".,;:!?*") if shape == "link" else found
-            kind = None if _says_too_little(found, shape) else _SHAPE_KINDS[shape]
-        if kind:
-            yield Value(found, kind, start, start + len(found))
+        elif shape == "link":
+            found = found.rstrip(".,;:!?*")
+        if _is_name(found) if shape == "run" else not _says_too_little(found, shape):
+            yield Value(found, start, shape in ("run", "link"))
 
 
 def _says_too_little(found: str, shape: str) -> bool:
     if shape == "command":  # a plain word is none, and one that is a value anyway is found again, as what it is
-        return found.isalpha() or (" " not in found and _kind_of(found) is not None)
+        return found.isalpha() or (" " not in found and _is_name(found))
     if shape == "money":  # a shell's $1
         return len(found) == 2 and found in ("$0", "$1", "$2")
     return shape == "number" and len(found.lstrip("-−")) < 3
 
 
 @lru_cache(maxsize=50_000)
-def _kind_of(run: str) -> Kind | None:
+def _is_name(run: str) -> bool:
     if len(run) < 3 or _ABBREVIATION.fullmatch(run) or _NOT_AN_ID.fullmatch(run):
-        return None
-    if "/" in run and any(character.isalpha() for character in run):
+        return False
+    if "/" in run and any(map(str.isalpha, run)):
         is_prose = all(part in STOP_WORDS for part in run.lower().split("/"))  # and/or
         is_tag = run[0] == "/" and run[1:].rstrip("123456").isalpha()  # the end of </output> or </h2>
-        return None if is_prose or is_tag else Kind.PATH
-    if _FILE.search(run) or _DOCUMENT.search(run):
-        return Kind.PATH
-    if (digits := sum(character.isdigit() for character in run)) >= 2:
-        return Kind.ID
+        return not (is_prose or is_tag)
     if run.isalpha() and run.isupper():  # shouting, unless it is a known code or no word at all
-        return Kind.ID if _SYSTEM_CODE.match(run) or (len(run) >= 6 and _UNPRONOUNCEABLE.search(run)) else None
+        return bool(_SYSTEM_CODE.match(run) or (len(run) >= 6 and _UNPRONOUNCEABLE.search(run)))
+    if any(map(str.isdigit, run)) or _DOCUMENT.search(run) or run.startswith("--"):
+        return True
     inner = run.lstrip(".#@+")
-    if "_" in inner or "." in inner or "::" in inner or run.startswith("--") or _has_hump(inner):
-        return Kind.NAME if inner.strip("_") else None
-    return Kind.ID if digits else None
+    return bool(inner.strip("_")) and ("_" in inner or "." in inner or "::" in inner or _has_hump(inner))
 
 
 def _has_hump(run: str) -> bool:

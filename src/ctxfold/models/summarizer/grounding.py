@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from ctxfold.models.summarizer import numbers
 from ctxfold.text.sentences import sentences
-from ctxfold.text.values import Kind, Value, find_values
+from ctxfold.text.values import Value, find_values
 from ctxfold.text.words import is_chinese, terms
 
 # A long source has most common words somewhere, so a word counts as the source's only if it stands there near another
@@ -114,7 +114,7 @@ def _is_literal(value: Value) -> bool:
     """Whether it must be copied exactly. A name such as PostgreSQL, marked only by its capitals, need not be."""
     if _NAMES.fullmatch(value.text):
         return False
-    return value.kind in (Kind.PATH, Kind.ID) or (value.kind is Kind.NAME and not value.text.replace("-", "").isalpha())
+    return value.is_name and (value.text.isupper() or not value.text.replace("-", "").isalpha())
 
 
 def _plain(text: str) -> str:
