@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from ctxfold.formats.api import Api, Route
-from ctxfold.formats.blocks import blocks_in
 from ctxfold.formats.catalog import gpt_version
 from ctxfold.formats.registry import APIS, FORMATS
+from ctxfold.formats.streams import objects_in
 from ctxfold.formats.values import digest, plain, plain_value, with_bytes
 from ctxfold.history import Json
 
@@ -46,7 +46,7 @@ def detect(
     for message in (*messages, system):
         if isinstance(message, dict) and (wire := next((f for f in FORMATS.values() if f.owns(message)), None)):
             return wire.name
-    for tool in blocks_in(list(tools) if isinstance(tools, list | tuple) else None):
+    for tool in objects_in(list(tools) if isinstance(tools, list | tuple) else None):
         if wire := next((f for f in FORMATS.values() if f.owns_tool(tool)), None):
             return wire.name
     return "anthropic" if system and gpt_version((model or "").lower()) is None else None
@@ -55,7 +55,7 @@ def detect(
 def api_of_body(body: Json) -> Api | None:
     """Of the APIs that keep their messages where this request does, the one of which it shows a sign, or the first."""
     apis = [api for api in APIS.values() if api.history_key in body]
-    signed = (api for api in apis if detect(blocks_in(body[api.history_key]), tools=api.tools(body)) == api.format)
+    signed = (api for api in apis if detect(objects_in(body[api.history_key]), tools=api.tools(body)) == api.format)
     return next(signed, apis[0]) if apis else None
 
 

@@ -313,6 +313,9 @@ class Api(ABC):
     def calls_client(self, reply: Json) -> bool:
         return not all(map(is_ours, self.calls(reply)))
 
+    def is_refusal(self, reply: Json) -> bool:
+        return reply.get(self.stop_key) == "refusal"
+
     def is_cut_short(self, reply: Json) -> bool:
         """Whether the reply ended before the model did, so that its last call may be incomplete."""
         return reply.get(self.stop_key) not in FINISHED

@@ -13,6 +13,7 @@ from ctxfold.formats.erasing import FORGOTTEN, FRAME, bare_blocks, only
 from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.repair import Draft, Problem, Rule, applied
+from ctxfold.formats.streams import objects_in
 from ctxfold.history import Call, Json, Message, Role
 from ctxfold.settings import FormatName
 from ctxfold.text.json_codec import dump_json
@@ -71,7 +72,7 @@ def is_deferred(tool: Json) -> bool:
 
 def defers_tools(tools: Sequence[Json], names: Collection[str]) -> bool:
     """Whether the client loads tools on demand by itself. `names` are those of its functions."""
-    listed = [*tools, *(inner for tool in tools for inner in blocks.blocks_in(tool.get("tools")))]
+    listed = [*tools, *(inner for tool in tools for inner in objects_in(tool.get("tools")))]
     kinds = (*names, *(str(tool.get("type")) for tool in tools))
     return any(map(is_deferred, listed)) or any(map(_TOOL_SEARCH.match, kinds))
 

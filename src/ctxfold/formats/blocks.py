@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ctxfold.errors import InputError
 from ctxfold.formats.meter import Attachment, Meter, label
+from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json, Message, Result, Role
 from ctxfold.text.json_codec import dump_json
 
@@ -122,17 +123,12 @@ def _text_inside(block: Any) -> str:
         return ""
     source = block.get("source")
     if block.get("type") == "search_result":
-        parts = [source, *(inner.get("text") for inner in blocks_in(block.get("content")))]
+        parts = [source, *(inner.get("text") for inner in objects_in(block.get("content")))]
     elif block.get("type") == "document" and isinstance(source, dict) and source.get("type") == "text":
         parts = [block.get("context"), source.get("data")]
     else:
         return ""
     return "\n".join(part for part in (block.get("title"), *parts) if isinstance(part, str))
-
-
-def blocks_in(content: Any) -> list[Json]:
-    """The blocks of any content; a string has none."""
-    return [block for block in content if isinstance(block, dict)] if isinstance(content, list) else []
 
 
 def blocks_of(holder: Json, kind: str) -> list[Json]:
@@ -142,13 +138,13 @@ def blocks_of(holder: Json, kind: str) -> list[Json]:
 
 def has_block(raw: Json, kinds: Collection[str]) -> bool:
     """Whether this is a message, and its content has a block of one of these types."""
-    return "role" in raw and any(str(block.get("type")) in kinds for block in blocks_in(raw.get("content")))
+    return "role" in raw and any(str(block.get("type")) in kinds for block in objects_in(raw.get("content")))
 
 
 def as_blocks(content: Any, text_type: str = "text") -> list[Json]:
     if isinstance(content, str):
         return [text_block(content, text_type)] if content else []
-    return blocks_in(content)
+    return objects_in(content)
 
 
 def text_block(text: str, text_type: str = "text") -> Json:
@@ -180,7 +176,7 @@ def replace_text(content: Any, text: str, text_type: str, *, keep_attachments: b
 
 def replace_output(output: Any, text: str, text_type: str) -> str | list[Json]:
     """A result's content as text: a string, unless it has a cache marker to keep."""
-    marker = longest_marker(blocks_in(output))
+    marker = longest_marker(objects_in(output))
     return [text_block(text, text_type) | marker] if marker and text else text
 
 
@@ -188,7 +184,7 @@ def nested(blocks: Iterable[Json]) -> Iterator[Json]:
     """Each block, after the blocks inside it: the order in which a provider meets their cache markers."""
     for block in blocks:
         if isinstance(inner := block.get("content") or block.get("output"), list):
-            yield from nested(blocks_in(inner))
+            yield from nested(objects_in(inner))
         yield block
 
 
@@ -211,3 +207,10 @@ def texts_in(value: Any) -> Iterator[str]:
     elif isinstance(value, dict) and value.get("role") != "tool":
         content = value.get("text") or value.get("parts") or ("role" in value and value.get("content"))
         yield from texts_in(content)
+
+
+def without_texts(raw: Json, goes: Callable[[str], bool]) -> Json | None:
+    """A message of any format without the text blocks that `goes` accepts. None if no block is left."""
+    key = "parts" if "parts" in raw else "content"
+    kept = [block for block in objects_in(raw.get(key)) if not goes(str(block.get("text", "")))]
+    return {**raw, key: kept} if kept else None

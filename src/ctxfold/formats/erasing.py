@@ -5,19 +5,22 @@ What is known to be structure is kept and all else is dropped, so that no unknow
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from ctxfold.formats import blocks
+from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json
 
 FORGOTTEN = "[forgotten]"
 
 FRAME = ("type", "role", "id", "status", "phase", "call_id", "tool_call_id", "caller")
+_NOT_SAID = ("role", "type", "id", "call_id", "name", "status", "signature", "thoughtSignature", "encrypted_content")
 
 
 def bare_blocks(content: Any, *, has_id: bool) -> list[Json] | str:
     """Calls and results. A provider's own call stays while its result is still to come."""
-    given = blocks.blocks_in(content)
+    given = objects_in(content)
     answered = {block.get("tool_use_id") for block in given}
     kept = []
     for block in given:
@@ -26,6 +29,16 @@ def bare_blocks(content: Any, *, has_id: bool) -> list[Json] | str:
         elif str(block.get("type")).endswith("tool_use") and block.get("id") not in answered:
             kept.append({**only(block, *FRAME, "name", "server_name"), "input": {}})
     return kept if kept or (has_id and isinstance(content, list)) else ""
+
+
+def all_said_in(value: Any) -> Iterator[str]:
+    """The texts and numbers of a message, in its thinking and arguments too."""
+    if isinstance(value, dict):
+        yield from all_said_in([inner for key, inner in value.items() if key not in _NOT_SAID])
+    elif isinstance(value, list):
+        yield from (text for inner in value for text in all_said_in(inner))
+    elif isinstance(value, str | int) and not isinstance(value, bool):
+        yield str(value)
 
 
 def only(holder: Json, *keys: str) -> Json:

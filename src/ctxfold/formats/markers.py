@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from ctxfold.formats import blocks
+from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json
 
 MOST_MARKERS = 4
@@ -21,7 +22,7 @@ class CachePoints(NamedTuple):
 
 def markers_in(*contents: Any) -> list[Json]:
     """Each marker in these lists of blocks, tools or messages, as the field that sets it."""
-    found = (block for content in contents for block in blocks.nested(blocks.blocks_in(content)))
+    found = (block for content in contents for block in blocks.nested(objects_in(content)))
     return [{key: block[key]} for block in found for key in blocks.MARKER_KEYS if block.get(key)]
 
 
@@ -38,7 +39,7 @@ def with_marker(content: Any, marker: Json) -> Any:
 
     A plain string takes only Anthropic's marker, as the name of a text block differs among OpenAI's formats.
     """
-    parts = blocks.as_blocks(content) if "cache_control" in marker else blocks.blocks_in(content)
+    parts = blocks.as_blocks(content) if "cache_control" in marker else objects_in(content)
     for index in reversed(range(len(parts))):
         if parts[index].get("type") in _MARKABLE and parts[index].get("text", "x").strip():
             return [*parts[:index], parts[index] | marker, *parts[index + 1 :]]

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, cast
 
 from ctxfold.formats import APIS, api_of_body
+from ctxfold.formats.gemini.parts import PARTS
 from ctxfold.history import Json
 from ctxfold.inputs.agents import claude_code, codex, gemini_cli, pi
 from ctxfold.inputs.choice import Candidate
@@ -55,7 +56,7 @@ def _reader(readers: Sequence[Any], values: Any) -> Any:
 def _is_message(value: Any) -> bool:
     """An item of the Responses API has a type in place of a role, and some have an "input" of their own."""
     is_item = has_key(value, ("type",)) and not has_key(value, ("messages",))
-    return has_key(value, ("role", "parts")) or is_item or bool(_reader(_FRAMEWORKS, [value]))
+    return has_key(value, ("role", PARTS)) or is_item or bool(_reader(_FRAMEWORKS, [value]))
 
 
 def _is_whole(value: Any) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 
 from ctxfold.formats import FORMATS
 from ctxfold.formats.blocks import ATTACHMENT_TYPES, TEXT_TYPES, text_block
+from ctxfold.formats.gemini.parts import PARTS
 from ctxfold.formats.openai.build import ANSWERS
 from ctxfold.formats.responses.format import is_known_item, is_surely_item
 from ctxfold.history import Json
@@ -58,7 +59,7 @@ def _tidied(value: Any, place: str) -> Entry:
 
 
 def _unread(entry: Entry, is_among_items: bool) -> Iterator[str]:
-    if "role" in entry or "parts" in entry:
+    if "role" in entry or PARTS in entry:
         yield from _unread_in_message(entry)
     elif (kind := string(entry, "type")) in ("", "message"):
         if list(entry) != ["id"]:  # a reference to an item that the provider has stored
@@ -73,12 +74,12 @@ def _unread_in_message(message: Entry) -> Iterator[str]:
     if str(message.get("role", "user")) not in _ROLES:
         raise not_understood(f"{message.place}: the role {quoted(message['role'])} is not known")
     yield from _unread_fields(message)
-    if "content" in message and message.get("parts"):
+    if "content" in message and message.get(PARTS):
         yield "the field 'parts'"
-    elif "parts" in message:
-        if objects(message["parts"]) and not FORMATS["gemini"].owns(message):
+    elif PARTS in message:
+        if objects(message[PARTS]) and not FORMATS["gemini"].owns(message):
             raise not_understood(f'{message.place}: its "parts" are not known')
-        yield from _unread_untyped(objects(message["parts"]), "part")
+        yield from _unread_untyped(objects(message[PARTS]), "part")
     is_untyped = FORMATS["bedrock"].owns(message)
     yield from _unread_untyped(objects(message["content"]), "block") if is_untyped else ()
     for block in () if is_untyped else listed(message.get("content")):

@@ -12,6 +12,7 @@ from typing import Any
 from ctxfold.core import FitRequest, OpenConversation
 from ctxfold.errors import StoreError
 from ctxfold.formats import FORMATS
+from ctxfold.formats.anthropic.build import MARKER
 from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.markers import marked_at
 from ctxfold.formats.responses.format import claude_of
@@ -77,9 +78,7 @@ class Call:
             return messages
         # One marker is all that is sure to be free, and only a user's message takes it in every framework.
         users = (place for end in points.ends[:1] for place in range(end, -1, -1) if messages[place]["role"] == "user")
-        return marked_at(
-            messages, points._replace(ends=tuple(islice(users, 1))), 1, {"cache_control": automatic_marker}
-        )
+        return marked_at(messages, points._replace(ends=tuple(islice(users, 1))), 1, {MARKER: automatic_marker})
 
     @property
     def recall_function(self) -> Json:

@@ -16,6 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from ctxfold.formats import blocks
 from ctxfold.formats.openai.build import CALLS, CLAUDES_THINKING, OTHER_THINKING, call_entry
+from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json
 
 _TAG = "origin "
@@ -158,4 +159,4 @@ def _tags(holder: Json) -> list[str]:
 
 def _owners(wire: Json) -> set[str]:
     """The tags of the messages that its blocks came from."""
-    return {tag.partition(".")[0] for block in blocks.blocks_in(wire.get("content")) for tag in _tags(block)}
+    return {tag.partition(".")[0] for block in objects_in(wire.get("content")) for tag in _tags(block)}

@@ -8,10 +8,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from itertools import takewhile
 
 from ctxfold.formats import Route, is_system
-from ctxfold.formats.blocks import texts_in
+from ctxfold.formats.blocks import texts_in, without_texts
+from ctxfold.formats.responses.rules import asks_for_compaction
 from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json
 from ctxfold.reading.profiles import Profile, agent_by_headers, agent_by_text, has_header, is_marked, profile_of
@@ -61,12 +63,9 @@ def without_compaction_prompt(history: Sequence[Json], agent: str) -> list[Json]
     """The history to be summarized. The prompt is its last message, or a block beside a result."""
     end = next((index for index in reversed(range(len(history))) if not is_system(history[index])), 0)
     last = history[end]
-    key = "parts" if "parts" in last else "content"
-    if not any(
-        is_marked(text, "compaction_messages", agent) for text in texts_in(last)
-    ):  # a prompt that the user has set
-        is_prompt = last.get("role") == "user" or last.get("type") == "compaction_trigger"
-        return list(history[:end] if is_prompt else history)
-    blocks = objects_in(last.get(key))
-    kept = [block for block in blocks if not is_marked(str(block.get("text", "")), "compaction_messages", agent)]
-    return [*history[:end], {**last, key: kept}] if kept else list(history[:end])
+    is_prompt = partial(is_marked, field="compaction_messages", agent=agent)
+    if any(map(is_prompt, texts_in(last))):
+        rest = without_texts(last, is_prompt)
+        return [*history[:end], rest] if rest else list(history[:end])
+    # The user has set a prompt of their own, or the provider has one.
+    return list(history[:end] if last.get("role") == "user" or asks_for_compaction(last) else history)

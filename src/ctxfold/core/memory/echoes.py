@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from typing import Any
 
 from ctxfold.folding.refs import readable
+from ctxfold.formats.erasing import all_said_in
 from ctxfold.history import Role
 from ctxfold.history.log import Log
 from ctxfold.text.tokens import EVERYDAY_WORDS, tokenizer
@@ -15,7 +15,6 @@ from ctxfold.text.words import search_terms
 _WORDS_FOR_EACH_NEEDED, _MOST_NEEDED = 10, 3
 _RARE_SHARE = 0.3  # of the rank of its rarest word. Less erases more replies that share a word by chance.
 _LEAST_VALUE_CHARACTERS = 3
-_NOT_SAID = ("role", "type", "id", "call_id", "name", "status", "signature", "thoughtSignature", "encrypted_content")
 
 
 class Said:
@@ -51,7 +50,7 @@ def echoes(log: Log, erased: Collection[int], position: int, texts: Collection[S
         message = log.entry(number).message
         if message.role is not Role.ASSISTANT or at < position:
             known |= wanted.intersection(search_terms(readable(message)))
-        elif terms := wanted.intersection(search_terms(" ".join(_texts_in(message.raw)))):
+        elif terms := wanted.intersection(search_terms(" ".join(all_said_in(message.raw)))):
             request = log.request_at(number)
             answers_it = request is not None and request.number in erased and not message.calls
             if any(said.is_repeated_by(terms, known, answers_it=answers_it) for said in texts):
@@ -60,13 +59,3 @@ def echoes(log: Log, erased: Collection[int], position: int, texts: Collection[S
 
 def _is_value(term: str) -> bool:
     return len(term) >= _LEAST_VALUE_CHARACTERS and any(map(str.isdigit, term))
-
-
-def _texts_in(value: Any) -> Iterator[str]:
-    """Thinking and arguments too."""
-    if isinstance(value, dict):
-        yield from _texts_in([inner for key, inner in value.items() if key not in _NOT_SAID])
-    elif isinstance(value, list):
-        yield from (text for inner in value for text in _texts_in(inner))
-    elif isinstance(value, str | int) and not isinstance(value, bool):
-        yield str(value)

@@ -12,7 +12,7 @@ from ctxfold.formats.api import FINISHED, Api, Route, Splice, UsageFields, call_
 from ctxfold.formats.base import CallPiece
 from ctxfold.formats.blocks import as_blocks, without
 from ctxfold.formats.markers import with_marker
-from ctxfold.formats.streams import as_object, load_object, objects_in
+from ctxfold.formats.streams import as_object, load_object
 from ctxfold.history import Call, Json
 
 _ON_VERTEX = "/publishers/anthropic/models/"
@@ -140,7 +140,7 @@ class Messages(Api):
         return {**body, "type": "error"}
 
     def parts(self, reply: Json) -> list[Json]:
-        return objects_in(reply.get("content"))
+        return as_blocks(reply.get("content"))
 
     def call_pieces(self, event: Json) -> Iterator[CallPiece]:
         block, delta = as_object(event.get("content_block")), as_object(event.get("delta"))

@@ -16,6 +16,7 @@ from ctxfold.formats.base import CallPiece, Format, Keys, call_key, call_tokens,
 from ctxfold.formats.blocks import blocks_of
 from ctxfold.formats.catalog import claude_version
 from ctxfold.formats.meter import Meter
+from ctxfold.formats.streams import objects_in
 from ctxfold.history import Call, Json, Message, Result, Role
 
 BLOCK_TOKENS = 12  # the tags around a call or a result
@@ -95,7 +96,7 @@ class Anthropic(Format):
         return _with_outputs(raw, {index: new_content(block, texts[index]) for index, block in found if index in texts})
 
     def without_thinking(self, raw: Json) -> Json | None:
-        content = blocks.blocks_in(raw.get("content"))
+        content = objects_in(raw.get("content"))
         kept = [block for block in content if block["type"] not in THINKING_TYPES]
         if len(kept) == len(content):
             return raw
@@ -137,7 +138,7 @@ class Anthropic(Format):
 
 def _with_outputs(raw: Json, outputs: Mapping[int, Any]) -> Json:
     """With the content of some results, by index, replaced. A cache marker inside one moves to the result."""
-    content = blocks.blocks_in(raw.get("content"))
+    content = objects_in(raw.get("content"))
     places = [place for place, block in enumerate(content) if block["type"] == "tool_result"]
     for index, output in outputs.items():
         block = content[places[index]]
@@ -167,7 +168,7 @@ def _defined_by(block: Json) -> Iterator[str]:
         yield from _defined_by(tool) if isinstance(tool := block.get("tool"), dict) else ()
     else:
         found = content.get("tool_references") if isinstance(content, dict) else block.get("tool_changes") or content
-        yield from (key for inner in blocks.blocks_in(found) for key in _defined_by(inner))
+        yield from (key for inner in objects_in(found) for key in _defined_by(inner))
 
 
 def _needed_by(block: Json) -> Iterator[str]:

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterator
 
 from ctxfold.formats import blocks
 from ctxfold.formats.anthropic.build import MARKER, THINKING_TYPES, legal_id, result_block
-from ctxfold.formats.blocks import as_blocks, blocks_in, blocks_of, text_block
+from ctxfold.formats.blocks import as_blocks, blocks_of, text_block
 from ctxfold.formats.markers import MOST_MARKERS, unmarked
 from ctxfold.formats.repair import MISSING_RESULT, NO_USER_MESSAGE, Draft, Ids, Rule, each, exchanges, quoted
+from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json
 
 SERVER_CALL_TYPES = ("server_tool_use", "mcp_tool_use")
@@ -24,7 +25,7 @@ def holds_compaction(raw: Json) -> bool:
 
 def changes_setup(raw: Json) -> bool:
     """Whether a system message does more than speak: it adds or removes tools, or sets the effort."""
-    return bool(raw.get("output_config")) or any(block["type"] != "text" for block in blocks_in(raw.get("content")))
+    return bool(raw.get("output_config")) or any(block["type"] != "text" for block in objects_in(raw.get("content")))
 
 
 def expires(raw: Json) -> bool:
@@ -70,7 +71,7 @@ def _sound_block(block: Json, draft: Draft) -> Json:
     if block.get("status") is not None and block.get("is_error") is not None:
         draft.report("a result has both 'status' and 'is_error'")
         block = blocks.without(block, "is_error") | ({"status": "failed"} if block["is_error"] else {})
-    if any(map(_is_blank, inner := blocks_in(block.get("content")))):
+    if any(map(_is_blank, inner := objects_in(block.get("content")))):
         draft.report("a text block is empty")
         block = {**block, "content": [part for part in inner if not _is_blank(part)] or ""}
     return block
@@ -162,7 +163,7 @@ def _pair_server_calls(drafts: list[Draft]) -> list[Draft]:
     broken: list[tuple[int, int]] = []
     for place, draft in enumerate(drafts):
         if draft.raw["role"] == "assistant":
-            for position, block in enumerate(blocks_in(draft.raw["content"])):
+            for position, block in enumerate(objects_in(draft.raw["content"])):
                 if block["type"] in SERVER_CALL_TYPES:
                     if (call_id := str(block.get("id"))) in waiting:
                         broken.append(waiting[call_id])
@@ -185,7 +186,7 @@ def _drop_lost_callers(drafts: list[Draft]) -> Iterator[Draft]:
     """A call may name the code that made it only if that code is sent. Without the name it is the model's own call."""
     programs: set[str] = set()
     for draft in drafts:
-        content = blocks_in(draft.raw["content"]) if draft.raw["role"] == "assistant" else []
+        content = objects_in(draft.raw["content"]) if draft.raw["role"] == "assistant" else []
         for position, block in enumerate(content):
             if block["type"] in SERVER_CALL_TYPES:
                 programs.add(str(block.get("id")))
@@ -262,7 +263,7 @@ def _limit_markers(drafts: list[Draft]) -> Iterator[Draft]:
 
     def limited(draft: Draft) -> Draft:
         content = draft.raw.get("content")
-        if not any(MARKER in block for block in blocks.nested(blocks_in(content))):
+        if not any(MARKER in block for block in blocks.nested(objects_in(content))):
             return draft
         if (new := draft.having(**unmarked({"content": content}, goes))) is not draft:
             new.report(f"a cache marker is one of over {MOST_MARKERS}, is on thinking, or precedes a longer-lived one")

@@ -13,7 +13,7 @@ from ctxfold.formats.bedrock import rules
 from ctxfold.formats.bedrock.translation import CACHE_POINT, CALL, KINDS, REASONING, as_anthropic, as_converse
 from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at
 from ctxfold.formats.meter import Meter
-from ctxfold.formats.streams import as_object
+from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Call, Json, Message, Role
 
 _ANTHROPIC = Anthropic()
@@ -34,7 +34,7 @@ class Converse(Format):
     tool_preamble_tokens = Anthropic.tool_preamble_tokens
 
     def owns(self, raw: Json) -> bool:
-        untyped = (block for block in blocks.blocks_in(raw.get("content")) if "type" not in block)
+        untyped = (block for block in objects_in(raw.get("content")) if "type" not in block)
         return "role" in raw and any(not KINDS.isdisjoint(block) for block in untyped)
 
     def owns_tool(self, tool: Json) -> bool:
@@ -63,7 +63,7 @@ class Converse(Format):
     def with_text(self, raw: Json, text: str, *, keep_attachments: bool = False) -> Json:
         """Text that a guardrail was to check stays under it."""
         new = as_converse(_ANTHROPIC.with_text(as_anthropic(raw), text, keep_attachments=keep_attachments))
-        guards = (as_object(block.get("guardContent")).get("text") for block in blocks.blocks_in(raw.get("content")))
+        guards = (as_object(block.get("guardContent")).get("text") for block in objects_in(raw.get("content")))
         if guard := as_object(next(filter(None, guards), None)):
             new["content"] = [{"guardContent": {"text": guard | b}} if "text" in b else b for b in new["content"]]
         return new
@@ -88,7 +88,7 @@ class Converse(Format):
         return as_converse(_ANTHROPIC.without_own_words(as_anthropic(raw)))
 
     def markers_in(self, *contents: Any) -> list[Json]:
-        found = (block for content in contents for block in blocks.nested(blocks.blocks_in(content)))
+        found = (block for content in contents for block in blocks.nested(objects_in(content)))
         return [block for block in found if CACHE_POINT in block]
 
     def marked(self, messages: list[Json], points: CachePoints, system: Any, tools: Any) -> list[Json]:
@@ -107,7 +107,7 @@ class Converse(Format):
         return as_object(tool.get("toolSpec"))
 
     def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
-        return (CallPiece(as_object(block.get(CALL)), "input") for block in blocks.blocks_in(raw.get("content")))
+        return (CallPiece(as_object(block.get(CALL)), "input") for block in objects_in(raw.get("content")))
 
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         return list(map(as_converse, _ANTHROPIC.answer(results)))

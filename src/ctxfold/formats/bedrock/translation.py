@@ -12,7 +12,7 @@ from typing import Any
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
 from ctxfold.formats.anthropic.build import MARKER, result_block
-from ctxfold.formats.streams import as_object
+from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Json
 
 CACHE_POINT, CALL, RESULT, REASONING = "cachePoint", "toolUse", "toolResult", "reasoningContent"
@@ -46,7 +46,7 @@ def text_in(block: Json) -> Any:
         case {"text": text} | {"guardContent": {"text": {"text": text}}}:
             return text
         case {"citationsContent": {"content": list(cited)}}:
-            return "".join(str(part.get("text", "")) for part in blocks.blocks_in(cited))
+            return "".join(str(part.get("text", "")) for part in objects_in(cited))
         case {"json": value}:
             return blocks.as_text(value) or '""'
     return None
@@ -101,7 +101,7 @@ def _anthropic_block(given: Json, where: str, is_reply: bool, may_go_back: bool)
 
 def _attachment(kind: str, inner: Json) -> Json:
     source = as_object(inner.get("source"))
-    texts = [source.get("text"), *(part.get("text") for part in blocks.blocks_in(source.get("content")))]
+    texts = [source.get("text"), *(part.get("text") for part in objects_in(source.get("content")))]
     if text := "\n".join(text for text in texts if isinstance(text, str)):
         held: Json = {"type": "text", "data": text}
     else:

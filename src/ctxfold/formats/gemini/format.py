@@ -14,7 +14,7 @@ from ctxfold.formats.gemini.parts import CALL, RESPONSE, SIGNATURE, field, is_me
 from ctxfold.formats.gemini.rules import RULES, sign_current_turn
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.repair import Rule
-from ctxfold.formats.streams import as_object
+from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Call, Json, Message, Result, Role
 
 # Google's own examples have sent responses under the roles "tool" and "function". "assistant" is mended.
@@ -37,7 +37,7 @@ class Gemini(Format):
     def owns(self, raw: Json) -> bool:
         """Other libraries have `parts` too, and give each a type."""
         given = raw.get("parts")
-        typed = any(key in part for part in blocks.blocks_in(given) for key in ("type", "kind", "part_kind"))
+        typed = any(key in part for part in objects_in(given) for key in ("type", "kind", "part_kind"))
         return given is not None and "content" not in raw and not typed
 
     def owns_tool(self, tool: Json) -> bool:
@@ -134,7 +134,7 @@ class Gemini(Format):
     def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
         parts = parts_of(raw)
         yield from (CallPiece(call, "args", outer=part) for part in parts if (call := as_object(field(part, CALL))))
-        yield from map(CallPiece, blocks.blocks_in(gemini.fields_in(parts, RESPONSE)))
+        yield from map(CallPiece, objects_in(gemini.fields_in(parts, RESPONSE)))
 
     def rename_call(self, piece: CallPiece, name: str) -> None:
         """A signature may go back only with the call that it came with."""
@@ -143,7 +143,7 @@ class Gemini(Format):
             piece.outer[spelling(piece.outer, SIGNATURE)] = gemini.STAND_IN_SIGNATURE
 
     def _edit_group(self, tool: Json, edit: Callable[[str, Json], Json | None]) -> Json | None:
-        if not (declared := blocks.blocks_in(tool.get(key := spelling(tool, "functionDeclarations")))):
+        if not (declared := objects_in(tool.get(key := spelling(tool, "functionDeclarations")))):
             return tool
         edited = self.edit_functions(declared, edit)
         return {**tool, key: edited} if edited else blocks.without(tool, key) or None

@@ -15,7 +15,7 @@ from ctxfold.formats import blocks
 from ctxfold.formats.meter import Attachment, Meter
 from ctxfold.history import Call, Json
 
-CALL, RESPONSE, SIGNATURE = "functionCall", "functionResponse", "thoughtSignature"
+PARTS, CALL, RESPONSE, SIGNATURE = "parts", "functionCall", "functionResponse", "thoughtSignature"
 STAND_IN_SIGNATURE = "skip_thought_signature_validator"  # Google's own value for a call that no model signed
 # A response that is one string under one of these keys says nothing but that string.
 _TEXT_KEYS = ("output", "result", "content", "text", "error")

@@ -171,6 +171,9 @@ class ChatCompletions(Api):
         for call in objects_in(as_object(_choice(event).get("delta")).get("tool_calls")):
             yield CallPiece(as_object(call.get("function")), "arguments", call.get("index") or 0, is_part=True)
 
+    def is_refusal(self, reply: Json) -> bool:
+        return bool(self.messages(reply)[0].get("refusal")) or _choice(reply).get("finish_reason") == "content_filter"
+
     def is_cut_short(self, reply: Json) -> bool:
         return _choice(reply).get("finish_reason") in _CUT_SHORT
 

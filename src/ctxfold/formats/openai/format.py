@@ -12,7 +12,7 @@ from ctxfold.formats.erasing import FORGOTTEN, only
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.openai.build import THINKING_FIELDS, arguments_text, result_message
 from ctxfold.formats.openai.rules import OTHER_SUBSTANCE, ROLES, RULES, loads_tools
-from ctxfold.formats.streams import as_object
+from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Call, Json, Message, Role
 
 _READ_FIELDS = frozenset({"role", "content", "name", "tool_calls", "tool_call_id", "function_call", *THINKING_FIELDS})
@@ -35,7 +35,7 @@ class OpenAIChat(Format):
             return False
         if raw["role"] in ("tool", "function") or loads_tools(raw) or (len(raw) > 2 and any(map(raw.get, _OWN_FIELDS))):
             return True
-        mistral = any(isinstance(block.get("thinking"), list) for block in blocks.blocks_in(raw.get("content")))
+        mistral = any(isinstance(block.get("thinking"), list) for block in objects_in(raw.get("content")))
         return mistral or blocks.has_block(raw, _OWN_BLOCKS)
 
     def owns_tool(self, tool: Json) -> bool:
@@ -78,7 +78,7 @@ class OpenAIChat(Format):
 
     def without_own_words(self, raw: Json) -> Json:
         bare = super().without_own_words(raw)
-        if calls := blocks.blocks_in(raw.get("tool_calls")):
+        if calls := objects_in(raw.get("tool_calls")):
             bare["tool_calls"] = list(map(_bare_call, calls))
         if isinstance(call := raw.get("function_call"), dict):
             bare["function_call"] = {**only(call, "name"), "arguments": "{}"}
@@ -91,7 +91,7 @@ class OpenAIChat(Format):
         return as_object(tool.get("function"))
 
     def call_pieces(self, raw: Json) -> Iterator[CallPiece]:
-        return (CallPiece(self.function_in(call), "arguments") for call in blocks.blocks_in(raw.get("tool_calls")))
+        return (CallPiece(self.function_in(call), "arguments") for call in objects_in(raw.get("tool_calls")))
 
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         return [result_message(call.id, text) for call, text in results]
@@ -105,7 +105,7 @@ def _bare_call(call: Json) -> Json:
 
 def _relays_claude(raw: Json) -> bool:
     """Whether the message holds Claude's thinking, which gateways relay in these two fields."""
-    details = blocks.blocks_in(raw.get("reasoning_details"))
+    details = objects_in(raw.get("reasoning_details"))
     return bool(raw.get("thinking_blocks")) or any(str(each.get("format")).startswith("anthropic") for each in details)
 
 

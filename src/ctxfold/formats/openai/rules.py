@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ctxfold.formats import blocks
 from ctxfold.formats.openai.build import arguments_text, result_message
 from ctxfold.formats.repair import MISSING_RESULT, Draft, Ids, Rule, exchanges, quoting_message
+from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json, Role
 
 OTHER_SUBSTANCE = ("tool_calls", "function_call", "refusal", "audio")
@@ -86,7 +87,7 @@ def _with_sound_calls(reply: Draft) -> Draft:
 
 def _without_attachments(result: Draft, lifted: list[Draft]) -> Draft:
     """A tool message takes only text, so its attachments go to `lifted`, to follow the results in a user message."""
-    content = blocks.blocks_in(result.raw["content"])
+    content = objects_in(result.raw["content"])
     if not (attachments := [block for block in content if block["type"] in blocks.ATTACHMENT_TYPES]):
         return result
     said = [blocks.text_block(f"Of call {result.raw['tool_call_id']}:"), *attachments]

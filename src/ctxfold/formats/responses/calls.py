@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ctxfold.formats import blocks
 from ctxfold.formats.erasing import FORGOTTEN, FRAME, only
+from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json
 
 # One white pixel. A computer call can be answered only by a screenshot.
@@ -66,7 +67,7 @@ def output_content(item: Json) -> Any:
     if item["type"] == "computer_call_output" and isinstance(output, dict):
         return [{**output, "type": "input_image", "detail": output.get("detail") or "auto"}]
     if item["type"] == "shell_call_output" and isinstance(output, list):
-        streams = (run.get(stream) for run in blocks.blocks_in(output) for stream in ("stdout", "stderr"))
+        streams = (run.get(stream) for run in objects_in(output) for stream in ("stdout", "stderr"))
         return "\n".join(blocks.as_text(text) for text in streams if text)
     return output
 
@@ -101,7 +102,7 @@ def stub_for(call: Json, text: str) -> Json:
 
 def _shell_outcome(item: Json) -> Any:
     """That of the first command that failed."""
-    outcomes = (run.get("outcome") for run in blocks.blocks_in(item.get("output")))
+    outcomes = (run.get("outcome") for run in objects_in(item.get("output")))
     return next((outcome for outcome in outcomes if outcome and outcome != _SUCCESS), dict(_SUCCESS))
 
 

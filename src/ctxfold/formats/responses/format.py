@@ -14,6 +14,7 @@ from ctxfold.formats.meter import Meter
 from ctxfold.formats.responses import calls
 from ctxfold.formats.responses.calls import FAMILIES, OUTPUTS, call_id_of, caller_of
 from ctxfold.formats.responses.rules import ROLES, RULES, referred_type, role_of, text_type_of, type_of
+from ctxfold.formats.streams import objects_in
 from ctxfold.history import Call, Json, Message, Role
 
 _OWN_BLOCKS = ("input_text", "output_text", "input_image", "input_file")
@@ -31,8 +32,8 @@ def _defined_by(item: Json) -> tuple[str, ...]:
         return (call_key(call_id_of(item)),)
     if item.get("type") != "tool_search_output":
         return ()
-    found = blocks.blocks_in(item.get("tools"))
-    tools = (tool for entry in found for tool in blocks.blocks_in(entry.get("tools")) or [entry])  # in namespaces too
+    found = objects_in(item.get("tools"))
+    tools = (tool for entry in found for tool in objects_in(entry.get("tools")) or [entry])  # in namespaces too
     return tuple(tool_key(tool.get("name") or tool.get("server_label")) for tool in tools)
 
 
@@ -155,7 +156,7 @@ class Responses(Format):
 
     def _edit_group(self, tool: Json, edit: Callable[[str, Json], Json | None]) -> Json | None:
         """A function in a namespace is named NAMESPACE.NAME. No other name may have a dot."""
-        if tool.get("type") != "namespace" or not (listed := blocks.blocks_in(tool.get("tools"))):
+        if tool.get("type") != "namespace" or not (listed := objects_in(tool.get("tools"))):
             return tool
         edited = self.edit_functions(listed, lambda name, inner: edit(f"{tool.get('name')}.{name}", inner))
         return {**tool, "tools": edited} if edited else None

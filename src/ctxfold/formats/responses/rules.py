@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from ctxfold.formats import blocks
 from ctxfold.formats.repair import MISSING_RESULT, Draft, Rule, quoting_message
 from ctxfold.formats.responses.calls import FAMILIES, OUTPUTS, call_id_of, caller_of, output_content, stub_for
+from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json, Role
 
 ROLES = {"system": Role.SYSTEM, "developer": Role.SYSTEM, "user": Role.USER, "assistant": Role.ASSISTANT}
@@ -48,6 +49,10 @@ def role_of(item: Json) -> Role:
     return Role.TOOL if kind in OUTPUTS or kind.endswith("_output") else Role.ASSISTANT
 
 
+def asks_for_compaction(item: Json) -> bool:
+    return item.get("type") == "compaction_trigger"
+
+
 def text_type_of(message: Json) -> str:
     return "output_text" if message["role"] == "assistant" else "input_text"
 
@@ -61,7 +66,7 @@ def _is_needless(message: Json, previous: Json) -> bool:
 
 
 def _with_text_types(draft: Draft) -> Draft:
-    wanted, content = text_type_of(draft.raw), blocks.blocks_in(draft.raw.get("content"))
+    wanted, content = text_type_of(draft.raw), objects_in(draft.raw.get("content"))
     if all(part["type"] == wanted for part in content if part["type"] in blocks.TEXT_TYPES):
         return draft
     for place, part in enumerate(content):
@@ -80,7 +85,7 @@ def _mend_items(drafts: list[Draft]) -> Iterator[Draft]:
                 draft.report("the message is empty")
                 continue
             draft = _with_text_types(draft)
-        elif kind == "compaction_trigger" and draft is not drafts[-1]:
+        elif asks_for_compaction(raw) and draft is not drafts[-1]:
             draft.report("a compaction trigger must be the last item")
             continue
         elif kind == "reasoning" and raw.get("summary") is None:

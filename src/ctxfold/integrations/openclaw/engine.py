@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ctxfold.core import DEFAULT_BUDGET, FitRequest, Fitted, OpenConversation, log_once
+from ctxfold.formats import APIS
 from ctxfold.formats.catalog import claude_version, model_facts
 from ctxfold.formats.usage import input_tokens
 from ctxfold.history import Json
@@ -24,12 +25,10 @@ MOST_ESTIMATED_SHARE = 0.1
 # The share of messages kept whole once OpenClaw drops old ones: less makes folds rarer, more keeps more in view.
 IN_VIEW_SHARE = 0.4
 _FILLER = " x"  # one token
-_USAGE_NAMES = {
-    "input": "input_tokens",
-    "cacheRead": "cache_read_input_tokens",
-    "cacheWrite": "cache_creation_input_tokens",
-    "output": "output_tokens",
-}
+_FIELDS = APIS["anthropic"].usage_fields
+_USAGE_NAMES = dict(
+    zip(("input", "cacheRead", "cacheWrite", "output"), _FIELDS.input_parts + _FIELDS.output, strict=True)
+)
 _RETRIED = ("overflow", "timeout_recovery")  # causes of a compaction after which OpenClaw runs the turn again
 
 

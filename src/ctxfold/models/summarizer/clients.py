@@ -12,14 +12,15 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from ctxfold.errors import ConfigError, ModelError
-from ctxfold.history import Json
+from ctxfold.formats import APIS
+from ctxfold.formats.streams import as_object
 from ctxfold.models.http import Endpoint, Post, Provider, RefusedError, scrubbed
 from ctxfold.models.threads import start_call
 from ctxfold.models.usage import Reply
 from ctxfold.settings import Settings
 from ctxfold.text.json_codec import dump_json
 
-_NEW_LIMIT = "max_completion_tokens"
+_NEW_LIMIT, _OLD_LIMIT = APIS["openai"].output_keys
 _KEY = re.compile(r"\b(?:sk-|Bearer )[\w.*-]{6,}|(?:(?<=key=)|(?<=token=))[^\s&'\"]+|(?<=://)[^/\s@]+(?=@)")
 
 
@@ -38,14 +39,14 @@ class Remote(Client):
     """A model behind Anthropic's API, OpenAI's Chat Completions, or a server that speaks one of them."""
 
     def __init__(self, provider: Provider, model: str, settings: Settings) -> None:
-        route, self._read = ("/chat/completions", _completion) if provider == "OPENAI" else ("/messages", _message)
+        route, self._api = "/chat/completions" if provider == "OPENAI" else "/messages", APIS[provider.lower()]
         url, key = settings.summarizer_base_url, settings.summarizer_api_key
         self._endpoint = Endpoint(provider, route, "summarizer", url, key)
         self._model, self._timeout = model, settings.summarizer_timeout
         self._extra = settings.summarizer_extra_body or {}
         # OpenAI's newer models refuse `max_tokens`, and many other servers know nothing else.
         is_new = (provider == "OPENAI" and self._endpoint.is_providers_own) or _NEW_LIMIT in self._extra
-        self._limit = _NEW_LIMIT if is_new else "max_tokens"
+        self._limit = _NEW_LIMIT if is_new else _OLD_LIMIT
 
     async def ask(self, prompt: str, most_tokens: int) -> Reply:
         async with self._endpoint.call(self._timeout) as post:
@@ -58,13 +59,13 @@ class Remote(Client):
             return await self._ask(post, prompt, most_tokens)
 
     async def _ask(self, post: Post, prompt: str, most_tokens: int) -> Reply:
-        body = {"model": self._model, "messages": [{"role": "user", "content": prompt}], self._limit: most_tokens}
+        body = {"model": self._model, self._api.history_key: [self._api.wire.user(prompt)], self._limit: most_tokens}
         answer = await post({name: value for name, value in (body | self._extra).items() if value is not None})
-        try:
-            return self._read(answer)
-        except (LookupError, TypeError, AttributeError):  # gateways send errors with status 200
-            said = scrubbed(dump_json(answer), self._endpoint.key)
-            raise ModelError(f"the server's answer holds no message: {said}") from None
+        api, reply = self._api, as_object(answer)
+        said = Reply(api.text(reply), api.is_cut_short(reply), api.is_refusal(reply), api.usage(reply))
+        if said == Reply(""):  # gateways send errors with status 200
+            raise ModelError(f"the server's answer holds no message: {scrubbed(dump_json(answer), self._endpoint.key)}")
+        return said
 
 
 class Function(Client):
@@ -119,23 +120,3 @@ def client_for(settings: Settings) -> Client:
     if kind not in ("openai", "anthropic") or not model.strip():
         raise ConfigError(f"summarizer must be 'openai:MODEL', 'anthropic:MODEL' or a function, not {given!r}")
     return Remote("OPENAI" if kind == "openai" else "ANTHROPIC", model.strip(), settings)
-
-
-def _completion(answer: Json) -> Reply:
-    choice = answer["choices"][0]
-    message, reason = choice["message"], choice.get("finish_reason")
-    refused = bool(message.get("refusal")) or reason == "content_filter"
-    return Reply(_text(message.get("content")), reason == "length", refused, answer.get("usage"))
-
-
-def _message(answer: Json) -> Reply:
-    text, reason = _text(answer["content"]), answer.get("stop_reason")
-    cut_short = reason in ("max_tokens", "model_context_window_exceeded")
-    return Reply(text, cut_short, reason == "refusal", answer.get("usage"))
-
-
-def _text(content: Any) -> str:
-    """The text of a reply, without the blocks that hold thinking."""
-    if content is None or isinstance(content, str):
-        return content or ""
-    return "".join(block["text"] for block in content if block.get("type") == "text")
