@@ -132,13 +132,18 @@ class Conversation:
         """Fold at the next fit, whatever the trigger says."""
         self._core.fold_at_next_fit()
 
-    def search(self, query: str, limit: int = 5, *, progress: Callable[[int, int], None] | None = None) -> list[Hit]:
-        """The passages that best match, from all of the history. `progress(done, total)` follows long indexing."""
+    def search(
+        self, query: str, limit: int = 5, *, abandoned: bool = False, progress: Callable[[int, int], None] | None = None
+    ) -> list[Hit]:
+        """The passages that best match, from all of the history. `progress(done, total)` follows long indexing.
+
+        With `abandoned`, the hits are the messages that an edit or a retry replaced, so that they can be forgotten.
+        """
         if not isinstance(query, str):
             raise InputError(f"a query must be text, not {type(query).__name__}")
         if not isinstance(limit, int) or limit < 0:
             raise InputError(f"limit must be a whole number, 0 or more, not {limit!r}")
-        return self._core.search(query, limit, progress)
+        return self._core.search_abandoned(query, limit) if abandoned else self._core.search(query, limit, progress)
 
     def expand(self, ref: str) -> str:
         """The original that a ref names."""

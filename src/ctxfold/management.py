@@ -63,7 +63,8 @@ def import_conversations(
 ) -> ImportCounts:
     """Read an export into `store`, which is made if need be: all of it, or after an error nothing.
 
-    Each conversation keeps its namespace, id and user. What the store has already is left as it is.
+    Each conversation keeps its namespace, id and user. What the store has already is left as it is. `redact` masks
+    what is added.
     """
     loaded = load_settings(config, **settings)
     _require_store(loaded)
@@ -71,7 +72,7 @@ def import_conversations(
         raise ConfigError("an import takes its users and namespaces from the file")
     is_path = isinstance(file, str | os.PathLike)
     try:
-        with core.checked_export(_lines(file)) as checked, closing(open_store(loaded.store)) as store:
+        with core.checked_export(_lines(file), loaded) as checked, closing(open_store(loaded.store)) as store:
             imported = core.import_conversations(store, checked)
     except InputError as error:
         raise InputError(f"{f'{file}: ' if is_path else ''}{error}. Nothing was imported.") from None

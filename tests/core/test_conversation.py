@@ -165,3 +165,28 @@ def test_bad_input_is_refused_and_changes_nothing(chat, bad):
     with pytest.raises(ctxfold.InputError, match="messages"):
         chat.fit(bad)
     assert chat.fit(CHAT).messages == before
+
+
+@pytest.mark.parametrize("between", ["\n", " ", ""], ids=["lines", "one line", "Chinese"])
+def test_a_prompt_that_tells_the_time_is_stored_once(tmp_path, between):
+    rules = between.join(f'Rule {n} is to be "kind"{"." if between else "。"}' for n in range(300))
+    store = tmp_path / "memory.db"
+    for minute in range(20):
+        prompt = {"role": "system", "content": f"It is 12:{minute}。{rules}{between}Turn {minute // 2}. \ud83d"}
+        with Conversation("a", store=store, budget=9000 + minute) as chat:  # other settings, so it is read afresh
+            chat.fit([prompt, user("Hi.")])
+        with Conversation("a", store=store, budget=8000) as chat:
+            assert chat.fit().messages == [prompt, user("Hi.")]
+    assert store.read_bytes().count(b"Rule 150 ") == 1
+
+
+@pytest.mark.parametrize(
+    "at", ["0001-01-01", "0002-01-01T00:00+14:00", "0999-01-01", "1969-12-31", "9998-12-31T23:59-12:00", "9999-12-31"]
+)
+def test_an_odd_time_breaks_no_chat_of_its_user(tmp_path, at):
+    settings = {"store": tmp_path / "memory.db", "user": "ann", "budget": 4000, "fold_on": "cost"}
+    with Conversation("odd", **settings) as odd, Conversation("new", **settings) as new:
+        odd.append(user("I am allergic to peanuts since last week."), at=at)
+        for chat in (odd, new):
+            chat.append(user("What did I say last month that I am allergic to?"))
+            assert "peanuts" in str(chat.fit().messages) and chat.search("peanuts yesterday")

@@ -260,3 +260,12 @@ def test_the_least_and_the_greatest_time_count_as_none(chat, at):
     chat().append(TOLD, at=at)
     other = chat()
     assert other.fit([user("What do I take for my heart?")]).messages and other.search("heart morning")[0].at is None
+
+
+def test_what_an_edit_left_behind_can_be_found_and_forgotten(chat, path):
+    here = chat(user=None)
+    here.fit([*OPENING, user("Which buses go south?"), assistant("Line nine."), TOLD])
+    here.fit([*OPENING, REST[1]])
+    assert here.search(WORD) == [] == here.search("trains", abandoned=True)
+    [hit] = here.search(WORD, abandoned=True)
+    assert [(it.ref, it.text) for it in here.forget(hit.ref)] == [("m5", hit.text)] and absent(path)

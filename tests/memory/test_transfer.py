@@ -9,7 +9,7 @@ import pytest
 import ctxfold
 from ctxfold import ConfigError, Conversation, InputError, StoreError
 from tests.chats import assistant, small_talk, text_of, user
-from tests.memory.samples import stored
+from tests.memory.samples import KEY, stored
 from tests.stores import make_fixture as made
 from tests.stores.helpers import query_store, restore
 
@@ -144,6 +144,23 @@ def test_chats_whose_numbers_are_taken_get_others_and_no_ref_names_the_wrong_one
         sent = text_of(ask.fit(ASK).messages)
         [ref] = {line.split()[0] for line in sent.splitlines() if "walnuts" in line}
         assert ask.expand(ref) == EDITED[0]["content"] and ask.expand("c1.m1") == "The kiln is hot."
+
+
+@pytest.mark.parametrize("redact", ["secrets", lambda text: text.replace(KEY, "[secret]")])
+def test_an_import_is_redacted(path, tmp_path, redact):
+    said = user(f"I always deploy with the key {KEY}, so remember that for me.")
+    rules, history = text_of(small_talk(8)), [said, *LONG[1:], said, assistant("Yes."), user("Which key is it?")]
+    (source := tmp_path / "source").mkdir()
+    with opened(source / "a.db", "a") as chat:
+        chat.pin(f"Use {KEY}.")
+        for line in ("No key.", f"Key {KEY}."):
+            request = [{"role": "system", "content": f"{line}\n{rules[:1200]}"}, *history]
+            chat.fit(request, documents=[f"A: {KEY}"], context=[f"B: {KEY}"])
+    for counts in ((1, 0), (0, 1)):
+        assert ctxfold.import_conversations(io.StringIO(exported(source / "a.db")), store=path, redact=redact) == counts
+    assert KEY[-20:] not in exported(path)
+    with opened(path, "a", redact=redact) as chat:
+        assert chat.fit(request).messages[0] == request[0] and "with the key [secret]," in chat.expand("m1")
 
 
 def _with(field, value):

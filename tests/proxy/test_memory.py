@@ -79,6 +79,30 @@ def test_what_was_forgotten_stays_out_when_the_history_forks(send, store, questi
 
 
 @pytest.mark.parametrize("memory", [True, False])
+@pytest.mark.parametrize("where", [0, 1, 2], ids=["in the last fork", "in the first fork", "in the original"])
+def test_forgetting_reaches_the_forks_that_were_made_before(send, store, where):
+    histories = [["Hi", PRIVATE, meal, "Tea?"] for meal in ("Lunch?", "Brunch?", "Dinner?")]
+    for questions in (*histories, ["Hi", "I keep bees.", "Honey?"]):
+        send(*questions, each=True)
+    holders = [it for it in chats(store) if it.messages >= 7]
+    assert len(holders) == 3
+    with opened(store, holders[where]) as chat:
+        assert {it.conversation for it in chat.forget("m3")} >= {it.id for it in holders}
+    assert not any("zebrafish" in send(*questions, "More?") for questions in histories)
+    assert b"zebrafish" not in stored(store) and b"i keep bees" in stored(store)
+
+
+@pytest.mark.parametrize(("options", "reason"), [({}, "over-budget"), ({"shadow": True}, "shadow")])
+def test_a_request_that_is_not_fitted_leaves_out_what_was_forgotten(proxy, provider, store, options, reason):
+    url, history = proxy(budget=500, store=store, **options), [user(PRIVATE), assistant("Noted."), user("Lunch?")]
+    post(url, history, headers={"x-ctxfold-id": "a"})
+    forget(store, "m1")
+    prompt = [] if options else [{"role": "system", "content": "word " * 900}]
+    assert post(url, [*prompt, *history], headers={"x-ctxfold-id": "a"}).headers["x-ctxfold-unfitted"] == reason
+    assert provider.seen[-1].messages == [*prompt, user("[forgotten]"), *history[1:]]
+
+
+@pytest.mark.parametrize("memory", [True, False])
 def test_a_forgotten_first_message_stays_out_when_it_is_sent_again(send, store):
     send(PRIVATE, "Lunch?", each=True)
     forget(store, "m1")

@@ -14,7 +14,7 @@ from ctxfold.cli.terminal import as_json, counted, say
 @click.command("import")
 @click.argument("file")
 @json_option
-@options_for("store")
+@options_for("store", "redact")
 def command(file: str, wants_json: bool, settings: dict[str, Any]) -> None:
     """Read a FILE from 'ctxfold export' into a store, which is made if need be. Give - for standard input.
 

@@ -20,10 +20,16 @@ if TYPE_CHECKING:
 @click.argument("words", metavar="QUERY", nargs=-1, required=True)
 @id_option
 @click.option("--limit", type=click.IntRange(min=1), default=5, show_default=True, metavar="N", help="Most hits.")
+@click.option("--abandoned", is_flag=True, help="Search what edits and retries replaced, in order to forget it.")
 @json_option
 @options_for("store", "namespace", "user", "embedder", "embedder_base_url", "embedder_timeout")
 def command(
-    words: tuple[str, ...], conversation_id: str | None, limit: int, wants_json: bool, settings: dict[str, Any]
+    words: tuple[str, ...],
+    conversation_id: str | None,
+    limit: int,
+    abandoned: bool,
+    wants_json: bool,
+    settings: dict[str, Any],
 ) -> None:
     """Search all that a stored conversation has seen, best hit first. With --user, search all of their chats.
 
@@ -33,7 +39,7 @@ def command(
     if not query.strip():
         raise InputError("the query is empty")
     with existing_conversation(conversation_id, settings) as chat:
-        hits = chat.search(query, limit=limit, progress=Progress("Indexing"))
+        hits = chat.search(query, limit=limit, abandoned=abandoned, progress=Progress("Indexing"))
     if wants_json:
         say(as_json([_plain(hit) for hit in hits]))
     elif hits:

@@ -13,7 +13,7 @@ next request looks for one at each place where an earlier request could have end
 - Where the chats are one user's memory, an edit must be a branch, or what it replaced would be remembered. Another chat
   that opens alike gives itself away by sending the first request again. That marks the link as *alike*, and so on for
   as long as the two agree. Any request may go on from a link without that mark, and only one from a link with it.
-- A request that gets another conversation than its links name still keeps out what was forgotten there.
+- A request that gets another conversation than its links name is a *fork*: what is forgotten in one goes from both.
 - A client that sends a sliding window continues no earlier request from its start. So a request that starts afresh
   also leaves a link at a hash of just its last few messages, which the next window still holds. That window becomes
   a branch from the root: the store keeps its text once, and it draws on nothing that it does not hold itself.
@@ -33,6 +33,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from ctxfold.core.memory.erasing import note_fork
 from ctxfold.formats import Api, digest, is_system
 from ctxfold.formats.blocks import as_blocks, texts_in
 from ctxfold.formats.streams import dump
@@ -205,12 +206,18 @@ class ConversationFinder:
                 continue
             if own and (self._is_open(own) or own.is_of(self._here)):
                 # After the chat has gone on, the same request is more likely another chat's opening than a retry.
-                return own.conversation if self._is_open(own) or not own.taken_by else f"{own.conversation}-alike"
+                is_same = self._is_open(own) or not own.taken_by
+                return own.conversation if is_same else self._forked(f"{own.conversation}-alike")
             before = next((link for link in nearest if link.slides < MOST_SLIDES and self._admits(link)), None)
             if before and not (before.shared or before.taken_by or self._take(before)):
                 continue
             if conversation := self._store_link(before, otherwise, key_in_use=own is not None):
-                return conversation
+                return self._forked(conversation)
+
+    def _forked(self, conversation: str) -> str:
+        if not self._has_user and (others := self._relatives - {conversation}):
+            note_fork(self._store, self._namespace, conversation, others)
+        return conversation
 
     def forgotten_elsewhere(self, conversation: str) -> set[str]:
         """The hashes of what was forgotten in the other conversations that this history has been in."""

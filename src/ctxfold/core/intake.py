@@ -19,7 +19,8 @@ from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Entry, Json, Message, Role, Voice
 from ctxfold.history.log import Log
-from ctxfold.history.records import Attached, Compacting, Copied, Forgotten, Logged, Moved, Opened, Record
+from ctxfold.history.prompts import opening_record
+from ctxfold.history.records import Attached, Compacting, Copied, Forgotten, Logged, Moved, Record
 from ctxfold.reading.marks import marks_of
 from ctxfold.reading.profiles import agent_by_text
 from ctxfold.reading.voices import is_summary, voice_of
@@ -170,7 +171,7 @@ class Intake:
     def _open(self, opening: list[Json]) -> None:
         for index, raw in enumerate(opening):
             self._read(raw, None, index)
-        self.records.append(Opened(messages=self.redaction.opening(opening)))
+        self.records.append(opening_record(self.redaction.opening(opening), self.log.whole_opening))
 
     def _align_before_reply(self, mirror: Mirror) -> Alignment | None:
         """Where the history lies if it goes on from the last request, with its own form of the stored reply."""

@@ -19,7 +19,7 @@ from ctxfold.core.fitting import Fitting
 from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.memory import erasing
 from ctxfold.core.memory.memory_tool import MemoryTool
-from ctxfold.core.memory.redaction import Redaction
+from ctxfold.core.memory.redaction import Redaction, without_forgotten
 from ctxfold.core.memory.rewriting import ErasedText
 from ctxfold.core.pins import Pin, add_pin, list_pins, remove_pin
 from ctxfold.core.recall_tool import SPARE_HITS, RecallTool, folded_first
@@ -199,6 +199,9 @@ class OpenConversation:
             attributes["ctxfold.recall.hits"] = len(hits)
             return hits
 
+    def search_abandoned(self, query: str, limit: int) -> list[Hit]:
+        return self._state.update(lambda: self._state.cold.search_abandoned(query, limit))
+
     def expand(self, ref: str) -> str:
         with recall_span(self._state.id, "expand"):
             return self._state.update(lambda: self._state.memory.expand(ref))
@@ -250,6 +253,11 @@ class OpenConversation:
             )
             state.catch_up()
             return erased
+
+    def without_forgotten(self, messages: Sequence[Json]) -> list[Json]:
+        """For a history that must be sent though its fit has failed. The store is not asked, since it may be why."""
+        with self._state.call():
+            return without_forgotten(self._state.journal.log, messages)
 
     def delete(self) -> bool:
         with self._state.call():

@@ -13,6 +13,7 @@ from typing import Protocol
 from msgspec import structs
 
 from ctxfold.history import Entry, Json, Message, Role, Voice, records
+from ctxfold.history.prompts import edited
 from ctxfold.history.records import Attached, Fold, Logged, Pinned, Placed, Recalled, Record, Sent, Shortened
 from ctxfold.text.tokens import Tokenizer
 
@@ -55,6 +56,7 @@ class Log:
         self.summarized = 0  # of those, the ones that its own summary stands for
         self.compacting = False
         self.opening: list[Json] = []
+        self.whole_opening: list[Json] = []  # the last that was not stored as edits
         self.documents: list[int] = []
         self.document_numbers: dict[str, int] = {}  # by digest
         self.children: dict[tuple[int, str], int] = {}  # by parent and digest
@@ -247,8 +249,10 @@ class Log:
                 self.dropped, self.compacting = record.dropped, False
             case records.Compacting():
                 self.compacting = True
+            case records.Opened(edits=()):
+                self.opening = self.whole_opening = record.messages
             case records.Opened():
-                self.opening = record.messages
+                self.opening = edited(self.whole_opening, record)
 
     def _apply_to_pins(self, record: Pinned | records.Unpinned | Placed) -> None:
         match record:

@@ -100,14 +100,16 @@ class Compacting(_Record, frozen=True, tag="compacting"):
 class Opened(_Record, frozen=True, tag="system"):
     """The system messages at the front. They stand on no branch, so that changing them undoes nothing."""
 
-    messages: list[Json]
+    messages: list[Json] = []
+    # Or else a start, an end and a new text for each change to the compact JSON of the last `messages`. A prompt that
+    # tells the time is then stored once.
+    edits: tuple[tuple[int, int, str], ...] = ()
 
 
 class Pinned(_Record, frozen=True, tag="pin"):
     number: int
     text: str
     entry: int = 0  # 0 if it was given. A detected pin is stored, with its message, only to be unpinned.
-    replaces: tuple[int, ...] = ()  # only format 1 wrote this
 
 
 class Unpinned(_Record, frozen=True, tag="unpin"):

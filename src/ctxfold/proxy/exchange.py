@@ -87,6 +87,7 @@ class Exchange:
         self._url = self._upstream.url_for(request, is_api=route is not None)
         self.line = client.line
         self._model: str | None = None  # once the request has been read
+        self._turn: Turn | None = None  # once it has been placed
 
     async def begin(self, body: bytes) -> tuple[Turn, Attempt] | None:
         """None if the request is to pass through as it came."""
@@ -94,7 +95,7 @@ class Exchange:
             if self._request.method == "POST" and holds_history(self._request.headers.get("content-type", ""), body):
                 self.line.unfitted = Unfitted.UNKNOWN_ROUTE
             return None
-        turn = await self._in_thread(partial(self._turn_for, self._route, body), time.monotonic())
+        turn = self._turn = await self._in_thread(partial(self._turn_for, self._route, body), time.monotonic())
         if turn is None:
             return None
         if turn.request.sender.side is Side.COMPACTION and not turn.request.route.counts and turn.place.is_stored:
@@ -103,7 +104,7 @@ class Exchange:
         return (turn, attempt) if attempt else None
 
     async def pass_through(self, body: bytes, turn: Turn | None = None, unsent: Attempt | None = None) -> None:
-        """Sends the request as it came. In shadow mode, `unsent` is what would have been sent."""
+        """Sends the request as it came, but for what was forgotten. In shadow mode, `unsent` is its fitted form."""
         route, received = self._route, list[bytes]()
         if unsent:
             self.line.unfitted = self.line.unfitted or Unfitted.SHADOW
@@ -115,6 +116,8 @@ class Exchange:
             plain = decompressed(body, self._request.headers, self._services.options.max_body)
             if mended := await self.with_store(partial(from_its_ending, api=route.api, content=plain)):
                 body, headers = mended, self._readable_headers(*BODY_HEADERS)
+        if self._turn and (sifted := await self.work(self._turn, partial(_without_forgotten, self._turn))):
+            body, headers = sifted, self._readable_headers(*BODY_HEADERS)
         async with self._call(body, headers) as response:
             try:
                 await self.relay(response, [(UNFITTED_HEADER, reason.encode())] if reason else [], route and received)
@@ -243,6 +246,12 @@ class Exchange:
         finally:
             with anyio.CancelScope(shield=True):  # closing is what tells the upstream that the client has hung up
                 await response.aclose()
+
+
+def _without_forgotten(turn: Turn, chat: OpenConversation) -> bytes | None:
+    """None if the request holds nothing that was forgotten."""
+    request, history = turn.request, chat.without_forgotten(turn.request.history)
+    return None if history == request.history else request.encode(request.api.with_history(request.body, history))
 
 
 def content_type_of(response: httpx.Response) -> str:

@@ -6,14 +6,18 @@ own form is put back when a request is written.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+
+from msgspec import structs
 
 from ctxfold.errors import ConfigError
-from ctxfold.formats import FORMATS
+from ctxfold.formats import FORMATS, digest
 from ctxfold.formats.masking import masked
-from ctxfold.formats.reader import PLAIN_FORMAT
-from ctxfold.history import Json
+from ctxfold.formats.reader import PLAIN_FORMAT, reader_for
+from ctxfold.history import Json, records
 from ctxfold.history.log import Log
+from ctxfold.history.prompts import opening_record
+from ctxfold.history.records import Logged, Record
 from ctxfold.settings import Settings
 from ctxfold.text.secrets import mask_secrets
 
@@ -36,11 +40,11 @@ class Redaction:
             raise ConfigError(f"redact must return text, not {type(result).__name__}; nothing was stored")
         return result
 
-    def message(self, raw: Json, digest: str) -> Json:
+    def message(self, raw: Json, key: str) -> Json:
         """The message as it may be stored; the same object if it needs no masking."""
         if self._mask is None or (result := masked(raw, self.text)) is raw:
             return raw
-        self._given[digest] = raw
+        self._given[key] = raw
         return result
 
     def opening(self, messages: list[Json]) -> list[Json]:
@@ -62,6 +66,29 @@ class Redaction:
 
     def context_to_send(self, stored: tuple[str, ...]) -> tuple[str, ...]:
         return self._context[0] if stored == self._context[1] else stored
+
+    def journal(self, given: Sequence[Record]) -> Iterator[Record]:
+        """Imported records as they may be stored. What was made from a secret goes, since it may hold a part of it."""
+        log, changed, opening = Log(reader_for(None)), False, list[Json]()
+        for old in given:
+            log.apply([old])
+            new = old
+            match old:
+                case Logged() if (raw := masked(whole := log.record(old.number).raw, self.text)) is not whole:
+                    new = structs.replace(old, raw={} if old.same_as else raw, masked=True)
+                case records.Opened():
+                    new = opening_record(self.opening(log.opening), opening)
+                    opening = opening if new.edits else new.messages
+                case records.Supplied():
+                    new = structs.replace(old, texts=self.context(old.texts))
+                case records.Attached() | records.Pinned() | records.Remembered():
+                    new = structs.replace(old, text=self.text(old.text))
+                case records.Fold() | records.Shortened() | records.Summarized() | records.Digested() if changed:
+                    new = records.Erased()
+                case records.Recalled() if changed or self.text(old.text) != old.text:
+                    new = records.Erased()
+            changed |= new != old and not isinstance(old, records.Opened)
+            yield new
 
     def history_to_send(self, log: Log, wire: Sequence[Json]) -> Sequence[Json]:
         """The line from `log.dropped` on, with its secrets and without what was forgotten.
@@ -85,3 +112,11 @@ def with_masks(log: Log, wire: Sequence[Json]) -> list[Json]:
     """The caller's form of the line from `log.dropped` on, but the stored form of each message that was masked."""
     records = map(log.record, log.line[log.dropped :])
     return [record.raw if record.masked else raw for raw, record in zip(wire, records, strict=False)]
+
+
+def without_forgotten(log: Log, messages: Sequence[Json]) -> list[Json]:
+    """Any history, with the stored form of each message that the line has only in erased form."""
+    records = [log.record(number) for number in log.line] if log.forgotten else []
+    said_anew = {record.digest for record in records if not record.erased}
+    erased = {record.digest: record.raw for record in records if record.erased and record.digest not in said_anew}
+    return [erased.get(digest(raw), raw) for raw in messages] if erased else list(messages)

@@ -99,14 +99,15 @@ class Rewriting:
             elif piece.is_telling:
                 self._cut(number, [piece])
 
-    def erase_twins_of_the_past(self, hashes: set[str]) -> None:
-        """Erases what was forgotten before these records were imported."""
+    def erase_copies(self, hashes: set[str]) -> None:
+        """Erases what stands at the same place, or beside the same message, as what was erased in another copy."""
         for number in self.log.positions if hashes else ():
-            if self.log.depth(number) >= 0:
-                neighbours = [*self._neighbours(number), *[None] * (self.log.depth(number) == 0)]
-                pieces = self._pieces(number, with_sentences=True)
-                self._cut(number, [it for it in pieces if not hashes.isdisjoint(map(it.beside, neighbours))])
-        self.erase_twins(hashes)
+            if (depth := self.log.depth(number)) >= 0:
+                neighbours = [*self._neighbours(number), *[None] * (depth == 0)]
+                for piece in self._pieces(number, with_sentences=True):
+                    is_beside = not hashes.isdisjoint(map(piece.beside, neighbours))
+                    if is_beside or (piece.at(depth) in hashes and piece.is_telling):
+                        self._cut(number, [piece])
 
     def erase_echoes(self, texts: Collection[Said]) -> None:
         """Erases the replies that repeat these texts, from where the model could first see one of them."""

@@ -18,12 +18,14 @@ import msgspec
 
 from ctxfold.core.memory.erasing import Erasure, keep_out
 from ctxfold.core.memory.links import Link, is_erased
+from ctxfold.core.memory.redaction import Redaction
 from ctxfold.errors import InputError
 from ctxfold.formats import plain_value
 from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.reader import reader_for
 from ctxfold.history import records
 from ctxfold.history.log import Log
+from ctxfold.settings import Settings
 from ctxfold.stores import deadline
 from ctxfold.stores.base import FORMAT, OWN_NAMESPACE, Editor, Listing, Record, Store, user_named_in
 from ctxfold.stores.encoding import dump_record, load_records
@@ -95,7 +97,7 @@ def export_lines(store: Store, listings: Iterable[Listing]) -> Iterator[str]:
 
 
 @contextmanager
-def checked_export(lines: Iterable[str]) -> Iterator[Iterator[Exported]]:
+def checked_export(lines: Iterable[str], settings: Settings) -> Iterator[Iterator[Exported]]:
     """The conversations of an export, once all of it has been checked, so that a bad one locks and creates nothing."""
     with SpooledTemporaryFile(_MOST_HELD_BYTES, "w+", encoding="utf-8", newline="\n") as aside:
 
@@ -113,7 +115,14 @@ def checked_export(lines: Iterable[str]) -> Iterator[Iterator[Exported]]:
         for _ in _read_export(set_aside(), check=True):
             pass
         aside.seek(0)
-        yield _read_export(aside, check=False)
+        yield (_redacted(exported, settings) for exported in _read_export(aside, check=False))
+
+
+def _redacted(exported: Exported, settings: Settings) -> Exported:
+    if not settings.redact or exported.listing.namespace.startswith(OWN_NAMESPACE):
+        return exported
+    journal = Redaction(settings).journal(records.decode(exported.records))
+    return exported._replace(records=load_records(dump_record(records.encode(it)).decode() for it in journal))
 
 
 def _read_export(lines: Iterable[str], *, check: bool) -> Iterator[Exported]:
@@ -179,7 +188,9 @@ class _Owner:
         erasure = Erasure(editor)
         for listing, quotes, hashes in self.added:
             chat = editor.lock(listing.namespace, listing.id) or listing
-            erasure.open(chat).erase_twins_of_the_past(editor.forgotten(chat.namespace, chat.user) - self.hashes)
+            forgotten = editor.forgotten(chat.namespace, chat.user) - self.hashes
+            erasure.open(chat).erase_copies(forgotten)
+            erasure.open(chat).erase_twins(forgotten)
             erasure.erase_quotations(chat, partial(self._is_gone, editor, erasure, chat, self.created | quotes))
             if hashes:
                 erasure.follow_erased(chat)

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from ctxfold.core.memory.user_memory import UserMemory
-from ctxfold.folding.refs import pin_ref
+from ctxfold.folding.refs import pin_ref, readable
 from ctxfold.history.log import Log
 from ctxfold.models.embedder import embedder_for
 from ctxfold.recall.excerpts import Lookup, Recollection
@@ -61,6 +61,18 @@ class ColdLayer:
             Hit(pin_ref(pin.number), pin.text, score, "pin", None, self._memory.id) for pin, score in scores if score
         )
         return sorted(hits, key=lambda hit: -hit.score)[:limit]
+
+    def search_abandoned(self, query: str, limit: int) -> list[Hit]:
+        """Whole messages that an edit or a retry took off the line, by words. They are never recalled."""
+        log = self._past
+        in_use = {*log.digests}
+        left = [log.entry(n) for n in log.positions if log.depth(n) >= 0 and log.record(n).digest not in in_use]
+        texts = [readable(entry.message) for entry in left]
+        hits = (
+            Hit(entry.ref, text, score, entry.voice.value, entry.at, self._memory.id)
+            for entry, text, score in zip(left, texts, self._finder.scores(query, texts), strict=True)
+        )
+        return sorted((hit for hit in hits if hit.score), key=lambda hit: -hit.score)[:limit]
 
     def recall(self, lookup: Lookup, warn: Warn, progress: Callable[[int, int], None] | None) -> Recollection | None:
         """The passages that the request needs; None if it does not reach into the past."""
