@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import uuid
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import replace
+from contextvars import ContextVar, copy_context
 from datetime import datetime
 from functools import partial, wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, Self, TypeVar
 
 from ctxfold.core import ErasedText, FitRequest, Hit, MemoryTool, OpenConversation, OwnedConversation, Pin, RecallTool
 from ctxfold.errors import ConfigError, InputError, StoreError
@@ -17,15 +17,22 @@ from ctxfold.report import Result
 from ctxfold.settings.loading import load_settings
 from ctxfold.stores.deadline import shared_deadline
 
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
 Config = str | os.PathLike[str] | Mapping[str, Any]
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_awaiting_loop: ContextVar[AbstractEventLoop | None] = ContextVar("ctxfold_awaiting_loop", default=None)
 
 
 async def _in_thread(work: Callable[[], T]) -> T:
     import asyncio  # a tenth of the time of importing ctxfold, and loaded already wherever this runs
 
-    return await asyncio.to_thread(work)
+    context = copy_context()
+    context.run(_awaiting_loop.set, loop := asyncio.get_running_loop())
+    return await loop.run_in_executor(None, context.run, work)
 
 
 def awaitable(method: Callable[Concatenate[Any, P], T]) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
@@ -85,37 +92,9 @@ class Conversation:
             context=context,
             tool_choice=tool_choice,
             at=checked_time(at),
+            loop=_awaiting_loop.get(),
         )
         return self._core.fit(request).result
-
-    async def afit(
-        self,
-        messages: Sequence[Any] | None = None,
-        *,
-        system: Any = None,
-        tools: Sequence[Any] | None = None,
-        tool_choice: Any = None,
-        documents: Sequence[str] | None = None,
-        context: Sequence[str] | None = None,
-        usage: Any = None,
-        compacted: bool = False,
-        at: datetime | str | None = None,
-    ) -> Result:
-        """`fit`, without blocking the event loop."""
-        import asyncio
-
-        request = FitRequest(
-            messages,
-            system,
-            tools,
-            documents,
-            usage,
-            compacted,
-            context=context,
-            tool_choice=tool_choice,
-            at=checked_time(at),
-        )
-        return (await asyncio.to_thread(self._core.fit, replace(request, loop=asyncio.get_running_loop()))).result
 
     def record_usage(self, usage: Any) -> None:
         """Take the `usage` of a reply at once, in place of passing it to the next fit, which may never come."""
@@ -188,7 +167,7 @@ class Conversation:
         if opened:
             opened.close()
 
-    aappend, asearch, aexpand = awaitable(append), awaitable(search), awaitable(expand)
+    afit, aappend, asearch, aexpand = awaitable(fit), awaitable(append), awaitable(search), awaitable(expand)
     aforget, adelete, aclose = awaitable(forget), awaitable(delete), awaitable(close)
 
     async def __aenter__(self) -> Self:

@@ -173,9 +173,9 @@ def test_a_prompt_that_tells_the_time_is_stored_once(tmp_path, between):
     store = tmp_path / "memory.db"
     for minute in range(20):
         prompt = {"role": "system", "content": f"It is 12:{minute}。{rules}{between}Turn {minute // 2}. \ud83d"}
-        with Conversation("a", store=store, budget=9000 + minute) as chat:  # other settings, so it is read afresh
+        with ctxfold.Conversation("a", store=store, budget=9000 + minute) as chat:  # read afresh each time
             chat.fit([prompt, user("Hi.")])
-        with Conversation("a", store=store, budget=8000) as chat:
+        with ctxfold.Conversation("a", store=store, budget=8000) as chat:
             assert chat.fit().messages == [prompt, user("Hi.")]
     assert store.read_bytes().count(b"Rule 150 ") == 1
 
@@ -185,7 +185,7 @@ def test_a_prompt_that_tells_the_time_is_stored_once(tmp_path, between):
 )
 def test_an_odd_time_breaks_no_chat_of_its_user(tmp_path, at):
     settings = {"store": tmp_path / "memory.db", "user": "ann", "budget": 4000, "fold_on": "cost"}
-    with Conversation("odd", **settings) as odd, Conversation("new", **settings) as new:
+    with ctxfold.Conversation("odd", **settings) as odd, ctxfold.Conversation("new", **settings) as new:
         odd.append(user("I am allergic to peanuts since last week."), at=at)
         for chat in (odd, new):
             chat.append(user("What did I say last month that I am allergic to?"))

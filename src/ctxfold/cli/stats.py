@@ -17,7 +17,7 @@ from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store, or_store_of_run
 from ctxfold.cli.terminal import as_json, note, say, table
 from ctxfold.errors import StoreError
-from ctxfold.proxy.options import CLAIMS_NAMESPACE, NAMESPACE, USAGE_PREFIX
+from ctxfold.proxy.options import NAMESPACE, USAGE_PREFIX
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 
@@ -112,7 +112,7 @@ def _chosen(
     chats = [
         (chat, store.conversation(chat.namespace, chat.id))
         for chat in store.conversations(namespace, user)
-        if chat.namespace not in (NAMESPACE, CLAIMS_NAMESPACE) and conversation_id in (None, chat.id)
+        if not chat.namespace.startswith(NAMESPACE) and conversation_id in (None, chat.id)
     ]
     for own in store.conversations(NAMESPACE) if user is conversation_id is None else ():
         if own.id.startswith(USAGE_PREFIX) and namespace in (None, owner := own.id.split(":", 2)[2]):

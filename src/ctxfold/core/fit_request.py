@@ -1,4 +1,4 @@
-"""What a fit is given, and what it gives back."""
+"""What a fit is given, what it gives back, and what the provider's count of that teaches."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from ctxfold.core.calibration import learned_ratio
 from ctxfold.formats.markers import CachePoints
 from ctxfold.history import Message
 from ctxfold.report import Result
@@ -15,6 +14,13 @@ from ctxfold.settings import Settings
 
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
+
+# A smaller request is mostly the provider's framing, and says little about its tokenizer.
+LEAST_TOKENS = 50
+# Outside these bounds, the usage is of another request, or leaves out what the server had cached.
+LEAST_RATIO, MOST_RATIO = 0.6, 4.0
+# Added to the measured ratio, since the next request has other text. More wastes budget; less risks an overflow.
+SAFETY = 1.02
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,3 +72,13 @@ class Fitted:
     def is_corrected_by(self, input_tokens: int) -> bool:
         """Whether `learn` would change anything. It needs no store, so a caller can ask before it waits for one."""
         return learned_ratio(self.ratio, input_tokens, self.counted_tokens) is not None
+
+
+def learned_ratio(current: float | None, reported: int, counted: int) -> float | None:
+    """The model's tokens for each of ours, if that changes. It falls only by halves: too low a count overflows."""
+    if counted < LEAST_TOKENS or not LEAST_RATIO * counted <= reported <= MOST_RATIO * counted:
+        return None
+    measured = reported / counted * SAFETY
+    if current is None or measured > current * SAFETY:
+        return round(measured, 3)
+    return round((current + measured) / 2, 3) if measured < current / SAFETY else None

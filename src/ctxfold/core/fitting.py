@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 from msgspec import to_builtins
 
 from ctxfold.core.fit_request import FitRequest, Fitted
-from ctxfold.core.intake import Intake, Mirror
+from ctxfold.core.intake import Intake, Mirror, checked_context, context_records
 from ctxfold.core.memory.redaction import with_masks
 from ctxfold.core.plan_input import plan_input
 from ctxfold.core.request_records import request_records
 from ctxfold.core.spans import fold_span, recall_span
 from ctxfold.core.state import ConversationState
 from ctxfold.core.tool_folding import ToolFolding
-from ctxfold.core.turn_context import checked_context, context_records
 from ctxfold.errors import BudgetError, ConfigError
 from ctxfold.folding.cache_points import cache_points
 from ctxfold.folding.plan import PlanInput
@@ -91,9 +90,7 @@ class Fitting:
             mirror = whole
             intake, documents = self.intake(mirror)
         state.write_intake(intake)
-        state.journal.write(
-            context_records(state.journal.log, checked_context(request.context), state.redaction.context)
-        )
+        state.journal.write(context_records(state.journal.log, checked_context(request.context), state.redaction))
         state.store_summaries()
         return _Stored(state.redaction.history_to_send(state.journal.log, mirror.raws if mirror else ()), documents)
 
@@ -222,16 +219,7 @@ class Fitting:
         state = self._state
         log = state.journal.log
         known = [number for number in documents if number <= log.count]
-        opening, wire = state.redaction.opening_to_send(log), state.redaction.history_to_send(log, ())
-        inputs = plan_input(
-            log,
-            self._settings,
-            state.prompt,
-            documents=known,
-            opening=opening,
-            wire=wire,
-            unmask=state.redaction.context_to_send,
-        )
+        inputs = self._plan_input(_Stored(state.redaction.history_to_send(log, ()), known), [])
         last = state.planner.last_request(self._tool_folding(inputs).inputs())
         return mirror.after([message.raw for message in last.messages], log)
 

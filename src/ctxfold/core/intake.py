@@ -20,7 +20,7 @@ from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Entry, Json, Message, Role, Voice
 from ctxfold.history.log import Log
 from ctxfold.history.prompts import opening_record
-from ctxfold.history.records import Attached, Compacting, Copied, Forgotten, Logged, Moved, Record
+from ctxfold.history.records import Attached, Compacting, Copied, Forgotten, Logged, Moved, Record, Supplied
 from ctxfold.reading.marks import marks_of
 from ctxfold.reading.profiles import agent_by_text
 from ctxfold.reading.voices import is_summary, voice_of
@@ -302,3 +302,24 @@ class Intake:
         """The first of so many new numbers."""
         self._numbered += count
         return self.log.count + self._numbered - count + 1
+
+
+def checked_context(context: object) -> tuple[str, ...] | None:
+    """Without the texts that are blank."""
+    if context is None:
+        return None
+    if not isinstance(context, list | tuple):
+        raise InputError(f"context must be a list of texts, not {type(context).__name__}")
+    for place, text in enumerate(context):
+        if not isinstance(text, str):
+            raise InputError(f"context[{place}] must be text, not {type(text).__name__}")
+    return tuple(filter(str.strip, context))
+
+
+def context_records(log: Log, texts: tuple[str, ...] | None, redaction: Redaction) -> list[Supplied]:
+    """What changes the context of the user's latest message to these texts. With None it stays as it is."""
+    if texts is None or (request := log.request_at(log.last)) is None:
+        return []
+    stored = tuple(text for text in redaction.context(texts) if text_piece(text).anywhere not in log.forgotten)
+    record = Supplied(entry=request.number, texts=stored)
+    return [] if record == log.contexts.get(request.number, Supplied(entry=request.number)) else [record]

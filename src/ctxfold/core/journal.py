@@ -28,13 +28,12 @@ class Journal:
         self._user, self._is_private = user, is_private
         self.stored = stored
         self.log = Log(reader)
-        self._seen = 0
         self._latest: list[Record] = []  # the last few that were seen
 
     def catch_up(self) -> Log:
         """The log with all that anyone has stored. After a deletion it is a new object."""
         try:
-            unread = self.stored.read(self._seen)
+            unread = self.stored.read(self.log.length)
         except DeletedError:
             self.forget()
             unread = self.stored.read(0)
@@ -50,7 +49,7 @@ class Journal:
 
     def join(self) -> None:
         """Makes the conversation its user's now, if it exists already."""
-        if self._user and self._seen and not self.log.user:
+        if self._user and self.log.length and not self.log.user:
             self.write([Joined(user=self._user)])
 
     def write(self, records: Sequence[Record]) -> None:
@@ -67,7 +66,7 @@ class Journal:
         if self._user and not self.log.user and not is_joining:
             records = [Joined(user=self._user), *records]
         try:
-            if not self.stored.append(self._seen, [encode(record) for record in records]):
+            if not self.stored.append(self.log.length, [encode(record) for record in records]):
                 return False
         except DeletedError:
             self.forget()
@@ -78,18 +77,17 @@ class Journal:
 
     def is_still_stored(self) -> bool:
         try:
-            found = self.stored.read(self._seen - len(self._latest))[: len(self._latest)]
+            found = self.stored.read(self.log.length - len(self._latest))[: len(self._latest)]
         except DeletedError:
             return False
         return bool(found) and decoded(found) == self._latest
 
     def _note(self, records: Sequence[Record]) -> None:
-        self._seen += len(records)
         self._latest = [*self._latest, *records[-_COMPARED:]][-_COMPARED:]
 
     def forget(self) -> None:
         """Empties the log, so that the next `catch_up` reads everything."""
-        self.log, self._seen, self._latest = Log(self.log.reader), 0, []
+        self.log, self._latest = Log(self.log.reader), []
 
 
 def read_log(stored: StoredConversation) -> Log:

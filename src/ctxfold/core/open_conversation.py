@@ -13,8 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from msgspec import structs
 
-from ctxfold.core.calibration import learned_ratio
-from ctxfold.core.fit_request import FitRequest, Fitted
+from ctxfold.core.fit_request import FitRequest, Fitted, learned_ratio
 from ctxfold.core.fitting import Fitting
 from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.memory import erasing

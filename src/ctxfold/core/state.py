@@ -18,9 +18,9 @@ from ctxfold.core.memory.erasing import keep_out, was_just_deleted
 from ctxfold.core.memory.forgotten import Sieve
 from ctxfold.core.memory.redaction import Redaction
 from ctxfold.core.memory.user_memory import UserMemory
+from ctxfold.core.plan_input import SystemAndTools
 from ctxfold.core.queueing import ForkSafeLock
 from ctxfold.core.search import ColdLayer
-from ctxfold.core.system_and_tools import SystemAndTools
 from ctxfold.errors import StoreError
 from ctxfold.folding.planner import Planner
 from ctxfold.formats.reader import reader_for

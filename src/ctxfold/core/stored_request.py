@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from ctxfold.core.plan_input import plan_input
-from ctxfold.core.system_and_tools import SystemAndTools
+from ctxfold.core.journal import decoded
+from ctxfold.core.plan_input import SystemAndTools, plan_input
 from ctxfold.errors import StoreError
 from ctxfold.explain import FittedRequest
 from ctxfold.folding.limits import DEFAULT_BUDGET
@@ -18,7 +18,7 @@ from ctxfold.folding.planner import Planner
 from ctxfold.folding.stored import stored_plan
 from ctxfold.formats.reader import reader_for
 from ctxfold.history.log import Log
-from ctxfold.history.records import Configured, Forgotten, Sent, decode
+from ctxfold.history.records import Configured, Forgotten, Sent
 from ctxfold.report import Report, fitted_request
 from ctxfold.settings import Settings
 from ctxfold.settings.schema import all_settings
@@ -36,10 +36,7 @@ class LastRequest:
 
 def last_request(stored: StoredConversation) -> LastRequest | None:
     """None if no request was ever fitted. Nothing is written."""
-    try:
-        records = decode(stored.read(0))
-    except msgspec.ValidationError as error:
-        raise StoreError(f"the store holds a record that cannot be read: {error}") from None
+    records = decoded(stored.read(0))
     end = max((place + 1 for place, record in enumerate(records) if isinstance(record, Sent)), default=0)
     log = Log(reader_for(None))
     log.apply(records[:end])

@@ -8,11 +8,11 @@ of entries that a fold keeps or takes as one.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Protocol
+from typing import Any
 
 Json = dict[str, Any]
 
@@ -149,28 +149,6 @@ class Round:
     @property
     def voice(self) -> Voice:
         return self.entries[0].voice
-
-
-class Past(Protocol):
-    """All that a conversation has seen. Numbers are never reused, and what a number names never changes."""
-
-    @property
-    def count(self) -> int:
-        """The highest number in use."""
-
-    @property
-    def line(self) -> Sequence[int]:
-        """The current branch, by depth. Its numbers ascend. The same list, grown in place, until the branch changes."""
-
-    @property
-    def documents(self) -> Sequence[int]:
-        """Every document that was ever given. Each is an entry at depth -1, in the voice of a tool."""
-
-    @property
-    def originals(self) -> Mapping[int, int]:
-        """For each message that came again on another branch, its first number. Only that one is indexed."""
-
-    def entry(self, number: int) -> Entry: ...
 
 
 def answered_calls(calls: Sequence[Call], results: Sequence[Result]) -> list[int | None]:

@@ -18,6 +18,7 @@ from ctxfold.history.records import Attached, Fold, Logged, Pinned, Placed, Reca
 from ctxfold.text.tokens import Tokenizer
 
 TextKey = tuple[int, int | None]  # an entry, and one of its results or None for its own text
+_CHANGES_NO_REQUEST = records.Configured | records.Reported | records.Calibrated | records.Summarized | records.Digested
 
 
 class MessageReader(Protocol):
@@ -49,8 +50,8 @@ class Log:
         self.studied: list[records.Studied] = []
         self.forgotten: set[str] = set()  # see `Forgotten.texts`
         self.rewritten_at = 0  # the newest entry when erasing, or new opening quotations, last changed the prefix
-        self.count = 0
-        self.line: list[int] = []
+        self.count = 0  # the highest number in use. None is used twice.
+        self.line: list[int] = []  # the current branch. The same list, grown in place, until the branch changes.
         self.digests: list[str] = []  # of the line
         self.dropped = 0  # messages at the start of the line that the client no longer sends
         self.summarized = 0  # of those, the ones that its own summary stands for
@@ -85,31 +86,15 @@ class Log:
         self._attached: dict[int, Attached] = {}
         self._read_documents: dict[int, Entry] = {}
         self._marked: dict[str, list[int]] = {}
-        self.originals: dict[int, int] = {}  # for each copy, the message that it is a copy of
+        self.originals: dict[int, int] = {}  # for each copy, the message that it is a copy of, which alone is indexed
 
     def apply(self, new: Iterable[Record]) -> None:
         for record in new:
             if isinstance(record, Logged | Attached):
                 self.positions[record.number] = self.length
             self.length += 1
-            if isinstance(record, records.Configured | Sent | records.Reported | records.Calibrated):
-                self._apply_to_requests(record)
-                continue
-            self.has_changed_since_sent |= not isinstance(record, records.Summarized | records.Digested)
-            if isinstance(record, Logged):
-                self._add_message(record)
-            elif isinstance(record, records.Copied):
-                self._add_copies(record)
-            elif isinstance(record, Pinned | records.Unpinned | Placed):
-                self._apply_to_pins(record)
-            elif isinstance(record, Attached | records.Moved | records.Compacting | records.Opened):
-                self._apply_to_history(record)
-            elif isinstance(record, records.Flagged):
-                self._apply_flag(record)
-            elif isinstance(record, records.Joined | records.Remembered | records.Forgotten):
-                self._apply_to_memory(record)
-            else:
-                self._apply_decision(record)
+            self.has_changed_since_sent |= not isinstance(record, _CHANGES_NO_REQUEST)
+            self._apply(record)
 
     def measure_with(self, reader: MessageReader) -> None:
         """Count for another model from here on."""
@@ -236,8 +221,14 @@ class Log:
         self.line = self.line[:shared] + path
         self.digests = self.digests[:shared] + [self._nodes[number].record.digest for number in path]
 
-    def _apply_to_history(self, record: Attached | records.Moved | records.Compacting | records.Opened) -> None:
+    def _apply(self, record: Record) -> None:  # noqa: C901  one case for each kind of record
         match record:
+            case Logged():
+                self._add_message(record)
+            case records.Copied():
+                self._add_copies(record)
+            case records.Flagged():
+                self._apply_flag(record)
             case Attached():
                 self._attached[record.number] = record
                 self.documents.append(record.number)
@@ -253,9 +244,6 @@ class Log:
                 self.opening = self.whole_opening = record.messages
             case records.Opened():
                 self.opening = edited(self.whole_opening, record)
-
-    def _apply_to_pins(self, record: Pinned | records.Unpinned | Placed) -> None:
-        match record:
             case Pinned(entry=0):
                 self.pins[record.number] = self.given[record.number] = record
             case Pinned():
@@ -265,9 +253,6 @@ class Log:
                 self.given.pop(record.pin, None)
             case Placed():
                 self.placed[record.pin] = record
-
-    def _apply_to_memory(self, record: records.Joined | records.Remembered | records.Forgotten) -> None:
-        match record:
             case records.Joined():
                 self.user = record.user
             case records.Remembered() if record.entry:
@@ -278,18 +263,6 @@ class Log:
             case records.Forgotten():
                 self.forgotten.update(record.texts)
                 self.rewritten_at = max(self.rewritten_at, record.last)
-
-    def _apply_flag(self, flag: records.Flagged) -> None:
-        if flag.state == "private":
-            self.private_from = self.private_from or (self.count + 1 if self.user else 1)
-        elif flag.state == "withheld":
-            self.withheld.update(flag.entries)
-        else:
-            self.withheld.difference_update(flag.entries)
-            self.kept |= dict.fromkeys(flag.entries if flag.state == "kept" else (), flag.words)
-
-    def _apply_decision(self, record: Record) -> None:
-        match record:
             case Fold():
                 self.folds.append(record)
             case records.ToolsFolded():
@@ -306,9 +279,6 @@ class Log:
                 self.summaries.setdefault(record.through, record)
             case records.Digested():
                 self.digested.setdefault((record.entry, record.result), record)
-
-    def _apply_to_requests(self, record: records.Configured | Sent | records.Reported | records.Calibrated) -> None:
-        match record:
             case records.Configured():
                 self.configured = record
             case Sent():
@@ -319,3 +289,12 @@ class Log:
                 self.reported = record
             case records.Calibrated():
                 self.ratios[record.model] = record.ratio
+
+    def _apply_flag(self, flag: records.Flagged) -> None:
+        if flag.state == "private":
+            self.private_from = self.private_from or (self.count + 1 if self.user else 1)
+        elif flag.state == "withheld":
+            self.withheld.update(flag.entries)
+        else:
+            self.withheld.difference_update(flag.entries)
+            self.kept |= dict.fromkeys(flag.entries if flag.state == "kept" else (), flag.words)

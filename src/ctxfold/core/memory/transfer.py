@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,6 +10,7 @@ from dataclasses import replace
 from datetime import MAXYEAR, MINYEAR, datetime
 from functools import partial
 from itertools import islice, starmap, takewhile
+from json import JSONDecodeError
 from tempfile import SpooledTemporaryFile
 from typing import Annotated, NamedTuple
 
@@ -30,6 +30,7 @@ from ctxfold.stores import deadline
 from ctxfold.stores.base import FORMAT, OWN_NAMESPACE, Editor, Listing, Record, Store, user_named_in
 from ctxfold.stores.encoding import dump_record, load_records
 from ctxfold.stores.sql.migration import upgraded
+from ctxfold.text.json_codec import TooDeepError
 
 OLDEST_FORMAT = 2  # an export has the format of the store whose records it holds
 
@@ -327,10 +328,10 @@ def _frame(row: Record, line: int) -> _Heading | _End:
 def _object(text: str, line: int) -> Record:
     try:
         [row] = load_records([text])
-    except RecursionError:
-        raise InputError(f"line {line}: nests too deep to be read") from None
+    except TooDeepError as error:
+        raise InputError(f"line {line}: {error}") from None
     except ValueError as error:
-        cause = f": {error.msg}" if isinstance(error, json.JSONDecodeError) else ""
+        cause = f": {error.msg}" if isinstance(error, JSONDecodeError) else ""
         raise InputError(f"line {line}: not one JSON object{cause}") from None
     if not isinstance(row, dict) or not isinstance(row.get("kind"), str):
         raise InputError(f"line {line}: not a line from 'ctxfold export', each of which is an object with a 'kind'")

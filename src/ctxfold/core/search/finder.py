@@ -13,7 +13,7 @@ from ctxfold.core.memory.user_memory import UserMemory
 from ctxfold.core.search.across_chats import AcrossChats
 from ctxfold.core.search.index import Index, Progress
 from ctxfold.core.search.vectors import Vectors
-from ctxfold.history import Past
+from ctxfold.history.log import Log
 from ctxfold.models.embedder import Embedder
 from ctxfold.reading.filler import carries_nothing
 from ctxfold.reading.voices import words_of
@@ -51,7 +51,7 @@ class Finder:
     def __init__(
         self,
         stored: StoredConversation,
-        past: Past,
+        past: Log,
         settings: Settings,
         embedder: Embedder | None,
         memory: UserMemory | None = None,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctxfold.errors import StoreError
-from ctxfold.history import Past
+from ctxfold.history.log import Log
 from ctxfold.recall.excerpts import Excerpt
 from ctxfold.recall.passages import MARKS, cuttings, text_of
 from ctxfold.recall.scope import Scope
@@ -21,7 +21,7 @@ PASSAGES_PER_WRITE = 2000
 
 
 class Index:
-    def __init__(self, stored: StoredConversation, past: Past) -> None:
+    def __init__(self, stored: StoredConversation, past: Log) -> None:
         self._stored, self._past = stored, past
         self._rows: NDArray[np.int32] = np.empty((0, len(Passage._fields)), np.int32)  # with room to grow
         self._table = self._rows  # a row for each passage
