@@ -1,4 +1,4 @@
-"""The `ctxfold` command. Each subcommand is the `command` of the module with its name, imported when it is run."""
+"""The `ctxfold` command. A subcommand is imported only when it is run, as the `command` of its module."""
 
 from __future__ import annotations
 
@@ -29,6 +29,7 @@ _COMMANDS = {
     "mcp": "Offer search and expand as an MCP server.",
     "openclaw": "Use ctxfold with OpenClaw.",
 }
+_ON_CONVERSATIONS = ("list", "search", "expand", "forget", "delete", "export", "import")  # they share a module
 
 
 class _Commands(click.Group):
@@ -36,6 +37,10 @@ class _Commands(click.Group):
         return [*_COMMANDS]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _ON_CONVERSATIONS:
+            from ctxfold.cli import conversations
+
+            return conversations.command.commands[cmd_name]
         if cmd_name not in _COMMANDS:
             return None
         command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command

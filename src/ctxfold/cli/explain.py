@@ -6,21 +6,19 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store, find, or_store_of_run
 from ctxfold.cli.terminal import as_json, counted, note, one_line, printable, say, warn
+from ctxfold.core import LastRequest, last_request, read_log
 from ctxfold.errors import StoreError
+from ctxfold.explain import OtherChat, explain
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
-
-if TYPE_CHECKING:
-    from ctxfold.core import LastRequest
-    from ctxfold.explain import OtherChat
-    from ctxfold.stores.base import Listing, Store
+from ctxfold.stores.base import Listing, Store
 
 
 @click.command("explain")
@@ -33,9 +31,6 @@ def command(text: str | None, conversation_id: str | None, wants_json: bool, set
 
     Without TEXT, print that request by layer. It is built from the store, so no other settings are needed.
     """
-    from ctxfold.core import last_request
-    from ctxfold.explain import explain
-
     loaded = or_store_of_run(load_settings(**settings))
     with existing_store(loaded) as store:
         chat = _chosen(store, loaded, conversation_id)
@@ -69,9 +64,6 @@ def _chosen(store: Store, settings: Settings, conversation_id: str | None) -> Li
 
 
 def _other_chats(store: Store, chat: Listing, user: str | None) -> Iterator[OtherChat]:
-    from ctxfold.core import read_log
-    from ctxfold.explain import OtherChat
-
     for other in store.conversations(chat.namespace, user) if user else ():
         if other.id != chat.id:
             yield OtherChat(other.number, other.id, read_log(store.conversation(other.namespace, other.id)))

@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-import os
 import shlex
 import uuid
 from collections import Counter
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from ctxfold.cli.options import settings_options
+from ctxfold.cli.options import check_output_file, settings_options
 from ctxfold.cli.terminal import Progress, as_json, note, one_line, say, table, unlogged, warn
+from ctxfold.conversation import checked_id
+from ctxfold.core import FitRequest, OpenConversation
 from ctxfold.errors import BudgetError, InputError
 from ctxfold.inputs import read_input
+from ctxfold.report import Report
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 from ctxfold.settings.syntax import EXAMPLES
+from ctxfold.stores import open_store
 from ctxfold.text.files import private_file
-
-if TYPE_CHECKING:
-    from ctxfold.report import Report
 
 _MOST_MISSING_SHOWN = 3
 _MOST_CHARACTERS_SHOWN = 30
@@ -53,16 +53,12 @@ def command(
     agent's log, or a transcript with lines that start with User: and Assistant:. The request goes to standard output
     as JSON, and a table of what was saved and kept goes to standard error.
     """
-    from ctxfold.conversation import checked_id
-    from ctxfold.core import FitRequest, OpenConversation
-    from ctxfold.stores import open_store
-
     if (file is None) == (example is None):
         raise click.UsageError("Give one history: a FILE, - for standard input, or --example en.")
     loaded = load_settings(**settings)
     source = str(EXAMPLES / f"{example}.json") if file is None else file
     if report_file is not None:
-        _check_report_file(Path(report_file), [source, settings.get("config"), loaded.store])
+        check_output_file("--report", report_file, [source, settings.get("config"), loaded.store])
     history = read_input(source, wanted)
     inferred = {"model": loaded.model or history.model, "format": loaded.format or history.format}
     id = uuid.uuid4().hex if conversation_id is None else checked_id(conversation_id)
@@ -97,20 +93,6 @@ def command(
     warn(warnings)
 
 
-def _check_report_file(report: Path, sources: list[str | os.PathLike[str] | None]) -> None:
-    """Checked first, so that a slip costs neither a file nor a run."""
-    if report.is_dir() or str(report) == "-":
-        raise InputError(f"--report needs the name of a file, not {report}")
-    if not report.parent.is_dir():
-        raise InputError(f"--report: there is no folder {report.parent}")
-    for source in map(Path, filter(None, sources)):
-        # A store may not exist yet, and a file may have several names.
-        if os.path.realpath(report) == os.path.realpath(source) or (
-            report.is_file() and source.is_file() and report.samefile(source)
-        ):
-            raise InputError(f"--report would overwrite {source}; name another file")
-
-
 def _rows(report: Report, conversation_id: str, settings: Settings) -> list[tuple[str, str]]:
     sizes = f"{report.tokens_before:,} -> {report.tokens_after:,}"
     actions = Counter(message.action for message in report.messages)
@@ -125,10 +107,8 @@ def _rows(report: Report, conversation_id: str, settings: Settings) -> list[tupl
         more = len(report.missing) - len(shown)
         rows.append(("Out of view", ", ".join(shown) + (f" and {more:,} more" if more else "")))
     if settings.store is not None:
-        namespace = (
-            "" if settings.namespace == Settings.namespace else f" --namespace {shlex.quote(settings.namespace)}"
-        )
-        rows.append(("Stored as", f"--id {shlex.quote(conversation_id)}{namespace}"))
+        namespace = () if settings.namespace == Settings.namespace else ("--namespace", settings.namespace)
+        rows.append(("Stored as", shlex.join(("--id", conversation_id, *namespace))))
     return rows
 
 

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from ctxfold.cli.forget import say_erased
+from ctxfold.cli.conversations import say_erased
 from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store
 from ctxfold.cli.terminal import as_json, one_line, say
+from ctxfold.management import no_such_user
+from ctxfold.memory import Memory
 from ctxfold.settings.loading import load_settings
-
-if TYPE_CHECKING:
-    from ctxfold.memory import Memory
 
 _whose = options_for("store", "namespace", "user", "redact")
 
@@ -46,8 +45,6 @@ def list_entries(withheld: bool, wants_json: bool, settings: dict[str, Any]) -> 
 @_whose
 def add(text: str, settings: dict[str, Any]) -> None:
     """Add an entry, and print its ref."""
-    from ctxfold.memory import Memory
-
     say(Memory(**settings).add(text).ref)
 
 
@@ -64,9 +61,6 @@ def forget(ref: str | None, about: str | None, dry_run: bool, wants_json: bool, 
 
 def _memory(keywords: dict[str, Any]) -> Memory:
     """Of a user who exists, so that a misspelt name is not taken for an empty memory."""
-    from ctxfold.management import no_such_user
-    from ctxfold.memory import Memory
-
     memory, settings = Memory(**keywords), load_settings(**keywords)
     with existing_store(settings) as store:
         if not store.conversations(settings.namespace, settings.user):

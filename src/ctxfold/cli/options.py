@@ -1,13 +1,16 @@
-"""Flags for the settings, made from the fields of `Settings`."""
+"""Flags that commands share. Those for the settings are made from the fields of `Settings`."""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any
 
 import click
 
+from ctxfold.errors import InputError
 from ctxfold.settings import is_secret
 from ctxfold.settings.kinds import Functions, Switch, Texts
 from ctxfold.settings.schema import all_settings
@@ -43,6 +46,18 @@ def options_for(*names: str) -> Callable[[Command], Command]:
         return click.option("--config", metavar="FILE", help=about)(with_settings)
 
     return decorate
+
+
+def check_output_file(flag: str, name: str, sources: Iterable[str | os.PathLike[str] | None]) -> None:
+    """Checked first, so that a slip costs neither a file nor a run."""
+    if (file := Path(name)).is_dir() or name == "-":
+        raise InputError(f"{flag} needs the name of a file, not {name}")
+    if not file.parent.is_dir():
+        raise InputError(f"{flag}: there is no folder {file.parent}")
+    for source in map(Path, filter(None, sources)):  # a store may not exist yet, and a file may have several names
+        is_linked = file.is_file() and source.is_file() and file.samefile(source)
+        if is_linked or os.path.realpath(file) == os.path.realpath(source):
+            raise InputError(f"{flag} would overwrite {source}; name another file")
 
 
 def _option(name: str) -> Callable[[Command], Command]:

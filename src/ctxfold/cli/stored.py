@@ -3,31 +3,18 @@
 from __future__ import annotations
 
 import importlib.util
-from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
-
-import click
+from typing import Any
 
 from ctxfold.cli.terminal import note
+from ctxfold.conversation import Conversation
 from ctxfold.errors import StoreError
+from ctxfold.management import existing_store as existing_store  # for the commands
+from ctxfold.management import no_such_user
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 from ctxfold.settings.schema import WORTH_SUGGESTING, nearest
-
-if TYPE_CHECKING:
-    from ctxfold.conversation import Conversation
-    from ctxfold.stores.base import Listing, Store
-
-id_option = click.option(
-    "--id", "conversation_id", metavar="ID", help="The conversation. May be left out if the namespace has only one."
-)
-
-
-def existing_store(settings: Settings) -> AbstractContextManager[Store]:
-    from ctxfold import management
-
-    return management.existing_store(settings)
+from ctxfold.stores.base import Listing, Store
 
 
 def or_store_of_run(settings: Settings) -> Settings:
@@ -63,9 +50,6 @@ def existing_conversation(
     conversation_id: str | None, keywords: dict[str, Any], ref: str | None = None
 ) -> Conversation:
     """For a user and no id, an empty conversation of theirs, which reaches the others. It is never stored."""
-    from ctxfold.conversation import Conversation
-    from ctxfold.management import no_such_user
-
     settings = load_settings(**keywords)
     with existing_store(settings) as store:
         if settings.user and not store.conversations(settings.namespace, settings.user):
