@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 import logging
 import re
 import sys
@@ -11,6 +10,8 @@ import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
+
+from ctxfold.text.json_codec import dump_json
 
 # DEL and the C1 controls, the marks that reorder or break a line, and lone surrogates, which UTF-8 cannot hold.
 _BEYOND_ASCII = "\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
@@ -34,7 +35,7 @@ def one_line(text: str) -> str:
 
 
 def as_json(value: Any, indent: int | None = 2) -> str:
-    text = json.dumps(value, ensure_ascii=False, indent=indent)
+    text = dump_json(value, spaced=True, indent=indent)
     return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -25,6 +24,7 @@ from ctxfold.history.records import Fold
 from ctxfold.reducers.binary import without_binary
 from ctxfold.selection.quotations import QUOTED_LINE
 from ctxfold.settings import RECALL_TOOL, Settings
+from ctxfold.text.json_codec import json_or
 from ctxfold.text.tokens import MOST_CHARACTERS_PER_TOKEN, tokenizer
 
 # An answer is sent at the full price and must not bring on a fold by itself.
@@ -170,10 +170,7 @@ def folded_first(hits: Sequence[Hit], log: Log) -> list[Hit]:
 
 
 def _fields(arguments: str | Mapping[str, Any]) -> Mapping[str, Any]:
-    try:
-        fields = json.loads(arguments) if isinstance(arguments, str) else arguments
-    except (ValueError, RecursionError):
-        fields = None
+    fields = json_or(arguments) if isinstance(arguments, str) else arguments
     if not isinstance(fields, Mapping):
         raise InputError("the arguments must be a JSON object")
     return fields

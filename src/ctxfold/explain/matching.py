@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 import unicodedata
 
 from ctxfold.errors import InputError
+from ctxfold.text.json_codec import dump_json
 
 MOST_CHARACTERS = 10_000
 QUOTE_MARGIN = 60  # characters on each side of a match
@@ -42,6 +42,6 @@ def quote(match: re.Match[str]) -> str:
 
 _SPELLINGS = (
     lambda word: word,
-    lambda word: json.dumps(word, ensure_ascii=False)[1:-1],
-    lambda word: json.dumps(word)[1:-1],
+    lambda word: dump_json(word)[1:-1],
+    lambda word: dump_json(word, ascii=True)[1:-1],
 )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import re
 from collections import Counter, defaultdict
@@ -15,6 +14,7 @@ from ctxfold.formats.blocks import MARKER_KEYS, without
 from ctxfold.formats.meter import Meter
 from ctxfold.history import Json
 from ctxfold.settings import RECALL_TOOL
+from ctxfold.text.json_codec import dump_json
 from ctxfold.text.words import character_terms, search_terms
 
 LEAST_SERVER = 4  # so many names with the same first word are taken for one server's
@@ -55,7 +55,7 @@ class Catalogue:
     def line(self, name: str) -> str:
         """The whole definition, under the name by which it is called."""
         function = without(self.wire.function_in(self.tools[name]), *MARKER_KEYS) | {"name": name}
-        return json.dumps(function, ensure_ascii=False, separators=(",", ":"))
+        return dump_json(function)
 
     def tokens(self, name: str) -> int:
         return self._meter.text(self.line(name))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -23,6 +22,7 @@ from ctxfold.integrations._transcript import (
     text_piece,
     thought_piece,
 )
+from ctxfold.text.json_codec import dump_json
 
 _ROLES = {"ai": "assistant", "AIMessageChunk": "assistant", "assistant": "assistant", "system": "system"}
 _THOUGHTS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
@@ -63,7 +63,7 @@ def with_calls(messages: Sequence[Any], change: Callable[[str, Any], tuple[str, 
     def call_in(holder: Any) -> Any:
         if isinstance(holder, str) or not (new := changed.get(holder.get("call_id") or holder.get("id"))):
             return holder
-        forms = {"name": new[0], "args": new[1], "input": new[1], "arguments": json.dumps(new[1], ensure_ascii=False)}
+        forms = {"name": new[0], "args": new[1], "input": new[1], "arguments": dump_json(new[1], spaced=True)}
         return {key: forms.get(key, value) for key, value in holder.items() if key != "partial_json"}
 
     def message_with(message: Any) -> Any:

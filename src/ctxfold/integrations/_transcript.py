@@ -18,6 +18,7 @@ from ctxfold.formats import blocks
 from ctxfold.formats.openai.build import CALLS, CLAUDES_THINKING, OTHER_THINKING, call_entry
 from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json
+from ctxfold.text.json_codec import dump_json
 
 _TAG = "origin "
 
@@ -68,7 +69,7 @@ def text_piece(source: Any, text: str) -> Piece:
 
 def call_piece(source: Any, call_id: str | None, name: str | None, arguments: Any) -> Piece:
     if not isinstance(arguments, str):
-        arguments = json.dumps(arguments or {}, ensure_ascii=False, default=str)
+        arguments = dump_json(arguments or {}, spaced=True, default=str)
     return Piece(source, call_entry(call_id, name or "", arguments), CALLS)
 
 

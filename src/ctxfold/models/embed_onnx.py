@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 import threading
 from contextlib import suppress
@@ -15,6 +14,7 @@ import tokenizers
 from numpy.typing import NDArray
 
 from ctxfold.errors import ModelError
+from ctxfold.text.json_codec import load_json
 
 WEIGHTS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")  # the fastest first
 TOKENIZER = "tokenizer.json"
@@ -55,7 +55,7 @@ class OnnxModel:
         self._output = "sentence_embedding" if "sentence_embedding" in outputs else outputs[0]
 
         family = Path(name).name.lower().split("-")
-        pooling = json.loads((folder / POOLING).read_bytes()) if (folder / POOLING).is_file() else {}
+        pooling = load_json((folder / POOLING).read_bytes()) if (folder / POOLING).is_file() else {}
         self._first_token_only = pooling.get("pooling_mode_cls_token", "bge" in family)
         self._prefix = "query: " if "e5" in family else ""  # E5 is trained to expect one
 

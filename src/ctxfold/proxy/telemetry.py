@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import logging
 import time
 import traceback
@@ -13,6 +12,7 @@ from pathlib import Path
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from ctxfold.errors import BudgetError, StoreError
+from ctxfold.text.json_codec import dump_json
 
 HUNG_UP = 499  # as nginx has it
 _BUCKETS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
@@ -90,5 +90,5 @@ class Telemetry:
             "fit_seconds": round(line.fit_seconds, 4),
             "seconds": round(seconds, 4),
         }
-        text = json.dumps({name: value for name, value in fields.items() if value})
+        text = dump_json({name: value for name, value in fields.items() if value}, spaced=True, ascii=True)
         logger.log(logging.WARNING if line.error else logging.INFO, "%s", text)

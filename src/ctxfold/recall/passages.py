@@ -5,7 +5,6 @@ What this module gives is stored. A change to it needs a new store format, whose
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from ctxfold.history import Call, Entry, Voice
 from ctxfold.recall.periods import day_terms, periods
 from ctxfold.settings import RECALL_TOOL
 from ctxfold.text.dates import leading_stamp
+from ctxfold.text.json_codec import dump_json, load_json
 from ctxfold.text.sentences import sentence_spans
 from ctxfold.text.words import character_terms, is_chinese, search_terms, simplified
 
@@ -181,11 +181,11 @@ def _asked(entry: Entry | None) -> bool:
 def _call_text(call: Call) -> str:
     """The call with its strings unescaped, so that their words can be found and their lines read."""
     try:
-        arguments = json.loads(call.arguments)
+        arguments = load_json(call.arguments)
         values = (
-            f"{key}={value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
+            f"{key}={value if isinstance(value, str) else dump_json(value, spaced=True)}"
             for key, value in arguments.items()
         )
         return f"{call.name}({', '.join(values)})"
-    except (ValueError, AttributeError, RecursionError):
+    except (ValueError, AttributeError):
         return f"{call.name}({call.arguments})"

@@ -13,6 +13,8 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta
 
+from ctxfold.text.json_codec import load_json
+
 _TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:[, \u00a0\u202f]\d{3})+")  # 128,000
 _LARGEST = 2**53  # whole numbers end up in JSON and in SQL
@@ -41,7 +43,7 @@ def _share(text: str) -> float:
 
 
 def _texts(text: str) -> Any:
-    return json.loads(text) if text.startswith("[") else list(filter(None, map(str.strip, re.split("[,，、]", text))))
+    return load_json(text) if text.startswith("[") else list(filter(None, map(str.strip, re.split("[,，、]", text))))
 
 
 def _number(value: Any) -> Any:
@@ -61,7 +63,7 @@ def _table(value: Any) -> Any:
     for piece in json.JSONEncoder(allow_nan=False).iterencode({**value}):
         if len(text := text + piece) > _MOST_TABLE_CHARACTERS:
             raise ValueError
-    return json.loads(text)
+    return load_json(text)
 
 
 def _numbers(limits: str, parse: Callable[[str], Any] = float) -> Kind:
@@ -98,4 +100,4 @@ Texts = Annotated[
     Kind("a list of texts", "A,B", _texts, lambda v: sorted(v) if isinstance(v, set | frozenset) else v),
 ]
 Functions = Annotated[tuple[Callable[..., str | None], ...], Kind("a list of functions, given in Python")]
-Table = Annotated[dict[str, Any], Kind("a JSON object", "JSON", json.loads, _table)]
+Table = Annotated[dict[str, Any], Kind("a JSON object", "JSON", load_json, _table)]

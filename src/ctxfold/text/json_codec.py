@@ -49,9 +49,9 @@ def within_depth(parse: Callable[[], T], frame: int = 0) -> T:
     return value
 
 
-def dump_json(value: Any, *, spaced: bool = False, **options: Any) -> str:
-    """For a reader, with no escape that JSON does not demand. `options` are those of `json.dumps`."""
-    return json.dumps(value, ensure_ascii=False, separators=None if spaced else (",", ":"), **options)
+def dump_json(value: Any, *, spaced: bool = False, ascii: bool = False, **options: Any) -> str:
+    """For a reader: unless `ascii`, with no needless escape. `options` are those of `json.dumps`."""
+    return json.dumps(value, ensure_ascii=ascii, separators=None if spaced else (",", ":"), **options)
 
 
 def encode_json(value: Any) -> bytes:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
@@ -21,6 +20,7 @@ from ctxfold.formats.anthropic.build import (
 from ctxfold.formats.blocks import as_blocks, text_block
 from ctxfold.history import Json
 from ctxfold.report import Result
+from ctxfold.text.json_codec import dump_json
 
 OUR_MARK = "ctxfold"  # a field of the messages that ctxfold adds
 _PLACEHOLDER = "(session bootstrap)"  # OpenClaw's first message, when a history would open with a reply
@@ -229,7 +229,7 @@ def _content(message: Json) -> list[Json]:
         if block.get("type") == "image":
             content.append(media_block(block.get("mimeType"), block.get("data")) | {"type": "image"})
         else:
-            content += _text_blocks(block) if block.get("type") == "text" else [text_block(json.dumps(block))]
+            content += _text_blocks(block) if block.get("type") == "text" else [text_block(dump_json(block))]
     return content
 
 

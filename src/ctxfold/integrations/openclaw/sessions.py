@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from contextlib import AbstractContextManager, closing
 
@@ -13,6 +12,7 @@ from ctxfold.integrations.openclaw.engine import DEFAULT_STORE, Engine
 from ctxfold.integrations.openclaw.turn import Turn
 from ctxfold.settings.loading import load_settings
 from ctxfold.stores import open_store
+from ctxfold.text.json_codec import dump_json
 
 MOST_OPEN = 32
 _AGENT = re.compile(r"agent:([^:]+):")
@@ -44,7 +44,7 @@ class Sessions:
         name = "/".join(filter(None, (_name(session), session.get("revision"))))
         incognito = bool(_INCOGNITO.search(session.get("key") or ""))
         return self._engines.use(
-            (name, json.dumps(settings, sort_keys=True)), lambda: Engine(name, settings, incognito=incognito)
+            (name, dump_json(settings, sort_keys=True)), lambda: Engine(name, settings, incognito=incognito)
         )
 
 

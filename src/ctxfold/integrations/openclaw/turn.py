@@ -7,12 +7,12 @@ size of the system prompt or of those messages, but their token budgets differ b
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from ctxfold.history import Json
 from ctxfold.integrations.openclaw.messages import OUR_MARK, Sent, Translation
+from ctxfold.text.json_codec import dump_json
 from ctxfold.text.tokens import Tokenizer
 
 _HOST_MARGIN = 1.2  # on OpenClaw's estimate of the prompts
@@ -56,7 +56,7 @@ class Turn:
             tools = [tool for tool in self._prompt_and_tools["tools"] if offered is None or tool["name"] in offered]
             texts = (
                 self._prompt_and_tools.get("system") or "",
-                json.dumps(tools, ensure_ascii=False, separators=(",", ":")),
+                dump_json(tools),
             )
             return sum(map(tokenizer.count, texts)) + _NOTICE_TOKENS
         prompts = ((self.ceiling or 0) - (self._first.get("tokenBudget") or 0)) / _HOST_MARGIN

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import json
 import os
 import secrets
 import shutil
@@ -27,6 +26,7 @@ from ctxfold.proxy.server import bound
 from ctxfold.proxy.signing import Signer
 from ctxfold.proxy.upstream import parse_upstream
 from ctxfold.text.files import MEGABYTE, UnreadableError, read_file
+from ctxfold.text.json_codec import dump_json
 
 LARGEST_FILE = 200 * MEGABYTE  # Claude Code's holds its history too
 LOOPBACK = "127.0.0.1"
@@ -98,7 +98,7 @@ class Launch:
     def scratch_file(self, settings: Json) -> str:
         """Settings may hold a key, which must not show in the list of processes. Only the user can read this file."""
         file = self._scratch / "settings.json"
-        file.write_text(json.dumps(settings), "utf-8")
+        file.write_text(dump_json(settings, ascii=True), "utf-8")
         return str(file)
 
     def _options(self) -> list[str]:

@@ -7,7 +7,6 @@ started. Nothing is fetched, and no error quotes a credential.
 from __future__ import annotations
 
 import base64
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -16,6 +15,7 @@ from ctxfold.errors import ConfigError
 from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Json
 from ctxfold.proxy.run.launch import Credential, Launch, merged, parsed, settings_in, text_at
+from ctxfold.text.json_codec import load_json
 
 CLAUDE_SYSTEM = Path(
     {"darwin": "/Library/Application Support/ClaudeCode", "win32": "C:/Program Files/ClaudeCode"}.get(
@@ -124,7 +124,7 @@ def check_codex_is_unrouted(home: Path, config: Json) -> None:
 def _claims(token: str) -> Json:
     """What a JSON Web Token says of its ChatGPT account."""
     try:
-        claims = as_object(json.loads(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
+        claims = as_object(load_json(base64.urlsafe_b64decode(token.split(".")[1] + "==")))
     except (ValueError, IndexError):
         return {}
     return claims | as_object(claims.get("https://api.openai.com/auth"))
