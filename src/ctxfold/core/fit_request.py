@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from math import ceil
 from typing import TYPE_CHECKING, Any
 
+from ctxfold.formats.context import unsized_in
 from ctxfold.formats.markers import CachePoints
 from ctxfold.history import Message
+from ctxfold.history.records import Calibrated, Sent
 from ctxfold.report import Result
 from ctxfold.settings import Settings
 
@@ -69,9 +72,24 @@ class Fitted:
         """Whether files or images were sent, whose count is a rough one."""
         return any(m.attachments or any(result.attachments for result in m.results) for m in self.sent)
 
+    @property
+    def as_sent(self) -> Sent:
+        """As far as `calibration` needs it."""
+        after = self.result.report.tokens_after
+        return Sent(last=self.last, tokens=self.counted_tokens, after=after, unsized=unsized_in(self.sent))
+
     def is_corrected_by(self, input_tokens: int) -> bool:
         """Whether `learn` would change anything. It needs no store, so a caller can ask before it waits for one."""
-        return learned_ratio(self.ratio, input_tokens, self.counted_tokens) is not None
+        return bool(calibration(self.model, self.ratio, self.as_sent, input_tokens))
+
+
+def calibration(model: str, ratio: float | None, sent: Sent, reported: int) -> list[Calibrated]:
+    """What the provider's count of a request teaches. If that had files of unknown size, they take the difference."""
+    if sent.unsized:
+        each = ceil(max(reported / sent.after - 1, 0) * sent.tokens / len(sent.unsized))
+        return [Calibrated(model=model, files=tuple(dict.fromkeys(sent.unsized, each).items()))]
+    learned = learned_ratio(ratio, reported, sent.tokens)
+    return [Calibrated(model=model, ratio=learned)] if learned else []
 
 
 def learned_ratio(current: float | None, reported: int, counted: int) -> float | None:

@@ -12,7 +12,7 @@ from msgspec import to_builtins
 from ctxfold.core.fit_request import FitRequest, Fitted
 from ctxfold.core.intake import Intake, Mirror, checked_context, context_records
 from ctxfold.core.memory.redaction import with_masks
-from ctxfold.core.plan_input import plan_input
+from ctxfold.core.plan_input import measure_for, plan_input
 from ctxfold.core.request_records import request_records
 from ctxfold.core.spans import fold_span, recall_span
 from ctxfold.core.state import ConversationState
@@ -23,8 +23,8 @@ from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome, new_decisions
 from ctxfold.folding.recollect import add_excerpts, plan_recall
 from ctxfold.formats import plain_value, with_bytes
+from ctxfold.formats.context import unsized_in
 from ctxfold.formats.erasing import FORGOTTEN
-from ctxfold.formats.reader import reader_for
 from ctxfold.formats.usage import input_tokens
 from ctxfold.history import Json
 from ctxfold.recall.excerpts import Lookup
@@ -64,8 +64,7 @@ class Fitting:
             state.mirror.reflect(request.messages)
         state.prompt.update(request.system, request.tools)
         checked_context(request.context)
-        if state.journal.log.reader is not (reader := reader_for(model)):
-            state.journal.log.measure_with(reader)
+        measure_for(state.journal.log, model)
         if state.summarizer:
             state.summarizer.begin(request.loop)
 
@@ -170,6 +169,11 @@ class Fitting:
         inputs, outcome, warnings, _ = planned
         forced, state.is_fold_due = state.is_fold_due, False
         spent = state.summarizer.end(inputs, outcome) if state.summarizer else None
+        if inputs.settings.enabled and unsized_in(outcome.request.messages):
+            warnings.append(
+                "the size of a file behind a link or an id is not known, so this request may exceed the budget; "
+                "a conversation learns it from the reply's usage"
+            )
         for warning in warnings:
             state.warn(warning)
         if forced:

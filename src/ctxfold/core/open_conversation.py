@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from msgspec import structs
 
-from ctxfold.core.fit_request import FitRequest, Fitted, learned_ratio
+from ctxfold.core.fit_request import FitRequest, Fitted, calibration
 from ctxfold.core.fitting import Fitting
 from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.memory import erasing
@@ -31,7 +31,7 @@ from ctxfold.formats import plain
 from ctxfold.formats.usage import input_tokens, request_tokens
 from ctxfold.history import Json
 from ctxfold.history.log import Log
-from ctxfold.history.records import Calibrated, Record
+from ctxfold.history.records import Record
 from ctxfold.settings import OWN_TOOLS, Settings
 from ctxfold.stores.base import Store
 
@@ -116,9 +116,8 @@ class OpenConversation:
         def correct(reported: int) -> None:
             log = self._state.journal.log
             model = fitted.model if fitted else (settings or self._state.settings).model or ""
-            counted = fitted.counted_tokens if fitted else log.sent.tokens if log.sent else 0
-            if log.line and (ratio := learned_ratio(log.ratios.get(model), reported, counted)):
-                self._state.journal.write([Calibrated(model=model, ratio=ratio)])
+            if log.line and (sent := fitted.as_sent if fitted else log.sent):
+                self._state.journal.write(calibration(model, log.ratios.get(model), sent, reported))
 
         if reported := request_tokens(usage):
             self._state.update(partial(correct, reported))

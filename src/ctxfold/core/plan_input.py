@@ -61,6 +61,13 @@ class SystemAndTools:
         return self._measures
 
 
+def measure_for(log: Log, model: str | None) -> Meter:
+    """Has the log count for this model, and with all that is known by now of its linked files."""
+    if log.reader is not (reader := reader_for(model, log.file_tokens)):
+        log.measure_with(reader)
+    return reader.meter
+
+
 def plan_input(
     log: Log,
     settings: Settings,
@@ -87,7 +94,7 @@ def plan_input(
         settings = replace(settings, is_budget_guessed=True)
     elif warning := budget_warning(settings.model, settings.budget):
         warn(warning)
-    meter = reader_for(settings.model).meter
+    meter = measure_for(log, settings.model)
     measured, system_tokens, tool_tokens = prompt.measure(opening or log.opening, FORMATS[name], meter)
     inputs = PlanInput(
         log=log,

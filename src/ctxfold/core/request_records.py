@@ -11,7 +11,7 @@ from msgspec import structs
 
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome
-from ctxfold.formats.context import tokens_in_context
+from ctxfold.formats.context import tokens_in_context, unsized_in
 from ctxfold.formats.usage import reported_by_model
 from ctxfold.history.log import Log
 from ctxfold.history.records import Configured, Recalled, Record, Reported, Sent
@@ -41,6 +41,7 @@ def request_records(inputs: PlanInput, outcome: Outcome, decisions: Sequence[Rec
         folded=outcome.folded,
         recalled=any(isinstance(record, Recalled) and bool(record.text) for record in decisions),
         hash=outcome.request.hash,
+        unsized=unsized_in(outcome.request.messages),
         lookups=_new_lookups(log),
         tools_folded=len(inputs.tools_folded.names),
     )

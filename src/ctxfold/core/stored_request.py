@@ -44,7 +44,6 @@ def last_request(stored: StoredConversation) -> LastRequest | None:
         return None
     configured = log.configured if sent.at else None
     settings = _settings(configured, log) if configured else _settings_of_format_1(log)
-    log.measure_with(reader_for(settings.model))
     inputs = plan_input(log, settings, SystemAndTools(), documents=sent.documents)
     if configured:
         system_tokens, tool_tokens = inputs.system_tokens + configured.system_tokens, configured.tool_tokens

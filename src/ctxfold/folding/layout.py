@@ -195,7 +195,7 @@ class Layout:
     def _rewritten(
         self, inputs: PlanInput, key: Hashable, source: object, rewrite: Callable[[], Json | None]
     ) -> Message | None:
-        key = (inputs.format.name, key)
+        key = (inputs.format.name, inputs.meter, key)
         known = self._current.get(key) or self._earlier.get(key)
         if known is None or known[0] != source:
             raw = rewrite()

@@ -52,6 +52,7 @@ class Content(NamedTuple):
         return {
             "attachments": (*(item.description for item in self.attachments), *unread),
             "images": tuple(item.image for item in self.attachments if item.image),
+            "unsized": tuple(item.unsized for item in self.attachments if item.unsized),
         }
 
 

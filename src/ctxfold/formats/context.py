@@ -58,3 +58,9 @@ def images_in(messages: Sequence[Message]) -> list[Image]:
             images += result.images
         images += message.images
     return images
+
+
+def unsized_in(messages: Sequence[Message]) -> tuple[str, ...]:
+    """The keys of the files whose size is a mere guess, once for each time that they are sent."""
+    own = (key for message in messages for key in message.unsized)
+    return (*own, *(key for message in messages for result in message.results for key in result.unsized))

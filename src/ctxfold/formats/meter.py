@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import re
+from collections.abc import Iterable
 from math import ceil, sqrt
 from typing import Any, NamedTuple
 
@@ -32,11 +34,13 @@ class Attachment(NamedTuple):
     description: str
     tokens: int
     image: Image | None = None
+    unsized: str = ""  # a key for a file whose size is a mere guess
 
 
 class Meter:
-    def __init__(self, tokenizer: Tokenizer, model: str | None = None) -> None:
-        self.tokenizer = tokenizer
+    def __init__(self, tokenizer: Tokenizer, model: str | None = None, files: Iterable[tuple[str, int]] = ()) -> None:
+        """`files` has what unsized ones have since been found to cost beyond the guess, by their keys."""
+        self.tokenizer, self._files = tokenizer, dict(files)
         self._model = (model or "").lower()
         self._claude = claude_version(self._model)
         self._gpt = gpt_version(self._model)
@@ -67,9 +71,9 @@ class Meter:
 
     def file(self, source: str, name: str = "", *, format: str | None = None) -> Attachment:
         data = media.payload(source)
-        named = label("file", name, source)
         if not data:
-            return Attachment(named, UNSEEN_FILE_TOKENS)
+            return self._unseen("file", name, source)
+        named = label("file", name, source)
         if pages := media.pdf_pages(data):
             price = GEMINI_PDF_PAGE_TOKENS if (self._maker or format) == "gemini" else PDF_PAGE_TOKENS
             return Attachment(f"{named}, PDF, {pages} page{'s' * (pages > 1)}", pages * price)
@@ -83,7 +87,7 @@ class Meter:
 
     def audio(self, source: str, name: str = "") -> Attachment:
         if not (data := media.payload(source)):
-            return Attachment(label("audio", name, source), UNSEEN_FILE_TOKENS)
+            return self._unseen("audio", name, source)
         seconds = media.seconds(data)
         return Attachment(label(f"audio {seconds} s", name), seconds * AUDIO_TOKENS_PER_SECOND)
 
@@ -96,8 +100,9 @@ class Meter:
         frame = _OLDER_GEMINI_TILE_TOKENS if self._is_older_gemini else _GEMINI_FRAME_TOKENS
         frame = _GEMINI_SHARP_FRAME_TOKENS if str(detail).upper().endswith("HIGH") else frame
         rate = min(fps, _MOST_FPS) if type(fps) in (int, float) and fps > 0 else 1
-        tokens = ceil(seconds * (frame * rate + AUDIO_TOKENS_PER_SECOND) if seconds else UNSEEN_FILE_TOKENS * rate)
-        return Attachment(label("video", name, source), tokens)
+        if not seconds:
+            return self._unseen("video", name, source, ceil(UNSEEN_FILE_TOKENS * rate))
+        return Attachment(label("video", name, source), ceil(seconds * (frame * rate + AUDIO_TOKENS_PER_SECOND)))
 
     def sealed(self, data: Any) -> int:
         """Encrypted text, such as reasoning, which the provider opens and shows to the model."""
@@ -121,6 +126,12 @@ class Meter:
             else:
                 words.append(str(item))
         return tokens + self.text(", ".join(words))
+
+    def _unseen(self, kind: str, name: str, source: str, guess: int = UNSEEN_FILE_TOKENS) -> Attachment:
+        """What stands behind a link or an id, which is never fetched. The key is stored, so it is a hash."""
+        key = hashlib.sha256(ascii((name, source)).encode()).hexdigest()[:16]
+        tokens = guess + self._files.get(key, 0)
+        return Attachment(label(kind, name, source), tokens, unsized="" if key in self._files else key)
 
     def _claude_image(self, width: int, height: int) -> int:
         longest, most = (1568, 1600) if self._claude and self._claude < (4, 7) else (2576, 4784)

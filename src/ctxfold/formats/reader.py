@@ -22,6 +22,11 @@ class Reader:
         return FORMATS[format_name or PLAIN_FORMAT].read(raw, self.meter)
 
 
-@lru_cache(maxsize=64)
-def reader_for(model: str | None) -> Reader:
-    return Reader(Meter(tokenizer(model_facts(model, None).vocabulary), model))
+def reader_for(model: str | None, files: tuple[tuple[str, int], ...] = ()) -> Reader:
+    """The same object for the same values, however they are passed, so that a log keeps its counts."""
+    return _reader(model, files)
+
+
+@lru_cache(maxsize=1024)
+def _reader(model: str | None, files: tuple[tuple[str, int], ...]) -> Reader:
+    return Reader(Meter(tokenizer(model_facts(model, None).vocabulary), model, files))

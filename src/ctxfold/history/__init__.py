@@ -61,6 +61,7 @@ class Result:
     attachments: tuple[str, ...] = ()  # a line for each: its kind, then its name or link. "file q3.pdf, PDF, 7 pages"
     name: str = ""  # of the tool, in a format that pairs by it where ids are missing
     images: tuple[Image, ...] = ()  # those of the attachments that are images
+    unsized: tuple[str, ...] = ()  # keys of those that are behind a link or an id, until a usage has told their size
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +78,7 @@ class Message:
     speaker: str = ""  # the `name` of a chat message's author
     blocks: tuple[str, ...] = ()  # its own text blocks, if there are several. `text` is their join with "\n".
     images: tuple[Image, ...] = ()  # those of its own attachments that are images
+    unsized: tuple[str, ...] = ()  # as in `Result`
 
     # The fields below are the provider's rules for what a fold may do. Keys are opaque.
 

@@ -82,6 +82,7 @@ class Log:
         self.fold_requests: list[tuple[Sent, records.Configured | None]] = []  # the one that each fold was made for
         self.reported: records.Reported | None = None
         self.ratios: dict[str, float] = {}
+        self.file_tokens: tuple[tuple[str, int], ...] = ()  # see `Calibrated`
         self._nodes: dict[int, _Node] = {}
         self._attached: dict[int, Attached] = {}
         self._read_documents: dict[int, Entry] = {}
@@ -288,7 +289,8 @@ class Log:
             case records.Reported():
                 self.reported = record
             case records.Calibrated():
-                self.ratios[record.model] = record.ratio
+                self.ratios |= {record.model: record.ratio} if record.ratio else {}
+                self.file_tokens += record.files
 
     def _apply_flag(self, flag: records.Flagged) -> None:
         if flag.state == "private":

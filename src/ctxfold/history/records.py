@@ -258,6 +258,7 @@ class Sent(_Record, frozen=True, tag="request"):
     recalled: bool = False  # excerpts were chosen for it
     lookups: int = 0  # calls of the recall tool since the request before
     tools_folded: int = 0  # how many
+    unsized: tuple[str, ...] = ()  # see `Result.unsized`
     hash: str = ""  # of the whole request, where thinking is bound to its prefix
 
 
@@ -277,10 +278,11 @@ class Reported(_Record, frozen=True, tag="usage"):
 
 
 class Calibrated(_Record, frozen=True, tag="ratio"):
-    """The model's own tokens for each of ours."""
+    """The model's own tokens for each of ours, or else what linked files cost beyond our guess, by their keys."""
 
     model: str
-    ratio: float
+    ratio: float = 0
+    files: tuple[tuple[str, int], ...] = ()
 
 
 Record = (
