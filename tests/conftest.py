@@ -15,6 +15,9 @@ settings.register_profile(
 )
 settings.load_profile("ctxfold")
 
+NO_CLOUD = {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
+NO_CLOUD |= dict.fromkeys(("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"), os.devnull)
+
 
 @pytest.fixture(autouse=True)
 def no_settings_from_the_environment(monkeypatch, tmp_path_factory):
@@ -22,3 +25,12 @@ def no_settings_from_the_environment(monkeypatch, tmp_path_factory):
         if name.startswith("CTXFOLD_"):
             monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.getbasetemp() / "data"))  # not the store of a real run
+
+
+@pytest.fixture(autouse=True)
+def no_real_cloud(monkeypatch):
+    """No client of AWS or Google finds this machine's credentials, or asks a metadata server for any."""
+    for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "GEMINI_"))]:
+        monkeypatch.delenv(name)
+    for name, value in NO_CLOUD.items():
+        monkeypatch.setenv(name, value)

@@ -154,7 +154,7 @@ def test_what_another_chat_adds_comes_with_the_next_message_and_joins_the_openin
     assert text_of(after.messages).count("metric") == 1
 
 
-@pytest.mark.parametrize("format_name", ["openai", "anthropic", "responses", "gemini"])
+@pytest.mark.parametrize("format_name", ["openai", "anthropic", "responses", "gemini", "bedrock"])
 def test_a_question_recalls_from_another_chat_in_any_format(chat, format_name):
     other = chat("gym")
     for message in (*small_talk(5), user(LOCKER), *small_talk(5, 5)):

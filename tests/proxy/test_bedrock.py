@@ -1,7 +1,6 @@
 """boto3 through the proxy, to a Bedrock on loopback that verifies signatures."""
 
 import json
-import os
 import subprocess
 from itertools import pairwise
 
@@ -16,6 +15,7 @@ from ctxfold.cli import main
 from ctxfold.proxy.signing import Signer
 from ctxfold.settings import RECALL_TOOL
 from tests.chats import prose
+from tests.conftest import NO_CLOUD
 from tests.proxy.bedrock_provider import API_KEY, KEY_ID, REGION, SECRET, BedrockProvider
 from tests.proxy.provider import Say
 from tests.proxy.servers import PATIENCE, eventually, running, served
@@ -23,21 +23,8 @@ from tests.proxy.test_run import ctxfold_run
 
 MODEL, TOKEN = "eu.anthropic.claude-opus-5-5", "dummy-token"
 KEYS = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_REGION": REGION}
-OFFLINE = {
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "AWS_CONFIG_FILE": os.devnull,
-    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-}
 FACT = "the heron nests by the old sluice"
 everywhere = pytest.mark.parametrize(("api", "stream"), [(a, s) for a in ("converse", "invoke") for s in (False, True)])
-
-
-@pytest.fixture(autouse=True)
-def no_real_aws(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("AWS_")]:
-        monkeypatch.delenv(name)
-    for name, value in OFFLINE.items():
-        monkeypatch.setenv(name, value)
 
 
 @pytest.fixture
@@ -244,6 +231,6 @@ body = {{"anthropic_version": "1", "max_tokens": 9, "messages": [{{"role": "user
 url = os.environ["ANTHROPIC_BEDROCK_BASE_URL"] + "/model/{MODEL}/invoke"
 request = urllib.request.Request(url, json.dumps(body).encode(), {{"content-type": "application/json"}})
 print(json.load(urllib.request.urlopen(request))["content"][0]["text"])"""
-    variables = KEYS | OFFLINE | {"CLAUDE_CODE_USE_BEDROCK": "1", "ANTHROPIC_BEDROCK_BASE_URL": provider.url}
+    variables = KEYS | NO_CLOUD | {"CLAUDE_CODE_USE_BEDROCK": "1", "ANTHROPIC_BEDROCK_BASE_URL": provider.url}
     ended = subprocess.run(**ctxfold_run(tmp_path, program, **variables), capture_output=True, timeout=PATIENCE)
     assert (ended.stdout, provider.refused) == ("Noted.\n", [])
