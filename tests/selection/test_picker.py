@@ -5,9 +5,7 @@ from ctxfold.selection.picker import Picker
 
 def test_the_best_units_that_fit_are_picked():
     picker = Picker(10, len)
-    picker.fill(
-        ["low", "far too long to fit", "best", "good"], {"low": 1, "far too long to fit": 9, "best": 5, "good": 4}.get
-    )
+    picker.fill(["far too long to fit", "best", "good", "low"])
     assert list(picker.picked) == ["best", "good"]
     assert picker.left == 2
 

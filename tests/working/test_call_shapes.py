@@ -65,6 +65,7 @@ def test_a_search_with_context_is_a_view_with_its_numbers():
         bash(f"cat {PATH}", json.dumps({"lines": ["a"], "code": 0})),
         bash(f"cp {PATH} /tmp/backup.py"),
         bash(f"sed -i 's/a/b/' other.py && python {PATH}"),
+        bash("sed -i '$d' other.py"),
         bash("git checkout other.py"),
         bash("cp $(npm root -g)/a.json b.json", "Exit code 1"),
         bash("git commit -m 'Explain git checkout; rm shop/price.py'"),

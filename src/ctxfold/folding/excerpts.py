@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from ctxfold.folding import wording
 from ctxfold.folding.plan import Plan, PlanInput
+from ctxfold.folding.record.steps import steps_in
 from ctxfold.history import Entry, Voice, in_order_of_time
-from ctxfold.reading.actions.calls import action_of
 from ctxfold.reading.rounds import round_at
 from ctxfold.reading.voices import parts_of
 from ctxfold.recall.excerpts import Excerpt, Recollection
@@ -140,12 +140,10 @@ class ExcerptWriter:
 
     def _with_call(self, entry: Entry, ref: str, result: str) -> Quotation:
         """A result's line, after the call that it answers."""
-        round_ = None if entry.chat else round_at(self._inputs.log, entry)
-        output = next((output for output in round_.outputs if output.ref == ref), None) if round_ else None
-        if not (round_ and output and output.call):
+        steps = () if entry.chat else steps_in(round_at(self._inputs.log, entry))
+        if not (step := next((step for step in steps if step.output.ref == ref and step.output.call), None)):
             return Quotation(entry, result)
-        caller = next((other for other in round_.entries if output.call in other.message.calls), round_.entries[0])
-        action = action_of(output)
+        caller, action = step.caller, step.action
         subject = one_line(action.path or action.command or action.arguments)
         subject = quoted(subject, [clipped(subject, (0, len(subject)), CALL_SUBJECT)])
         return Quotation(entry, f"{caller.ref} {one_line(action.name)}({subject}) {result}", (caller,))

@@ -112,9 +112,7 @@ class FoldBuilder:
         shown = "\n".join((self._shown(plan), *(step.output.text for step in essentials.assignment)))
         working = self._working.write(inputs, fold.cut, noted, shown, room.working, words) if noted else ""
         carried_on = [entry for entry in essentials.carried_on if entry.depth < fold.cut]
-        given = RecordInput(
-            fold.cut, hot, fold.kept, carried_on, essentials.assignment, shown, working, essentials.question, words
-        )
+        given = RecordInput(fold.cut, hot, fold.kept, carried_on, essentials.assignment, shown, working, words)
         record = write_record(inputs, given, room.warm - inputs.tokenizer.count(working))
         return "\n".join(filter(None, (pins, record, working)))
 

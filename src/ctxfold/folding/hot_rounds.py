@@ -20,7 +20,6 @@ from ctxfold.reading.filler import carries_nothing
 from ctxfold.reading.outcome import may_have_failed
 
 FEW_ROUNDS = 100  # so many are always looked at for thinning
-LAST_CALL_SHARE = 0.15  # of the whole room: up to this size, the call before the newest stays whole
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +44,7 @@ class HotRounds:
 
     def choose(self, room: Allocation, *, slides: bool, keeps_from: int | None = None) -> tuple[int, int]:
         """The index of the first round that stays, and the tokens of all that it adds to the essentials."""
-        recent = self._first_whole(
-            room.most - room.warm, room.past - room.warm, room.past + self._essentials.newest_tokens
-        )
+        recent = self._first_whole(room.most - room.warm, room.past - room.warm)
         if keeps_from is not None:
             recent = min(recent, max(sum(round_.start < keeps_from for round_ in self._rounds), self._earliest()))
         first = recent if slides else self._thin_out(recent, room.past, room.warm)
@@ -79,7 +76,7 @@ class HotRounds:
         within = (index for index, round_ in enumerate(self._rounds[: self._newest]) if round_.start >= start)
         return next(within, self._newest)
 
-    def _first_whole(self, most: int, room: int, past: int) -> int:
+    def _first_whole(self, most: int, room: int) -> int:
         """The recent turns if they are within `most`, else the last rounds that fit `room`."""
         rounds, turns = self._rounds, self._inputs.limits.keep_recent
         starts = [i for i, round_ in enumerate(rounds) if any(entry.voice is Voice.USER for entry in round_.entries)]
@@ -90,10 +87,9 @@ class HotRounds:
         if sum(self._sizes[first:]) <= (most if passes_target else room):
             return first
         room = most if self._inputs.limits.preset.slides else room
-        if self._newest > first:  # the round that the newest one answers
-            is_reply = passes_target or not rounds[self._newest - 1].calls
-            if self._sizes[self._newest - 1] <= (most if is_reply else min(most, past * LAST_CALL_SHARE)):
-                room = max(room, self._sizes[self._newest - 1])
+        before = self._newest - 1  # the reply that the newest round answers may pass the target too
+        if before >= first and (passes_target or not rounds[before].calls) and self._sizes[before] <= most:
+            room = max(room, self._sizes[before])
         index = self._newest
         while index > first and (room := room - self._sizes[index - 1]) >= 0:
             index -= 1

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Sequence
 
@@ -11,6 +10,7 @@ from ctxfold.folding.pins import typed_sentence
 from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.history import Message
 from ctxfold.history.log import Log
+from ctxfold.text.json_codec import dump_json
 
 # People and models copy a ref with its brackets or quotes.
 _REF = re.compile(r"[\s\[(\"'`]*([pmt])(\d{1,12})(?:\.(\d{1,6}))?[\s\])\"'`]*", re.IGNORECASE)
@@ -87,5 +87,5 @@ def _original(message: Message) -> str:
     text = readable(message)
     attached = message.attachments or any(result.attachments for result in message.results)
     if attached or message.opaque or (message.thinking and not text):
-        return f"{text}\n{json.dumps(message.raw, ensure_ascii=False)}".removeprefix("\n")
+        return f"{text}\n{dump_json(message.raw, spaced=True)}".removeprefix("\n")
     return text

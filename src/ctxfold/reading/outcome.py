@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
 from typing import NamedTuple
 
 from ctxfold.history import Output
 from ctxfold.reading.once import once
+from ctxfold.text.json_codec import json_or
 
 MOST_FRAME_CHARACTERS = 400_000  # a longer text is not parsed to see whether it is a JSON frame
 LONGEST_ENDING = 2100
@@ -94,10 +94,7 @@ def unframed(text: str) -> Outcome:
 
 
 def _from_json_frame(text: str) -> Outcome | None:
-    try:
-        frame = json.loads(text) if len(text) <= MOST_FRAME_CHARACTERS else None
-    except (ValueError, RecursionError):
-        return None
+    frame = json_or(text) if len(text) <= MOST_FRAME_CHARACTERS else None
     frame = frame[0] if isinstance(frame, list) and len(frame) == 1 else frame
     # A JSON file has line feeds of its own, and a frame as a rule has none.
     if not isinstance(frame, dict) or ("\n" in text and "stdout" not in frame):

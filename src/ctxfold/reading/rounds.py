@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Sequence
 
 from ctxfold.history import Call, Entry, Output, Round, Voice, answered_calls
 from ctxfold.history.log import Log
+from ctxfold.text.json_codec import dump_json
 
 _ACTION_LINE = re.compile(r"^Action: *(\S[^\n]*)(?:\nAction Input: *([^\n]*))?", re.MULTILINE)
 
@@ -63,9 +63,7 @@ def _written_calls(reply: Entry) -> list[Call]:
     text = reply.message.text if reply.voice is Voice.ASSISTANT else ""
     if len(pieces := text.split("```")) >= 3:
         language, _, command = pieces[-2].partition("\n")
-        return [
-            Call("", language.strip()[:20] or "command", json.dumps({"command": command.strip()}, ensure_ascii=False))
-        ]
+        return [Call("", language.strip()[:20] or "command", dump_json({"command": command.strip()}, spaced=True))]
     if action := _ACTION_LINE.search(text):
         return [Call("", action[1], action[2] or "")]
     return []

@@ -38,15 +38,12 @@ def reduce(reduction: Reduction) -> str | None:
         return None
     if isinstance(value, str):
         return reduction.fitting(dump(_text(reduction, value, reduction.tokens)))
-    return _reduce(reduction, value, with_note)
+    return _Document(reduction, value, with_note).reduce()
 
 
 def quoted_whole(text: str) -> str:
     """All of a JSON object or array in the form for quotations. Any other text as it is."""
-    try:
-        return terse(value) if isinstance(value := load(text), dict | list) else text
-    except RecursionError:
-        return text
+    return terse(value) if isinstance(value := load(text), dict | list) else text
 
 
 def reduce_lines(reduction: Reduction) -> str | None:
@@ -56,7 +53,7 @@ def reduce_lines(reduction: Reduction) -> str | None:
         records = [load(line) or line[:-1] for line in reduction.lines if line.strip()]
     if len(records) < 2 or 2 * sum(isinstance(record, dict) for record in records) < len(records):
         return None
-    return _reduce(reduction, records, lambda rows, note: "\n".join([with_note({}, note), *dump_each(rows)]))
+    return _Document(reduction, records, lambda rows, note: "\n".join([with_note({}, note), *dump_each(rows)])).reduce()
 
 
 def reduce_broken(reduction: Reduction) -> str | None:
@@ -69,13 +66,6 @@ def reduce_broken(reduction: Reduction) -> str | None:
 
 def _unescaped(match: re.Match[str]) -> str:
     return dump(load(f'"{match[0]}"'))[1:-1]
-
-
-def _reduce(reduction: Reduction, value: Any, write: Callable[[Any, str], str]) -> str | None:
-    try:
-        return _Document(reduction, value, write).reduce()
-    except RecursionError:
-        return None
 
 
 @dataclass(eq=False, slots=True)

@@ -5,11 +5,13 @@ from __future__ import annotations
 import ast
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
 from ctxfold.text.chunks import CHUNK_CHARACTERS, chunks
+from ctxfold.text.json_codec import within_depth
 
 NOTE_KEY = "_note"
 # Python's parser needs some hundred times the text's size in memory.
@@ -54,22 +56,26 @@ def load(text: str) -> Any:
     """The object, array or string that the text is. None for any other text."""
     text = text.lstrip("\ufeff \t\r\n")
     try:
-        return _decoder(text).decode(text) if text.startswith(("{", "[", '"')) else None
-    except (ValueError, RecursionError):
+        return within_depth(lambda: _decoder(text).decode(text)) if text.startswith(("{", "[", '"')) else None
+    except ValueError:
         return None
 
 
 def load_each(text: str) -> list[Any]:
     """The objects or arrays that follow one another in the text, as `jq` prints them. Empty for any other text."""
-    values, position = [], 0
     try:
-        decoder = _decoder(text) if _NEXT_VALUE.match(text) else _DECODER
-        while start := _NEXT_VALUE.match(text, position):
-            value, position = decoder.raw_decode(text, start.end())
-            values.append(value)
-    except (ValueError, RecursionError):
+        return within_depth(lambda: list(_each_value(text)), frame=1) if _NEXT_VALUE.match(text) else []
+    except ValueError:
         return []
-    return [] if text[position:].strip() else values
+
+
+def _each_value(text: str) -> Iterator[Any]:
+    decoder, position = _decoder(text), 0
+    while start := _NEXT_VALUE.match(text, position):
+        value, position = decoder.raw_decode(text, start.end())
+        yield value
+    if text[position:].strip():
+        raise ValueError("other text follows")
 
 
 def load_python(text: str) -> Any:

@@ -5,7 +5,6 @@ The text is never split into words. The few terms of the query are searched for 
 
 from __future__ import annotations
 
-import json
 import math
 import re
 from array import array
@@ -16,6 +15,7 @@ from functools import cached_property, lru_cache
 from itertools import accumulate
 
 from ctxfold.history import Call
+from ctxfold.reading.actions.calls import parsed_arguments
 from ctxfold.text.chunks import batches, chunks, find
 from ctxfold.text.words import HAN, STOP_WORDS, terms
 
@@ -49,12 +49,7 @@ class Query:
 
     @cached_property
     def arguments(self) -> dict[str, object]:
-        text = self.call.arguments if self.call else ""
-        try:
-            parsed = json.loads(text)
-        except (ValueError, RecursionError):
-            parsed = text
-        return parsed if isinstance(parsed, dict) else {"": parsed}
+        return parsed_arguments(self.call) if self.call else {}
 
     @cached_property
     def argument_text(self) -> str:

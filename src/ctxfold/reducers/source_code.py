@@ -6,13 +6,14 @@ import re
 from dataclasses import replace
 from itertools import pairwise
 
+from ctxfold.reading.actions.listing import CUT_BY_TOOL, SOURCE_FILE
 from ctxfold.reducers import json_data, table
 from ctxfold.reducers.excerpt import excerpt
 from ctxfold.reducers.log_patterns import has_time, wording
 from ctxfold.reducers.outline import Outline
 from ctxfold.reducers.plain import rare_lines
 from ctxfold.reducers.query import Index, good_matches
-from ctxfold.reducers.reduction import LINE, MOST, NEARLY_ALL, SOME, Reduction
+from ctxfold.reducers.reduction import LINE, MOST, NEARLY_ALL, SAMPLE, SOME, Reduction
 
 # What a file reader, `cat -n` or `grep -n` puts before a line.
 _LINE_NUMBER = re.compile(r" {0,8}L?(\d{1,8})(?:→|\t|: ?|-| ?\| ?|$)")
@@ -33,12 +34,7 @@ _STATEMENT = re.compile(
     r"[;{}(\[]\s*$|^\s*(?:return|import|from|if|elif|else|for|while|try|end|raise|self\.|let|const|var|#include|@\w+|//)\b"
     r"|^\s*[\w.\[\]]+ [+:]?= \S|^\s+[\w.]+\(.*\),?$| do$"
 )
-_SOURCE_FILE = re.compile(
-    r"\.(?:py[ix]?|[cm]?[jt]sx?|go|rs|java|kt|scala|swift|c|h|cc|[ch]pp|cs|rb|php|exs?|heex|lua|sh|sql|s?css|vue|svelte"
-    r"|html?|xml|ya?ml|toml|tf|proto)$"
-)
 _READ_COMMAND = re.compile(r"""^(?:bash -lc )?(?:cat|sed -n ['"]?(\d{1,8}),\d+p['"]?) [^\s|;&]+$""", re.MULTILINE)
-_CUT_BY_THE_TOOL = re.compile(r"\n[\[<.…][^\n]{0,60}(?:truncated|omitted|elided)|\n<elided")
 
 
 def reduce_file(reduction: Reduction) -> str | None:
@@ -61,7 +57,7 @@ def _reduce_numbered(reduction: Reduction) -> str | None:
 
 
 def _names_a_source_file(reduction: Reduction) -> bool:
-    return any(map(_SOURCE_FILE.search, reduction.query.paths))
+    return any(map(SOURCE_FILE.search, reduction.query.paths))
 
 
 def reduce(reduction: Reduction) -> str | None:
@@ -86,7 +82,7 @@ def _is_numbered(sample: list[str]) -> bool:
 def _first_line(reduction: Reduction) -> int | None:
     """The number of the text's first line in its file, if the call makes that certain. A wrong one would mislead."""
     paths, arguments = reduction.query.paths, reduction.query.arguments
-    if len(paths) != 1 or reduction.removed_lines or _CUT_BY_THE_TOOL.search(reduction.text):
+    if len(paths) != 1 or reduction.removed_lines or CUT_BY_TOOL.search(reduction.text):
         return None
     if reduction.query.is_command:
         command = _READ_COMMAND.search(reduction.query.argument_text)
@@ -128,7 +124,8 @@ def _reduce(reduction: Reduction, bare: list[str] | None = None) -> str | None:
 
     # A common word in the middle of some body is too weak a sign to put that body before the outline.
     sure = [n for n in matches[:1] if n in definitions or n in index.scores(reduction.query.names)]
-    rare = (outline.record(number, reduction.tokens) for number in rare_lines([*map(wording, code)]))
+    repeats = rare_lines([*map(wording, code[:SAMPLE])])  # most code does not, which its start shows
+    rare = (outline.record(number, reduction.tokens) for number in repeats and rare_lines([*map(wording, code)]))
     return excerpt(
         reduction,
         lines,

@@ -43,17 +43,10 @@ class Picker(Generic[Unit]):
             self._starts.append(start)
         return True
 
-    def fill(
-        self,
-        units: Iterable[Unit],
-        score: Callable[[Unit], float] | None = None,
-        *,
-        leave: float = 0,
-        patience: int = PATIENCE,
-    ) -> None:
-        """Picks those that fit: the highest score first, or else in the order given, which is then read lazily."""
+    def fill(self, units: Iterable[Unit], *, leave: float = 0, patience: int = PATIENCE) -> None:
+        """Picks those that fit, in the order given, which is read lazily."""
         misses = 0
-        for unit in sorted(units, key=score, reverse=True) if score else units:
+        for unit in units:
             if unit not in self.picked:
                 misses = 0 if self.take(unit, leave=leave) else misses + 1
                 if misses >= patience:

@@ -14,17 +14,16 @@ from ctxfold.folding.pins import detected_pins
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.record import work
 from ctxfold.folding.record.draft import Called, Draft
-from ctxfold.folding.record.steps import LEAST_RESULT, Step, steps_in
-from ctxfold.folding.record.users_words import UsersWords
+from ctxfold.folding.record.steps import CHARACTERS_PER_TOKEN, LEAST_RESULT, Step, steps_in
+from ctxfold.folding.record.users_words import WHOLE_MESSAGE, UsersWords
 from ctxfold.folding.task import is_at_work
-from ctxfold.history import Entry, Round, entries_of
+from ctxfold.history import Entry, Round, Voice, entries_of
 from ctxfold.reading.rounds import rounds_of, start_of_last
 
 TAG = "folded_history"
 # Where not all of the user's words fit: more keeps more of them, less keeps more of what was done and found.
 WORDS_SHARE, WORDS_SHARE_BESIDE_NOTES = 0.85, 0.6
 ASSIGNMENT_SHARE = 0.2  # of the budget
-MOST_TOKENS_OF_A_MESSAGE = 250  # for estimating the room that the user's words want
 SHARE_OF_THE_FOLDED, LEAST_WORK_TOKENS = 0.4, 200  # with more, a fold in an ample room would only copy
 COMPACTED_TOKENS = 1000  # of a record beside the client's own summary
 READ_ROOMS, LEAST_READ_TOKENS = 25, 20_000  # the agent's work is drawn from so many times its room
@@ -39,7 +38,6 @@ class RecordInput:
     assignment: Sequence[Step]
     shown: str  # all text that the request has beside the record
     files: str  # the working set
-    question: str
     words: wording.Wording
 
 
@@ -51,7 +49,7 @@ def tokens_for_words(inputs: PlanInput, most: int) -> int:
         if tokens >= most:
             break
         if entry is not inputs.request:
-            tokens += min(entry.message.tokens, MOST_TOKENS_OF_A_MESSAGE) + LEAST_RESULT
+            tokens += min(entry.message.tokens, WHOLE_MESSAGE // CHARACTERS_PER_TOKEN) + LEAST_RESULT
     return min(tokens, most)
 
 
@@ -88,7 +86,7 @@ def write_record(inputs: PlanInput, given: RecordInput, room: int) -> str:
             _take_work(inputs, given, draft, users, has_notes=bool(notes))
     else:
         users.choose_instructions(draft, given.carried_on)
-    below = [log.entry(number) for number in log.requests(given.cut)[-3:] if number in given.kept]
+    below = [entry for entry in map(log.entry, given.kept) if entry.voice is Voice.USER]
 
     def write() -> str:
         return wording.block(TAG, heading, draft.write(below, given.cut).text, notes)

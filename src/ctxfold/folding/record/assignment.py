@@ -12,7 +12,8 @@ from ctxfold.folding.record.steps import Step, steps_in
 from ctxfold.history import Entry, Output
 from ctxfold.history.log import Log
 from ctxfold.reading.actions.calls import action_of
-from ctxfold.reading.actions.listing import definitions_in
+from ctxfold.reading.actions.events import Seen
+from ctxfold.reading.actions.listing import SOURCE_FILE
 from ctxfold.reading.marks import SKILL_FILE
 from ctxfold.reading.once import once
 from ctxfold.reading.outcome import may_not_have_run, outcome_of
@@ -83,5 +84,6 @@ def _names_in(request: Entry) -> list[str]:
 def _is_document(output: Output) -> bool:
     """Whether it is written in sentences or under headings, and is no source code."""
     opening = outcome_of(output).body[:DOCUMENT_OPENING]
-    is_code = action_of(output).only_reads and any(definitions_in(opening))
+    events = action_of(output).events
+    is_code = any(isinstance(event, Seen) and SOURCE_FILE.search(event.path) for event in events)
     return not is_code and len(_SENTENCE_OR_HEADING.findall(opening)) > max(len(opening) // LONGEST_SENTENCE, 3)

@@ -5,7 +5,6 @@ A value that is reworded or forgotten is lost, so these get room before the rest
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Set
 from typing import Any
@@ -16,6 +15,7 @@ from ctxfold.reading.once import once
 from ctxfold.reading.outcome import outcome_of
 from ctxfold.reading.typed import spoken_spans
 from ctxfold.selection.quotations import CUT, Span, clipped, lines_in
+from ctxfold.text.json_codec import dump_json, json_or
 from ctxfold.text.values import exact_values
 
 # In characters.
@@ -87,22 +87,15 @@ def _level(item: re.Match[str]) -> tuple[int, int]:
 def json_in(output: Output) -> Any:
     """None for anything but a JSON object or list. Numbers stay as they were written: 19.50 is not 19.5."""
     text = outcome_of(output).body
-    if len(text) > LONGEST_JSON or not text.lstrip().startswith(("{", "[")):
-        return None
-    try:
-        return json.loads(text, parse_float=str)
-    except (ValueError, RecursionError):
-        return None
+    return (
+        json_or(text, parse_float=str) if len(text) <= LONGEST_JSON and text.lstrip().startswith(("{", "[")) else None
+    )
 
 
 def identifiers_in(value: Any) -> set[str]:
-    pending, found = [value], set()
-    while pending:
-        if isinstance(value := pending.pop(), dict | list):
-            pending += value.values() if isinstance(value, dict) else value
-        elif isinstance(value, str) and _IDENTIFIER.fullmatch(value):
-            found.add(value)
-    return found
+    if isinstance(value, dict | list):
+        return set().union(*map(identifiers_in, value.values() if isinstance(value, dict) else value))
+    return {value} if isinstance(value, str) and _IDENTIFIER.fullmatch(value) else set()
 
 
 @once
@@ -113,10 +106,7 @@ def size_of_rows(output: Output) -> int:
 
 def rows_with(data: Any, wanted: Set[str]) -> str:
     """As JSON, the part of the data that holds these identifiers, with its gaps marked."""
-    try:
-        return json.dumps(_narrowed(data, wanted, is_top=True), ensure_ascii=False, separators=(",", ":"))
-    except RecursionError:
-        return ""
+    return dump_json(_narrowed(data, wanted, is_top=True))
 
 
 def _narrowed(value: Any, wanted: Set[str], *, is_top: bool = False, is_row: bool = False) -> Any:

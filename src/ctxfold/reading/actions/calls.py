@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -20,6 +19,7 @@ from ctxfold.reading.actions.paths import path_in
 from ctxfold.reading.actions.plans import plan_in
 from ctxfold.reading.actions.steps import steps_of
 from ctxfold.reading.once import once
+from ctxfold.text.json_codec import dump_json, json_or
 
 MOST_EVENTS = 200  # from one call; each costs a pass over a file
 
@@ -84,24 +84,25 @@ def action_of(output: Output) -> Action:
     events = list(_events(output, name, arguments))
     run = next((event for event in events if isinstance(event, Ran)), None)
     on_files = any(isinstance(event, Seen | Edited) for event in events)
-    if outcome.may_not_have_run(output) or any(isinstance(event, Planned) for event in events):
+    is_refused, is_to_do_list = outcome.may_not_have_run(output), any(isinstance(e, Planned) for e in events)
+    if is_refused or is_to_do_list:
         changes = False
     elif run or on_files:
         changes = not run.only_looks if run else any(not isinstance(e, Seen) or e.written for e in events)
     else:
         changes = not _LOOKING.search(name.replace("_", " "))
-    if outcome.may_not_have_run(output):
+    if is_refused:
         events = []
     elif len(events) > MOST_EVENTS:
         events = [Changed()]
     elif len(output.call.arguments) > MOST_CHARACTERS:
-        events = list(map(_unfollowed, events))
+        events = [Changed((event.path,)) if isinstance(event, Seen | Edited) else event for event in events]
     if run:
         edges = [0, *(edge for body in run.bodies for edge in body), len(run.command)]
         spans = list(zip(edges[::2], edges[1::2], strict=True))
         remark = next((value for key in _REMARK_KEYS if isinstance(value := arguments.get(key), str)), "")
         return Action(output.call.name, remark, spans, events, "", run.command, run.gists, changes)
-    text, spans = _written_out({} if any(isinstance(event, Planned) for event in events) else given)
+    text, spans = _written_out({} if is_to_do_list else given)
     path = (on_files and _path(arguments)) or ""
     delegates = not arguments.keys().isdisjoint(_TASK_KEYS) and "url" not in arguments
     plan = plan if isinstance(plan := arguments.get(PLAN_KEY), str) and "\n" in plan else ""
@@ -109,17 +110,14 @@ def action_of(output: Output) -> Action:
 
 
 def parsed_arguments(call: Call) -> dict[str, Any]:
-    try:
-        parsed = json.loads(call.arguments or "{}")
-    except (ValueError, RecursionError):
-        parsed = None
+    parsed = json_or(call.arguments or "{}")
     return parsed if isinstance(parsed, dict) else {"input": call.arguments}
 
 
 def _written_out(arguments: Mapping[str, Any]) -> tuple[str, list[tuple[int, int]]]:
     fields, spans, start = [], [], 0
     for key, value in arguments.items():
-        text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        text = value if isinstance(value, str) else dump_json(value)
         fields.append(field := text if len(arguments) == 1 else f"{key}={text}")
         spans.append((start, start + len(field)))
         start += len(field) + 2
@@ -128,10 +126,6 @@ def _written_out(arguments: Mapping[str, Any]) -> tuple[str, list[tuple[int, int
 
 def _path(arguments: Mapping[str, Any]) -> str | None:
     return next((value for key, value in arguments.items() if _PATH_KEY.fullmatch(key) and _is_path(value)), None)
-
-
-def _unfollowed(event: Event) -> Event:
-    return Changed((event.path,)) if isinstance(event, Seen | Edited) else event
 
 
 def _events(output: Output, name: str, arguments: Mapping[str, Any]) -> Iterator[Event]:
@@ -200,7 +194,7 @@ def _pathless_events(name: str, arguments: Mapping[str, Any]) -> Iterator[Event]
             yield from shell.changes_by(value[:MOST_CHARACTERS])
         elif isinstance(value, list) and (_CHANGING.search(verbs) or _WRITING.search(verbs)):
             for item in (_fields(item) for item in value if isinstance(item, dict)):
-                if path := next((v for k, v in item.items() if _PATH_KEY.fullmatch(k) and _is_path(v)), None):
+                if path := _path(item):
                     yield from _file_events(path_in("", path), {k: v for k, v in item.items() if v != path}, name, "")
     yield from plan_in(arguments)
 

@@ -9,19 +9,10 @@ from ctxfold.reading.actions.events import Seen
 from ctxfold.reading.outcome import LONGEST_ENDING
 
 MOST_CHARACTERS = 400_000  # more than this is data, not a file that is being edited
-_DATA_FILES = (
-    ".log",
-    ".out",
-    ".output",
-    ".jsonl",
-    ".csv",
-    ".tsv",
-    ".lock",
-    ".ipynb",
-    ".pdf",
-    ".docx",
-    ".xlsx",
-    ".pptx",
+_DATA_FILE = re.compile(r"\.(?:log|out|output|jsonl|[ct]sv|lock|ipynb|pdf|docx|xlsx|pptx)$")
+SOURCE_FILE = re.compile(
+    r"\.(?:py[ix]?|[cm]?[jt]sx?|go|rs|java|kt|scala|swift|c|h|cc|[ch]pp|cs|rb|php|exs?|heex|lua|sh|sql|s?css|vue|svelte"
+    r"|html?|xml|ya?ml|toml|tf|proto)$"
 )
 
 LEAST_CODE_LINES, CODE_SHARE = 4, 0.3
@@ -29,13 +20,8 @@ LEAST_CODE_LINES, CODE_SHARE = 4, 0.3
 _NUMBERED = re.compile(r" {0,8}L?(\d{1,7})(?:→|\t|: ?| ?\| ?|\r?$)")
 _FOUND = re.compile(r"(\d{1,7})[:-]")
 _CODE_LINE = re.compile(r"^[ \t]+\S|[{};:,>)]\r?$| = ")
-_DEFINITION = re.compile(
-    r"^[ \t\d→]*+(?:[:|] *+)?((?:(?:export|default|pub|async|abstract|static|public|private|protected) )*+"
-    r"(?:def|defp|defmodule|class|function|func|fn|interface|struct|enum|trait|impl|type \w+ =) [^\n]*\S)",
-    re.MULTILINE,
-)
 _MORE = re.compile(r"\n{1,2}(?:\.\.\. )?[\[(][^\n]{0,60}(?:more lines|Showing lines|[Uu]se offset)[^\n]{0,120}\s*\Z")
-_CUT = re.compile(
+CUT_BY_TOOL = re.compile(
     r"^(?:[\[<.…(]|Warning|IMPORTANT)[^\n]{0,80}(?:truncated|omitted|elided|clipped|too long|已?截断|省略)"
     r"|<output_head>|<persisted-output>|…\d+ \w+ truncated…|\x1b\[",
     re.MULTILINE,
@@ -46,13 +32,13 @@ _REMARK = re.compile(r"[(\[]|[\w'’]+ [\w'’]+ [^=;{]*$|[^\x00-\x7f]")
 
 def views(path: str, text: str, first: int | None, *, whole: bool) -> list[Seen]:
     """`first` and `whole` are what the call asked for. Numbers on the lines are believed before them."""
-    if len(text) > MOST_CHARACTERS or path.endswith(_DATA_FILES):
+    if len(text) > MOST_CHARACTERS or _DATA_FILE.search(path):
         return []
     if text.startswith(('{"', "[{")) and not path.endswith(".json"):  # a wrapping that is not known
         return []
-    is_cut = _CUT.search(text) is not None
-    text, has_more = _without_end(_MORE, text)
-    whole = whole and not is_cut and not has_more
+    is_cut = CUT_BY_TOOL.search(text) is not None
+    more = _MORE.search(text, max(len(text) - LONGEST_ENDING, 0))
+    text, whole = text[: more.start()] if more else text, whole and not (is_cut or more)
     lines = text.removesuffix("\n").split("\n")
     runs = numbered_views(path, lines)
     if sum(len(run.lines) for run in runs) > len(lines) * 0.6:
@@ -63,7 +49,7 @@ def views(path: str, text: str, first: int | None, *, whole: bool) -> list[Seen]
 
 def found_views(path: str, output: str, *, numbered: bool) -> list[Seen]:
     """The matches of a search in one file, with the lines around them."""
-    if len(output) > MOST_CHARACTERS or path.endswith(_DATA_FILES) or _CUT.search(output):
+    if len(output) > MOST_CHARACTERS or _DATA_FILE.search(path) or CUT_BY_TOOL.search(output):
         return []
     groups = [group.split("\n") for group in output.removesuffix("\n").split("\n--\n")]
     if numbered:
@@ -91,13 +77,3 @@ def _runs(lines: list[str], number: re.Pattern[str]) -> Iterator[tuple[int, list
             first = first if run else int(match[1])
             run.append(line[match.end() :])
     yield first, run
-
-
-def _without_end(ending: re.Pattern[str], text: str) -> tuple[str, bool]:
-    match = ending.search(text, max(len(text) - LONGEST_ENDING, 0))
-    return (text[: match.start()], True) if match else (text, False)
-
-
-def definitions_in(text: str) -> Iterator[tuple[int, int]]:
-    """The lines of a listing that define something, as they are written, without their numbers."""
-    return (found.span(1) for found in _DEFINITION.finditer(text, 0, MOST_CHARACTERS))

@@ -167,7 +167,8 @@ def _changes(step: Step, folder: str, *, failed: bool) -> Iterator[Event]:
         changed += (target, *(f"{target}/{posixpath.basename(source)}" for source in sources))
         removed = sources if program in _MOVERS else []
     elif program in _WRITERS or (_IN_PLACE.search(line) and program in ("sed", "gsed", "perl", "awk", "gawk", "find")):
-        changed += ["*"] if "xargs" in step.words or program == "find" else names
+        files = names[1:] if program == "sed" and names[1:] and names[0].startswith("$") else names  # $d is its script
+        changed += ["*"] if "xargs" in step.words or program == "find" else files
     elif manifests := [name for name, adds in _MANIFESTS.items() if adds.match(" ".join(step.words))]:
         changed += manifests
     elif _INTERPRETER.fullmatch(program) or program == "apply_patch":
