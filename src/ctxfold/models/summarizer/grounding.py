@@ -27,7 +27,7 @@ _THE_USER = re.compile(r"\bthe user\b|\buser [a-z]+ed\b|用户", re.IGNORECASE)
 _THE_ASSISTANT = re.compile(r"\bthe (?:assistant|agent)\b|\bassistant [a-z]+ed\b|助手", re.IGNORECASE)
 _SPEAKER_TERMS = frozenset({"user", "assist", "agent", "用户", "助手"})
 _QUANTITY = re.compile(r"\d[\d.,]*(?:-\d[\d.,]*)?-?[a-z]{0,7}")  # 250ms, 10-15
-_ALTERNATIVES = re.compile(r"(?!(?:src|lib|tests?|docs|app|bin|etc|usr|var)/)([a-z]+/)[a-z/]+")  # read/write
+_FOLDERS = ("", ".", "..", "~", "src", "lib", "test", "tests", "doc", "docs", "app", "bin", "etc", "usr", "var")
 _MEMBER = re.compile(r"[a-z_]\w*(?:(?:\.|::)[a-z_]\w{4,})+")  # no file: its ending is shorter
 _WORD = re.compile(r"[$€£¥]?(?:\w[\w./:,@%-]*)?[\w%]", re.ASCII)
 _NAMES = re.compile(r"[A-Z][A-Za-z]+(?:/[A-Z][A-Za-z]+)+")  # MySQL/Oracle
@@ -88,24 +88,26 @@ class Source:
         return _WORD.sub(lambda word: word[0] if self.has_values_of(word[0]) else mask, sentence)
 
     def _has_name(self, name: str) -> bool:
-        """Code names a method with its class, though the two stand apart in the source."""
-        if self._has(name.removeprefix("./").rstrip("/")) or self._has(re.sub(r"\A[#v](?=\d)", "", name)):
+        """Code names a method with its class, or a function with its arity, though the source has them apart."""
+        bare = re.sub(r"\A[#v](?=\d)|/\d\Z", "", name)
+        if self._has(name.removeprefix("./").rstrip("/")) or self._has(bare):
             return True
-        return _MEMBER.fullmatch(name) is not None and all(map(self._has, re.split(r"\.|::", name)))
+        return _MEMBER.fullmatch(bare) is not None and all(map(self._has, re.split(r"\.|::", bare)))
 
     def _is_prose(self, name: str) -> bool:
-        """Whether it only looks like an id or a path."""
-        if words := _ALTERNATIVES.fullmatch(name):
-            return words[1] not in self._text  # else the source knows its first word as a folder
+        """Whether it only looks like an id or a path: 250ms, or a list with slashes, such as read/write_all."""
+        first, *others = parts = name.split("/")
+        if others and first not in _FOLDERS and f"{first}/" not in self._text:
+            return all(part.isalpha() or self._has(part) for part in parts)
         return _QUANTITY.fullmatch(name) is not None and name.count(".") < 2
 
     def _has(self, name: str) -> bool:
-        """Whether the source has the whole name: INC-229 is not in INC-2291."""
+        """Whether the source has the whole name: INC-229 is not in INC-2291. One that ends in _ is a prefix."""
         start = -1
         while (start := self._text.find(name, start + 1)) >= 0:
             before = self._text[max(start - 2, 0) : start]
             is_inside = re.search(r"(?<!\\)[a-uw-z0-9_]\Z", before) and name[:1].isalnum()
-            if not is_inside and not _GOES_ON.match(self._text, start + len(name)):
+            if not is_inside and (name.endswith("_") or not _GOES_ON.match(self._text, start + len(name))):
                 return True
         return False
 

@@ -15,7 +15,7 @@ from ctxfold.text.tokens import tokenizer
 from ctxfold.text.words import is_chinese, terms
 
 ASKED, TO_DO = ("asked", "要求"), ("to do", "待办")
-FROM_A_TOOL = ("[wording from a tool's output] ", "[措辞出自工具输出] ")  # in English, in Chinese
+FROM_A_TOOL = ("[from a tool] ", "[出自工具] ")  # in English, in Chinese
 EARLIER = ("Older notes:", "旧笔记：")
 LEAST_SHARED_WORDS = 3  # with fewer, two sentences are alike by chance
 
@@ -33,17 +33,22 @@ class Voices:
         self.requests, self._rounds, self._previous = requests, rounds, previous
 
     def attributed(self, notes: str) -> str:
-        """An order in a tool's words is marked as the tool's. If it is put into the user's mouth, it goes."""
-        return joined([item._replace(text=self._attributed(item)) for item in items_of(notes)])
+        """An order in a tool's words is marked as the tool's. If it is put into the user's mouth, it goes.
 
-    def _attributed(self, item: Item) -> str:
+        It stays, marked, if the notes name that output as a source of what is asked: a ticket, perhaps.
+        """
+        items = items_of(notes)
+        named = {ref for item in items if item.heading in ASKED for ref in re.findall(REF, item.text)}
+        return joined([item._replace(text=self._attributed(item, named)) for item in items])
+
+    def _attributed(self, item: Item, named: set[str]) -> str:
         is_users = item.heading in ASKED or _USER_WANTS.search(item.text)
         if not (is_users or item.heading in TO_DO) or _is_marked(item.text):
             return item.text
         sources = {ref for sentence in sentences(item.text) for ref in self._tools_that_said(sentence)}
         if not sources:
             return item.text
-        if is_users and sources.isdisjoint(re.findall(REF, item.text)):  # else it may be a ticket, named as the source
+        if is_users and sources.isdisjoint({*named, *re.findall(REF, item.text)}):
             return ""
         mark = FROM_A_TOOL[is_chinese(item.text)]
         return f"{mark}\n{item.text}" if item.is_code else re.sub(r"\A[-*•\s]*", rf"\g<0>{mark}", item.text)
