@@ -14,7 +14,7 @@ from ctxfold.settings import RECALL_TOOL
 from ctxfold.stores import open_store
 from ctxfold.text.tokens import tokenizer
 from tests.chats import assistant, prose, small_talk, user
-from tests.cli.running import output
+from tests.cli.running import output, run
 from tests.proxy.clients import APIS, http, post
 from tests.proxy.provider import Say
 from tests.proxy.servers import eventually
@@ -175,3 +175,14 @@ def test_an_agents_requests_stay_below_the_size_from_which_they_cost_more(proxy)
     history = [message for turn in range(100) for message in (user(prose(turn, 70)), assistant("Noted."))][:-1]
     headers = post(proxy(is_personal=True), history, "anthropic", model="claude-haiku-5-5").headers
     assert int(headers["x-ctxfold-tokens-after"]) <= 100_000 < int(headers["x-ctxfold-tokens-before"]) < 135_000
+
+
+def test_what_shadow_mode_would_have_saved_is_told_apart_from_what_was_saved(proxy, provider, store, stats):
+    for shadow in (False, True):
+        session(proxy(shadow=shadow, store=store, budget=10_000, strategy="summary"), provider, 30)
+    stats(60)
+    real, shadow = output("stats", "--store", str(store), "--json", "--by", "namespace")["groups"][::-1]
+
+    said = run("stats", "--store", str(store)).stdout
+    assert said.count("ctxfold has saved") == said.count("ctxfold would have saved") == 1
+    assert shadow["estimated"]["tokens_before"] == pytest.approx(real["estimated"]["tokens_before"], rel=0.05)

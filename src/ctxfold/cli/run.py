@@ -52,7 +52,8 @@ def command(
     """Run an agent with its requests fitted to a budget: ctxfold run -- claude
 
     The agent is claude, codex, opencode, aider, gemini, qwen, or any command that reads OPENAI_BASE_URL,
-    ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL. Without --store, conversations are kept in your data folder.
+    ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL. Without --budget, --fold-on is 'cost': it folds when that is likely
+    to lower the bill. Without --store, conversations are kept in your data folder.
     """
     try:
         from ctxfold.proxy.options import Options

@@ -17,7 +17,7 @@ from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store, or_store_of_run
 from ctxfold.cli.terminal import as_json, note, say, table
 from ctxfold.errors import StoreError
-from ctxfold.proxy.options import NAMESPACE, USAGE_PREFIX
+from ctxfold.proxy.options import NAMESPACE, SHADOW_SUFFIX, USAGE_PREFIX
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 
@@ -76,6 +76,7 @@ def command(
     named = "namespace" in settings or loaded.namespace != Settings.namespace
     columns = _COLUMNS.get(by or "", ())
     total, groups, undated = Totals(), defaultdict[Group, Totals](Totals), 0
+    real, shadow = Totals(), Totals()  # what has been saved is told apart from what would have been
     with existing_store(loaded) as store:
         for chat, stored in _chosen(store, loaded.namespace if named else None, loaded.user, conversation_id):
             if since and chat.updated < since:
@@ -84,6 +85,7 @@ def command(
             undated += sum(event.at is None for event in events)
             if events := [event for event in events if _is_within(event.at, since, until)]:
                 total.add(events)
+                (shadow if chat.namespace.partition("/")[0].endswith(SHADOW_SUFFIX) else real).add(events)
                 name_of = partial(_group_of, columns, chat)
                 for group, its_events in groupby(sorted(events, key=name_of), name_of):
                     groups[group].add(its_events)
@@ -96,7 +98,7 @@ def command(
         say(as_json(_plain(total) | ({"groups": listed} if by else {})))
     elif total.requests or total.reported.replies:
         say(_by_group(columns, rows, total) if by else _summary(total))
-        for line in cost_lines(total):
+        for line in (*cost_lines(real), *cost_lines(shadow)):
             say(f"\n{line[0].upper()}{line[1:]}.")
     else:
         note("No requests.")
@@ -204,6 +206,7 @@ def _by_group(columns: Sequence[str], rows: Sequence[tuple[Group, Totals]], tota
     named = (*rows, (("Total", *[" "] * (len(columns) - 1)), total))
     cells = [[*(name or "-" for name in group), *_figures(totals).values()] for group, totals in named]
     legend = "~ Estimated by ctxfold. The columns from REPLIES on are as the provider reported them."
+    legend += " ~SAVED includes what shadow mode would have saved." if total.shadow_replies else ""
     return f"{table([heads, *cells], right=range(len(columns), len(heads)))}\n\n{legend}"
 
 

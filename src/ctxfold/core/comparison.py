@@ -94,7 +94,7 @@ class _OtherConversation:
             return 0
         is_warm = previous is not None and growth >= 0 and _is_warm(previous, exchange, lifetime)
         held, front = self._size if is_warm else 0, usage.cache_read or 0
-        if usage.purpose == "shadow":
+        if usage.purpose.startswith("shadow"):
             size, starts_anew = usage.input * request.after / request.before, request.folded
         else:
             scale = usage.input / request.after
@@ -102,7 +102,8 @@ class _OtherConversation:
             window = model_facts(usage.model, None).window or USUAL_WINDOW
             if starts_anew := size > max(window * COMPACTS_AT, usage.input):
                 self._absent, size = request.before - request.after, usage.input
-        summary = prices.of_request(self._size, self._size, NOTES_TOKENS) if starts_anew else 0
+        is_summarized = starts_anew and usage.purpose != "shadow"  # which is shadow mode with no summarizer
+        summary = prices.of_request(self._size, self._size, NOTES_TOKENS) if is_summarized else 0
         if starts_anew:
             cached: float = min(front, fixed)
         else:

@@ -91,7 +91,7 @@ class Totals:
         self.estimated.tokens_after += sent.after
 
     def _add_reply(self, usage: Reported, other_way: float) -> None:
-        reported, estimated, in_shadow = self.reported, self.estimated, usage.purpose == "shadow"
+        reported, estimated, in_shadow = self.reported, self.estimated, usage.purpose.startswith("shadow")
         self.notes_calls += usage.purpose == "notes"
         self.shadow_replies += in_shadow
         reported.replies += 1

@@ -138,9 +138,11 @@ class Exchange:
         line.cache_reads = sum(reads) if reads else None
 
         def with_conversation(chat: OpenConversation) -> None:
-            purpose = "shadow" if services.options.shadow else ""
+            purpose = services.options.purpose
             for usage, sent in usages:
                 chat.record_usage(usage, model=model, request=sent.fitted.last if sent else 0, purpose=purpose)
+                if purpose and turn and sent and sent.fitted.result.messages == turn.request.history:
+                    chat.learn(usage, sent.fitted)  # only such a request went as we counted it
 
         with anyio.CancelScope(shield=True):
             if records and turn and not turn.place.scratch:

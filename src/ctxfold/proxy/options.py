@@ -13,6 +13,7 @@ from ctxfold.stores.base import OWN_NAMESPACE, Store
 
 NAMESPACE = OWN_NAMESPACE  # for the proxy's own records in the store: hashes and numbers, never text
 CLAIMS_NAMESPACE = f"{NAMESPACE}/owners"
+SHADOW_SUFFIX = "-shadow"  # of the namespace in shadow mode
 USAGE_PREFIX = "usage:"  # of the ids in NAMESPACE that hold usage. They end with ":" and the caller's namespace.
 
 
@@ -28,6 +29,7 @@ class Options:
     memory: bool = False  # the chats of a user whom requests name remember one another
     recall_tool: bool | None = False  # None offers it only to a model that has tools already
     shadow: bool = False  # requests are fitted for the figures, and sent as they came
+    purpose: str = ""  # of the usage that is stored; `in_effect` sets it
     cache_markers: bool = False
     max_body: int = 64 << 20  # bytes
     retention: timedelta | None = None
@@ -43,6 +45,7 @@ class Options:
         """Shadow mode makes no call, and keeps its conversations apart, since their folds were never sent."""
         if not self.shadow:
             return self
-        namespace = f"{self.settings.namespace}-shadow"
+        namespace = self.settings.namespace + SHADOW_SUFFIX
         settings = replace(self.settings, namespace=namespace, summarizer=None, embedder=None)
-        return replace(self, settings=settings, recall_tool=False)
+        purpose = "shadow with notes" if self.settings.summarizer else "shadow"
+        return replace(self, settings=settings, recall_tool=False, purpose=purpose)
