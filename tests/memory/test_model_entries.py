@@ -99,8 +99,18 @@ def test_a_correction_that_comes_after_the_batch_stands_beside_its_entry(chat, s
 
 def test_a_dash_takes_an_entry_back(chat, study):
     tell(chat(), "I have lupus."), study("c1.m1 | Has lupus. |")
-    tell(chat(), "Stop bringing up my illness."), study("c3.m1 | - | c2.m1")
-    assert opening(chat().fit([user("Hello.")])) == []
+    under_way, history = chat(), [user("Hello.")]
+    assert opening(under_way.fit(history))
+    tell(chat(), "Stop bringing up my illness."), study("c4.m1 | - | c2.m1")
+    assert opening(chat().fit(history)) == [] == opening(under_way.fit(history))
+
+
+def test_news_that_waits_gets_room_where_entries_could_fill_it(chat, study):
+    tell(chat(), *(f"I keep hens at number {number}." for number in range(40)), at="2026-03-01")
+    study("\n".join(f"c1.m{2 * number + 1} | Keeps hens at number {number}. |" for number in range(40)))
+    tell(chat(), "Got rid of all the poultry.", at="2026-09-01")
+    sent = told(chat, budget=2000)
+    assert "poultry" in sent and "number 39." in sent and "number 0." not in sent
 
 
 @pytest.mark.parametrize(

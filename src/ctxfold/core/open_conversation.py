@@ -210,7 +210,9 @@ class OpenConversation:
         return RecallTool(self._search_for_model, self.expand, lambda: state.prompt.offered, settings or state.settings)
 
     def memory_tool(self) -> MemoryTool:
-        return MemoryTool(self._state.store, self._state.id, self._state.settings, self.inspect)
+        state = self._state
+        settings = replace(state.settings, user=None) if state.is_read_only else state.settings
+        return MemoryTool(state.store, state.id, settings, self.inspect)
 
     def answer_recall(self, request: FitRequest, calls: Sequence[str | Mapping[str, Any]]) -> list[str]:
         """Answers calls of the recall tool from this request's branch, even if other requests move the conversation."""

@@ -25,11 +25,12 @@ from ctxfold.text.tokens import Tokenizer
 # As a share of the budget, and in tokens. More keeps rarer facts in view, and every request pays for it.
 USUAL_ROOM, ROOM_WHEN_ASKED = (0.2, 1350), (0.5, 6000)
 
-# A message above LIKELY crosses. One above POSSIBLE may be a correction or news, and comes only after another. Lower
-# values lose fewer changes, and let more requests cross.
-LIKELY, POSSIBLE = 0.5, 0.28
-SIGNAL = 0.4  # for a frame, and for what a message asks. These are rare, so they score low.
+# A message above SIGNAL crosses; it is also the mark for a frame, and for what a message asks. One above POSSIBLE may
+# be a correction or news, and comes only after another. Lower values lose fewer changes, and let more requests cross.
+LIKELY, SIGNAL, POSSIBLE = 0.5, 0.4, 0.28
 FRAMED = 0.3  # the most that is given to words which may be make-believe, or another's
+# What was given gets room first. A model's oldest entries give way to later messages, which may change the others.
+GIVEN, OF_A_MODEL = 2, 0.45
 RECENCY_WEIGHT = 0.2  # what the latest message gains over the oldest. More follows change, and loses old facts.
 # People explain their circumstances at more length than they ask. This is gained between the two sizes.
 LENGTH_WEIGHT, SHORT, LONG = 0.25, 50, 150
@@ -48,7 +49,7 @@ class Remark:
 
     entry: Entry
     worth: float = 0
-    is_given: bool = False  # someone asked to have it remembered, or it is an entry: it comes before all others
+    is_given: bool = False  # someone asked to have it remembered, or it is an entry
     needs: list[Remark] = field(default_factory=list)  # what it would mislead without
     sequel: Remark | None = None  # the user's next message
     before: Remark | None = None  # and the one before it
@@ -158,9 +159,10 @@ def ranked(remarks: Sequence[Remark], *, wants_all: bool) -> list[Remark]:
     by_entry = {remark.entry: remark for remark in remarks}
     rank: dict[Remark, float] = {}
     for place, remark in enumerate(map(by_entry.__getitem__, in_order_of_time(by_entry))):
-        is_sure = remark.is_given or (remark.worth > LIKELY and not _is_only_long(remark))
+        is_sure = remark.is_given or (remark.worth > SIGNAL and not _is_only_long(remark))
         if remark.spans and (is_sure or wants_all or (rank and remark.worth > POSSIBLE)):
-            worth = 2 + (remark.entry.message.speaker != "model") if remark.is_given else remark.worth
+            is_models = remark.entry.depth < 0 and remark.entry.message.speaker == "model"
+            worth = OF_A_MODEL if is_models else GIVEN if remark.is_given else remark.worth
             rank[remark] = worth + RECENCY_WEIGHT * place / len(remarks)
     return sorted(rank, key=rank.__getitem__, reverse=True)
 
@@ -212,7 +214,7 @@ def _may_tell(entry: Entry) -> bool:
 
 
 def _is_only_long(remark: Remark) -> bool:
-    return scores_of(remark.entry).tells <= LIKELY and _size(remark.entry, remark.spans) > SHORT
+    return scores_of(remark.entry).tells <= SIGNAL and _size(remark.entry, remark.spans) > SHORT
 
 
 def _wording(remarks: Iterable[Remark]) -> wording.Wording:

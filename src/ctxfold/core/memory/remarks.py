@@ -111,7 +111,8 @@ class Remarks:
     def lacks_any(self, refs: Iterable[str]) -> bool:
         """An entry that was replaced may stay, since the news of it follows."""
         keys = {key_of(ref) for ref in refs if ref.startswith("c")}
-        keys -= {(self.noted.chat, number) for number in self.noted.replaced - self.noted.voided}
+        outdated = {old for note in self.noted.all.values() if note.text for old in note.replaces}
+        keys -= {(self.noted.chat, number) for number in outdated - self.noted.voided}
         return any(self._passages.place_of(key) is None for key in keys)
 
     def restates(self, remark: Remark, seen: Collection[str]) -> bool:

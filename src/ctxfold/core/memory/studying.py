@@ -47,7 +47,8 @@ _running: dict[object, object] = {}
 
 def study_soon(settings: Settings, warn: Callable[[str], None], loop: asyncio.AbstractEventLoop | None) -> None:
     """Returns at once. A process that ends waits up to `summarizer_wait` for the batch."""
-    key, health = (os.getpid(), settings.store, settings.namespace, settings.user), _health_of(settings)
+    key = os.getpid(), settings.store, settings.namespace, settings.user
+    health = _health(settings.store, repr(settings.summarizer))
     if health.paused or _running.setdefault(key, mine := object()) is not mine:
         return
 
@@ -70,12 +71,8 @@ def study_now(settings: Settings) -> int:
     return int(start_call(lambda: asyncio.run(_study(settings, 1, None)))[1].result())
 
 
-def _health_of(settings: Settings) -> Health:
-    return _health(settings.store, repr(settings.summarizer))
-
-
 @lru_cache(64)
-def _health(*_: object) -> Health:
+def _health(store: str | None, summarizer: str) -> Health:
     return Health()
 
 
