@@ -14,6 +14,7 @@ import pytest
 
 import ctxfold
 from ctxfold.core import FitRequest, OpenConversation, store_deadline
+from ctxfold.history import Call
 from ctxfold.settings import Settings
 from ctxfold.stores import deadline, open_store
 from tests.chats import assistant, call, prose, result, small_talk, text_of, user
@@ -82,7 +83,8 @@ def test_storing_makes_no_fold_and_the_text_is_found(chat, store):
 def test_a_self_contained_request_draws_on_nothing_that_it_left_out(chat, self_contained):
     chat.fit(FitRequest(LONG[:-2]))
     request = FitRequest(LONG[-9:], self_contained=self_contained)
-    seen = [chat.fit(request).result.messages, chat.answer_recall(request, [{"query": "statue"}, {"ref": "m2"}])]
+    calls = [Call("id", "recall_history", text) for text in ('{"query": "statue"}', '{"ref": "m2"}')]
+    seen = [chat.fit(request).result.messages, chat.answer_recall(request, calls)]
     assert ("Quillon" in text_of(seen)) is not self_contained
 
 

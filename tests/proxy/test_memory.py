@@ -3,11 +3,12 @@
 import json
 
 import pytest
+from starlette.responses import JSONResponse
 
 import ctxfold
 from ctxfold import Conversation
-from ctxfold.settings import RECALL_TOOL
-from tests.chats import assistant, text_of, user
+from ctxfold.settings import MEMORY_TOOL, RECALL_TOOL
+from tests.chats import assistant, call, prose, result, text_of, user
 from tests.formats.wire import content
 from tests.memory.samples import stored
 from tests.proxy.clients import APIS, Agent, http, post
@@ -196,3 +197,43 @@ def test_a_lookup_of_an_earlier_try_is_not_put_back(proxy, provider, store):
     for history in ([user("Hi")], [user("Hi")], [user("Hi"), assistant("Noted."), user("Go on.")]):
         post(url, history, headers=ANN)
     assert provider.seen[-1].messages == history
+
+
+@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("stream", [False, True])
+def test_the_memory_tool_is_answered_unseen_by_the_client(proxy, provider, store, api, stream):
+    url = proxy(budget=4000, store=store, memory=True)
+    forget = Say(calls=[(MEMORY_TOOL, {"action": "forget", "text": "zebrafish"})])
+    provider.script = lambda seen: forget if "Forget that." in seen.last else Say("Noted.")
+    agent = Agent(url, api, stream=stream, headers=ANN)
+    assert [agent.ask(text) for text in (PRIVATE, "Forget that.", "Thanks.")] == ["Noted."] * 3
+    assert "Withheld" in text_of(provider.seen[-1].messages) and provider.refused == []
+    Agent(url, api, headers=ANN).ask("What am I allergic to?")
+    assert b"zebrafish" not in provider.seen[-1].content
+    Agent(url, api).ask("Hello.")
+    assert MEMORY_TOOL.encode() not in provider.seen[-1].content
+
+
+@pytest.mark.parametrize(
+    ("status", "error"),
+    [
+        (400, "registry.ollama.ai/library/gemma does not support tools"),
+        (400, '"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set'),
+        (404, "No endpoints found that support tool use."),
+    ],
+)
+def test_a_model_that_takes_no_tools_still_has_the_memory(send, provider, status, error):
+    refusal = JSONResponse({"error": {"message": error}}, status)
+    provider.script = lambda seen: refusal if "tools" in seen.body else Say("Noted.")
+    send(PRIVATE)
+    assert "zebrafish" in send("Suggest a snack.") and len(provider.seen) == 3
+
+
+def test_a_model_whose_window_is_unknown_has_the_memory_and_loses_nothing(proxy, provider, store):
+    url, page = proxy(store=store, memory=True), prose(1, 3000)
+    for day in range(30):
+        post(url, [user(f"{PRIVATE} Describe the harbour on day {day}. {prose(day, 200)}")], headers=ANN, model="house")
+    history = [user("What did I say about the harbour?"), call("a", "read"), result("a", page)]
+    post(url, history, headers=ANN, model="house")
+    sent = provider.seen[-1].messages
+    assert "zebrafish" in sent[0]["content"] and len(sent[0]["content"]) < 60_000 and sent[1:] == history[1:]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -29,7 +29,7 @@ from ctxfold.core.state import ConversationState
 from ctxfold.errors import StoreError
 from ctxfold.formats import plain
 from ctxfold.formats.usage import input_tokens, request_tokens
-from ctxfold.history import Json
+from ctxfold.history import Call, Json
 from ctxfold.history.log import Log
 from ctxfold.history.records import Record
 from ctxfold.settings import OWN_TOOLS, Settings
@@ -214,14 +214,16 @@ class OpenConversation:
         settings = replace(state.settings, user=None) if state.is_read_only else state.settings
         return MemoryTool(state.store, state.id, settings, self.inspect)
 
-    def answer_recall(self, request: FitRequest, calls: Sequence[str | Mapping[str, Any]]) -> list[str]:
-        """Answers calls of the recall tool from this request's branch, even if other requests move the conversation."""
-        tool, journal = self.recall_tool(request.settings), self._state.journal
+    def answer_recall(self, request: FitRequest, calls: Sequence[Call]) -> list[str]:
+        """Answers calls of our tools from this request's branch, even if other requests move the conversation."""
+        tools = {tool.name: tool for tool in (self.recall_tool(request.settings), self.memory_tool())}
+        journal = self._state.journal
         with self._state.call():
             for _ in range(MOST_LOOKUP_ATTEMPTS):
                 self.fit(request)
                 position = (journal.log, journal.log.last, journal.log.dropped)
-                answers = [(tool(call), (journal.log, journal.log.last, journal.log.dropped)) for call in calls]
+                texts = (tools[call.name](call.arguments) for call in calls)
+                answers = [(text, (journal.log, journal.log.last, journal.log.dropped)) for text in texts]
                 if all(found_at == position for _, found_at in answers):
                     return [text for text, _ in answers]
         return ["Error: the conversation is busy. Try again."] * len(calls)

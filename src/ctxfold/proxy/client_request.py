@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
 from starlette.requests import Request
 
-from ctxfold.core import RecallTool
+from ctxfold.core import MemoryTool, RecallTool, Tool
 from ctxfold.formats import APIS, Api, Route
 from ctxfold.formats.base import defers_tools
 from ctxfold.formats.catalog import model_facts
@@ -22,7 +23,7 @@ from ctxfold.proxy.learned_limits import LearnedLimits
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.senders import Sender, Side, sender_of
 from ctxfold.proxy.unfitted import Unfitted
-from ctxfold.settings import RECALL_TOOL, FormatName
+from ctxfold.settings import OWN_TOOLS, FormatName
 
 MOST_REMEMBERED_LISTS = 16  # of tools, whose count takes longer than the rest of a request
 
@@ -35,7 +36,12 @@ class ClientRequest:
     body: Json
     caller: Caller
     sender: Sender
-    hides: bool  # we offer the recall tool, and hide its calls from the client
+    offered: Sequence[type[Tool]]  # our own tools
+
+    @property
+    def hides(self) -> bool:
+        """Whether we offer tools, and hide their calls from the client."""
+        return bool(self.offered)
 
     @property
     def api(self) -> Api:
@@ -55,9 +61,11 @@ class ClientRequest:
 
     @property
     def tools(self) -> Any:
-        """The client's, and ours if we offer it."""
-        own = self.api.tools(self.body)
-        return self.api.with_tool(objects_in(own), RecallTool.definition(self.api.format)) if self.hides else own
+        """The client's, and ours."""
+        tools = self.api.tools(self.body)
+        for tool in self.offered:
+            tools = self.api.with_tool(objects_in(tools), tool.definition(self.api.format))
+        return tools
 
     def encode(self, body: Json) -> bytes:
         """What to send for this body: the client's own bytes, if nothing has changed."""
@@ -80,9 +88,11 @@ def read_request(request: Request, route: Route, sent: bytes, options: Options) 
     sender = sender_of(request.headers, route, body)
     caller = caller_of(request, options, sender, has_tools=bool(api.tools(body)))
     is_wanted = api.has_tools(body) if options.recall_tool is None else options.recall_tool
-    is_wanted = is_wanted or _needs_tools_folded(route, body, options)
-    offers = is_wanted and sender.side is not Side.APART and not route.compacts
-    return ClientRequest(route, content, envelope, body, caller, sender, offers and _takes_recall_tool(api, body))
+    wanted: list[type[Tool]] = [RecallTool] if is_wanted or _needs_tools_folded(route, body, options) else []
+    if options.memory and caller.user and not options.shadow:
+        wanted.append(MemoryTool)
+    offers = wanted and sender.side is not Side.APART and not route.compacts and _takes_our_tools(api, body)
+    return ClientRequest(route, content, envelope, body, caller, sender, wanted if offers else ())
 
 
 def _needs_tools_folded(route: Route, body: Json, options: Options) -> bool:
@@ -106,8 +116,8 @@ def _foldable_tokens(written: bytes, format: FormatName, model: str) -> int:
     return APIS[format].wire.count_frame(None, tools, reader_for(model).meter)[1]
 
 
-def _takes_recall_tool(api: Api, body: Json) -> bool:
-    """False if the client has a tool of that name, or if `tools` is malformed and must reach the upstream so."""
+def _takes_our_tools(api: Api, body: Json) -> bool:
+    """False if the client has a tool of such a name, or if `tools` is malformed and must reach the upstream so."""
     listed = objects_in(api.tools(body))
-    is_free = api.tools(body) in (None, listed) and RECALL_TOOL not in api.tool_names(listed)
+    is_free = api.tools(body) in (None, listed) and not any(name in OWN_TOOLS for name in api.tool_names(listed))
     return is_free and api.takes_recall_tool(body)

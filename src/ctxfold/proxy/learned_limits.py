@@ -25,6 +25,7 @@ class LearnedLimits:
     window: int | None = None  # as an error stated it
     most_input: int | None = None  # found by trying, where errors state nothing or our count is too low
     bound_thinking: bool | None = None
+    takes_tools: bool = True
     gives_usage: bool = True  # of a stream, when asked; some servers refuse the question
 
     def budget(self, settings: Settings, output_tokens: int | None) -> int | None:

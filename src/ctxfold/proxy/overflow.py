@@ -39,6 +39,7 @@ _OUTPUT = re.compile(
     rf"context limit: \d+ \+ {_N}|requested {_N} output tokens|{_N} (?:in|for) the (?:completion|output)"
     rf"|tokens'? is too large: {_N}|and {_N} `max_new_tokens`"
 )
+_NO_TOOLS = re.compile(r"(?:support|enable).{0,30}(?:tool|function)|(?:tool|function).{0,60}(?:support|enable|require)")
 _THINKING_MISSING = re.compile(r"must be passed back to the api|reasoning_content is missing")
 
 
@@ -68,6 +69,11 @@ def rejects_thinking(status: int, error: bytes) -> bool:
 def wants_thinking(status: int, error: bytes) -> bool:
     """Whether thinking was missing. DeepSeek and Kimi demand all of theirs back, also under another model's name."""
     return status in STATUSES and _THINKING_MISSING.search(_text(error)) is not None
+
+
+def rejects_tools(status: int, error: bytes) -> bool:
+    """Whether the model, or the way in which its server was started, allows no tools. OpenRouter says so with a 404."""
+    return status in (*STATUSES, 404) and _NO_TOOLS.search(_text(error)) is not None
 
 
 def rejects_usage_option(status: int, error: bytes) -> bool:

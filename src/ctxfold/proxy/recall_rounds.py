@@ -23,7 +23,7 @@ from ctxfold.history import Json, Role
 from ctxfold.history.log import Log
 from ctxfold.proxy.callers import short_hash
 from ctxfold.reading.profiles import is_marked, profile_of
-from ctxfold.settings import RECALL_TOOL
+from ctxfold.settings import OWN_TOOLS
 
 
 def stamp_for(system: object, history: Sequence[Json]) -> str:
@@ -130,7 +130,7 @@ class _RecallRounds:
                 number = record.parent
         results, reply = ([log.entry(n).message for n in run] for run in runs.values())
         calls = [call for message in reply for call in message.calls]
-        ours = [call.id for call in calls if call.name == RECALL_TOOL]
+        ours = [call.id for call in calls if call.name in OWN_TOOLS]
         if ours and ours == [result.call_id for message in results for result in message.results]:
             answer = results[-1].results[-1].text
             hidden_round = _HiddenRound(

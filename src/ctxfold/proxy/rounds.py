@@ -18,7 +18,7 @@ from ctxfold.proxy.exchange import BODY_HEADERS, Exchange, content_type_of
 from ctxfold.proxy.kept_replies import note_ending
 from ctxfold.proxy.learned_limits import store_limit
 from ctxfold.proxy.notes import ask_for_notes
-from ctxfold.proxy.overflow import STATUSES
+from ctxfold.proxy.overflow import STATUSES, rejects_tools
 from ctxfold.proxy.turn import MOST_RECALL_ROUNDS, Attempt, Turn
 from ctxfold.proxy.upstream import RawHeaders, end_to_end
 
@@ -149,7 +149,7 @@ class UpstreamRounds:
     async def _prepare_retry(self, status: int, error: bytes) -> bool:
         """Changes the request so that it may not get this error again. False if nothing changed."""
         refused, again = self._attempt, None
-        if status in STATUSES:
+        if status in STATUSES or rejects_tools(status, error):
             step = partial(self._turn.after_error, refused=refused, status=status, error=error)
             again = await self._exchange.attempt(self._turn, step)
         if not again or again.content == refused.content:

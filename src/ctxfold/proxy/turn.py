@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import dropwhile
 from typing import Any
 
-from ctxfold.core import FitRequest, Fitted, OpenConversation
+from ctxfold.core import FitRequest, Fitted, MemoryTool, OpenConversation
 from ctxfold.errors import BudgetError
 from ctxfold.formats import is_system
 from ctxfold.formats.streams import dump, load_object
@@ -15,7 +15,14 @@ from ctxfold.history import Json
 from ctxfold.proxy.client_request import ClientRequest
 from ctxfold.proxy.learned_limits import LEAST_AGENT_BUDGET, LearnedLimits, is_excessive, read_limits, store_limit
 from ctxfold.proxy.options import Options
-from ctxfold.proxy.overflow import Overflow, read_overflow, rejects_thinking, rejects_usage_option, wants_thinking
+from ctxfold.proxy.overflow import (
+    Overflow,
+    read_overflow,
+    rejects_thinking,
+    rejects_tools,
+    rejects_usage_option,
+    wants_thinking,
+)
 from ctxfold.proxy.placing import Place
 from ctxfold.proxy.recall_rounds import restored_history, stamp_for
 from ctxfold.proxy.senders import Side, without_compaction_prompt
@@ -89,6 +96,8 @@ class Turn:
             return self._fit(chat.fit, self._learn(draft, bound_thinking=False))
         if refused.asks_for_usage and rejects_usage_option(status, error):
             return self._fit(chat.fit, self._learn(refused.draft, gives_usage=False))
+        if self._added_tools_unasked and rejects_tools(status, error):
+            return self._fit(chat.fit, self._learn(refused.draft, takes_tools=False))
         overflow = read_overflow(status, error)
         return self._shorter(chat, refused, overflow) if overflow and draft.overflows < MOST_OVERFLOWS else refused
 
@@ -110,13 +119,13 @@ class Turn:
         return deeper if overflow.in_bytes or refused.fitted.has_attachments else replace(deeper, guess=guess)
 
     def with_answers(self, chat: OpenConversation, sent: Attempt, reply: Json) -> Attempt:
-        """The request that goes on after a reply that calls the recall tool."""
+        """The request that goes on after a reply that calls our tools."""
         draft = replace(sent.draft, rounds=sent.draft.rounds + 1)
         calls = self.request.api.recall_calls(reply)
         if draft.rounds > MOST_LOOKUPS:
             answers = [_NO_MORE_LOOKUPS] * len(calls)
         else:
-            answers = chat.answer_recall(self._fit_request(draft), [call.arguments for call in calls])
+            answers = chat.answer_recall(self._fit_request(draft), calls)
         return self._fit(chat.fit, replace(draft, history=[*draft.history, *self._round(draft, reply, answers)]))
 
     def with_failed_lookup(self, sent: Attempt, reply: Json) -> Attempt:
@@ -149,6 +158,11 @@ class Turn:
         if settings.budget or not self.options.is_personal:
             return ceiling
         return min(ceiling or NO_LIMIT, max(draft.limits.agent_budget(settings), draft.least_budget))
+
+    @property
+    def _added_tools_unasked(self) -> bool:
+        """Whether a plain chat has the memory tool, which its model may not take."""
+        return MemoryTool in self.request.offered and not self.request.api.tools(self.request.body)
 
     def _ceiling(self, draft: Draft) -> int | None:
         """What the user or the model allows."""
@@ -188,7 +202,7 @@ class Turn:
             is_budget_guessed=budget != self._ceiling(draft),
             most_budget=self._ceiling(draft),
             fold_tools=place.settings.fold_tools and request.hides,  # a client's own recall tool knows nothing of ours
-            enabled=may_change and bool(budget or is_bound),
+            enabled=may_change and bool(budget or is_bound or place.settings.user),
             bound_thinking=place.settings.bound_thinking if is_bound is None else is_bound,
         )
         return FitRequest(
@@ -228,9 +242,9 @@ class Turn:
         return Attempt(request.encode(asking), draft, fitted, asks_for_usage=asking is not body)
 
     def _with_our_tool(self, body: Json, draft: Draft, fitted: Fitted) -> Json:
-        """The body with the recall tool, which is gone or forbidden after the last round."""
+        """The body with our tools, which are gone or forbidden after the last round."""
         request, api = self.request, self.request.api
-        if not request.hides or draft.withholds_tool:
+        if not request.hides or draft.withholds_tool or (self._added_tools_unasked and not draft.limits.takes_tools):
             return body
         tools, own = request.tools, api.tools(request.body)
         if folded := fitted.result.report.folded_tools:
