@@ -68,12 +68,13 @@ class OpenAIAgents:
         self.fold, self.mode = FoldFilter(**settings), mode
         kind = agents.OpenAIResponsesModel if api == "responses" else agents.OpenAIChatCompletionsModel
         tools = [*map(agents.function_tool, (lookup, *tools)), self.fold.recall_tool]
+        tools += [self.fold.memory_tool] if "user" in settings else []
         self.agent = agents.Agent("desk", instructions=prompt, model=kind(GPT[api], openai.AsyncOpenAI()), tools=tools)
         self.sessions = defaultdict(lambda: agents.SQLiteSession("any"))
 
     async def say(self, text, id="desk"):
         config = agents.RunConfig(call_model_input_filter=self.fold.for_conversation(id) if id else self.fold)
-        options = {"session": self.sessions[id] if id else None, "run_config": config, "hooks": self.fold.hooks}
+        options = {"session": self.sessions[id] if id else None, "run_config": config}
         if self.mode != "stream":
             return (await agents.Runner.run(self.agent, text, **options)).final_output
         result = agents.Runner.run_streamed(self.agent, text, **options)

@@ -72,6 +72,8 @@ def _decide(messages, notes):
         return "lookup", {"order": int(order[1])}
     if asked := re.match(r"(Recall|Expand): (.*)", line):
         return "recall_history", {"query" if asked[1] == "Recall" else "ref": asked[2]}
+    if asked := re.match(r"(Remember|Forget): (.*)", line):
+        return "remember_or_forget", {"action": asked[1].lower(), "text": asked[2]}
     return "I will see to it."
 
 

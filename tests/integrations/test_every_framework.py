@@ -195,6 +195,16 @@ async def test_one_adapter_remembers_each_of_its_users_apart(server, framework, 
 
 
 @each_framework
+async def test_the_model_remembers_and_forgets_when_the_user_asks(server, framework, tmp_path):
+    agent = framework("responses", budget=4000, store=tmp_path / "memory.db", user="ann")
+    await agent.say("I'm allergic to peanuts.", "1")
+    assert "Remembered" in await agent.say("Remember: bay B2-117", "2")
+    assert "Withheld" in await agent.say("Forget: peanuts", "3")
+    await agent.say("Hello", "4")
+    assert "B2-117" in server.received[-1].text and "peanuts" not in server.received[-1].text
+
+
+@each_framework
 @pytest.mark.parametrize(("api", "mode"), [("responses", "async"), ("openai", "stream")])
 async def test_a_chats_last_reply_is_stored_for_its_user(server, framework, tmp_path, api, mode):
     agent = framework(api, mode, budget=4000, store=tmp_path / "memory.db", user={"mine": "ann"}.get)

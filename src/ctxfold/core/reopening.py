@@ -16,7 +16,8 @@ from ctxfold.stores import open_store
 from ctxfold.stores.base import Store
 from ctxfold.stores.pool import process_lock
 
-# More lets more conversations reopen quickly. A token of history takes about 40 bytes.
+# More lets more conversations reopen quickly. A token of history takes about 40 bytes, and so does a passage
+# of the user's other chats.
 MOST_KEPT, MOST_KEPT_TOKENS = 256, 2_000_000
 
 _Key = tuple[str, str, str]
@@ -57,7 +58,7 @@ class OwnedConversation(OpenConversation):
             sent = state.journal.log.sent
         if self._key and sent:
             with process_lock:
-                _kept[self._key], self.tokens = self, sent.before
+                _kept[self._key], self.tokens = self, sent.before + state.memory.passages_held
                 while len(_kept) > MOST_KEPT or sum(it.tokens for it in _kept.values()) > MOST_KEPT_TOKENS:
                     _kept.popitem(last=False)
 

@@ -17,6 +17,7 @@ from ctxfold.errors import BudgetError, ConfigError, missing_extra
 try:
     import agents
     from agents.models.openai_responses import Converter
+    from agents.lifecycle import RunHooksBase
     from agents.run import CallModelData, ModelInputData
     from agents.tool_context import ToolContext
 except ImportError as error:
@@ -90,7 +91,7 @@ class FoldFilter(Adapter):
 
     @cached_property
     def hooks(self) -> agents.RunHooks[Any]:
-        """For a run's `hooks=`. With a user, they store each turn's reply, which a filter is never shown."""
+        """They store each reply for the user's other chats. A run's own hooks must call their `on_llm_end`."""
         return _StoreReply()
 
     def model(self, model: agents.Model) -> agents.Model:
@@ -110,6 +111,8 @@ class FoldFilter(Adapter):
             return given
         call = await asyncio.to_thread(self._fit, id, data, step, asyncio.get_running_loop())
         _current.set(_Current(call, data.agent, step.run.usage))
+        if call.settings.user and type(hooks := step.variables.get("hooks")) is RunHooksBase:
+            hooks.on_llm_end = self.hooks.on_llm_end  # type: ignore[method-assign]  # the empty ones that the run made
         if call.settings.summarizer == SAME_MODEL:
             await asyncio.to_thread(call.take_notes, own_model(step, data, call.messages()))
         return ModelInputData(cast(Any, call.messages()), given.instructions) if call.is_changed else given

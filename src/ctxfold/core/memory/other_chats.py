@@ -75,6 +75,10 @@ class OtherChats:
         self._last: tuple[list[Chat], Passages] | None = None
         self._entries: dict[Key, Entry] = {}
 
+    @property
+    def passages_held(self) -> int:
+        return len(self._last[1]) if self._last else 0
+
     def chats(self, but: int) -> list[Chat]:
         """All but the one with this number. One is behind only if its writer was stopped, or is about to share."""
         chats = self.user.chats()

@@ -59,6 +59,10 @@ class UserMemory:
             self._number = listing.number if listing else 0
         return self._number
 
+    @property
+    def passages_held(self) -> int:
+        return self.others.passages_held if "others" in vars(self) and self.others else 0
+
     def ids(self, entries: Sequence[Entry]) -> list[str]:
         """Of the conversation that each entry is from."""
         numbers = sorted({entry.chat for entry in entries} - {0})
