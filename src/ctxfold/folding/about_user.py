@@ -51,8 +51,7 @@ class Remark:
     worth: float = 0
     is_given: bool = False  # someone asked to have it remembered, or it is an entry
     needs: list[Remark] = field(default_factory=list)  # what it would mislead without
-    sequel: Remark | None = None  # the user's next message
-    before: Remark | None = None  # and the one before it
+    sequel: Remark | None = None  # the user's next message, where there may be room for it
     spans: Sequence[Span] = ()  # what is quoted of it
 
 
@@ -108,9 +107,9 @@ def sets_a_frame(entry: Entry) -> bool:
     return scores_of(entry).frames > SIGNAL and _size(entry, spoken_spans(entry)) <= WHOLE // 2
 
 
-def may_correct(remark: Remark) -> bool:
+def may_correct(entry: Entry) -> bool:
     """Whether the message before it must not cross alone."""
-    return _may_tell(remark.entry) and _size(remark.entry, remark.spans) <= LONG
+    return _may_tell(entry) and _size(entry, spoken_spans(entry)) <= LONG
 
 
 def spans_of(entry: Entry, without: Collection[str] = ()) -> list[Span]:

@@ -16,8 +16,8 @@ from ctxfold.errors import BudgetError, ConfigError, missing_extra
 
 try:
     import agents
-    from agents.models.openai_responses import Converter
     from agents.lifecycle import RunHooksBase
+    from agents.models.openai_responses import Converter
     from agents.run import CallModelData, ModelInputData
     from agents.tool_context import ToolContext
 except ImportError as error:

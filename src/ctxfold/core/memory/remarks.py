@@ -6,10 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctxfold.core.memory.entries import Key, key_of
 from ctxfold.core.memory.other_chats import OtherChats
-from ctxfold.core.memory.sharing import ANSWERS, FRAME, WORTH, crossing
+from ctxfold.core.memory.sharing import ANSWERS, CORRECTS, FRAME, WORTH, crossing
 from ctxfold.folding import about_user
 from ctxfold.folding.about_user import FRAMED, POSSIBLE, RECENCY_WEIGHT, Remark, spans_of
 from ctxfold.formats.reader import reader_for
@@ -32,7 +33,7 @@ class Remarks:
     def __init__(self, others: OtherChats, but: int) -> None:
         self._others, self._but, self._passages = others, but, others.passages(but)
         self.noted, self.withheld = self._passages.noted, self._passages.withheld
-        found, nothing = others.postings(self._passages, [WORTH, FRAME, ANSWERS]), np.empty(0, np.int32)
+        found, nothing = others.postings(self._passages, [WORTH, FRAME, ANSWERS, CORRECTS]), np.empty(0, np.int32)
         self._places, worths = found.get(WORTH, (nothing, nothing))
         self._answers = set(found.get(ANSWERS, [nothing])[0].tolist())
         self._chats, indexes = self._passages.chats[self._places], np.arange(len(self._places))
@@ -42,25 +43,27 @@ class Remarks:
         holds = (frames == starts) | ((frames > starts) & (indexes - frames <= FRAME_TURNS))
         self._frames = np.where(holds, frames, -1)
         self._worths = np.where(holds, np.minimum(worths / 1000, FRAMED), worths / 1000)
+        self._goes_on = np.roll(starts, -1) == starts
+        self._goes_on[-1:] = False
+        self._is_corrected = self._goes_on & np.roll(np.isin(self._places, found.get(CORRECTS, [nothing])[0]), -1)
         self._read: dict[int, Remark] = {}
 
     def ranked(self, *, wants_all: bool, most: int | None = CANDIDATES) -> list[Remark]:
         """Entries stand for the messages that a model has studied, but for one that the next may yet correct."""
         kept = {(chat, number): it for chat, shown in self._passages.shown.items() for number, it in shown.kept.items()}
         kept = dict.fromkeys(self.noted.orphans(), (0, 0)) | kept
-        is_open = ~self._is_studied
-        is_open[:-1] |= is_open[1:] & (self._chats[1:] == self._chats[:-1])
+        is_open = ~self._is_studied | self._is_last_studied
         scores = self._worths + RECENCY_WEIGHT * np.arange(len(is_open)) / (len(is_open) or 1)
         best = np.flatnonzero(is_open & (self._worths > (0 if wants_all else POSSIBLE)))
         best = best[np.argsort(-scores[best], kind="stable")[: most and most * (4 if wants_all else 1)]]
         entries = self.entries()[-MOST_ENTRIES if most else 0 :]
         cited = {key: entry for entry in entries for key in self.noted.cited_by(entry.entry.number)}
-        uncertain = [at for at in self._indexes(cited) if is_open[at]]
+        uncertain = [at for at in self._indexes(cited) if is_open[at] and self._is_corrected[at]]
         said: dict[str, Remark] = {}  # what was said again stands where it was last said
         for remark in self._with_needs(sorted({*best.tolist(), *self._indexes(kept), *uncertain})):
             if words := kept.get(key := (remark.entry.chat, remark.entry.number)):
                 remark.is_given, remark.spans = True, [*remark.spans, words] if words[1] else remark.spans
-            if key in cited and remark.sequel and about_user.may_correct(remark.sequel):
+            if key in cited and remark.sequel in remark.needs:
                 cited[key].needs.append(remark)
             twin = said.get(text := "".join(filter(str.isalnum, remark.entry.message.text[:1000].casefold())), remark)
             said[text] = max((twin, remark), key=lambda it: (it.is_given, it.entry is _last(twin, remark)))
@@ -86,11 +89,10 @@ class Remarks:
     def note_of(self, entry: Entry) -> Noted | None:
         return self.noted.all[entry.number] if entry.chat == self.noted.chat else None
 
-    def unstudied(self, most: int) -> list[Remark]:
-        """The first messages that no model has studied."""
-        indexes = np.flatnonzero(~self._is_studied)[:most].tolist()
-        self._with_needs([at - 1 for at in indexes if at and self._chats[at - 1] == self._chats[at]])
-        return self._with_needs(indexes)
+    def unstudied(self, most: int) -> tuple[list[Remark], list[Remark]]:
+        """The first messages that no model has studied, and the studied ones that they follow."""
+        waiting, before = (np.flatnonzero(it)[:most].tolist() for it in (~self._is_studied, self._is_last_studied))
+        return self._with_needs(waiting), self._with_needs(before)
 
     def of_latest_chat(self) -> list[Remark]:
         """Its opening, and then its end, the last first."""
@@ -121,10 +123,14 @@ class Remarks:
         return bool(cited) and all(ref in seen or key_of(ref)[0] == self._but for ref in cited)
 
     @cached_property
-    def _is_studied(self) -> np.ndarray[tuple[int], np.dtype[np.bool_]]:
+    def _is_studied(self) -> NDArray[np.bool_]:
         through = np.zeros(max([int(self._chats.max(initial=0)), *self.noted.studied]) + 1, np.int32)
         through[list(self.noted.studied)] = list(self.noted.studied.values())
         return np.less_equal(self._passages.entries[self._places], through[self._chats])
+
+    @cached_property
+    def _is_last_studied(self) -> NDArray[np.bool_]:
+        return np.logical_and(self._is_studied & self._goes_on, ~np.roll(self._is_studied, -1))
 
     def _indexes(self, keys: Iterable[Key]) -> list[int]:
         places = [place for key in keys if (place := self._passages.place_of(key)) is not None]
@@ -135,17 +141,18 @@ class Remarks:
         return self._passages.key(place) == self._passages.key(first)
 
     def _with_needs(self, indexes: Sequence[int]) -> list[Remark]:
-        due = list(indexes)
+        """Among many, no room is left for the messages that merely follow them, so those are not read."""
+        due, pairs = list(indexes), set[int]()
         for _ in range(MOST_CORRECTIONS):
-            pairs = [(at, at + 1) for at in due if at + 1 < len(self._chats) and self._chats[at] == self._chats[at + 1]]
-            self._load([*due, *(after for _, after in pairs)])
-            due = []
-            for at, after in pairs:
-                remark, sequel = self._read[at], self._read[after]
-                if remark.sequel is None and about_user.may_correct(sequel):
-                    remark.needs.append(sequel)
-                    due.append(after)
-                remark.sequel, sequel.before = sequel, remark
+            pairs.update(due := [at for at in due if self._is_corrected[at]])
+            due = [at + 1 for at in due]
+        pairs.update(at for at in indexes if self._goes_on[at] and len(indexes) < CANDIDATES)
+        self._load({*indexes, *(at + 1 for at in pairs)})
+        for at in pairs:
+            remark, sequel = self._read[at], self._read[at + 1]
+            if self._is_corrected[at] and not remark.sequel:
+                remark.needs.append(sequel)
+            remark.sequel = sequel
         return [self._read[at] for at in indexes]
 
     def _load(self, indexes: Collection[int]) -> None:

@@ -14,7 +14,7 @@ from itertools import takewhile
 
 import msgspec
 
-from ctxfold.folding.about_user import question_before, sets_a_frame, worth_of
+from ctxfold.folding.about_user import may_correct, question_before, sets_a_frame, worth_of
 from ctxfold.formats.masking import masked
 from ctxfold.history import Entry, Message, Role, Voice
 from ctxfold.history.log import Log, MessageReader
@@ -30,6 +30,7 @@ SAME = "#same"  # a checksum of its text
 WORTH = "#worth"  # how likely it is to tell something lasting, in thousandths
 FRAME = "#frame"  # if what follows it may be make-believe, or another's words
 ANSWERS = "#answers"  # if it is a short answer to a question
+CORRECTS = "#corrects"  # if the user's message before it must not cross alone
 
 PASSAGES_PER_WRITE = 2000
 
@@ -96,7 +97,7 @@ class Sharing:
 
 
 def _marks(entry: Entry, previous: Entry | None) -> dict[str, int]:
-    flags = {FRAME: sets_a_frame(entry), ANSWERS: question_before(entry, previous)}
+    flags = {FRAME: sets_a_frame(entry), ANSWERS: question_before(entry, previous), CORRECTS: may_correct(entry)}
     return {WORTH: int(worth_of(entry, previous) * 1000) or 1} | {term: 1 for term, is_so in flags.items() if is_so}
 
 

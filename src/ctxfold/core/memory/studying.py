@@ -95,7 +95,7 @@ async def _write_batch(store: Store, settings: Settings, client: Client, least: 
     namespace, user = settings.namespace, settings.user or ""
     journal, listing = journal_of(store, settings, entries_id(user)), store.listing(namespace, entries_id(user))
     remarks = Remarks(OtherChats(store, namespace, user, journal.log.reader, writes=True), 0)
-    waiting, room = remarks.unstudied(MOST_MESSAGES), int(settings.summarizer_window * WINDOW_SHARE)
+    (waiting, before), room = remarks.unstudied(MOST_MESSAGES), int(settings.summarizer_window * WINDOW_SHARE)
     is_recent = listing and journal.log.studied and listing.updated > datetime.now(UTC) - PAUSE
     if len(waiting) < (least if is_recent else 1):
         return 0
@@ -103,7 +103,9 @@ async def _write_batch(store: Store, settings: Settings, client: Client, least: 
         journal.try_write([Joined(user=user)])
         return await _write_batch(store, settings, client, least)
     messages = _within(room, [with_all_that_was_typed(it) for it in waiting])
-    shown = [*(need for it in messages for need in (*it.needs, it.before) if need and need.spans), *messages]
+    chats = {it.entry.chat for it in messages}
+    beside = [*(it for it in before if it.entry.chat in chats), *(need for it in messages for need in it.needs)]
+    shown = [it for it in (*beside, *messages) if it.spans]
     earlier = _within(room, [it for it in reversed(remarks.entries()) if it.entry.message.speaker == "model"])
     drafts = await drafts_of(client, settings, dated_lines(earlier), dated_lines(shown))
     entries = _checked(drafts, [it.entry for it in shown], [it.entry for it in earlier], journal.log.count + 1)
