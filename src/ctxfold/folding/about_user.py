@@ -23,7 +23,7 @@ from ctxfold.text.sentences import sentence_spans
 from ctxfold.text.tokens import Tokenizer
 
 # As a share of the budget, and in tokens. More keeps rarer facts in view, and every request pays for it.
-USUAL_ROOM, ROOM_WHEN_ASKED = (0.2, 1350), (0.5, 6000)
+USUAL_ROOM, ROOM_WHEN_ASKED = (0.2, 1250), (0.5, 6000)
 
 # A message above SIGNAL crosses; it is also the mark for a frame, and for what a message asks. One above POSSIBLE may
 # be a correction or news, and comes only after another. Lower values lose fewer changes, and let more requests cross.

@@ -130,7 +130,8 @@ class Remarks:
 
     @cached_property
     def _is_last_studied(self) -> NDArray[np.bool_]:
-        return np.logical_and(self._is_studied & self._goes_on, ~np.roll(self._is_studied, -1))
+        is_last: NDArray[np.bool_] = self._is_studied & self._goes_on & ~np.roll(self._is_studied, -1)
+        return is_last
 
     def _indexes(self, keys: Iterable[Key]) -> list[int]:
         places = [place for key in keys if (place := self._passages.place_of(key)) is not None]
