@@ -31,6 +31,7 @@ from ctxfold.text.tokens import DEFAULT_VOCABULARY, tokenizer
 
 MODEL_PORT, PROXY_PORT, GATEWAY_PORT = 8901, 8902, 8903
 BUDGET, WINDOW = 26_000, 48_000
+ALLOWED = 34_600  # the model's contextTokens. With a quarter kept for the reply, that is the budget.
 TURNS, LOOP_ROUNDS = 20, 18
 RULE = "Never deploy on a Friday."
 DETAIL = "The heron nests behind the old lighthouse"  # in the middle of the first file that is read
@@ -152,8 +153,10 @@ class Run:
             return httpx.get(f"http://127.0.0.1:{port}/{path}", trust_env=False).is_success
         return False
 
-    def gateway(self, model_port, plugins, window=WINDOW):
-        model = {"id": "m1", "name": "m1", "contextWindow": window, "maxTokens": 4096}
+    def gateway(self, model_port, printed, allowed=1_000_000):
+        """`printed` is what `ctxfold openclaw install` asks to have merged."""
+        plugins, defaults = printed.get("plugins", {}), printed.get("agents", {}).get("defaults", {})
+        model = {"id": "m1", "name": "m1", "contextWindow": 1_000_000, "contextTokens": allowed, "maxTokens": 4096}
         provider = {"baseUrl": f"http://127.0.0.1:{model_port}/v1", "apiKey": "dummy", "api": "openai-completions"}
         provider["models"] = [model | {"compat": {"supportsPromptCacheKey": True, "supportsUsageInStreaming": True}}]
         config = {
@@ -167,7 +170,7 @@ class Run:
                 "auth": {"mode": "token", "token": "dummy"},
                 "http": {"endpoints": {"chatCompletions": {"enabled": True}}},
             },
-            "agents": {"defaults": {"model": {"primary": "mock/m1"}, "heartbeat": {"every": "0m"}}},
+            "agents": {"defaults": defaults | {"model": {"primary": "mock/m1"}, "heartbeat": {"every": "0m"}}},
             "models": {"catalogRefresh": {"enabled": False}, "providers": {"mock": provider}},
             "plugins": plugins | {"slots": plugins.get("slots", {}) | {"memory": "none"}},
         }
@@ -227,14 +230,15 @@ def long_tool_loop(run):
     requests = run.say("Read the remaining pages.", *(run.read_page() for _ in range(LOOP_ROUNDS)), "All read.")
     run.judge(RULE in text(requests[-1]), f"a turn of {LOOP_ROUNDS} tool rounds ends with the rule in view")
     run.judge(all("Read the remaining pages." in text(request) for request in requests), "and with its request")
-    return requests
+    largest = max(map(tokens, requests))
+    run.judge(largest <= BUDGET, f"and within the budget: at most {largest:,} tokens")
 
 
 def with_the_plugin(run):
     installed = subprocess.run([*CTXFOLD, "openclaw", "install"], env=run.environment, capture_output=True, check=True)
-    plugins = json.loads(installed.stdout)["plugins"]
-    plugins["entries"]["ctxfold"]["config"] = {"budget": BUDGET, "contextCompression": {"triggerThreshold": 0.9}}
-    with run.gateway(MODEL_PORT, plugins) as gateway:
+    printed = json.loads(installed.stdout)
+    printed["plugins"]["entries"]["ctxfold"]["config"] = {"budget": BUDGET, "contextCompression": {"triggerThreshold": 0.9}}
+    with run.gateway(MODEL_PORT, printed) as gateway:
         long_session(run)
 
         asking, answered = run.say("Look it up.", ("recall_history", {"query": "heron nests"}), "Found.")
@@ -259,11 +263,6 @@ def with_the_plugin(run):
         (request,) = run.say("Still there?", "Yes.")
         run.judge(len(children) == 1 and RULE in text(request), "the one Python child is killed, and the turn is whole")
 
-        requests = long_tool_loop(run)
-        print(f"       its requests: {' '.join(f'{tokens(request):,}' for request in requests)}")
-        (request,) = run.say("And now?", "Nothing.")
-        run.judge(tokens(request) <= BUDGET, f"the next turn is back at {tokens(request):,} tokens")
-
         run.rpc("sessions.reset", key=SESSION, reason="new")
         _, answered = run.say(NEW_TOPIC, ("recall_history", {"query": "heron Friday"}), "Nothing.")
         run.judge(RULE not in text(answered) and DETAIL not in text(answered), "a reset leaves nothing to recall")
@@ -273,7 +272,9 @@ def with_the_plugin(run):
     result = run.model.requests[-1]["messages"][-2]
     run.judge(result["role"] == "tool" and NEW_TOPIC in result["content"], "agent --local recalls it too, and ends")
 
-    with run.gateway(MODEL_PORT, plugins):
+    with run.gateway(MODEL_PORT, printed, ALLOWED):
+        run.say(f"{RULE} Keep that in mind.", "Understood.")
+        long_tool_loop(run)
         deleting(run)
 
 
@@ -300,11 +301,9 @@ def through_the_proxy(run):
     serve = [*CTXFOLD, "serve", "--upstream", upstream, "--port", str(PROXY_PORT), "--budget", str(BUDGET)]
     with ExitStack() as stack:
         stack.enter_context(run.serving("proxy", serve, PROXY_PORT))
-        stack.enter_context(run.gateway(PROXY_PORT, {}, window=1_000_000))  # else it cuts old results itself
+        stack.enter_context(run.gateway(PROXY_PORT, {}))
         long_session(run)
-        requests = long_tool_loop(run)
-        largest = max(map(tokens, requests))
-        run.judge(largest <= BUDGET, f"and within the budget: at most {largest:,} tokens")
+        long_tool_loop(run)
 
 
 def main():

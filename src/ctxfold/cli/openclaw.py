@@ -37,7 +37,9 @@ def install(state_dir: Path) -> None:
         "entries": {"ctxfold": {"enabled": True, "hooks": {"allowConversationAccess": True}, "config": {}}},
     }
     note(f"The plugin is in {folder}.\nMerge this into {state_dir / 'openclaw.json'}, then restart the Gateway:\n")
-    say(as_json({"plugins": plugins}))
+    # OpenClaw shows a plugin no turn that is under way. With this it stops one that is too long, for us to fold it.
+    agents = {"defaults": {"compaction": {"midTurnPrecheck": {"enabled": True}}}}
+    say(as_json({"plugins": plugins, "agents": agents}))
     note(
         '\nSettings, such as "budget": 60000, go in "config". If you have plugins.allow, add "ctxfold" to it.\n'
         f'If you limit tools with tools.profile or tools.allow, allow "{RECALL_TOOL}" too.'
