@@ -58,7 +58,7 @@ class Adapter:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.close()
+        self._conversations.close()
 
     def _call(self, request: Request, subject: object) -> Call:
         """`subject` is the framework's object for the call. This blocks, so it is not for the thread of the loop."""
