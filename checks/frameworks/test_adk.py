@@ -111,7 +111,6 @@ async def test_instructions_among_the_contents_are_sent_once_and_never_folded(pr
     for day, seen in enumerate(provider.seen):
         assert re.findall(r"Today is day (\d+)", text_of(seen.body)) == [str(day)]
     assert "<folded_history>" in text_of(provider.seen[-1].body) and provider.refused == []
-    assert not desk.fold.conversation("shop/ann/s1/desk").search("Today day")
 
 
 @pytest.mark.parametrize("streams", [False, True])

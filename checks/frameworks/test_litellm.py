@@ -97,7 +97,9 @@ def is_up(url):
 
 
 def post(url, history, api="openai", model="gpt", key="sk-dummy-one", session=None, **fields):
-    body = {"model": model, APIS[api].history_key: history, **fields} | ({"max_tokens": 99} if api == "anthropic" else {})
+    body = {"model": model, APIS[api].history_key: history, **fields} | (
+        {"max_tokens": 99} if api == "anthropic" else {}
+    )
     headers = {"authorization": f"Bearer {key}"} | ({"x-litellm-session-id": session} if session else {})
     response = http.post(url + PATHS[api], json=body, headers=headers)
     assert response.is_success, response.text
@@ -114,7 +116,8 @@ def histories(turns=30):
 def assert_folded_well(seen):
     sent = [request.messages for request in seen]
     assert max(request.tokens for request in seen) <= BUDGET
-    assert 3 <= sum(after[: len(before)] != before for before, after in pairwise(sent)) <= len(sent) // 2
+    breaks = sum(after[: len(before) - 1] != before[:-1] for before, after in pairwise(sent))  # excerpts may go
+    assert 3 <= breaks <= len(sent) // 2
     assert RULE in text_of(sent[-1]) and text_of(sent[-1]).count("<folded_history>") == 1
 
 
@@ -195,6 +198,7 @@ def test_a_sync_call_is_fitted_by_hand_and_says_so_otherwise(hooked, provider, c
     hook = hooked(budget=BUDGET)
     for history in histories():
         litellm.completion(**hook.fit(messages=history, **deployment("claude", provider)))
+        time.sleep(0.05)  # it logs in a thread
     assert_folded_well(provider.seen)
     assert "hook.fit" not in caplog.text
     litellm.completion(messages=[user("Hello.")], **deployment("claude", provider))

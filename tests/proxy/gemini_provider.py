@@ -82,7 +82,7 @@ def _refusals(body, model):
             part.get("functionCall")
         ):
             reasons.append("Corrupted thought signature.")
-    if sum("functionDeclarations" in tool for tool in body.get("tools", [])) > 1:
+    if sum("functionDeclarations" in tool for tool in body.get("tools") or []) > 1:
         reasons.append("functions are declared in more than one tool")
     return reasons
 

@@ -252,7 +252,7 @@ def _responses_reply(said, seen, serial):
         )
     usage = {"input_tokens": seen.tokens, "output_tokens": 7, "total_tokens": seen.tokens + 7}
     head = {"id": f"resp_{serial}", "object": "response", "status": "completed", "model": seen.body["model"]}
-    return {**head, "output": output, "usage": usage, "tools": seen.body.get("tools") or []}
+    return {**head, "created_at": 1, "output": output, "usage": usage, "tools": seen.body.get("tools") or []}
 
 
 def _responses_events(reply):

@@ -9,11 +9,12 @@ from __future__ import annotations
 import asyncio
 import hashlib
 import weakref
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache, partial
 from typing import Any
 
-from ctxfold.errors import CtxfoldError, missing_extra
+from ctxfold.errors import ConfigError, CtxfoldError, InputError, missing_extra
 
 try:
     import litellm
@@ -22,7 +23,7 @@ except ImportError as error:
     raise missing_extra("litellm", "FoldHook") from error
 
 from ctxfold.core import stated_budget
-from ctxfold.formats import APIS, plain, plain_value
+from ctxfold.formats import APIS, Api, plain, plain_value
 from ctxfold.formats.blocks import without
 from ctxfold.formats.catalog import model_facts
 from ctxfold.history import Json
@@ -42,7 +43,11 @@ _CALLS: dict[str, tuple[FormatName, str]] = {
     "agenerate_content_stream": ("gemini", "agenerate_content"),
 }
 _OF_ONE_CALL = ("stream", "stream_options", "litellm_logging_obj", "litellm_call_id")
+# A call's details, which all loggers get, hold a `Take` under this key. A closure shows them nothing of the request.
+_TAKE = "ctxfold"
 _asks_for_notes = ContextVar("ctxfold_asks_for_notes", default=False)
+
+Take = Callable[[Any], None]  # is given the reply
 
 
 class FoldHook(Adapter, CustomLogger):
@@ -58,52 +63,65 @@ class FoldHook(Adapter, CustomLogger):
 
     def fit(self, **arguments: Any) -> Json:
         """For `litellm.completion(**hook.fit(model=..., messages=...))`: LiteLLM runs no hook before a sync call."""
-        return self._fit(arguments, "openai", None)[0]
+        sent, take = self._fit(arguments, "acompletion", None)
+        return {"logger_fn": lambda details: details.setdefault(_TAKE, take), **sent}
 
     async def async_pre_call_deployment_hook(self, kwargs: Json, call_type: Any) -> Json | None:
         kind, logger = str(getattr(call_type, "value", "")), kwargs.get("litellm_logging_obj")
         # LiteLLM translates between APIs by calling itself, with what has been fitted already.
         if kind not in _CALLS or _asks_for_notes.get() or not logger or self._types.setdefault(logger, kind) != kind:
             return None
-        sent, call = await asyncio.to_thread(self._fit, kwargs, _CALLS[kind][0], asyncio.get_running_loop())
-        logger.model_call_details["ctxfold"] = call and partial(_take_reply, call, _CALLS[kind][1], sent)
+        sent, logger.model_call_details[_TAKE] = await asyncio.to_thread(
+            self._fit, kwargs, kind, asyncio.get_running_loop()
+        )
         return sent
 
-    async def async_log_success_event(self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any) -> None:
-        if take := kwargs.pop("ctxfold", None):
-            await asyncio.to_thread(take, response_obj)
+    def log_pre_api_call(self, model: str, messages: Any, kwargs: Json) -> None:
+        if kwargs.get("call_type") == "completion" and _TAKE not in kwargs:
+            self._conversations.warn("A sync call was not fitted: write litellm.completion(**hook.fit(...)).")
 
-    def _fit(self, body: Json, format: FormatName, loop: asyncio.AbstractEventLoop | None) -> tuple[Json, Call | None]:
+    def log_success_event(self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any) -> None:
+        if take := kwargs.pop(_TAKE, None):
+            take(response_obj)
+
+    async def async_log_success_event(self, kwargs: Json, response_obj: Any, start_time: Any, end_time: Any) -> None:
+        await asyncio.to_thread(self.log_success_event, kwargs, response_obj, start_time, end_time)
+
+    def _fit(self, body: Json, kind: str, loop: asyncio.AbstractEventLoop | None) -> tuple[Json, Take | None]:
         """A gateway serves all sorts of requests, so one that cannot be fitted goes on as it came."""
-        api, warn, owner = APIS[format], self._conversations.warn, _owner(body)
-        if not (history := api.history(body)):
-            warn(
-                HELD_BY_PROVIDER if api.is_continued(body) else "Pass the messages by keyword, or they are not fitted."
-            )
-            return body, None
-        settings, model = self._conversations.settings, str(body.get("model"))
-        if not stated_budget(settings, model_facts(settings.model or model, format)):
-            warn(f"No budget is set and the window of {model} is not known, so its requests are not fitted.")
-            return body, None
+        api = APIS[_CALLS[kind][0]]
         try:
-            request = Request(
-                _session(body) and "/".join(filter(None, (owner, _session(body)))),
-                list(map(plain, history)),
-                api.system(body),
-                api.tools(body) or (),
-                model=model,
-                format=format,
-                loop=loop,
-                tool_choice=api.tool_choice(body),
-                may_fold_tools=not owner,  # a caller of the proxy cannot reach our recall tool
-                owner=owner,
-            )
-            call = self._call(request, body)
+            call = self._call(self._request(api, body, loop), body)
         except CtxfoldError as error:
-            warn(f"A request was not fitted: {error}")
+            self._conversations.warn(f"A request was not fitted: {error}")
             return body, None
         sent = api.with_history(body, call.messages()) if call.is_changed else body
-        return api.with_tools(sent, call.result.tools) if call.folded_tools else sent, call
+        sent = api.with_tools(sent, call.result.tools) if call.folded_tools else sent
+        return sent, lambda response: _take_reply(call, _CALLS[kind][1], sent, response)
+
+    def _request(self, api: Api, body: Json, loop: asyncio.AbstractEventLoop | None) -> Request:
+        settings, model, owner, session = (
+            self._conversations.settings,
+            str(body.get("model")),
+            _owner(body),
+            _session(body),
+        )
+        if not isinstance(history := api.history(body), list):
+            raise InputError(HELD_BY_PROVIDER if api.is_continued(body) else f"no list is given as {api.history_key}=")
+        if not stated_budget(settings, model_facts(settings.model or model, api.format)):
+            raise ConfigError(f"no budget is set, and the window of {model} is not known")
+        return Request(
+            f"{owner}/{session}" if owner and session else session,
+            list(map(plain, history)),
+            api.system(body),
+            api.tools(body) or (),
+            model=model,
+            format=api.format,
+            loop=loop,
+            tool_choice=api.tool_choice(body),
+            may_fold_tools=not owner,  # a caller of the proxy cannot reach our recall tool
+            owner=owner,
+        )
 
 
 def _metadata(body: Json) -> list[Json]:
