@@ -237,7 +237,10 @@ def long_tool_loop(run):
 def with_the_plugin(run):
     installed = subprocess.run([*CTXFOLD, "openclaw", "install"], env=run.environment, capture_output=True, check=True)
     printed = json.loads(installed.stdout)
-    printed["plugins"]["entries"]["ctxfold"]["config"] = {"budget": BUDGET, "contextCompression": {"triggerThreshold": 0.9}}
+    printed["plugins"]["entries"]["ctxfold"]["config"] = {
+        "budget": BUDGET,
+        "contextCompression": {"triggerThreshold": 0.9},
+    }
     with run.gateway(MODEL_PORT, printed) as gateway:
         long_session(run)
 

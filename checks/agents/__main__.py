@@ -1,7 +1,7 @@
 """Runs real coding agents through `ctxfold run`, and judges by what the model received.
 
     python -m checks.agents [claude] [claude-sonnet] [claude-bedrock] [codex] [codex-gpt]
-                            [opencode] [aider] [gemini] [qwen]
+                            [opencode] [aider] [gemini] [qwen] [opencode-mcp] [claude-sdk]
 
 It installs a pinned version of each into --tools. Only the model is scripted, and it refuses what its provider would.
 Linux only: the agents run in a network namespace with nothing but loopback, in an empty home folder with a dummy key.
@@ -16,17 +16,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-from checks.agents.clients import CLIENTS
+from checks.agents.clients import CLIENTS as AT_WORK
+from checks.agents.errands import ClaudeAgentSdk, Errand, OpencodeWithManyTools
 from checks.agents.evidence import evidence_of
 from checks.agents.session import Session
 
 ROOT = Path(__file__).parents[2]
+CLIENTS = AT_WORK | {"opencode-mcp": OpencodeWithManyTools(), "claude-sdk": ClaudeAgentSdk()}
 
 
 def install(client, tools):
     """The agent's program."""
     folder = tools / f"{client.name}-{client.version}"
-    program = folder / ("bin" if client.registry == "pip" else "node_modules/.bin") / client.name
+    program = folder / ("bin" if client.registry == "pip" else "node_modules/.bin") / (client.program or client.name)
     if client.registry == "pip":
         pip = [folder / "bin" / "pip", "install", "--quiet", f"{client.package}=={client.version}"]
         commands = [[sys.executable, "-m", "venv", folder], pip]
@@ -41,16 +43,20 @@ def install(client, tools):
     return program
 
 
-def check(client, program):
-    """Whether all holds."""
-    home = Path(tempfile.mkdtemp(prefix=f"ctxfold-{client.name}-"))
-    print(f"{client.name} {client.version}: its output and requests are in {home}", flush=True)
+def long_task(client, program, home):
     session = Session(client, program, home)
     try:
         session.run()
     finally:
         (home / "requests.json").write_text(json.dumps([request._asdict() for request in session.model.requests]))
-    evidence = dict(evidence_of(session))
+    return evidence_of(session)
+
+
+def check(client, program):
+    """Whether all holds."""
+    home = Path(tempfile.mkdtemp(prefix=f"ctxfold-{client.name}-"))
+    print(f"{client.name} {client.version}: its output and requests are in {home}", flush=True)
+    evidence = dict(client.run(program, home) if isinstance(client, Errand) else long_task(client, program, home))
     for claim, holds in evidence.items():
         print("  ok  " if holds else "FAILED", claim, flush=True)
     return all(evidence.values())

@@ -12,6 +12,7 @@ from tests.proxy.provider import Provider, Say
 
 class Client:
     registry, provider = "npm", Provider
+    program = None  # where that is not its name
     instructions = "AGENTS.md"
     has_folder_instructions = True
     skills = None  # the folder for them
