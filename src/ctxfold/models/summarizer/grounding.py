@@ -28,7 +28,11 @@ _THE_ASSISTANT = re.compile(r"\bthe (?:assistant|agent)\b|\bassistant [a-z]+ed\b
 _SPEAKER_TERMS = frozenset({"user", "assist", "agent", "用户", "助手"})
 _QUANTITY = re.compile(r"\d[\d.,]*(?:-\d[\d.,]*)?-?[a-z]{0,7}")  # 250ms, 10-15
 _FOLDERS = ("", ".", "..", "~", "src", "lib", "test", "tests", "doc", "docs", "app", "bin", "etc", "usr", "var")
-_MEMBER = re.compile(r"[a-z_]\w*(?:(?:\.|::)[a-z_]\w{4,})+")  # no file: its ending is shorter
+_MEMBER = re.compile(r"[a-z_]\w*(?:\.[a-z_]\w*)+")
+_ENDINGS = ("py", "js", "ts", "md", "txt", "json", "yaml", "yml", "toml", "sh", "csv", "log")  # of files
+_DECORATION = re.compile(r"\A(?:\.*/|[#v](?=\d))|/\d?\Z")  # ./a, .../a, #12, v2, a/, and an arity: get/1
+_LINE_MARK = re.compile(r"#?\bL(?=\d+\b)")
+_PREFIX = re.compile(r".*_|[0-9a-f]{7,}")  # of an id or a commit
 _WORD = re.compile(r"[$€£¥]?(?:\w[\w./:,@%-]*)?[\w%]", re.ASCII)
 _NAMES = re.compile(r"[A-Z][A-Za-z]+(?:/[A-Z][A-Za-z]+)+")  # MySQL/Oracle
 _GOES_ON = re.compile(r"[a-z0-9_]|[./-][0-9]")
@@ -75,7 +79,7 @@ class Source:
         sentence = re.sub(
             REF, lambda ref: "" if ref[0] in self.refs else ref[0], unicodedata.normalize("NFKC", sentence)
         )
-        rest = _plain(sentence)
+        rest = _plain(sentence := _LINE_MARK.sub(" ", sentence))
         for name in (_plain(value.text) for value in find_values(sentence) if _is_literal(value)):
             if self._has_name(name):
                 rest = rest.replace(name, " ")
@@ -88,26 +92,30 @@ class Source:
         return _WORD.sub(lambda word: word[0] if self.has_values_of(word[0]) else mask, sentence)
 
     def _has_name(self, name: str) -> bool:
-        """Code names a method with its class, or a function with its arity, though the source has them apart."""
-        bare = re.sub(r"\A[#v](?=\d)|/\d\Z", "", name)
-        if self._has(name.removeprefix("./").rstrip("/")) or self._has(bare):
+        """Code joins names that stand apart in the source: a method and its class, or a test and its file."""
+        if self._has(name) or self._has(name := _DECORATION.sub("", name)):
             return True
-        return _MEMBER.fullmatch(bare) is not None and all(map(self._has, re.split(r"\.|::", bare)))
+        if "::" in name:
+            return all(map(self._has_name, name.split("::")))
+        ending = name.rpartition(".")[2]
+        is_member = _MEMBER.fullmatch(name) and ending not in _ENDINGS
+        is_file = is_member and re.search(rf"/[\w-]+\.{ending}\b", self._text)
+        return bool(is_member) and not is_file and all(map(self._has, name.split(".")))
 
     def _is_prose(self, name: str) -> bool:
         """Whether it only looks like an id or a path: 250ms, or a list with slashes, such as read/write_all."""
         first, *others = parts = name.split("/")
         if others and first not in _FOLDERS and f"{first}/" not in self._text:
-            return all(part.isalpha() or self._has(part) for part in parts)
+            return all(part.isalpha() or self._has_name(part) for part in parts)
         return _QUANTITY.fullmatch(name) is not None and name.count(".") < 2
 
     def _has(self, name: str) -> bool:
-        """Whether the source has the whole name: INC-229 is not in INC-2291. One that ends in _ is a prefix."""
+        """Whether the source has the whole name: INC-229 is not in INC-2291."""
         start = -1
         while (start := self._text.find(name, start + 1)) >= 0:
             before = self._text[max(start - 2, 0) : start]
             is_inside = re.search(r"(?<!\\)[a-uw-z0-9_]\Z", before) and name[:1].isalnum()
-            if not is_inside and (name.endswith("_") or not _GOES_ON.match(self._text, start + len(name))):
+            if not is_inside and (_PREFIX.fullmatch(name) or not _GOES_ON.match(self._text, start + len(name))):
                 return True
         return False
 
