@@ -18,6 +18,7 @@ from tests.cli.running import output, run
 from tests.proxy.clients import APIS, http, post
 from tests.proxy.provider import Say
 from tests.proxy.servers import eventually
+from tests.proxy.test_agents import step, steps
 
 MODEL, READ, WRITE, OUTPUT = "claude-sonnet-4-5", 0.3e-6, 3.75e-6, 15e-6
 TOOLS = [{"name": "read", "input_schema": {"type": "object"}}]
@@ -184,5 +185,15 @@ def test_what_shadow_mode_would_have_saved_is_told_apart_from_what_was_saved(pro
     real, shadow = output("stats", "--store", str(store), "--json", "--by", "namespace")["groups"][::-1]
 
     said = run("stats", "--store", str(store)).stdout
-    assert said.count("ctxfold has saved") == said.count("ctxfold would have saved") == 1
+    assert said.count("ctxfold has ") == said.count("ctxfold would have ") == 1
     assert shadow["estimated"]["tokens_before"] == pytest.approx(real["estimated"]["tokens_before"], rel=0.05)
+
+
+def test_what_the_agent_would_have_cleared_by_itself_is_not_counted_as_saved(proxy, provider, store, stats):
+    url, whole = proxy(budget=4000, store=store), [user("Copy the shards."), *steps(40)]
+    cleared = [message for n in range(39) for message in step(n, "[Old tool result content cleared]")]
+    sizes = []
+    for history in (whole, [whole[0], *cleared, *whole[-2:], *step(40, "ok")]):
+        post(url, history, "anthropic", CLAUDE_CODE, tools=TOOLS, model=MODEL)
+        sizes.append(stats(len(sizes) + 1)["estimated"]["tokens_before"] - sum(sizes))
+    assert 0 < sizes[1] < sizes[0] / 3

@@ -94,6 +94,7 @@ class Totals:
         reported, estimated, in_shadow = self.reported, self.estimated, usage.purpose.startswith("shadow")
         self.notes_calls += usage.purpose == "notes"
         self.shadow_replies += in_shadow
+        estimated.tokens_before -= usage.cleared
         reported.replies += 1
         reported.input_tokens += usage.input
         reported.cache_write_tokens += usage.cache_write
@@ -125,7 +126,7 @@ def read_events(stored: StoredConversation) -> list[Event]:
         elif isinstance(record, Reported):
             is_ours = record.purpose == "notes"
             if not is_ours and (sent := unanswered.pop(record.request, None)) and sent.after:
-                exchanges[len(events)] = Exchange(sent, record, fixed)
+                exchanges[len(events)] = Exchange(replace(sent, before=sent.before - record.cleared), record, fixed)
             events.append(Event(record, datetime.fromisoformat(record.at), record.model, 0 if is_ours else 1))
         elif isinstance(record, Sent):
             if events and isinstance(before := events[-1].record, Sent) and before.last == record.last:

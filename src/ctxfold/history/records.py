@@ -263,7 +263,7 @@ class Sent(_Record, frozen=True, tag="request"):
 
 
 class Reported(_Record, frozen=True, tag="usage"):
-    """What a provider said of one reply. Nothing here is an estimate."""
+    """What a provider said of one reply."""
 
     at: str  # ISO 8601
     input: int  # cached tokens included
@@ -274,7 +274,9 @@ class Reported(_Record, frozen=True, tag="usage"):
     output: int = 0
     cost: float | None = None  # in US dollars
     request: int = 0  # the `last` of the request that it answers; 0 for the latest
-    purpose: str = ""  # "notes" for our own call, and "shadow" if the request went as it came and not as it was fitted
+    # "notes" for our own call. "shadow" or "shadow with notes" if the request went as it came, not as it was fitted.
+    purpose: str = ""
+    cleared: int = 0  # by our count, the part of its request's `before` that the client itself had cleared
 
 
 class Calibrated(_Record, frozen=True, tag="ratio"):

@@ -116,11 +116,11 @@ class Proxy:
         with self._telemetry.in_flight.track_inprogress(), shared_deadline(), under_caller(headers):
             body = await guard.read_body(request, self._options.max_body)
             async with _while_connected(request, client):
-                begun = await exchange.begin(body)
-                if begun and not self._options.shadow:
-                    await UpstreamRounds(exchange, *begun).run()
+                attempt = await exchange.begin(body)
+                if attempt and exchange.turn and not self._options.shadow:
+                    await UpstreamRounds(exchange, exchange.turn, attempt).run()
                 else:
-                    await exchange.pass_through(body, *(begun or ()))
+                    await exchange.pass_through(body, attempt)
 
     @asynccontextmanager
     async def _running(self, _: object) -> AsyncIterator[None]:

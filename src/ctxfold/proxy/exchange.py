@@ -86,26 +86,24 @@ class Exchange:
         self._upstream = services.upstreams.get(port, services.upstreams[0])
         self._url = self._upstream.url_for(request, is_api=route is not None)
         self.line = client.line
-        self._model: str | None = None  # once the request has been read
-        self._turn: Turn | None = None  # once it has been placed
+        self.turn: Turn | None = None  # once the request has been placed
 
-    async def begin(self, body: bytes) -> tuple[Turn, Attempt] | None:
+    async def begin(self, body: bytes) -> Attempt | None:
         """None if the request is to pass through as it came."""
         if self._route is None:
             if self._request.method == "POST" and holds_history(self._request.headers.get("content-type", ""), body):
                 self.line.unfitted = Unfitted.UNKNOWN_ROUTE
             return None
-        turn = self._turn = await self._in_thread(partial(self._turn_for, self._route, body), time.monotonic())
+        turn = self.turn = await self._in_thread(partial(self._turn_for, self._route, body), time.monotonic())
         if turn is None:
             return None
         if turn.request.sender.side is Side.COMPACTION and not turn.request.route.counts and turn.place.is_stored:
             await self.work(turn, turn.store_compacted, on_stored=True)
-        attempt = await self.attempt(turn, turn.first)
-        return (turn, attempt) if attempt else None
+        return await self.attempt(turn, turn.first)
 
-    async def pass_through(self, body: bytes, turn: Turn | None = None, unsent: Attempt | None = None) -> None:
+    async def pass_through(self, body: bytes, unsent: Attempt | None) -> None:
         """Sends the request as it came, but for what was forgotten. In shadow mode, `unsent` is its fitted form."""
-        route, received = self._route, list[bytes]()
+        route, turn, received = self._route, self.turn, list[bytes]()
         if unsent:
             self.line.unfitted = self.line.unfitted or Unfitted.SHADOW
         reason = self.line.unfitted
@@ -116,7 +114,7 @@ class Exchange:
             plain = decompressed(body, self._request.headers, self._services.options.max_body)
             if mended := await self.with_store(partial(from_its_ending, api=route.api, content=plain)):
                 body, headers = mended, self._readable_headers(*BODY_HEADERS)
-        if self._turn and (sifted := await self.work(self._turn, partial(_without_forgotten, self._turn))):
+        if turn and (sifted := await self.work(turn, partial(_without_forgotten, turn))):
             body, headers = sifted, self._readable_headers(*BODY_HEADERS)
         async with self._call(body, headers) as response:
             try:
@@ -124,29 +122,20 @@ class Exchange:
             finally:
                 if route:
                     usage = route.api.usage(reply_in(route.api, content_type_of(response), b"".join(received))[0])
-                    model = self._model or route.model or (load_object(body) or {}).get("model")
-                    await self.record_usage(turn, [(usage, unsent)], str(model or "")[:LONGEST_MODEL_NAME])
+                    model = turn.place.settings.model if turn else route.model or (load_object(body) or {}).get("model")
+                    await self.record_usage([(usage, unsent)], str(model or "")[:LONGEST_MODEL_NAME])
 
-    async def record_usage(
-        self, turn: Turn | None, usages: Sequence[tuple[object, Attempt | None]], model: str
-    ) -> None:
+    async def record_usage(self, usages: Sequence[tuple[object, Attempt | None]], model: str) -> None:
         """Each comes with the request that it answers. A stream that the client has left is billed too."""
-        services, line = self._services, self.line
+        services, line, turn = self._services, self.line, self.turn
         records = [record for usage, _ in usages if (record := reported(usage, "", ""))]
         line.input_tokens = sum(record.input for record in records)
         reads = [record.cache_read for record in records if record.cache_read is not None]
         line.cache_reads = sum(reads) if reads else None
 
-        def with_conversation(chat: OpenConversation) -> None:
-            purpose = services.options.purpose
-            for usage, sent in usages:
-                chat.record_usage(usage, model=model, request=sent.fitted.last if sent else 0, purpose=purpose)
-                if purpose and turn and sent and sent.fitted.result.messages == turn.request.history:
-                    chat.learn(usage, sent.fitted)  # only such a request went as we counted it
-
         with anyio.CancelScope(shield=True):
-            if records and turn and not turn.place.scratch:
-                await self.work(turn, with_conversation)
+            if records and turn and not turn.place.scratch and (fitted := [(u, sent) for u, sent in usages if sent]):
+                await self.work(turn, partial(turn.record_usage, usages=fitted))
             elif records:
                 namespace = line.namespace or services.options.settings.namespace
                 apart = [usage for usage, _ in usages]
@@ -212,7 +201,6 @@ class Exchange:
         settings = settings_for(request, options, services.store)
         if settings.defer_tools is None and self._url.host not in MAKERS_HOSTS:
             settings = replace(settings, defer_tools=False)
-        self._model = settings.model
         place = place_of(request, settings, services.store, services.latest if options.is_personal else LatestRequest())
         self.line.namespace, self.line.conversation = settings.namespace, place.conversation
         # A limit may depend on the account, and one caller's errors must not shorten the requests of another.

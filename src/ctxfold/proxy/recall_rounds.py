@@ -57,11 +57,11 @@ class _RecallRounds:
         self._after: dict[int, list[_HiddenRound]] = {}  # by the entry that they follow
         self._scanned = 0
 
-    def restore(self, api: Api, history: Sequence[Json], stamp: str, agent: str) -> list[Json]:
+    def restore(self, api: Api, history: Sequence[Json], stamp: str, agent: str) -> tuple[list[Json], int]:
         self._scan()
         if not (self._after or profile_of(agent).cleared_results):
-            return list(history)
-        log = self._log
+            return list(history), 0
+        log, cleared = self._log, 0
         restored = list(takewhile(is_system, history))
         at: int | None = log.line[log.dropped - 1] if log.dropped else 0
         while at is not None and (index := len(restored)) < len(history):
@@ -76,23 +76,25 @@ class _RecallRounds:
             if len(restored) < len(history):
                 restored.append(history[len(restored)])
                 if not self._child(at, restored[-1]):
-                    restored[-1] = self._before_clearing(at, restored[-1], agent)
+                    restored[-1], tokens = self._before_clearing(at, restored[-1], agent)
+                    cleared += tokens
                 at = self._child(at, restored[-1])
-        return [*restored, *history[len(restored) :]]
+        return [*restored, *history[len(restored) :]], cleared
 
-    def _before_clearing(self, parent: int, raw: Json, agent: str) -> Json:
+    def _before_clearing(self, parent: int, raw: Json, agent: str) -> tuple[Json, int]:
         """The stored message that follows `parent`, if this one differs from it only in results that were cleared."""
         log, depth = self._log, self._log.depth(parent) + 1
         if depth >= len(log.line) or not (stored := log.entry(log.line[depth]).message).results:
-            return raw
+            return raw, 0
         given = log.reader.read(raw, log.record(log.line[depth]).format)
         kept = [result for result in given.results if not is_marked(result.text, "cleared_results", agent)]
         has_same_calls = [result.call_id for result in given.results] == [result.call_id for result in stored.results]
         is_cleared = len(kept) < len(given.results) and all(result in stored.results for result in kept)
         is_intact = self._child(parent, stored.raw)  # nothing of it was masked or erased
         if is_cleared and has_same_calls and is_intact and given.text == stored.text:
-            return unmarked(stored.raw)  # it was stored when it was the last, with the marker that has since moved on
-        return raw
+            # It was stored when it was the last, with a marker that has since moved on.
+            return unmarked(stored.raw), max(stored.tokens - given.tokens, 0)
+        return raw, 0
 
     def _readings(self, api: Api, reading: _Reading, stamp: str) -> Iterator[_Reading]:
         """This reading and all that continue it. Each try of a request may have had rounds of its own."""
@@ -142,6 +144,6 @@ class _RecallRounds:
 _by_log: weakref.WeakKeyDictionary[Log, _RecallRounds] = weakref.WeakKeyDictionary()  # so a log is scanned once
 
 
-def restored_history(log: Log, api: Api, history: Sequence[Json], stamp: str, agent: str) -> list[Json]:
-    """The history with the rounds put back that the log has for it under this stamp, and what this agent cleared."""
+def restored_history(log: Log, api: Api, history: Sequence[Json], stamp: str, agent: str) -> tuple[list[Json], int]:
+    """The history with the log's rounds under this stamp and what this agent cleared, and the tokens of the latter."""
     return _by_log.setdefault(log, _RecallRounds(log)).restore(api, history, stamp, agent)

@@ -49,7 +49,7 @@ class UpstreamRounds:
                 finally:
                     usages.append((self._splice.usage, sent))
         finally:  # last, so that no reply waits for the store
-            await self._exchange.record_usage(self._turn, usages, self._turn.place.settings.model or "")
+            await self._exchange.record_usage(usages, self._turn.place.settings.model or "")
 
     async def _take(self, response: httpx.Response) -> bool:
         if self._turn.request.route.counts:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import dropwhile
 from typing import Any
 
@@ -47,6 +48,7 @@ class Draft:
 
     history: Sequence[Json]  # the client's, with the recall rounds that it never saw
     limits: LearnedLimits
+    cleared_tokens: int = 0  # that the client has cleared from old results, and we have put back
     rounds: int = 0  # of recall, for this request
     overflows: int = 0
     mended_thinking: bool = False
@@ -153,6 +155,14 @@ class Turn:
     def store_reply(self, chat: OpenConversation, sent: Attempt, reply: Json) -> None:
         chat.store_reply(self._fit_request(sent.draft), sent.fitted, self.request.api.messages(reply))
 
+    def record_usage(self, chat: OpenConversation, usages: Sequence[tuple[object, Attempt]]) -> None:
+        for usage, sent in usages:
+            fitted, model, purpose = sent.fitted, self.place.settings.model or "", self.options.purpose
+            cleared = sent.draft.cleared_tokens * fitted.result.report.tokens_after // max(fitted.counted_tokens, 1)
+            chat.record_usage(usage, model=model, request=fitted.last, purpose=purpose, cleared=cleared)
+            if self.options.shadow and fitted.result.messages == self.request.history:  # it went as we counted it
+                chat.learn(usage, fitted)
+
     def budget(self, draft: Draft) -> int | None:
         settings, ceiling = self.place.settings, self._ceiling(draft)
         if settings.budget or not self.options.is_personal:
@@ -169,13 +179,13 @@ class Turn:
         return draft.limits.budget(self.place.settings, self.request.api.output_tokens(self.request.body))
 
     def _first_draft(self, chat: OpenConversation) -> Draft:
-        request, history = self.request, self.request.history
+        request, history, cleared = self.request, self.request.history, 0
         # With only the model's window for a budget, an agent's own way of saving room stands.
         agent = request.sender.agent if self.options.is_personal or self.place.settings.budget else ""
         if request.sender.side is not Side.APART and (request.hides or request.sender.side or agent):
-            stamp = self._stamp()
-            history = chat.inspect(lambda log: restored_history(log, request.api, request.history, stamp, agent))
-        return Draft(history, read_limits(self.lessons))
+            restore = partial(restored_history, api=request.api, history=history, stamp=self._stamp(), agent=agent)
+            history, cleared = chat.inspect(restore)
+        return Draft(history, read_limits(self.lessons), cleared)
 
     def _stamp(self) -> str:
         request = self.request
