@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxfold import InputError
-from ctxfold.replay.recording import from_input
 from ctxfold.replay.script import script_of
 from ctxfold.settings import Settings
 from tests.agent_logs.test_any_input import VALUES, places
@@ -49,7 +48,7 @@ def test_any_value_in_any_place_gives_a_history_or_an_input_error(value, data):
         holder[key] = data.draw(VALUES)
     try:
         history = read(value)
-        script_of(from_input(history), Settings())
+        script_of(history, Settings())
     except InputError as error:
         assert str(error).startswith("chat.json")
     else:

@@ -6,6 +6,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from tests.cli.running import run
+from tests.replay.examiner import examiner, history_with_facts
+from tests.replay.replaying import saved
+from tests.summarizer.server import Server
 
 
 @pytest.fixture(autouse=True)
@@ -42,3 +45,19 @@ def show(browser):
     for page in pages:
         page.close()
     assert trouble == []
+
+
+@pytest.fixture
+def model():
+    """The examiner, on loopback."""
+    server = Server()
+    server.answers = [examiner]
+    yield server
+    server.stop()
+
+
+@pytest.fixture
+def quiz(model):
+    """The arguments of a quiz on a history of which a window can show only the end."""
+    flags = ("--quiz", "openai:gpt-4o", "--summarizer-base-url", f"{model.url}/v1", "--quiz-replies", "replies")
+    return (saved(history_with_facts()), "--budget", "2000", "--strategy", "window", "--strategy", "hybrid", *flags)

@@ -2,12 +2,12 @@ from ctxfold.replay.advice import Outcome, advise
 from ctxfold.replay.needs import Need
 from ctxfold.replay.script import Step
 
-REUSING = [Step(1, 2, None, (Need("ORD-1", "value", 0),))] * 100
-SMALL_TALK = [Step(1, 2, None, ())] * 100
+REUSING = [Step(1, 2, 9, 0, (Need("ORD-1", "value", 0),))] * 100
+SMALL_TALK = [Step(1, 2, 9, 0, ())] * 100
 
 
 def scored(strategy, cost, misses=0, retention=1.0, over=0, of_user=0):
-    return Outcome(strategy, 8000, (), 0, 0, 0, over, 1, cost, None, misses, retention, user_misses=of_user)
+    return Outcome(strategy, 8000, (), 0, 0, 0, over, 1, cost, None, None, misses, retention, user_misses=of_user)
 
 
 def advised(*outcomes, steps=REUSING):

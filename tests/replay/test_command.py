@@ -87,7 +87,7 @@ def test_no_model_is_called_and_no_key_is_shown(monkeypatch):
     monkeypatch.setenv("CTXFOLD_SUMMARIZER_API_KEY", "sk-secret")
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("a connection was made"))
     result = run("replay", saved(small_talk(14)), "--budget", "600", "--json", "--html", "page.html")
-    assert "A replay calls no model" in result.stderr
+    assert "with no model" in result.stderr
     assert "sk-secret" not in result.stdout + result.stderr + Path("page.html").read_text(encoding="utf-8")
 
 
@@ -116,7 +116,7 @@ def test_a_slip_in_the_pages_name_costs_nothing(target, cause):
 
 def test_misuse_says_what_to_give():
     assert "Give a LOG" in misuse("replay", "--budget", "1000")
-    assert "Give the budget" in misuse("replay", "--example", "en")
+    assert "Give --model, or a budget" in refusal("replay", "--example", "en")
     assert "not a finite number" in misuse("replay", "--example", "en", "--budget", "1000", "--input-price", "nan")
     assert "--budget must be" in refusal("replay", "--example", "en", "--budget", "0")
 

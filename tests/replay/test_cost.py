@@ -6,7 +6,7 @@ from pytest import approx
 
 import ctxfold
 from ctxfold.prices import Prices, Rates
-from ctxfold.replay.billing import CostMeter, MarkerCache, Terms
+from ctxfold.replay.billing import MarkerCache, Tariff
 from tests.agent_logs.entries import claude, text
 from tests.chats import assistant, prose, small_talk, system, tool_rounds, user
 from tests.cli.running import refusal
@@ -23,19 +23,19 @@ def size(messages, **more):
 
 
 def test_a_run_worked_out_on_paper():
-    meter = CostMeter(Prices((Rates(3, 0.3, 3.75, 0), Rates(6, 0.6, 7.5, 0, 200_000)), "flags"), Terms())
+    tariff = Tariff(Prices((Rates(3, 0.3, 3.75, 0), Rates(6, 0.6, 7.5, 0, 200_000)), "flags"), 300, 1024)
     run = [
-        # tokens, shared with the request before, minute, read from the cache, dollars
+        # tokens, shared with the request before, idle minutes, read from the cache, dollars
         (1000, 0, 0, 0, 0.003),  # too short to cache: 1000 at 3
         (2000, 1000, 1, 0, 0.0075),  # so there is nothing to read: 2000 at 3.75
-        (3000, 2000, 2, 2000, 0.00435),  # 2000 at 0.3 and 1000 at 3.75
-        (4000, 3000, 7, 3000, 0.00465),  # just in time
-        (5000, 4000, 13, 0, 0.01875),  # expired
-        (2000, 1200, 14, 1200, 0.00336),  # a fold leaves the system prompt
-        (202_000, 2000, 15, 2000, 1.5012),  # all at the higher prices: 2000 at 0.6 and 200,000 at 7.5
+        (3000, 2000, 1, 2000, 0.00435),  # 2000 at 0.3 and 1000 at 3.75
+        (4000, 3000, 5, 3000, 0.00465),  # just in time
+        (5000, 4000, 6, 0, 0.01875),  # expired
+        (2000, 1200, 1, 1200, 0.00336),  # a fold leaves the system prompt
+        (202_000, 2000, 1, 2000, 1.5012),  # all at the higher prices: 2000 at 0.6 and 200,000 at 7.5
     ]
-    for tokens, shared, minute, cached, dollars in run:
-        assert meter.bill(tokens, shared, NOON + timedelta(minutes=minute)) == (cached, approx(dollars))
+    for tokens, shared, minutes, cached, dollars in run:
+        assert tariff.charge(tokens, shared, minutes * 60) == (cached, approx(dollars))
 
 
 def test_the_full_history_writes_each_token_once_and_reads_it_ever_after():

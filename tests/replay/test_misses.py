@@ -63,6 +63,12 @@ def test_a_line_is_known_inside_a_json_result():
     assert found == [(6, "line", line, "m3")]
 
 
+def test_the_keys_and_lines_of_a_json_result_count_as_its_values_do():
+    line = '"borderAccent": "a shade of cyan",'
+    found = misses(after_a_lookup(f'{{\n  {line}\n  "x": 1\n}}', call("c2", "edit", old=line)))
+    assert found == [(6, "line", line, "m3"), (6, "value", "borderAccent", "m3")]
+
+
 def test_a_short_line_may_be_written_afresh():
     assert misses(after_a_lookup("return None", call("c2", "edit", new="return None"))) == []
 

@@ -128,7 +128,7 @@ def test_markup_in_a_log_stays_text(show):
     page = show(*logs, *TWO_TURNS)
     page.locator("#misses button").first.click()
     page.fill("#find", MARKUP)
-    expect(page.locator("#found")).to_contain_text("m3")
+    expect(page.locator("#losses")).to_contain_text("m3")
     open_all(page)
     assert page.locator("[data-ref=m3] pre").text_content() == MARKUP
     assert page.locator("#log option").first.text_content() == f"{logs[0]} · misses: 1"

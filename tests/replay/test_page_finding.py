@@ -20,9 +20,8 @@ def test_a_search_shows_where_a_text_was_in_view_and_where_it_dropped_out(show):
     page = show(saved([*HISTORY, user("Done?")]), *TWO_TURNS)
     page.keyboard.press("/")
     page.keyboard.type("ord-48213")
-    expect(page.locator("#found")).to_have_text(
-        "It first appears in m3. Requests that show it: 2–3, 7. It drops out at request 4, where m3 is folded."
-    )
+    expect(page.locator("#found")).to_have_text("It first appears in m3. Requests that show it: 2–3, 7.")
+    expect(page.locator("#losses")).to_have_text("It drops out at request 4, where m3 is folded.")
     assert stretches(page, "full") == ["full, request 1: not yet said", "full, request 2–7: in view"]
     page.get_by_role("button", name="window, request 4–6: out of view").click()
     expect(page.locator("#facts")).to_contain_text("Request 4 of 7")
@@ -49,7 +48,7 @@ def test_a_text_that_only_an_excerpt_showed_is_no_longer_quoted(show):
         assistant("Out."),
     ]
     page = show(saved([*history, user("Xylophone.")]), "--budget", "900", "--strategy", "retrieval", place="#find=B-17")
-    expect(page.locator("#found")).to_contain_text("request 3: m2 was folded before, and these words are no longer")
+    expect(page.locator("#losses")).to_contain_text("request 3: m2 was folded before, and these words are no longer")
 
 
 def test_a_search_leads_to_other_logs(show):
@@ -64,7 +63,7 @@ def test_a_lost_message_of_the_users_leads_to_where_it_dropped_out(show):
     page = show(saved(HISTORY), *TWO_TURNS)
     expect(page.locator("#user-misses b")).to_have_text(["m1 · user", "m5 · user", "m7 · user"])
     page.locator("#user-misses button").nth(1).click()
-    expect(page.locator("#found")).to_contain_text("It drops out at request 5, where m5 is folded.")
+    expect(page.locator("#losses")).to_contain_text("It drops out at request 5, where m5 is folded.")
     expect(page.locator("#found")).to_be_in_viewport()
 
 

@@ -104,10 +104,10 @@ def test_a_reader_follows_a_link_a_miss_and_a_search(tab):
     assert tab.shows("[data-ref=m3] mark")
     assert tab.value("document.querySelector('[data-ref=m3] mark').nextSibling.data") == "."
     tab.type("/the order")
-    tab.wait_for("#found", "It drops out at request 4")
+    tab.wait_for("#losses", "It drops out at request 4")
     tab.click("#advice button")
     tab.wait_for("#advice button", "Copied")
     tab.click("#language")
-    assert "第 4 次请求时离开视野" in tab.text("#found")
+    assert "第 4 次请求时离开视野" in tab.text("#losses")
     assert tab.value("document.documentElement.scrollWidth <= innerWidth")
     assert tab.errors == []

@@ -13,7 +13,6 @@ import sys
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -37,51 +36,38 @@ _EXPORTED = re.compile(r"(?:.*/)?conversations(?:-\d+)?\.json")  # in the archiv
 
 def read_input(path: str | os.PathLike[str], wanted: str | None = None) -> Input:
     """The file's one conversation, or the one whose number, id or title is `wanted`. "-" is standard input."""
-    name = _name(path)
-    with _errors_of(name):
-        candidates = _candidates(path)
-        index = only_one(candidates, wanted)
-    return _read(name, candidates, index)
+    problems: list[str] = []
+    for history in _read(path, lambda candidates: [only_one(candidates, wanted)], problems.append):
+        return history
+    raise InputError(problems[0])
 
 
 def read_inputs(path: str | os.PathLike[str], wanted: Sequence[str], skip: Callable[[str], None]) -> Iterator[Input]:
-    """All its conversations, or the wanted ones. Of several, one that cannot be read is passed to `skip`."""
-    name = _name(path)
-    with _errors_of(name):
-        candidates = _candidates(path)
-        chosen = sorted({index for one in wanted for index in matching(candidates, one)}) or range(len(candidates))
-    for index in chosen:
-        try:
-            yield _read(name, candidates, index)
-        except InputError as error:
-            if len(chosen) == 1:
-                raise
-            skip(str(error))
+    """All its conversations, or the wanted ones. Why the file or one of them cannot be read is told to `skip`."""
+    return _read(path, lambda found: sorted({index for one in wanted for index in matching(found, one)}), skip)
 
 
-def _name(path: str | os.PathLike[str]) -> str:
-    return "standard input" if path == "-" else os.fspath(path)
-
-
-@contextmanager
-def _errors_of(name: str) -> Iterator[None]:
+def _read(
+    path: str | os.PathLike[str], choose: Callable[[list[Candidate]], list[int]], skip: Callable[[str], None]
+) -> Iterator[Input]:
+    file = "standard input" if path == "-" else os.fspath(path)
     try:
-        yield
-    except UnreadableError as error:
-        raise InputError(f"{name}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{name}: {error.strerror or error}") from None
-
-
-def _read(file: str, candidates: Sequence[Candidate], index: int) -> Input:
-    name = f"{file} {label(candidates, index)}" if len(candidates) > 1 else file
-    with _errors_of(name):
-        history = candidates[index].read()
-        warnings = (*candidates[index].warnings, *history.warnings)
-        if not history.messages:
-            cause = " ".join(["holds no messages.", *warnings]).rstrip(".")
-            raise not_understood(cause) if warnings else UnreadableError(cause)
-    return replace(history, name=name, warnings=tuple(f"{name}: {warning}" for warning in warnings))
+        candidates = _candidates(path)
+        chosen = choose(candidates) or range(len(candidates))
+    except (UnreadableError, OSError) as error:
+        return skip(f"{file}: {getattr(error, 'strerror', None) or error}")
+    for index in chosen:
+        name = f"{file} {label(candidates, index)}" if len(candidates) > 1 else file
+        try:
+            history = candidates[index].read()
+            warnings = (*candidates[index].warnings, *history.warnings)
+            if not history.messages:
+                cause = " ".join(["holds no messages.", *warnings]).rstrip(".")
+                raise not_understood(cause) if warnings else UnreadableError(cause)
+        except UnreadableError as error:
+            skip(f"{name}: {error}")
+        else:
+            yield replace(history, name=name, warnings=tuple(f"{name}: {warning}" for warning in warnings))
 
 
 def _candidates(path: str | os.PathLike[str]) -> list[Candidate]:

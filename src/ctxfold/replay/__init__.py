@@ -1,6 +1,6 @@
-"""Rebuilding each request of a recorded run under each strategy, with no model.
+"""Rebuilding each request of a recorded run under each strategy.
 
-`script` finds the requests of a recording and `needs` what each reply went on to use. `play` sends the script through
-the real core, in `workers` if it is long, and `billing` prices it. `comparison` adds up and `advice` recommends.
-`summary`, `figures` and `page` show the result.
+`sources` reads the logs, `script` finds their requests and `needs` what each reply went on to use. `play` sends a
+script through the real core, in `workers` if it is long, and `billing` prices it. `comparison` adds up and `advice`
+recommends. Only `quiz` calls a model, through `asking`. `summary`, `figures` and `page` show the result.
 """

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from ctxfold.replay.billing import Bill
 from ctxfold.replay.play import Run
 from ctxfold.replay.script import Step
 from ctxfold.settings import Strategy
@@ -22,7 +23,7 @@ FEWEST_TELLING_REPLIES = 5
 # With more than this share of requests missing something, or of the user's messages missed, a budget is too small.
 MANY_MISSES = 0.1
 
-Basis = Literal["misses", "retention", "fits"]
+Basis = Literal["misses", "retention", "fits", "run"]  # the last if nothing was chosen: it is what `ctxfold run` does
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,8 +38,9 @@ class Outcome:
     cached_tokens: int
     over_budget: int
     folds: int
-    cost: float
+    cost: float  # of the input
     cost_share: float | None  # of the full history's
+    bill: Bill
     misses: int  # requests with at least one
     retention: float | None  # at the last request; the mean over the logs
     user_retention: float | None = 1.0  # the same, of the user's own messages
@@ -73,5 +75,5 @@ def advise(outcomes: Sequence[Outcome], steps: Sequence[Step]) -> Advice | None:
     most_cost = min(outcome.cost for outcome in good) * (1 + COST_TOLERANCE)
     good = [outcome for outcome in good if outcome.cost <= most_cost]
     best = min(good, key=lambda one: (one.all_misses, -STRATEGIES.index(one.strategy), one.cost))
-    untouched = all(request.tokens >= request.history_tokens for run in best.runs for request in run.requests)
+    untouched = best.total_tokens >= sum(step.tokens for step in steps)
     return Advice(best, "fits" if untouched and not best.folds else basis)

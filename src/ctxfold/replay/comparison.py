@@ -6,36 +6,33 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, product
 
-from ctxfold.prices import RELATIVE, Prices
+from ctxfold.core import stated_budget
+from ctxfold.errors import ConfigError
+from ctxfold.formats.catalog import model_facts
+from ctxfold.prices import RELATIVE, prices_of
 from ctxfold.replay.advice import STRATEGIES, Advice, Outcome, advise, misses_much
-from ctxfold.replay.billing import Terms
+from ctxfold.replay.billing import Bill, Tariff, Terms, bill
 from ctxfold.replay.play import ReplayJob, Run, play_in_full
 from ctxfold.replay.script import Script
 from ctxfold.replay.workers import Progress, play_all
 from ctxfold.settings import Settings, Strategy
 
-_USE_ALL_THEIR_BUDGET = ("summary", "hybrid")  # the others send as little at any budget
+_KEEP_A_RECORD = ("summary", "hybrid")  # and so use all their budget, and take notes
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
     scripts: Sequence[Script]
     settings: Settings
-    terms: Terms
-    prices: Sequence[Prices]  # one for each log
-    outcomes: Sequence[Outcome]
-    advice: Advice | None
-    larger: Outcome | None  # at a budget that would do, where every strategy misses much
-    warnings: Sequence[str]
+    tariffs: Sequence[Tariff]  # one for each log
+    outcomes: Sequence[Outcome] = ()
+    advice: Advice | None = None
+    larger: Outcome | None = None  # at a budget that would do, where every strategy misses much
+    warnings: Sequence[str] = ()
 
     @property
     def priced(self) -> bool:
-        return RELATIVE not in self.prices
-
-    @property
-    def lacks_frame(self) -> bool:
-        """Whether the real requests were larger, by a system prompt or tool definitions that a log does not hold."""
-        return any(script.recording.agent for script in self.scripts)
+        return self.tariffs[0].prices.source != RELATIVE.source
 
     @property
     def requests(self) -> int:
@@ -47,64 +44,80 @@ def compare(
     settings: Settings,
     *,
     budgets: Sequence[int],
-    strategies: Sequence[Strategy] = STRATEGIES,
-    terms: Terms | None = None,
-    with_views: bool = False,
-    processes: int = 1,
-    progress: Progress = lambda done, total: None,
+    strategies: Sequence[Strategy],
+    terms: Terms,
+    with_views: bool,
+    processes: int,
+    progress: Progress,
 ) -> Comparison:
-    """`full` is always played, once, as the reference. `with_views` keeps what the page shows of each request."""
-    terms = terms or Terms()
-    prices, warnings = _prices(scripts, terms)
-    folding = [strategy for strategy in STRATEGIES[1:] if strategy in strategies]
-    budgets = sorted(set(budgets))
-    logs = list(zip(scripts, prices, strict=True))
-    reference = tuple(play_in_full(script, rates, terms) for script, rates in logs)
+    """`full` is always played, once, as the reference. With no budget, the model's window is the only limit."""
+    strategies, has_budget = strategies or (STRATEGIES if budgets else [settings.strategy]), bool(budgets)
+    budgets = sorted(set(budgets)) or [_window_budget(scripts, settings)]
+    tariffs, warnings = _tariffs(scripts, terms, settings.cache_ttl)
+    logs = list(zip(scripts, tariffs, strict=True))
+    reference = tuple(play_in_full(*log) for log in logs)
 
-    def played(choices: Sequence[tuple[int, Strategy]], with_views: bool) -> list[Outcome]:
+    def in_full(budget: int) -> Outcome:
+        return _outcome("full", budget, reference, reference, logs)
+
+    def played(choices: Sequence[tuple[int, Strategy]]) -> list[Outcome]:
         jobs = [
-            ReplayJob(script, replace(settings, strategy=strategy, budget=budget), rates, terms, with_views)
-            for (budget, strategy), (script, rates) in product(choices, logs)
+            ReplayJob(script, replace(settings, strategy=strategy, budget=budget), tariff, with_views)
+            for (budget, strategy), (script, tariff) in product(choices, logs)
         ]
         runs = iter(play_all(jobs, processes, progress))
-        return [_outcome(strategy, budget, tuple(islice(runs, len(logs))), reference) for budget, strategy in choices]
+        return [_outcome(name, budget, tuple(islice(runs, len(logs))), reference, logs) for budget, name in choices]
 
-    outcomes = [_outcome("full", budget, reference, reference) for budget in budgets]
-    outcomes = sorted(outcomes + played([*product(budgets, folding)], with_views), key=lambda one: one.budget)
-    warnings = [*(warning for script in scripts for warning in script.warnings), *warnings, *_refusals(outcomes)]
-    steps = [step for script in scripts for step in script.steps]
+    folding = [strategy for strategy in STRATEGIES[1:] if strategy in strategies]
+    outcomes = sorted([*map(in_full, budgets), *played([*product(budgets, folding)])], key=lambda one: one.budget)
+    warnings = [*(warning for script in scripts for warning in script.log.warnings), *warnings, *_refusals(outcomes)]
     asked = [outcome for outcome in outcomes if outcome.strategy in strategies]
-    advice = advise(asked, steps)
-    growing = [strategy for strategy in folding if strategy in _USE_ALL_THEIR_BUDGET]
-    larger = None
+    if not has_budget and len(asked) == 1:
+        return Comparison(scripts, settings, tariffs, outcomes, Advice(asked[0], "run"), None, warnings)
+    advice, larger = advise(asked, [step for script in scripts for step in script.steps]), None
+    growing = [strategy for strategy in folding if strategy in _KEEP_A_RECORD]
     if growing and all(outcome.over_budget or misses_much(outcome) for outcome in asked):
-        larger = _larger_budget(budgets[-1], reference, lambda budget: played([(budget, growing[-1])], False)[0])
-    return Comparison(scripts, settings, terms, prices, outcomes, advice, larger, warnings)
+        larger = _larger_budget(budgets[-1], in_full, lambda budget: played([(budget, growing[-1])])[0])
+    return Comparison(scripts, settings, tariffs, outcomes, advice, larger, warnings)
 
 
-def _larger_budget(budget: int, reference: tuple[Run, ...], play_at: Callable[[int], Outcome]) -> Outcome | None:
+def _window_budget(scripts: Sequence[Script], settings: Settings) -> int:
+    windows = (stated_budget(settings, model_facts(script.log.model, script.log.format)) for script in scripts)
+    if not (budget := min(filter(None, windows), default=0)):
+        raise ConfigError("The model's window is not known. Give --model, or a budget to try, such as --budget 32000.")
+    return budget
+
+
+def _larger_budget(budget: int, in_full: Callable[[int], Outcome], play_at: Callable[[int], Outcome]) -> Outcome | None:
     """Doubles the budget until little is missed, or until the whole history fits it."""
-    peak = max(request.tokens for run in reference for request in run.requests)
+    peak = in_full(budget).peak_tokens
     if peak <= budget:
         return None
     while (budget := 2 * budget) < peak:
         if not (outcome := play_at(budget)).over_budget and not misses_much(outcome):
             return outcome
     step = 10 ** max(len(str(peak)) - 2, 0)  # rounded up to two digits
-    return _outcome("full", -(-peak // step) * step, reference, reference)
+    return in_full(-(-peak // step) * step)
 
 
-def _prices(scripts: Sequence[Script], terms: Terms) -> tuple[list[Prices], list[str]]:
+def _tariffs(scripts: Sequence[Script], terms: Terms, cache_ttl: float | None) -> tuple[list[Tariff], list[str]]:
     """Dollars and tokens cannot be added, so one log without prices leaves all without."""
-    found = [terms.prices(script.model) for script in scripts]
-    if None not in found:
-        return [prices for prices in found if prices], []
-    script = scripts[found.index(None)]
-    cause = f"No prices are known for {script.model!r}" if script.model else f"{script.name} names no model"
-    return [RELATIVE] * len(scripts), [f"{cause}, so costs are in tokens. Give --model or --input-price for dollars."]
+    found = [terms.tariff(script.log, cache_ttl) for script in scripts]
+    unpriced = (one.log for one, tariff in zip(scripts, found, strict=True) if tariff.prices.source == RELATIVE.source)
+    if not (log := next(unpriced, None)):
+        return found, []
+    cause = f"No prices are known for {log.model!r}" if log.model else f"{log.name} names no model"
+    warning = f"{cause}, so costs are in tokens. Give --model or --input-price for dollars."
+    return [replace(tariff, prices=prices_of(None, tariff.lifetime)) for tariff in found], [warning]
 
 
-def _outcome(strategy: Strategy, budget: int, runs: tuple[Run, ...], reference: Sequence[Run]) -> Outcome:
+def _outcome(
+    strategy: Strategy, budget: int, runs: tuple[Run, ...], reference: Sequence[Run], logs: list[tuple[Script, Tariff]]
+) -> Outcome:
+    bills = [
+        bill(*log, ((one.tokens, one.cached, one.folded and strategy in _KEEP_A_RECORD) for one in run.requests))
+        for log, run in zip(logs, runs, strict=True)
+    ]
     requests = [request for run in runs for request in run.requests]
     cost, full_cost = sum(run.cost for run in runs), sum(run.cost for run in reference)
     return Outcome(
@@ -118,6 +131,7 @@ def _outcome(strategy: Strategy, budget: int, runs: tuple[Run, ...], reference: 
         folds=sum(request.folded for request in requests),
         cost=cost,
         cost_share=cost / full_cost if full_cost else None,
+        bill=Bill(*map(sum, zip(*bills, strict=True))),
         misses=sum(bool(request.missed) for request in requests),
         retention=_mean([run.retention for run in runs]),
         user_retention=_mean([run.user_retention for run in runs]),

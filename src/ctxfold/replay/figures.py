@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+from collections.abc import Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -10,51 +10,61 @@ from ctxfold.history import Json
 from ctxfold.replay.advice import Outcome
 from ctxfold.replay.comparison import Comparison
 from ctxfold.replay.play import Run
+from ctxfold.replay.quiz import Score
 from ctxfold.replay.script import Script
+from ctxfold.text.json_codec import dump_json
 
-CAVEAT = (
-    "The cost is simulated, for input only. The replies are the recorded ones: a real agent might have acted "
-    "differently."
-)
+CAVEAT = "The cost is simulated. The replies are the recorded ones: a real agent might have acted differently."
 # They play no part in a replay, and some hold keys or passwords.
 _NOT_REPLAYED = ("summarizer", "embedder", "store", "namespace", "user", "redact", "warnings")
 
 
-def to_json(comparison: Comparison) -> Json:
-    advice, larger, terms = comparison.advice, comparison.larger, comparison.terms
+def to_json(comparison: Comparison, quiz: Sequence[Score]) -> Json:
+    advice, larger, tariff = comparison.advice, comparison.larger, comparison.tariffs[0]
     recommendation = advice and {"settings": recommended_settings(comparison, advice.outcome), "basis": advice.basis}
     return {
         "note": CAVEAT,
         "cost_unit": "USD" if comparison.priced else "million input tokens",
-        "cache": {"minutes": terms.cache_minutes, "min_tokens": terms.cache_min_tokens},
+        "cache": {"minutes": tariff.lifetime / 60, "min_tokens": tariff.min_tokens},
         "logs": [
-            {
-                "name": script.name,
-                "model": script.model,
-                "format": script.format,
-                "messages": len(script.history),
-                "requests": len(script.steps),
-                "prices": asdict(prices),
-            }
-            for script, prices in zip(comparison.scripts, comparison.prices, strict=True)
+            {"name": one.log.name, "model": one.log.model, "format": one.log.format, "agent": one.log.agent}
+            | {"messages": len(one.history), "requests": len(one.steps), "prices": asdict(tariff.prices)}
+            for one, tariff in zip(comparison.scripts, comparison.tariffs, strict=True)
         ],
+        "reported": reported(comparison),
         "results": [
-            totals(outcome) | {"logs": [_run(*pair) for pair in zip(comparison.scripts, outcome.runs, strict=True)]}
+            _totals(outcome) | {"logs": [_run(*pair) for pair in zip(comparison.scripts, outcome.runs, strict=True)]}
             for outcome in comparison.outcomes
         ],
         "recommendation": recommendation,
-        "larger_budget": larger and totals(larger) | {"settings": recommended_settings(comparison, larger)},
+        "larger_budget": larger and _totals(larger) | {"settings": recommended_settings(comparison, larger)},
+        "quiz": [asdict(score) for score in quiz],
         "warnings": list(comparison.warnings),
     }
 
 
-def totals(outcome: Outcome) -> Json:
-    return {field.name: getattr(outcome, field.name) for field in fields(outcome) if field.name != "runs"}
+def reported(comparison: Comparison) -> Json | None:
+    """What the logs say that the provider counted, and its price. Nothing here is simulated."""
+    logs = zip((script.log for script in comparison.scripts), comparison.tariffs, strict=True)
+    if not (replies := [(usage, tariff.of_reply(usage, log.model)) for log, tariff in logs for usage in log.usage]):
+        return None
+    return {
+        "replies": len(replies),
+        "input_tokens": sum(usage.input for usage, _ in replies),
+        "cache_read_tokens": sum(usage.cache_read or 0 for usage, _ in replies),
+        "output_tokens": sum(usage.output for usage, _ in replies),
+        "cost": sum(cost for _, cost in replies),
+    }
+
+
+def _totals(outcome: Outcome) -> Json:
+    totals = {field.name: getattr(outcome, field.name) for field in fields(outcome) if field.name != "runs"}
+    return totals | {"bill": outcome.bill._asdict()}
 
 
 def recommended_settings(comparison: Comparison, outcome: Outcome) -> dict[str, Any]:
     """The keywords that make a Conversation build the requests of this outcome."""
-    settings, models = comparison.settings, {script.model for script in comparison.scripts}
+    settings, models = comparison.settings, {script.log.model for script in comparison.scripts}
     chosen: dict[str, Any] = {"strategy": outcome.strategy, "budget": outcome.budget}
     if len(models) == 1 and None not in models:
         chosen["model"] = models.pop()
@@ -69,7 +79,7 @@ def recommended_settings(comparison: Comparison, outcome: Outcome) -> dict[str, 
 
 def as_code(settings: dict[str, Any]) -> str:
     def literal(value: Any) -> str:
-        return repr(value) if isinstance(value, bool) else json.dumps(value, ensure_ascii=False)
+        return repr(value) if isinstance(value, bool) else dump_json(value, spaced=True)
 
     return f"ctxfold.Conversation({', '.join(f'{name}={literal(value)}' for name, value in settings.items())})"
 
@@ -86,7 +96,7 @@ def _run(script: Script, run: Run) -> Json:
         for need in request.missed
     ]
     return {
-        "name": script.name,
+        "name": script.log.name,
         "cost": run.cost,
         "retention": run.retention,
         "user_retention": run.user_retention,

@@ -41,13 +41,9 @@ class Seen:
         """What the reply from `start` to `end` repeats of all before it. Call it for each reply in order."""
         for index in range(self._read, start):
             self._sources.update((text, index) for text, _ in _quotable(self._pieces[index].words))
-        used = {index: dict(_quotable(self._pieces[index].words)) for index in range(start, end)}
-        kinds = {text: kind for texts in used.values() for text, kind in texts.items()}
-        needs = tuple(Need(text, kind, self._sources[text]) for text, kind in kinds.items() if text in self._sources)
-        for index, texts in used.items():
-            self._sources.update(dict.fromkeys(texts, index))
-        self._read = end
-        return needs
+        self._read = start
+        used = {text: kind for piece in self._pieces[start:end] for text, kind in _quotable(piece.words)}
+        return tuple(Need(text, kind, self._sources[text]) for text, kind in used.items() if text in self._sources)
 
 
 def _quotable(text: str) -> Iterator[tuple[str, Kind]]:
@@ -65,13 +61,8 @@ def out_of_view(needs: Sequence[Need], history: Sequence[Piece], sent: Sequence[
     whole = set(sent)
     if not (doubtful := [need for need in needs if history[need.source] not in whole]):
         return ()
-    view = "\n".join(piece.words for piece in sent)
+    view = "\n".join(text for piece in sent for text in (piece.text, piece.words))
     return tuple(need for need in doubtful if not _shows(view, need.text))
-
-
-def lost_words(source: int, said: Sequence[str], sent: Sequence[Piece]) -> Need:
-    """Of the lines that the user said in one message, the first that is out of view."""
-    return Need(next((line for line in said if not any(line in one.text for one in sent)), said[0]), "user", source)
 
 
 def _shows(view: str, text: str) -> bool:

@@ -1,21 +1,20 @@
-"""A recording as a series of requests, each with what its reply went on to use."""
+"""A history as a series of requests, each with what its reply went on to use."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from itertools import groupby, takewhile
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, groupby, takewhile
 
 from ctxfold.errors import InputError
 from ctxfold.formats import detect, is_system, plain
 from ctxfold.formats.reader import PLAIN_FORMAT
 from ctxfold.history import Role
-from ctxfold.history.records import Moved
-from ctxfold.reading.profiles import agent_by_text
+from ctxfold.history.records import Record
+from ctxfold.inputs import Input
 from ctxfold.replay.needs import Need, Seen
 from ctxfold.replay.pieces import Frame, Piece, Pieces
-from ctxfold.replay.recording import Recording
 from ctxfold.settings import Settings
 
 
@@ -23,75 +22,54 @@ from ctxfold.settings import Settings
 class Step:
     end: int  # the request is made of the messages before this index
     reply_end: int
-    at: datetime | None
+    tokens: int  # of the request as it was recorded
+    idle: float  # seconds since the request before; 0 if the log does not tell
     needs: tuple[Need, ...]
 
 
 @dataclass(frozen=True, slots=True)
 class Script:
-    recording: Recording
-    model: str | None
-    format: str
-    agent: str  # its profile, if one is known
+    log: Input  # with the model and the format that it is replayed with
     history: Sequence[Piece]
     refs: Sequence[str]  # one for each message; empty for a system message at the front
     frame: Frame
     steps: Sequence[Step]
-    warnings: Sequence[str]
-
-    @property
-    def name(self) -> str:
-        return self.recording.name
+    records: Mapping[str, Sequence[Record]]  # from a store, by ref: those that bring the message and its time's pins
 
 
-def script_of(recording: Recording, settings: Settings) -> Script:
-    messages = recording.messages
-    model = settings.model or recording.model
-    format = settings.format or recording.format or detect(messages, recording.system, recording.tools) or PLAIN_FORMAT
-    pieces = Pieces(format, model)
-    history = []
-    for index, message in enumerate(messages):
-        try:
-            history.append(pieces.of(plain(message)))
-        except InputError as error:
-            raise InputError(f"{recording.name}: messages[{index}]: {error}") from None
-    opening = len(list(takewhile(is_system, messages)))
-    seen = Seen(history)
-    steps = [
-        Step(end, reply_end, _sent_at(recording, end), seen.needs(end, reply_end))
-        for end, reply_end in _replies(history, ends_in_request=not recording.agent)  # such a log may end in /exit
-        if end > opening
-    ]
-    if not steps:
-        raise InputError(f"{recording.name}: holds no request to replay")
+def script_of(log: Input, settings: Settings, records: Mapping[str, Sequence[Record]] | None = None) -> Script:
+    format = settings.format or log.format or detect(log.messages, log.system, log.tools) or PLAIN_FORMAT
+    log = replace(log, model=settings.model or log.model, format=format, times=log.times or [None] * len(log.messages))
+    pieces, history = Pieces(log.format, log.model), list[Piece]()
     try:
-        frame = pieces.frame(recording.system, recording.tools)
+        for message in log.messages:
+            history.append(pieces.of(plain(message)))
+        frame = pieces.frame(log.system, log.tools)
     except InputError as error:
-        raise InputError(f"{recording.name}: {error}") from None
-    faults = pieces.faults(messages[: steps[-1].end])
-    warnings = [*recording.warnings, *(f"{recording.name}: the history is mended: {fault}" for fault in faults)]
-    agent = recording.agent or agent_by_text([frame.system.text])
-    return Script(recording, model, format, agent, history, _refs(recording, opening), frame, steps, warnings)
+        place = f"messages[{len(history)}]: " if len(history) < len(log.messages) else ""
+        raise InputError(f"{log.name}: {place}{error}") from None
+    opening = len(list(takewhile(is_system, log.messages)))
+    if not (steps := list(_steps(log, history, frame, opening))):
+        raise InputError(f"{log.name}: holds no request to replay")
+    faults = [f"{log.name}: the history is mended: {fault}" for fault in pieces.faults(log.messages[: steps[-1].end])]
+    refs = [""] * opening + [*(records or (f"m{number + 1}" for number in range(len(history) - opening)))]
+    return Script(replace(log, warnings=(*log.warnings, *faults)), history, refs, frame, steps, records or {})
 
 
-def _replies(history: Sequence[Piece], ends_in_request: bool) -> Iterator[tuple[int, int]]:
-    """Where each reply starts and ends. In the Responses format it is several messages."""
-    start = 0
+def whole(tokens: float) -> int:
+    """Rounds up, as a report does."""
+    return math.ceil(tokens - 1e-6)
+
+
+def _steps(log: Input, history: Sequence[Piece], frame: Frame, opening: int) -> Iterator[Step]:
+    """One before each reply, which in the Responses format is several messages. An agent's log may end in /exit."""
+    sizes = [*accumulate((piece.tokens for piece in history), initial=frame.system.tokens + frame.tools.tokens)]
+    seen, end, before = Seen(history), 0, None
     for is_reply, run in groupby(piece.role is Role.ASSISTANT for piece in history):
-        end = start + len(list(run))
-        if is_reply:
-            yield start, end
-        elif end == len(history) and ends_in_request:
-            yield end, end
-        start = end
-
-
-def _sent_at(recording: Recording, end: int) -> datetime | None:
-    at = recording.time(end - 1)
-    return at.replace(tzinfo=UTC) if at and not at.tzinfo else at
-
-
-def _refs(recording: Recording, opening: int) -> list[str]:
-    stored = [record.last for records in recording.records.values() for record in records if isinstance(record, Moved)]
-    numbers = stored or range(1, len(recording.messages) - opening + 1)
-    return [""] * opening + [f"m{number}" for number in numbers]
+        start, end = end, end + len(list(run))
+        is_unanswered = not is_reply and end == len(history) and not log.agent
+        if (is_reply or is_unanswered) and (cut := start if is_reply else end) > opening:
+            at = log.times[cut - 1]
+            idle = at.timestamp() - before.timestamp() if at and before else 0
+            yield Step(cut, end, whole(sizes[cut]), idle, seen.needs(cut, end))
+            before = at

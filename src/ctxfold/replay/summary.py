@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ctxfold.prices import MILLION
 from ctxfold.replay.advice import Outcome, misses_much
 from ctxfold.replay.comparison import Comparison
-from ctxfold.replay.figures import as_code, recommended_settings
+from ctxfold.replay.figures import as_code, recommended_settings, reported
+from ctxfold.replay.quiz import Score
 
 _MOST_MISSES_SHOWN = 5
 _LONGEST_QUOTE = 60
@@ -20,20 +21,10 @@ _REASONS = {
 
 
 def rows(comparison: Comparison) -> list[tuple[str, ...]]:
-    places = 4 if max(outcome.cost for outcome in comparison.outcomes) < 1 else 2
-
     def row(one: Outcome) -> tuple[str, ...]:
         counts = (one.budget, one.peak_tokens, one.total_tokens, one.over_budget, one.folds)
-        cost = f"${one.cost:,.{places}f}" if comparison.priced else f"{one.cost * MILLION:,.0f}"
-        shares = (_percent(one.cost_share), _percent(one.retention))
-        return (
-            one.strategy,
-            *(f"{count:,}" for count in counts),
-            cost,
-            *shares,
-            f"{one.misses:,}",
-            f"{one.user_misses:,}",
-        )
+        shares = (_money(one.cost, comparison), _percent(one.cost_share), _percent(one.retention))
+        return (one.strategy, *(f"{count:,}" for count in counts), *shares, f"{one.misses:,}", f"{one.user_misses:,}")
 
     return [_HEADINGS, *map(row, comparison.outcomes)]
 
@@ -42,26 +33,47 @@ def legend(comparison: Comparison) -> Iterator[str]:
     yield "Peak, Total: input tokens. Over: requests over the budget. Retention: at the last request."
     yield "Misses: requests whose reply used a value or a line that would have been out of view."
     yield "User: the user's own messages that the last request does not show whole."
-    if comparison.lacks_frame:
-        yield "Not counted: the tool definitions and any system prompt that the agent did not log."
-    if len(set(comparison.prices)) > 1:
-        yield "Cost: at the prices of each log's model."
-    elif comparison.priced:
-        prices = comparison.prices[0]
-        rates = prices.tiers[0]
-        listed = f"${rates.input:g} input, ${rates.cache_read:g} cache read, ${rates.cache_write:g} cache write"
-        higher = f", more above {prices.tiers[1].above:,}" if prices.tiers[1:] else ""
-        yield f"Cost: {listed} per million tokens{higher} ({prices.source})."
+    if any(script.log.agent for script in comparison.scripts):
+        yield "Not in the table: the tool definitions and any system prompt that the agent did not log."
+    prices = comparison.tariffs[0].prices
+    if any(tariff.prices != prices for tariff in comparison.tariffs):
+        yield "Cost: of the input, at the prices of each log's model."
     else:
-        rates = comparison.prices[0].tiers[0]
-        yield f"Cost: in input tokens; a cache read counts {rates.cache_read:g} and a write {rates.cache_write:g}."
+        rates, unit = prices.tiers[0], f"dollars a million tokens ({prices.source})" if comparison.priced else "tokens"
+        higher = f", more above {prices.tiers[1].above:,}" if prices.tiers[1:] else ""
+        listed = f"{rates.input:g} plain, {rates.cache_read:g} cache read, {rates.cache_write:g} cache write"
+        yield f"Cost: of the input, in {unit}: {listed}{higher}."
+
+
+def whole_bill(comparison: Comparison, outcome: Outcome) -> Iterator[str]:
+    yield f"The whole bill of {outcome.strategy} at {outcome.budget:,}, with output and side requests:"
+    if paid := reported(comparison):
+        tokens = (
+            "{input_tokens:,} input tokens ({cache_read_tokens:,} of them cache reads) and {output_tokens:,} output"
+        )
+        yield f"  reported: {tokens.format(**paid)}, which cost {_money(paid['cost'], comparison)} at these prices"
+    ours, theirs, notes = (_money(cost, comparison) for cost in outcome.bill)
+    change = round(100 * (outcome.bill.with_ctxfold / outcome.bill.without_ctxfold - 1)) if any(outcome.bill) else 0
+    verdict = f"cost {change}% more" if change > 0 else f"saved {-change}%"
+    yield f"  estimated: {ours} with ctxfold ({notes} for notes), {theirs} without, so it would have {verdict}"
+
+
+def quiz_rows(quiz: Sequence[Score]) -> Iterator[tuple[str, ...]]:
+    yield "Answered from", "Budget", "Tokens", "Right"
+    for one in quiz:
+        yield (
+            one.strategy,
+            f"{one.budget:,}" if one.budget else "-",
+            f"{one.tokens:,}",
+            f"{one.score:.2f} ± {one.error:.2f}",
+        )
 
 
 def first_misses(comparison: Comparison, outcome: Outcome) -> list[tuple[str, ...]]:
     found = [
-        (f"{script.name}, " * (len(comparison.scripts) > 1) + f"request {number}", script.refs[need.source], need.text)
+        (f"{script.log.name}, {where}" if comparison.scripts[1:] else where, script.refs[need.source], need.text)
         for script, run in zip(comparison.scripts, outcome.runs, strict=True)
-        for number, request in enumerate(run.requests, 1)
+        for where, request in ((f"request {number}", one) for number, one in enumerate(run.requests, 1))
         for need in request.missed[:1]
     ]
     return [(where, f"was in {ref}", _clipped(text)) for where, ref, text in found[:_MOST_MISSES_SHOWN]]
@@ -78,6 +90,9 @@ def recommendation(comparison: Comparison) -> Iterator[str]:
     if advice is None:
         return
     best = advice.outcome
+    if advice.basis == "run":
+        yield f"This is what `ctxfold run` would do: {_losses(best, comparison)}. Give --budget to compare strategies."
+        return
     yield "\n" * bool(larger) + f"Recommended: {best.strategy}, with a budget of {best.budget:,}."
     yield _REASONS[advice.basis]
     if misses_much(best):
@@ -90,6 +105,11 @@ def _losses(outcome: Outcome, comparison: Comparison) -> str:
         return "nothing is missed"
     of_user = f" and {outcome.user_misses:,} of the user's messages end out of view" * bool(outcome.user_misses)
     return f"{outcome.misses:,} of {comparison.requests:,} requests miss something{of_user}"
+
+
+def _money(cost: float, comparison: Comparison) -> str:
+    places = 4 if max(outcome.cost for outcome in comparison.outcomes) < 1 else 2
+    return f"${cost:,.{places}f}" if comparison.priced else f"{cost * MILLION:,.0f}"
 
 
 def _percent(share: float | None) -> str:

@@ -17,7 +17,7 @@ const cursor = {
 };
 
 function drawChart(id, datasets, format, stacked) {
-  const count = currentLog().ends.length;
+  const count = currentLog().requests;
   const axis = { border: { display: false }, grid: { color: color("line"), drawTicks: false } };
   const ticks = { color: color("soft"), padding: 8, maxTicksLimit: 7, maxRotation: 0 };
   Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
@@ -63,30 +63,32 @@ function series(label, paint, data, more) {
 
 function drawTokens() {
   const run = currentRun();
-  const areas = LAYERS.filter((layer) => run.layers[layer]?.some(Boolean)).map((layer, index) =>
-    series(say(layer), layer, points(run.layers[layer]), {
+  const areas = LAYERS.filter((layer) => run.views.some(({ layers }) => layers[layer])).map((layer, index) =>
+    series(say(layer), layer, points(run.views.map(({ layers }) => layers[layer] ?? 0)), {
       stack: "layers", fill: index ? "-1" : "origin", borderWidth: 0, order: 2, backgroundColor: `${color(layer)}d9`,
     }),
   );
-  const level = points(run.tokens.map(() => currentOutcome().budget));
+  const hasBudget = data.recommendation?.basis !== "run";
+  const level = points(run.requests.map(() => currentOutcome().budget));
   const budget = series(say("budget"), "soft", level, { shape: "dash", borderDash: [5, 4], borderWidth: 1.5, order: 1 });
   const marks = (label, paint, requests, height, more) =>
     series(say(label), paint, requests.map((index) => ({ x: index + 1, y: height(index) })), { showLine: false, clip: false, ...more });
-  const folds = marks("fold", "ink", run.folds, () => currentOutcome().budget, {
+  const folds = marks("fold", "ink", run.folds, () => (hasBudget ? currentOutcome().budget : currentOutcome().peak_tokens), {
     shape: "triangle", pointStyle: "triangle", pointRotation: 180, pointRadius: 4.5, borderWidth: 0,
   });
-  const misses = marks("miss", "bad", run.misses.map(([index]) => index), (index) => run.tokens[index], {
+  const misses = marks("miss", "bad", [...run.misses.keys()], (index) => run.requests[index].tokens, {
     shape: "dot", pointRadius: 3.5, borderColor: color("card"), borderWidth: 1,
   });
-  const datasets = [...areas, budget, folds, misses].filter((set) => set.data.length);
+  // Where the budget is only the model's window, it is so far above that it would flatten the rest.
+  const datasets = [...areas, ...(hasBudget ? [budget] : []), folds, misses].filter((set) => set.data.length);
   drawChart("tokens", datasets, { axis: compact, exact: whole }, true);
 }
 
 function drawCost() {
-  const datasets = data.outcomes.flatMap((outcome, index) => {
+  const datasets = data.results.flatMap((outcome, index) => {
     if (outcome.budget !== currentOutcome().budget) return [];
     let sum = 0;
-    const costs = points(runOf(index).costs.map((cost) => (sum += cost)));
+    const costs = points(runOf(index).requests.map(({ cost }) => (sum += cost)));
     const reference = outcome.strategy === "full" ? { shape: "dash", borderDash: [5, 4] } : {};
     return series(outcome.strategy, outcome.strategy, costs, { borderWidth: index === state.outcome ? 3 : 1.5, ...reference });
   });

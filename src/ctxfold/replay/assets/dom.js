@@ -52,8 +52,8 @@ const price = (dollars) => dollars.toLocaleString("en", { minimumFractionDigits:
 
 // Without prices, a cost is in millions of input tokens at the full price.
 function money(cost, places = cost < 1 ? 4 : 2) {
-  if (!data.priced) return whole(cost * 1e6);
+  if (!priced) return whole(cost * 1e6);
   return `$${cost.toLocaleString("en", { minimumFractionDigits: places, maximumFractionDigits: places })}`;
 }
 
-const roughMoney = (cost) => (data.priced ? `$${Number.isInteger(cost) ? whole(cost) : price(cost)}` : compact(cost * 1e6));
+const roughMoney = (cost) => (priced ? `$${Number.isInteger(cost) ? whole(cost) : price(cost)}` : compact(cost * 1e6));

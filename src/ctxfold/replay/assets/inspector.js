@@ -10,19 +10,7 @@ const ORDINARY = ["fits", "system prompt"]; // reasons that go without saying
 // Inside its own blocks ctxfold escapes these tags, so the first closing tag is the real one.
 const BLOCK = /^<(standing_instructions|agent_instructions|folded_history|working_set|recalled)(?: ref="\w+")?>\n[^]*?\n<\/\1>$/gm;
 
-const textOf = (piece) => piece.lines.map((line) => data.lines[line]).join("\n");
-
-// A run stores only how each request differs from the one before it.
-function viewAt(run, request) {
-  const sent = [];
-  const fates = [];
-  for (const [shared, added, changes] of run.views.slice(0, request + 1)) {
-    sent.length = shared;
-    for (const id of added) sent.push(id);
-    for (const [index, fate] of changes) fates[index] = data.fates[fate];
-  }
-  return { sent, fates };
-}
+const callOf = (piece) => piece.role !== "assistant" && piece.calls[0];
 
 // Messages that were sent unchanged are the anchors. Between two of them, what left stands beside what came instead.
 function align(history, sent) {
@@ -32,8 +20,8 @@ function align(history, sent) {
     if (!places.has(message.id)) places.set(message.id, []);
     places.get(message.id).push(message.index);
   }
-  for (const message of history.filter(({ action, piece }) => action === "reduced" && piece.call)) {
-    places.set(`call ${message.piece.call}`, [message.index]);
+  for (const message of history.filter(({ action, piece }) => action === "reduced" && callOf(piece))) {
+    places.set(`call ${callOf(message.piece)}`, [message.index]);
   }
   let end = history.length;
   let instead = [];
@@ -42,8 +30,8 @@ function align(history, sent) {
     instead = [];
   };
   for (const id of [...sent].reverse()) {
-    const piece = data.pieces[id];
-    const candidates = places.get(id) ?? places.get(`call ${piece.call}`) ?? [];
+    const piece = pieces[id];
+    const candidates = places.get(id) ?? places.get(`call ${callOf(piece)}`) ?? [];
     while (candidates.at(-1) >= end) candidates.pop();
     if (!candidates.length) {
       instead.push(piece);
@@ -67,15 +55,18 @@ function runsOf(items, keyOf) {
   return runs;
 }
 
-function marked(text, pattern) {
+// A miss is marked first, and what is searched for in the text that is left.
+function marked(text, { miss, search }) {
+  const pattern = miss || search;
+  const between = (part) => (miss ? marked(part, { search }) : [part]);
   const parts = [];
-  let end = 0;
+  let [end, count] = [0, 0];
   for (const match of pattern ? text.matchAll(pattern) : []) {
-    parts.push(text.slice(end, match.index), element("mark", "", match[0]));
+    parts.push(...between(text.slice(end, match.index)), element("mark", miss && "miss", match[0]));
     end = match.index + match[0].length;
-    if (parts.length > 2 * MOST_MARKS) break;
+    if (++count > MOST_MARKS) break;
   }
-  return [...parts, text.slice(end)];
+  return [...parts, ...between(text.slice(end))];
 }
 
 function textBlock(text, wanted) {
@@ -112,6 +103,7 @@ function card(piece, { ref, action, reason, wanted }) {
     badge(action),
     element("span", "size", say("tokenCount", whole(piece.tokens))),
     why(reason),
+    wanted.search && hasSearchedCall(piece) && element("span", "why", say("callId"), element("mark", "", state.find.trim())),
   );
   const body = action === "written" ? blocksOf(textOf(piece), wanted) : [textBlock(textOf(piece), wanted)];
   const node = fill(element("article", `message ${action}`), [heading, ...body]);
@@ -120,10 +112,10 @@ function card(piece, { ref, action, reason, wanted }) {
 }
 
 function frameRow([name, id]) {
-  const piece = data.pieces[id];
+  const piece = pieces[id];
   const size = element("span", "", say("tokenCount", whole(piece.tokens)));
   const summary = element("summary", "", element("b", "", say(`frame_${name}`)), badge("kept"), size);
-  return element("details", "group kept", summary, textBlock(textOf(piece), searchPattern()));
+  return element("details", "group kept", summary, textBlock(textOf(piece), { search: searchPattern() }));
 }
 
 const originalCard = (message) => card(message.piece, message);
@@ -143,9 +135,15 @@ function originalGroup(messages) {
   const node = element("details", `group ${first.action}`, summary);
   const showAll = () => node.replaceChildren(summary, fill(element("div", "stack"), messages.map(originalCard)));
   node.addEventListener("toggle", () => node.children.length > 1 || showAll());
-  const found = messages.filter((message) => message.wanted).slice(-MOST_OPENED);
+  const searched = messages.filter(({ wanted }) => wanted.search).slice(-MOST_OPENED);
+  const found = messages.filter((message) => message.wanted.miss || searched.includes(message));
   if (found.length) {
-    const rest = found.length < messages.length && element("div", "controls", button(showAll, say("showAll", messages.length)));
+    const showRest = () => {
+      showAll();
+      revealMarks(node);
+      node.querySelector("pre").focus();
+    };
+    const rest = found.length < messages.length && element("div", "controls", button(showRest, say("showAll", messages.length)));
     node.append(element("div", "stack", ...found.map(originalCard), rest));
     node.open = true;
   }
@@ -176,41 +174,40 @@ function unchangedRows(rows, isLast) {
 
 function drawRows(need) {
   const log = currentLog();
-  const end = log.ends[state.request];
-  if (currentRun().refusals[state.request]) return byId("rows").replaceChildren();
+  const { end, replyEnd } = log.steps[state.request];
+  if (currentRun().requests[state.request].error) return byId("rows").replaceChildren();
   const { sent, fates } = viewAt(currentRun(), state.request);
-  const searched = searchPattern();
-  const holds = searched ? piecesWith(searched) : [];
+  const [miss, search] = [need && needPattern(need.text), searchPattern()];
+  const holds = search ? piecesWith(search) : [];
   const history = log.pieces.slice(0, end).map((id, index) => {
     const [action, reason] = fates[index];
-    const wanted = need ? need.source === index && needPattern(need.text) : holds[id] && searched;
-    return { id, index, action, reason, wanted, ref: log.refs[index], piece: data.pieces[id] };
+    const wanted = { miss: need?.source === index && miss, search: holds[id] && search };
+    return { id, index, action, reason, wanted, ref: log.refs[index], piece: pieces[id] };
   });
   const runs = runsOf(align(history, sent), (row) => Boolean(row.unchanged));
-  const rows = runs.flatMap((run) => (run[0].unchanged ? unchangedRows(run, run === runs.at(-1)) : run.map((row) => pair(row, searched))));
-  const reply = log.pieces.slice(end, log.replyEnds[state.request]).map((id) => data.pieces[id]);
-  const said = reply.filter(textOf).map((piece) => card(piece, { action: "reply", wanted: need ? needPattern(need.text) : searched }));
+  const rows = runs.flatMap((run) => (run[0].unchanged ? unchangedRows(run, run === runs.at(-1)) : run.map((row) => pair(row, { search }))));
+  const reply = log.pieces.slice(end, replyEnd).map((id) => pieces[id]);
+  const said = reply.filter(textOf).map((piece) => card(piece, { action: "reply", wanted: { miss, search } }));
   fill(byId("rows"), [...Object.entries(log.frame).map(frameRow), ...rows, ...said]);
 }
 
 function drawFacts() {
-  const run = currentRun();
-  const at = state.request;
+  const { tokens, cached_tokens, cost, folded, error } = currentRun().requests[state.request];
   const facts = [
-    say("requestOf", whole(at + 1), whole(run.tokens.length)),
-    say("sentOf", whole(run.tokens[at]), whole(run.history[at])),
-    say("cachedCount", whole(run.cached[at])),
-    data.priced && money(run.costs[at]),
-    run.folds.includes(at) && say("foldedHere"),
-    run.tokens[at] > currentOutcome().budget && say("over"),
+    say("requestOf", whole(state.request + 1), whole(currentLog().requests)),
+    say("sentOf", whole(tokens), whole(currentLog().steps[state.request].tokens)),
+    say("cachedCount", whole(cached_tokens)),
+    priced && money(cost),
+    folded && say("foldedHere"),
+    tokens > currentOutcome().budget && say("over"),
   ];
-  const refusal = run.refusals[at] && element("span", "bad", ` ${say("refused")} ${explain(run.refusals[at])}`);
+  const refusal = error && element("span", "bad", ` ${say("refused")} ${explain(error)}`);
   fill(byId("facts"), [facts.filter(Boolean).join(" · "), refusal || ""]);
 }
 
 // The missed words where they stood, with a little of what is around them.
 function inContext(need) {
-  const text = textOf(data.pieces[currentLog().pieces[need.source]]);
+  const text = textOf(pieces[currentLog().pieces[need.source]]);
   const [match] = text.matchAll(needPattern(need.text));
   if (!match) return [element("mark", "", need.text)];
   const end = match.index + match[0].length;
@@ -224,25 +221,31 @@ function inContext(need) {
 }
 
 function drawMissed(needs) {
-  const item = (need) => element("li", "", button(() => showSource(need), need.ref || say("role_system")), element("code", "", ...inContext(need)));
+  const item = (need, index) =>
+    element(
+      "li",
+      "",
+      button(() => followMiss(index, `[data-ref="${need.ref}"]`), need.ref || say("role_system")),
+      button(() => followMiss(index, ".reply"), say("inTheReply")),
+      element("code", "", ...inContext(need)),
+    );
   const list = [element("b", "", say("missedHere")), fill(element("ul"), needs.map(item))];
   oneTabStop(fill(byId("missed"), needs.length ? list : []));
 }
 
-// Scrolls each text to its first mark.
-function revealMarks() {
-  const marks = [...byId("rows").querySelectorAll("mark:first-of-type")];
+// Scrolls each text to its miss, or else to its first mark.
+function revealMarks(node = byId("rows")) {
+  const marks = [...node.querySelectorAll("pre")].flatMap((text) => text.querySelector(".miss") ?? text.querySelector("mark") ?? []);
   const tops = marks.map((mark) => mark.offsetTop - mark.parentNode.clientHeight / 3);
   marks.forEach((mark, index) => (mark.parentNode.scrollTop = tops[index]));
 }
 
-// Opens the message that held what was missed, and marks the words there and in the reply.
-function showSource(need) {
-  drawRows(need);
-  revealMarks();
-  const source = [...byId("rows").querySelectorAll(".message")].find((node) => node.dataset.ref === need.ref);
-  source?.querySelector("pre").focus({ preventScroll: true });
-  (source?.querySelector("mark") ?? source)?.scrollIntoView({ block: "center" });
+// Marks what was missed, in the message that held it and in the reply, and goes to one of the two.
+function followMiss(index, selector) {
+  chooseRequest(state.request, index);
+  const place = byId("rows").querySelector(`${selector} .miss`) ?? byId("rows").querySelector(`${selector} pre`);
+  place?.closest("pre").focus({ preventScroll: true });
+  place?.scrollIntoView({ block: "center" });
 }
 
 function drawFatesLegend() {
@@ -250,17 +253,17 @@ function drawFatesLegend() {
   fill(byId("fates-legend"), FATES.map(key));
 }
 
-function drawInspector(need) {
+function drawInspector() {
   const run = currentRun();
   for (const input of [byId("number"), byId("slider")]) {
-    input.max = run.tokens.length;
+    input.max = run.requests.length;
     input.value = state.request + 1;
   }
   byId("previous-fold").disabled = byId("next-fold").disabled = !run.folds.length;
-  byId("next-miss").disabled = !run.misses.length;
+  byId("next-miss").disabled = !run.misses.size;
+  byId("no-further").textContent = "";
   drawFacts();
-  const needs = (run.misses.find(([request]) => request === state.request)?.[1] ?? []).map(needOf);
-  drawMissed(needs);
-  drawRows(need ?? (state.find ? null : needs[0]));
+  drawMissed(currentMisses());
+  drawRows(currentMisses()[state.miss]);
   revealMarks();
 }

@@ -78,7 +78,7 @@ const OF_THE_RUN = [
   [/No prices are known for (.+), so costs /, "$1 的价格未知, so costs "],
   [/ names no model, so costs /, " 没有指明模型, so costs "],
   [/, so costs are in tokens\. .*/, "，费用以 token 数表示。加上 --model 或 --input-price 可换算成美元。"],
-  [/A replay calls no model, .*/, "回放不调用任何模型，因此不使用摘要模型和向量模型。"],
+  [/A replay builds its requests with no model, .*/, "回放生成请求时不调用模型，因此不使用摘要模型和向量模型。"],
   [/Folding on every new message .*/, "每来一条消息就折叠，会改变每次请求的开头，无法利用提示缓存。到阈值再折叠通常更省钱。"],
   [/layers\.cold\.type is vector, .*/, "layers.cold.type 设为 vector，但没有设置向量模型，因此只按关键词召回。"],
   [/layers\.cold\.type is keyword, .*/, "layers.cold.type 设为 keyword，但设置了向量模型，因此也按语义召回。"],
