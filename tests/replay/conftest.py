@@ -1,5 +1,6 @@
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -31,7 +32,8 @@ def show(browser):
     trouble, pages = [], []
 
     def opened(*arguments, place="", **options):
-        run("replay", *arguments, "--html", "page.html")
+        with ThreadPoolExecutor(1) as thread:  # Playwright holds this thread's event loop
+            thread.submit(run, "replay", *arguments, "--html", "page.html").result()
         address = Path("page.html").resolve().as_uri()
         pages.append(page := browser.new_page(**{"locale": "en-US", "offline": True} | options))
         page.on("console", lambda message: message.type in ("error", "warning") and trouble.append(message.text))

@@ -7,7 +7,7 @@ from tests.chats import assistant, prose, user
 FACT = re.compile(r"The code of (locker-\d+) is (K-\d+)")
 
 
-def history_with_facts(count=24):
+def history_with_facts(count=36):
     """The user tells a fact in each turn, and each reply is long."""
     turns = ((user(f"The code of locker-{n} is K-{7000 + 13 * n}."), assistant(prose(n, 14))) for n in range(count))
     return [message for turn in turns for message in turn]

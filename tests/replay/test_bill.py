@@ -30,7 +30,7 @@ def test_a_bill_has_the_unlogged_prompt_the_output_the_side_requests_and_the_exp
     entries = session([0, 1, 30], usage={"input_tokens": 20_000, "output_tokens": 5000})
     side = claude("s", None, "assistant", "Found it.", isSidechain=True)
     side["message"] |= {"model": "claude-haiku-4-5", "usage": {"input_tokens": 8000, "output_tokens": 100}}
-    figures = replay(saved_lines([*entries, side]))
+    figures = replay(saved_lines([*entries, side]), "--cache-min-tokens", "0")
     first, second, third = (one["tokens"] for one in requests(figures, "full"))
     aside = 8000 * 1.25e-6 + 100 * 5e-6
     written = 20_000 + (second - first) + (20_000 + third - first)

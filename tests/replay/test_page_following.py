@@ -5,7 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.chats import assistant, call, result, small_talk, user
+from tests.chats import assistant, call, prose, result, small_talk, user
 from tests.replay.replaying import TWO_TURNS, after_a_lookup, saved, saved_lines
 from tests.replay.test_bill import session
 
@@ -47,10 +47,10 @@ def test_a_lost_message_tells_its_own_story_and_not_that_of_an_earlier_one_with_
 
 
 def test_what_was_never_shown_does_not_drop_out(show):
-    listing = "\n".join(f"file {'oauth.json' if n == 150 else n} is here" for n in range(300))
-    history = [user("List them."), call("c"), result("c", listing), assistant("Many."), user("Is oauth.json one?")]
+    page_text = f"{prose(1, 60)} The kite stands beside the gate near the well. {prose(2, 60)}"
+    history = [user("Read it."), call("c"), result("c", page_text), assistant("Long."), user("And?")]
     flags = ("--budget", "9000", "--fresh-result-tokens", "60", "--strategy", "window")
-    page = show(saved(history), *flags, place="#find=file oauth.json")
+    page = show(saved(history), *flags, place="#find=kite stands beside the gate")
     expect(page.locator("#losses li")).to_have_text(["Request 2 follows it and does not show it: m3 is reduced."])
 
 
@@ -121,7 +121,7 @@ def test_a_missed_question_leads_to_its_request(show, quiz):
     first = page.locator("#questions button").first
     expect(first).to_contain_text(re.compile(r"code of locker-0\?Right answer: K-7000Its answer: unknown"))
     first.click()
-    expect(page.locator("#facts")).to_contain_text(f"{first.locator('b').text_content()} of 24")
+    expect(page.locator("#facts")).to_contain_text(f"{first.locator('b').text_content()} of 36")
     expect(page.locator("#facts")).to_be_in_viewport()
     page.select_option("#run", label="full · 2,000")
     expect(page.locator("#questions-note")).to_have_text("From full, every answer was right.")

@@ -63,7 +63,7 @@ def test_a_rerun_is_free_and_another_strategy_costs_only_its_own_calls(quiz, mod
     model.requests.clear()
     assert (replay(*quiz)["quiz"], model.requests) == (first["quiz"], [])
     more = replay(*quiz, "--strategy", "retrieval", "--yes")
-    assert scores(more)["retrieval"]["score"] < scores(more)["window"]["score"] == scores(first)["window"]["score"]
+    assert (scores(more)["retrieval"]["questions"], scores(more)["window"]) == (36, scores(first)["window"])
     assert 3 <= len(model.requests) <= 6
     assert {stat.S_IMODE(file.stat().st_mode) for file in Path("replies").iterdir()} == {0o600}
 

@@ -36,8 +36,7 @@ class Cut(NamedTuple):
     log: int
     request: int  # both from 1
     texts: dict[Reader, str]
-    older: str  # what the plain summary is to be made of
-    latest: str
+    latest: str  # the system prompt and the messages that follow the record
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,22 +71,21 @@ def cuts_of(comparison: Comparison, most: int, room: int) -> list[Cut]:
         folds += own[min(EARLY_FOLDS, max(len(own) - most, 0)) :]
     cuts = []
     for log, index in dict.fromkeys(folds[(2 * n + 1) * len(folds) // (2 * most)] for n in range(most) if folds):
-        script, hot = scripts[log], lead.runs[log].requests[index].layers["hot"]
-        text, history = _transcriber(script), script.history[: script.steps[index].end]
+        text, sent = _transcriber(scripts[log]), _sent(lead.runs[log], index)
         texts: dict[Reader, str] = {
             (one.strategy, None if one.strategy == "full" else one.budget): text(_sent(one.runs[log], index))
             for one in comparison.outcomes
         }
-        latest = max(sum(size <= hot for size in accumulate(piece.tokens for piece in reversed(history))), 1)
-        opening = history[: script.refs.count("")]
-        cuts.append(Cut(log + 1, index + 1, texts, text(history[:-latest]), text([*opening, *history[-latest:]])))
+        hot = lead.runs[log].requests[index].layers["hot"] + 1  # it was rounded
+        latest = max(sum(size <= hot for size in accumulate(piece.tokens for piece in reversed(sent))), 1)
+        cuts.append(Cut(log + 1, index + 1, texts, text([*sent[: scripts[log].refs.count("")], *sent[-latest:]])))
     return cuts
 
 
 def take_quiz(cuts: Sequence[Cut], ask: Ask) -> list[Score]:
     answers, tokens = defaultdict[Reader, list[Answer]](list), defaultdict[Reader, int](int)
     for cut in cuts:
-        summary = ask("summary", ["S1"], conversation=cut.older)["S1"]
+        summary = ask("summary", ["S1"], conversation=cut.texts["full", None])["S1"]
         texts = cut.texts | {(PLAIN_SUMMARY, None): f"[summary of the earlier messages]\n{summary}\n\n{cut.latest}"}
         for reader, answer in _marked_answers(cut, texts, ask):
             answers[reader].append(answer)

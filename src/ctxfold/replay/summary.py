@@ -12,6 +12,7 @@ from ctxfold.replay.quiz import Score
 
 _MOST_MISSES_SHOWN = 5
 _LONGEST_QUOTE = 60
+_UNEXPLAINED = 1.25  # times the estimate
 _HEADINGS = ("Strategy", "Budget", "Peak", "Total", "Over", "Folds", "Cost", "vs full", "Retention", "Misses", "User")
 _REASONS = {
     "misses": "It fits, its misses are at or near the fewest, and nothing as good is much cheaper.",
@@ -56,6 +57,8 @@ def whole_bill(comparison: Comparison, outcome: Outcome) -> Iterator[str]:
     change = round(100 * (outcome.bill.with_ctxfold / outcome.bill.without_ctxfold - 1)) if any(outcome.bill) else 0
     verdict = f"cost {change}% more" if change > 0 else f"saved {-change}%"
     yield f"  estimated: {ours} with ctxfold ({notes} for notes), {theirs} without, so it would have {verdict}"
+    if paid and paid["cost"] > _UNEXPLAINED * outcome.bill.without_ctxfold:
+        yield "  Both estimates are low if the agent itself breaks its cache, as the reported cost suggests."
 
 
 def quiz_rows(quiz: Sequence[Score]) -> Iterator[tuple[str, ...]]:

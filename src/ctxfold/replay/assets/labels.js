@@ -51,8 +51,8 @@ const LABELS = {
   saves: ["That saves {0}%.", "节省 {0}%。"],
   costsMore: ["That is {0}% more.", "多花 {0}%。"],
   reported: [
-    "The provider reported {0} input and {1} output tokens, which cost {2} at these prices.",
-    "服务商实际报告了 {0} 个输入 token 和 {1} 个输出 token，按此价格为 {2}。",
+    "The provider reported {0} input and {1} output tokens, which cost {2} at these prices. The estimates take it that the agent never breaks its own cache.",
+    "服务商实际报告了 {0} 个输入 token 和 {1} 个输出 token，按此价格为 {2}。以上估算假定智能体不会破坏自己的缓存。",
   ],
   misfit: [
     "This page has no {0}. It shows {1}, request {2}.",
