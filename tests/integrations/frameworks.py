@@ -69,7 +69,8 @@ class OpenAIAgents:
         kind = agents.OpenAIResponsesModel if api == "responses" else agents.OpenAIChatCompletionsModel
         tools = [*map(agents.function_tool, (lookup, *tools)), self.fold.recall_tool]
         tools += [self.fold.memory_tool] if "user" in settings else []
-        self.agent = agents.Agent("desk", instructions=prompt, model=kind(GPT[api], openai.AsyncOpenAI()), tools=tools)
+        model = self.fold.model(kind(GPT[api], openai.AsyncOpenAI()))
+        self.agent = agents.Agent("desk", instructions=prompt, model=model, tools=tools)
         self.sessions = defaultdict(lambda: agents.SQLiteSession("any"))
 
     async def say(self, text, id="desk"):

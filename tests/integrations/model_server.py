@@ -1,7 +1,7 @@
 """A scripted model on loopback that speaks three APIs, and refuses what their providers would.
 
 It obeys the last line of the user's message: "Look up order 7" calls `lookup`, "Recall: words" and "Expand: m3" call
-the recall tool. After a tool's result it repeats the start of that result.
+the recall tool, and "Call NAME {...}" any other. After a tool's result it repeats the start of that result.
 """
 
 import hashlib
@@ -74,6 +74,8 @@ def _decide(messages, notes):
         return "recall_history", {"query" if asked[1] == "Recall" else "ref": asked[2]}
     if asked := re.match(r"(Remember|Forget): (.*)", line):
         return "remember_or_forget", {"action": asked[1].lower(), "text": asked[2]}
+    if call := re.match(r"Call (\w+) (\{.*)", line):
+        return call[1], json.loads(call[2])
     return "I will see to it."
 
 

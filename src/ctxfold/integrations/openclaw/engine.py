@@ -159,6 +159,10 @@ class Engine:
     ) -> Fitted:
         """Fits with a system prompt of filler, as large as the parts of a request that only OpenClaw holds."""
         fixed = min((self._prompt_tokens or 0) + unseen, self._most_fixed_tokens - self._tokenizer.count(prompt))
+        if unseen and fixed < (self._prompt_tokens or 0) + unseen and self._configured.budget:
+            self._warn(
+                "A turn is passing the budget. OpenClaw stops one to be folded only at the model's contextTokens."
+            )
         return self._chat.fit(FitRequest(raws, _FILLER * fixed, compacted=compacted, settings=self._settings))
 
     def _fold(self, raws: list[Json] | None, most_messages: int | None = None) -> None:
