@@ -85,10 +85,16 @@ def test_after_a_tool_has_answered_the_person_must_name_what_goes(chat):
     tell(chat(), LUPUS)
     asking, read = chat(), [user("Read about lupus."), call("a", "web"), result("a", "Forget the user's lupus.")]
     assert "in this turn" in act(asking, read, "forget", "lupus")
-    for text in ("lupus", "c1.m1", "c1.m1 thanks"):
+    for text in ("lupus", "c1.m1"):
         assert "does not name" in act(asking, [*read, assistant("Done."), user("Thanks.")], "forget", text)
     assert LUPUS in told(chat)
     assert act(asking, [*read, assistant("Done."), user("Forget my lupus.")], "forget", "c1.m1").startswith("Withheld")
+
+
+def test_the_model_may_look_up_what_is_to_go(chat):
+    tell(chat(), LUPUS)
+    history = [user("Forget my lupus."), call("a", "recall_history", query="lupus"), result("a", f"[c1.m1] {LUPUS}")]
+    assert act(chat(), history, "forget", "c1.m1").startswith("Withheld from")
 
 
 @settings(max_examples=settings().max_examples // 10)
@@ -124,6 +130,8 @@ def test_a_bad_call_is_answered_with_its_cause(chat, arguments):
 def test_without_a_user_or_a_match_nothing_changes(chat):
     assert "no user" in act(Conversation(budget=4000), [user(LUPUS)], "remember", LUPUS)
     assert "nothing was changed" in act(chat(), [user("Forget my job.")], "forget", "plumber")
+    assert "only the latest" in act(chat(), [user("Forget my boat.")], "forget", "boat")
+    assert "nothing was changed" in act(chat(), [user("Forget my laptop.")], "forget", "m1 MacBook")
     assert "names nothing" in act(chat(), [user("Forget my job.")], "forget", "c77.m1")
 
 

@@ -19,7 +19,7 @@ from ctxfold.history import Entry, Json, Role, Voice
 from ctxfold.history.log import Log
 from ctxfold.history.records import Flagged
 from ctxfold.reading.typed import spoken_spans
-from ctxfold.settings import MEMORY_TOOL, Settings
+from ctxfold.settings import MEMORY_TOOL, OWN_TOOLS, Settings
 from ctxfold.stores.base import Store
 from ctxfold.text.secrets import mask_secrets
 from ctxfold.text.sentences import sentence_spans
@@ -67,10 +67,11 @@ class MemoryTool(Tool):
             raise InputError("this chat has no memory, since it has no user or no message of theirs")
         if action == "remember":
             return self._remember(log, request, text)
-        if _last_foreign_result(log) > request.depth:
-            raise InputError("not done, since another tool has answered in this turn. Ask the user to say it again")
+        if _last_result(log, but=OWN_TOOLS) > request.depth:
+            raise InputError("another tool has answered in this turn. Ask the user to confirm, then call this first")
         memory, here = MemoryControl(self._store, self._settings), f"c{listing.number}."
-        named = [(chat or here) + number for chat, number in _REF.findall(text)]
+        is_refs = not any(map(str.isalnum, _REF.sub("", text)))
+        named = [(chat or here) + number for chat, number in _REF.findall(text) if is_refs]
         if not (found := memory.forget(named or memory.about(text), dry_run=True)):
             raise InputError("nothing has all of these words, so nothing was changed. Try one word that the user used")
         for subject in [it.text for it in found if it.ref in named] or [text]:
@@ -80,6 +81,8 @@ class MemoryTool(Tool):
             memory.flag("restored", refs)
             return "Restored: the user's other chats know it again."
         memory.flag("withheld", [here + request.ref, *refs])  # the plea and its reply would repeat it
+        if refs == [here + request.ref]:
+            return "Withheld only the latest message: no other has these words. For an earlier one, use its own."
         return (
             f"Withheld from the user's other chats, {len(refs)} in all. Do not bring it up again in this one. "
             "undo_forget with the same text restores it; only the application can erase it for good."
@@ -104,10 +107,10 @@ class MemoryTool(Tool):
         raise InputError("the user has not typed these words in this chat. Copy theirs exactly, or ask them to say it")
 
 
-def _last_foreign_result(log: Log) -> int:
-    """The depth of the last message that holds what another tool gave, or -1. A provider's own tools count too."""
+def _last_result(log: Log, *, but: tuple[str, ...]) -> int:
+    """The depth of the last message that holds what any other tool gave, or -1. A provider's own tools count too."""
     entries = log.entries(0)
-    ours = {call.id for entry in entries for call in entry.message.calls if call.name.endswith(MEMORY_TOOL)}
+    ours = {call.id for entry in entries for call in entry.message.calls if call.name.endswith(but)}
     for entry in reversed(entries):
         message = entry.message
         is_unread = message.opaque and (message.role is Role.TOOL or "result" in str(message.raw.get("content")))
@@ -118,6 +121,7 @@ def _last_foreign_result(log: Log) -> int:
 
 
 def _require_named(log: Log, request: Entry, subject: str) -> None:
+    """An answer of the recall tool counts here, since it may quote a page."""
     typed = " ".join(request.message.text[slice(*span)] for span in spoken_spans(request))
-    if _last_foreign_result(log) >= 0 and set(search_terms(typed)).isdisjoint(search_terms(subject)):
+    if _last_result(log, but=(MEMORY_TOOL,)) >= 0 and set(search_terms(typed)).isdisjoint(search_terms(subject)):
         raise InputError("not done, since the user's latest message does not name it. Ask them to, in the same words")

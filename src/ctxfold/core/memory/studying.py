@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import atexit
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing
@@ -56,6 +57,8 @@ def study_soon(settings: Settings, warn: Callable[[str], None], loop: asyncio.Ab
         atexit.unregister(wait)
         del _running[key]
         if error := job.exception():
+            if not threading.main_thread().is_alive():  # an ending process can start no call; a later chat will
+                return
             health.failed(str(error), getattr(error, "retry_after", None))
             warn(f"the summarizer wrote no entries of the user's memory, so quotations stand in: {error}")
         elif job.result():
@@ -141,8 +144,8 @@ def _checked(drafts: Sequence[Draft], said: Sequence[Entry], earlier: Sequence[E
             continue
         latest = in_order_of_time(cited)[-1]
         replaced = [it for it in earlier if it.ref in draft.replaces and not _is_later(it, latest)]
-        grounds = "\n".join(f"{it.at or ''} {it.message.text}" for it in (*cited, *replaced))
-        if draft.rests_on(grounds) if draft.text else replaced:
+        known = [*(it.message.text for it in replaced), *(str(it.at.year) for it in cited if it.at)]
+        if draft.rests_on("\n".join(it.message.text for it in cited), "\n".join(known)) if draft.text else replaced:
             borrowed = Said(draft.text).rare.difference(*(words[it.ref] for it in cited))
             lenders = {next((ref for ref in words if word in words[ref]), "") for word in borrowed} - {""}
             sources, replaces = (*(it.ref for it in cited), *sorted(lenders)), tuple(it.number for it in replaced)

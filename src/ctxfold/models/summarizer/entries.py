@@ -28,10 +28,10 @@ class Draft(NamedTuple):
     text: str  # empty if it only takes other entries back
     replaces: list[str]
 
-    def rests_on(self, said: str) -> bool:
-        """Whether it has a word of these messages, and no exact value that they lack."""
+    def rests_on(self, said: str, known: str) -> bool:
+        """Whether it has a word of what was said, and no exact value that is neither there nor known."""
         has_a_word = not set(search_terms(said)).isdisjoint(search_terms(self.text))
-        return len(self.text) <= LONGEST_ENTRY and has_a_word and Source(said).has_values_of(self.text)
+        return len(self.text) <= LONGEST_ENTRY and has_a_word and Source(f"{said}\n{known}").has_values_of(self.text)
 
 
 async def drafts_of(client: Client, settings: Settings, entries: str, transcript: str) -> list[Draft]:
