@@ -7,7 +7,7 @@ from botocore.session import Session
 from botocore.validate import validate_parameters
 
 import ctxfold
-from ctxfold.formats import FORMATS, detect, digest
+from ctxfold.formats import APIS, FORMATS, detect, digest
 from ctxfold.formats.masking import masked
 from ctxfold.formats.usage import reported
 from tests.chats import prose
@@ -135,3 +135,8 @@ def test_its_usage_counts_cached_tokens_apart():
     usage = {"inputTokens": 5, "outputTokens": 7, "cacheReadInputTokens": 4000, "cacheWriteInputTokens": 300}
     record = reported(usage | {"cacheDetails": details}, CLAUDE, "")
     assert (record.input, record.cache_read, record.cache_write, record.cache_write_1h) == (4305, 4000, 300, 200)
+
+
+def test_the_lifetime_of_a_cache_point_in_the_system_prompt_is_the_requests():
+    system = [{"text": "Be brief."}, {"cachePoint": {"type": "default", "ttl": "1h"}}]
+    assert APIS["bedrock"].cache_lifetime({"system": system, "messages": []}) == 3600

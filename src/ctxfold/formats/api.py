@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from ctxfold.formats.base import CallPiece, Format
 from ctxfold.formats.blocks import as_blocks, as_text, without
-from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in
+from ctxfold.formats.markers import CachePoints
 from ctxfold.formats.streams import EventStream, as_object, dump, objects_in
 from ctxfold.history import Call, Json, Role
 from ctxfold.settings import OWN_TOOLS, FormatName
@@ -164,7 +164,8 @@ class Api(ABC):
     def cache_lifetime(self, body: Json) -> int | None:
         """The seconds that the request asks for outside its messages, if any."""
         fields = [body.get("cache_control"), body.get("prompt_cache_options")]
-        fields += (value for marker in markers_in(self.system(body), self.tools(body)) for value in marker.values())
+        markers = self.wire.markers_in(self.system(body), self.tools(body))
+        fields += (value for marker in markers for value in marker.values())
         asked = (body.get("prompt_cache_retention"), *(as_object(field).get("ttl") for field in fields))
         return max((_LIFETIMES[name] for name in asked if isinstance(name, str) and name in _LIFETIMES), default=None)
 
@@ -178,8 +179,8 @@ class Api(ABC):
     def at_cache_points(self, body: Json, points: CachePoints) -> Json:
         """Also marks what stands before excerpts, whoever set the other markers: the client, we or the provider."""
         automatic = {"cache_control": body["cache_control"]} if body.get("cache_control") else None
-        most = MOST_MARKERS - len(markers_in(self.system(body), self.tools(body))) - bool(automatic)
-        return self.with_history(body, marked_at(self.history(body), points, most, automatic))
+        marked = self.wire.marked(self.history(body), points, self.system(body), self.tools(body), automatic)
+        return self.with_history(body, marked)
 
     def asking_for_usage(self, body: Json) -> Json:
         """The same object, unless the reply would come without its usage."""
@@ -232,7 +233,7 @@ class Api(ABC):
         return True
 
     def tool_names(self, tools: Sequence[Json]) -> list[Any]:
-        return [tool.get("name") or as_object(tool.get("function")).get("name") for tool in tools]
+        return [tool.get("name") or self.wire.function_in(tool).get("name") for tool in tools]
 
     def with_tool(self, tools: Sequence[Json], definition: Json) -> list[Json]:
         return [*tools, definition]

@@ -245,9 +245,12 @@ class Format(ABC):
         """Each cache marker in these lists of blocks, tools or messages, as the field that sets it."""
         return markers_in(*contents)
 
-    def marked(self, messages: list[Json], points: CachePoints, system: Any, tools: Any) -> list[Json]:
+    def marked(
+        self, messages: list[Json], points: CachePoints, system: Any, tools: Any, automatic: Json | None = None
+    ) -> list[Json]:
         """With cache markers at these points too, if the client sets markers and they would leave them uncached."""
-        return marked_at(messages, points, MOST_MARKERS - len(markers_in(system, tools)))
+        most = MOST_MARKERS - len(self.markers_in(system, tools)) - bool(automatic)
+        return marked_at(messages, points, most, automatic)
 
     def carry_cache_markers(self, folded: Sequence[Json], raw: Json) -> Json:
         """The message with the longest-lived cache marker of the messages that it stands in for, if they had any."""

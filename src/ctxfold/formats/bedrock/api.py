@@ -15,7 +15,6 @@ from ctxfold.formats.bedrock.frames import CONTENT_TYPE, ChunkFrames, ConverseFr
 from ctxfold.formats.bedrock.translation import CACHE_POINT, CALL, REASONING, as_anthropic, as_converse, text_in
 from ctxfold.formats.blocks import as_text, without
 from ctxfold.formats.catalog import claude_version
-from ctxfold.formats.markers import CachePoints
 from ctxfold.formats.streams import EventStream, as_object, load_object, objects_in
 from ctxfold.history import Call, Json
 
@@ -152,9 +151,6 @@ class ConverseApi(_OnBedrock):
         """A stored prompt brings its own tools, and takes no others."""
         return "promptVariables" not in body
 
-    def tool_names(self, tools: Sequence[Json]) -> list[Any]:
-        return [as_object(tool.get("toolSpec")).get("name") for tool in tools]
-
     def tool_choice(self, body: Json) -> Json:
         return as_object(as_object(body.get("toolConfig")).get("toolChoice"))
 
@@ -173,9 +169,6 @@ class ConverseApi(_OnBedrock):
         marked = marked_body({"system": system, "messages": list(map(as_anthropic, body["messages"]))})
         body = self.with_history(body, list(map(as_converse, marked["messages"])))
         return {**body, "system": [*body["system"], {CACHE_POINT: {"type": "default"}}]} if system else body
-
-    def at_cache_points(self, body: Json, points: CachePoints) -> Json:
-        return self.with_history(body, self.wire.marked(body["messages"], points, self.system(body), self.tools(body)))
 
     def _for_plain_text(self, body: Json, least_output: int) -> Json:
         least = least_output + api.thinking_budget(body.get("additionalModelRequestFields"))

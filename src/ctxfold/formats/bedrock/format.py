@@ -11,7 +11,7 @@ from ctxfold.formats.anthropic.format import Anthropic
 from ctxfold.formats.base import CallPiece, Format, Keys
 from ctxfold.formats.bedrock import rules
 from ctxfold.formats.bedrock.translation import CACHE_POINT, CALL, KINDS, REASONING, as_anthropic, as_converse
-from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at
+from ctxfold.formats.markers import CachePoints
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Call, Json, Message, Role
@@ -91,9 +91,11 @@ class Converse(Format):
         found = (block for content in contents for block in blocks.nested(objects_in(content)))
         return [block for block in found if CACHE_POINT in block]
 
-    def marked(self, messages: list[Json], points: CachePoints, system: Any, tools: Any) -> list[Json]:
+    def marked(
+        self, messages: list[Json], points: CachePoints, system: Any, tools: Any, automatic: Json | None = None
+    ) -> list[Json]:
         given = list(map(as_anthropic, messages))
-        marked = marked_at(given, points, MOST_MARKERS - len(self.markers_in(system, tools)))
+        marked = super().marked(given, points, system, tools)
         return [raw if new is old else as_converse(new) for raw, old, new in zip(messages, given, marked, strict=True)]
 
     def carry_cache_markers(self, folded: Sequence[Json], raw: Json) -> Json:
