@@ -180,6 +180,13 @@ def test_the_recall_tool_is_answered_out_of_the_clients_sight(signing, provider,
     assert continues(provider.seen[2], provider.seen[1]) and provider.refused == []
 
 
+@pytest.mark.parametrize(("model", "points"), [(MODEL, 2), ("us.meta.llama4-scout-17b-instruct-v1:0", 0)])
+def test_cache_points_are_added_only_for_claude(signing, provider, model, points):
+    agent = Agent(signing(cache_markers=True))
+    agent.model = model
+    assert agent.ask("Hello.") == "Noted." and provider.seen[0].content.count(b'"cachePoint"') == points
+
+
 def test_an_arn_is_signed_as_it_is_sent(signing, provider):
     agent = with_past(Agent(signing(budget=3000)))
     agent.model = "arn:aws:bedrock:eu-west-1:123456789012:application-inference-profile/abc"

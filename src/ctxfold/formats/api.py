@@ -172,7 +172,7 @@ class Api(ABC):
     def with_tools(self, body: Json, tools: Any) -> Json:
         return {**body, "tools": tools}
 
-    def with_markers(self, body: Json, original: bytes, model: str = "") -> Json:
+    def with_markers(self, body: Json, original: bytes, model: str) -> Json:
         """With cache markers, if the provider needs them and the client's request has none."""
         return body
 

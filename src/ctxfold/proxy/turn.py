@@ -241,7 +241,7 @@ class Turn:
         if fitted.result.messages != request.history:
             body = request.api.with_history(body, fitted.result.messages)
         if self.options.cache_markers:
-            body = request.api.with_markers(body, request.content)
+            body = request.api.with_markers(body, request.content, str(request.model))
         if fitted.cache_points.ends:
             body = request.api.at_cache_points(body, fitted.cache_points)
         if self.place.finder:

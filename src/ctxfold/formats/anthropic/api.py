@@ -121,7 +121,7 @@ class Messages(Api):
     def is_continued(self, body: Json) -> bool:
         return as_object(body.get("thread")).get("type") == "continue"
 
-    def with_markers(self, body: Json, original: bytes, model: str = "") -> Json:
+    def with_markers(self, body: Json, original: bytes, model: str) -> Json:
         return body if _MARKER.search(original) else marked_body(body)
 
     def takes_recall_tool(self, body: Json) -> bool:

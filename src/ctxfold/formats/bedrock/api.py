@@ -161,7 +161,7 @@ class ConverseApi(_OnBedrock):
         """Converse has no way to say that."""
         return {}
 
-    def with_markers(self, body: Json, original: bytes, model: str = "") -> Json:
+    def with_markers(self, body: Json, original: bytes, model: str) -> Json:
         """Most other models refuse a request that has one."""
         if _MARKER.search(original) or not claude_version(model.lower()):
             return body
