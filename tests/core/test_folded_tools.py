@@ -246,6 +246,19 @@ def test_a_provider_that_can_loads_the_tool_and_it_outlasts_folds(format_name, m
     assert whole in fitted.tools and last not in fitted.messages
 
 
+def test_a_fold_never_cuts_a_definition_that_was_looked_up():
+    loop = Loop(budget=16_000, tool_result_tokens=400, keep_recent=5)
+    loop.fit()
+    loop.step(RECALL_TOOL, {"tools": "approve a permit"})
+    whole = loop.history[-1]["content"]
+    loop.step(NAMES[0], {}, prose(1, 300))
+    loop.history += [said("openai", "assistant", "Done."), user("Go on.")]
+    loop.chat.fold()
+    (shown,) = (message["content"] for message in loop.fit().messages if message.get("tool_call_id") == "call1")
+    *lines, note = shown.splitlines()
+    assert 1 < len(lines) < 6 and lines == whole.splitlines()[: len(lines)] and "m3" in note
+
+
 def test_another_tools_result_cannot_load_a_tool():
     loop = Loop("responses", model=NATIVE["responses"])
     loop.fit()

@@ -22,7 +22,7 @@ from ctxfold.folding.cache_points import cache_points
 from ctxfold.folding.plan import PlanInput
 from ctxfold.folding.planner import Outcome, new_decisions
 from ctxfold.folding.recollect import add_excerpts, plan_recall
-from ctxfold.formats import plain_value, with_bytes
+from ctxfold.formats import with_bytes
 from ctxfold.formats.context import unsized_in
 from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.formats.usage import input_tokens
@@ -189,7 +189,7 @@ class Fitting:
             sent = with_bytes(sent) if inputs.format.keys.binary else to_builtins(sent)  # a deep copy
         report = Report(inputs, outcome, prompt.system, warnings, spent, tools, expand if state.settings.user else None)
         return Fitted(
-            Result(sent, with_bytes(prompt.system), plain_value(tools), report),
+            Result(sent, with_bytes(prompt.system), to_builtins(tools), report),
             model=model,
             counted_tokens=outcome.tokens,
             ratio=inputs.log.ratios.get(model),

@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from copy import deepcopy
 from functools import partial
 
+from ctxfold.folding import wording
 from ctxfold.folding.catalogue import Catalogue
 from ctxfold.folding.plan import PlanInput
 from ctxfold.formats.base import Format
@@ -20,6 +21,7 @@ from ctxfold.history import Json, Message
 from ctxfold.history.records import ToolsFolded
 from ctxfold.selection.picker import Picker
 from ctxfold.settings import RECALL_TOOL
+from ctxfold.text.tokens import Tokenizer
 
 # Of what a budget leaves free: the most for the names with the definitions that stay, and the least for the latter.
 MOST_SHARE, LEAST_SHARE = 0.5, 0.25
@@ -125,6 +127,14 @@ def answer(catalogue: Catalogue, names: Sequence[str], room: int) -> str:
     others = [name for name in names[1:] if name not in picker.picked][:MOST_NAMES]
     lines = [FOUND, *map(catalogue.line, (names[0], *picker.picked))]
     return "\n".join([*lines, f"Ask by name for: {' '.join(others)}"] if others else lines)
+
+
+def shorter_answer(text: str, room: int, ref: str, tokenizer: Tokenizer) -> str:
+    """For a fold. A part of a definition would mislead, so each stays whole or goes."""
+    note = wording.left_out("further definitions", ref)
+    picker = Picker[str](room - tokenizer.count(f"{FOUND}\n{note}"), lambda line: tokenizer.count(line) + 1)
+    picker.fill(text.split("\n")[1:], patience=1)
+    return "\n".join([FOUND, *picker.picked, note])
 
 
 def as_the_model_knows(inputs: PlanInput, messages: list[Message], rewritten: Rewritten) -> list[Message]:

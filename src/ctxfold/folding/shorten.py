@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ctxfold.folding import wording
+from ctxfold.folding.folded_tools import FOUND, shorter_answer
 from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.history import Call, Entry, Output, Role, Round, Voice
 from ctxfold.history.records import Shortened
 from ctxfold.reading.typed import instructions_in, typed_lines
 from ctxfold.reading.voices import answer_in, standing_in, standing_in_result
 from ctxfold.reducers import reduce
+from ctxfold.settings import RECALL_TOOL
 from ctxfold.text.tokens import fair_cap
 
 LEAST_TOKENS = 24  # a note of what is left out, with its ref
@@ -99,6 +101,8 @@ def shorten(inputs: PlanInput, piece: Piece, tokens: int, question: str, reason:
     cap = room if len(others) < 2 else fair_cap([inputs.tokenizer.count(text) for text in others], room - len(others))
 
     def reduced(text: str) -> str:
+        if piece.call and piece.call.name == RECALL_TOOL and text.startswith(FOUND):
+            return shorter_answer(text, cap, piece.ref, inputs.tokenizer)
         return reduce(
             text,
             max(cap, LEAST_TOKENS),
