@@ -149,6 +149,8 @@ def test_the_example_runs(server, name, capsys, monkeypatch):
         ("langchain", "langchain.agents.middleware", "langchain"),
         ("openai_agents", "agents", "openai-agents"),
         ("pydantic_ai", "pydantic_ai", "pydantic-ai"),
+        ("adk", "google.adk.agents.callback_context", "adk"),
+        ("litellm", "litellm", "litellm"),
         ("_mcp_server", "mcp.server", "mcp"),
     ],
 )

@@ -45,6 +45,12 @@ async def test_pydantic_ai_breaks_it_too(server):
     assert_the_provider_never_reads_more_than_the_budget(server.received)
 
 
+async def test_pydantic_ai_keeps_a_chain_that_began_elsewhere(server, caplog):
+    agent = pydantic_ai.Agent(f"openai-responses:{GPT['responses']}", capabilities=[FoldCapability(context=["Rain."])])
+    await agent.run("Thanks.", model_settings={"openai_previous_response_id": "resp_0"})
+    assert server.received[0].body["previous_response_id"] == "resp_0" and "provider holds" in caplog.text
+
+
 async def test_the_agents_sdk_leaves_alone_what_it_cannot_see(server, caplog):
     desk = OpenAIAgents("responses", budget=BUDGET)
     desk.fold.conversation("desk").pin("Always sign as Bea.")

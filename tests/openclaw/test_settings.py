@@ -64,6 +64,7 @@ def test_install_prints_the_settings_and_leaves_the_users_file(tmp_path):
         assert outcome.exit_code == 0
     folder, plugins = state / "ctxfold" / "plugin", json.loads(outcome.stdout)["plugins"]
     manifest = json.loads((folder / "openclaw.plugin.json").read_text())
+    assert json.loads(outcome.stdout)["agents"]["defaults"]["compaction"]["midTurnPrecheck"]["enabled"]
     assert plugins["load"]["paths"] == [str(folder)]
     assert plugins["slots"] == {"contextEngine": manifest["id"]}
     assert manifest["contracts"]["tools"] == [RECALL_TOOL]

@@ -54,7 +54,9 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        if _settings(request_context).get("openai_conversation_id"):
+        settings = _settings(request_context)
+        # With "auto", Pydantic AI sends the whole request by itself once that no longer extends the last one.
+        if settings.get("openai_conversation_id") or settings.get("openai_previous_response_id") not in (None, "auto"):
             self._conversations.warn(HELD_BY_PROVIDER)
             return request_context
         return await asyncio.to_thread(self._fit, ctx, request_context, asyncio.get_running_loop())
