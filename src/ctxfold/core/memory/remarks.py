@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +22,7 @@ from ctxfold.reading.typed import spoken_spans
 from ctxfold.selection.picker import Picker
 from ctxfold.selection.quotations import clipped
 
-CANDIDATES = 60  # the messages that are read to choose among. More finds more, and slows a new chat.
+CANDIDATES = 90  # the messages that are read to choose among. More finds more, and slows a new chat.
 MOST_ENTRIES = 300  # the latest, likewise
 FRAME_TURNS = 30  # a frame holds for so many messages, and for good if it opened the chat
 MOST_CORRECTIONS = 3  # in a row
@@ -48,19 +50,22 @@ class Remarks:
         self._is_corrected = self._goes_on & np.roll(np.isin(self._places, found.get(CORRECTS, [nothing])[0]), -1)
         self._read: dict[int, Remark] = {}
 
-    def ranked(self, *, wants_all: bool, most: int | None = CANDIDATES) -> list[Remark]:
+    def ranked(self, *, wants_all: bool, most: int = CANDIDATES) -> list[Remark]:
         """Entries stand for the messages that a model has studied, but for one that the next may yet correct."""
         kept = {(chat, number): it for chat, shown in self._passages.shown.items() for number, it in shown.kept.items()}
         kept = dict.fromkeys(self.noted.orphans(), (0, 0)) | kept
         is_open = ~self._is_studied | self._is_last_studied
         scores = self._worths + RECENCY_WEIGHT * np.arange(len(is_open)) / (len(is_open) or 1)
         best = np.flatnonzero(is_open & (self._worths > (0 if wants_all else POSSIBLE)))
-        best = best[np.argsort(-scores[best], kind="stable")[: most and most * (4 if wants_all else 1)]]
-        entries = self.entries()[-MOST_ENTRIES if most else 0 :]
+        order = best[np.argsort(-scores[best], kind="stable")].tolist()
+        picker = Picker[int](most * (4 if wants_all else 1), lambda at: 1 + len(self._corrected_from(at)))
+        picker.fill(order, patience=1)
+        entries = self.entries()[-max(MOST_ENTRIES, most) :]
         cited = {key: entry for entry in entries for key in self.noted.cited_by(entry.entry.number)}
         uncertain = [at for at in self._indexes(cited) if is_open[at] and self._is_corrected[at]]
         said: dict[str, Remark] = {}  # what was said again stands where it was last said
-        for remark in self._with_needs(sorted({*best.tolist(), *self._indexes(kept), *uncertain})):
+        indexes = sorted({*picker.picked, *self._indexes(kept), *uncertain})
+        for remark in self._with_needs(indexes, with_sequels=len(picker.picked) == len(order)):
             if words := kept.get(key := (remark.entry.chat, remark.entry.number)):
                 remark.is_given, remark.spans = True, [*remark.spans, words] if words[1] else remark.spans
             if key in cited and remark.sequel in remark.needs:
@@ -72,7 +77,7 @@ class Remarks:
     def all_that_may_cross(self) -> list[Remark]:
         """What a chat would open with if there were room for all."""
         picker = Picker[Remark](0, lambda _: 0, lambda remark: remark.needs)
-        picker.fill(self.ranked(wants_all=False, most=None))
+        picker.fill(self.ranked(wants_all=False, most=sys.maxsize))
         picker.fill([remark.sequel for remark in picker.picked if remark.sequel])
         return [remark for remark in picker.picked if remark.spans]
 
@@ -141,13 +146,13 @@ class Remarks:
     def _is_of(self, place: int, first: int) -> bool:
         return self._passages.key(place) == self._passages.key(first)
 
-    def _with_needs(self, indexes: Sequence[int]) -> list[Remark]:
-        """Among many, no room is left for the messages that merely follow them, so those are not read."""
-        due, pairs = list(indexes), set[int]()
-        for _ in range(MOST_CORRECTIONS):
-            pairs.update(due := [at for at in due if self._is_corrected[at]])
-            due = [at + 1 for at in due]
-        pairs.update(at for at in indexes if self._goes_on[at] and len(indexes) < CANDIDATES)
+    def _corrected_from(self, at: int) -> list[int]:
+        """This message and those that follow it, for as long as the next may correct each."""
+        return list(takewhile(self._is_corrected.__getitem__, range(at, at + MOST_CORRECTIONS)))
+
+    def _with_needs(self, indexes: Sequence[int], *, with_sequels: bool = False) -> list[Remark]:
+        pairs = {each for at in indexes for each in self._corrected_from(at)}
+        pairs.update(at for at in indexes if with_sequels and self._goes_on[at])
         self._load({*indexes, *(at + 1 for at in pairs)})
         for at in pairs:
             remark, sequel = self._read[at], self._read[at + 1]
