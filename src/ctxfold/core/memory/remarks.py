@@ -22,8 +22,7 @@ from ctxfold.reading.typed import spoken_spans
 from ctxfold.selection.picker import Picker
 from ctxfold.selection.quotations import clipped
 
-CANDIDATES = 90  # the messages that are read to choose among. More finds more, and slows a new chat.
-MOST_ENTRIES = 300  # the latest, likewise
+CANDIDATES = 90  # the messages, and the entries, that are read to choose among. More finds more, and slows a new chat.
 FRAME_TURNS = 30  # a frame holds for so many messages, and for good if it opened the chat
 MOST_CORRECTIONS = 3  # in a row
 LATEST_PASSAGES, LONGEST_REPLY = 16, 900  # of the chat to go on from; letters
@@ -58,9 +57,10 @@ class Remarks:
         scores = self._worths + RECENCY_WEIGHT * np.arange(len(is_open)) / (len(is_open) or 1)
         best = np.flatnonzero(is_open & (self._worths > (0 if wants_all else POSSIBLE)))
         order = best[np.argsort(-scores[best], kind="stable")].tolist()
-        picker = Picker[int](most * (4 if wants_all else 1), lambda at: 1 + len(self._corrected_from(at)))
+        most *= 4 if wants_all else 1
+        picker = Picker[int](most, lambda at: 1 + len(self._corrected_from(at)))
         picker.fill(order, patience=1)
-        entries = self.entries()[-max(MOST_ENTRIES, most) :]
+        entries = self.entries(most)
         cited = {key: entry for entry in entries for key in self.noted.cited_by(entry.entry.number)}
         uncertain = [at for at in self._indexes(cited) if is_open[at] and self._is_corrected[at]]
         said: dict[str, Remark] = {}  # what was said again stands where it was last said
@@ -81,15 +81,18 @@ class Remarks:
         picker.fill([remark.sequel for remark in picker.picked if remark.sequel])
         return [remark for remark in picker.picked if remark.spans]
 
-    def entries(self, *, replaced: bool = False) -> list[Remark]:
-        """Those that hold, or those that were replaced."""
+    def entries(self, most: int = sys.maxsize, *, replaced: bool = False) -> list[Remark]:
+        """Those that hold, or those that were replaced. Of too many, a model's oldest are left out."""
         noted = self.noted
-        return [
-            Remark(crossing(note, noted.chat, number, reader_for(None)), is_given=True, spans=[(0, len(note.text))])
+        notes = [
+            note
             for number, note in noted.all.items()
             if note.text and number not in noted.voided and (noted.chat, number) not in self.withheld
             if (number in noted.replaced) == replaced
         ]
+        notes = sorted(notes, key=lambda note: note.source != "model")[-most:]
+        entries = (crossing(note, noted.chat, note.number, reader_for(None)) for note in notes)
+        return [Remark(entry, is_given=True, spans=[(0, len(entry.message.text))]) for entry in entries]
 
     def note_of(self, entry: Entry) -> Noted | None:
         return self.noted.all[entry.number] if entry.chat == self.noted.chat else None
