@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import pytest
 
@@ -269,3 +270,40 @@ def test_what_an_edit_left_behind_can_be_found_and_forgotten(chat, path):
     assert here.search(WORD) == [] == here.search("trains", abandoned=True)
     [hit] = here.search(WORD, abandoned=True)
     assert [(it.ref, it.text) for it in here.forget(hit.ref)] == [("m5", hit.text)] and absent(path)
+
+
+def _kept_of(text, store, way):
+    """Every hash that a store has after this text was forgotten or masked."""
+    history = [*OPENING, user(text), *REST]
+    settings = {"redact": "secrets" if way == "masked" else None, "bound_thinking": way == "forgotten"}
+    with ctxfold.Conversation("a", store=store, user="ann", budget=4000, **settings) as here:
+        here.fit(history)
+        if way == "forgotten":
+            here.forget("m3")
+    return re.findall(r'"~?[0-9a-f]{16,32}"', exported(store))
+
+
+@pytest.mark.parametrize("way", ["forgotten", "masked"])
+@pytest.mark.parametrize("text", ["My PIN is {}.", "我的密码是{}。", "Good morning. The PIN is {}. Thanks a lot."])
+def test_the_hashes_do_not_tell_a_pin_from_many_others(tmp_path, text, way):
+    first, alike, other = (_kept_of(text.format(pin), tmp_path / f"{pin}.db", way) for pin in (4417, 9907, 4418))
+    assert first == alike != other
+
+
+def test_a_forgotten_pin_stays_out_and_takes_no_other_with_it(chat, path):
+    old, alike = user("My PIN is 4417."), user("My PIN is 9907.")
+    here, history, other = chat("here"), [*OPENING, old, *REST], chat()
+    here.fit(history), other.fit([alike])
+    backup = exported(path)
+    assert [it.ref for it in here.forget("m3")] == ["m3"] and imported(backup, path) == (0, 2)
+    for again in (here, chat("here"), chat("new"), chat("new")):
+        assert again.fit(history).messages[-3:-1] == [user("[forgotten]"), REST[0]]
+    assert {it.messages for it in ctxfold.list_conversations(store=path)} == {1, 5} and "is 4417" not in exported(path)
+    assert here.fit([*OPENING, user("My PIN is 4471.")]).messages[-1]["content"].endswith("My PIN is 4471.")
+
+
+def test_two_masked_pins_with_one_hash_are_each_sent_as_given(chat):
+    here, said = chat(redact="secrets"), [user("My PIN is 4417."), assistant("No."), user("My PIN is 9907.")]
+    for message in said:
+        here.append(message)
+    assert here.fit().messages == said

@@ -33,8 +33,9 @@ from typing import NamedTuple
 
 import msgspec
 
+from ctxfold.core.memory.blurring import blurred_digest
 from ctxfold.core.memory.erasing import note_fork
-from ctxfold.formats import Api, digest, is_system
+from ctxfold.formats import Api, is_system
 from ctxfold.formats.blocks import as_blocks, texts_in
 from ctxfold.formats.streams import dump
 from ctxfold.history import Json, Message, Role, Voice
@@ -52,12 +53,12 @@ _digests: dict[int, bytes] = {}
 
 
 def quick_digest(message: Json) -> bytes:
-    """A message's digest, cached by its JSON, which is ten times as fast to write. Every turn needs them all."""
+    """A message's blurred digest, cached by its JSON, which is far faster to write. Every turn needs them all."""
     key = hash(dump(message))
     if (known := _digests.get(key)) is None:
         if len(_digests) >= _MOST_DIGESTS:
             _digests.clear()
-        known = _digests[key] = digest(message).encode()
+        known = _digests[key] = blurred_digest(message).encode()
     return known
 
 

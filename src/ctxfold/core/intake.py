@@ -6,11 +6,13 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import MAXYEAR, MINYEAR, datetime
+from functools import partial
 from itertools import dropwhile
 from operator import ne
 from typing import Any
 
 from ctxfold.core.alignment import MOST_INSERTED, Alignment, align, differences, runs_of
+from ctxfold.core.memory.blurring import blurred_digest, known_digest
 from ctxfold.core.memory.forgotten import Sieve, block_pieces, text_piece
 from ctxfold.core.memory.redaction import Redaction
 from ctxfold.errors import InputError
@@ -118,6 +120,8 @@ class Intake:
     def history(self, mirror: Mirror, *, compacted: bool, from_root: bool = False) -> None:
         """With `from_root`, the history is never taken for the end of a longer one."""
         log = self.log
+        if log.forgotten or self.redaction.mask:
+            mirror.digests[:] = map(partial(known_digest, log), mirror.raws, mirror.digests)
         if self.redaction.opening(mirror.opening) != log.opening:
             self._open(mirror.opening)
         start, shared = align(mirror.digests, log.digests, log.dropped, marked=False)
@@ -151,7 +155,8 @@ class Intake:
             self._open([*self.redaction.opening_to_send(log), raw])
         else:
             self.at = at
-            self._add([raw], [digest(raw)], self._tip(log.last, [raw], log.opening), None, ends=True)
+            key = known_digest(log, raw, digest(raw)) if log.forgotten else digest(raw)
+            self._add([raw], [key], self._tip(log.last, [raw], log.opening), None, ends=True)
 
     def documents(self, texts: Sequence[str]) -> list[int]:
         if not isinstance(texts, list | tuple) or not all(isinstance(text, str) for text in texts):
@@ -236,11 +241,13 @@ class Intake:
             position = index + count
 
     def _add(self, raws: Sequence[Json], digests: Sequence[str], tip: _Tip, index: int | None, *, ends: bool) -> None:
-        stored = list(map(self.redaction.message, raws, digests))
+        stored = list(map(self.redaction.message, raws))
         read = [self._read(raw, tip.format, None if index is None else index + at) for at, raw in enumerate(stored)]
         sifted, hashes = self.sieve.sift(read, digests, tip.entry, tip.format, ends=ends)
         if hashes:
             self.records.append(Forgotten(last=0, texts=tuple(sorted(hashes))))
+        hidden = {key for key, raw, it in zip(digests, raws, sifted, strict=True) if it.raw is not raw}
+        digests = [blurred_digest(raw, key) if key in hidden else key for key, raw in zip(digests, raws, strict=True)]
         entries = [tip.entry] if tip.entry else []
         for message in sifted:
             previous = entries[-1] if entries else None
@@ -275,6 +282,8 @@ class Intake:
             )
             self.records.append(record)
             self._firsts.setdefault(key, record)
+            if record.masked:
+                self.redaction.given[entry.number, key] = raw
             tip.entry = entry
 
     def _twin(self, message: Message, key: str) -> int:

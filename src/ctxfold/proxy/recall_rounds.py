@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from ctxfold.core import quick_digest
-from ctxfold.formats import Api, is_system
+from ctxfold.formats import Api, digest, is_system
 from ctxfold.formats.markers import unmarked
 from ctxfold.history import Json, Role
 from ctxfold.history.log import Log
@@ -28,7 +28,7 @@ from ctxfold.settings import OWN_TOOLS
 
 def stamp_for(system: object, history: Sequence[Json]) -> str:
     prompts = [{"content": system}, *takewhile(is_system, history)]
-    return f"\n\n(lookup {short_hash(*map(quick_digest, prompts))[:12]})"
+    return f"\n\n(lookup {short_hash(*(digest(prompt).encode() for prompt in prompts))[:12]})"
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +113,8 @@ class _RecallRounds:
         return known or 0, reading.last == self._log.last_before_reply, reading.last
 
     def _child(self, parent: int, message: Json) -> int | None:
-        return self._log.children.get((parent, quick_digest(message).decode()))
+        children = self._log.children
+        return children.get((parent, quick_digest(message).decode())) or children.get((parent, digest(message)))
 
     def _scan(self) -> None:
         log = self._log

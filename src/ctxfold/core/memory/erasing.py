@@ -166,7 +166,7 @@ class Erasure:
                     self.open(listing)
             self._sought |= sought
             links += chat.gone
-            hashes.update(piece.anywhere for piece in pieces)
+            hashes.update(piece.exactly for piece in pieces)
             chat.gone, chat.pieces = [], []
         return links, hashes
 

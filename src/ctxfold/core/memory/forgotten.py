@@ -20,6 +20,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ctxfold.core.journal import read_log
+from ctxfold.core.memory.blurring import blurred
 from ctxfold.core.memory.links import Link, is_erased, lookups_in
 from ctxfold.folding.wording import blocks_in
 from ctxfold.formats import FORMATS
@@ -55,6 +56,11 @@ class Piece(NamedTuple):
 
     @property
     def anywhere(self) -> str:
+        return SHARED * bool(self.tag) + hashed(self.source or "", blurred(self.words))
+
+    @property
+    def exactly(self) -> str:
+        """Like `anywhere`, for twins that are both at hand. Only format 2 stored it."""
         return SHARED * bool(self.tag) + hashed(self.source or "", self.words)
 
     @property
@@ -66,10 +72,10 @@ class Piece(NamedTuple):
         return counter.count(text) >= _LEAST_TELLING_TOKENS or max(map(counter.rank, words)) > EVERYDAY_WORDS
 
     def at(self, depth: int) -> str:
-        return hashed(self.words, str(depth), str(self.part))
+        return hashed(blurred(self.words), str(depth), str(self.part))
 
     def beside(self, neighbour: Message | None) -> str:
-        return SHARED + hashed(self.words, _gist(neighbour) if neighbour else "")
+        return SHARED + hashed(blurred(self.words), blurred(_gist(neighbour)) if neighbour else "")
 
 
 def hashed(*texts: str) -> str:
@@ -163,7 +169,7 @@ class Sieve:
 
     def knows(self, piece: Piece) -> bool:
         """Whether it was erased from this conversation, wherever it stood."""
-        return self._is_own(piece.anywhere)
+        return self._is_own(piece.anywhere) or self._is_own(piece.exactly)
 
     def replaces_the_past(self, block: Piece) -> bool:
         """Whether one of this conversation's folds wrote the block. The messages that it stands for are in the log."""

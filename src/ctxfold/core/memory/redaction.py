@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import structs
 
+from ctxfold.core.memory.blurring import blurred_digest, known_digest
 from ctxfold.errors import ConfigError
 from ctxfold.formats import FORMATS, digest
 from ctxfold.formats.masking import masked
@@ -24,32 +25,29 @@ from ctxfold.text.secrets import mask_secrets
 
 class Redaction:
     def __init__(self, settings: Settings) -> None:
-        self._mask = mask_secrets if isinstance(settings.redact, str) else settings.redact
-        self._given: dict[str, Json] = {}  # the messages that were masked, as they came, by digest
+        self.mask = mask_secrets if isinstance(settings.redact, str) else settings.redact
+        self.given: dict[tuple[int, str], Json] = {}  # the masked messages as they came, by number and digest
         self._opening: tuple[list[Json], list[Json]] = ([], [])  # as it came, and masked
         self._context: tuple[tuple[str, ...], tuple[str, ...]] = ((), ())  # likewise
 
     def text(self, text: str) -> str:
-        if self._mask is None:
+        if self.mask is None:
             return text
         try:
-            result = self._mask(text)
+            result = self.mask(text)
         except Exception as error:  # its message may quote the text
             raise ConfigError(f"redact raised {type(error).__name__}, so nothing was stored") from error
         if not isinstance(result, str):
             raise ConfigError(f"redact must return text, not {type(result).__name__}; nothing was stored")
         return result
 
-    def message(self, raw: Json, key: str) -> Json:
+    def message(self, raw: Json) -> Json:
         """The message as it may be stored; the same object if it needs no masking."""
-        if self._mask is None or (result := masked(raw, self.text)) is raw:
-            return raw
-        self._given[key] = raw
-        return result
+        return raw if self.mask is None else masked(raw, self.text)
 
     def opening(self, messages: list[Json]) -> list[Json]:
         """The system messages as they may be stored."""
-        if self._mask is None:
+        if self.mask is None:
             return messages
         if messages != self._opening[0]:
             self._opening = messages, [masked(raw, self.text) for raw in messages]
@@ -75,7 +73,9 @@ class Redaction:
             new = old
             match old:
                 case Logged() if (raw := masked(whole := log.record(old.number).raw, self.text)) is not whole:
-                    new = structs.replace(old, raw={} if old.same_as else raw, masked=True)
+                    new = structs.replace(
+                        old, raw={} if old.same_as else raw, masked=True, digest=blurred_digest(whole, old.digest)
+                    )
                 case records.Opened():
                     new = opening_record(self.opening(log.opening), opening)
                     opening = opening if new.edits else new.messages
@@ -95,7 +95,7 @@ class Redaction:
 
         `wire` is the caller's own form of it. That and the result are empty where the log's form will do.
         """
-        line = log.line[log.dropped :] if self._given or (wire and log.forgotten) else ()
+        line = log.line[log.dropped :] if self.given or (wire and log.forgotten) else ()
         if not line:
             return wire
         raws = list(wire) or [log.record(number).raw for number in line]
@@ -104,7 +104,7 @@ class Redaction:
             if record.erased:
                 raws[index] = FORMATS[record.format or PLAIN_FORMAT].carry_cache_markers([raws[index]], record.raw)
             elif record.masked and raws[index] is record.raw:
-                raws[index] = self._given.get(record.digest, record.raw)
+                raws[index] = self.given.get((log.originals.get(number, number), record.digest), record.raw)
         return raws
 
 
@@ -119,4 +119,4 @@ def without_forgotten(log: Log, messages: Sequence[Json]) -> list[Json]:
     records = [log.record(number) for number in log.line] if log.forgotten else []
     said_anew = {record.digest for record in records if not record.erased}
     erased = {record.digest: record.raw for record in records if record.erased and record.digest not in said_anew}
-    return [erased.get(digest(raw), raw) for raw in messages] if erased else list(messages)
+    return [erased.get(known_digest(log, raw, digest(raw)), raw) for raw in messages] if erased else list(messages)

@@ -11,6 +11,7 @@ from itertools import product
 from msgspec import structs
 
 from ctxfold.core.journal import log_of
+from ctxfold.core.memory.blurring import blurred_digest
 from ctxfold.core.memory.echoes import Said, echoes
 from ctxfold.core.memory.forgotten import OWN, Piece, block_pieces, hashes_of, pieces_of, text_piece, without
 from ctxfold.core.memory.links import Link, links_of, lookups_in
@@ -138,6 +139,7 @@ class Rewriting:
         for position, record in enumerate(self._records):
             if isinstance(record, Logged) and (record.number in self._cuts or record.same_as in self._cuts):
                 self._replaced[position] = self._rewritten(log.record(record.number))
+        self._blur_digests()
         if replaced := {at: encode(record) for at, record in self._replaced.items() if record != self._records[at]}:
             note = records.Forgotten(last=log.last, texts=tuple(sorted(self.hashes - log.forgotten)))
             editor.rewrite(self.listing, replaced, [encode(record) for record in (*self._added, note)])
@@ -149,6 +151,18 @@ class Rewriting:
         for part, numbers in unindexed.items():
             editor.unindex(self.listing, numbers, part)
 
+    def _blur_digests(self) -> None:
+        """Of the erased messages, and of the requests that held them."""
+        cut = [record for record in map(self.log.record, self._cuts) if not record.masked]  # those are blurred already
+        changed = {it.digest: new for it in cut if (new := blurred_digest(it.raw, it.digest)) != it.digest}
+        was_sent = False
+        for position, old in enumerate(self._records) if changed else ():
+            match record := self._replaced.get(position, old):
+                case Logged() if record.digest in changed:
+                    self._replaced[position], was_sent = structs.replace(record, digest=changed[record.digest]), True
+                case records.Sent() if was_sent and record.hash:
+                    self._replaced[position] = structs.replace(record, hash=FORGOTTEN)
+
     def _pieces(self, number: int, *, with_sentences: bool) -> list[Piece]:
         digest = self.log.stored_form(number).digest
         return list(pieces_of(self.log.entry(number).message, digest, with_sentences=with_sentences))
@@ -158,7 +172,7 @@ class Rewriting:
         found = defaultdict(list)
         for number in self.log.positions:
             for piece in self._pieces(number, with_sentences=self.log.depth(number) >= 0):
-                for key in {piece.anywhere, piece._replace(tag="").anywhere}:
+                for key in {piece.anywhere, piece.exactly, piece._replace(tag="").exactly}:
                     found[key].append((number, piece))
         return found
 

@@ -226,12 +226,12 @@ def _index(store: Store, listings: Sequence[Listing]) -> None:
 def _is_erased_since(stored: Sequence[Record], given: Sequence[Record]) -> bool:
     """Whether the file has erased some of the stored records, and in all else continues them."""
     changed = [(old, new) for old, new in zip(stored, given, strict=False) if old != new]
-    is_later = len(given) > len(stored) and _said(stored) == _said(given[: len(stored)])
+    is_later = len(given) > len(stored) and _says_no_more(stored, given) and _says_no_more(given[: len(stored)], stored)
     return is_later and bool(changed) and all(starmap(_is_erasure, changed))
 
 
 def _is_erasure(old: Record, new: Record) -> bool:
-    is_blank = new["kind"] == "erased" or new.get("erased") or new.get("is_due") or new.get("text") == FORGOTTEN
+    is_blank = new["kind"] == "erased" or new.get("erased") or new.get("is_due") or FORGOTTEN in new.values()
     return bool(is_blank or old.get("same_as")) and old["kind"] not in ("forgotten", "user")
 
 
@@ -239,8 +239,7 @@ def _missing_records(stored: list[Record], exported: Exported) -> list[Record]:
     line, listing, given, _ = exported
     if stored == given[: len(stored)]:
         return given[len(stored) :]
-    said, known = _said(given), _said(stored)  # which forgetting leaves as they were
-    if listing.user in (None, user_named_in(stored)) and said == known[: len(said)]:
+    if listing.user in (None, user_named_in(stored)) and _says_no_more(given, stored):
         return []
     raise InputError(
         f"line {line}: the store has a different conversation {listing.id!r} in namespace {listing.namespace!r}; "
@@ -248,9 +247,16 @@ def _missing_records(stored: list[Record], exported: Exported) -> list[Record]:
     )
 
 
-def _said(stored: Sequence[Record]) -> list[tuple[object, ...]]:
-    kept = (record for record in stored if record["kind"] in ("message", "document", "copies"))
-    return [(record.get("parent"), record.get("digest"), record.get("last")) for record in kept]
+def _says_no_more(first: Sequence[Record], second: Sequence[Record]) -> bool:
+    """Whether the messages of one journal are the beginning of the other's, but for what either has erased."""
+    said, known = ([it for it in each if it["kind"] in ("message", "document", "copies")] for each in (first, second))
+    return len(said) <= len(known) and all(map(_is_same, said, known))
+
+
+def _is_same(one: Record, other: Record) -> bool:
+    may_be_blurred = any(it.get("erased") or it.get("masked") for it in (one, other))
+    fields = ("parent", "last") if may_be_blurred else ("parent", "last", "digest")
+    return all(one.get(field) == other.get(field) for field in fields)
 
 
 def _conversation(
