@@ -26,6 +26,7 @@ CONNECT_SECONDS = 15
 _POOL = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepalive_expiry=4)
 # What stands for /v1 in a base URL: /v1 itself, Zhipu's /v4, Gemini's /v1beta/openai.
 _VERSION = re.compile(rb"/v\d\w*(?:/openai)?$")
+_HAS_VERSION = re.compile(rb"/v\d|.*/v\d+(?:alpha|beta)?\d*/")  # a path, at its front or after a prefix
 _tls = cache(httpx.create_ssl_context)
 _HOP_BY_HOP = frozenset(
     (b"connection", b"keep-alive", b"proxy-authenticate", b"proxy-authorization", b"proxy-connection", b"te")
@@ -90,9 +91,7 @@ class Upstream:
             path = re.sub(b"//+", b"/", path)
         if path == b"/v1" or path.startswith(b"/v1/"):
             path = (self._version or b"/v1") + path.removeprefix(b"/v1")
-        elif is_api and not re.match(
-            rb"/v\d|.*/v\d+(?:alpha|beta)?\d*/", path
-        ):  # no version, at the front or after a prefix
+        elif is_api and not _HAS_VERSION.match(path):
             path = self._version + path
         query = b"&".join(filter(None, (self._url.query, request.scope["query_string"])))
         host = self._url.host
