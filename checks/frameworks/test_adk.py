@@ -1,6 +1,7 @@
 """A real ADK agent on its real Gemini client."""
 
 import asyncio
+import base64
 import json
 import re
 from itertools import pairwise
@@ -132,6 +133,15 @@ async def test_one_of_300_tools_is_found_and_run(provider, streams):
     sent = [seen.body for seen in provider.seen]
     assert ran == [(WANTED, "P-7")] and provider.refused == [] and max(map(tokens_of, sent)) <= 16_000
     assert all(body["tools"] == sent[0]["tools"] for body in sent) and not breaks([body["contents"] for body in sent])
+
+
+async def test_an_image_reaches_the_model_beside_the_folded_history(provider):
+    desk, pixel = Desk(provider, budget=4000), b"\x89PNG\r\n\x1a\n\xff\xfe"
+    await desk.talk(12)
+    await desk.say([types.Part.from_bytes(data=pixel, mime_type="image/png"), "What is this?"])
+    contents = provider.seen[-1].body["contents"]
+    (image,) = (part["inlineData"] for part in contents[-1]["parts"] if "inlineData" in part)
+    assert base64.urlsafe_b64decode(image["data"]) == pixel and "<folded_history>" in text_of(contents)
 
 
 async def test_the_agents_own_model_writes_the_notes(provider):

@@ -194,6 +194,23 @@ async def test_the_sdk_folds_and_its_own_model_writes_the_notes(hooked, provider
     assert hook.conversation("desk").search("report 1")
 
 
+@pytest.mark.anyio
+async def test_a_tool_loop_on_the_sdks_own_objects_keeps_claudes_thinking_valid(hooked, provider):
+    hooked(budget=BUDGET)
+    provider.script = lambda seen: Say(calls=[("read", {"page": len(provider.seen)})], thinking="One more.")
+    history, tools = (
+        [user(f"Read every page. {RULE}")],
+        [APIS["openai"].wire.tool("read", "Reads.", {"type": "object"})],
+    )
+    claude = deployment("claude", provider) | {"model": "anthropic/claude-opus-5-5"}
+    for page in range(24):
+        message = (await litellm.acompletion(messages=history, tools=tools, **claude)).choices[0].message
+        history += [message, {"role": "tool", "tool_call_id": message.tool_calls[0].id, "content": prose(page, 24)}]
+        await asyncio.sleep(0.05)
+    assert_folded_well(provider.seen)
+    assert sum("One more." in text_of(seen.messages) for seen in provider.seen) > 12
+
+
 def test_a_sync_call_is_fitted_by_hand_and_says_so_otherwise(hooked, provider, caplog):
     hook = hooked(budget=BUDGET)
     for history in histories():

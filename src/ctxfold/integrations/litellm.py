@@ -64,7 +64,13 @@ class FoldHook(Adapter, CustomLogger):
     def fit(self, **arguments: Any) -> Json:
         """For `litellm.completion(**hook.fit(model=..., messages=...))`: LiteLLM runs no hook before a sync call."""
         sent, take = self._fit(arguments, "acompletion", None)
-        return {"logger_fn": lambda details: details.setdefault(_TAKE, take), **sent}
+
+        def on_details(details: Json) -> None:
+            details.setdefault(_TAKE, take)
+            if callers := arguments.get("logger_fn"):
+                callers(details)
+
+        return sent | {"logger_fn": on_details}
 
     async def async_pre_call_deployment_hook(self, kwargs: Json, call_type: Any) -> Json | None:
         kind, logger = str(getattr(call_type, "value", "")), kwargs.get("litellm_logging_obj")
@@ -100,12 +106,8 @@ class FoldHook(Adapter, CustomLogger):
         return sent, lambda response: _take_reply(call, _CALLS[kind][1], sent, response)
 
     def _request(self, api: Api, body: Json, loop: asyncio.AbstractEventLoop | None) -> Request:
-        settings, model, owner, session = (
-            self._conversations.settings,
-            str(body.get("model")),
-            _owner(body),
-            _session(body),
-        )
+        settings, model = self._conversations.settings, str(body.get("model"))
+        owner, session = _owner(body), _session(body)
         if not isinstance(history := api.history(body), list):
             raise InputError(HELD_BY_PROVIDER if api.is_continued(body) else f"no list is given as {api.history_key}=")
         if not stated_budget(settings, model_facts(settings.model or model, api.format)):
