@@ -66,9 +66,10 @@ class Catalogue:
     @cached_property
     def servers(self) -> dict[str, str]:
         """Each tool's, as the start of its name. Empty for an agent's own tools."""
-        found = {name: match[0] for name in self.tools if (match := _PREFIX.match(name) or _FIRST_WORD.match(name))}
-        sizes = Counter(found.values())
-        return {name: it if sizes[it] >= LEAST_SERVER or _PREFIX.match(it) else "" for name, it in found.items()}
+        prefixed = {name: match[0] for name in self.tools if (match := _PREFIX.match(name))}
+        first_words = {name: _FIRST_WORD.findall(name)[0] for name in self.tools if name not in prefixed}
+        sizes = Counter(first_words.values())
+        return {name: word if sizes[word] >= LEAST_SERVER else "" for name, word in first_words.items()} | prefixed
 
     def listing(self, names: Collection[str]) -> str:
         """One line for each server."""
@@ -84,11 +85,14 @@ class Catalogue:
 
     def named(self, text: str) -> list[str]:
         """The tools whose names it has. In a text of nothing but names, a name may lack its server."""
+        if text in self.tools:
+            return [text]
         words = re.findall(r"[\w.-]*\w", text, re.ASCII)
-        found = [[word] if word in self.tools else self._by_short_name.get(word, []) for word in words]
-        if not all(found):  # in a subject, "search" or "fetch" is only a word
-            found = [[word] for word in words if word in self.tools and not word.isalpha()]
-        return [text] if text in self.tools else list(dict.fromkeys(name for names in found for name in names))
+        meanings = [[word] if word in self.tools else self._by_short_name.get(word) for word in words]
+        if all(meanings):
+            return list(dict.fromkeys(name for names in meanings for name in names or ()))
+        # In a subject, "search" or "fetch" is only a word.
+        return [word for word in dict.fromkeys(words) if word in self.tools and not word.isalpha()]
 
     def ranked(self, text: str, cosines: Sequence[float] | None = None) -> list[str]:
         """The tools that match, best first. `cosines` are the text's with each tool's `about`."""
@@ -144,4 +148,7 @@ def _words_in(schema: Any) -> Iterator[str]:
     for key, value in schema.items() if isinstance(schema, dict) else ():
         if key in ("properties", "enum") and isinstance(value, dict | list):
             yield from map(str, value)
-        yield from [value] if key == "description" and isinstance(value, str) else _words_in(value)
+        if key == "description" and isinstance(value, str):
+            yield value
+        else:
+            yield from _words_in(value)
