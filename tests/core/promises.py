@@ -39,12 +39,18 @@ def check_prefix(before, after, format_name=None):
     wire, following = FORMATS[format_name or detect(before.messages) or "openai"], iter(after.messages)
     new = next(following, None)
     for old in before.messages:
+        if wire.name == "bedrock" and new and old is before.messages[-1]:  # Converse joins a new pin to it, as a block
+            new = {**new, "content": [block for block in new["content"] if not _is_added_pin(block, old)]}
         if new is None or digest(old) != digest(new):
             assert before.report.layers["recalled"] and EXCERPTS.search(text_of(old))
             if not any((rest := _without_excerpts(wire.read(old, METER)))[1:]):
                 continue  # the excerpts were a message of their own
             assert new is not None and rest == _without_excerpts(wire.read(new, METER))
         new = next(following, None)
+
+
+def _is_added_pin(block, message):
+    return block.get("text", "").startswith("<standing_instructions>") and block not in message["content"]
 
 
 def _without_excerpts(message):
