@@ -30,6 +30,7 @@ SAME_WORDS = {
     "inputs/exports/langchain.py": {*_LANGCHAINS, "tool_calls", "tool_call_id", "image_url", "input_audio"},
     "integrations/_langchain_messages.py": {*_LANGCHAINS, "reasoning_content", "tool_calls"},
     "integrations/langchain.py": {"cache_control"},
+    "integrations/litellm.py": {"choices"},
     "integrations/pydantic_ai.py": {"tool_choice"},
 }
 

@@ -5,8 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctxfold.formats import route_of
-from ctxfold.formats.streams import EventStream, as_event, dump, load_object
+from ctxfold.formats.streams import EventStream, as_event, load_object
 from ctxfold.settings import RECALL_TOOL
+from ctxfold.text.json_codec import encode_json
 from tests.proxy.clients import APIS
 from tests.proxy.provider import _EVENTS, _REPLIES, PATHS, Say, Seen
 
@@ -33,7 +34,7 @@ def test_events_survive_any_line_ending_and_any_chunking(events, ending, size):
 
 
 @pytest.mark.fuzz
-@given(st.binary() | values.map(dump) | st.just(b"[" * 100_000))
+@given(st.binary() | values.map(encode_json) | st.just(b"[" * 100_000))
 def test_any_body_is_an_object_or_none(body):
     assert (value := load_object(body)) is None or value == json.loads(body)
 

@@ -37,12 +37,12 @@ from ctxfold.core.memory.blurring import blurred_digest
 from ctxfold.core.memory.erasing import note_fork
 from ctxfold.formats import Api, is_system
 from ctxfold.formats.blocks import as_blocks, texts_in
-from ctxfold.formats.streams import dump
 from ctxfold.history import Json, Message, Role, Voice
 from ctxfold.reading.profiles import is_marked, profile_of
 from ctxfold.reading.voices import holds_summary, voice_of
 from ctxfold.report import Report
 from ctxfold.stores.base import OWN_NAMESPACE, Record, Store, StoredConversation
+from ctxfold.text.json_codec import encode_json
 
 MOST_STEPS_BACK = 64  # replies; each costs a read of the store
 WINDOW_OVERLAP = 4  # messages that two windows must share; fewer serve smaller windows, and match more strangers
@@ -54,7 +54,7 @@ _digests: dict[int, bytes] = {}
 
 def quick_digest(message: Json) -> bytes:
     """A message's blurred digest, cached by its JSON, which is far faster to write. Every turn needs them all."""
-    key = hash(dump(message))
+    key = hash(encode_json(message))
     if (known := _digests.get(key)) is None:
         if len(_digests) >= _MOST_DIGESTS:
             _digests.clear()
@@ -107,7 +107,7 @@ def _places(namespace: str, api: Api, history: Sequence[Json]) -> list[_Place]:
     digests = _quick_digests(messages)
     # Where each of the latest replies begins and ends. One at the very end is for the model to continue: it has no end.
     edges = (i for i in range(len(messages) - 1, 0, -1) if api.is_reply(messages[i]) != api.is_reply(messages[i - 1]))
-    chain, done = hashlib.sha256(dump([namespace, api.format])), 0
+    chain, done = hashlib.sha256(encode_json([namespace, api.format])), 0
     places: list[_Place] = []
     through_reply, overlap = None, list[bytes]()
     for edge in (*reversed(list(islice(edges, 2 * MOST_STEPS_BACK + 1))), len(messages)):
@@ -181,7 +181,7 @@ class ConversationFinder:
             history = _turns_of(history, agent)
         compacted = _from_summary(history) if agent else None
         self._is_agent, self.has_compacted = bool(agent), compacted is not None
-        self._store, self._scope = store, dump([namespace, api.format])
+        self._store, self._scope = store, encode_json([namespace, api.format])
         self._namespace, self._has_user = namespace, has_user
         self._relatives: set[str] = set()  # the conversations that have held a part of this history
         *self._earlier, self._here = _places(namespace, api, compacted or history)

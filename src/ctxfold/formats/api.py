@@ -14,9 +14,10 @@ from typing import Any, ClassVar, NamedTuple
 from ctxfold.formats.base import CallPiece, Format
 from ctxfold.formats.blocks import as_blocks, as_text, without
 from ctxfold.formats.markers import CachePoints
-from ctxfold.formats.streams import EventStream, as_object, dump, objects_in
+from ctxfold.formats.streams import EventStream, as_object, objects_in
 from ctxfold.history import Call, Json, Role
 from ctxfold.settings import OWN_TOOLS, FormatName
+from ctxfold.text.json_codec import encode_json
 
 BETWEEN_ROUNDS = "\n\n"  # where the texts of two rounds would run together
 FINISHED = ("tool_use", "end_turn", None)  # the reasons for which Claude stops when it is not cut short
@@ -269,7 +270,7 @@ class Api(ABC):
     def error_in(self, data: Json) -> bytes:
         """The error of a reply or an event, alone. A failed response repeats its prompt, which may read like one."""
         error = data.get("error") or as_object(data.get("response")).get("error")
-        return dump(error or data) if error or data.get("type") == "error" else b""
+        return encode_json(error or data) if error or data.get("type") == "error" else b""
 
     def error(self, kind: str, message: str) -> Json:
         return {"error": {"message": message, "type": kind, "param": None, "code": None}}

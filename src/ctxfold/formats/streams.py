@@ -21,9 +21,6 @@ def load_object(text: str | bytes) -> Json | None:
     return value if isinstance(value := json_or(text, frame=_AROUND_MESSAGES), dict) else None
 
 
-dump = encode_json
-
-
 def as_object(value: Any) -> Json:
     """Replies come from many servers, which put null where others leave a field out."""
     return value if isinstance(value, dict) else {}
@@ -36,7 +33,7 @@ def objects_in(value: Any) -> list[Json]:
 def as_event(data: Json) -> bytes:
     kind = data.get("type")
     name = f"event: {kind}\n".encode() if isinstance(kind, str) and kind.isprintable() else b""
-    return b"%sdata: %s\n\n" % (name, dump(data))
+    return b"%sdata: %s\n\n" % (name, encode_json(data))
 
 
 class EventStream:
@@ -90,7 +87,7 @@ class ArrayStream(EventStream):
             yield element, element
 
     def event(self, data: Json) -> bytes:
-        return dump(data)
+        return encode_json(data)
 
     def framed(self, event: bytes) -> bytes:
         if not event:

@@ -22,6 +22,7 @@ except ImportError as error:
 from ctxfold.core import Tool
 from ctxfold.formats import APIS, plain, plain_value
 from ctxfold.formats.catalog import model_facts
+from ctxfold.formats.gemini.parts import CONFIG, PARTS
 from ctxfold.formats.tools import unwrap_calls
 from ctxfold.history import Json
 from ctxfold.integrations._adapter import Adapter
@@ -64,9 +65,7 @@ class FoldPlugin(Adapter, BasePlugin):
     def _fit(self, context: CallbackContext, sent: LlmRequest, loop: asyncio.AbstractEventLoop) -> Call:
         """Changes the request in place, as ADK asks."""
         config = sent.config
-        takes_tools = _API.takes_recall_tool(
-            {"tools": plain_value(config.tools), "generationConfig": _reply_form(sent)}
-        )
+        takes_tools = _API.takes_recall_tool({"tools": plain_value(config.tools), CONFIG: _reply_form(sent)})
         own_tools = [_OwnTool(tool) for tool in self._own_tools if takes_tools]
         sent.append_tools(own_tools)
         # Among the contents ADK puts instructions: fixed ones first, and those for this request alone near the end.
@@ -77,7 +76,7 @@ class FoldPlugin(Adapter, BasePlugin):
         request = Request(
             "/".join(quote(name, safe="@") for name in names),
             list(map(plain, history)),
-            {"parts": plain_value([{"text": str(config.system_instruction or "")}, *instructions])},
+            {PARTS: plain_value([{"text": str(config.system_instruction or "")}, *instructions])},
             plain_value(config.tools) or (),
             model=sent.model,
             format="gemini",

@@ -20,7 +20,7 @@ from starlette.types import Receive, Scope, Send
 from ctxfold.core import ConversationCache, OpenConversation
 from ctxfold.errors import StoreError
 from ctxfold.formats import APIS, Route, route_of
-from ctxfold.formats.streams import as_event, dump
+from ctxfold.formats.streams import as_event
 from ctxfold.proxy import guard, owners
 from ctxfold.proxy.exchange import ClientResponse, Exchange, Services
 from ctxfold.proxy.guard import RefusalError
@@ -30,6 +30,7 @@ from ctxfold.proxy.telemetry import HUNG_UP, LogLine, Telemetry, describe
 from ctxfold.proxy.upstream import Upstream, as_refusal
 from ctxfold.stores import open_store
 from ctxfold.stores.deadline import shared_deadline
+from ctxfold.text.json_codec import encode_json
 from ctxfold.tracing import under_caller
 
 MOST_OPEN = 1024  # conversations in memory; one that has left it is read from the store again
@@ -184,7 +185,7 @@ async def _refuse(error: Exception, route: Route | None, client: ClientResponse)
     api = route.api if route else APIS["openai"]
     body = api.error(refusal.kind, str(refusal))
     if not client.started:
-        await client.whole(refusal.status, _JSON, dump(body))
+        await client.whole(refusal.status, _JSON, encode_json(body))
     elif not client.finished:
         # The response stays unfinished, so the server cuts the connection and no client takes it for whole.
         client.line.status = refusal.status

@@ -11,11 +11,11 @@ from urllib.parse import unquote
 from starlette.datastructures import Headers
 from starlette.requests import Request
 
-from ctxfold.formats.streams import dump
 from ctxfold.proxy.guard import RefusalError
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.senders import Sender
 from ctxfold.proxy.signing import without_signature
+from ctxfold.text.json_codec import encode_json
 
 LONGEST_ID = 256
 # Stored namespaces are named by the hash of what this matches, so it must never change. Extend _GATEWAY_KEY instead.
@@ -46,7 +46,7 @@ class Caller:
 
 
 def short_hash(*parts: object) -> str:
-    return hashlib.sha256(dump(parts)).hexdigest()[:32]
+    return hashlib.sha256(encode_json(parts)).hexdigest()[:32]
 
 
 def caller_of(request: Request, options: Options, sender: Sender, *, has_tools: bool) -> Caller:

@@ -15,7 +15,7 @@ from ctxfold.formats import APIS, Api, Route
 from ctxfold.formats.base import defers_tools
 from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.reader import reader_for
-from ctxfold.formats.streams import dump, load_object, objects_in
+from ctxfold.formats.streams import load_object, objects_in
 from ctxfold.history import Json
 from ctxfold.proxy.callers import Caller, caller_of
 from ctxfold.proxy.guard import decompressed
@@ -24,6 +24,7 @@ from ctxfold.proxy.options import Options
 from ctxfold.proxy.senders import Sender, Side, sender_of
 from ctxfold.proxy.unfitted import Unfitted
 from ctxfold.settings import OWN_TOOLS, FormatName
+from ctxfold.text.json_codec import encode_json
 
 MOST_REMEMBERED_LISTS = 16  # of tools, whose count takes longer than the rest of a request
 
@@ -72,7 +73,7 @@ class ClientRequest:
         if body == self.body:
             return self.content
         key = self.api.envelope_key(self.envelope)
-        return dump({**self.envelope, key: body} if key else body)
+        return encode_json({**self.envelope, key: body} if key else body)
 
 
 def read_request(request: Request, route: Route, sent: bytes, options: Options) -> ClientRequest | Unfitted:
@@ -104,7 +105,7 @@ def _needs_tools_folded(route: Route, body: Json, options: Options) -> bool:
     if not (budget := LearnedLimits().budget(settings, api.output_tokens(body))):
         return False
     share = budget / model_facts(settings.model, api.format).margin * settings.tools_trigger
-    written = dump(tools)
+    written = encode_json(tools)
     return len(written) > share and _foldable_tokens(written, api.format, settings.model) > share
 
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ctxfold.formats import Api
-from ctxfold.formats.streams import dump, load_object
+from ctxfold.formats.streams import load_object
 from ctxfold.history import Call
 from ctxfold.proxy.callers import short_hash
 from ctxfold.proxy.options import NAMESPACE
 from ctxfold.stores.base import Store
+from ctxfold.text.json_codec import encode_json
 
 _UNANSWERED = "Error: this lookup was not answered. Go on with what you have."
 
@@ -29,5 +30,5 @@ def from_its_ending(store: Store, api: Api, content: bytes) -> bytes | None:
     for ending in store.conversation(NAMESPACE, f"reply:{short_hash(body.get(api.previous_key))}").read(0):
         answers = api.wire.answer([(Call(id, name, ""), _UNANSWERED) for id, name in ending["calls"]])
         said = api.history({api.history_key: body[api.history_key]})
-        return dump(api.with_history(body, [*answers, *said]) | {api.previous_key: ending["id"]})
+        return encode_json(api.with_history(body, [*answers, *said]) | {api.previous_key: ending["id"]})
     return None

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx
 
-from ctxfold.formats.streams import EventStream, dump, load_object
+from ctxfold.formats.streams import EventStream, load_object
 from ctxfold.formats.tools import StreamedCalls, unwrap_calls
 from ctxfold.formats.usage import request_tokens
 from ctxfold.history import Json
@@ -21,6 +21,7 @@ from ctxfold.proxy.notes import ask_for_notes
 from ctxfold.proxy.overflow import STATUSES, rejects_tools
 from ctxfold.proxy.turn import MOST_RECALL_ROUNDS, Attempt, Turn
 from ctxfold.proxy.upstream import RawHeaders, end_to_end
+from ctxfold.text.json_codec import encode_json
 
 _QUOTED_BYTES = 500
 
@@ -74,13 +75,13 @@ class UpstreamRounds:
         elif reply and not self._client.started:
             names = self._attempt.fitted.callable_tools
             if names and unwrap_calls(self._api.wire, self._api.messages(reply), names):
-                content = dump(reply)
+                content = encode_json(reply)
             self._replies.append(reply)
             self._splice.usage = self._api.usage(reply)
             if await self._act_on_reply(reply, cut_short=self._api.is_cut_short(reply)):
                 return True
             if turn.request.hides and (joined := self._api.joined(self._replies)) != reply:
-                content = dump(joined)
+                content = encode_json(joined)
         if self._client.started:
             said = f"the upstream answered {response.status_code}: {content[:_QUOTED_BYTES].decode(errors='replace')}"
             error = reply if reply.get("error") else self._api.error("api_error", said)
@@ -133,7 +134,7 @@ class UpstreamRounds:
 
         async for chunk in response.aiter_bytes():
             yield filter(passes, stream.read(chunk))
-        yield calls.released(lambda _, data: (stream.event(data), dump(data)))
+        yield calls.released(lambda _, data: (stream.event(data), encode_json(data)))
 
     def _shown(self, event: bytes, text: bytes, data: Json | None) -> bytes:
         if data is None:

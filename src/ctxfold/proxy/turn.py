@@ -11,7 +11,7 @@ from typing import Any
 from ctxfold.core import FitRequest, Fitted, MemoryTool, OpenConversation
 from ctxfold.errors import BudgetError
 from ctxfold.formats import is_system
-from ctxfold.formats.streams import dump, load_object
+from ctxfold.formats.streams import load_object
 from ctxfold.history import Json
 from ctxfold.proxy.client_request import ClientRequest
 from ctxfold.proxy.learned_limits import LEAST_AGENT_BUDGET, LearnedLimits, is_excessive, read_limits, store_limit
@@ -29,6 +29,7 @@ from ctxfold.proxy.recall_rounds import restored_history, stamp_for
 from ctxfold.proxy.senders import Side, without_compaction_prompt
 from ctxfold.settings import SAME_MODEL
 from ctxfold.stores.base import StoredConversation
+from ctxfold.text.json_codec import encode_json
 
 # Enough to page through a long file. The last answer says that it is the last, and the next call is refused. Only
 # after that is the tool taken away, which costs the cache.
@@ -136,7 +137,7 @@ class Turn:
         draft = replace(sent.draft, rounds=sent.draft.rounds + 1)
         failures = ["Error: the earlier conversation cannot be read just now."] * len(api.recall_calls(reply))
         history = [*api.history(body), *self._round(draft, reply, failures)]
-        content = dump(self._with_our_tool(api.with_history(body, history), draft, sent.fitted))
+        content = encode_json(self._with_our_tool(api.with_history(body, history), draft, sent.fitted))
         return replace(sent, content=content, draft=draft, is_as_fitted=False, guess=None)
 
     def store_compacted(self, chat: OpenConversation) -> None:

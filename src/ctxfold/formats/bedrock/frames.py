@@ -8,8 +8,9 @@ from base64 import b64encode
 from collections.abc import Iterator
 
 from ctxfold.formats.media import decoded
-from ctxfold.formats.streams import EventStream, dump, load_object
+from ctxfold.formats.streams import EventStream, load_object
 from ctxfold.history import Json
+from ctxfold.text.json_codec import encode_json
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
 _PRELUDE, _CHECKSUM = struct.Struct(">III"), 4
@@ -43,10 +44,10 @@ class ConverseFrames(EventStream):
         content = load_object(payload) or {}
         if kind := headers.get(":event-type"):
             return self._event_data(kind, content)
-        return dump({"error": {"type": headers.get(":exception-type"), **content}})
+        return encode_json({"error": {"type": headers.get(":exception-type"), **content}})
 
     def _event_data(self, kind: str, content: Json) -> bytes:
-        return dump({kind: content})
+        return encode_json({kind: content})
 
     def _enclosed(self, data: Json) -> Json:
         return data
@@ -59,7 +60,7 @@ class ChunkFrames(ConverseFrames):
         return decoded(str(content.get("bytes"))) if kind == "chunk" else b""
 
     def _enclosed(self, data: Json) -> Json:
-        return data if data.keys() == {"error"} else {"chunk": {"bytes": b64encode(dump(data)).decode()}}
+        return data if data.keys() == {"error"} else {"chunk": {"bytes": b64encode(encode_json(data)).decode()}}
 
 
 def _headers(data: bytes) -> dict[str, str]:
@@ -79,7 +80,7 @@ def _frame(headers: dict[str, str], payload: Json) -> bytes:
         (name.encode(), value.encode()) for name, value in {**headers, ":content-type": "application/json"}.items()
     )
     head = b"".join(bytes([len(name), *name, _STRING]) + len(value).to_bytes(2) + value for name, value in fields)
-    rest = head + dump(payload)
+    rest = head + encode_json(payload)
     prelude = _with_checksum(struct.pack(">II", _PRELUDE.size + len(rest) + _CHECKSUM, len(head)))
     return _with_checksum(prelude + rest)
 

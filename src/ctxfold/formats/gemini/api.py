@@ -9,7 +9,17 @@ from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields,
 from ctxfold.formats.base import CallPiece
 from ctxfold.formats.blocks import without
 from ctxfold.formats.gemini.format import Gemini
-from ctxfold.formats.gemini.parts import CALL, SIGNATURE, field, is_blank, is_model, is_text, snake_case, spelling
+from ctxfold.formats.gemini.parts import (
+    CALL,
+    CONFIG,
+    SIGNATURE,
+    field,
+    is_blank,
+    is_model,
+    is_text,
+    snake_case,
+    spelling,
+)
 from ctxfold.formats.streams import ArrayStream, EventStream, as_object, objects_in
 from ctxfold.history import Call, Json
 
@@ -147,7 +157,7 @@ class GenerateContent(Api):
 
     def _for_plain_text(self, body: Json, least_output: int) -> Json:
         body = without(body, *_spellings("toolConfig")) if self.demands_call(body) else body
-        if config := as_object(body.get(key := spelling(body, "generationConfig"))):
+        if config := as_object(body.get(key := spelling(body, CONFIG))):
             forms = (name for form in _FORMS_OF_REPLY for name in _spellings(form))
             body = {**body, key: with_room(without(config, *forms), _spellings("maxOutputTokens"), least_output)}
         return body
@@ -164,15 +174,15 @@ class GenerateContent(Api):
         return [given] if isinstance(given, dict) else given
 
     def reply_schema(self, body: Json) -> Json:
-        config = field(body, "generationConfig")
+        config = field(body, CONFIG)
         return as_object(field(config, "responseSchema") or field(config, "responseJsonSchema"))
 
     def wants_one_reply(self, body: Json) -> bool:
-        return field(field(body, "generationConfig"), "candidateCount") in (None, 1)
+        return field(field(body, CONFIG), "candidateCount") in (None, 1)
 
     def takes_recall_tool(self, body: Json) -> bool:
         """Not every model takes functions beside built-in tools, a JSON reply or media, so the client has to begin."""
-        config, tools = field(body, "generationConfig"), objects_in(body.get("tools"))
+        config, tools = field(body, CONFIG), objects_in(body.get("tools"))
         if not self.wants_one_reply(body) or field(_calling(body), "streamFunctionCallArguments"):
             return False
         is_plain = field(config, "responseMimeType") in (None, "text/plain") and not tools

@@ -16,6 +16,7 @@ from ctxfold.formats.meter import Attachment, Meter
 from ctxfold.history import Call, Json
 
 PARTS, CALL, RESPONSE, SIGNATURE = "parts", "functionCall", "functionResponse", "thoughtSignature"
+CONFIG = "generationConfig"
 STAND_IN_SIGNATURE = "skip_thought_signature_validator"  # Google's own value for a call that no model signed
 # A response that is one string under one of these keys says nothing but that string.
 _TEXT_KEYS = ("output", "result", "content", "text", "error")
