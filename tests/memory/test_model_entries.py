@@ -97,6 +97,13 @@ def test_a_correction_that_comes_after_the_batch_stands_beside_its_entry(chat, s
     assert "c1.m1 user: I'm allergic to soy." in prompt and "soy" not in told(chat)
 
 
+def test_what_the_entries_answer_brings_no_excerpts_and_the_rest_still_does(chat, study):
+    tell(chat(), "I'm allergic to soy.", "Which soy sauce is darkest?", "The kiln at the pottery fires on Thursdays.")
+    study("c1.m1 | Allergic to soy. |")
+    assert "<recalled>" not in told(chat, "What am I allergic to?")
+    assert "Thursdays" in told(chat, "When does my pottery kiln fire?")
+
+
 def test_a_dash_takes_an_entry_back(chat, study):
     tell(chat(), "I have lupus."), study("c1.m1 | Has lupus. |")
     under_way, history = chat(), [user("Hello.")]

@@ -51,6 +51,9 @@ class Passages:
         place = int(self._keys.searchsorted(key[0] << 32 | key[1]))
         return place if place < len(self) and self.key(place) == key else None
 
+    def places_of(self, keys: Iterable[Key]) -> NDArray[np.intp]:
+        return np.flatnonzero(np.isin(self._keys, wanted) if (wanted := [c << 32 | n for c, n in keys]) else [])
+
     @property
     def withheld(self) -> set[Key]:
         return {(chat, number) for chat, shown in self.shown.items() for number in shown.withheld}

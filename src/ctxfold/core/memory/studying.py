@@ -144,7 +144,8 @@ def _checked(drafts: Sequence[Draft], said: Sequence[Entry], earlier: Sequence[E
             continue
         latest = in_order_of_time(cited)[-1]
         replaced = [it for it in earlier if it.ref in draft.replaces and not _is_later(it, latest)]
-        known = [*(it.message.text for it in replaced), *(str(it.at.year) for it in cited if it.at)]
+        years = (str(it.at.year + step) for it in cited if it.at for step in (-1, 0, 1))  # as for "next year"
+        known = [*(it.message.text for it in replaced), *years]
         if draft.rests_on("\n".join(it.message.text for it in cited), "\n".join(known)) if draft.text else replaced:
             borrowed = Said(draft.text).rare.difference(*(words[it.ref] for it in cited))
             lenders = {next((ref for ref in words if word in words[ref]), "") for word in borrowed} - {""}

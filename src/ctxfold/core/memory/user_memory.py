@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from msgspec import structs
 
 from ctxfold.core.journal import Journal, read_log
-from ctxfold.core.memory.entries import entries_id, key_of
+from ctxfold.core.memory.entries import Key, entries_id, key_of
 from ctxfold.core.memory.sharing import Sharing, is_withheld
 from ctxfold.errors import ConfigError, RefError, StoreError
 from ctxfold.folding import refs
@@ -123,6 +123,10 @@ class UserMemory:
         if request and is_new and not is_due:
             self._journal.write([structs.replace(new, entry=request.number)])
         return False
+
+    def told(self) -> list[Key]:
+        """What the chat opens with."""
+        return [key_of(ref) for ref in self._log.remembered.sources] if self._log.remembered else []
 
     def study_soon(self, warn: Callable[[str], None], loop: AbstractEventLoop | None) -> None:
         """Lets the summarizer write entries, as a chat begins and now and then in a long one."""

@@ -92,6 +92,12 @@ class AcrossChats:
         strength[places[order[1:][sums[order[1:]] == sums[order[:-1]]]]] *= COPY_WEIGHT
         return replace(ranking, strength=strength)
 
+    def told_by_a_model(self) -> Places:
+        """The passages of a model's entries that the chat opens with, and of the messages that those stand for."""
+        noted = self._passages.noted
+        told = [key for key in self._memory.told() if self.count and key[0] == noted.chat and noted.cited_by(key[1])]
+        return self._passages.places_of([*told, *(key for _, number in told for key in noted.cited_by(number))])
+
     def within(self, places: Sequence[int], tokens: int) -> list[int]:
         """The places, without those of other chats that come after so many tokens of them."""
         at = np.array(places, np.intp)

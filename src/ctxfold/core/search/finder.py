@@ -116,6 +116,10 @@ class Finder:
 
     def _need(self, lookup: Lookup, query: Query, scope: Scope, meaning: Floats | None = None) -> Need | None:
         out_of_view = self._index.out_of_view(scope, lookup.cut, lookup.shortened)
+        if self._across and len(told := self._across.told_by_a_model()):
+            # Those entries answer what the user asks of themselves, so that alone is no longer a reason to look.
+            out_of_view[told] = False
+            query = replace(query, personal=False, sentences=[replace(it, personal=False) for it in query.sentences])
         if not out_of_view.any():
             return None
         in_view = ~out_of_view & (scope.entries < (query.follows or lookup.request.number))
