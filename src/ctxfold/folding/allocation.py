@@ -74,11 +74,14 @@ def allocate(goal: Goal, demand: Demand) -> Allocation:
     ceiling = min(goal.ceiling, demand.budget) - demand.fixed
     least = int(ceiling * goal.least_share * min(1, demand.fixed / max(goal.tokens, 1)))
     room = max(min(max(goal.tokens - demand.fixed, least), demand.budget - demand.fixed), 0)
-    if goal.room is not None:
-        room = min(room, max(goal.room, demand.newest + goal.room // 2))
+    shared = room
+    if goal.room is not None:  # a large newest round takes from the warm layer, down to half of the room
+        shared = int(min(room, goal.room) * DEEP_FOLD_SHARE)
+        shared = min(shared, max(goal.room - demand.newest, goal.room // 2))
+        room = min(room, max(goal.room, demand.newest + shared))
         ceiling = min(ceiling, 2 * goal.room + demand.newest)
     cap = demand.budget if demand.warm_cap is None else demand.warm_cap
-    shared = max(room * (1 if goal.room is None else DEEP_FOLD_SHARE) - demand.assignment, 0)
+    shared = max(shared - demand.assignment, 0)
     served_first = RECORD_FIRST_TOKENS + demand.assignment + demand.notes if demand.warm_cap else 0
     working = min(demand.files, int(shared * WORKING_SHARE), max(cap - served_first, 0))
     usual = min(int(shared * RECORD_SHARE), MOST_WORK_TOKENS)

@@ -16,10 +16,10 @@ from ctxfold.history import Entry, Role
 from ctxfold.prices import LONG_CACHE, Prices, prices_of, usual_lifetime
 
 # What a fold keeps beside the fixed parts. Less is always cheaper, but below this an agent reads too much again.
-KEPT_TOKENS = 12_500
+KEPT_TOKENS = 12_200
 # A fold is charged for notes even without a summarizer, since the agent then has that much more to find again.
 NOTES_TOKENS = 2000
-READ_AGAIN_TOKENS = 2500  # more makes folds rarer, and the bill a little higher
+READ_AGAIN_TOKENS = 5000  # more makes folds rarer, and the bill a little higher
 MARKED_MESSAGES = 4  # a client marks its last few messages for caching
 
 
@@ -63,7 +63,7 @@ def fold_choice(inputs: PlanInput, plan: Plan, request: Request) -> FoldChoice:
     return FoldChoice(
         prices_of(inputs.settings.model, lifetime),
         size=size * ratio,
-        folded_size=(fixed + max(KEPT_TOKENS, new)) * ratio,
+        folded_size=(fixed + max(KEPT_TOKENS, new + KEPT_TOKENS / 2)) * ratio,
         fixed=(inputs.system_tokens + inputs.tool_tokens) * ratio,
         new=new * ratio,
         requests=len(ends) + 1,

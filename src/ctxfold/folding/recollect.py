@@ -23,7 +23,7 @@ from ctxfold.recall.excerpts import Lookup, Recollection
 # Of what the system prompt and the tools leave. An agent keeps this much free for the tool loop that follows.
 TOOL_LOOP_SHARE = 0.25
 # An agent in the midst of work needs its latest results more than the past, which it can ask for or look up again.
-WORKING_RECALL_SHARE = 0.1
+WORKING_RECALL_SHARE, MOST_WORKING_RECALL_TOKENS = 0.1, 3000
 # When excerpts go, the cache of the tool loop after them goes too. So an agent needs more evidence, in log-odds.
 TOOL_LOOP_DOUBT = 2.0
 SEEN_DOUBT = 2.0  # on top, if it began on the request with all in view. Excerpts would refill what a fold just freed.
@@ -85,7 +85,7 @@ def _room(inputs: PlanInput, now: Outcome) -> int:
     """What excerpts may take beside this request. A little is recalled even when an agent's own room is in use."""
     budget = inputs.limits.budget
     room = max(_largest_request(inputs) - now.tokens, (budget - now.tokens) // 2) - JOINING_TOKENS
-    return min(room, int(budget * WORKING_RECALL_SHARE)) if is_at_work(inputs) else room
+    return min(room, int(budget * WORKING_RECALL_SHARE), MOST_WORKING_RECALL_TOKENS) if is_at_work(inputs) else room
 
 
 def _with_room(planner: Planner, inputs: PlanInput, now: Outcome, wanted: int, *, cuts_record: bool) -> Outcome:
