@@ -189,3 +189,9 @@ def test_a_rare_word_that_many_folded_messages_share_counts_for_them_all(entry, 
 
 def test_speaking_of_oneself_recalls_nothing_that_shares_only_a_common_word():
     assert recalled(buried(), "Why does my printer stand idle overnight?") == ""
+
+
+def test_a_stock_sentence_in_a_task_recalls_nothing():
+    history = [system(), user("Rebook me."), assistant("I can proceed at once, if you wish."), *tool_rounds(40)]
+    history += [assistant("The ferry at nine has seats.")]
+    assert recalled(history, "The ferry at nine suits me well. Proceed at once.") == ""

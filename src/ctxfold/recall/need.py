@@ -77,7 +77,8 @@ def need_of(
 
     A passage may be in neither set: a follow-up is not answered by the question that it follows.
     """
-    by_chance = math.log(1 + len(query.sentences))  # the more sentences are tried, the likelier that one matches
+    # The more sentences are tried, the likelier that one matches. In a task, "Please proceed" always does.
+    by_chance = math.log(1 + len(query.sentences)) + doubt
     whole = _need(query, scope, meaning, out_of_view, in_view, doubt)
     needs = [_need(sentence, scope, None, out_of_view, in_view, doubt + by_chance) for sentence in query.sentences]
     best = max(whole, *needs, NO_NEED, key=lambda need: need.evidence)
