@@ -19,7 +19,7 @@ from ctxfold.prices import LONG_CACHE, Prices, prices_of, usual_lifetime
 KEPT_TOKENS = 12_200
 # A fold is charged for notes even without a summarizer, since the agent then has that much more to find again.
 NOTES_TOKENS = 2000
-READ_AGAIN_TOKENS = 5000  # more makes folds rarer, and the bill a little higher
+READ_AGAIN_TOKENS = 3500  # more makes folds rarer, and the bill a little higher
 MARKED_MESSAGES = 4  # a client marks its last few messages for caching
 
 
