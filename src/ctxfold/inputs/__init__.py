@@ -18,9 +18,8 @@ from functools import partial
 from pathlib import Path
 
 from ctxfold.errors import InputError
-from ctxfold.inputs.choice import Candidate, label, matching, only_one
 from ctxfold.inputs.notes import not_understood
-from ctxfold.inputs.source import Input
+from ctxfold.inputs.source import Candidate, Input, label, matching, only_one
 from ctxfold.inputs.structured import conversations_in
 from ctxfold.inputs.transcript import read_transcript, starts_a_message
 from ctxfold.text.files import MEGABYTE, UnreadableError, read_file, read_text

@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Protocol
 
 from ctxfold.formats import APIS, api_of_body
 from ctxfold.formats.gemini.parts import PARTS
 from ctxfold.history import Json
 from ctxfold.inputs.agents import claude_code, codex, gemini_cli, pi
-from ctxfold.inputs.choice import Candidate
 from ctxfold.inputs.entries import has_key, holds_content, mapping, objects, string
 from ctxfold.inputs.exports import chatgpt, claude_ai, langchain, opencode, sharegpt, vercel
 from ctxfold.inputs.json_values import intact_lines, values_in
 from ctxfold.inputs.notes import not_understood, quoted
-from ctxfold.inputs.source import Input
+from ctxfold.inputs.source import Candidate, Input
 from ctxfold.inputs.wire import read_messages, with_lower_keys
+from ctxfold.inputs.writer import Writer
 from ctxfold.text.files import UnreadableError
 from ctxfold.text.json_codec import json_or
 
@@ -32,6 +32,14 @@ _ID_KEYS = ("conversation_id", "uuid", "id")
 _TITLE_KEYS = ("title", "name")
 
 
+class Reader(Protocol):
+    """A module that reads one tool's shape."""
+
+    def recognizes(self, value: Json, /) -> bool: ...
+
+    def read(self, value: Any, /) -> Writer: ...
+
+
 def conversations_in(text: str, start: int) -> list[Candidate]:
     """Reads from `start` on. Only an agent's log may have damaged lines: the agent may be writing it."""
     try:
@@ -42,14 +50,14 @@ def conversations_in(text: str, start: int) -> list[Candidate]:
             raise
     entries = values[0] if len(values) == 1 and isinstance(values[0], list) else values
     if agent := _reader(_AGENTS, entries):
-        return [Candidate(partial(agent.read, entries), warnings=damage)]
+        return [Candidate(lambda: agent.read(entries).written(), warnings=damage)]
     if _is_whole(values[0]) or (len(values) == 1 and not _is_message(values[0])):
         return [_candidate(whole) for value in values for whole in _each_conversation(value)]
     return [Candidate(lambda: replace(_messages(values), is_lines=True))]
 
 
-def _reader(readers: Sequence[Any], values: Any) -> Any:
-    """The module that recognizes the value, or the first value of a list that any does. Else None."""
+def _reader(readers: Sequence[Reader], values: Any) -> Reader | None:
+    """The module that recognizes the value, or the first value of a list that any does."""
     return next((reader for value in objects(values) for reader in readers if reader.recognizes(value)), None)
 
 
@@ -89,7 +97,7 @@ def _conversation(value: Any) -> Input:
     if isinstance(value, list):
         return _messages(value)
     if export := _reader(_EXPORTS, value):
-        return cast(Input, export.read(value))
+        return export.read(value).written()
     if has_key(value, _HISTORY_KEYS):
         return _request(with_lower_keys(value, _BODY_KEYS))
     if isinstance(value, dict) and (key := _row_key(value)):
@@ -101,7 +109,7 @@ def _conversation(value: Any) -> Input:
 
 def _messages(values: list[Any], format: str | None = None) -> Input:
     framework = None if format else _reader(_FRAMEWORKS, values)
-    return framework.read(values) if framework else read_messages(values, format)
+    return framework.read(values).written() if framework else read_messages(values, format)
 
 
 def _request(body: Json) -> Input:

@@ -32,6 +32,7 @@ class Writer(Notes):
         """`unsent` is how the types of parts start that are only for the screen, or that no provider takes back."""
         super().__init__()
         self._format, self._agent, self._unsent = format, agent, unsent
+        self.system, self.is_subagent = "", False
         self.messages: list[Json] = []
         self.times: list[datetime | None] = []
         self.at: datetime | None = None  # of what is added next
@@ -107,7 +108,7 @@ class Writer(Notes):
         if record := reported(usage, model, ""):
             self._usage[reply_id or len(self._usage)] = replace(record, purpose="aside" if is_aside else "")
 
-    def written(self, **more: Any) -> Input:
+    def written(self) -> Input:
         return Input(
             messages=[_with_plain_text(one) for one in self.messages] if self._format == "openai" else self.messages,
             times=self.times,
@@ -116,7 +117,8 @@ class Writer(Notes):
             agent=self._agent,
             usage=[*self._usage.values()],
             warnings=tuple(self.warnings()),
-            **more,
+            system=self.system or None,
+            is_subagent=self.is_subagent,
         )
 
     def _start(self, role: str, name: str = "") -> Json:

@@ -49,10 +49,8 @@ def legend(comparison: Comparison) -> Iterator[str]:
 def whole_bill(comparison: Comparison, outcome: Outcome) -> Iterator[str]:
     yield f"The whole bill of {outcome.strategy} at {outcome.budget:,}, with output and side requests:"
     if paid := reported(comparison):
-        tokens = (
-            "{input_tokens:,} input tokens ({cache_read_tokens:,} of them cache reads) and {output_tokens:,} output"
-        )
-        yield f"  reported: {tokens.format(**paid)}, which cost {_money(paid['cost'], comparison)} at these prices"
+        read, cost = f"{paid['cache_read_tokens']:,} of them cached", _money(paid["cost"], comparison)
+        yield f"  reported: {paid['input_tokens']:,} input tokens ({read}) and {paid['output_tokens']:,} output: {cost}"
     ours, theirs, notes = (_money(cost, comparison) for cost in outcome.bill)
     change = round(100 * (outcome.bill.with_ctxfold / outcome.bill.without_ctxfold - 1)) if any(outcome.bill) else 0
     verdict = f"cost {change}% more" if change > 0 else f"saved {-change}%"
@@ -64,22 +62,18 @@ def whole_bill(comparison: Comparison, outcome: Outcome) -> Iterator[str]:
 def quiz_rows(quiz: Sequence[Score]) -> Iterator[tuple[str, ...]]:
     yield "Answered from", "Budget", "Tokens", "Right"
     for one in quiz:
-        yield (
-            one.strategy,
-            f"{one.budget:,}" if one.budget else "-",
-            f"{one.tokens:,}",
-            f"{one.score:.2f} ± {one.error:.2f}",
-        )
+        budget = f"{one.budget:,}" if one.budget else "-"
+        yield one.strategy, budget, f"{one.tokens:,}", f"{one.score:.2f} ± {one.error:.2f}"
 
 
 def first_misses(comparison: Comparison, outcome: Outcome) -> list[tuple[str, ...]]:
     found = [
-        (f"{script.log.name}, {where}" if comparison.scripts[1:] else where, script.refs[need.source], need.text)
+        (f"{script.log.name}, " if comparison.scripts[1:] else "", number, script.refs[need.source], need.text)
         for script, run in zip(comparison.scripts, outcome.runs, strict=True)
-        for where, request in ((f"request {number}", one) for number, one in enumerate(run.requests, 1))
+        for number, request in enumerate(run.requests, 1)
         for need in request.missed[:1]
     ]
-    return [(where, f"was in {ref}", _clipped(text)) for where, ref, text in found[:_MOST_MISSES_SHOWN]]
+    return [(f"{log}request {n}", f"was in {ref}", _clipped(text)) for log, n, ref, text in found[:_MOST_MISSES_SHOWN]]
 
 
 def recommendation(comparison: Comparison) -> Iterator[str]:

@@ -42,8 +42,7 @@ def _play_apart(jobs: Sequence[ReplayJob], processes: int, progress: Callable[[i
     with ProcessPoolExecutor(processes, context, _start_worker, (done, wanted)) as pool:
         try:
             futures = [pool.submit(_play_and_count, job) for job in jobs]
-            pending = set(futures)
-            shown = 0
+            pending, shown = set(futures), 0
             while pending:
                 finished, pending = wait(pending, _PROGRESS_SECONDS, FIRST_EXCEPTION)
                 for future in finished:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from ctxfold.formats.anthropic.build import ANSWERS, CALL, RESULT
 from ctxfold.history import Json
 from ctxfold.inputs.entries import Entry, last_branch, mapping, objects, string, time_of
-from ctxfold.inputs.source import Input
 from ctxfold.inputs.writer import Writer
 
 _BOOKKEEPING = (
@@ -19,7 +18,7 @@ def recognizes(entry: Json) -> bool:
     return _is_message(entry) and "role" not in entry
 
 
-def read(values: list[Json]) -> Input:
+def read(values: list[Json]) -> Writer:
     writer, first = Writer("anthropic", "claude_code"), dict[object, Entry]()
     for entry in writer.each(values):
         first.setdefault(string(entry, "uuid") or len(first), entry)  # a resumed session may write them again
@@ -27,8 +26,8 @@ def read(values: list[Json]) -> Input:
             writer.skip(entry.get("type"))
     entries = [*first.values()]
     main = [entry for entry in entries if not (entry.get("isSidechain") or entry.get("parent_tool_use_id"))]
-    if is_subagent := not any(map(_is_message, main)):  # its own file is all side chain, and is read as a session
-        main = entries
+    if not any(map(_is_message, main)):  # a subagent's own file is all side chain, and is read as a session
+        main, writer.is_subagent = entries, True
     branch = _final_branch(main)
     everything, in_main, kept = (sum(map(_is_message, some)) for some in (entries, main, branch))
     writer.side_chain, writer.abandoned = everything - in_main, in_main - kept
@@ -48,7 +47,7 @@ def read(values: list[Json]) -> Input:
             writer.say("assistant", writer.typed(message.get("content")))
         elif (attachment := mapping(entry, "attachment")).get("type") == "queued_command":
             writer.say("user", writer.typed(attachment.get("prompt")))  # typed while the agent was working
-    return writer.written(is_subagent=is_subagent)
+    return writer
 
 
 def _is_message(entry: Json) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from ctxfold.formats.responses.format import is_known_item, user_item
 from ctxfold.history import Json, Voice
 from ctxfold.inputs.entries import mapping, objects, string, text_of, time_of
-from ctxfold.inputs.source import Input
 from ctxfold.inputs.writer import Writer
 from ctxfold.reading.voices import voice_of
 
@@ -17,12 +16,13 @@ def recognizes(entry: Json) -> bool:
     return (entry.get("type") in _ENVELOPES and bool(mapping(entry, "payload"))) or entry.get("record_type") == "state"
 
 
-def read(entries: list[Json]) -> Input:
-    writer, system, model = Writer("responses", "codex"), "", ""
+def read(entries: list[Json]) -> Writer:
+    writer, model = Writer("responses", "codex"), ""
     for entry in writer.each(entries):
         (kind, payload), writer.at = _opened(entry), time_of(entry.get("timestamp"))
         if kind == "session_meta":
-            system = system or string(mapping(payload, "base_instructions"), "text") or string(payload, "instructions")
+            prompt = string(mapping(payload, "base_instructions") or payload, "text", "instructions")
+            writer.system = writer.system or prompt
         elif kind == "turn_context":
             writer.replied(model := string(payload, "model"))
         elif kind == "response_item" and string(payload, "type"):
@@ -38,7 +38,7 @@ def read(entries: list[Json]) -> Input:
             _roll_back(writer, payload.get("num_turns"))
         elif counts := mapping(payload, "info"):  # each is logged more than once, with the same total
             writer.replied(model, counts.get("last_token_usage"), str(counts.get("total_token_usage")))
-    return writer.written(system=system or None)
+    return writer
 
 
 def _opened(entry: Json) -> tuple[object, Json]:

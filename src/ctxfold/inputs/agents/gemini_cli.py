@@ -8,7 +8,6 @@ from ctxfold.formats.gemini.parts import CALL, RESPONSE, SIGNATURE, STAND_IN_SIG
 from ctxfold.history import Json, Voice
 from ctxfold.inputs.entries import Entry, listed, mapping, objects, string, text_of, time_of
 from ctxfold.inputs.notes import Notes
-from ctxfold.inputs.source import Input
 from ctxfold.inputs.writer import Writer
 from ctxfold.reading.voices import is_summary, voice_of
 
@@ -19,7 +18,7 @@ def recognizes(entry: Json) -> bool:
     return ("sessionId" in entry and "projectHash" in entry) or (entry.get("type") == "gemini" and "content" in entry)
 
 
-def read(entries: list[Json]) -> Input:
+def read(entries: list[Json]) -> Writer:
     writer, results = Writer("gemini", "gemini_cli"), list[Json]()  # those of the latest reply
     session = _Session(writer)
     for entry in writer.each(entries):
@@ -39,7 +38,7 @@ def read(entries: list[Json]) -> Input:
             _add(writer, "user", parts)
         elif record.get("type") not in _FOR_THE_SCREEN:
             writer.skip(record.get("type"))
-    return writer.written()
+    return writer
 
 
 class _Session:

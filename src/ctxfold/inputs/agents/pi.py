@@ -9,7 +9,6 @@ from __future__ import annotations
 from ctxfold.formats.anthropic.build import CALL, RESULT, thinking_block
 from ctxfold.history import Json
 from ctxfold.inputs.entries import last_branch, mapping, objects, string, text_blocks, time_of
-from ctxfold.inputs.source import Input
 from ctxfold.inputs.writer import Writer
 
 _BOOKKEEPING = ("session", "session_start", "session_info", "model_change", "thinking_level_change", "custom", "label")
@@ -23,7 +22,7 @@ def recognizes(entry: Json) -> bool:
     return entry.get("type") == "message" and "role" in mapping(entry, "message")
 
 
-def read(values: list[Json]) -> Input:
+def read(values: list[Json]) -> Writer:
     writer, unsent_calls = Writer("anthropic", "pi", unsent=("thinking",)), set[str]()
     entries = [*writer.each(values)]
     leaf = max((position for position, entry in enumerate(entries) if "parentId" in entry), default=len(entries) - 1)
@@ -44,7 +43,7 @@ def read(values: list[Json]) -> Input:
                 _add(writer, string(message, "role"), message)
         elif kind not in _BOOKKEEPING:
             writer.skip(kind)
-    return writer.written()
+    return writer
 
 
 def _add(writer: Writer, role: str, message: Json) -> None:

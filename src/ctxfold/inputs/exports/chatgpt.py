@@ -7,7 +7,6 @@ import re
 from ctxfold.formats.anthropic.build import legal_id
 from ctxfold.history import Json
 from ctxfold.inputs.entries import keyword, listed, mapping, objects, string, text_blocks, time_of
-from ctxfold.inputs.source import Input
 from ctxfold.inputs.writer import Writer
 
 _THINKING = ("thoughts", "reasoning_recap")  # shown to the user, and not sent again
@@ -21,7 +20,7 @@ def recognizes(conversation: Json) -> bool:
     return isinstance(conversation.get("mapping"), dict) and "role" not in conversation
 
 
-def read(conversation: Json) -> Input:
+def read(conversation: Json) -> Writer:
     writer = Writer("openai")
     nodes = {key: node for key, node in conversation["mapping"].items() if isinstance(node, dict)}
     branch = _shown_branch(nodes, string(conversation, "current_node"))
@@ -30,7 +29,7 @@ def read(conversation: Json) -> Input:
         if message := mapping(node, "message"):
             writer.place = f"message {key}"
             _add(writer, message)
-    return writer.written()
+    return writer
 
 
 def _shown_branch(nodes: dict[str, Json], leaf: str) -> dict[str, Json]:

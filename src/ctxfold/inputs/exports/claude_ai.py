@@ -5,7 +5,6 @@ from __future__ import annotations
 from ctxfold.formats.anthropic.build import ANSWERS, CALL, RESULT
 from ctxfold.history import Json
 from ctxfold.inputs.entries import keyword, last_branch, listed, objects, string, text_blocks, time_of
-from ctxfold.inputs.source import Input
 from ctxfold.inputs.writer import Writer
 
 # The export has no signatures, without which thinking is refused. The last two only point to a message's `files`.
@@ -17,7 +16,7 @@ def recognizes(conversation: Json) -> bool:
     return isinstance(conversation.get("chat_messages"), list)
 
 
-def read(conversation: Json) -> Input:
+def read(conversation: Json) -> Writer:
     writer = Writer("anthropic", unsent=_NOT_SENT)
     writer.replied(string(conversation, "model"))
     messages = [*writer.each(conversation["chat_messages"])]
@@ -39,7 +38,7 @@ def read(conversation: Json) -> Input:
             writer.say("user", [*writer.content(parts), *_attached(writer, message)])
         else:
             writer.skip(sender)
-    return writer.written()
+    return writer
 
 
 def _add_to_turn(writer: Writer, part: Json) -> None:

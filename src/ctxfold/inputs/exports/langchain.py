@@ -5,7 +5,6 @@ from __future__ import annotations
 from ctxfold.formats.blocks import as_text
 from ctxfold.history import Json
 from ctxfold.inputs.entries import first, keyword, listed, mapping, objects, string, text_blocks
-from ctxfold.inputs.source import Input
 from ctxfold.inputs.writer import Writer
 
 _ROLES = {
@@ -29,7 +28,7 @@ def recognizes(message: Json) -> bool:
     return is_typed and "content" in fields and (_kind(message) in ("human", "ai") or "additional_kwargs" in fields)
 
 
-def read(messages: list[Json]) -> Input:
+def read(messages: list[Json]) -> Writer:
     writer = Writer("openai", unsent=(*_CALLS, "thinking", "redacted_thinking", "reasoning"))
     for message in writer.each(messages):
         fields = mapping(message, "kwargs", "data") or message
@@ -49,7 +48,7 @@ def read(messages: list[Json]) -> Input:
             _add_reply(writer, fields)
         else:
             writer.say(role, _blocks(writer, writer.typed(fields["content"])), string(fields, "name"))
-    return writer.written()
+    return writer
 
 
 def _kind(message: Json) -> str:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from ctxfold.history import Json
 from ctxfold.inputs.entries import first, listed, mapping, objects, string, text_blocks, time_of
-from ctxfold.inputs.source import Input
 from ctxfold.inputs.writer import Writer
 
 # Reasoning has no signature here, and the others are for the screen.
@@ -17,7 +16,7 @@ def recognizes(session: Json) -> bool:
     return "id" in mapping(session, "info") and isinstance(session.get("messages"), list)
 
 
-def read(session: Json) -> Input:
+def read(session: Json) -> Writer:
     writer, is_undoing = Writer("anthropic", "opencode", _NOT_SENT), False
     undone = string(mapping(session["info"], "revert"), "messageID")  # an undo takes effect at the next message
     for message in writer.each(session["messages"]):
@@ -40,7 +39,7 @@ def read(session: Json) -> Input:
             writer.say("user", text_blocks(f"<output>\n$ {string(info, 'command')}\n{output}\n</output>"))
         elif kind not in _BOOKKEEPING:
             writer.skip(kind)
-    return writer.written()
+    return writer
 
 
 def _is_sent(part: Json) -> bool:

@@ -7,7 +7,6 @@ from typing import Any
 from ctxfold.history import Json
 from ctxfold.inputs.entries import keyword, listed, string, text_blocks
 from ctxfold.inputs.notes import not_understood, quoted
-from ctxfold.inputs.source import Input
 from ctxfold.inputs.writer import Writer
 from ctxfold.text.json_codec import json_or
 
@@ -24,7 +23,7 @@ def recognizes(message: Json) -> bool:
     return "from" in message and "value" in message
 
 
-def read(messages: list[Json]) -> Input:
+def read(messages: list[Json]) -> Writer:
     writer = Writer("openai")
     for turn in writer.each(messages):
         role, value = _ROLES.get(keyword(turn, "from")), turn.get("value")
@@ -44,7 +43,7 @@ def read(messages: list[Json]) -> Input:
         else:  # what the model wrote in place of a call is its text
             writer.end_reply()
             writer.say("assistant" if role == "call" else role, text_blocks(value))
-    return writer.written()
+    return writer
 
 
 def _outputs(value: Any, items: list[Any], calls: int) -> list[Any]:

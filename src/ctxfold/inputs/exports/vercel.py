@@ -5,7 +5,6 @@ from __future__ import annotations
 from ctxfold.formats.openai.build import ANSWERS
 from ctxfold.history import Json
 from ctxfold.inputs.entries import first, mapping, objects, string, text_blocks, time_of
-from ctxfold.inputs.source import Input
 from ctxfold.inputs.writer import Writer
 
 _FIELDS = ("content", "parts", "toolInvocations", "experimental_attachments", "reasoning", "metadata", "annotations")
@@ -24,7 +23,7 @@ def recognizes(message: Json) -> bool:
     )
 
 
-def read(messages: list[Json]) -> Input:
+def read(messages: list[Json]) -> Writer:
     writer = Writer("openai", unsent=_NOT_SENT)
     for message in writer.each(messages):
         role, writer.at = message.get("role"), time_of(message.get("createdAt"))
@@ -39,7 +38,7 @@ def read(messages: list[Json]) -> Input:
                 _add_to_reply(writer, part)
         else:
             writer.skip(role)
-    return writer.written()
+    return writer
 
 
 def _parts(writer: Writer, message: Json) -> list[Json]:

@@ -143,6 +143,7 @@ const LABELS = {
   notFound: ["No message of this log holds it.", "这份日志的消息里没有这段文字。"],
   firstSaid: ["It first appears in {0}.", "最早出现在 {0}。"],
   followedFrom: ["It is followed from {0} on.", "从 {0} 起追踪。"],
+  recalledInPart: ["folded, and recalled without it", "已折叠，召回的片段里没有它"],
   callId: ["call id ", "调用 id "],
   unshownAt: [
     "Request {0} follows it and does not show it: {1} is {2}.",

@@ -90,7 +90,7 @@ function lossAt(request, wasSeen, holders) {
   const holder = earlier.findLast((index) => before[index]?.[0] !== now[index][0]) ?? earlier.at(-1);
   const wasQuoted = now[holder][0] === "folded" && ["folded", "recalled"].includes(before[holder]?.[0]);
   const kind = wasSeen ? (wasQuoted ? "unquotedAt" : "lostAt") : "unshownAt";
-  return say(kind, request + 1, nameOfMessage(holder), fateName(now[holder][0]));
+  return say(kind, request + 1, nameOfMessage(holder), now[holder][0] === "recalled" ? say("recalledInPart") : fateName(now[holder][0]));
 }
 
 function drawLosses(stretches, holders) {
