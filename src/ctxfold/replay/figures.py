@@ -68,6 +68,8 @@ def recommended_settings(comparison: Comparison, outcome: Outcome) -> dict[str, 
     chosen: dict[str, Any] = {"strategy": outcome.strategy, "budget": outcome.budget}
     if len(models) == 1 and None not in models:
         chosen["model"] = models.pop()
+    if settings.fold_on == "cost":
+        chosen["cache_ttl"] = comparison.tariffs[0].lifetime
     return chosen | {
         field.name: value
         for field in fields(settings)

@@ -55,7 +55,7 @@ def _is_message(entry: Json) -> bool:
 
 
 def _reply_id(entry: Entry) -> str:
-    return string(mapping(entry, "message"), "id") or entry.place
+    return string(mapping(entry, "message"), "id") or string(entry, "uuid") or entry.place
 
 
 def _final_branch(entries: list[Entry]) -> list[Entry]:

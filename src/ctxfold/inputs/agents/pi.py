@@ -61,7 +61,7 @@ def _add(writer: Writer, role: str, message: Json) -> None:
         writer.result(string(message, "toolCallId"), output, is_error=bool(message.get("isError")))
     elif role == "assistant":
         writer.skip_other_fields(message, ("content", "errorMessage", "diagnostics"))
-        writer.end_reply(writer.place)
+        writer.end_reply(object())  # with an id, its results stay together though the user speaks between them
         for part in writer.typed(message["content"]):
             if part["type"] == "toolCall":
                 writer.call(string(part, "id"), string(part, "name"), part.get("arguments"))

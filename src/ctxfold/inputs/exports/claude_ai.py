@@ -17,7 +17,7 @@ def recognizes(conversation: Json) -> bool:
 
 
 def read(conversation: Json) -> Writer:
-    writer = Writer("anthropic", unsent=_NOT_SENT)
+    writer = Writer("anthropic")
     writer.replied(string(conversation, "model"))
     messages = [*writer.each(conversation["chat_messages"])]
     if any(string(message, _PARENT) not in ("", _NO_PARENT) for message in messages):  # older exports are a list
@@ -29,7 +29,8 @@ def read(conversation: Json) -> Writer:
     for message in writer.each(messages):
         sender, writer.at = keyword(message, "sender"), time_of(message.get("created_at"))
         parts = writer.typed(message.get("content")) or writer.typed(message.get("text"))
-        parts = [part | {"type": "text"} if part["type"] == "voice_note" else part for part in parts]
+        sent = (part for part in parts if part["type"] not in _NOT_SENT)
+        parts = [part | {"type": "text"} if string(part, "text") else part for part in sent]  # such as a voice note
         writer.end_reply()
         if sender == "assistant":
             for part in parts:
