@@ -66,6 +66,7 @@ def test_a_subagent_does_not_fold_for_cost():
 
 def test_a_fold_just_before_the_end_is_shown_as_a_loss():
     shown = run("replay", saved_lines(session(range(6))), "--budget", "22000", "--strategy", "hybrid").stdout
+    assert "for notes" not in shown  # the advised settings take none
     assert re.search(r"without, so it would have cost \d+% more", shown)
 
 

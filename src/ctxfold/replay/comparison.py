@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, product
 
 from ctxfold.core import stated_budget
@@ -57,8 +58,11 @@ def compare(
     logs = list(zip(scripts, tariffs, strict=True))
     reference = tuple(play_in_full(*log) for log in logs)
 
-    def in_full(budget: int) -> Outcome:
-        return _outcome("full", budget, reference, reference, logs)
+    def outcome(strategy: Strategy, budget: int, runs: tuple[Run, ...] = reference) -> Outcome:
+        takes_notes = strategy in _KEEP_A_RECORD and bool(settings.summarizer or settings.fold_on == "cost")
+        charges = ([(one.tokens, one.cached, one.folded and takes_notes) for one in run.requests] for run in runs)
+        total = Bill(*map(sum, zip(*map(bill, scripts, tariffs, charges), strict=True)))
+        return _added_up(strategy, budget, runs, reference, total)
 
     def played(choices: Sequence[tuple[int, Strategy]]) -> list[Outcome]:
         jobs = [
@@ -66,17 +70,18 @@ def compare(
             for (budget, strategy), (script, tariff) in product(choices, logs)
         ]
         runs = iter(play_all(jobs, processes, progress))
-        return [_outcome(name, budget, tuple(islice(runs, len(logs))), reference, logs) for budget, name in choices]
+        return [outcome(name, budget, tuple(islice(runs, len(logs)))) for budget, name in choices]
 
     folding = [strategy for strategy in STRATEGIES[1:] if strategy in strategies]
+    in_full = partial(outcome, "full")
     outcomes = sorted([*map(in_full, budgets), *played([*product(budgets, folding)])], key=lambda one: one.budget)
     warnings = [*(warning for script in scripts for warning in script.log.warnings), *warnings, *_refusals(outcomes)]
-    asked = [outcome for outcome in outcomes if outcome.strategy in strategies]
+    asked = [one for one in outcomes if one.strategy in strategies]
     if not has_budget and len(asked) == 1:
         return Comparison(scripts, settings, tariffs, outcomes, Advice(asked[0], "run"), None, warnings)
     advice, larger = advise(asked, [step for script in scripts for step in script.steps]), None
     growing = [strategy for strategy in folding if strategy in _KEEP_A_RECORD]
-    if growing and all(outcome.over_budget or misses_much(outcome) for outcome in asked):
+    if growing and all(one.over_budget or misses_much(one) for one in asked):
         larger = _larger_budget(budgets[-1], in_full, lambda budget: played([(budget, growing[-1])])[0])
     return Comparison(scripts, settings, tariffs, outcomes, advice, larger, warnings)
 
@@ -111,13 +116,7 @@ def _tariffs(scripts: Sequence[Script], terms: Terms, cache_ttl: float | None) -
     return [replace(tariff, prices=prices_of(None, tariff.lifetime)) for tariff in found], [warning]
 
 
-def _outcome(
-    strategy: Strategy, budget: int, runs: tuple[Run, ...], reference: Sequence[Run], logs: list[tuple[Script, Tariff]]
-) -> Outcome:
-    bills = [
-        bill(*log, ((one.tokens, one.cached, one.folded and strategy in _KEEP_A_RECORD) for one in run.requests))
-        for log, run in zip(logs, runs, strict=True)
-    ]
+def _added_up(strategy: Strategy, budget: int, runs: tuple[Run, ...], reference: Sequence[Run], total: Bill) -> Outcome:
     requests = [request for run in runs for request in run.requests]
     cost, full_cost = sum(run.cost for run in runs), sum(run.cost for run in reference)
     return Outcome(
@@ -131,7 +130,7 @@ def _outcome(
         folds=sum(request.folded for request in requests),
         cost=cost,
         cost_share=cost / full_cost if full_cost else None,
-        bill=Bill(*map(sum, zip(*bills, strict=True))),
+        bill=total,
         misses=sum(bool(request.missed) for request in requests),
         retention=_mean([run.retention for run in runs]),
         user_retention=_mean([run.user_retention for run in runs]),

@@ -54,7 +54,8 @@ def whole_bill(comparison: Comparison, outcome: Outcome) -> Iterator[str]:
     ours, theirs, notes = (_money(cost, comparison) for cost in outcome.bill)
     change = round(100 * (outcome.bill.with_ctxfold / outcome.bill.without_ctxfold - 1)) if any(outcome.bill) else 0
     verdict = f"cost {change}% more" if change > 0 else f"saved {-change}%"
-    yield f"  estimated: {ours} with ctxfold ({notes} for notes), {theirs} without, so it would have {verdict}"
+    of_notes = f" ({notes} for notes)" if outcome.bill.notes else ""
+    yield f"  estimated: {ours} with ctxfold{of_notes}, {theirs} without, so it would have {verdict}"
     if paid and paid["cost"] > _UNEXPLAINED * outcome.bill.without_ctxfold:
         yield "  Both estimates are low if the agent itself breaks its cache, as the reported cost suggests."
 

@@ -45,9 +45,10 @@ const LABELS = {
   asRun: ["What ctxfold run would do", "ctxfold run 会怎么做"],
   by_run: ["It folds when that lowers the bill.", "它只在能省钱时折叠。"],
   bill: [
-    "The whole bill, with output and side requests, is estimated at {1} with {0} ({2} for notes) and {3} without ctxfold. ",
-    "含输出和旁路请求的总账单：用 {0} 估计为 {1}（其中笔记 {2}），不用 ctxfold 为 {3}。",
+    "The whole bill, with output and side requests, is estimated at {1} with {0}{2} and {3} without ctxfold. ",
+    "含输出和旁路请求的总账单：用 {0} 估计为 {1}{2}，不用 ctxfold 为 {3}。",
   ],
+  forNotes: [" ({0} for notes)", "（其中笔记 {0}）"],
   saves: ["That saves {0}%.", "节省 {0}%。"],
   costsMore: ["That is {0}% more.", "多花 {0}%。"],
   reported: [

@@ -26,7 +26,7 @@ function drawBill() {
   const { with_ctxfold: ours, without_ctxfold: theirs, notes } = outcome.bill;
   const change = theirs ? Math.round(100 * (ours / theirs - 1)) : 0;
   const verdict = element("b", change > 0 ? "bad" : "", say(change > 0 ? "costsMore" : "saves", Math.abs(change)));
-  const estimate = element("p", "", say("bill", outcome.strategy, money(ours), money(notes, ours < 1 ? 4 : 2), money(theirs)), verdict);
+  const estimate = element("p", "", say("bill", outcome.strategy, money(ours), notes ? say("forNotes", money(notes, ours < 1 ? 4 : 2)) : "", money(theirs)), verdict);
   const paid = data.reported && element("p", "", say("reported", whole(data.reported.input_tokens), whole(data.reported.output_tokens), money(data.reported.cost)));
   fill(byId("bill"), [outcome.strategy !== "full" && estimate, paid].filter(Boolean));
 }
