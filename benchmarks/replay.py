@@ -1,6 +1,11 @@
 """The time that `ctxfold replay` takes for all strategies, and the size of its page.
 
 It replays the log given as an argument, or else a generated coding session of 430 requests and about 180,000 tokens.
+
+To take the picture in docs/replay.md again, run that page's first command, and then:
+
+    chromium --headless --hide-scrollbars --window-size=1280,2000 --screenshot=docs/replay.png \\
+        "file://$PWD/replay.html#strategy=hybrid&find=63+patrons"
 """
 
 from __future__ import annotations
