@@ -27,7 +27,7 @@ MOST_BY_CHANCE = 0.4  # one word in common is chance, unless it is this much of 
 LEAST_SHARE = 0.1  # with less in common, it does not help that the user speaks of themselves
 RARE_WORDS = 1.7  # so many words that were said only once are not together by chance, whatever stands around them
 # A new chat is mostly about something new, and in a long past some passage has any few words. So other chats need more
-# evidence, and without a hint or rare words they get a glance at most, for a match of this share.
+# evidence, and without a hint, rare words or a very strong match they get a glance at most, for a match of this share.
 OTHER_CHATS, GLANCE_SHARE = -1.0, 0.6
 NO_EVIDENCE, FULL_EVIDENCE = -1.5, 0.3
 WORTH_THE_RECORD = 2.0  # a fold that cuts the record down loses what the user said and no word finds
@@ -117,7 +117,8 @@ def _need(query: Query, scope: Scope, meaning: Floats | None, out_of_view: Flags
     )
     if has_rare_words := _best(by_words, out_of_view) * whole >= RARE_WORDS:
         evidence = max(evidence, NO_EVIDENCE + IN_ONE_FOLDED_PASSAGE * (folded - 2 * shown))
-    elsewhere = math.inf if phrasing or has_rare_words else LEAST_TOKENS * (folded >= GLANCE_SHARE)
+    is_telling = phrasing or has_rare_words or (evidence >= WORTH_THE_RECORD and whole >= RARE_WORDS / 2)
+    elsewhere = math.inf if is_telling else LEAST_TOKENS * (folded >= GLANCE_SHARE)
     return Need(evidence + phrasing - doubt, elsewhere)
 
 
