@@ -63,3 +63,12 @@ def test_an_assignment_that_is_too_large_for_its_share_is_reduced_with_a_warning
     result = fitted(user("Take DEPOT-88."), *step("bash", prose(1, 400), command="tickets view DEPOT-88"))
     assert [warning for warning in result.report.warnings if "the assignment in m3 was reduced" in warning]
     assert 4000 < len(line_with(record_in(result.messages), "tickets view")) < 12_000
+
+
+def test_a_fold_for_cost_keeps_a_large_assignment_whole_and_the_work_beside_it():
+    ticket = prose(1, 900)
+    work = (step("bash", prose(n, 300), command=f"./move {n}") for n in range(2, 50))
+    history = [user("Take DEPOT-88."), *step("bash", ticket, command="tickets view DEPOT-88"), *itertools.chain(*work)]
+    result = ctxfold.fit(history, budget=120_000, fold_on="cost")
+    assert ticket in record_in(result.messages) and not result.report.warnings
+    assert record_in(result.messages).count("./move") >= 8

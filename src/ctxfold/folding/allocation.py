@@ -81,7 +81,7 @@ def allocate(goal: Goal, demand: Demand) -> Allocation:
         room = min(room, max(goal.room, demand.newest + shared))
         ceiling = min(ceiling, 2 * goal.room + demand.newest)
     cap = demand.budget if demand.warm_cap is None else demand.warm_cap
-    shared = max(shared - demand.assignment, 0)
+    shared = max(shared - demand.assignment, shared // 3)  # a ticket is of little use without the state of the work
     served_first = RECORD_FIRST_TOKENS + demand.assignment + demand.notes if demand.warm_cap else 0
     working = min(demand.files, int(shared * WORKING_SHARE), max(cap - served_first, 0))
     usual = min(int(shared * RECORD_SHARE), MOST_WORK_TOKENS)

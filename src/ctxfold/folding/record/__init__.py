@@ -104,7 +104,7 @@ def _whole_size(inputs: PlanInput, step: Step) -> int:
 
 def _take_assignment(inputs: PlanInput, given: RecordInput, draft: Draft, notes: int) -> None:
     """The newest first. Those that no longer fit have what is left, since a model's `notes` restate them."""
-    leave = max(draft.left - int(inputs.limits.budget * ASSIGNMENT_SHARE), draft.left // 4, min(notes, draft.left // 2))
+    leave = max(draft.left - int(inputs.limits.budget * ASSIGNMENT_SHARE), min(notes, draft.left // 2))
     for step in (step for step in given.assignment if step.caller.depth < given.cut):
         if not draft.take(Called(step, _whole_size(inputs, step)), leave=leave):
             inputs.warn(f"the assignment in {step.output.ref} was reduced: it is too large for its share of the budget")
