@@ -8,6 +8,7 @@ import pytest
 
 import ctxfold
 from ctxfold import ConfigError, Conversation, InputError, StoreError
+from ctxfold.core.memory import transfer
 from tests.chats import assistant, small_talk, text_of, user
 from tests.memory.samples import KEY, stored
 from tests.stores import make_fixture as made
@@ -194,6 +195,13 @@ def test_a_bad_file_is_refused_with_its_line(path, text, kind, damage, cause):
     with pytest.raises(InputError, match=rf"^line {index + 1}: .*{cause}.*Nothing was imported"):
         imported("\n".join(lines).encode(errors="surrogateescape"), path)
     assert not path.exists()
+
+
+def test_an_endless_file_is_refused(path, text, monkeypatch):
+    monkeypatch.setattr(transfer, "MOST_CONVERSATION_BYTES", len(text.encode()))
+    assert imported(text * 3, path) == (3, 6)
+    with pytest.raises(InputError, match="a conversation may have"):
+        imported("\n" * 2 * len(text), path)
 
 
 @pytest.mark.parametrize("kept", [0, 1, 2, 10, -1])

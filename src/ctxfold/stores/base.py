@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]  # JSON, with its kind under "kind"
 
-FORMAT = 3  # of the records and tables. A change needs a migration in each back end's schema.py.
+FORMAT = 3  # of the records and tables. A change needs a step in each `migrate`, and tests/stores/make_fixture.
 OWN_NAMESPACE = "ctxfold-proxy"  # this and those under it hold the proxy's own records, and no conversations
 
 # In a user's index, every passage has these terms. Their counts are the numbers of its chat and of its message.

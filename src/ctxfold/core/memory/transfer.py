@@ -1,7 +1,12 @@
-"""Conversations as JSON Lines, out of one store and into another. docs/erasing.md describes the file."""
+"""Conversations as JSON Lines, out of one store and into another.
+
+The first line is a `_Start`. Each conversation is a `_Heading` and its records, and the last line is an `_End`. Exports
+may be joined end to end.
+"""
 
 from __future__ import annotations
 
+import pickle
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,6 +42,7 @@ OLDEST_FORMAT = 2  # an export has the format of the store whose records it hold
 # A line holds one message, and no provider takes a request of half this size.
 MOST_LINE_CHARACTERS = 128 << 20
 MOST_RECORDS = 1_000_000  # in one conversation, and so many messages with their copies
+MOST_CONVERSATION_BYTES = 2 << 30  # it is held in memory, here and whenever it is open
 _MOST_HELD_BYTES = 32 << 20  # more of an export is set aside in a temporary file
 
 # JSON allows these in a string, but some readers end a line at them, and a terminal obeys others.
@@ -100,23 +106,26 @@ def export_lines(store: Store, listings: Iterable[Listing]) -> Iterator[str]:
 @contextmanager
 def checked_export(lines: Iterable[str], settings: Settings) -> Iterator[Iterator[Exported]]:
     """The conversations of an export, once all of it has been checked, so that a bad one locks and creates nothing."""
-    with SpooledTemporaryFile(_MOST_HELD_BYTES, "w+", encoding="utf-8", newline="\n") as aside:
-
-        def set_aside() -> Iterator[str]:
-            number = 0
-            try:
-                for number, line in enumerate(lines, 1):
-                    if len(line) > MOST_LINE_CHARACTERS:
-                        raise InputError(f"line {number}: longer than {MOST_LINE_CHARACTERS:,} characters")
-                    aside.write(line)
-                    yield line
-            except UnicodeError:
-                raise InputError(f"line {max(number, 1)}: not UTF-8 text") from None
-
-        for _ in _read_export(set_aside(), check=True):
-            pass
+    with SpooledTemporaryFile(_MOST_HELD_BYTES) as aside:
+        sizes = [aside.write(pickle.dumps(_redacted(it, settings))) for it in _read_export(_rows(lines))]
         aside.seek(0)
-        yield (_redacted(exported, settings) for exported in _read_export(aside, check=False))
+        yield (pickle.loads(aside.read(size)) for size in sizes)
+
+
+def _rows(lines: Iterable[str]) -> Iterator[tuple[int, Record]]:
+    """Each after the number of its line."""
+    number = size = 0
+    try:
+        for number, line in enumerate(lines, 1):
+            if len(line) > MOST_LINE_CHARACTERS:
+                raise InputError(f"line {number}: longer than {MOST_LINE_CHARACTERS:,} characters")
+            if (size := size + len(line.encode())) > MOST_CONVERSATION_BYTES:
+                raise InputError(f"line {number}: a conversation may have {MOST_CONVERSATION_BYTES:,} bytes")
+            if text := line.removeprefix("\ufeff").strip():  # each export may begin with a byte order mark
+                yield number, (row := _object(text, number))
+                size = 0 if row["kind"] == "conversation" else size
+    except UnicodeError:
+        raise InputError(f"line {max(number, 1)}: not UTF-8 text") from None
 
 
 def _redacted(exported: Exported, settings: Settings) -> Exported:
@@ -126,17 +135,15 @@ def _redacted(exported: Exported, settings: Settings) -> Exported:
     return exported._replace(records=load_records(dump_record(records.encode(it)).decode() for it in journal))
 
 
-def _read_export(lines: Iterable[str], *, check: bool) -> Iterator[Exported]:
-    """The conversations of one or more exports in a row. `check` also makes sure that each would open."""
-    texts = (line.removeprefix("\ufeff") for line in lines)  # each export may begin with a byte order mark
-    rows = ((number, _object(text, number)) for number, text in enumerate(texts, 1) if text.strip())
+def _read_export(rows: Iterator[tuple[int, Record]]) -> Iterator[Exported]:
+    """The conversations of one or more exports in a row. Each is sure to open."""
     number, count, version = 0, None, 0
     for number, row in rows:
         if count is None:
             count, version = 0, _format_of(row, number)
         elif isinstance(found := _frame(row, number), _Heading):
             count += 1
-            yield _conversation(found, number, rows, version, check)
+            yield _conversation(found, number, rows, version)
         elif found.conversations == count:
             count = None
         else:
@@ -259,18 +266,16 @@ def _is_same(one: Record, other: Record) -> bool:
     return all(one.get(field) == other.get(field) for field in fields)
 
 
-def _conversation(
-    heading: _Heading, line: int, rows: Iterator[tuple[int, Record]], version: int, check: bool
-) -> Exported:
+def _conversation(heading: _Heading, line: int, rows: Iterator[tuple[int, Record]], version: int) -> Exported:
     own = list(islice(takewhile(lambda row: row[1]["kind"] not in ("conversation", "end"), rows), heading.records))
     if len(own) < heading.records:
         raise InputError(f"line {line}: this conversation had {heading.records} records, and {len(own)} are here")
     log, found = Log(reader_for(None)), [row for _, row in own]
     found = found if version == FORMAT else list(upgraded(found))
-    if check and not heading.namespace.startswith(OWN_NAMESPACE):
+    if not heading.namespace.startswith(OWN_NAMESPACE):
         for (number, _), row in zip(own, found, strict=True):
             _check_record(log, row, number)
-    if check and (log.user != heading.user or user_named_in(found) != heading.user):
+    if log.user != heading.user or user_named_in(found) != heading.user:
         raise InputError(f"line {line}: this conversation's records do not name the same user as this line")
     number = heading.number if heading.user else 0
     listing = Listing(heading.namespace, heading.id, log.count, heading.created, heading.updated, heading.user, number)
