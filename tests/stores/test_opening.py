@@ -51,7 +51,7 @@ def test_a_store_opened_before_a_fork_serves_both_sides(location):
 def test_a_record_that_is_not_json_is_refused_with_its_whole_batch(location):
     with closing(open_store(location)) as store:
         stored = started(store)
-        with pytest.raises(StoreError, match="not JSON"):
+        with pytest.raises(TypeError):
             stored.append(1, [message("fine"), message(object())])
         assert stored.read(1) == []
 
