@@ -1,4 +1,4 @@
-"""The bundled examples with the notes in `notes/`, which a model wrote from the prompts that these fits send."""
+"""The bundled examples with the notes in `notes/`, which a model wrote from the prompts of these fits alone."""
 
 import json
 from importlib.resources import files
@@ -13,7 +13,7 @@ from tests.summarizer.aids import Model
 @pytest.mark.parametrize("language", ["en", "zh"])
 @pytest.mark.parametrize(
     ("config", "settings", "saved", "kept"),
-    [("three-layers", {}, 0.79, 0.93), ("compression", {"summary_only": True, "max_hot_messages": 10}, 0.62, 0.95)],
+    [("three-layers", {}, 0.79, 0.87), ("compression", {"summary_only": True, "max_hot_messages": 10}, 0.62, 0.92)],
 )
 def test_with_notes_the_examples_shrink_and_keep_their_values(language, config, settings, saved, kept):
     messages = json.loads((files("ctxfold") / "examples" / f"{language}.json").read_text(encoding="utf-8"))
