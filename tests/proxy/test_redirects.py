@@ -56,7 +56,9 @@ def test_claude_codes_settings_win_over_the_environment_and_are_overridden_in_a_
     files = {"../.claude/settings.json": "\ufeff" + json.dumps(claude_settings()), "mine.json": {"apiKeyHelper": "k"}}
     told = start("claude --settings mine.json -p hi", files, ANTHROPIC_BASE_URL="https://other.example")
     assert re.match(r"--settings mine.json --settings \S+ -p hi\n", told)
-    assert json.dumps({"apiKeyHelper": "k", **claude_settings(f"<{GATEWAY}/>/anthropic")}) in told
+    assert (
+        json.dumps({"apiKeyHelper": "k", **claude_settings(f"<{GATEWAY}/>/anthropic")}, separators=(",", ":")) in told
+    )
 
 
 @pytest.mark.parametrize(
@@ -125,7 +127,7 @@ QWEN = {"modelProviders": {"openai": [{"id": "m", "baseUrl": GATEWAY}]}, "model"
         ),
         ("gemini", {"../.gemini/.env": f"GOOGLE_GEMINI_BASE_URL={GATEWAY}"}, {}, f".*GEMINI_BASE_URL=<{GATEWAY}/>"),
         (f"qwen --openai-base-url={GATEWAY}/v1", {}, {}, f"--openai-base-url=<{GATEWAY}/>/v1"),
-        ("qwen", {"../.qwen/settings.json": QWEN}, {}, f'.*SETTINGS_PATH=.*"model": {{"baseUrl": "<{GATEWAY}/>"'),
+        ("qwen", {"../.qwen/settings.json": QWEN}, {}, f'.*SETTINGS_PATH=.*"model":{{"baseUrl":"<{GATEWAY}/>"'),
         ("mine", {}, {"GEMINI_API_KEY": "k"}, ".*KEY=k\nGOOGLE_GEMINI_BASE_URL=<https://generativelanguage[^\n]*$"),
     ],
 )
