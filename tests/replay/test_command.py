@@ -96,16 +96,14 @@ def test_several_processes_give_the_same_page_and_show_progress(monkeypatch):
     alone = run(*arguments, "--jobs", "1", "--html", "alone.html")
     monkeypatch.setattr(workers, "REQUESTS_WORTH_A_PROCESS", 1)
     monkeypatch.setattr("ctxfold.cli.replay._QUIET_SECONDS", 0)
-    monkeypatch.setattr("ctxfold.cli.replay.Progress", lambda label: lambda *counts: progress.append(counts))
-    progress = []
     apart = run(*arguments, "--jobs", "2", "--html", "apart.html")
     assert apart.stdout == alone.stdout
     assert Path("apart.html").read_bytes() == Path("alone.html").read_bytes()
-    assert (56, 56) in progress
+    assert "Requests built: 56 of 56" in apart.stderr
 
 
 @pytest.mark.parametrize(
-    ("target", "cause"), [("chat.json", "would overwrite"), (".", "is a folder"), ("no/page.html", "no folder no")]
+    ("target", "cause"), [("chat.json", "would overwrite"), (".", "name of a file"), ("no/page.html", "no folder no")]
 )
 def test_a_slip_in_the_pages_name_costs_nothing(target, cause):
     log = saved(small_talk(1))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import importlib
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 import click
 
-from ctxfold.cli.terminal import one_line, show_logged_warnings, use_utf8
+from ctxfold.cli.terminal import LoggedWarnings, one_line, use_utf8
 from ctxfold.errors import CtxfoldError
 
 _COMMANDS = {
@@ -33,9 +34,6 @@ _ON_CONVERSATIONS = ("list", "search", "expand", "forget", "delete", "export", "
 
 
 class _Commands(click.Group):
-    def list_commands(self, ctx: click.Context) -> Any:
-        return [*_COMMANDS]
-
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in _ON_CONVERSATIONS:
             from ctxfold.cli import conversations
@@ -52,7 +50,7 @@ class _Commands(click.Group):
 
     def main(self, args: Sequence[str] | None = None, *rest: Any, **keywords: Any) -> Any:
         use_utf8()
-        show_logged_warnings()
+        logging.lastResort = LoggedWarnings(logging.WARNING)  # unless a command sets up logging of its own
         return super().main(args, *rest, **keywords)
 
     def invoke(self, ctx: click.Context) -> Any:

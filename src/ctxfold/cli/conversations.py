@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import textwrap
 from collections.abc import Sequence
+from dataclasses import asdict
 from typing import Any
 
 import click
@@ -14,6 +15,7 @@ from ctxfold.cli.stored import existing_conversation, existing_store, find, or_s
 from ctxfold.cli.terminal import Progress, as_json, counted, note, one_line, printable, say, table
 from ctxfold.core import ErasedText, Hit, delete_conversation, delete_user
 from ctxfold.errors import InputError
+from ctxfold.formats.blocks import without
 from ctxfold.management import export_conversations, import_conversations, list_conversations, no_such_user
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
@@ -36,7 +38,7 @@ def list_(conversation_id: str | None, wants_json: bool, settings: dict[str, Any
     settings |= {"store": or_store_of_run(load_settings(**settings)).store}
     listings = [listing for listing in list_conversations(**settings) if conversation_id in (None, listing.id)]
     if wants_json:
-        say(as_json([_plain_listing(listing) for listing in listings]))
+        say(as_json([asdict(it) if it.user else without(asdict(it), "user", "number") for it in listings]))
     elif listings:
         columns = 6 if any(listing.user for listing in listings) else 4
         rows = [("NAMESPACE", "ID", "MESSAGES", "UPDATED", "USER", "CHAT"), *map(_row, listings)]
@@ -48,17 +50,6 @@ def list_(conversation_id: str | None, wants_json: bool, settings: dict[str, Any
 def _row(listing: Listing) -> tuple[str, ...]:
     updated, chat = f"{listing.updated.astimezone():%Y-%m-%d %H:%M}", f"c{listing.number}" if listing.user else ""
     return listing.namespace, listing.id, f"{listing.messages:,}", updated, listing.user or "", chat
-
-
-def _plain_listing(listing: Listing) -> dict[str, Any]:
-    return {
-        "namespace": listing.namespace,
-        "id": listing.id,
-        "messages": listing.messages,
-        "created": listing.created.isoformat(),
-        "updated": listing.updated.isoformat(),
-        **({"user": listing.user, "number": listing.number} if listing.user else {}),
-    }
 
 
 @command.command("search")
@@ -86,17 +77,11 @@ def search(
     with existing_conversation(conversation_id, settings) as chat:
         hits = chat.search(query, limit=limit, abandoned=abandoned, progress=Progress("Indexing"))
     if wants_json:
-        say(as_json([_plain_hit(hit) for hit in hits]))
+        say(as_json([asdict(it) if _is_from_elsewhere(it) else without(asdict(it), "conversation") for it in hits]))
     elif hits:
         say("\n\n".join(map(_shown, hits)))
     else:
         note("Nothing matches.")
-
-
-def _plain_hit(hit: Hit) -> dict[str, Any]:
-    at = hit.at.isoformat() if hit.at else None
-    found = {"ref": hit.ref, "score": hit.score, "speaker": hit.speaker, "at": at, "text": hit.text}
-    return found | ({"conversation": hit.conversation} if _is_from_elsewhere(hit) else {})
 
 
 def _is_from_elsewhere(hit: Hit) -> bool:

@@ -81,7 +81,7 @@ def _facts(chat: Listing, last: LastRequest) -> dict[str, Any]:
         "namespace": chat.namespace,
         "id": chat.id,
         "last": f"m{last.fitted.line[-1]}",
-        "at": last.at and last.at.isoformat(),
+        "at": last.at,
         "tokens": last.tokens,
         "budget": last.report.budget if known and inputs.settings.enabled else None,
         "model": inputs.settings.model,

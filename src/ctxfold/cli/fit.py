@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import shlex
 import uuid
 from collections import Counter
@@ -11,8 +12,8 @@ from typing import Any
 
 import click
 
-from ctxfold.cli.options import check_output_file, settings_options
-from ctxfold.cli.terminal import Progress, as_json, note, one_line, say, table, unlogged, warn
+from ctxfold.cli.options import check_output_file, options_for
+from ctxfold.cli.terminal import Progress, as_json, note, one_line, say, table, warn
 from ctxfold.conversation import checked_id
 from ctxfold.core import FitRequest, OpenConversation
 from ctxfold.errors import BudgetError, InputError
@@ -20,6 +21,7 @@ from ctxfold.inputs import read_input
 from ctxfold.report import Report
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
+from ctxfold.settings.schema import all_settings
 from ctxfold.settings.syntax import EXAMPLES
 from ctxfold.stores import open_store
 from ctxfold.text.files import private_file
@@ -36,7 +38,7 @@ _MOST_CHARACTERS_SHOWN = 30
 @click.option("--report", "report_file", metavar="FILE", help="Write the whole report here, as JSON.")
 @click.option("--id", "conversation_id", metavar="ID", help="The conversation in the store; a new one if left out.")
 @click.option("-q", "--quiet", is_flag=True, help="Leave out the table and progress. Warnings are still shown.")
-@settings_options
+@options_for(*all_settings())
 def command(
     file: str | None,
     example: str | None,
@@ -70,8 +72,8 @@ def command(
         times=history.times,
         progress=None if quiet else Progress("Indexing"),
     )
+    logging.lastResort = logging.NullHandler()  # the warnings are shown afterwards, from the report
     with (
-        unlogged(),
         closing(open_store(loaded.store)) as store,
         closing(OpenConversation(store, id, load_settings(**settings | inferred))) as chat,
     ):

@@ -31,7 +31,7 @@ def list_entries(withheld: bool, wants_json: bool, settings: dict[str, Any]) -> 
     """List all that may open a chat, oldest first."""
     entries = _memory(settings).list(withheld=withheld)
     if wants_json:
-        say(as_json([asdict(it) | {"at": it.at and it.at.isoformat()} for it in entries]))
+        say(as_json([asdict(it) for it in entries]))
         return
     for it in entries:
         source = it.source if it.state == "current" else f"{it.source}, {it.state}"

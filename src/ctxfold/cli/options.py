@@ -21,13 +21,8 @@ Command = Callable[..., Any]
 json_option = click.option("--json", "wants_json", is_flag=True, help="Write JSON.")
 
 
-def settings_options(command: Command) -> Command:
-    """Adds --config and a flag for each setting. The command gets `settings`: the keywords that were given."""
-    return options_for(*all_settings())(command)
-
-
 def options_for(*names: str) -> Callable[[Command], Command]:
-    """Like `settings_options`, for some of the settings."""
+    """Adds --config and a flag for each of these settings. The command gets `settings`: those that were given."""
     # A key on a command line would show in the list of processes and stay in the shell's history.
     flagged = [name for name in names if not is_secret(name) and all_settings()[name].type != Functions]
 

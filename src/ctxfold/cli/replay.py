@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import os
 import sys
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,11 +12,10 @@ from typing import Any
 
 import click
 
-from ctxfold.cli.options import json_option, options_for
+from ctxfold.cli.options import check_output_file, json_option, options_for
 from ctxfold.cli.stats import dollars
 from ctxfold.cli.stored import existing_store, find
 from ctxfold.cli.terminal import Progress, as_json, counted, note, one_line, printable, say, table, warn
-from ctxfold.errors import InputError
 from ctxfold.inputs import read_input
 from ctxfold.replay import figures, page, summary
 from ctxfold.replay.advice import STRATEGIES
@@ -158,7 +156,7 @@ def command(
     scripts = _scripts(logs, wanted, example, ids, loaded, warnings.append)
     if page_file is not None:
         files = (file for log in logs for file in files_of(log))
-        _check_page_file(Path(page_file), [*files, settings.get("config"), loaded.store])
+        check_output_file("--html", page_file, [*files, settings.get("config"), loaded.store])
     comparison = compare(
         scripts,
         loaded,
@@ -167,7 +165,7 @@ def command(
         terms=Terms(**terms),
         with_views=page_file is not None or model is not None,
         processes=jobs,
-        progress=_late_progress(),
+        progress=Progress("Requests built", _QUIET_SECONDS),
     )
     comparison = replace(comparison, warnings=[*warnings, *comparison.warnings])
     warn(f"{first} ({more:,} more like it)" if more else first for first, more in alike(comparison.warnings))
@@ -198,26 +196,6 @@ def _scripts(
                 found = find(store, settings.namespace, one).id
                 scripts.append(stored_script(found, store.conversation(settings.namespace, found), settings))
     return scripts
-
-
-def _check_page_file(target: Path, sources: Sequence[str | None]) -> None:
-    """Checked first, so that a slip costs neither a file nor a run."""
-    if target.is_dir():
-        raise InputError(f"--html: {target} is a folder; name a file")
-    if not target.parent.is_dir():
-        raise InputError(f"--html: there is no folder {target.parent}")
-    if target.is_file() and any(source and Path(source).is_file() and target.samefile(source) for source in sources):
-        raise InputError(f"--html would overwrite {target}; name another file")
-
-
-def _late_progress() -> Callable[[int, int], None]:
-    show, start = Progress("Requests built"), time.monotonic()
-
-    def report(done: int, total: int) -> None:
-        if time.monotonic() - start > _QUIET_SECONDS:
-            show(done, total)
-
-    return report
 
 
 def _quiz(comparison: Comparison, model: QuizModel, folds: int, *, is_agreed: bool) -> list[Score]:

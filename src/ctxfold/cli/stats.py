@@ -9,21 +9,19 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store, or_store_of_run
 from ctxfold.cli.terminal import as_json, note, say, table
+from ctxfold.core import Event, Totals, read_events
 from ctxfold.errors import StoreError
 from ctxfold.proxy.options import NAMESPACE, SHADOW_SUFFIX, USAGE_PREFIX
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
-
-if TYPE_CHECKING:
-    from ctxfold.core import Event, Totals
-    from ctxfold.stores.base import Listing, Store, StoredConversation
+from ctxfold.stores.base import Listing, Store, StoredConversation
 
 Group = tuple[str, ...]
 
@@ -68,8 +66,6 @@ def command(
 
     What the provider reported is shown apart from what ctxfold estimated.
     """
-    from ctxfold.core import Totals, read_events
-
     if since and until and since >= until:
         raise click.UsageError("--since must be before --until.")
     loaded = or_store_of_run(load_settings(**settings))

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import importlib.util
 from dataclasses import replace
 from typing import Any
+
+from platformdirs import user_data_path
 
 from ctxfold.cli.terminal import note
 from ctxfold.conversation import Conversation
@@ -19,11 +20,7 @@ from ctxfold.stores.base import Listing, Store
 
 def or_store_of_run(settings: Settings) -> Settings:
     """Where no store is named, the one that `ctxfold run` keeps by default, if there is one."""
-    if settings.store is not None or importlib.util.find_spec("platformdirs") is None:
-        return settings
-    from platformdirs import user_data_path
-
-    if not (path := user_data_path("ctxfold", appauthor=False) / "memory.db").exists():
+    if settings.store is not None or not (path := user_data_path("ctxfold", appauthor=False) / "memory.db").exists():
         return settings
     note(f"Reading the store of 'ctxfold run', {path}.")
     return replace(settings, store=str(path))

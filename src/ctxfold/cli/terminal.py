@@ -6,9 +6,10 @@ import io
 import logging
 import re
 import sys
+import time
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 from ctxfold.text.json_codec import dump_json
@@ -35,7 +36,7 @@ def one_line(text: str) -> str:
 
 
 def as_json(value: Any, indent: int | None = 2) -> str:
-    text = dump_json(value, spaced=True, indent=indent)
+    text = dump_json(value, spaced=True, indent=indent, default=datetime.isoformat)
     return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
@@ -54,25 +55,11 @@ def warn(warnings: Iterable[str]) -> None:
         note(f"Warning: {one_line(warning)}")
 
 
-class _LoggedWarnings(logging.Handler):
+class LoggedWarnings(logging.Handler):
+    """Shows them in the form of every other warning."""
+
     def emit(self, record: logging.LogRecord) -> None:
         warn([record.getMessage()])
-
-
-def show_logged_warnings() -> None:
-    """In the form of every other warning, unless a command sets up logging of its own."""
-    logging.lastResort = _LoggedWarnings(logging.WARNING)
-
-
-@contextmanager
-def unlogged() -> Iterator[None]:
-    """For work whose warnings are shown afterwards, from its report."""
-    logger, handler = logging.getLogger("ctxfold"), logging.NullHandler()
-    logger.addHandler(handler)
-    try:
-        yield
-    finally:
-        logger.removeHandler(handler)
 
 
 def counted(count: int, noun: str) -> str:
@@ -98,13 +85,13 @@ def _width(text: str) -> int:
 class Progress:
     """Shows how far a job is: in place on a terminal, and as a line for each tenth in a log."""
 
-    def __init__(self, label: str) -> None:
-        self._label = label
+    def __init__(self, label: str, quiet_seconds: float = 0) -> None:
+        self._label, self._shows_from = label, time.monotonic() + quiet_seconds
         self._tenths: int | None = None
 
     def __call__(self, done: int, total: int) -> None:
-        if done >= total and self._tenths is None:
-            return  # over in one step
+        if self._tenths is None and (done >= total or time.monotonic() < self._shows_from):
+            return  # over in one step, or it may yet be over soon
         line = f"{self._label}: {done:,} of {total:,}"
         tenths = done * 10 // max(total, 1)
         if sys.stderr.isatty():
