@@ -51,7 +51,8 @@ def _of_standing_text(client, work, texts):
     if client.skills:
         yield "a loaded skill stays whole", all(task.SKILL in text for text in before[1:])
     if client.has_folder_instructions:
-        yield f"so does a folder's {client.instructions}", all(task.FOLDER in text for text in before[2:])
+        unquoted = (text.replace("\n> ", "\n") for text in before[2:])  # where a file could imitate it, it is quoted
+        yield f"so does a folder's {client.instructions}", all(task.FOLDER in text for text in unquoted)
     if not client.uses_tools:
         yield "the file is whole and current in every request", all(r.rates in text_of(r.body) for r in work)
 
