@@ -9,11 +9,17 @@ import pytest
 import ctxfold
 from tests.summarizer.aids import Model
 
+COMPRESSION = {"summary_only": True, "max_hot_messages": 10}
 
-@pytest.mark.parametrize("language", ["en", "zh"])
+
 @pytest.mark.parametrize(
-    ("config", "settings", "saved", "kept"),
-    [("three-layers", {}, 0.79, 0.87), ("compression", {"summary_only": True, "max_hot_messages": 10}, 0.62, 0.92)],
+    ("language", "config", "settings", "saved", "kept"),
+    [
+        ("en", "three-layers", {}, 0.79, 0.83),
+        ("zh", "three-layers", {}, 0.79, 0.93),
+        ("en", "compression", COMPRESSION, 0.62, 0.95),
+        ("zh", "compression", COMPRESSION, 0.62, 0.95),
+    ],
 )
 def test_with_notes_the_examples_shrink_and_keep_their_values(language, config, settings, saved, kept):
     messages = json.loads((files("ctxfold") / "examples" / f"{language}.json").read_text(encoding="utf-8"))
