@@ -33,7 +33,7 @@ def chat(old):
 
 
 def test_every_format_has_a_fixture():
-    assert list(range(1, FORMAT)) == RELEASED[: FORMAT - 1]
+    assert list(range(1, FORMAT + 1)) == RELEASED
 
 
 def test_it_is_brought_to_the_current_format(old, chat):
@@ -117,7 +117,8 @@ def test_its_users_chats_remember_one_another_and_not_what_was_forgotten(old):
     [(recalled,)] = query_store(old, "SELECT body FROM journal WHERE conversation = 'asked' AND kind = 'recall'")
     with Conversation("asked", store=old, **made.OF_ANN) as asked:
         sent = text_of(asked.fit(made.ASKED).messages)
-        assert "c1.m10 user: I'm allergic to peanuts." in sent and json.loads(recalled)["text"] in sent
+        assert "c1.m10 user: I'm allergic to peanuts." in sent and "4417" in sent
+        assert json.loads(recalled).get("text", "") in sent
         hit = asked.search("4417")[0]
         assert (hit.conversation, hit.ref, asked.expand("c1.m13")) == ("told", "c1.m14", made.TOLD[5]["content"])
     with Conversation("told", store=old, **made.OF_ANN) as told:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from ctxfold.replay.pieces import Piece
+from ctxfold.text.json_codec import dump_json
 from ctxfold.text.values import exact_values
 
 # A shorter line, such as `return None`, is as likely written afresh as copied. In bytes, as Chinese is denser.
@@ -67,7 +67,7 @@ def out_of_view(needs: Sequence[Need], history: Sequence[Piece], sent: Sequence[
 
 def _shows(view: str, text: str) -> bool:
     """A reduced result may no longer be JSON, and still have its escapes."""
-    escaped = json.dumps(text, ensure_ascii=False)[1:-1]
+    escaped = dump_json(text)[1:-1]
     return _stands_in(view, text) or (escaped != text and _stands_in(view, escaped))
 
 
