@@ -12,7 +12,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from ctxfold.formats.base import CallPiece, Format
-from ctxfold.formats.blocks import as_blocks, as_text, without
+from ctxfold.formats.blocks import as_blocks, as_text
+from ctxfold.formats.fields import at, with_at
 from ctxfold.formats.markers import CachePoints
 from ctxfold.formats.streams import EventStream, as_object, objects_in
 from ctxfold.history import Call, Json, Role
@@ -22,6 +23,7 @@ from ctxfold.text.json_codec import encode_json
 BETWEEN_ROUNDS = "\n\n"  # where the texts of two rounds would run together
 FINISHED = ("tool_use", "end_turn", None)  # the reasons for which Claude stops when it is not cut short
 _REMOTE_TOOLS = ("mcp", "mcp_toolset")
+_FREE_CHOICES = (None, "auto", "none", "allowed_tools")
 _LIFETIMES = {"1h": 3600, "12h": 12 * 3600, "24h": 24 * 3600}
 
 
@@ -117,10 +119,21 @@ class Api(ABC):
     system_keys: ClassVar[tuple[str, ...]] = ("system",)  # the first is the usual spelling
     previous_key: ClassVar[str] = ""  # where a request names the kept reply that it goes on from
     usage_key: ClassVar[str] = "usage"
-    stop_key: ClassVar[str] = "stop_reason"
-    output_keys: ClassVar[tuple[str, ...]] = ()
-    schema_keys: ClassVar[tuple[str, str]]  # the way to the schema of a structured reply
-    no_tool: ClassVar[Any] = "none"  # the tool_choice that forbids calls
+    no_tool: ClassVar[Any] = "none"  # the tool choice that forbids calls, if there is one
+    finished: ClassVar[tuple[str | None, ...]] = FINISHED
+
+    # Paths in a request.
+    tools_path: ClassVar[str] = "tools"
+    choice_path: ClassVar[str] = "tool_choice"
+    count_path: ClassVar[str] = "n"  # how many replies the client wants to choose from
+    thinking_path: ClassVar[str] = "thinking.budget_tokens"
+    output_paths: ClassVar[tuple[str, ...]]  # the limit on a reply's tokens
+    schema_paths: ClassVar[tuple[str, ...]]  # the schema of a structured reply
+    form_paths: ClassVar[tuple[str, ...]] = ()  # all that asks for other than one reply in plain text
+
+    # Paths in a reply.
+    parts_path: ClassVar[str] = "content"
+    stop_path: ClassVar[str] = "stop_reason"
 
     @property
     def format(self) -> FormatName:
@@ -157,7 +170,7 @@ class Api(ABC):
         return body.get(self.system_key(body))
 
     def tools(self, body: Json) -> Any:
-        return body.get("tools")
+        return at(body, self.tools_path)
 
     def has_tools(self, body: Json) -> bool:
         return bool(self.tools(body))
@@ -171,7 +184,7 @@ class Api(ABC):
         return max((_LIFETIMES[name] for name in asked if isinstance(name, str) and name in _LIFETIMES), default=None)
 
     def with_tools(self, body: Json, tools: Any) -> Json:
-        return {**body, "tools": tools}
+        return with_at(body, self.tools_path, tools)
 
     def with_markers(self, body: Json, original: bytes, model: str) -> Json:
         """With cache markers, if the provider needs them and the client's request has none."""
@@ -204,31 +217,31 @@ class Api(ABC):
 
     def _for_plain_text(self, body: Json, least_output: int) -> Json:
         """Without a demand for a call or for JSON, and with room for the text after any thinking."""
-        outer, inner = self.schema_keys
-        body = without(body, "response_format")
         if body.get("mcp_servers") or any(tool.get("type") in _REMOTE_TOOLS for tool in objects_in(self.tools(body))):
-            body |= self.forbidding_calls(body)  # the provider would run such a call, and no client would approve it
+            body = self.forbidding_calls(body)  # the provider would run such a call, and no client would approve it
         elif self.demands_call(body):
-            del body["tool_choice"]
-        if inner in as_object(body.get(outer)):
-            body[outer] = without(body[outer], inner)
-        return with_room(body, self.output_keys, least_output + thinking_budget(body))
+            body = with_at(body, self.choice_path, None)
+        for path in ("response_format", *self.form_paths):
+            body = with_at(body, path, None)
+        least_output += thinking if type(thinking := at(body, self.thinking_path)) is int else 0
+        for path in self.output_paths:
+            if type(limit := at(body, path)) is int:
+                body = with_at(body, path, max(limit, least_output))
+        return body
 
     def stream(self, content_type: str, is_asked_for: bool) -> EventStream | None:
         """What reads a successful response of this type and writes the client's. None if it is no stream of ours."""
         return EventStream() if content_type == "text/event-stream" or (is_asked_for and not content_type) else None
 
     def output_tokens(self, body: Json) -> int | None:
-        asked = (body.get(key) for key in self.output_keys)
+        asked = (at(body, path) for path in self.output_paths)
         return next((tokens for tokens in asked if type(tokens) is int and tokens > 0), None)
 
     def reply_schema(self, body: Json) -> Json:
-        outer, inner = self.schema_keys
-        return as_object(as_object(as_object(body.get(outer)).get(inner)).get("schema"))
+        return next((as_object(schema) for path in self.schema_paths if (schema := at(body, path))), {})
 
     def wants_one_reply(self, body: Json) -> bool:
-        """False if the client asks for several to choose from."""
-        return True
+        return at(body, self.count_path) in (None, 1)
 
     def takes_recall_tool(self, body: Json) -> bool:
         return True
@@ -241,20 +254,15 @@ class Api(ABC):
 
     def tool_choice(self, body: Json) -> Any:
         """The field in which the request may name tools that the model has to call."""
-        return body.get("tool_choice")
+        return at(body, self.choice_path)
 
     def demands_call(self, body: Json) -> bool:
         choice = self.tool_choice(body)
-        return (choice.get("type") if isinstance(choice, dict) else choice) not in (
-            None,
-            "auto",
-            "none",
-            "allowed_tools",
-        )
+        return (choice.get("type") if isinstance(choice, dict) else choice) not in _FREE_CHOICES
 
     def forbidding_calls(self, body: Json) -> Json:
-        """The fields that keep the model from calling any tool."""
-        return {"tool_choice": self.no_tool}
+        """The request, changed to keep the model from calling any tool."""
+        return with_at(body, self.choice_path, self.no_tool) if self.no_tool else body
 
     def is_reply(self, message: Json) -> bool:
         """Whether a message of a history is the model's."""
@@ -279,16 +287,13 @@ class Api(ABC):
         """An error's body as an event, for a stream that has begun."""
         return body
 
-    @abstractmethod
     def parts(self, reply: Json) -> list[Json]:
         """Its blocks, parts or items: the list in which its calls stand."""
+        return as_blocks(at(reply, self.parts_path))
 
     @abstractmethod
     def call_in(self, part: Json, /) -> Call | None:
         """None unless it is a call that waits for an answer from the client, or from us."""
-
-    def with_parts(self, reply: Json, parts: list[Json]) -> Json:
-        return {**reply, "content": parts}
 
     def messages(self, reply: Json) -> list[Json]:
         """A reply as it stands in a history."""
@@ -316,34 +321,25 @@ class Api(ABC):
         return not all(map(is_ours, self.calls(reply)))
 
     def is_refusal(self, reply: Json) -> bool:
-        return reply.get(self.stop_key) == "refusal"
+        return bool(at(reply, self.stop_path) == "refusal")
 
     def is_cut_short(self, reply: Json) -> bool:
         """Whether the reply ended before the model did, so that its last call may be incomplete."""
-        return reply.get(self.stop_key) not in FINISHED
+        return at(reply, self.stop_path) not in self.finished
 
     def joined(self, replies: Sequence[Json]) -> Json:
         """The replies of all rounds as one, without recall calls."""
-        if not any(map(self.recall_calls, replies)):
-            return replies[-1]
+        return self._joined(replies) if any(map(self.recall_calls, replies)) else replies[-1]
+
+    def _joined(self, replies: Sequence[Json]) -> Json:
         shown = [part for reply in replies for part in self.parts(reply) if not is_ours(self.call_in(part))]
-        reply = self.with_parts(replies[-1], shown)
-        is_over = reply.get(self.stop_key) == "tool_use" and not self.calls(reply)
-        return {**reply, self.stop_key: "end_turn"} if is_over else reply
+        reply = with_at(replies[-1], self.parts_path, shown)
+        is_over = at(reply, self.stop_path) == "tool_use" and not self.calls(reply)
+        return with_at(reply, self.stop_path, "end_turn") if is_over else reply
 
     @abstractmethod
     def after(self, shown: Sequence[Json], first: Sequence[Json]) -> list[Json]:
         """Undoes `joined`: the messages that a client sends back, less what came from those of the first round."""
-
-
-def with_room(holder: Json, keys: Sequence[str], least: int) -> Json:
-    """With those of these limits that are set raised to `least`."""
-    return holder | {key: max(holder[key], least) for key in keys if type(holder.get(key)) is int}
-
-
-def thinking_budget(holder: Any) -> int:
-    budget = as_object(as_object(holder).get("thinking")).get("budget_tokens")
-    return budget if type(budget) is int else 0
 
 
 def changed(event: Json, **fields: Any) -> Json:

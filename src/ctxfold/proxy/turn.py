@@ -265,4 +265,4 @@ class Turn:
             return api.with_tools(body, tools)
         if own and not folded:
             return api.with_tools(body, own)
-        return api.with_tools(body, tools) | api.forbidding_calls(body)  # signed thinking needs the same tools
+        return api.forbidding_calls(api.with_tools(body, tools))  # signed thinking needs the same tools

@@ -103,8 +103,8 @@ class Messages(Api):
         cache_write_1h=("cache_creation.ephemeral_1h_input_tokens",),
         output=("output_tokens",),
     )
-    output_keys = ("max_tokens",)
-    schema_keys = ("output_config", "format")
+    output_paths = ("max_tokens",)
+    schema_paths, form_paths = ("output_config.format.schema",), ("output_config.format",)
     no_tool: ClassVar[Json] = {"type": "none"}
     splice = MessagesSplice
     call_in = staticmethod(_call_in)
@@ -138,9 +138,6 @@ class Messages(Api):
 
     def error_event(self, body: Json) -> Json:
         return {**body, "type": "error"}
-
-    def parts(self, reply: Json) -> list[Json]:
-        return as_blocks(reply.get("content"))
 
     def call_pieces(self, event: Json) -> Iterator[CallPiece]:
         block, delta = as_object(event.get("content_block")), as_object(event.get("delta"))

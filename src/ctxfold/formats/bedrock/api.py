@@ -13,9 +13,9 @@ from ctxfold.formats.base import CallPiece
 from ctxfold.formats.bedrock.format import Converse
 from ctxfold.formats.bedrock.frames import CONTENT_TYPE, ChunkFrames, ConverseFrames
 from ctxfold.formats.bedrock.translation import CACHE_POINT, CALL, REASONING, as_anthropic, as_converse, text_in
-from ctxfold.formats.blocks import as_text, without
+from ctxfold.formats.blocks import as_text
 from ctxfold.formats.catalog import claude_version
-from ctxfold.formats.streams import EventStream, as_object, load_object, objects_in
+from ctxfold.formats.streams import EventStream, as_object, load_object
 from ctxfold.history import Call, Json
 
 _MODEL = "/model/(?P<model>.{1,2048})"  # an ARN has slashes
@@ -116,7 +116,11 @@ class ConverseApi(_OnBedrock):
     wire = Converse()
     splice = ConverseSplice
     frames = ConverseFrames
-    stop_key = "stopReason"
+    tools_path, choice_path, no_tool = "toolConfig.tools", "toolConfig.toolChoice", None
+    thinking_path = "additionalModelRequestFields.thinking.budget_tokens"
+    output_paths = ("inferenceConfig.maxTokens",)
+    schema_paths = form_paths = ("outputConfig.textFormat",)
+    parts_path, stop_path = "output.message.content", "stopReason"
     call_in = staticmethod(_call_in)
     usage_fields = UsageFields(
         input_parts=("inputTokens", "cacheReadInputTokens", "cacheWriteInputTokens"),
@@ -134,32 +138,12 @@ class ConverseApi(_OnBedrock):
             _MAY_BE_CLAUDE + "/invoke-with-response-stream": Route("invoke", InvokeModel(), streams=True),
         }
 
-    def output_tokens(self, body: Json) -> int | None:
-        asked = as_object(body.get("inferenceConfig")).get("maxTokens")
-        return asked if type(asked) is int and asked > 0 else None
-
-    def reply_schema(self, body: Json) -> Json:
-        return as_object(as_object(body.get("outputConfig")).get("textFormat"))
-
-    def tools(self, body: Json) -> Any:
-        return as_object(body.get("toolConfig")).get("tools")
-
-    def with_tools(self, body: Json, tools: Any) -> Json:
-        return {**body, "toolConfig": {**as_object(body.get("toolConfig")), "tools": tools}}
-
     def takes_recall_tool(self, body: Json) -> bool:
         """A stored prompt brings its own tools, and takes no others."""
         return "promptVariables" not in body
 
-    def tool_choice(self, body: Json) -> Json:
-        return as_object(as_object(body.get("toolConfig")).get("toolChoice"))
-
     def demands_call(self, body: Json) -> bool:
-        return not {"any", "tool"}.isdisjoint(self.tool_choice(body))
-
-    def forbidding_calls(self, body: Json) -> Json:
-        """Converse has no way to say that."""
-        return {}
+        return not {"any", "tool"}.isdisjoint(as_object(self.tool_choice(body)))
 
     def with_markers(self, body: Json, original: bytes, model: str) -> Json:
         """Most other models refuse a request that has one."""
@@ -169,21 +153,6 @@ class ConverseApi(_OnBedrock):
         marked = marked_body({"system": system, "messages": list(map(as_anthropic, body["messages"]))})
         body = self.with_history(body, list(map(as_converse, marked["messages"])))
         return {**body, "system": [*body["system"], {CACHE_POINT: {"type": "default"}}]} if system else body
-
-    def _for_plain_text(self, body: Json, least_output: int) -> Json:
-        least = least_output + api.thinking_budget(body.get("additionalModelRequestFields"))
-        freed = {
-            "toolConfig": without(as_object(body.get("toolConfig")), *["toolChoice"] * self.demands_call(body)),
-            "outputConfig": without(as_object(body.get("outputConfig")), "textFormat"),
-            "inferenceConfig": api.with_room(as_object(body.get("inferenceConfig")), ["maxTokens"], least),
-        }
-        return body | {key: value for key, value in freed.items() if key in body}
-
-    def parts(self, reply: Json) -> list[Json]:
-        return objects_in(as_object(as_object(reply.get("output")).get("message")).get("content"))
-
-    def with_parts(self, reply: Json, parts: list[Json]) -> Json:
-        return {**reply, "output": {"message": {"role": "assistant", "content": parts}}}
 
     def text(self, reply: Json) -> str:
         return "".join(str(text_in(block) or "") for block in self.parts(reply))

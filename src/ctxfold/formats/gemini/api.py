@@ -3,29 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, call_of, is_ours, with_room
+from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, call_of, is_ours
 from ctxfold.formats.base import CallPiece
 from ctxfold.formats.blocks import without
+from ctxfold.formats.fields import at, field, snake_case, spelling
 from ctxfold.formats.gemini.format import Gemini
-from ctxfold.formats.gemini.parts import (
-    CALL,
-    CONFIG,
-    SIGNATURE,
-    field,
-    is_blank,
-    is_model,
-    is_text,
-    snake_case,
-    spelling,
-)
+from ctxfold.formats.gemini.parts import CALL, CONFIG, SIGNATURE, is_blank, is_model, is_text
 from ctxfold.formats.streams import ArrayStream, EventStream, as_object, objects_in
 from ctxfold.history import Call, Json
 
 _USAGE, _DECLARATIONS = "usageMetadata", "functionDeclarations"
 _MODEL = "/(?:models/(?P<model>[^/:]+)|(?:tunedModels|endpoints)/[^/:]+)"
-_FORMS_OF_REPLY = ("responseSchema", "responseJsonSchema", "responseMimeType", "candidateCount")
 _ERRORS = {
     "authentication_error": (401, "UNAUTHENTICATED"),
     "permission_error": (403, "PERMISSION_DENIED"),
@@ -39,7 +29,7 @@ def _candidate(reply: Json) -> Json:
 
 
 def _parts(reply: Json) -> list[Json]:
-    return objects_in(as_object(_candidate(reply).get("content")).get("parts"))
+    return objects_in(at(reply, "candidates.content.parts"))
 
 
 def _with_parts(reply: Json, candidate: Json, parts: list[Json]) -> Json:
@@ -145,6 +135,12 @@ class GenerateContent(Api):
     history_key = "contents"
     system_keys = _spellings("systemInstruction")
     usage_key = _USAGE
+    choice_path, count_path = "toolConfig.functionCallingConfig", f"{CONFIG}.candidateCount"
+    no_tool: ClassVar[Json] = {"mode": "NONE"}
+    output_paths = (f"{CONFIG}.maxOutputTokens",)
+    schema_paths = (f"{CONFIG}.responseSchema", f"{CONFIG}.responseJsonSchema")
+    form_paths = (*schema_paths, f"{CONFIG}.responseMimeType", count_path)
+    stop_path, finished = "candidates.finishReason", ("STOP", None)
     splice = GeminiSplice
     parts, call_in = staticmethod(_parts), staticmethod(_call_in)
 
@@ -154,13 +150,6 @@ class GenerateContent(Api):
             _MODEL + ":streamGenerateContent": Route("generate_content", self, streams=True),
             _MODEL + ":countTokens": Route("count_contents", CountTokens(), counts=True),
         }
-
-    def _for_plain_text(self, body: Json, least_output: int) -> Json:
-        body = without(body, *_spellings("toolConfig")) if self.demands_call(body) else body
-        if config := as_object(body.get(key := spelling(body, CONFIG))):
-            forms = (name for form in _FORMS_OF_REPLY for name in _spellings(form))
-            body = {**body, key: with_room(without(config, *forms), _spellings("maxOutputTokens"), least_output)}
-        return body
 
     def stream(self, content_type: str, is_asked_for: bool) -> EventStream | None:
         is_array = is_asked_for and content_type == "application/json"
@@ -173,17 +162,13 @@ class GenerateContent(Api):
         given = super().history(body)
         return [given] if isinstance(given, dict) else given
 
-    def reply_schema(self, body: Json) -> Json:
-        config = field(body, CONFIG)
-        return as_object(field(config, "responseSchema") or field(config, "responseJsonSchema"))
-
-    def wants_one_reply(self, body: Json) -> bool:
-        return field(field(body, CONFIG), "candidateCount") in (None, 1)
+    def output_tokens(self, body: Json) -> None:
+        """A reply takes no room from the window for input."""
 
     def takes_recall_tool(self, body: Json) -> bool:
         """Not every model takes functions beside built-in tools, a JSON reply or media, so the client has to begin."""
         config, tools = field(body, CONFIG), objects_in(body.get("tools"))
-        if not self.wants_one_reply(body) or field(_calling(body), "streamFunctionCallArguments"):
+        if not self.wants_one_reply(body) or field(self.tool_choice(body), "streamFunctionCallArguments"):
             return False
         is_plain = field(config, "responseMimeType") in (None, "text/plain") and not tools
         is_plain = is_plain and field(config, "responseModalities") in (None, [], ["TEXT"])
@@ -200,15 +185,8 @@ class GenerateContent(Api):
                 return [*tools[:index], grown, *tools[index + 1 :]]
         return [*tools, definition]
 
-    def tool_choice(self, body: Json) -> Any:
-        return _calling(body)
-
     def demands_call(self, body: Json) -> bool:
-        return str(field(_calling(body), "mode")).upper() == "ANY"
-
-    def forbidding_calls(self, body: Json) -> Json:
-        config = as_object(field(body, "toolConfig"))
-        return {spelling(body, "toolConfig"): {**config, spelling(config, "functionCallingConfig"): {"mode": "NONE"}}}
+        return str(field(self.tool_choice(body), "mode")).upper() == "ANY"
 
     def is_reply(self, message: Json) -> bool:
         return is_model(message)
@@ -223,12 +201,7 @@ class GenerateContent(Api):
     def call_pieces(self, event: Json) -> Iterator[CallPiece]:
         return self.wire.call_pieces({"parts": _parts(event)})
 
-    def is_cut_short(self, reply: Json) -> bool:
-        return _candidate(reply).get("finishReason") not in ("STOP", None)
-
-    def joined(self, replies: Sequence[Json]) -> Json:
-        if not any(map(self.recall_calls, replies)):
-            return replies[-1]
+    def _joined(self, replies: Sequence[Json]) -> Json:
         parts = [part for earlier in map(_parts, replies[:-1]) for part in (*earlier, *_gap_after(earlier))]
         shown = [part for part in (*parts, *_parts(replies[-1])) if not is_ours(_call_in(part))]
         return _with_parts(replies[-1], _candidate(replies[-1]), shown)
@@ -241,10 +214,6 @@ class GenerateContent(Api):
                 if rest := earlier.rest_of(part):
                     return [{**content, "parts": [rest, *parts[place + 1 :]]}, *shown[index + 1 :]]
         return []
-
-
-def _calling(body: Json) -> Any:
-    return field(field(body, "toolConfig"), "functionCallingConfig")
 
 
 class CountTokens(GenerateContent):

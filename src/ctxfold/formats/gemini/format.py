@@ -9,8 +9,9 @@ from ctxfold.errors import InputError
 from ctxfold.formats import blocks
 from ctxfold.formats.base import CALL_TOKENS, CallPiece, Format, Keys, call_tokens
 from ctxfold.formats.erasing import FORGOTTEN, only
+from ctxfold.formats.fields import field, spelling
 from ctxfold.formats.gemini import parts as gemini
-from ctxfold.formats.gemini.parts import CALL, RESPONSE, SIGNATURE, field, is_media, is_text, parts_of, spelling
+from ctxfold.formats.gemini.parts import CALL, RESPONSE, SIGNATURE, is_media, is_text, parts_of
 from ctxfold.formats.gemini.rules import RULES, sign_current_turn
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.repair import Rule

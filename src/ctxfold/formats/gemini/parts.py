@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from functools import cache
 from typing import Any
 
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
+from ctxfold.formats.fields import field, spelling
 from ctxfold.formats.meter import Attachment, Meter
 from ctxfold.history import Call, Json
 
@@ -21,20 +21,6 @@ STAND_IN_SIGNATURE = "skip_thought_signature_validator"  # Google's own value fo
 # A response that is one string under one of these keys says nothing but that string.
 _TEXT_KEYS = ("output", "result", "content", "text", "error")
 _OFFSET = re.compile(r"(\d{1,9})(?:\.\d*)?s")
-
-
-@cache
-def snake_case(name: str) -> str:
-    return re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", name)
-
-
-def spelling(holder: Json, name: str) -> str:
-    """The key under which the holder has the field, or else `name`."""
-    return snake if holder.get(name) is None and holder.get(snake := snake_case(name)) is not None else name
-
-
-def field(holder: Any, name: str) -> Any:
-    return holder.get(spelling(holder, name)) if isinstance(holder, dict) else None
 
 
 def is_model(raw: Json) -> bool:

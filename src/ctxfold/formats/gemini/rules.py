@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from ctxfold.formats.blocks import without
+from ctxfold.formats.fields import field, spelling
 from ctxfold.formats.gemini import parts as gemini
-from ctxfold.formats.gemini.parts import CALL, RESPONSE, SIGNATURE, STAND_IN_SIGNATURE, field, fields_in, spelling
+from ctxfold.formats.gemini.parts import CALL, RESPONSE, SIGNATURE, STAND_IN_SIGNATURE, fields_in
 from ctxfold.formats.repair import MISSING_RESULT, NO_USER_MESSAGE, Draft, Rule, exchanges, quoted
 from ctxfold.history import Call, Json, Result, answered_calls
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from ctxfold.formats.api import BETWEEN_ROUNDS, Api, Route, Splice, UsageFields, call_of, changed, is_ours
 from ctxfold.formats.base import CallPiece
 from ctxfold.formats.blocks import without
+from ctxfold.formats.fields import at
 from ctxfold.formats.openai.format import OpenAIChat
 from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Call, Json
@@ -27,10 +28,6 @@ def _is_ours(entry: Json) -> bool:
 
 def _choice(reply: Json) -> Json:
     return next(iter(objects_in(reply.get("choices"))), {})
-
-
-def _calls(reply: Json) -> list[Json]:
-    return objects_in(as_object(_choice(reply).get("message")).get("tool_calls"))
 
 
 def _tools_would_break(body: Json) -> bool:
@@ -137,10 +134,11 @@ class ChatCompletions(Api):
         cache_write_1h=("prompt_tokens_details.cache_creation_token_details.ephemeral_1h_input_tokens",),  # LiteLLM
         output=("completion_tokens",),
     )
-    output_keys = ("max_completion_tokens", "max_tokens")
-    schema_keys = ("response_format", "json_schema")
+    output_paths = ("max_completion_tokens", "max_tokens")
+    schema_paths = ("response_format.json_schema.schema",)
+    parts_path = "choices.message.tool_calls"
     splice = ChatSplice
-    parts, call_in = staticmethod(_calls), staticmethod(_call_in)
+    call_in = staticmethod(_call_in)
 
     def routes(self) -> dict[str, Route | None]:
         return {"/chat/completions": Route("chat", self)}
@@ -156,19 +154,16 @@ class ChatCompletions(Api):
     def is_only_usage(self, event: Json) -> bool:
         return bool(event.get("usage")) and not event.get("choices")
 
-    def wants_one_reply(self, body: Json) -> bool:
-        return body.get("n") in (None, 1)
-
     def takes_recall_tool(self, body: Json) -> bool:
         return self.wants_one_reply(body) and not body.get("functions") and not _tools_would_break(body)
 
     def messages(self, reply: Json) -> list[Json]:
-        message = as_object(_choice(reply).get("message"))
+        message = as_object(at(reply, "choices.message"))
         kept = {key: value for key, value in message.items() if value not in (None, []) and key != "annotations"}
         return [{"role": "assistant", "content": None, **kept}]
 
     def call_pieces(self, event: Json) -> Iterator[CallPiece]:
-        for call in objects_in(as_object(_choice(event).get("delta")).get("tool_calls")):
+        for call in objects_in(at(event, "choices.delta.tool_calls")):
             yield CallPiece(as_object(call.get("function")), "arguments", call.get("index") or 0, is_part=True)
 
     def is_refusal(self, reply: Json) -> bool:
@@ -177,16 +172,14 @@ class ChatCompletions(Api):
     def is_cut_short(self, reply: Json) -> bool:
         return _choice(reply).get("finish_reason") in _CUT_SHORT
 
-    def joined(self, replies: Sequence[Json]) -> Json:
-        if not any(map(self.recall_calls, replies)):
-            return replies[-1]
+    def _joined(self, replies: Sequence[Json]) -> Json:
         choice = _choice(replies[-1])
-        rounds = [as_object(_choice(reply).get("message")) for reply in replies]
+        rounds = [as_object(at(reply, "choices.message")) for reply in replies]
         message = without(rounds[-1], "tool_calls")
         for key in _TEXTS:
             if texts := [said[key] for said in rounds if said.get(key) and isinstance(said[key], str)]:
                 message[key] = BETWEEN_ROUNDS.join(texts)
-        if calls := [call for call in _calls(replies[-1]) if not _is_ours(call)]:
+        if calls := [call for call in self.parts(replies[-1]) if not _is_ours(call)]:
             message["tool_calls"] = calls
         elif choice.get("finish_reason") == "tool_calls":
             choice = {**choice, "finish_reason": "stop"}

@@ -95,9 +95,11 @@ class ResponsesApi(Api):
     )
     history_key, previous_key = "input", "previous_response_id"
     system_keys = ("instructions",)
-    output_keys = ("max_output_tokens",)
-    schema_keys = ("text", "format")
+    output_paths = ("max_output_tokens",)
+    schema_paths, form_paths = ("text.format.schema",), ("text.format",)
+    parts_path, stop_path, finished = "output", "status", ("completed", None)
     splice = ResponsesSplice
+    messages = Api.parts
     call_in = staticmethod(_call_in)
 
     def routes(self) -> dict[str, Route | None]:
@@ -139,14 +141,6 @@ class ResponsesApi(Api):
         error = as_object(body.get("error")) or body
         return {"type": "error", **{key: error.get(key) for key in ("code", "message", "param")}, "error": error}
 
-    def parts(self, reply: Json) -> list[Json]:
-        return objects_in(reply.get("output"))
-
-    messages = parts
-
-    def with_parts(self, reply: Json, parts: list[Json]) -> Json:
-        return {**reply, "output": parts}
-
     def call_pieces(self, event: Json) -> Iterator[CallPiece]:
         place, kind = event.get("output_index"), event.get("type")
         if kind == "response.function_call_arguments.delta":
@@ -157,9 +151,6 @@ class ResponsesApi(Api):
             yield piece._replace(place=place, is_part=kind == "response.output_item.added")  # deltas are added to it
         for item in self.messages(as_object(event.get("response"))):
             yield from self.wire.call_pieces(item)
-
-    def is_cut_short(self, reply: Json) -> bool:
-        return reply.get("status") not in ("completed", None)
 
     def joined(self, replies: Sequence[Json]) -> Json:
         return _without_tool(super().joined(replies))

@@ -20,7 +20,7 @@ from ctxfold.models.usage import Reply
 from ctxfold.settings import Settings
 from ctxfold.text.json_codec import dump_json
 
-_NEW_LIMIT, _OLD_LIMIT = APIS["openai"].output_keys
+_NEW_LIMIT, _OLD_LIMIT = APIS["openai"].output_paths
 _KEY = re.compile(r"\b(?:sk-|Bearer )[\w.*-]{6,}|(?:(?<=key=)|(?<=token=))[^\s&'\"]+|(?<=://)[^/\s@]+(?=@)")
 
 
