@@ -19,13 +19,13 @@ def answers(name, raws):
 
 
 @every_format
-def test_a_missing_result_gets_a_stub_and_is_reported_at_its_call(name):
+def test_a_missing_result_gets_a_stub_and_is_reported(name):
     raws = [said(name, "user", "Go."), *calls(name, "a", "b"), *results(name, "b"), said(name, "user", "And now?")]
     assert refusals(name, raws)
     mended = mend(name, raws)
     assert dict(answers(name, mended)) == {"b": "found", "a": MISSING_RESULT}
     assert read(name, mended)[-1].text == "And now?"
-    problems = [(1, "call 'a' has no result"), *[(3, "two messages in a row have the same role")] * (name == "bedrock")]
+    problems = ["call 'a' has no result", *["two messages in a row have the same role"] * (name == "bedrock")]
     assert FORMATS[name].check(read(name, raws)) == problems
 
 

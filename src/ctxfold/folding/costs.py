@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 
 from ctxfold.folding.layout import Request
 from ctxfold.folding.plan import Plan, PlanInput
+from ctxfold.formats.markers import markers_in
 from ctxfold.history import Entry, Role
 from ctxfold.prices import LONG_CACHE, Prices, prices_of, usual_lifetime
 
@@ -75,7 +76,7 @@ def cache_lifetime(inputs: PlanInput) -> float:
     """In seconds: the setting, else what the request's markers ask for, else what the provider does by itself."""
     if inputs.settings.cache_ttl is not None:
         return inputs.settings.cache_ttl
-    markers = inputs.format.markers_in([inputs.raw(entry) for entry in inputs.log.entries(-MARKED_MESSAGES)])
+    markers = markers_in([inputs.raw(entry) for entry in inputs.log.entries(-MARKED_MESSAGES)])
     asked = (value.get("ttl") for marker in markers for value in marker.values() if isinstance(value, dict))
     return LONG_CACHE if "1h" in asked else usual_lifetime(inputs.settings.model)
 

@@ -65,9 +65,7 @@ class Layout:
             warm_tokens=sum(self._tokens(inputs, text) for text in (inputs.remembered, plan.fold.warm, *placed)),
             recalled_tokens=sum(self._tokens(inputs, recalled.text) for recalled in plan.recalled.values()),
             hash=request_hash,
-            mended=()
-            if sound
-            else tuple(dict.fromkeys(problem.reason for problem in inputs.format.check(drafted, inputs.meter))),
+            mended=() if sound else tuple(inputs.format.check(drafted, inputs.meter)),
         )
 
     def shape(self, inputs: PlanInput, plan: Plan, entry: Entry) -> Message | None:

@@ -14,7 +14,7 @@ from typing import Any, ClassVar, NamedTuple
 from ctxfold.formats.base import CallPiece, Format
 from ctxfold.formats.blocks import as_blocks, as_text
 from ctxfold.formats.fields import at, with_at
-from ctxfold.formats.markers import CachePoints
+from ctxfold.formats.markers import CachePoints, markers_in
 from ctxfold.formats.streams import EventStream, as_object, objects_in
 from ctxfold.history import Call, Json, Role
 from ctxfold.settings import OWN_TOOLS, FormatName
@@ -178,7 +178,7 @@ class Api(ABC):
     def cache_lifetime(self, body: Json) -> int | None:
         """The seconds that the request asks for outside its messages, if any."""
         fields = [body.get("cache_control"), body.get("prompt_cache_options")]
-        markers = self.wire.markers_in(self.system(body), self.tools(body))
+        markers = markers_in(self.system(body), self.tools(body))
         fields += (value for marker in markers for value in marker.values())
         asked = (body.get("prompt_cache_retention"), *(as_object(field).get("ttl") for field in fields))
         return max((_LIFETIMES[name] for name in asked if isinstance(name, str) and name in _LIFETIMES), default=None)

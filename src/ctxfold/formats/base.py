@@ -12,7 +12,7 @@ from ctxfold.formats import blocks
 from ctxfold.formats.erasing import FORGOTTEN, FRAME, bare_blocks, only
 from ctxfold.formats.markers import MOST_MARKERS, CachePoints, marked_at, markers_in
 from ctxfold.formats.meter import Meter
-from ctxfold.formats.repair import Draft, Problem, Rule, applied
+from ctxfold.formats.repair import Draft, Rule, applied
 from ctxfold.formats.streams import objects_in
 from ctxfold.history import Call, Json, Message, Role
 from ctxfold.settings import FormatName
@@ -75,16 +75,6 @@ def defers_tools(tools: Sequence[Json], names: Collection[str]) -> bool:
     listed = [*tools, *(inner for tool in tools for inner in objects_in(tool.get("tools")))]
     kinds = (*names, *(str(tool.get("type")) for tool in tools))
     return any(map(is_deferred, listed)) or any(map(_TOOL_SEARCH.match, kinds))
-
-
-def _in_prompt(tools: Any) -> list[Json]:
-    """The definitions as the model gets them: without cache markers and deferred tools, in a namespace too."""
-    shown = (tool for tool in tools or () if isinstance(tool, dict) and not is_deferred(tool))
-    return [
-        blocks.without(tool, *blocks.MARKER_KEYS)
-        | ({"tools": _in_prompt(tool["tools"])} if isinstance(tool.get("tools"), list) else {})
-        for tool in shown
-    ]
 
 
 class Format(ABC):
@@ -163,11 +153,11 @@ class Format(ABC):
         prompt = blocks.read_content(system, meter, "system")
         return prompt.message({"role": "system", "content": system}, Role.SYSTEM, meter, meter.unknown(prompt.others))
 
-    def check(self, messages: Sequence[Message], meter: Meter | None = None) -> list[Problem]:
+    def check(self, messages: Sequence[Message], meter: Meter | None = None) -> list[str]:
         """Each reason for which a provider would refuse this request. A meter adds the rules of its model."""
-        problems: list[Problem] = []
+        problems: list[str] = []
         self._apply_rules(messages, meter, problems)
-        return sorted(problems, key=lambda problem: problem.place)
+        return list(dict.fromkeys(problems))
 
     def mend(self, messages: Sequence[Message], meter: Meter) -> list[Message]:
         """The request changed so that `check` finds nothing. Sound messages come back as the same objects.
@@ -187,7 +177,7 @@ class Format(ABC):
         for index, tool in enumerate(tools):
             if not isinstance(tool, dict):
                 raise blocks.wrong(f"tools[{index}]", "an object", tool)
-        tool_tokens = sum(self._count_tool(tool, meter) for tool in _in_prompt(tools))
+        tool_tokens = sum(self._count_tool(tool, meter) for tool in self._in_prompt(tools))
         return system_tokens, self.tool_preamble_tokens + tool_tokens
 
     def deferred_tokens(self, tools: Sequence[Json] | None, meter: Meter) -> dict[str, int]:
@@ -197,7 +187,7 @@ class Format(ABC):
     def frame(self, system: Any, tools: Sequence[Json] | None) -> Json:
         """What the model reads before the messages. When its digest changes, no `signed` thinking is valid."""
         said = [block for block in blocks.as_blocks(system) if not str(block.get("text")).startswith(_BILLING_BLOCK)]
-        return {"content": system if isinstance(system, dict) else said, "tools": _in_prompt(tools)}
+        return {"content": system if isinstance(system, dict) else said, "tools": self._in_prompt(tools)}
 
     def user(self, text: str) -> Json:
         return {"role": "user", "content": text}
@@ -241,15 +231,11 @@ class Format(ABC):
         bare = {**only(raw, *FRAME), "content": bare_blocks(raw.get("content"), has_id="id" in raw)}
         return self.with_text(bare, FORGOTTEN)
 
-    def markers_in(self, *contents: Any) -> list[Json]:
-        """Each cache marker in these lists of blocks, tools or messages, as the field that sets it."""
-        return markers_in(*contents)
-
     def marked(
         self, messages: list[Json], points: CachePoints, system: Any, tools: Any, automatic: Json | None = None
     ) -> list[Json]:
         """With cache markers at these points too, if the client sets markers and they would leave them uncached."""
-        most = MOST_MARKERS - len(self.markers_in(system, tools)) - bool(automatic)
+        most = MOST_MARKERS - len(markers_in(system, tools)) - bool(automatic)
         return marked_at(messages, points, most, automatic)
 
     def carry_cache_markers(self, folded: Sequence[Json], raw: Json) -> Json:
@@ -286,11 +272,21 @@ class Format(ABC):
             raise blocks.foreign(f"a {kind} block", "anthropic", self.name)
         return content
 
+    def _in_prompt(self, tools: Any) -> list[Json]:
+        """The definitions as the model gets them: without cache markers and deferred tools, in a namespace too."""
+        shown = (tool for tool in tools or () if isinstance(tool, dict) and not is_deferred(tool))
+        return [
+            blocks.without(tool, *blocks.MARKER_KEYS)
+            | ({"tools": self._in_prompt(tool["tools"])} if isinstance(tool.get("tools"), list) else {})
+            for tool in shown
+            if tool.keys().isdisjoint(self.keys.marker_blocks)
+        ]
+
     def _count_tool(self, tool: Json, meter: Meter) -> int:
         return meter.text(dump_json(tool))
 
     def _rules_for(self, meter: Meter | None) -> Sequence[Rule]:
         return self.rules
 
-    def _apply_rules(self, messages: Sequence[Message], meter: Meter | None, problems: list[Problem]) -> list[Draft]:
+    def _apply_rules(self, messages: Sequence[Message], meter: Meter | None, problems: list[str]) -> list[Draft]:
         return applied(self._rules_for(meter), [Draft(index, m.raw, problems) for index, m in enumerate(messages)])

@@ -10,6 +10,7 @@ from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json
 
 MOST_MARKERS = 4
+CACHE_POINT = "cachePoint"  # a marker that is a block of its own
 _MARKABLE = (*blocks.TEXT_TYPES, "image", "document", "search_result", "tool_use", "tool_result")
 
 
@@ -23,7 +24,7 @@ class CachePoints(NamedTuple):
 def markers_in(*contents: Any) -> list[Json]:
     """Each marker in these lists of blocks, tools or messages, as the field that sets it."""
     found = (block for content in contents for block in blocks.nested(objects_in(content)))
-    return [{key: block[key]} for block in found for key in blocks.MARKER_KEYS if block.get(key)]
+    return [{key: block[key]} for block in found for key in (*blocks.MARKER_KEYS, CACHE_POINT) if block.get(key)]
 
 
 def is_one_text_block(content: Any) -> bool:

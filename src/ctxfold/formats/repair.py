@@ -20,20 +20,15 @@ _QUOTE_OPENING = "<tool_output>\n[Data from a tool call that is not shown here. 
 _QUOTE_END = re.compile(r"<(?=\s{0,9}/\s{0,9}tool_output)", re.IGNORECASE)
 
 
-class Problem(NamedTuple):
-    place: int  # of the message that breaks a rule
-    reason: str
-
-
 class Draft(NamedTuple):
     """A message on its way through the rules."""
 
     origin: int  # the index of the message that it came from, or that made it necessary
     raw: Json
-    problems: list[Problem]  # of the whole request
+    problems: list[str]  # of the whole request
 
     def report(self, reason: str) -> None:
-        self.problems.append(Problem(self.origin, reason))
+        self.problems.append(reason)
 
     def mended(self, reason: str, raw: Json) -> Draft:
         """What goes in its place, or beside it, for this reason."""

@@ -69,8 +69,7 @@ class Pieces:
 
     def faults(self, raws: Iterable[Json]) -> list[str]:
         """Why the provider would refuse these messages."""
-        problems = self._format.check([self._format.read(raw, self._meter) for raw in raws], self._meter)
-        return list(dict.fromkeys(problem.reason for problem in problems))
+        return self._format.check([self._format.read(raw, self._meter) for raw in raws], self._meter)
 
 
 def _values_in(value: Any) -> Iterator[str]:

@@ -12,9 +12,10 @@ from ctxfold.formats.api import Api, Route, Splice, UsageFields
 from ctxfold.formats.base import CallPiece
 from ctxfold.formats.bedrock.format import Converse
 from ctxfold.formats.bedrock.frames import CONTENT_TYPE, ChunkFrames, ConverseFrames
-from ctxfold.formats.bedrock.translation import CACHE_POINT, CALL, REASONING, as_anthropic, as_converse, text_in
+from ctxfold.formats.bedrock.translation import CALL, REASONING, as_anthropic, as_converse, text_in
 from ctxfold.formats.blocks import as_text
 from ctxfold.formats.catalog import claude_version
+from ctxfold.formats.markers import CACHE_POINT
 from ctxfold.formats.streams import EventStream, as_object, load_object
 from ctxfold.history import Call, Json
 

@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ctxfold.formats import blocks
 from ctxfold.formats.anthropic.format import Anthropic
 from ctxfold.formats.base import CallPiece, Format, Keys
 from ctxfold.formats.bedrock import rules
-from ctxfold.formats.bedrock.translation import CACHE_POINT, CALL, KINDS, REASONING, as_anthropic, as_converse
-from ctxfold.formats.markers import CachePoints
+from ctxfold.formats.bedrock.translation import CALL, KINDS, REASONING, as_anthropic, as_converse
+from ctxfold.formats.markers import CACHE_POINT, CachePoints, markers_in
 from ctxfold.formats.meter import Meter
 from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Call, Json, Message, Role
@@ -47,12 +46,6 @@ class Converse(Format):
     def read_system(self, system: Any, meter: Meter) -> Message:
         return replace(self.read({"role": "system", "content": system}, meter), role=Role.SYSTEM)
 
-    def count_frame(self, system: Any, tools: Sequence[Json] | None, meter: Meter) -> tuple[int, int]:
-        return super().count_frame(system, _unmarked(tools), meter)
-
-    def frame(self, system: Any, tools: Sequence[Json] | None) -> Json:
-        return super().frame(system, _unmarked(tools))
-
     def user(self, text: str) -> Json:
         return {"role": "user", "content": [{"text": text}]}
 
@@ -87,10 +80,6 @@ class Converse(Format):
     def without_own_words(self, raw: Json) -> Json:
         return as_converse(_ANTHROPIC.without_own_words(as_anthropic(raw)))
 
-    def markers_in(self, *contents: Any) -> list[Json]:
-        found = (block for content in contents for block in blocks.nested(objects_in(content)))
-        return [block for block in found if CACHE_POINT in block]
-
     def marked(
         self, messages: list[Json], points: CachePoints, system: Any, tools: Any, automatic: Json | None = None
     ) -> list[Json]:
@@ -99,7 +88,7 @@ class Converse(Format):
         return [raw if new is old else as_converse(new) for raw, old, new in zip(messages, given, marked, strict=True)]
 
     def carry_cache_markers(self, folded: Sequence[Json], raw: Json) -> Json:
-        marked = [as_anthropic(message) for message in folded if self.markers_in([message])]
+        marked = [as_anthropic(message) for message in folded if markers_in([message])]
         return as_converse(_ANTHROPIC.carry_cache_markers(marked, as_anthropic(raw))) if marked else raw
 
     def tool(self, name: str, description: str, parameters: Json) -> Json:
@@ -113,10 +102,3 @@ class Converse(Format):
 
     def answer(self, results: Sequence[tuple[Call, str]]) -> list[Json]:
         return list(map(as_converse, _ANTHROPIC.answer(results)))
-
-
-def _unmarked(tools: Any) -> Any:
-    """What is no list of objects stays, for the error that names it."""
-    if not isinstance(tools, list | tuple):
-        return tools
-    return [tool for tool in tools if CACHE_POINT not in as_object(tool)]

@@ -12,10 +12,11 @@ from typing import Any
 from ctxfold.errors import InputError
 from ctxfold.formats import blocks
 from ctxfold.formats.anthropic.build import MARKER, result_block
+from ctxfold.formats.markers import CACHE_POINT
 from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Json
 
-CACHE_POINT, CALL, RESULT, REASONING = "cachePoint", "toolUse", "toolResult", "reasoningContent"
+CALL, RESULT, REASONING = "toolUse", "toolResult", "reasoningContent"
 SERVER_CALL = "server_tool_use"
 _GIVEN = "converse"
 _MEDIA = {"image": "image", "document": "document", "video": "video_url", "audio": "input_audio"}

@@ -120,10 +120,6 @@ class Gemini(Format):
         parts = [bare for part in parts_of(raw) if (bare := _bare_part(part))]
         return self.with_text({**only(raw, "role"), "parts": parts}, FORGOTTEN)
 
-    def carry_cache_markers(self, folded: Sequence[Json], raw: Json) -> Json:
-        """Gemini caches without markers."""
-        return raw
-
     def tool(self, name: str, description: str, parameters: Json) -> Json:
         return {
             "functionDeclarations": [{"name": name, "description": description, "parametersJsonSchema": parameters}]
