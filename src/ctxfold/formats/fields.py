@@ -5,11 +5,11 @@ A path is the names of nested fields, joined by dots.
 
 from __future__ import annotations
 
-from ctxfold.formats.blocks import without
 import re
 from functools import cache
 from typing import Any
 
+from ctxfold.formats.blocks import without
 from ctxfold.formats.streams import as_object, objects_in
 from ctxfold.history import Json
 
