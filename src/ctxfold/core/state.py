@@ -29,7 +29,7 @@ from ctxfold.settings import Settings
 from ctxfold.stores.base import DeletedError, Store
 
 if TYPE_CHECKING:
-    from ctxfold.models.summarizer import Summarizer
+    from ctxfold.models.summarizer.schedule import Summarizer
 
 MOST_ATTEMPTS = 1000  # each conflict means that another writer has finished, so only a broken store gets this far
 
@@ -150,6 +150,6 @@ class ConversationState:
 def _summarizer_for(settings: Settings) -> Summarizer | None:
     if settings.summarizer is None or not settings.enabled:
         return None
-    from ctxfold.models.summarizer import Summarizer  # it imports asyncio, which is slow to load
+    from ctxfold.models.summarizer.schedule import Summarizer  # it imports asyncio, which is slow to load
 
     return Summarizer(settings)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import huggingface_hub
@@ -21,25 +22,14 @@ TOKENIZER = "tokenizer.json"
 POOLING = "1_Pooling/config.json"
 LONGEST_TOKENS = 256
 
-_loaded: dict[str, OnnxModel] = {}
-_loading = threading.Lock()
-
-
-def _free_lock() -> None:
-    """The thread that held it at a fork does not exist in the child."""
-    global _loading
-    _loading = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_free_lock)
+_locks: dict[int, threading.Lock] = {}  # by process: a thread that held one at a fork does not exist in the child
 
 
 class OnnxModel:
     """Safe to share between threads."""
 
-    def __init__(self, folder: Path, name: str) -> None:
-        if not (weights := _weights(folder)):
+    def __init__(self, name: str) -> None:
+        if not (weights := _weights(folder := _folder(name))):
             raise ModelError(f"{name} needs {TOKENIZER} and one of {', '.join(WEIGHTS)}")
         tokenizer = tokenizers.Tokenizer.from_file(str(folder / TOKENIZER))
         tokenizer.padding = None
@@ -72,12 +62,13 @@ class OnnxModel:
         return np.asarray(states, np.float32)
 
 
+_loaded = cache(OnnxModel)
+
+
 def shared_model(source: str) -> OnnxModel:
     """Each model is loaded once in a process."""
-    with _loading:
-        if source not in _loaded:
-            _loaded[source] = OnnxModel(_folder(source), source)
-        return _loaded[source]
+    with _locks.setdefault(os.getpid(), threading.Lock()):
+        return _loaded(source)
 
 
 def _weights(folder: Path) -> Path | None:

@@ -9,7 +9,7 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from ctxfold.errors import ConfigError, ModelError, missing_extra
+from ctxfold.errors import ModelError, missing_extra
 from ctxfold.settings import Settings
 from ctxfold.text.secrets import mask_secrets
 from ctxfold.text.tokens import encodable
@@ -90,15 +90,13 @@ def embedder_for(settings: Settings) -> Embedder | None:
     if callable(given):
         return Embedder(f"callable:{getattr(given, '__qualname__', type(given).__qualname__)}", given, timeout)
     kind, _, model = given.partition(":")
-    if kind == "openai" and model.strip():
+    if kind == "openai":
         from ctxfold.models.embed_openai import OpenAIEmbeddings
 
-        return Embedder(given, OpenAIEmbeddings(model.strip(), settings), timeout)
-    if kind == "onnx" and model.strip():
-        if not all(find_spec(module) for module in ("onnxruntime", "tokenizers", "huggingface_hub")):
-            raise missing_extra("onnx", f"embedder={given!r}")
-        return Embedder(given, lambda texts: _onnx(model.strip(), texts), timeout)
-    raise ConfigError(f"embedder must be 'onnx:REPO_OR_FOLDER', 'openai:MODEL' or a function, not {given!r}")
+        return Embedder(given, OpenAIEmbeddings(model, settings), timeout)
+    if not all(find_spec(module) for module in ("onnxruntime", "tokenizers", "huggingface_hub")):
+        raise missing_extra("onnx", f"embedder={given!r}")
+    return Embedder(given, lambda texts: _onnx(model, texts), timeout)
 
 
 def _onnx(source: str, texts: list[str]) -> Any:

@@ -4,7 +4,3 @@
 it turns rounds into prompts (`transcript`, `prompts`), asks a model (`clients`) and judges the reply (`checks`,
 `grounding`, `handover`).
 """
-
-from ctxfold.models.summarizer.schedule import Summarizer
-
-__all__ = ["Summarizer"]

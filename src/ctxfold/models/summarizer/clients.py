@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from ctxfold.errors import ConfigError, ModelError
+from ctxfold.errors import ModelError
 from ctxfold.formats import APIS
 from ctxfold.formats.streams import as_object
 from ctxfold.models.http import Endpoint, Post, Provider, RefusedError, scrubbed
@@ -117,6 +117,4 @@ def client_for(settings: Settings) -> Client:
     if callable(given):
         return Function(given, settings)
     kind, _, model = str(given).partition(":")
-    if kind not in ("openai", "anthropic") or not model.strip():
-        raise ConfigError(f"summarizer must be 'openai:MODEL', 'anthropic:MODEL' or a function, not {given!r}")
     return Remote("OPENAI" if kind == "openai" else "ANTHROPIC", model.strip(), settings)

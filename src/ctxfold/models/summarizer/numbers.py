@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 
+from ctxfold.text.dates import MONTH, number_of
+
 _ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth"
-_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec"
 _SMALL = (
     {word: value for value, word in enumerate(f"{_ONES} seventeen eighteen nineteen".split())}
     | {word: 10 * value for value, word in enumerate(_TENS.split(), 2)}
@@ -35,7 +36,7 @@ _SPELLED = re.compile(
 _PART = re.compile(r"[a-z]+|[^ -]")
 # Spelled numbers in a reply are checked only when they are large, since "one" and 一 are seldom figures.
 _LARGE = re.compile(r"\w (?:hundred|thousand|million|billion)|^[一二两三四五六七八九十].*[百千万亿]")
-_MONTH = re.compile(rf"\b({_MONTHS.replace(' ', '|')})(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b")
+_MONTH = re.compile(rf"\b{MONTH}\b")
 _AFTERNOON = re.compile(r"(?:下午|晚上) ?(\d\d?|[一二两三四五六七八九十]{1,2}) ?[点:]")
 
 
@@ -57,7 +58,7 @@ def known(text: str) -> set[Decimal]:
     values |= {Decimal(digits) for digits in re.findall(r"(?<=[\[(])\d{1,30}(?=,)|(?<=,)\d{1,30}(?=[\])])", text)}
     for spelled in _SPELLED.findall(text):
         values |= {_spelled(spelled), *(Decimal(_SMALL[word]) for word in spelled.split() if word in _SMALL)}
-    values |= {Decimal(_MONTHS.split().index(month) + 1) for month in _MONTH.findall(text)}
+    values |= {Decimal(number_of(month)) for month in _MONTH.findall(text)}
     return values | {12 + (Decimal(hour) if hour.isdigit() else _spelled(hour)) for hour in _AFTERNOON.findall(text)}
 
 
