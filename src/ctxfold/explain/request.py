@@ -14,6 +14,7 @@ from ctxfold.folding.plan import Plan, PlanInput
 from ctxfold.formats.blocks import MARKER_KEYS
 from ctxfold.history import Entry, Voice
 from ctxfold.history.log import Log
+from ctxfold.text.json_codec import scalars_in
 
 _BLOCK = re.compile(r'^<(\w+)(?: ref="([^"]*)")?>$.*?^</\1>$', re.MULTILINE | re.DOTALL)
 _BLOCK_NAMES = {
@@ -163,8 +164,4 @@ def _blocks(layer: str, text: str) -> list[Section]:
 
 def strings_of(value: Any) -> str:
     """Every string in a JSON value, one to a line."""
-    if isinstance(value, dict):
-        value = [item for key, item in value.items() if key not in ("type", "role", *MARKER_KEYS)]
-    if isinstance(value, list | tuple):
-        return "\n".join(filter(None, map(strings_of, value)))
-    return value if isinstance(value, str) else ""
+    return "\n".join(it for it in scalars_in(value, ("type", "role", *MARKER_KEYS)) if it and isinstance(it, str))

@@ -11,6 +11,7 @@ from typing import Any
 from ctxfold.formats import blocks
 from ctxfold.formats.streams import objects_in
 from ctxfold.history import Json
+from ctxfold.text.json_codec import scalars_in
 
 FORGOTTEN = "[forgotten]"
 
@@ -31,14 +32,9 @@ def bare_blocks(content: Any, *, has_id: bool) -> list[Json] | str:
     return kept if kept or (has_id and isinstance(content, list)) else ""
 
 
-def all_said_in(value: Any) -> Iterator[str]:
+def all_said_in(raw: Json) -> Iterator[str]:
     """The texts and numbers of a message, in its thinking and arguments too."""
-    if isinstance(value, dict):
-        yield from all_said_in([inner for key, inner in value.items() if key not in _NOT_SAID])
-    elif isinstance(value, list):
-        yield from (text for inner in value for text in all_said_in(inner))
-    elif isinstance(value, str | int) and not isinstance(value, bool):
-        yield str(value)
+    return (str(value) for value in scalars_in(raw, _NOT_SAID) if type(value) in (str, int))
 
 
 def only(holder: Json, *keys: str) -> Json:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from ctxfold.formats.catalog import model_facts
 from ctxfold.formats.reader import PLAIN_FORMAT, reader_for
 from ctxfold.history import Entry, Json, Message, Role, Voice
 from ctxfold.reading.typed import spoken_spans
-from ctxfold.text.json_codec import json_or
+from ctxfold.text.json_codec import json_or, scalars_in
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -57,7 +57,7 @@ class Pieces:
         definitions = "\n\n".join(map(as_text, tools or ()))
         return Frame(
             Piece("", Role.SYSTEM, system_tokens * self._margin, prompt, prompt),
-            Piece("", Role.SYSTEM, tool_tokens * self._margin, definitions, "\n".join(_values_in(tools))),
+            Piece("", Role.SYSTEM, tool_tokens * self._margin, definitions, "\n".join(map(str, scalars_in(tools)))),
         )
 
     def said(self, raw: Json) -> list[str]:
@@ -72,19 +72,11 @@ class Pieces:
         return self._format.check([self._format.read(raw, self._meter) for raw in raws], self._meter)
 
 
-def _values_in(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _values_in(inner)
-    elif value is not None:
-        yield str(value)
-
-
 def _words(message: Message) -> str:
     results = [result.text for result in message.results]
     values = [json_or(text, parse_float=str) for text in results]  # 19.90 must not become 19.9
     values += [json_or(call.arguments, call.arguments, parse_float=str) for call in message.calls]
-    return "\n".join([message.text, *results, *_values_in(values)])
+    return "\n".join([message.text, *results, *map(str, scalars_in(values))])
 
 
 def _shown(message: Message) -> str:

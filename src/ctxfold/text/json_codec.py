@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import gc
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -60,6 +60,16 @@ def encode_json(value: Any) -> bytes:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:  # only a surrogate fails, and its backslash form is also its JSON escape
         return dump_json(value).encode(errors="backslashreplace")
+
+
+def scalars_in(value: Any, skipped: Collection[str] = ()) -> Iterator[Any]:
+    """Every value inside that is no list, object or null, but for those under these keys."""
+    if isinstance(value, dict):
+        value = [inner for key, inner in value.items() if key not in skipped]
+    if isinstance(value, list | tuple):
+        yield from (scalar for inner in value for scalar in scalars_in(inner, skipped))
+    elif value is not None:
+        yield value
 
 
 def _parse(text: str | bytes) -> Any:
