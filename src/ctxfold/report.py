@@ -53,11 +53,11 @@ class Report:
         expand_elsewhere: Callable[[str], str] | None = None,
     ) -> None:
         self._expand_elsewhere = expand_elsewhere  # for the refs of the user's other chats
-        self._inputs, self._plan, self._request, self._system = inputs, outcome.plan, outcome.request, system
+        self._inputs, self._plan, self._request, log = inputs, outcome.plan, outcome.request, inputs.log
         # The log moves on, and the report must not.
-        self._line, self._start, self._end = inputs.log.line, inputs.log.dropped, len(inputs.log.line)
-        self._pins, self._count, self._tools = list(inputs.log.given.values()), inputs.log.count, tools
-        self._warnings, self._remembered = warnings, inputs.remembered
+        moment = log.line, len(log.line), log.dropped, log.count, inputs.remembered
+        self._fitted = FittedRequest(inputs, outcome.plan, outcome.request, *moment, system, tools)
+        self._pins, self._warnings = list(log.given.values()), warnings
         self.budget: int = inputs.limits.stated_budget
         self.folded: bool = outcome.folded
         self.folded_tools: tuple[str, ...] = inputs.tools_folded.names  # those that are sent by name alone
@@ -131,7 +131,8 @@ class Report:
     def warnings(self) -> list[str]:
         found = [*self._warnings, *(f"the history was mended: {reason}" for reason in self._request.mended)]
         found += self._too_large()
-        if self._plan.fold.cut == self._end > self._start and self._line[self._end - 1] not in self._plan.fold.kept:
+        fitted, fold = self._fitted, self._plan.fold
+        if fold.cut == fitted.end > fitted.dropped and fitted.branch[fitted.end - 1] not in fold.kept:
             found.append(f"the latest round was folded: it is {TOO_LARGE}, and its calls cannot be shortened")
         return list(dict.fromkeys(found))
 
@@ -139,7 +140,7 @@ class Report:
         """Where the request has this text, or else which message holds it, why it is left out and what would help."""
         if "_inputs" not in vars(self):
             raise InputError("a report that was pickled or copied has no history to explain; ask the original")
-        return explain(fitted_request(self), text)
+        return explain(self._fitted, text)
 
     def to_dict(self) -> dict[str, Any]:
         """All of it, as plain values."""
@@ -167,7 +168,7 @@ class Report:
         self.to_dict()
         state = {name: value for name, value in vars(self).items() if name in _PICKLED or not name.startswith("_")}
         if "_originals" not in state:
-            entries = (*self._inputs.documents, *map(self._inputs.log.entry, self._line[: self._end]))
+            entries = (*self._inputs.documents, *map(self._inputs.log.entry, self._fitted.line))
             names = [ref for e in entries for ref in (e.ref, *map(e.result_ref, range(len(e.message.results))))]
             names += (*(refs.pin_ref(pin.number) for pin in self._pins), *(missing.ref for missing in self.missing))
             state["_originals"] = {ref: self._expand(ref) for ref in names}
@@ -177,7 +178,7 @@ class Report:
         if (originals := vars(self).get("_originals")) is None:
             if self._expand_elsewhere and "c" in str(ref).lower():
                 return self._expand_elsewhere(ref)
-            return refs.expand(ref, self._inputs.log, self._line)
+            return refs.expand(ref, self._inputs.log, self._fitted.branch)
         if refs.bare(ref) not in originals:
             raise RefError(f"{ref.strip()} names nothing in this conversation")
         return str(originals[refs.bare(ref)])
@@ -187,10 +188,8 @@ class Report:
 
     @cached_property
     def _parts_before(self) -> dict[str, int]:
-        inputs = self._inputs
-        before, through = (
-            inputs.log.tokens_through(self._line[end - 1]) if end else 0 for end in (self._start, self._end)
-        )
+        inputs, branch, ends = self._inputs, self._fitted.branch, (self._fitted.dropped, self._fitted.end)
+        before, through = (inputs.log.tokens_through(branch[end - 1]) if end else 0 for end in ends)
         return {
             **({"context": inputs.context_tokens} if inputs.context else {}),
             "system": inputs.system_tokens,
@@ -202,7 +201,7 @@ class Report:
     @cached_property
     def _retention(self) -> tuple[float, list[Missing]]:
         pins = [Missing(pin.text, refs.pin_ref(pin.number), "pin") for pin in self._pins]
-        pins += (Missing(pin.text, pin.ref, "pin") for pin in detected_pins(self._inputs.log, self._line[: self._end]))
+        pins += (Missing(pin.text, pin.ref, "pin") for pin in detected_pins(self._inputs.log, self._fitted.line))
         return measure_retention(self._inputs.documents, list(self._history()), pins, self._shown)
 
     @cached_property
@@ -211,7 +210,7 @@ class Report:
 
     @cached_property
     def _shown(self) -> str:
-        return f"{self._system or ''}\n{text_in_view(self._request.messages)}"
+        return f"{self._fitted.system or ''}\n{text_in_view(self._request.messages)}"
 
     def _too_large(self) -> Iterator[str]:
         inputs, reduced = self._inputs, defaultdict[str, dict[str, None]](dict)
@@ -234,7 +233,7 @@ class Report:
         return set(_QUOTED_REF.findall(self._plan.fold.warm))
 
     def _history(self) -> Iterator[Entry]:
-        return map(self._inputs.log.entry, self._line[self._start : self._end])
+        return map(self._inputs.log.entry, self._fitted.line[self._fitted.dropped :])
 
     def _fate(self, entry: Entry, recalled: set[str]) -> Fate:
         fold, message = self._plan.fold, entry.message
@@ -261,17 +260,7 @@ class Report:
 
 
 def fitted_request(report: Report) -> FittedRequest:
-    return FittedRequest(
-        report._inputs,
-        report._plan,
-        report._request,
-        line=report._line[: report._end],
-        dropped=report._start,
-        count=report._count,
-        remembered=report._remembered,
-        system=report._system,
-        tools=report._tools,
-    )
+    return report._fitted
 
 
 def _listed(names: Sequence[str]) -> str:

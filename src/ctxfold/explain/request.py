@@ -60,14 +60,19 @@ class FittedRequest:
     inputs: PlanInput
     plan: Plan
     request: Request
-    line: Sequence[int]
+    branch: Sequence[int]  # the log's line, which may have grown since
+    end: int  # its length then
     dropped: int  # messages at the start of the line that the client did not send
     count: int  # the highest number in use
-    remembered: str = ""  # the quotations from the user's other chats
-    system: Any = None
-    tools: Any = None
+    remembered: str  # the quotations from the user's other chats
+    system: Any
+    tools: Any
     unstored: Sequence[str] = ()  # what the request had and the store has not, if it was rebuilt from there
     knows_settings: bool = True
+
+    @cached_property
+    def line(self) -> Sequence[int]:
+        return self.branch[: self.end]
 
     def is_on_line(self, number: int) -> bool:
         depth = self.inputs.log.depth(number)
