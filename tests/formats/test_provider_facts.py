@@ -163,3 +163,15 @@ def test_that_question_cannot_make_the_provider_run_a_remote_tool(name, remote, 
     api = APIS[name]
     body = api.with_history(remote, [api.wire.user("Weigh it.")])
     assert api.followed_by(body, "Now take notes.", 3000)["tool_choice"] == choice
+
+
+def test_that_question_keeps_the_spelling_of_a_gemini_request_and_its_other_fields():
+    api = APIS["gemini"]
+    config = {"max_output_tokens": 5, "response_schema": {"type": "OBJECT"}, "candidate_count": 2, "temperature": 0}
+    calling = {"function_calling_config": {"mode": "ANY"}, "retrieval_config": {"language_code": "zh"}}
+    body = {"contents": [api.wire.user("Weigh it.")], "generation_config": config, "tool_config": calling}
+    asked = api.followed_by(body, "Now take notes.", 3000)
+    assert asked.keys() == body.keys()
+    assert asked["generation_config"] == {"max_output_tokens": 3000, "temperature": 0}
+    assert asked["tool_config"] == {"retrieval_config": {"language_code": "zh"}}
+    assert config["max_output_tokens"] == 5
