@@ -137,7 +137,7 @@ def test_a_moving_cache_marker_changes_nothing_else_and_keeps_its_lifetime():
         block = {"type": "text", "text": messages[-1]["content"], "cache_control": {"type": "ephemeral", "ttl": "1h"}}
         return [*messages[:-1], user([block])]
 
-    chat, messages = ctxfold.Conversation(budget=3000, format="anthropic"), small_talk(40)[:-1]
+    chat, messages = ctxfold.Conversation(budget=3000, format="anthropic"), [*small_talk(40), user("Hello.")]
     first = chat.fit(marked(messages))
     longer = marked([*messages, assistant("Fine."), user("Thanks!")])
     second = chat.fit(longer)
