@@ -1,23 +1,30 @@
-"""What programs may rely on. A release may add lines to public_names.txt, and never remove or change one."""
+"""What programs may rely on: the names that the manual shows. One that goes needs a step in the changelog."""
 
 import dataclasses
 import inspect
 import os
+import re
 from pathlib import Path
 
 import click
 
 import ctxfold
 from ctxfold.cli import main
-from ctxfold.core import RecallTool
+from ctxfold.core import MemoryTool, RecallTool
 from ctxfold.formats import route_of
 from ctxfold.integrations import langchain, openai_agents, pydantic_ai
 from ctxfold.settings import Settings
 
 SNAPSHOT = Path(__file__).with_name("public_names.txt")
+ROOT = SNAPSHOT.parent.parent
+MANUAL = [
+    ROOT / "README.md",
+    *(page for page in ROOT.glob("docs/*.md") if page.stem not in ("architecture", "figures")),
+]
 PATHS = (
     *(f"/v1/{end}" for end in ("chat/completions", "messages", "messages/count_tokens", "responses")),
     "/v1/responses/input_tokens",
+    *(f"/model/MODEL/{verb}" for verb in ("converse", "converse-stream", "invoke")),
     *(f"/v1beta/models/MODEL:{verb}" for verb in ("generateContent", "streamGenerateContent", "countTokens")),
 )
 
@@ -55,8 +62,9 @@ def flags(name, command):
 
 def public_names():
     for name in ctxfold.__all__:
-        yield from members(f"ctxfold.{name}", getattr(ctxfold, name), constructed=name == "Conversation")
+        yield from members(f"ctxfold.{name}", getattr(ctxfold, name), constructed=name in ("Conversation", "Memory"))
     yield from members("Conversation.recall_tool", RecallTool)
+    yield from members("Conversation.memory_tool", MemoryTool)
     for module in (langchain, openai_agents, pydantic_ai):
         for name in module.__all__:
             yield from members(f"{module.__name__}.{name}", getattr(module, name), constructed=True)
@@ -67,11 +75,19 @@ def public_names():
     yield from (f"route POST {path}" for path in PATHS if route_of(path))  # tests/proxy calls /health and the like
 
 
+def shown_in_the_manual(names):
+    """The routes, and those whose own last part stands in its code."""
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", "\n".join(page.read_text("utf-8") for page in MANUAL), re.DOTALL))
+    words = set(re.findall(r"-*\w[\w-]*", code))
+    last_parts = {name: re.findall(r"-*\w[\w-]*", re.sub(r" at \d+$", "", name))[-1] for name in names}
+    return {name for name, last in last_parts.items() if last in words or name.startswith("route")}
+
+
 def test_no_public_name_has_gone_and_none_has_come_unnoticed():
-    now = set(public_names())
-    released = set(SNAPSHOT.read_text().splitlines())
+    now, released = set(public_names()), set(SNAPSHOT.read_text().splitlines())
     assert sorted(released - now) == []
+    shown = shown_in_the_manual(now)
     if os.environ.get("ADD_PUBLIC_NAMES"):
-        SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(now)))
+        SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(shown)))
     else:
-        assert sorted(now - released) == [], "if these are to stay for ever, run this test with ADD_PUBLIC_NAMES=1"
+        assert sorted(shown - released) == [], "if these are to stay, run this test with ADD_PUBLIC_NAMES=1"
