@@ -50,8 +50,7 @@ class _NamespaceTools:
         self._readers = ConversationCache[OpenConversation](MOST_OPEN)
 
     def list_conversations(self, page: Page = 1) -> str:
-        with _as_tool_error():
-            listings = self._store.conversations(self._settings.namespace)
+        listings = self._store.conversations(self._settings.namespace)
         end = page * LISTED_PER_PAGE
         lines = [
             f"{listing.id!r}: {listing.messages} messages, updated {listing.updated:%Y-%m-%d %H:%M} UTC"
@@ -68,52 +67,31 @@ class _NamespaceTools:
         return self._recall(conversation, ref=ref, page=page)
 
     def pin(self, conversation: Id, text: Rule) -> str:
-        with _as_tool_error():
-            self._require(conversation)
-            with closing(OpenConversation(self._store, conversation, self._settings)) as writer:
-                return f"Pinned as {writer.pin(text).ref}."
+        with closing(self._open(conversation)) as writer:
+            return f"Pinned as {writer.pin(text).ref}."
 
-    def update_memory(self, id: str, action: str, text: str) -> str:
+    def remember_or_forget(self, id: Id, action: Action, text: Words) -> str:
         """The tool has to see what the user typed, so without an id it takes their latest chat."""
-        with _as_tool_error():
-            id = MemoryControl(self._store, self._settings).latest_chat() if id == self.all_chats else id
-            self._require(id)
-            with closing(OpenConversation(self._store, id, self._settings)) as writer:
-                last = writer.inspect(lambda log: log.entries(-1))
-                if any(entry.message.role is Role.ASSISTANT and not entry.message.calls for entry in last):
-                    raise InputError("no stored chat waits for a reply, so what the user asked for cannot be checked")
-                return _unless_an_error(writer.memory_tool()({"action": action, "text": text}))
+        id = MemoryControl(self._store, self._settings).latest_chat() if id == self.all_chats else id
+        with closing(self._open(id)) as writer:
+            last = writer.inspect(lambda log: log.entries(-1))
+            if any(entry.message.role is Role.ASSISTANT and not entry.message.calls for entry in last):
+                raise InputError("no stored chat waits for a reply, so what the user asked for cannot be checked")
+            return _unless_an_error(writer.memory_tool()({"action": action, "text": text}))
 
     def _recall(self, id: str, **arguments: Any) -> str:
-        with _as_tool_error():
-            self._require(id)
-            open = partial(OpenConversation, self._store, id, self._settings, access="read")
-            with self._readers.use(id, open) as reader:
-                return _unless_an_error(reader.recall_tool()(arguments))
+        self._require(id)
+        with self._readers.use(id, partial(OpenConversation, self._store, id, self._settings, access="read")) as reader:
+            return _unless_an_error(reader.recall_tool()(arguments))
+
+    def _open(self, id: str) -> OpenConversation:
+        self._require(id)
+        return OpenConversation(self._store, id, self._settings)
 
     def _require(self, id: str) -> None:
         listing = self._store.listing(self._settings.namespace, id)
         if id != self.all_chats and (listing is None or self._settings.user not in (None, listing.user)):
             raise StoreError(f"there is no conversation {id[:100]!r}")
-
-
-class _ConversationTools:
-    """The same tools, with no way to name another conversation."""
-
-    def __init__(self, tools: _NamespaceTools, id: str) -> None:
-        self._tools, self._id = tools, id
-
-    def search(self, query: Query) -> str:
-        return self._tools.search(self._id, query)
-
-    def expand(self, ref: Ref, page: Page = 1) -> str:
-        return self._tools.expand(self._id, ref, page)
-
-    def pin(self, text: Rule) -> str:
-        return self._tools.pin(self._id, text)
-
-    def remember_or_forget(self, action: Action, text: Words) -> str:
-        return self._tools.update_memory(self._id, action, text)
 
 
 def build_server(
@@ -122,24 +100,26 @@ def build_server(
     """With no `id`, it serves every conversation of the user, or else of the namespace."""
     embedder_for(settings)  # names a missing extra to the user now, and not to the model later
     server: MCPServer[Any] = MCPServer("ctxfold", version=version("ctxfold"), log_level="WARNING")
-    of_namespace = _NamespaceTools(store, settings)
-    id = of_namespace.all_chats if id is None and settings.user else id
-    tools = of_namespace if id is None else _ConversationTools(of_namespace, id)
+    tools = _NamespaceTools(store, settings)
+    id = tools.all_chats if id is None and settings.user else id
 
-    def offer(tool: Any, description: str, *, reads: bool = True) -> None:
+    def offer(method: Any, description: str, *, reads: bool = True) -> None:
+        """With an id, the tool has no parameter by which to name another conversation."""
+        tool: Any = _as_tool_error()(method) if id is None else partial(_as_tool_error()(method), id)
+        tool.__name__ = method.__name__
         hints = ToolAnnotations(
             read_only_hint=reads, destructive_hint=False, idempotent_hint=True, open_world_hint=False
         )
         server.add_tool(tool, description=description, annotations=hints, structured_output=False)
 
     if id is None:
-        offer(of_namespace.list_conversations, "List the conversations that can be searched, the latest first.")
+        offer(tools.list_conversations, "List the conversations that can be searched, the latest first.")
     where = "this user's chats" if settings.user else "a stored conversation"
     offer(tools.search, f"Search all that was said in {where}, tool results too. Each hit has a ref.")
     offer(tools.expand, "Read the original message or tool result that a ref names.")
     if allow_pin:
         offer(tools.pin, "Add a standing instruction, which every later request carries word for word.", reads=False)
-    if allow_memory and isinstance(tools, _ConversationTools):
+    if allow_memory and id is not None:
         offer(tools.remember_or_forget, MemoryTool.description, reads=False)
     return server
 
