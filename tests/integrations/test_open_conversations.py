@@ -7,14 +7,14 @@ import ctxfold
 from ctxfold.integrations import _conversations
 from ctxfold.integrations._calls import Request
 from ctxfold.integrations._conversations import Conversations
-from ctxfold.integrations._transcript import NewText, Transcript, text_piece
+from ctxfold.integrations._transcript import NewText, Piece, Transcript
 from ctxfold.settings import RECALL_TOOL
 from ctxfold.settings.loading import load_settings
 from tests.chats import assistant, small_talk, user
 
 
 def request(id, *texts):
-    return Request(id, [{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)])
+    return Request([{"role": ("user", "assistant")[n % 2], "content": text} for n, text in enumerate(texts)], id=id)
 
 
 def crowd_out(conversations):
@@ -53,9 +53,9 @@ def test_what_was_forgotten_in_memory_stays_out_when_others_crowd_in(conversatio
 
 def test_what_the_framework_trims_while_a_conversation_is_closed_stays_in_reach(conversations):
     talk = [user("The parcel is with zebraquartz."), assistant("Noted."), *small_talk(6), user("Go on.")]
-    conversations.fit(Request("desk", talk))
+    conversations.fit(Request(talk, id="desk"))
     crowd_out(conversations)
-    trimmed = Request("desk", [*talk[6:], assistant("Yes."), user("Thanks.")])
+    trimmed = Request([*talk[6:], assistant("Yes."), user("Thanks.")], id="desk")
     assert "The parcel is with" in conversations.answer(trimmed, RECALL_TOOL, {"query": "zebraquartz"})
 
 
@@ -64,8 +64,8 @@ def test_closed_conversations_in_memory_are_bounded_but_none_goes_that_holds_mor
 ):
     monkeypatch.setattr(_conversations, "MOST_CLOSED_TOKENS", 5000)
     talk = [user("The parcel is with zebraquartz."), assistant("Noted."), *small_talk(6), user("Go on.")]
-    conversations.fit(Request("trimmed", talk))
-    conversations.fit(Request("trimmed", [*talk[6:], assistant("Yes."), user("Thanks.")]))
+    conversations.fit(Request(talk, id="trimmed"))
+    conversations.fit(Request([*talk[6:], assistant("Yes."), user("Thanks.")], id="trimmed"))
     conversations.named("pinned").pin("Always sign as Bea.")
     for number in range(30):
         conversations.fit(request(f"other {number}", "Hello"))
@@ -95,8 +95,8 @@ def test_a_bad_bound_is_refused(max_open):
 
 def test_a_message_that_the_framework_has_dropped_is_not_taken_for_the_one_in_its_place():
     old, new = Transcript(), Transcript()
-    old.add("old message", "user", [text_piece(object(), "Earlier")])
-    new.add("new message", "user", [text_piece(object(), "Later")])
+    old.add("old message", "user", [Piece(object(), {"type": "text", "text": "Earlier"})])
+    new.add("new message", "user", [Piece(object(), {"type": "text", "text": "Later"})])
     (sent,) = new.trace(old.messages)
     assert (sent.source, sent.parts) == (None, [NewText("Earlier", {})])
 
@@ -104,9 +104,9 @@ def test_a_message_that_the_framework_has_dropped_is_not_taken_for_the_one_in_it
 def test_runs_without_an_id_keep_their_fold_past_an_edit_and_share_no_text():
     conversations, talk = Conversations(load_settings(budget=1500)), small_talk(16)
     for end in range(1, len(talk), 2):
-        conversations.fit(Request(None, talk[:end]))
-    first = conversations.fit(Request(None, [*talk, user("The parcel is with zebraquartz.")]))
-    edited = Request(None, [*talk, user("Where is the parcel?")])
+        conversations.fit(Request(talk[:end]))
+    first = conversations.fit(Request([*talk, user("The parcel is with zebraquartz.")]))
+    edited = Request([*talk, user("Where is the parcel?")])
     second = conversations.fit(edited)
     folded, sent = first.messages(), second.messages()
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from asyncio import AbstractEventLoop
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -22,20 +21,16 @@ from ctxfold.settings import RECALL_TOOL, FormatName, Settings
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
-    id: str | None
-    messages: Sequence[Json]
-    system: Any = None
+class Request(FitRequest):
+    messages: Sequence[Json] = ()
     tools: Sequence[Json] = ()
+    id: str | None = None
     model: str | None = None
     format: FormatName = "openai"
-    loop: AbstractEventLoop | None = None  # of an async run; an async summarizer runs on it
-    tool_choice: Any = None
     may_fold_tools: bool = True
-    context: Sequence[str] | None = None
     owner: str = ""  # requests with no id share a conversation only if they have the same
 
-    def settings(self, adapters: Settings) -> Settings:
+    def settings_over(self, adapters: Settings) -> Settings:
         """The adapter's, with what this request tells."""
         bound = adapters.bound_thinking
         if bound is None and (claude := next(filter(None, map(claude_of, reversed(self.messages))), None)):
@@ -48,18 +43,8 @@ class Call:
     """Fits a request, and takes what its reply brings."""
 
     def __init__(self, chat: OpenConversation, request: Request, settings: Settings) -> None:
-        self.request, self.settings, self._chat = request, request.settings(settings), chat
-        self._asked = FitRequest(
-            request.messages,
-            request.system,
-            request.tools,
-            context=request.context,
-            tool_choice=request.tool_choice,
-            settings=self.settings,
-            loop=request.loop,
-            has_client=True,
-            self_contained=request.id is None,
-        )
+        self.request, self.settings, self._chat = request, request.settings_over(settings), chat
+        self._asked = replace(request, settings=self.settings, has_client=True, self_contained=request.id is None)
         self._fitted = chat.fit(self._asked)
         self.result = self._fitted.result
         self.folded_tools = frozenset(self.result.report.folded_tools)

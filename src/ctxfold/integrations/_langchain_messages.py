@@ -12,16 +12,7 @@ from ctxfold.formats import blocks
 from ctxfold.formats.catalog import claude_version
 from ctxfold.formats.openai.build import ANSWERS, CALLS, CLAUDES_THINKING, THINKING_FIELDS, attachment_block
 from ctxfold.history import Json
-from ctxfold.integrations._transcript import (
-    NewText,
-    Piece,
-    Sent,
-    Transcript,
-    as_json,
-    call_piece,
-    text_piece,
-    thought_piece,
-)
+from ctxfold.integrations._transcript import NewText, Piece, Sent, Transcript, as_json, call_piece, thought_piece
 from ctxfold.text.json_codec import dump_json
 
 _ROLES = {"ai": "assistant", "AIMessageChunk": "assistant", "assistant": "assistant", "system": "system"}
@@ -90,7 +81,7 @@ def _blocks(message: AnyMessage) -> Sequence[Any]:
 
 def _piece(block: Any) -> Piece:
     if isinstance(block, str):
-        return text_piece(block, block)
+        return Piece(block, blocks.text_block(block))
     kind, marker = block.get("type"), {key: block[key] for key in blocks.MARKER_KEYS if block.get(key)}
     if kind in blocks.TEXT_TYPES:
         return Piece(block, blocks.text_block(block.get("text") or "") | marker)
@@ -135,7 +126,7 @@ def _message(sent: Sent) -> AnyMessage:
         gone = set(THINKING_FIELDS) - {part.name for part in sent.parts if isinstance(part, _Field)}
         extras = blocks.without(source.additional_kwargs, *gone)
         return source.model_copy(update={"content": content, "additional_kwargs": extras})
-    match sent.role:
+    match sent.wire["role"]:
         case "tool":
             return ToolMessage(content, tool_call_id=sent.wire[ANSWERS])
         case "assistant":

@@ -14,16 +14,7 @@ from ctxfold.formats.anthropic.build import MARKER, cache_marker
 from ctxfold.formats.catalog import claude_version
 from ctxfold.formats.openai.build import ANSWERS, attachment_block, calls_in
 from ctxfold.history import Json
-from ctxfold.integrations._transcript import (
-    NewText,
-    Piece,
-    Sent,
-    Transcript,
-    as_json,
-    call_piece,
-    text_piece,
-    thought_piece,
-)
+from ctxfold.integrations._transcript import NewText, Piece, Sent, Transcript, as_json, call_piece, thought_piece
 
 # These change the instructions, tools or settings from their place onward, so no fold may take them away.
 _SETUP = (
@@ -83,7 +74,7 @@ class History:
                 yield setup.popleft()
             if sent.parts is None:
                 yield place
-            elif sent.role == "assistant":
+            elif sent.wire["role"] == "assistant":
                 yield place._replace(message=_response(sent, sent.parts, place.message))
             else:
                 yield place._replace(part=_request_part(sent, sent.parts, place.part, tool_names))
@@ -138,16 +129,14 @@ def _unread(source: Any, value: Any) -> Piece:
 
 def _reply_piece(part: Any, response: pai.ModelResponse) -> Piece:
     match part:
-        case pai.TextPart():
-            return text_piece(part, part.content)
+        case pai.TextPart() | pai.FilePart():
+            return Piece(part, _block(part.content))
         case pai.ToolCallPart():
             return call_piece(part, part.tool_call_id, part.tool_name, part.args)
         case pai.ThinkingPart():
             model = (response.model_name or "").lower()
             by_claude = part.provider_name == "anthropic" or claude_version(model) is not None
             return thought_piece(part, [part.content, part.signature], by_claude=by_claude)
-        case pai.FilePart():
-            return Piece(part, _block(part.content))
     return _unread(part, part)
 
 
@@ -173,7 +162,7 @@ def _request_part(sent: Sent, parts: list[Any], source: Any, tool_names: dict[st
         else:
             items.append(part.text)
     content: Any = items[0] if len(items) == 1 and isinstance(items[0], str) else items
-    if sent.role == "tool":
+    if sent.wire["role"] == "tool":
         # Not a copy of the source: its subclass may demand content of a certain shape.
         call_id = sent.wire[ANSWERS]
         outcome = source.outcome if isinstance(source, pai.ToolReturnPart) else "success"

@@ -47,10 +47,6 @@ class Sent:
     source: Any  # None if ctxfold wrote it, or if the framework's history no longer has it
     parts: list[Any] | None  # None if the source goes as it is
 
-    @property
-    def role(self) -> str:
-        return str(self.wire["role"])
-
 
 class _Origin(NamedTuple):
     source: Any
@@ -61,10 +57,6 @@ class _Origin(NamedTuple):
 def as_json(value: Any) -> Any:
     """For counting: what JSON cannot hold becomes text."""
     return json.loads(json.dumps(to_jsonable_python(value, bytes_mode="base64", fallback=str)), parse_constant=str)
-
-
-def text_piece(source: Any, text: str) -> Piece:
-    return Piece(source, blocks.text_block(text))
 
 
 def call_piece(source: Any, call_id: str | None, name: str | None, arguments: Any) -> Piece:

@@ -74,7 +74,6 @@ class FoldPlugin(Adapter, BasePlugin):
         instructions = [part for content in (*fixed, *passing) for part in content.parts or ()]
         names = (context.session.app_name, context.user_id, context.session.id, context.agent_name)
         request = Request(
-            "/".join(quote(name, safe="@") for name in names),
             list(map(plain, history)),
             {PARTS: plain_value([{"text": str(config.system_instruction or "")}, *instructions])},
             plain_value(config.tools) or (),
@@ -82,6 +81,7 @@ class FoldPlugin(Adapter, BasePlugin):
             format="gemini",
             loop=loop,
             tool_choice=plain_value(config.tool_config),
+            id="/".join(quote(name, safe="@") for name in names),
         )
         call = self._call(request, context)
         for tool in own_tools:

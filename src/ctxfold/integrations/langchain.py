@@ -66,13 +66,13 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
         transcript = transcribe(given.messages)
         names = (getattr(given.model, field, None) for field in ("model_name", "model", "model_id"))
         request = Request(
-            _conversation_id(given.runtime.execution_info if given.runtime else None, given.state),
             transcript.messages,
             system=[piece.value for piece in content_pieces(given.system_message)] if given.system_message else None,
             tools=_definitions(given),
             model=next((name for name in names if isinstance(name, str)), None),
             loop=loop,
             tool_choice=as_json(given.tool_choice),
+            id=_conversation_id(given.runtime.execution_info if given.runtime else None, given.state),
         )
         call = self._call(request, given)
         sent = given.override(messages=restore(transcript, call.messages(given.model_settings.get("cache_control"))))
@@ -87,7 +87,7 @@ class FoldMiddleware(Adapter, AgentMiddleware[Any, Any, Any]):
             messages = runtime.state["messages"]
             asking = max((place for place, message in enumerate(messages) if message.type == "ai"), default=None)
             history = transcribe(messages[:asking]).messages
-            request = Request(_conversation_id(runtime.execution_info, runtime.state), history)
+            request = Request(history, id=_conversation_id(runtime.execution_info, runtime.state))
             return self._conversations.answer(request, tool.name, arguments, as_sent=False)
 
         return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.parameters, func=run)

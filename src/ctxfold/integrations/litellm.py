@@ -113,7 +113,6 @@ class FoldHook(Adapter, CustomLogger):
         if not stated_budget(settings, model_facts(settings.model or model, api.format)):
             raise ConfigError(f"no budget is set, and the window of {model} is not known")
         return Request(
-            f"{owner}/{session}" if owner and session else session,
             list(map(plain, history)),
             api.system(body),
             api.tools(body) or (),
@@ -123,6 +122,7 @@ class FoldHook(Adapter, CustomLogger):
             tool_choice=api.tool_choice(body),
             may_fold_tools=not owner,  # a caller of the proxy cannot reach our recall tool
             owner=owner,
+            id=f"{owner}/{session}" if owner and session else session,
         )
 
 

@@ -120,7 +120,6 @@ class FoldFilter(Adapter):
     def _fit(self, id: str | None, data: CallModelData[Any], step: RunnerStep, loop: asyncio.AbstractEventLoop) -> Call:
         name, usage = getattr(step.model, "model", step.model), step.run.usage
         request = Request(
-            id,
             list(map(plain, data.model_data.input)),
             data.model_data.instructions,
             _definitions(data.agent, step),
@@ -129,6 +128,7 @@ class FoldFilter(Adapter):
             loop=loop,
             tool_choice=as_json(data.agent.model_settings.tool_choice),
             may_fold_tools=hasattr(step.model, _FOLDING),
+            id=id,
         )
         try:
             call = self._call(request, data)

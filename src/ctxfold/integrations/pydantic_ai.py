@@ -72,7 +72,6 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
         history, parameters = History(given.messages), given.model_request_parameters
         instructions = [part.content for part in parameters.instruction_parts or ()]
         request = Request(
-            ctx.conversation_id or None,
             history.transcript.messages,
             system="\n\n".join(dict.fromkeys(instructions + history.setup_texts)),
             tools=_definitions(parameters),
@@ -83,6 +82,7 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
                 *(tool.name for tool in parameters.output_tools),
             ],
             may_fold_tools=not any(tool.defer_loading for tool in parameters.function_tools),
+            id=ctx.conversation_id or None,
         )
         call = self._last = self._call(request, ctx)
         self._messages = list(given.messages)
@@ -102,7 +102,7 @@ class FoldCapability(Adapter, AbstractCapability[Any]):
             return self._conversations.answer(self._last.request, ctx.tool_name or "", arguments)
         # The run resumes one that stopped before this call was answered.
         asking = max(place for place, message in enumerate(ctx.messages) if isinstance(message, pai.ModelResponse))
-        request = Request(ctx.conversation_id or None, History(ctx.messages[:asking]).transcript.messages)
+        request = Request(History(ctx.messages[:asking]).transcript.messages, id=ctx.conversation_id or None)
         return self._conversations.answer(request, ctx.tool_name or "", arguments, as_sent=False)
 
 
