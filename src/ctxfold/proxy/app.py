@@ -82,26 +82,18 @@ class Proxy:
     async def _answer_own(self, request: Request, client: ClientResponse) -> None:
         headers = request.headers
         guard.refuse_browsers(headers, self._options)
-        if request.scope["path"] == "/health":  # a probe carries no token
-            await client.whole(200, _JSON, b'{"status":"ok"}')
-            return
-        if request.scope["path"] == "/ready":
-            await self._answer_ready(client)
-            return
-        bearer = headers.get("authorization", "").removeprefix("Bearer ")
-        guard.require_token(headers.get(guard.TOKEN_HEADER, bearer), self._options.access_token)
-        kind = [(b"content-type", CONTENT_TYPE_LATEST.encode())]
-        await client.whole(200, kind, generate_latest(self._telemetry.registry))
-
-    async def _answer_ready(self, client: ClientResponse) -> None:
-        """The cause goes only to the log, since a probe carries no token and the cause names the store."""
+        if request.scope["path"] == "/metrics":  # the others are for probes, which carry no token
+            bearer = headers.get("authorization", "").removeprefix("Bearer ")
+            guard.require_token(headers.get(guard.TOKEN_HEADER, bearer), self._options.access_token)
+            kind = [(b"content-type", CONTENT_TYPE_LATEST.encode())]
+            return await client.whole(200, kind, generate_latest(self._telemetry.registry))
         try:
-            await run_sync(self._services.store.ping, limiter=self._probe_threads)
+            if request.scope["path"] == "/ready":
+                await run_sync(self._services.store.ping, limiter=self._probe_threads)
         except StoreError as error:
-            logger.warning("not ready: %s", error)
-            await client.whole(503, _JSON, b'{"status":"the store does not answer"}')
-        else:
-            await client.whole(200, _JSON, b'{"status":"ok"}')
+            logger.warning("not ready: %s", error)  # only to the log, since the cause names the store
+            return await client.whole(503, _JSON, b'{"status":"the store does not answer"}')
+        return await client.whole(200, _JSON, b'{"status":"ok"}')
 
     async def _forward(self, request: Request, route: Route | None, client: ClientResponse) -> None:
         headers = request.headers

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
+from enum import StrEnum
 
 STATUSES = frozenset({200, 400, 413, 422, 500})  # 200 for an error in a stream. 429 is a rate, whatever its words
 _LONGEST_ERROR = 8000  # bytes; some servers quote the request after their message
@@ -39,8 +40,17 @@ _OUTPUT = re.compile(
     rf"context limit: \d+ \+ {_N}|requested {_N} output tokens|{_N} (?:in|for) the (?:completion|output)"
     rf"|tokens'? is too large: {_N}|and {_N} `max_new_tokens`"
 )
-_NO_TOOLS = re.compile(r"(?:support|enable).{0,30}(?:tool|function)|(?:tool|function).{0,60}(?:support|enable|require)")
-_THINKING_MISSING = re.compile(r"must be passed back to the api|reasoning_content is missing")
+
+
+class Complaint(StrEnum):
+    """Other errors that a changed request can avoid, each as a pattern."""
+
+    STALE_THINKING = "bound to a different conversation"  # it was signed for another prefix than the one sent
+    # DeepSeek and Kimi demand all of theirs back, also under another model's name.
+    MISSING_THINKING = "must be passed back to the api|reasoning_content is missing"
+    # The model allows none, or the way in which its server was started.
+    TOOLS = r"(?:support|enable).{0,30}(?:tool|function)|(?:tool|function).{0,60}(?:support|enable|require)"
+    USAGE_OPTION = "stream_options|include_usage"
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,23 +71,10 @@ def read_overflow(status: int, error: bytes) -> Overflow | None:
     return Overflow(_number(_WINDOW, text), _number(_INPUT, text), _number(_OUTPUT, text))
 
 
-def rejects_thinking(status: int, error: bytes) -> bool:
-    """Whether a thinking block was signed for another prefix than the one sent."""
-    return status in STATUSES and "bound to a different conversation" in _text(error)
-
-
-def wants_thinking(status: int, error: bytes) -> bool:
-    """Whether thinking was missing. DeepSeek and Kimi demand all of theirs back, also under another model's name."""
-    return status in STATUSES and _THINKING_MISSING.search(_text(error)) is not None
-
-
-def rejects_tools(status: int, error: bytes) -> bool:
-    """Whether the model, or the way in which its server was started, allows no tools. OpenRouter says so with a 404."""
-    return status in (*STATUSES, 404) and _NO_TOOLS.search(_text(error)) is not None
-
-
-def rejects_usage_option(status: int, error: bytes) -> bool:
-    return status in STATUSES and re.search("stream_options|include_usage", _text(error)) is not None
+def complaints_in(status: int, error: bytes) -> set[Complaint]:
+    """OpenRouter refuses tools with a 404."""
+    possible = list(Complaint) if status in STATUSES else [Complaint.TOOLS] if status == 404 else []
+    return {complaint for complaint in possible if re.search(complaint, _text(error))}
 
 
 def _text(error: bytes) -> str:

@@ -10,17 +10,19 @@ from urllib.parse import quote
 
 import httpx
 
+from ctxfold.errors import ModelError
 from ctxfold.formats.streams import EventStream, load_object
 from ctxfold.formats.tools import StreamedCalls, unwrap_calls
 from ctxfold.formats.usage import request_tokens
 from ctxfold.history import Json
+from ctxfold.models.usage import LEAST_OUTPUT_TOKENS, Reply
 from ctxfold.proxy.exchange import BODY_HEADERS, Exchange, content_type_of
 from ctxfold.proxy.kept_replies import note_ending
 from ctxfold.proxy.learned_limits import store_limit
-from ctxfold.proxy.notes import ask_for_notes
-from ctxfold.proxy.overflow import STATUSES, rejects_tools
+from ctxfold.proxy.overflow import STATUSES, complaints_in
 from ctxfold.proxy.turn import MOST_RECALL_ROUNDS, Attempt, Turn
-from ctxfold.proxy.upstream import RawHeaders, end_to_end
+from ctxfold.proxy.upstream import RawHeaders, as_refusal, end_to_end
+from ctxfold.proxy.usage import reply_in
 from ctxfold.text.json_codec import encode_json
 
 _QUOTED_BYTES = 500
@@ -150,7 +152,7 @@ class UpstreamRounds:
     async def _prepare_retry(self, status: int, error: bytes) -> bool:
         """Changes the request so that it may not get this error again. False if nothing changed."""
         refused, again = self._attempt, None
-        if status in STATUSES or rejects_tools(status, error):
+        if status in STATUSES or complaints_in(status, error):
             step = partial(self._turn.after_error, refused=refused, status=status, error=error)
             again = await self._exchange.attempt(self._turn, step)
         if not again or again.content == refused.content:
@@ -169,7 +171,7 @@ class UpstreamRounds:
         if guess := sent.guess:
             await exchange.work(turn, lambda chat: store_limit(turn.lessons, most_input=guess))
         if sent.fitted.wants_notes:
-            ask, loop = partial(ask_for_notes, exchange, turn.request, sent.content), asyncio.get_running_loop()
+            ask, loop = partial(self._ask_for_notes, sent.content), asyncio.get_running_loop()
             await exchange.work(turn, lambda chat: chat.take_notes(sent.fitted, ask, loop))
         if turn.keeps_reply:
             await exchange.work(turn, lambda chat: turn.store_reply(chat, sent, reply))
@@ -179,6 +181,24 @@ class UpstreamRounds:
             if not goes_on and ((unanswered := api.recall_calls(reply)) or shown != kept):
                 await exchange.with_store(lambda store: note_ending(store, shown, kept, unanswered))
         return goes_on
+
+    async def _ask_for_notes(self, sent: bytes, prompt: str) -> Reply:
+        """Sends the request again with one more message, so the provider reads it from its cache.
+
+        It has the caller's own headers, which are never stored. An error quotes nothing of the upstream's, since that
+        may repeat a key or the conversation in the log.
+        """
+        api = self._api
+        asking = encode_json(api.followed_by(load_object(sent) or {}, prompt, LEAST_OUTPUT_TOKENS))
+        try:
+            async with self._exchange.send(asking, is_further=True) as response:
+                content = await response.aread()
+        except httpx.HTTPError as error:
+            raise ModelError(str(as_refusal(error))) from None
+        if not response.is_success:
+            raise ModelError(f"the upstream answered {response.status_code}")
+        reply, cut_short = reply_in(api, content_type_of(response), content)
+        return Reply(api.text(reply), cut_short, usage=api.usage(reply), calls_a_tool=bool(api.calls(reply)))
 
     async def _answer_calls(self, reply: Json, *, cut_short: bool) -> bool:
         exchange, turn, sent, api = self._exchange, self._turn, self._attempt, self._api

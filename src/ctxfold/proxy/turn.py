@@ -16,14 +16,7 @@ from ctxfold.history import Json
 from ctxfold.proxy.client_request import ClientRequest
 from ctxfold.proxy.learned_limits import LEAST_AGENT_BUDGET, LearnedLimits, is_excessive, read_limits, store_limit
 from ctxfold.proxy.options import Options
-from ctxfold.proxy.overflow import (
-    Overflow,
-    read_overflow,
-    rejects_thinking,
-    rejects_tools,
-    rejects_usage_option,
-    wants_thinking,
-)
+from ctxfold.proxy.overflow import Complaint, Overflow, complaints_in, read_overflow
 from ctxfold.proxy.placing import Place
 from ctxfold.proxy.recall_rounds import restored_history, stamp_for
 from ctxfold.proxy.senders import Side, without_compaction_prompt
@@ -90,16 +83,16 @@ class Turn:
 
     def after_error(self, chat: OpenConversation, refused: Attempt, status: int, error: bytes) -> Attempt:
         """A request that may not get this error again, or else the same one."""
-        draft = replace(refused.draft, mended_thinking=True)
-        if rejects_thinking(status, error) and not refused.draft.mended_thinking:
+        draft, complaints = replace(refused.draft, mended_thinking=True), complaints_in(status, error)
+        if Complaint.STALE_THINKING in complaints and not refused.draft.mended_thinking:
             return replace(self._fit(chat.drop_thinking, self._learn(draft, bound_thinking=True)), guess=refused.guess)
-        if wants_thinking(status, error) and not refused.draft.mended_thinking:
+        if Complaint.MISSING_THINKING in complaints and not refused.draft.mended_thinking:
             # Ours is put back. A plain chat has none, and needs none without our tool.
             draft = replace(draft, withholds_tool=not self.request.api.tools(self.request.body))
             return self._fit(chat.fit, self._learn(draft, bound_thinking=False))
-        if refused.asks_for_usage and rejects_usage_option(status, error):
+        if refused.asks_for_usage and Complaint.USAGE_OPTION in complaints:
             return self._fit(chat.fit, self._learn(refused.draft, gives_usage=False))
-        if self._added_tools_unasked and rejects_tools(status, error):
+        if self._added_tools_unasked and Complaint.TOOLS in complaints:
             return self._fit(chat.fit, self._learn(refused.draft, takes_tools=False))
         overflow = read_overflow(status, error)
         return self._shorter(chat, refused, overflow) if overflow and draft.overflows < MOST_OVERFLOWS else refused
