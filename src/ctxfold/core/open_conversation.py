@@ -189,7 +189,7 @@ class OpenConversation:
 
     def search(self, query: str, limit: int, progress: Callable[[int, int], None] | None = None) -> list[Hit]:
         def find() -> list[Hit]:
-            self._state.cold.index(self._state.warn, progress)
+            self._state.cold.update(self._state.warn, progress)
             return self._state.cold.search(query, limit, self._state.warn)
 
         with recall_span(self._state.id, "search") as attributes:

@@ -20,15 +20,16 @@ from ctxfold.core.memory.redaction import Redaction
 from ctxfold.core.memory.user_memory import UserMemory
 from ctxfold.core.plan_input import SystemAndTools
 from ctxfold.core.queueing import ForkSafeLock
-from ctxfold.core.search import ColdLayer
 from ctxfold.errors import StoreError
 from ctxfold.folding.planner import Planner
 from ctxfold.formats.reader import reader_for
 from ctxfold.history.log import Log
+from ctxfold.models.embedder import embedder_for
 from ctxfold.settings import Settings
 from ctxfold.stores.base import DeletedError, Store
 
 if TYPE_CHECKING:
+    from ctxfold.core.search.finder import Finder
     from ctxfold.models.summarizer.schedule import Summarizer
 
 MOST_ATTEMPTS = 1000  # each conflict means that another writer has finished, so only a broken store gets this far
@@ -38,6 +39,8 @@ T = TypeVar("T")
 
 class ConversationState:
     """Its fields may be used only within `call` or `update`."""
+
+    _cold: Finder | None
 
     def __init__(
         self,
@@ -61,6 +64,15 @@ class ConversationState:
         self._start_caches(self.journal.log)
         if settings.user and access == "write":
             self.update(self.journal.join)
+
+    @property
+    def cold(self) -> Finder:
+        """Made when it is first asked something, since it loads numpy."""
+        if self._cold is None:
+            from ctxfold.core.search.finder import Finder
+
+            self._cold = Finder(self.journal.stored, self._cached_log, self.settings, self._embedder, self.memory)
+        return self._cold
 
     @contextmanager
     def call(self) -> Iterator[None]:
@@ -136,7 +148,8 @@ class ConversationState:
         self._cached_log, self._cached_reader = log, log.reader
         self.planner = Planner()
         self.memory = UserMemory(self.store, self.id, self.settings, self.journal, writes=not self.is_read_only)
-        self.cold = ColdLayer(self.journal.stored, log, self.settings, self.memory)
+        self._embedder = embedder_for(self.settings)  # here, so that a missing extra is named at once
+        self._cold = None
 
     def _recover_from_fork(self) -> None:
         """Starts again from the store: a thread that did not survive the fork may have been changing what we hold."""

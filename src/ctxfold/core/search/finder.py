@@ -10,9 +10,11 @@ from math import fsum
 import numpy as np
 
 from ctxfold.core.memory.user_memory import UserMemory
+from ctxfold.core.search import Hit
 from ctxfold.core.search.across_chats import AcrossChats
 from ctxfold.core.search.index import Index, Progress
 from ctxfold.core.search.vectors import Vectors
+from ctxfold.folding.refs import pin_ref, readable
 from ctxfold.history.log import Log
 from ctxfold.models.embedder import Embedder
 from ctxfold.reading.filler import carries_nothing
@@ -48,25 +50,40 @@ LEAD_UP_ENTRIES = 40  # how far back a follow-up looks for its question, through
 
 
 class Finder:
+    """Not safe to share between threads."""
+
     def __init__(
-        self,
-        stored: StoredConversation,
-        past: Log,
-        settings: Settings,
-        embedder: Embedder | None,
-        memory: UserMemory | None = None,
+        self, stored: StoredConversation, past: Log, settings: Settings, embedder: Embedder | None, memory: UserMemory
     ) -> None:
-        self._past, self._settings = past, settings
+        self._past, self._settings, self._memory = past, settings, memory
         self._index = Index(stored, past)
         self._vectors = embedder and Vectors(stored, self._index.__len__, self._index.masked_texts, embedder)
-        self._across = AcrossChats(memory, memory.others, embedder) if memory and memory.others else None
+        self._across = AcrossChats(memory, memory.others, embedder) if memory.others else None
 
     def update(self, warn: Warn, progress: Progress | None) -> None:
+        """Brings the stored index up to date. `progress` is told how much is done, and of how much."""
         self._index.update(progress)
         if self._vectors:
             self._vectors.update(warn, progress)
 
-    def search(self, text: str, limit: int, warn: Warn) -> list[tuple[Excerpt, float]]:
+    def search(self, query: str, limit: int, warn: Warn) -> list[Hit]:
+        """The best passage of each of the best messages, here, in the given pins and in the user's other chats."""
+        found, pins = self._passages(query, limit, warn), self._past.given.values()
+        ids = self._memory.ids([excerpt.entry for excerpt, _ in found])
+        hits = [
+            Hit(it.ref, it.text, score, it.speaker, it.entry.at, id) for (it, score), id in zip(found, ids, strict=True)
+        ]
+        hits += self._scored(query, [Hit(pin_ref(pin.number), pin.text, 0, "pin") for pin in pins])
+        return sorted(hits, key=lambda hit: -hit.score)[:limit]
+
+    def search_abandoned(self, query: str, limit: int) -> list[Hit]:
+        """Whole messages that an edit or a retry took off the line, by words. They are never recalled."""
+        log, in_use = self._past, {*self._past.digests}
+        left = [log.entry(n) for n in log.positions if log.depth(n) >= 0 and log.record(n).digest not in in_use]
+        hits = self._scored(query, [Hit(it.ref, readable(it.message), 0, it.voice.value, it.at) for it in left])
+        return sorted(hits, key=lambda hit: -hit.score)[:limit]
+
+    def _passages(self, text: str, limit: int, warn: Warn) -> list[tuple[Excerpt, float]]:
         now = self._past.entry(self._past.line[-1]).at if self._past.line else None
         query = read_query(text, now.date() if now else None)
         if self._across:
@@ -86,19 +103,24 @@ class Finder:
             hits.setdefault(excerpt.ref, (excerpt, score))
         return list(hits.values())
 
-    def scores(self, text: str, others: Sequence[str]) -> list[float]:
-        """The score of each of a few texts that are not in the index, by words. It is 0 for one that is no match."""
+    def _scored(self, text: str, others: Sequence[Hit]) -> list[Hit]:
+        """Of a few texts of this chat that are not in the index, those that match by words, with their scores."""
         query = read_query(text, None)
         asked = {word: query.words[word] for word in query.topic or query.words}
-        shared = [asked.keys() & search_terms(other) for other in others]
+        shared = [asked.keys() & search_terms(other.text) for other in others]
         if not any(shared):
-            return [0.0] * len(others)
+            return []
         scope = self._scope(asked, None)
         worths = {word: weight * scope.rarity(word) for word, weight in asked.items()}
         scores = (relevance_of(fsum(worths[word] for word in words) / fsum(worths.values())) for words in shared)
-        return [score if score >= (self._settings.relevance_threshold or 0) else 0.0 for score in scores]
+        least, id = self._settings.relevance_threshold or 0, self._memory.id
+        scored = zip(others, scores, strict=True)
+        return [replace(hit, score=score, conversation=id) for hit, score in scored if score and score >= least]
 
-    def recall(self, lookup: Lookup, warn: Warn) -> Recollection | None:
+    def recall(self, lookup: Lookup, warn: Warn, progress: Progress | None) -> Recollection | None:
+        """The passages that the request needs; None if it does not reach into the past."""
+        if progress:
+            self.update(warn, progress)
         request = lookup.request
         lead_up = self._past.line[max(request.depth - LEAD_UP_ENTRIES, 0) : request.depth]
         query = query_of(request, [self._past.entry(number) for number in lead_up])
