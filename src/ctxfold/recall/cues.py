@@ -40,7 +40,7 @@ _HAN_SAID = r"(?:说|提|聊|讲|问|写|发|给|定|选|告诉|讨论|推荐|�
 _BETWEEN = r"(?:['’](?:ve|d))?(?: (?:have|had|already|just|once|ever|first|originally|both))?"
 _HAN_EARLIER = r"(?:之前|以前|先前|此前|前面|早先|当时|当初|最初|一开始|最开始|上次|上回|那次|那天)"
 
-_START = "|".join(
+START = "|".join(
     (
         r"\b(?:my|our|your) (?:very )?first (?:question|message|answer|request)",
         r"\bfirst (?:thing|question) (?:i|we|you)\b",
@@ -48,7 +48,7 @@ _START = "|".join(
         rf"(?:一开始|最开始|最初)我?{_HAN_SAID}|[我你][^，。]{{0,3}}第一(?:个问题|句话|条消息)",
     )
 )
-_LOOKS_BACK = "|".join(
+LOOKS_BACK = "|".join(
     (
         r"\b(?:you|u) (?:still )?(?:remember|recall)\b|(?<!t )\bremember (?:when|what|how|the|that time|my|our)\b",
         r"\bremind me (?!to\b|in\b|at\b|tomorrow\b)|\bi (?:forg[eo]t|can['’]?t remember|don['’]?t remember) (?:wh|how)",
@@ -58,7 +58,7 @@ _LOOKS_BACK = "|".join(
         r"\b(?:go|going|get|getting|come|coming) back to (?:the|my|our|that)\b",
         r"\b(?:earlier|previously)(?:\W*$| (?:i|we|you)\b)|\bwhat (?:was|were) .{1,60} again\b",
         r"\b(?:my|our|your) (?:earlier|original) (?:question|message|answer|request|plan|idea)",
-        _START,
+        START,
         rf"还记得|记不记得|记得吗|来着|回到(?:之前|刚才|前面)|[我你咱][^，。]{{0,4}}{_HAN_SAID}过",
         rf"{_HAN_EARLIER}[^，。,]{{0,6}}(?:{_HAN_SAID}[^，。,]?[的过]|那[个家份本段条次])",
         rf"[我你咱]们?{_HAN_EARLIER}[^，。,]{{0,4}}{_HAN_SAID}",
@@ -77,7 +77,8 @@ _BY_USER = rf"\b(?:did|have|had) i\b|\bi{_BETWEEN} {_SAID}\b|\bmy\b|我[^你您�
 _BY_ASSISTANT = (
     rf"\b(?:did|had) you\b|\byou{_BETWEEN} {_SAID}\b|\byour\b|[你您][^我，。]{{0,4}}{_HAN_SAID}[^，。]?[的过了]"
 )
-_FOLLOWS_UP = "|".join(
+# A short message that leans on the turn before it.
+FOLLOWS_UP = "|".join(
     (
         r"^\W*(?:(?:ok(?:ay)?|thanks|right)\W+)?(?:and|but|also|(?:what|how) about|what else|anything else)\b",
         r"\b(?:it|that|those|them|they|he|she|him|her|his|there|then|ones?|other)\b",
@@ -97,7 +98,7 @@ _POINTS_AT_TEXT = (
     r"\b(?:it|this|that|these|above)\b(?! (?:whole |entire )?(?:chat|conversation|session|thread))|[这那上][篇段面个]"
 )
 _ADDRESSED = r"(?:\b(?:hey|hi|hello|thanks|thank you|bye)\b,? |, )([a-z]+)(?=[,.!])|^([a-z]+)(?=[,!] )"
-_US = r"\b(?:i|my|we|our|chat|conversations?)\b|(?<![帮给])我|咱|对话|聊"
+US = r"\b(?:i|my|we|our|chat|conversations?)\b|(?<![帮给])我|咱|对话|聊"
 
 
 @cache
@@ -107,42 +108,25 @@ def framing_terms(*, of_overview: bool = False) -> frozenset[str]:
     return frozenset((*words, *search_terms(" ".join(filter(str.isascii, words)))))
 
 
-def looks_back(text: str) -> bool:
-    return _has(_LOOKS_BACK, text)
-
-
 def called_out(text: str) -> str:
     """The words that stand apart as a name does in "Thanks, Ann!"."""
     return " ".join(name for names in pattern(_ADDRESSED).findall(text) for name in names)
 
 
-def asks_for_start(text: str) -> bool:
-    return _has(_START, text)
-
-
 def wants_overview(text: str, *, has_subject: bool) -> bool:
     """Whether it asks for a summary or an order of events, and not of a text that it points at."""
-    return _has(_OVERVIEW, text) and (has_subject or not _has(_POINTS_AT_TEXT, text))
-
-
-def speaks_of_us(text: str) -> bool:
-    return _has(_US, text)
+    return has(_OVERVIEW, text) and (has_subject or not has(_POINTS_AT_TEXT, text))
 
 
 def is_personal(text: str) -> bool:
-    return _has(_PERSONAL, text) and not _has(_HOW_TO, text)
+    return has(_PERSONAL, text) and not has(_HOW_TO, text)
 
 
 def voice_asked_for(text: str) -> Voice | None:
-    if _has(_BY_ASSISTANT, text):
+    if has(_BY_ASSISTANT, text):
         return Voice.ASSISTANT
-    return Voice.USER if _has(_BY_USER, text) else None
+    return Voice.USER if has(_BY_USER, text) else None
 
 
-def follows_up(text: str) -> bool:
-    """Whether a short message leans on the turn before it."""
-    return _has(_FOLLOWS_UP, text)
-
-
-def _has(form: str, text: str) -> bool:
+def has(form: str, text: str) -> bool:
     return bool(pattern(form).search(text))

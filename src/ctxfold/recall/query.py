@@ -95,12 +95,12 @@ def read_query(text: str, today: date | None) -> Query:
         words=words,
         periods=named[:MOST_PERIODS],
         voice=cues.voice_asked_for(text),
-        asks_for_start=cues.asks_for_start(text),
+        asks_for_start=cues.has(cues.START, text),
         wants_overview=overview,
         called_out=search_terms(cues.called_out(text)),
         past_period=any(not (today and period.has_year) or period.first < today for period in named),
         personal=not is_long and cues.is_personal(text),
-        looks_back=cues.looks_back(text) or (overview and cues.speaks_of_us(text)),
+        looks_back=cues.has(cues.LOOKS_BACK, text) or (overview and cues.has(cues.US, text)),
     )
 
 
@@ -134,7 +134,7 @@ def _with_loans(request: Entry, spoken: Sequence[Entry], chain: int) -> Query:
     place = next((i for i in reversed(range(len(spoken))) if spoken[i].voice is Voice.USER), None)
     if place is None or not chain or own > FOLLOW_UP_TERMS or query.wants_overview or query.asks_for_start:
         return query
-    if (query.words and not cues.follows_up(simplified(query.text))) or carries_nothing(query.text, ""):
+    if (query.words and not cues.has(cues.FOLLOWS_UP, simplified(query.text))) or carries_nothing(query.text, ""):
         return query
     if request.message.attachments:  # "what is this?" is about them
         return query
