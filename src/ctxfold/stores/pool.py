@@ -26,7 +26,7 @@ class _Closable(Protocol):
 
 C = TypeVar("C", bound=_Closable)
 
-# Guards the pools and the stores in memory. It is held across a fork, so that a child inherits no half-made change.
+# Guards the pools. It is held across a fork, so that a child inherits no half-made change.
 # It is reentrant, because a finalizer may close a pool at any point.
 process_lock = threading.Condition(threading.RLock())
 _pools: weakref.WeakValueDictionary[Hashable, Pool[Any]] = weakref.WeakValueDictionary()

@@ -53,6 +53,15 @@ class SqlStore(Database):
         with deadline.shared_deadline(deadline.PING_SECONDS), self.transaction(write=True) as db:
             db.run("SELECT 1 FROM conversations LIMIT 1")
 
+    def scrub(self) -> None:
+        """Clear away what erased text has left on the disk, as far as the database lets us."""
+
+    def close(self) -> None:
+        """Release the connections. A store in memory keeps its one."""
+
+    def reopen(self) -> None:
+        """Undo `close`. The location may hold another store by now."""
+
 
 class SqlEditor:
     def __init__(self, store: Database, db: Transaction) -> None:

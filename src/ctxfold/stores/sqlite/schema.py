@@ -101,7 +101,8 @@ _VIEWS = (
     FROM passage_rows""",
     f"""CREATE VIEW vectors AS
     SELECT conversation, model, position, {_value()} AS embedding FROM vector_rows""",
-    # The rest are for people.
+)
+_VIEWS_FOR_PEOPLE = (
     """CREATE VIEW journal AS
     SELECT namespace, id AS conversation, position, kind,
         CASE WHEN json_valid(body) THEN body END AS body  -- one damaged record must not fail a whole query
@@ -161,9 +162,14 @@ _VIEWS = (
 )
 
 
+def create_tables(db: SqliteTransaction) -> None:
+    """What ctxfold itself reads and writes."""
+    _run(db, *_TABLES, *_VIEWS)
+
+
 def migrate(db: SqliteTransaction, version: int) -> None:
     if version == 0:
-        _run(db, f"PRAGMA application_id = {APPLICATION_ID}", *_TABLES, *_VIEWS)
+        _run(db, f"PRAGMA application_id = {APPLICATION_ID}", *_TABLES, *_VIEWS, *_VIEWS_FOR_PEOPLE)
     elif version == 1:
         _move_out_of_plain_tables(db)
     elif version == 2:
@@ -188,7 +194,7 @@ def _move_out_of_plain_tables(db: SqliteTransaction) -> None:
     for (serial,) in db.run("SELECT serial FROM conversations"):
         _write_anew(db, serial)
         db.run("DELETE FROM conversations WHERE serial = ?", serial)  # the next can reuse its pages
-    _run(db, "DROP TABLE records", "DROP TABLE conversations", *_VIEWS)
+    _run(db, "DROP TABLE records", "DROP TABLE conversations", *_VIEWS, *_VIEWS_FOR_PEOPLE)
 
 
 def _write_anew(db: SqliteTransaction, serial: int) -> None:
