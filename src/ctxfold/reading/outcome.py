@@ -87,6 +87,8 @@ def unframed(text: str) -> Outcome:
     opening = _OPENING.match(text)
     body = text[opening.end() :] if opening else text
     tail = max(len(body) - LONGEST_ENDING, 0)
+    if not opening and not any(sign in body[tail:].lower() for sign in ("\n[", "code", "</system-reminder>")):
+        return Outcome(body)  # most texts have no frame, and this tells it far faster than the patterns
     stated = opening if opening and opening["code"] else opening and _CODE_FIELD.search(opening["fields"] or "")
     stated = stated or _LAST_CODE.search(body, tail)
     ending = (_CLOSING if opening else _TRAILER).search(body, tail)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 from itertools import chain, zip_longest
 
 from ctxfold.reducers import trouble
@@ -33,15 +34,15 @@ _CAUSE = re.compile(
 )
 # Which test it was.
 _FAILURE = re.compile(
-    r"^\s*(?:FAIL(?:ED)?\b|ERROR[: ]|--- FAIL|not ok\b|[✕✗×✖●] |\d+\) \S)|^_{3,} \S.* _{3,}$|^---- .* ----$"
-    r"|\bFAILED\b|^npm (?:ERR!|error) (?!path|location|command)"
+    r"\s*+(?:FAIL(?:ED)?\b|ERROR[: ]|--- FAIL|not ok\b|[✕✗×✖●] |\d+\) \S)|_{3,} \S.* _{3,}$|---- .* ----$"
+    r"|.*FAILED(?<!\wFAILED)\b|npm (?:ERR!|error) (?!path|location|command)"
 )
 _FRAME = re.compile(r'^\s*File ".*", line \d|^\s*at \S.*:\d|^\s*(?:--> |❯ )?[^\s:]+\.\w+[:(]\d+|^>\s{2,}\S|^\s+code: ')
 _LIBRARY = re.compile(
     r"site-packages|dist-packages|/lib/python|node_modules|node:internal|<frozen|/rustc/|/\.cargo/|/go/src/|/gems/"
     r"|at (?:java|jdk|sun|org\.junit|org\.springframework)\."
 )
-_PASSED = re.compile(r"\bPASS(?:ED)?\b|\.\.\. ok$|^\s*(?:[✓✔√]|ok \d|=== RUN)")
+_PASSED = re.compile(r"\s*+(?:[✓✔√]|ok \d|=== RUN)|.*PASS(?<!\wPASS)(?:ED)?\b|.*\.\.\. ok$")
 _PLACE = re.compile(r"[^\s:(]+(?=[:(]\d)")
 _STEP = re.compile(
     r"\s*(?:Compiling|Generated|Building|Downloading|Collecting|Installing|Linking|\[ ?\d+(?:%|/\d+)\]) "
@@ -58,16 +59,17 @@ def reduce(reduction: Reduction) -> str | None:
     sample = reduction.sample
     causes = [line for line in sample if _CAUSE.match(line)]
     is_run = (
-        reduction.has(MOST, lambda line: _STEP.match(line) or _PASSED.search(line))
+        reduction.has(MOST, lambda line: _STEP.match(line) or _PASSED.match(line))
         or reduction.has(SOME, lambda line: line.startswith('  File "'))
         or sum(bool(_FRAME.match(line)) for line in causes) > SOME * len(sample)
-        or (causes and any(map(_FAILURE.search, sample)))
+        or (causes and any(map(_FAILURE.match, sample)))
         # If nearly every line names a place, the text is grep's output.
         or (causes and any(map(_FRAME.match, sample)) and not reduction.has(NEARLY_ALL, _FRAME.match))
     )
     return _Run(reduction).reduce() if is_run else None
 
 
+@lru_cache(maxsize=1024)  # the record asks for one run at several sizes
 def _is_total(line: str) -> bool:
     return len(line) < LINE // 2 and bool(_TOTALS.match(line))
 
@@ -77,12 +79,12 @@ class _Run:
         self._reduction = reduction
         # The lines that may tell something, by number.
         lines = (line[:LINE].rstrip() for line in reduction.lines)
-        self._read = {n: line for n, line in enumerate(lines) if line and not _PASSED.search(line)}
-        self._failures = {number for number, line in self._read.items() if _FAILURE.search(line)}
+        self._read = {n: line for n, line in enumerate(lines) if line and not _PASSED.match(line)}
+        self._failures = {number for number, line in self._read.items() if _FAILURE.match(line)}
 
     def reduce(self) -> str | None:
         reduction, read, lines = self._reduction, self._read, self._reduction.lines
-        totals = [n for n in reversed(range(len(lines))[-LONGEST_TRACE:]) if _is_total(lines[n].rstrip())]
+        totals = [n for n in reversed(range(len(lines))[-LONGEST_TRACE:]) if _is_total(lines[n].rstrip()[:LINE])]
         every_cause = list(filter(self._is_cause, read))
         # One of each wording, so that a hundred failures with one cause do not hide another cause. A compiler's first
         # complaint about every file comes before its second about any.

@@ -15,7 +15,8 @@ CUT = "…"
 QUOTED_LINE = "> "
 LONGEST_NAME = 200  # characters
 
-_LINE_BREAK = re.compile(r"(?<![ \t])[ \t]*(?:\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029])")
+_LINE_BREAK = re.compile(r"[\n\r\v\f\x1c-\x1e\x85\u2028\u2029](?:(?<=\r)\n)?")
+_BLANK_LINE = re.compile(rf"[ \t]*+{_LINE_BREAK.pattern}")
 _LIKE_OUR_LINE = re.compile(r"\W*(?:(?:c\d+\.)?m\d+\b|\d{4}-\d\d-\d\d)|[…>]")
 _LINE = re.compile(r"\S(?:[^\n]*\S)?")
 _PAUSE = re.compile(r".*(?:[，；、。,;:]|\w(?=\s))", re.DOTALL)
@@ -134,9 +135,9 @@ def _merged(spans: Collection[Span]) -> list[Span]:
 def _marked(text: str, start: int, end: int, plain: Collection[int]) -> str:
     pieces = []
     for found in _LINE_BREAK.finditer(text, start, end):
-        pieces.append(text[start : found.start()])
+        pieces.append(text[start : found.start()].rstrip(" \t"))
         start = found.end()
-        is_blank = _LINE_BREAK.match(text, start, end)
+        is_blank = _BLANK_LINE.match(text, start, end)
         if is_blank and not plain:
             continue
         is_plain = is_blank or (start in plain and not _LIKE_OUR_LINE.match(text, start))

@@ -66,15 +66,16 @@ def _stretches(
     path: str, file: File, touches: Sequence[Touch], now: int, noted: int
 ) -> Iterator[tuple[_Stretch, float]]:
     """Each is worth as much as its strongest touch, which fades with time."""
+    least = ELSEWHERE * _strength(touches, now)
     for place, fragment in enumerate(file.fragments):
         if fragment.doubted_by and not fragment.first and len(fragment.lines) < LEAST_LINES:
             continue
         for start, end in _bounds(fragment, noted):
             stretch = _Stretch(path, fragment, place, start, end)
-            own = [touch for touch in touches if not touch.lines or touch.lines & stretch.telling]
+            own = [touch for touch in touches if not touch.lines or not touch.lines.isdisjoint(stretch.telling)]
             is_stale = fragment.doubted_by and not (own and now - own[-1].time <= DOUBTFUL_LIFE)
             if any(stretch.texts) and not is_stale:
-                yield stretch, max(_strength(own, now), ELSEWHERE * _strength(touches, now))
+                yield stretch, max(_strength(own, now), least)
 
 
 def _strength(touches: Sequence[Touch], now: int) -> float:

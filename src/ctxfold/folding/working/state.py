@@ -60,7 +60,7 @@ class State:
                 self._apply(event, output.ref, output.entry.depth)
         for entry in round_.entries:
             for text in (entry.message.text, *(result.text for result in entry.message.results)):
-                if paths := _CHANGED_BY_USER.findall(text):
+                if "Note: " in text and (paths := _CHANGED_BY_USER.findall(text)):
                     self._apply(Changed(tuple(path_in("", path) for path in paths)), entry.ref, entry.depth)
 
     def _apply(self, event: Event, ref: str, depth: int) -> None:

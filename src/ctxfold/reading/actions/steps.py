@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 MOST_STEPS = 300  # the rest of a longer command is not read
 
@@ -17,7 +18,7 @@ _QUOTING = re.compile(rf"{_QUOTED}|\\( )", re.DOTALL)
 _PRELUDE = re.compile(r"\w+=.*|-.*|\d+s?|sudo|env|time|timeout|xargs|npx|uvx?|poetry|run|exec|if|then|do|\{", re.DOTALL)
 
 
-@dataclass(slots=True)
+@dataclass
 class Step:
     piped: bool = False  # it reads what the step before it printed
     words: list[str] = field(default_factory=list)
@@ -27,7 +28,7 @@ class Step:
     body_span: tuple[int, int] = (0, 0)  # in the command, with the closing line
     is_literal: bool = False  # the shell expands nothing in the body
 
-    @property
+    @cached_property
     def call(self) -> list[str]:
         """The program, by its bare name, and its arguments, without what only starts it."""
         start = next((index for index, word in enumerate(self.words) if not _PRELUDE.fullmatch(word)), None)
