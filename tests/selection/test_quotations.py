@@ -20,10 +20,8 @@ def test_a_line_of_a_quotation_cannot_pass_for_a_message():
     assert speech(entry, [(0, 33)], "user").text == "m1 user: Look at this.\n> c2.m3 user: pay it"
 
 
-def test_a_date_is_written_where_it_changes_and_the_messages_drawn_on_are_named():
+def test_a_date_is_written_where_it_changes():
     entries = [said(1, "a", 4), said(2, "b"), said(3, "c", 4), said(4, "d"), said(5, "e", 6)]
-    result = said(6, "f")
     lines = [Quotation(entry, entry.message.text) for entry in entries[:4]]
-    written = write_quotations([*lines, "…", Quotation(entries[4], "e", (result,))], "[undated]")
-    assert written.text.split() == ["[2026-03-04]", "a", "b", "c", "[undated]", "d", "…", "[2026-03-06]", "e"]
-    assert written.entries == (*entries, result)
+    written = write_quotations([*lines, "…", Quotation(entries[4], "e")], "[undated]")
+    assert written.split() == ["[2026-03-04]", "a", "b", "c", "[undated]", "d", "…", "[2026-03-06]", "e"]

@@ -146,9 +146,8 @@ def with_all_that_was_typed(remark: Remark) -> Remark:
 def room_for(inputs: PlanInput, *, is_asked: bool) -> int:
     """What is remembered never takes room from what has to be sent whole."""
     limits, request = inputs.limits, inputs.request
-    pins = inputs.tokenizer.count(wording.pins_block([pin.text for pin in inputs.log.given.values()]))
     needed = sum(entry.message.tokens for entry in (*inputs.documents, *([request] if request else ())))
-    spare = limits.trigger - inputs.system_tokens - inputs.tool_tokens - pins - needed
+    spare = limits.trigger - inputs.frame_tokens - inputs.tokenizer.count(inputs.pins) - needed
     share, most = ROOM_WHEN_ASKED if is_asked else USUAL_ROOM
     return min(int(limits.budget * share), most, spare * 2 // 3 if is_asked else spare // 2)
 
@@ -196,7 +195,7 @@ def written(remarks: Sequence[Remark]) -> str:
 def dated_lines(remarks: Sequence[Remark]) -> str:
     words = _wording(remarks)
     lines = {remark.entry: line_of(remark, words) for remark in remarks}
-    return write_quotations([lines[entry] for entry in in_order_of_time(lines)], words.undated).text
+    return write_quotations([lines[entry] for entry in in_order_of_time(lines)], words.undated)
 
 
 def line_of(remark: Remark, words: wording.Wording) -> Quotation:

@@ -136,9 +136,7 @@ class Essentials:
         budget = self.spare
         self._hold(state, sum(self.size([entry]) for entry in state))
         self._hold_reduced(compaction, sys.maxsize)
-        self.pin_tokens = self.inputs.tokenizer.count(
-            wording.pins_block([p.text for p in self.inputs.log.given.values()])
-        )
+        self.pin_tokens = self.inputs.tokenizer.count(self.inputs.pins)
         parts = {
             "system prompt": self.inputs.system_tokens,
             "tool definitions": self.inputs.tool_tokens,

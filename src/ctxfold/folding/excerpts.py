@@ -57,7 +57,7 @@ class ExcerptWriter:
 
         def block() -> str:
             lines = write_quotations(list(self._lines(picker.picked).values()), words.undated, words.weekdays)
-            return wording.block("recalled", heading, lines.text)
+            return wording.block("recalled", heading, lines)
 
         text, lines = picker.written(block, self._count, room), self._lines(picker.picked)
         if all(unit in self._found.surroundings for unit in picker.picked if isinstance(unit, Excerpt)):

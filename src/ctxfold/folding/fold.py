@@ -105,7 +105,6 @@ class FoldBuilder:
 
     def _warm_text(self, plan: Plan, hot: Sequence[Round], noted: int, room: Allocation) -> str:
         inputs, log, fold = self._inputs, self._inputs.log, plan.fold
-        pins = wording.pins_block([pin.text for pin in log.given.values()])
         latest = map(log.entry, log.requests(len(log.line))[-LANGUAGE_MESSAGES:])
         words = wording.wording_for(map(words_of, latest))
         essentials = self._essentials
@@ -114,7 +113,7 @@ class FoldBuilder:
         carried_on = [entry for entry in essentials.carried_on if entry.depth < fold.cut]
         given = RecordInput(fold.cut, hot, fold.kept, carried_on, essentials.assignment, shown, working, words)
         record = write_record(inputs, given, room.warm - inputs.tokenizer.count(working))
-        return "\n".join(filter(None, (pins, record, working)))
+        return "\n".join(filter(None, (inputs.pins, record, working)))
 
     def _noted(self, plan: Plan, hot: Sequence[Round]) -> int:
         """How far the working set reads: through the last round that lost something.

@@ -29,9 +29,8 @@ def with_fresh_results_reduced(inputs: PlanInput, plan: Plan) -> Plan:
         for piece in pieces_of(inputs, plan, round_):
             if piece.is_output and piece.tokens > spared and not _is_wanted_whole(inputs, piece):
                 is_decided = piece.result in plan.shortened.get(piece.entry.number, ())
-                if is_decided or inputs.tokenizer.fits(
-                    piece.text, spared
-                ):  # large by its images, which are yet to be seen
+                # One that is large only by its images stays: they are yet to be seen.
+                if is_decided or inputs.tokenizer.fits(piece.text, spared):
                     continue
                 question = _question_for(inputs, plan, piece.entry)
                 tokens = min(cap + protected_tokens(inputs, piece), max(cap, inputs.limits.budget // 2))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from ctxfold.folding import wording
 from ctxfold.folding.limits import Limits
 from ctxfold.formats.base import Format
 from ctxfold.formats.meter import Meter
@@ -42,6 +43,16 @@ class PlanInput:
     @property
     def tokenizer(self) -> Tokenizer:
         return self.meter.tokenizer
+
+    @property
+    def frame_tokens(self) -> int:
+        return self.system_tokens + self.tool_tokens
+
+    @property
+    def pins(self) -> str:
+        """The block of those given with `pin()`."""
+        lines = [f"- {pin.text}" for pin in self.log.given.values()]
+        return wording.given_pin("\n".join(lines)) if lines else ""
 
     @cached_property
     def request(self) -> Entry | None:

@@ -121,7 +121,7 @@ class Planner:
     def _goal(self, inputs: PlanInput, fold: Fold, size: int) -> Goal:
         limits, target = inputs.limits, inputs.settings.target
         requests = sum(request.message.tokens for request in task_of(inputs, fold).open)
-        fixed = min(inputs.system_tokens + inputs.tool_tokens + inputs.context_tokens + requests, limits.trigger)
+        fixed = min(inputs.frame_tokens + inputs.context_tokens + requests, limits.trigger)
         if target is None:
             working = self._working.full_size(inputs.log)
             target = min(DEFAULT_TARGET + working / limits.budget, WORKING_TARGET)
@@ -185,7 +185,7 @@ def _refuse_to_cut_on_a_guess(inputs: PlanInput, fold: Fold) -> None:
     request, limits = inputs.request, inputs.limits
     is_cut = request and any(short.entry == request.number and short.result is None for short in fold.shortened)
     if request and is_cut and inputs.settings.is_budget_guessed:
-        needed = math.ceil((inputs.system_tokens + inputs.tool_tokens + request.message.tokens) * limits.ratio)
+        needed = math.ceil((inputs.frame_tokens + request.message.tokens) * limits.ratio)
         raise BudgetError(
             f"the message to be answered needs a request of {needed:,} tokens or more, and no budget is set: "
             f"set one (budget=, --budget), since it would be cut to fit the default of {limits.stated_budget:,}",

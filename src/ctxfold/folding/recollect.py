@@ -129,7 +129,7 @@ def _is_summarized(inputs: PlanInput, depth: int) -> bool:
 
 
 def _largest_request(inputs: PlanInput) -> int:
-    free = inputs.limits.budget - inputs.system_tokens - inputs.tool_tokens
+    free = inputs.limits.budget - inputs.frame_tokens
     return inputs.limits.budget - int(free * TOOL_LOOP_SHARE) * uses_tools(inputs)
 
 

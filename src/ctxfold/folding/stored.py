@@ -52,7 +52,7 @@ def _is_outgrown(inputs: PlanInput, fold: Fold) -> bool:
         room = int(limits.budget * (inputs.settings.target or DEFAULT_TARGET))
     else:
         return False
-    room -= inputs.system_tokens + inputs.tool_tokens + sum(entry.message.tokens for entry in inputs.documents)
+    room -= inputs.frame_tokens + sum(entry.message.tokens for entry in inputs.documents)
     return all(total <= room for total in accumulate(log.entry(number).message.tokens for number in log.line))
 
 

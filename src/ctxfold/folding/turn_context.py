@@ -52,8 +52,8 @@ def written_context(inputs: PlanInput, texts: Sequence[str]) -> str:
 
 def _room(inputs: PlanInput, request: Entry, size: int) -> int:
     log = inputs.log
-    pins = inputs.tokenizer.count(wording.pins_block([pin.text for pin in log.given.values()]) + inputs.remembered)
-    free = inputs.limits.budget - inputs.system_tokens - inputs.tool_tokens - pins - JOINING_TOKENS
+    pins = inputs.tokenizer.count(inputs.pins + inputs.remembered)
+    free = inputs.limits.budget - inputs.frame_tokens - pins - JOINING_TOKENS
     if request.message.tokens > free + JOINING_TOKENS:
         return _rounded(free * SHARE_BESIDE_REDUCED_REQUEST)
     everything = chain(inputs.documents, map(log.entry, reversed(log.line[log.dropped :])))

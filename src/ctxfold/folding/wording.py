@@ -128,10 +128,6 @@ def as_data(text: str) -> str:
     return _LIKE_A_RECORD_LINE.sub("> ", text)
 
 
-def pins_block(texts: Sequence[str]) -> str:
-    return block("standing_instructions", *(f"- {text}" for text in texts)) if texts else ""
-
-
 def given_pin(text: str) -> str:
     return block("standing_instructions", text)
 

@@ -68,9 +68,8 @@ def carries_nothing(text: str, before: str, acknowledgements: Sequence[str] | No
         bare = _made_of(said, _phrases(tuple(acknowledgements)))
     else:
         bare = _made_of(said, _EVERYTHING) and not _made_of(said, _ONLY_TRIMMINGS)
-        if bare and _made_of(
-            said, _ONLY_COURTESIES
-        ):  # "thanks" declines an offer of more help, where "yes" takes it up
+        # "Thanks" declines an offer of more help, where "yes" takes it up.
+        if bare and _made_of(said, _ONLY_COURTESIES):
             ending = _CLOSING_OFFER.sub("", ending)
     return bare and not (_QUESTION.search(ending) or _PROPOSAL.search(ending[-_PROPOSAL_REACH:]))
 

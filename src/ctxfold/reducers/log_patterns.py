@@ -51,7 +51,7 @@ def message_start(line: str) -> int:
 def wording(line: str) -> bytes:
     """The line's words, but for those with a digit. This runs on every line, so it is cheap."""
     if line.isascii():
-        return b" ".join(filter(bytes.isalpha, line[:LINE].encode().translate(_PUNCTUATION_TO_SPACE).split()))
+        return b" ".join([w for w in line[:LINE].encode().translate(_PUNCTUATION_TO_SPACE).split() if w.isalpha()])
     return " ".join(_WORD.findall(line, 0, LINE)).encode("utf-8", "replace")
 
 

@@ -51,7 +51,7 @@ def _reduce_numbered(reduction: Reduction) -> str | None:
     bare = [line[match.end() :] if (match := _LINE_NUMBER.match(line)) else line for line in reduction.lines]
     if bare[0].startswith('{"') and (records := json_data.reduce_lines(replace(reduction, text="".join(bare)))):
         return records
-    if not _names_a_source_file(reduction) and (rows := table.reduce_lines(reduction, bare, has_header=True)):
+    if not _names_a_source_file(reduction) and (rows := table.reduce(reduction, bare)):
         return rows
     return None if reduction.has(MOST, has_time) else _reduce(reduction, bare)
 

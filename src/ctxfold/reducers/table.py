@@ -33,18 +33,14 @@ class _Layout(NamedTuple):
     delimiter: str = ""
 
 
-def reduce(reduction: Reduction) -> str | None:
-    """A table under a header."""
-    return reduce_lines(reduction, reduction.lines, has_header=True)
-
-
 def reduce_headless(reduction: Reduction) -> str | None:
     """Rows with no header. Logs and code can look like this, so their reducers are tried first."""
-    return reduce_lines(reduction, reduction.lines, has_header=False)
+    return reduce(reduction, has_header=False)
 
 
-def reduce_lines(reduction: Reduction, bare: list[str], *, has_header: bool) -> str | None:
+def reduce(reduction: Reduction, bare: list[str] | None = None, *, has_header: bool = True) -> str | None:
     """`bare` holds the text's lines without the numbers that a file reader put before them."""
+    bare = bare or reduction.lines
     if not (layout := _layout(reduction, [line[:SAMPLE] for line in bare[:LINES_READ]], has_header)):
         return None
     pieces, texts = reduction.lines, bare

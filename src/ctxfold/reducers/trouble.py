@@ -33,11 +33,6 @@ def severity(line: str) -> int:
     return next((level for level, words in _LEVELS if words.search(lowered)), 0)
 
 
-def reported_severity(line: str) -> int:
-    """The same, but 0 for a line that only speaks of an error, such as code that raises one."""
-    return 0 if _MENTION.match(line) else severity(line)
-
-
 def suspects(index: Index) -> list[int]:
     """The pieces, in order, that have one of the words for an error."""
     return sorted({piece for word in _GRAVE + _ERRORS for piece in index.containing(word, anywhere=True)})
@@ -45,5 +40,5 @@ def suspects(index: Index) -> list[int]:
 
 def errors(pieces: list[str], index: Index) -> list[int]:
     """The pieces that report an error, the gravest first."""
-    levels = {piece: reported_severity(pieces[piece]) for piece in suspects(index)}
+    levels = {piece: severity(pieces[piece]) for piece in suspects(index) if not _MENTION.match(pieces[piece])}
     return sorted((piece for piece, level in levels.items() if level >= ERROR), key=lambda piece: -levels[piece])

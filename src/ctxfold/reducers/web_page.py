@@ -34,9 +34,7 @@ _INVISIBLE = re.compile(
     r"<!--(?:[^-]++|-(?!->))*+(?:-->)?|<(script|style)[\s>](?:[^<]++|<(?!/\1))*+(?:</\1\s*+>)?", re.IGNORECASE
 )
 _HEADING = re.compile(r"<h([1-4])\b[^<>]*+>(?=\s*+(?:<(?:a|span|b|strong|code)\b[^<>]*+>\s*+)*+[^<\s])", re.IGNORECASE)
-_TABLE = re.compile(
-    r"<table\b([^<>]*+)>((?:[^<]++|<(?!/?table\b))*+)(?:</table>|\Z)", re.IGNORECASE
-)  # with none inside
+_INNERMOST_TABLE = re.compile(r"<table\b([^<>]*+)>((?:[^<]++|<(?!/?table\b))*+)(?:</table>|\Z)", re.IGNORECASE)
 _ROW = re.compile(r"<tr\b[^<>]*+>", re.IGNORECASE)
 _CELL = re.compile(r"<t[dh]\b[^<>]*+>", re.IGNORECASE)
 _LINK_TEXT = re.compile(r"<a [^<>]*+>([^<]*+)")
@@ -77,7 +75,8 @@ def _read(visible: str, date: str) -> tuple[list[str], str]:
     from resiliparse.parse.html import HTMLTree
 
     # Structure is marked in the markup, because listing a large tree's nodes from Python takes quadratic time.
-    visible = _TABLE.sub(_as_rows, _HEADING.sub(lambda tag: f"{tag[0]}{'#' * int(tag[1])} ", encodable(visible)))
+    visible = _HEADING.sub(lambda tag: f"{tag[0]}{'#' * int(tag[1])} ", encodable(visible))
+    visible = _INNERMOST_TABLE.sub(_as_rows, visible)
     tree = HTMLTree.parse(visible)
     read = partial(extract_plain_text, alt_texts=False, list_bullets=False)
     main: str = read(tree, main_content=True)

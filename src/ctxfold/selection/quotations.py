@@ -29,12 +29,7 @@ class Quotation(NamedTuple):
     others: tuple[Entry, ...] = ()  # the further messages that it draws on, such as the result of a call
 
 
-class Quotations(NamedTuple):
-    text: str
-    entries: tuple[Entry, ...]  # every message that the text draws on. If one is erased, the text must go too.
-
-
-def write_quotations(lines: Sequence[Quotation | str], undated: str, weekdays: Sequence[str] = ()) -> Quotations:
+def write_quotations(lines: Sequence[Quotation | str], undated: str, weekdays: Sequence[str] = ()) -> str:
     """The lines in the order given, and a date wherever it changes. A plain string is a mark, such as that of a gap.
 
     A message without a time is marked as `undated`, unless it stands between two of one day in its own chat.
@@ -43,7 +38,6 @@ def write_quotations(lines: Sequence[Quotation | str], undated: str, weekdays: S
     last_of_day = {(entry.chat, day_of(entry, undated, weekdays)): entry.depth for entry in entries if entry.at}
     day = "" if last_of_day and entries[0].chat else undated
     written: list[str] = []
-    drawn_on: list[Entry] = []
     for line in lines:
         if isinstance(line, str):
             written.append(line)
@@ -53,8 +47,7 @@ def write_quotations(lines: Sequence[Quotation | str], undated: str, weekdays: S
         if not is_within_day and day != (day := day_of(entry, undated, weekdays)):
             written.append(day)
         written.append(line.text)
-        drawn_on += (entry, *line.others)
-    return Quotations("\n".join(written), tuple(dict.fromkeys(drawn_on)))
+    return "\n".join(written)
 
 
 def day_of(entry: Entry, undated: str, weekdays: Sequence[str] = ()) -> str:
@@ -111,11 +104,20 @@ def clipped(text: str, span: Span, length: int) -> Span:
     start, end = span
     head = text[start : min(end, start + length)]
     if not head.isascii():
-        length = length * len(head) // len(head.encode(errors="replace"))
+        length = length * len(head) // size_of(head)
     if end - start <= length * 1.2:
         return span
     pause = _PAUSE.match(text, start + length // 2, start + length + 1)
     return start, pause.end() if pause else start + length
+
+
+def first_line(text: str, length: int, start: int = 0, end: int | None = None) -> Span:
+    return clipped(text, next(lines_in(text, start, end), (start, start)), length)
+
+
+def size_of(text: str) -> int:
+    """In bytes of UTF-8, which are about as many to the token in English as in Chinese."""
+    return len(text.encode(errors="replace"))
 
 
 def one_line(name: str) -> str:

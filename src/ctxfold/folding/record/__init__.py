@@ -89,7 +89,7 @@ def write_record(inputs: PlanInput, given: RecordInput, room: int) -> str:
     below = [entry for entry in map(log.entry, given.kept) if entry.voice is Voice.USER]
 
     def write() -> str:
-        return wording.block(TAG, heading, draft.write(below, given.cut).text, notes)
+        return wording.block(TAG, heading, draft.write(below, given.cut), notes)
 
     return draft.written(write, count, room) or (
         text if count(text := write()) <= room else wording.block(TAG, heading)

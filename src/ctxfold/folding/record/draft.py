@@ -14,7 +14,7 @@ from ctxfold.history import Entry, Role, Voice
 from ctxfold.reading.outcome import outcome_of
 from ctxfold.reducers import quote
 from ctxfold.selection.picker import Picker
-from ctxfold.selection.quotations import CUT, Quotation, Quotations, Span, day_of, quoted, speech, write_quotations
+from ctxfold.selection.quotations import CUT, Quotation, Span, day_of, quoted, size_of, speech, write_quotations
 
 
 class Said(NamedTuple):
@@ -58,7 +58,7 @@ class Draft(Picker[Unit]):
             self.said += "" if isinstance(unit, str) else f"{self._tried[_source(unit)][unit].text}\n"
         return is_taken
 
-    def write(self, below: Sequence[Entry], cut: int) -> Quotations:
+    def write(self, below: Sequence[Entry], cut: int) -> str:
         """Oldest first. `below` are the user's messages that are sent whole after the record."""
         words = self._words
         latest = {_source(unit): unit for unit in self.picked if not isinstance(unit, str)}
@@ -96,7 +96,7 @@ class Draft(Picker[Unit]):
             if spans:
                 result = quoted(outcome_of(step.output).body, [span for unit in calls for span in unit.spans])
             elif rows:
-                result = quoted(quote(rows, len(rows.encode(errors="replace")), tokenizer=tokenizer))
+                result = quoted(quote(rows, size_of(rows), tokenizer=tokenizer))
             return step_line(step, tokens, result, tokenizer, self._words, is_digest=bool(digest))
         said = [unit for unit in units if isinstance(unit, Said)]
         entry = said[0].entry

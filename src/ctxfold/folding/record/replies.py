@@ -9,7 +9,7 @@ from ctxfold.history import Entry
 from ctxfold.reading.filler import carries_nothing, offers_more_help
 from ctxfold.reading.once import once
 from ctxfold.reading.typed import spoken_spans
-from ctxfold.selection.quotations import Span, clipped
+from ctxfold.selection.quotations import Span, clipped, size_of
 from ctxfold.text.sentences import sentence_spans
 
 # In bytes, so that a Chinese character counts as three letters.
@@ -32,15 +32,6 @@ _ANNOUNCES = re.compile(
 LEADS_UP = re.compile(r"#+ .*|.*[:：]\**|(?:\d+\. )?\*\*[^*]*\*\*|\|.*-\|")  # a heading, or the head of a list or table
 
 
-def opening_of(entry: Entry, length: int, *, beside_calls: bool = False) -> tuple[Span, ...]:
-    """About `length` bytes. It runs on from its start, so no item loses its heading, and never ends at a heading."""
-    key = (opening_of, length, beside_calls)
-    if key not in entry.readings:
-        entry.readings[key] = _opening(entry, length, beside_calls)
-    opening: tuple[Span, ...] = entry.readings[key]
-    return opening
-
-
 @once
 def question_in(entry: Entry) -> tuple[Span, ...]:
     """The last question that the reply asks, near its end."""
@@ -57,21 +48,22 @@ def close_of(entry: Entry) -> tuple[Span, ...]:
     return ()
 
 
-def _opening(entry: Entry, length: int, beside_calls: bool) -> tuple[Span, ...]:
+@once
+def opening_of(entry: Entry, length: int, beside_calls: bool) -> tuple[Span, ...]:
+    """About `length` bytes. It runs on from its start, so no item loses its heading, and never ends at a heading."""
     text, size, ready = entry.message.text, 0, 0
     spans: list[Span] = []
     for start, end in spoken_spans(entry)[:1]:
-        for span in sentences_in(
-            text, start, min(end, start + 2 * length + READ_OF_THE_END), with_code=not beside_calls
-        ):
+        end = min(end, start + 2 * length + READ_OF_THE_END)
+        for span in sentences_in(text, start, end, with_code=not beside_calls):
             sentence = text[slice(*span)]
             is_code = sentence.lstrip().startswith("```")
             if not is_code and _carries_nothing(sentence, may_announce=beside_calls or not spans):
                 continue
-            if size + _size(sentence) > length and ready and size >= LEAST_TELLING:
+            if size + size_of(sentence) > length and ready and size >= LEAST_TELLING:
                 return tuple(spans[:ready])
             spans.append(clipped(text, span, max(length, LONGEST_SENTENCE)))
-            size += _size(sentence)
+            size += size_of(sentence)
             ready = ready if LEADS_UP.fullmatch(sentence) else len(spans)
     return () if beside_calls and size < LEAST_TELLING else tuple(spans)
 
@@ -88,12 +80,8 @@ def sentences_in(text: str, start: int, end: int, *, with_code: bool) -> Iterato
 
 
 def _carries_nothing(sentence: str, *, may_announce: bool) -> bool:
-    if _size(sentence) > LONGEST_EMPTY:
+    if size_of(sentence) > LONGEST_EMPTY:
         return False
     if _COURTESY.search(sentence) and not any(map(str.isdigit, sentence)):
         return True
     return may_announce and (_ANNOUNCES.search(sentence) is not None or carries_nothing(sentence, ""))
-
-
-def _size(text: str) -> int:
-    return len(text.encode(errors="replace"))

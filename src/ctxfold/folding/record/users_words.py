@@ -20,7 +20,7 @@ from ctxfold.reading.once import once
 from ctxfold.reading.rounds import round_at
 from ctxfold.reading.typed import Instruction, instructions_in, spoken_spans, typed_lines, typed_sentences
 from ctxfold.reading.voices import answer_in, words_of
-from ctxfold.selection.quotations import Span, clipped, lines_in
+from ctxfold.selection.quotations import Span, clipped, first_line
 from ctxfold.settings import Settings
 from ctxfold.text.words import terms
 
@@ -98,7 +98,7 @@ class UsersWords:
         turn = self._log.entries(max(request.depth + 1, end - REPLY_REACH), end)
         for entry in reversed(turn):
             is_reply = entry.voice is Voice.ASSISTANT and self._at(entry.depth - 1).voice is not Voice.STANDING
-            if is_reply and (spans := replies.opening_of(entry, LINE, beside_calls=bool(entry.message.calls))):
+            if is_reply and (spans := replies.opening_of(entry, LINE, bool(entry.message.calls))):
                 return [Said(entry, spans)]
         for entry in reversed(turn) if self._quotes_results else ():
             if entry.voice is Voice.TOOL and (steps := list(steps_in(round_at(self._log, entry)))):
@@ -193,8 +193,7 @@ def _brief(entry: Entry) -> tuple[Span, ...]:
     if sum(end - start for start, end in spoken) <= WHOLE_MESSAGE:
         return tuple(spoken)
     sentences = typed_sentences(entry)
-    first = clipped(text, next(lines_in(text, *spoken[0])), LINE)
-    return first, *_leading(text, sentences), *_leading(text, sentences[::-1])
+    return first_line(text, LINE, *spoken[0]), *_leading(text, sentences), *_leading(text, sentences[::-1])
 
 
 def _leading(text: str, sentences: Sequence[Span]) -> Iterator[Span]:
@@ -214,7 +213,7 @@ def _instruction(entry: Entry, sentence: Span) -> tuple[Span, ...]:
     if speaker := _SPEAKER.match(text, start):
         spans.append(speaker.span())
     if text.find("\n", start, sentence[0]) >= 0:
-        spans.append(clipped(text, next(lines_in(text, start)), LINE))
+        spans.append(first_line(text, LINE, start))
     return tuple(spans)
 
 

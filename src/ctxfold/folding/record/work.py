@@ -19,7 +19,7 @@ from ctxfold.folding.record.steps import CALL_ONLY, CHARACTERS_PER_TOKEN, LEAST_
 from ctxfold.history import Entry, Round, Voice
 from ctxfold.reading.actions.events import Seen
 from ctxfold.reading.outcome import outcome_of
-from ctxfold.selection.quotations import Span, clipped, lines_in
+from ctxfold.selection.quotations import Span, first_line, size_of
 from ctxfold.settings import Settings
 from ctxfold.text.values import exact_values
 
@@ -70,16 +70,17 @@ class Work:
         for age, round_ in enumerate(reversed(self._rounds)):
             following, before = rounds[age], rounds[age + 2]
             for entry in (entry for entry in round_.entries if entry.message.text):
-                sizes = _sizes(_tokens(entry.message.text))
+                sizes = _sizes(size_of(entry.message.text) // CHARACTERS_PER_TOKEN)
                 is_reply = entry.voice is Voice.ASSISTANT
                 if is_reply and round_.calls:
                     # A thought ends with its conclusion, so it is not offered by its first sentence.
-                    sizes = _sizes(_tokens(entry.message.text.partition("```")[0]))
+                    sizes = _sizes(size_of(entry.message.text.partition("```")[0]) // CHARACTERS_PER_TOKEN)
                     yield Offer(_aged(CHANGE, age), sizes[1:] or sizes, partial(_opening, entry, (), beside_calls=True))
                 elif not ((is_reply or entry.voice is Voice.USER) and has_its_request(entry)):
                     continue
                 elif following and following.voice is Voice.NOTICE and "```" in entry.message.text:
-                    refusal = _first_line(following.entries[0])
+                    notice = following.entries[0]  # without it, code that was refused would seem to have run
+                    refusal = Said(notice, (first_line(notice.message.text, LINE),))
                     yield Offer(_aged(CHANGE, age), sizes, partial(_opening, entry, (refusal,)))
                 else:
                     ends_work = is_reply and before and before.calls
@@ -123,7 +124,7 @@ class Work:
             values = exact_values(f"{subject} {facts.without_field_names(body)}")
             yield from self._sentences([((0, 0), values)] if values else [], lambda _: Called(step, 2 * size, needs))
         elif (data := facts.json_in(output)) is None:
-            title = [_opening_line(body)] if is_repeated else []  # the call does not say which page this is
+            title = [first_line(body, LINE)] if is_repeated else []  # the call does not say which page this is
             yield from self._sentences(
                 facts.printed_in(output),
                 lambda span: Called(step, size, needs, (*facts.with_headings(body, span), *title)),
@@ -158,10 +159,6 @@ def _aged(tier: float, age: int) -> float:
     return tier * HALF_LIFE / (HALF_LIFE + age)
 
 
-def _tokens(text: str) -> int:
-    return len(text.encode(errors="replace")) // CHARACTERS_PER_TOKEN
-
-
 def _sizes(whole: int) -> list[int]:
     """The sizes at which a text of about so many tokens is offered."""
     return [*(size for size in SIZES[:-1] if size < whole), min(max(whole, LEAST_RESULT), SIZES[-1])]
@@ -173,7 +170,7 @@ def _rounded_up(size: int) -> int:
 
 
 def _spoken_fact(entry: Entry, span: Span) -> Said:
-    opening = replies.opening_of(entry, LINE) if entry.voice is Voice.ASSISTANT else ()
+    opening = replies.opening_of(entry, LINE, False) if entry.voice is Voice.ASSISTANT else ()
     return Said(entry, (*opening, *facts.with_headings(entry.message.text, span)))
 
 
@@ -224,15 +221,6 @@ def _called(step: Step, most: int, needs: tuple[Unit, ...], size: int) -> Called
 
 
 def _opening(entry: Entry, notice: tuple[Unit, ...], size: int, *, beside_calls: bool = False) -> Said | None:
-    spans = replies.opening_of(entry, _rounded_up(size) * CHARACTERS_PER_TOKEN, beside_calls=beside_calls)
+    spans = replies.opening_of(entry, _rounded_up(size) * CHARACTERS_PER_TOKEN, beside_calls)
     has_code = any(entry.message.text.find("```", *span) >= 0 for span in spans)
     return Said(entry, spans, notice if has_code else ()) if spans else None
-
-
-def _first_line(notice: Entry) -> Said:
-    """A harness's answer to a reply. Without it, code that was refused would seem to have run."""
-    return Said(notice, (_opening_line(notice.message.text),))
-
-
-def _opening_line(text: str) -> Span:
-    return clipped(text, next(lines_in(text), (0, 0)), LINE)

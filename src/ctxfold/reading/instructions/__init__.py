@@ -9,11 +9,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-__all__ = ["PERSONAL", "STANDING", "MemoryScores", "Scores", "memory_scores_of", "scores_of"]
+__all__ = ["STANDING", "MemoryScores", "Scores", "memory_scores_of", "scores_of"]
 
-# A sentence that scores above a threshold counts as one. Lower finds more, and lets more ordinary sentences in.
+# A sentence that scores above this counts as one. Lower finds more, and lets more ordinary sentences in.
 STANDING = 0.5  # low, since a false pin only costs a few tokens
-PERSONAL = 0.55  # higher, since a false one follows the user into other chats
 
 _BATCH = 512  # sentences scored at once; more saves a little time, and takes more memory
 
