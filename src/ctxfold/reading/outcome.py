@@ -37,6 +37,8 @@ _TRAILER = re.compile(
 _CLOSING = re.compile(
     rf"\n?</(?:output|file|content|stdout)>\s*\Z|\n(?:Stderr|Error): \((?:empty|none)\)\n|{_TRAILER.pattern}"
 )
+# Where one of those can start, which is found many times faster.
+_SEAM = re.compile(r"[\n<](?:(?<=<)[/s]|(?<=\n)(?i:[\n<\[]|the command|command|exit|stderr|error))")
 _TEXT_KEYS = ("output", "stdout", "content", "text", "result")
 _CODE_KEYS = ("exit_code", "exitCode", "returncode", "return_code")
 
@@ -86,9 +88,8 @@ def unframed(text: str) -> Outcome:
         return outcome
     opening = _OPENING.match(text)
     body = text[opening.end() :] if opening else text
-    tail = max(len(body) - LONGEST_ENDING, 0)
-    if not opening and not any(sign in body[tail:].lower() for sign in ("\n[", "code", "</system-reminder>")):
-        return Outcome(body)  # most texts have no frame, and this tells it far faster than the patterns
+    seam = _SEAM.search(body, max(len(body) - LONGEST_ENDING, 0))
+    tail = 0 if _LAST_CODE.match(body) else seam.start() if seam else len(body)
     stated = opening if opening and opening["code"] else opening and _CODE_FIELD.search(opening["fields"] or "")
     stated = stated or _LAST_CODE.search(body, tail)
     ending = (_CLOSING if opening else _TRAILER).search(body, tail)

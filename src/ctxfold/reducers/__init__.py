@@ -45,5 +45,5 @@ def quote(text: str, tokens: int, *, tokenizer: Tokenizer, question: str = "", c
 
     if tokenizer.fits(text, tokens):
         text = without_noise(text)
-        return min(text, quoted_whole(text), key=tokenizer.count)
+        return text if (terse := quoted_whole(text)) is text else min(text, terse, key=tokenizer.count)
     return reduce(text, tokens, ref="", tokenizer=tokenizer, question=question, call=call).strip("\n")

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ctxfold.folding.plan import PlanInput
-from ctxfold.folding.record.steps import Step, step_line
+from ctxfold.folding.record.steps import CHARACTERS_PER_TOKEN, LEAST_RESULT, Step, step_line
 from ctxfold.folding.wording import Wording
 from ctxfold.history import Entry, Role, Voice
 from ctxfold.reading.outcome import outcome_of
@@ -52,6 +52,8 @@ class Draft(Picker[Unit]):
         return any(unit in self.picked for unit in self._tried.get(source, ()))
 
     def take(self, *units: Unit, leave: float = 0) -> bool:
+        if any(self._is_far_too_large(unit, self.left - leave) for unit in units):
+            return False
         before = len(self.picked)
         is_taken = super().take(*units, leave=leave)
         for unit in islice(reversed(self.picked), len(self.picked) - before):
@@ -66,6 +68,14 @@ class Draft(Picker[Unit]):
         for entry in (entry for entry in below if entry.depth < cut - 1):
             lines[_place(entry)] = Quotation(entry, f"{entry.ref} {words.speakers['user']}: {words.below}")
         return write_quotations(list(_with_gaps(lines, below, cut)), words.undated)
+
+    def _is_far_too_large(self, unit: Unit, room: float) -> bool:
+        """Spares reducing a long result only to find that out. A token seldom holds twice the usual characters."""
+        if not isinstance(unit, Called) or unit.tokens <= LEAST_RESULT or unit.spans or unit.rows or unit.digest:
+            return False
+        paid = sum(self.picked.get(other, 0) for other in self._tried.get(unit.step, ()))
+        least = min(unit.tokens, len(unit.step.output.text) // (2 * CHARACTERS_PER_TOKEN))
+        return unit not in self.picked and least - paid > room
 
     def _needed(self, unit: Unit) -> Sequence[Unit]:
         if isinstance(unit, str):
