@@ -14,7 +14,7 @@ _HOMES = {
     "Pin": "core",
     "Report": "report",
     "Result": "report",
-    "ToolOutput": "reducers.output",
+    "ToolOutput": "reducers",
     "fit": "conversation",
     "delete_user": "management",
     "export_conversations": "management",
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ctxfold.core import Hit, MemoryEntry, Pin
     from ctxfold.management import delete_user, export_conversations, import_conversations, list_conversations
     from ctxfold.memory import Memory
-    from ctxfold.reducers.output import ToolOutput
+    from ctxfold.reducers import ToolOutput
     from ctxfold.report import Report, Result
 else:
 

@@ -118,7 +118,7 @@ class Essentials:
 
     def _hold_reduced(self, rounds: Sequence[Round], room: int) -> bool:
         """All of the rounds, with their long results reduced, or none."""
-        long = [p for round_ in rounds for p in self.pieces(round_) if p.is_output and p.tokens > RESULT_TOKENS]
+        long = [p for round_ in rounds for p in self.pieces(round_) if p.output and p.tokens > RESULT_TOKENS]
         tokens = sum(self.size(round_.entries) for round_ in rounds) - sum(p.tokens - RESULT_TOKENS for p in long)
         if rounds and tokens > room:
             return False

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
-from typing import NamedTuple
 
 from ctxfold.folding import wording
 from ctxfold.folding.plan import Plan, PlanInput
@@ -31,12 +30,6 @@ _NOT_WORDS = re.compile(r"[\s>]+|&lt;|<")  # quoting changes these
 _REF = re.compile(r"(?:^|→ )(m\d+(?:\.\d+)?)", re.MULTILINE)
 
 
-class Written(NamedTuple):
-    text: str = ""
-    refs: tuple[str, ...] = ()  # of all that it draws on
-    tokens: int = 0
-
-
 class ExcerptWriter:
     """Writes what a plan does not show of one recollection. A unit is an excerpt, or the line that dates one."""
 
@@ -48,8 +41,8 @@ class ExcerptWriter:
         self._crosses = any(excerpt.entry.chat for excerpt in (*found.ranked, *found.turns))
         self._spans = cache(self._unseen)
 
-    def write(self, room: int) -> Written:
-        """The block with the best excerpts, in at most `room` tokens."""
+    def write(self, room: int) -> tuple[str, tuple[str, ...]]:
+        """The block with the best excerpts, in at most `room` tokens, and the refs of all that it draws on."""
         room, words = min(room, self._found.most_tokens), self._words
         heading = words.recalled + words.of_other_chats * self._crosses
         picker = Picker[Excerpt | str](room - self._count(wording.block("recalled", heading)), self._cost, self._day)
@@ -61,9 +54,9 @@ class ExcerptWriter:
 
         text, lines = picker.written(block, self._count, room), self._lines(picker.picked)
         if all(unit in self._found.surroundings for unit in picker.picked if isinstance(unit, Excerpt)):
-            return Written()
+            return "", ()
         refs = (ref for first, line in lines.items() for ref in (*(entry.ref for entry in line.others), first.ref))
-        return Written(text, tuple(dict.fromkeys(refs)), self._count(text))
+        return text, tuple(dict.fromkeys(refs))
 
     def _on_offer(self, picker: Picker[Excerpt | str]) -> Iterator[Excerpt]:
         """The best first, and the same words only once a day."""

@@ -62,6 +62,7 @@ class FoldBuilder:
     def _demand(self) -> Demand:
         inputs, essentials, cap = self._inputs, self._essentials, self._inputs.settings.warm_tokens
         fixed, newest = self._budget - essentials.spare, essentials.newest_tokens
+        keeps_record = inputs.limits.preset.keeps_record
         carried_on = sum(entry.message.tokens for entry in essentials.carried_on)
         return Demand(
             self._budget,
@@ -70,10 +71,8 @@ class FoldBuilder:
             words=tokens_for_words(inputs, self._budget // 2) + carried_on,
             assignment=tokens_for_assignment(inputs, essentials.assignment),
             notes=inputs.tokenizer.count(summaries.written_notes(inputs, self._budget, wording.ENGLISH)),
-            keeps_record=inputs.limits.preset.keeps_record,
-            files=0
-            if inputs.settings.summary_only or not inputs.limits.preset.keeps_record
-            else self._working.full_size(inputs.log),
+            keeps_record=keeps_record,
+            files=self._working.full_size(inputs.log) if keeps_record and not inputs.settings.summary_only else 0,
             warm_cap=None if cap is None else max(cap - essentials.pin_tokens, 0),
         )
 

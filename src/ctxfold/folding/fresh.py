@@ -27,7 +27,7 @@ def with_fresh_results_reduced(inputs: PlanInput, plan: Plan) -> Plan:
     fresh, room, signed_later = dict(plan.fresh), inputs.limits.budget, False
     for round_ in reversed(rounds_of(entries)):
         for piece in pieces_of(inputs, plan, round_):
-            if piece.is_output and piece.tokens > spared and not _is_wanted_whole(inputs, piece):
+            if piece.output and piece.tokens > spared and not _is_wanted_whole(inputs, piece):
                 is_decided = piece.result in plan.shortened.get(piece.entry.number, ())
                 # One that is large only by its images stays: they are yet to be seen.
                 if is_decided or inputs.tokenizer.fits(piece.text, spared):

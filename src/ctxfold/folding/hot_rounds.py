@@ -67,7 +67,14 @@ class HotRounds:
         return round_.entries[0].number in self.dropped
 
     def _filler(self, start: int, end: int) -> set[int]:
-        return _filler_in(self._inputs, self._rounds[start:end]) - self._essentials.held.keys()
+        """The entries that can go without leaving two replies in a row. Two user messages in a row are joined."""
+        dropped: set[int] = set()
+        for is_filler, group in groupby(self._rounds[start:end], key=lambda round_: _is_filler(self._inputs, round_)):
+            run = list(group) if is_filler else []
+            if run and run[0].voice is Voice.USER and run[-1].voice is Voice.USER:
+                run.pop()
+            dropped.update(round_.entries[0].number for round_ in run)
+        return dropped - self._essentials.held.keys()
 
     def _earliest(self) -> int:
         """The first round that the model would see, and that `max_hot_messages` lets stay."""
@@ -126,14 +133,14 @@ class HotRounds:
     def _reductions(self, round_: Round, superseded: dict[TextKey, str]) -> list[_Reduction]:
         settings, found = self._inputs.settings, []
         for piece in () if self._is_dropped(round_) else self._essentials.pieces(round_):
-            later = superseded.get((piece.entry.number, piece.result)) if piece.is_output else None
-            long = (settings.tool_result_tokens or RESULT_TOKENS) if piece.is_output else settings.long_message_tokens
+            later = superseded.get((piece.entry.number, piece.result)) if piece.output else None
+            long = (settings.tool_result_tokens or RESULT_TOKENS) if piece.output else settings.long_message_tokens
             if piece.tokens <= (LEAST_TOKENS if later else long + LEAST_TOKENS) or is_exempt(self._inputs, piece):
                 continue
             if any(step.output.ref == piece.ref for step in self._essentials.assignment):
                 continue
             protected = protected_tokens(self._inputs, piece)
-            cap = max(long if piece.is_output else long // 2, LEAST_TOKENS) + protected
+            cap = max(long if piece.output else long // 2, LEAST_TOKENS) + protected
             if later and not protected:
                 found.append(_Reduction(piece.tokens - LEAST_TOKENS, piece, superseded_by=later))
             elif piece.tokens > cap + LEAST_TOKENS and not settings.summary_only:
@@ -147,22 +154,11 @@ class HotRounds:
             text = wording.superseded(piece.ref, later)
             short = Shortened(entry=piece.entry.number, result=piece.result, text=text, reason=f"superseded by {later}")
         else:
-            reason = OLDER_RESULT if piece.is_output else "long message"
+            reason = OLDER_RESULT if piece.output else "long message"
             digest = None if piece.protected else summaries.shortened(self._inputs, piece, reduction.cap, reason)
             short = digest or shorten(self._inputs, piece, reduction.cap, self._essentials.question, reason)
         self.shortened[short.entry, short.result] = short
         return piece.tokens - self._inputs.tokenizer.count(short.text)
-
-
-def _filler_in(inputs: PlanInput, rounds: Sequence[Round]) -> set[int]:
-    """The entries that can go without leaving two replies in a row. Two user messages in a row are joined."""
-    dropped: set[int] = set()
-    for is_filler, group in groupby(rounds, key=lambda round_: _is_filler(inputs, round_)):
-        run = list(group) if is_filler else []
-        if run and run[0].voice is Voice.USER and run[-1].voice is Voice.USER:
-            run.pop()
-        dropped.update(round_.entries[0].number for round_ in run)
-    return dropped
 
 
 def _is_filler(inputs: PlanInput, round_: Round) -> bool:

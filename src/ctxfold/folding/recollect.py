@@ -67,13 +67,13 @@ def add_excerpts(
     writer = ExcerptWriter(inputs, now.plan, found, words)
     may_lack_room = _room(inputs, now) < found.most_tokens * ENOUGH_SHARE  # spares writing them twice
     if may_lack_room and found.is_worth_a_fold and not (_is_answered(inputs, now) or is_at_work(inputs)):
-        wanted = writer.write(budget).tokens
+        wanted = inputs.tokenizer.count(writer.write(budget)[0])
         if _room(inputs, now) < wanted * ENOUGH_SHARE:
             now = _with_room(planner, inputs, now, wanted, cuts_record=found.is_worth_the_record)
             writer = ExcerptWriter(inputs, now.plan, found, words)
     room = _room(inputs, now)
     for _ in range(ATTEMPTS):
-        text, refs, _ = writer.write(room)
+        text, refs = writer.write(room)
         outcome = _with(planner, inputs, now, Recalled(entry=request.number, text=text, refs=refs))
         if outcome.tokens <= budget:
             return outcome

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ctxfold.folding import wording
 from ctxfold.folding.folded_tools import FOUND, shorter_answer
 from ctxfold.folding.plan import Plan, PlanInput
-from ctxfold.history import Call, Entry, Output, Role, Round, Voice
+from ctxfold.history import Call, Entry, Message, Output, Result, Role, Round, Voice
 from ctxfold.history.records import Shortened
 from ctxfold.reading.typed import instructions_in, typed_lines
 from ctxfold.reading.voices import answer_in, standing_in, standing_in_result
@@ -25,12 +25,12 @@ class Piece:
     result: int | None  # None for the message's own text
     text: str
     tokens: int  # as it is sent now
-    attachments: tuple[str, ...] = ()
     output: Output | None = None
 
     @property
-    def is_output(self) -> bool:
-        return self.output is not None
+    def part(self) -> Message | Result:
+        """What holds the text, with its attachments."""
+        return self.entry.message if self.result is None else self.entry.message.results[self.result]
 
     @property
     def call(self) -> Call | None:
@@ -54,13 +54,9 @@ def pieces_of(inputs: PlanInput, plan: Plan, round_: Round) -> Iterator[Piece]:
     for output in round_.outputs:
         if output.call and output.call.from_code:  # code reads it, and it costs no tokens
             continue
-        message = output.entry.message
-        if output.index is None:
-            tokens, attachments = message.tokens, message.attachments
-        else:
-            tokens, attachments = message.results[output.index].tokens, message.results[output.index].attachments
-        tokens = _tokens_now(inputs, plan, output.entry, output.index, tokens)
-        yield Piece(output.entry, output.index, output.text, tokens, attachments, output)
+        entry, index = output.entry, output.index
+        whole = entry.message.tokens if index is None else entry.message.results[index].tokens
+        yield Piece(entry, index, output.text, _tokens_now(inputs, plan, entry, index, whole), output)
     signed = any(entry.message.thinking for entry in round_.entries)
     for entry in round_.entries:
         message = entry.message
@@ -76,7 +72,7 @@ def own_text(inputs: PlanInput, plan: Plan, entry: Entry) -> Piece:
         tokens = inputs.tokenizer.count(message.text)
     else:
         tokens = message.tokens - sum(result.tokens for result in message.results)
-    return Piece(entry, None, message.text, _tokens_now(inputs, plan, entry, None, tokens), message.attachments)
+    return Piece(entry, None, message.text, _tokens_now(inputs, plan, entry, None, tokens))
 
 
 def _tokens_now(inputs: PlanInput, plan: Plan, entry: Entry, result: int | None, whole: int) -> int:
@@ -91,9 +87,9 @@ def is_exempt(inputs: PlanInput, piece: Piece) -> bool:
 def shorten(inputs: PlanInput, piece: Piece, tokens: int, question: str, reason: str) -> Shortened:
     """Always from the original, so that cuts and their notes do not pile up."""
     note = ""
-    if piece.attachments:
-        more = f" and {len(piece.attachments) - 1} more" if len(piece.attachments) > 1 else ""
-        note = wording.left_out(piece.attachments[0] + more, piece.ref)
+    if attachments := piece.part.attachments:
+        more = f" and {len(attachments) - 1} more" if len(attachments) > 1 else ""
+        note = wording.left_out(attachments[0] + more, piece.ref)
     tokens -= inputs.tokenizer.count(note)
     stretches = _stretches(inputs, piece, tokens)
     others = [text for text, stays in stretches if not stays]
@@ -110,7 +106,7 @@ def shorten(inputs: PlanInput, piece: Piece, tokens: int, question: str, reason:
             tokenizer=inputs.tokenizer,
             question=question,
             call=piece.call,
-            custom=inputs.settings.reducers if piece.is_output else (),
+            custom=inputs.settings.reducers if piece.output else (),
             warn=inputs.warn,
         )
 
@@ -125,7 +121,7 @@ def protected_tokens(inputs: PlanInput, piece: Piece) -> int:
 def _stretches(inputs: PlanInput, piece: Piece, tokens: int) -> list[tuple[str, bool]]:
     """The text in order, and whether each stretch stays. If not all that is protected fits, instructions still do."""
     choices = [piece.protected]
-    if piece.entry.voice is Voice.USER and not piece.is_output:
+    if piece.entry.voice is Voice.USER and not piece.output:
         choices.append([instruction.span for instruction in instructions_in([piece.entry])[0]])
     for spans in filter(None, choices):
         stretches, position = [], 0

@@ -19,22 +19,17 @@ class StandingText(NamedTuple):
     text: str
 
 
-class _Stretch(NamedTuple):
-    entry: Entry
-    ref: str
-    source: str  # the text of its message or result
-    part: Part
-
-
 def standing_texts(log: Log) -> list[StandingText]:
     """Oldest first. What a client has compacted away it sends again, if it still wants it."""
     numbers = sorted({*log.line[:UNMARKED_OPENING], *log.marked("standing", len(log.line))})
     entries = (entry for entry in map(log.entry, numbers) if entry.depth >= log.summarized)
-    found = [stretch for entry in entries for stretch in _stretches(log, entry)]
-    latest = {stretch.part.key: stretch.entry for stretch in found}
+    found = [(entry, *stretch) for entry in entries for stretch in _stretches(log, entry)]
+    latest = {part.key: entry for entry, _, _, part in found}
     texts: list[StandingText] = []
     end = 0
-    for entry, ref, source, part in (stretch for stretch in found if latest[stretch.part.key] is stretch.entry):
+    for entry, ref, source, part in found:
+        if latest[part.key] is not entry:
+            continue
         if texts and texts[-1].ref == ref and source[end : part.start] == "\n\n" and not texts[-1].text.endswith(">"):
             texts[-1] = StandingText(entry, ref, texts[-1].text + source[end : part.end])  # paragraphs of one block
         else:
@@ -43,11 +38,12 @@ def standing_texts(log: Log) -> list[StandingText]:
     return texts
 
 
-def _stretches(log: Log, entry: Entry) -> Iterator[_Stretch]:
+def _stretches(log: Log, entry: Entry) -> Iterator[tuple[str, str, Part]]:
+    """Each with the ref and the text of its message or result."""
     text = entry.message.text
-    yield from (_Stretch(entry, entry.ref, text, part) for part in standing_in(entry))
+    yield from ((entry.ref, text, part) for part in standing_in(entry))
     if entry.voice is Voice.ASSISTANT and "standing" in log.record(entry.number).holds:
-        yield _Stretch(entry, entry.ref, text, Part(Voice.STANDING, 0, len(text), SUMMARY_KEY))
+        yield entry.ref, text, Part(Voice.STANDING, 0, len(text), SUMMARY_KEY)
     for output in round_at(log, entry).outputs if entry.message.results else ():
         if output.entry is entry:
-            yield from (_Stretch(entry, output.ref, output.text, part) for part in standing_in_result(output))
+            yield from ((output.ref, output.text, part) for part in standing_in_result(output))

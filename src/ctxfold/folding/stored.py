@@ -69,11 +69,8 @@ def _fresh(inputs: PlanInput, fold: Fold) -> Iterator[tuple[tuple[int, int | Non
 def _recalled(inputs: PlanInput, plan: Plan) -> Iterator[Recalled]:
     """Excerpts stay through their message's tool loop, and after it for as long as thinking is signed for them."""
     log, live = inputs.log, inputs.request
-    if (
-        not inputs.limits.preset.recalls
-        or not log.recalled
-        or not (plan.fold.cut or plan.shortened or inputs.settings.user)
-    ):
+    has_past = plan.fold.cut or plan.shortened or inputs.settings.user
+    if not (inputs.limits.preset.recalls and log.recalled and has_past):
         return
     if live and live.number in log.recalled:
         yield log.recalled[live.number]
@@ -98,9 +95,8 @@ def _placed(inputs: PlanInput, fold: Fold) -> Iterator[Placed]:
 
 
 def _rounds_in_view(inputs: PlanInput, fold: Fold) -> list[Round]:
-    rounds = rounds_of(
-        [entry for entry in links.in_sending_order(inputs.log, fold) if entry.number not in fold.dropped]
-    )
+    entries = links.in_sending_order(inputs.log, fold)
+    rounds = rounds_of([entry for entry in entries if entry.number not in fold.dropped])
     return rounds[links.last_restart(rounds) or 0 :]
 
 

@@ -75,7 +75,7 @@ def shortened(inputs: PlanInput, piece: Piece, tokens: int, reason: str) -> Shor
     """The written digest in place of a long text, if there is one."""
     note = wording.left_out("A model's digest; the full text is", piece.ref)
     text = digest(inputs, piece.entry, piece.result, tokens - inputs.tokenizer.count(note) - 1)
-    if not text or piece.attachments:
+    if not text or piece.part.attachments:
         return None
     return Shortened(entry=piece.entry.number, result=piece.result, text=f"{text}\n{note}", reason=reason)
 
@@ -90,7 +90,7 @@ def wanted_digests(inputs: PlanInput, plan: Plan) -> list[WantedDigest]:
     thinned = {(short.entry, short.result) for short in fold.shortened if short.reason in THINNED}
     wanted = [WantedDigest(p, p.tokens) for p in pieces if (p.entry.number, p.result) in thinned and not p.protected]
     if not settings.summary_only:
-        folded = [piece for piece in pieces if piece.is_output and piece.entry.depth < fold.cut]
+        folded = [piece for piece in pieces if piece.output and piece.entry.depth < fold.cut]
         count = LAST_RESULTS if settings.max_tool_results is None else settings.max_tool_results
         wanted += (WantedDigest(piece, settings.tool_result_tokens or RESULT_TOKENS) for piece in folded[:count])
     return [

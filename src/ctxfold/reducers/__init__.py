@@ -3,12 +3,26 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 
 from ctxfold.history import Call
-from ctxfold.reducers.output import ToolOutput
-from ctxfold.text.tokens import Tokenizer
+from ctxfold.text.tokens import Tokenizer, tokenizer
 
-__all__ = ["ToolOutput", "quote", "reduce"]
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ToolOutput:
+    """What a user's own reducer is given: a text that is too long, and what is known about why it is there.
+
+    A reducer returns a shorter text, or None to pass. The note of what is left out is added for it.
+    """
+
+    text: str
+    tokens: int  # the most that the reducer may return
+    question: str = ""  # the user's request
+    tool: str = ""  # empty for a long message that no call caused
+    arguments: str = ""  # JSON text as a rule, but a model may have written anything
+    # Counts a text's tokens as the limit is counted.
+    count: Callable[[str], int] = field(default_factory=lambda: tokenizer().count, repr=False, compare=False)
 
 
 def reduce(

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from ctxfold.reducers import ToolOutput
 from ctxfold.reducers.json_text import load, with_note
-from ctxfold.reducers.output import ToolOutput
 from ctxfold.reducers.reduction import Reduction
 
 # Beside the note's own tokens: joining it to the text can cost a few.

@@ -52,12 +52,6 @@ class Picker(Generic[Unit]):
                 if misses >= patience:
                     return
 
-    def give_back(self, tokens: int) -> None:
-        """Undoes the latest takes until so many more tokens are free. What was taken together goes together."""
-        wanted = self.left + tokens
-        while self._starts and self.left < wanted:
-            self._drop_from(self._starts.pop())
-
     def written(self, write: Callable[[], str], count: Callable[[str], int], room: int) -> str:
         """What `write` makes of `picked`, in at most `room` tokens, or nothing.
 
@@ -67,7 +61,9 @@ class Picker(Generic[Unit]):
             text = write()
             if (excess := count(text) - room) <= 0:
                 return text
-            self.give_back(excess)
+            wanted = self.left + excess
+            while self._starts and self.left < wanted:  # what was taken together goes together
+                self._drop_from(self._starts.pop())
         return ""
 
     def _missing(self, units: Iterable[Unit]) -> Iterable[Unit]:

@@ -55,9 +55,8 @@ def tokens_for_words(inputs: PlanInput, most: int) -> int:
 
 def tokens_for_instructions(inputs: PlanInput, carried_on: Sequence[Entry]) -> int:
     """About the room for the likely instructions, and for the requests that the live one carries on."""
-    tokens = sum(
-        inputs.tokenizer.count(pin.text) + LEAST_RESULT // 2 for pin in detected_pins(inputs.log, inputs.log.line)
-    )
+    pins = detected_pins(inputs.log, inputs.log.line)
+    tokens = sum(inputs.tokenizer.count(pin.text) + LEAST_RESULT // 2 for pin in pins)
     return tokens + sum(entry.message.tokens + LEAST_RESULT for entry in carried_on)
 
 

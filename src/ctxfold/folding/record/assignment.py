@@ -37,9 +37,7 @@ def assignment_of(log: Log) -> list[Step]:
     documents = list({step.action.subject: step for step in _pointed_to(log, requests)}.values())
     found = [*documents[:1], *sorted(documents[1:], key=lambda step: step.caller.depth)[-LATEST_DOCUMENTS:]]
     for caller in map(log.entry, log.marked("assignment", len(log.line))):
-        steps = (
-            step for round_ in rounds_of(log.entries(caller.depth, caller.depth + 20))[:1] for step in steps_in(round_)
-        )
+        steps = steps_in(rounds_of(log.entries(caller.depth, caller.depth + 20))[0])
         is_recent = not requests or caller.depth > requests[0].depth
         found += (step for step in steps if _is_skill(step) or (is_recent and step.action.plan))
     latest: dict[str, Step] = {}
@@ -66,12 +64,8 @@ def _pointed_to(log: Log, requests: Sequence[Entry]) -> Iterator[Step]:
             if any(named.search(call.arguments, 0, LONGEST_LOOKUP) for call in fetches):
                 for step in steps_in(round_):
                     subject = step.action.subject
-                    if (
-                        len(subject) <= LONGEST_LOOKUP
-                        and named.search(subject)
-                        and not step.writes_file
-                        and _is_document(step.output)
-                    ):
+                    is_named = len(subject) <= LONGEST_LOOKUP and named.search(subject)
+                    if is_named and not step.writes_file and _is_document(step.output):
                         yield step
 
 

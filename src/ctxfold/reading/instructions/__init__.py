@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 __all__ = ["STANDING", "MemoryScores", "Scores", "memory_scores_of", "scores_of"]
@@ -17,14 +16,11 @@ STANDING = 0.5  # low, since a false pin only costs a few tokens
 _BATCH = 512  # sentences scored at once; more saves a little time, and takes more memory
 
 
-@dataclass(frozen=True, slots=True)
-class Scores:
+class Scores(NamedTuple):
     """Two ranks from 0 to 1. They are not probabilities, and `personal` is never above `standing`."""
 
-    standing: float
-    """The sentence holds after its turn: a rule, preference, constraint or fact about the user, or takes one back."""
-    personal: float
-    """It also holds in the user's other chats: it is about them, and not about this chat's task."""
+    standing: float  # it holds after its turn: a rule, preference, constraint or fact about the user, or takes one back
+    personal: float  # it also holds in the user's other chats: it is about them, and not about this chat's task
 
 
 class MemoryScores(NamedTuple):
