@@ -7,6 +7,7 @@ import string
 from collections import defaultdict
 
 from ctxfold.reducers.reduction import LINE
+from ctxfold.text.chunks import batches
 
 # Finer grouping costs more for each group, and is spent on this many.
 MOST_PATTERNS = 6000
@@ -32,6 +33,7 @@ _VALUE = re.compile(
 )
 _WORD = re.compile(r"(?<![A-Za-z0-9])[A-Za-z]++(?![0-9])|[^\W\x00-\x7f]++")
 _PUNCTUATION_TO_SPACE = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 # The one number that makes a different event.
 BAD_STATUS = re.compile(r'(?:HTTP/[\d.]{1,3}"? |status(?:_code)?"?[=:] ?)([45]\d\d)\b')
 
@@ -55,12 +57,22 @@ def wording(line: str) -> bytes:
     return " ".join(_WORD.findall(line, 0, LINE)).encode("utf-8", "replace")
 
 
+def wordings_of(lines: list[str]) -> list[bytes]:
+    """The same for many. Lines that differ only in their digits are read once, which in a long text most do."""
+    found: list[bytes] = []
+    for batch in batches(lines):
+        alike = "\0".join(batch).encode("utf-8", "replace").translate(_DIGITS_TO_ZERO).split(b"\0")
+        known = {key: wording(key.decode()) for key in set(alike)}
+        found += map(known.__getitem__, alike) if len(alike) == len(batch) else map(wording, batch)
+    return found
+
+
 def patterns_of(lines: list[str]) -> list[list[int]]:
     """The lines of each pattern, in order of first appearance."""
     by_wording: defaultdict[bytes, list[int]] = defaultdict(list)
-    for index, line in enumerate(lines):
+    for index, (line, words) in enumerate(zip(lines, wordings_of(lines), strict=True)):
         status = BAD_STATUS.search(line) if "HTTP/" in line or "status" in line else None
-        by_wording[wording(line) + status[1].encode() if status else wording(line)].append(index)
+        by_wording[words + status[1].encode() if status else words].append(index)
     rough = list(by_wording.values())
     refined: defaultdict[tuple[object, ...], list[int]] = defaultdict(list)
     for pattern in rough[:MOST_PATTERNS]:

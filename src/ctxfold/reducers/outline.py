@@ -32,30 +32,31 @@ def depths(pieces: Iterable[str]) -> Iterator[float]:
 class Outline:
     def __init__(self, pieces: Sequence[str], piece_depths: Iterable[float] | None = None) -> None:
         self._pieces = pieces
-        self.parents = array("q")  # -1 for none
-        self._ends = array("q", [len(pieces)]) * len(pieces)
-        above: list[tuple[float, int]] = []
-        for index, depth in enumerate(piece_depths or depths(pieces)):
-            while above and above[-1][0] >= depth:
-                self._ends[above.pop()[1]] = index
-            self.parents.append(above[-1][1] if above else -1)
-            above.append((depth, index))
+        self.parents = parents = array("q")  # -1 for none
+        levels = array("d", piece_depths or depths(pieces))
+        for index, depth in enumerate(levels):
+            above = index - 1
+            while above >= 0 and levels[above] >= depth:
+                above = parents[above]
+            parents.append(above)
 
     def needs(self, index: int) -> list[int]:
         """The piece above this one. A bare divider has its title on the next line."""
         is_divider = self._pieces[index].rstrip() in ("===", "====", "=====", "---")
         return [other for other in (self.parents[index], index + is_divider) if 0 <= other < len(self._pieces)]
 
-    def block(self, index: int) -> range:
-        """The piece, all that stands under it, and the line that closes it."""
-        end = self._ends[index]
+    def block(self, index: int, most: float = math.inf) -> range:
+        """The piece, all that stands under it, and the line that closes it. It is followed for `most` pieces."""
+        end = index + 1
+        while end < len(self._pieces) and self.parents[end] >= index and end - index <= most:
+            end += 1
         is_closed = end < len(self._pieces) and self._pieces[end].lstrip().startswith((")", "]", "}", "</", "end\n"))
         return range(index, end + is_closed)
 
     def record(self, index: int, characters: int) -> range:
         """The largest small block that holds the piece, such as an item with its price and its button."""
         record = range(index, index + 1)
-        while index >= 0 and len(block := self.block(index)) <= RECORD_LINES:
+        while index >= 0 and len(block := self.block(index, RECORD_LINES)) <= RECORD_LINES:
             if sum(len(self._pieces[line]) for line in block) > characters:
                 break
             record, index = block, self.parents[index]

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from ctxfold.reducers import trouble
 from ctxfold.reducers.excerpt import GAP, ending, excerpt, from_both_ends, one_of_each_first
-from ctxfold.reducers.log_patterns import wording
+from ctxfold.reducers.log_patterns import wordings_of
 from ctxfold.reducers.outline import Outline
 from ctxfold.reducers.query import Index, good_matches
 from ctxfold.reducers.reduction import LINE, SOME, Reduction
@@ -22,7 +22,7 @@ def reduce(reduction: Reduction) -> str:
     in_lines = not reduction.has_too_many_lines and max(map(len, reduction.lines)) <= LINE
     pieces = reduction.lines if in_lines else _stretches_of(reduction)
     index, outline = Index(pieces), Outline(pieces)
-    wordings = list(map(wording, pieces))
+    wordings = wordings_of(pieces)
     matches = one_of_each_first(good_matches(index.scores(reduction.query.terms)), wordings.__getitem__)
     errors = one_of_each_first(trouble.errors(pieces, index), wordings.__getitem__)
     neighbours = (range(max(match - 1, 0), min(match + 2, len(pieces))) for match in matches)

@@ -9,7 +9,7 @@ from itertools import pairwise
 from ctxfold.reading.actions.listing import CUT_BY_TOOL, SOURCE_FILE
 from ctxfold.reducers import json_data, table
 from ctxfold.reducers.excerpt import excerpt
-from ctxfold.reducers.log_patterns import has_time, wording
+from ctxfold.reducers.log_patterns import has_time, wordings_of
 from ctxfold.reducers.outline import Outline
 from ctxfold.reducers.plain import rare_lines
 from ctxfold.reducers.query import Index, good_matches
@@ -124,8 +124,8 @@ def _reduce(reduction: Reduction, bare: list[str] | None = None) -> str | None:
 
     # A common word in the middle of some body is too weak a sign to put that body before the outline.
     sure = [n for n in matches[:1] if n in definitions or n in index.scores(reduction.query.names)]
-    repeats = rare_lines([*map(wording, code[:SAMPLE])])  # most code does not, which its start shows
-    rare = (outline.record(number, reduction.tokens) for number in repeats and rare_lines([*map(wording, code)]))
+    repeats = rare_lines(wordings_of(code[:SAMPLE]))  # most code does not, which its start shows
+    rare = (outline.record(number, reduction.tokens) for number in repeats and rare_lines(wordings_of(code)))
     return excerpt(
         reduction,
         lines,
