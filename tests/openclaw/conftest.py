@@ -2,14 +2,14 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from ctxfold.integrations.openclaw.install import install
+from ctxfold.cli.openclaw import install_plugin
 from tests.openclaw.claw import Host, Session
 
 
 @pytest.fixture(scope="module")
 def shared_host(tmp_path_factory):
     folder = tmp_path_factory.mktemp("openclaw")
-    install(folder / "ctxfold" / "plugin")
+    install_plugin(folder / "ctxfold" / "plugin")
     with closing(Host(folder, {"budget": 10_000})) as host:
         yield host
 
@@ -23,6 +23,6 @@ def session(shared_host, request):
 
 @pytest.fixture
 def new_host(tmp_path):
-    install(tmp_path / "ctxfold" / "plugin")
+    install_plugin(tmp_path / "ctxfold" / "plugin")
     with ExitStack() as stack:
         yield lambda **config: stack.enter_context(closing(Host(tmp_path, config)))

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
+import sys
+from importlib import resources
 from pathlib import Path
 
 import click
 
 from ctxfold.cli.terminal import as_json, note, say
-from ctxfold.integrations.openclaw.install import install as install_plugin
+from ctxfold.core import RecallTool
 from ctxfold.settings import RECALL_TOOL
 
 
@@ -44,3 +47,13 @@ def install(state_dir: Path) -> None:
         '\nSettings, such as "budget": 60000, go in "config". If you have plugins.allow, add "ctxfold" to it.\n'
         f'If you limit tools with tools.profile or tools.allow, allow "{RECALL_TOOL}" too.'
     )
+
+
+def install_plugin(folder: Path) -> None:
+    """Copies the plugin, and tells it which Python has ctxfold. An earlier copy is replaced."""
+    folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # conversations are stored there
+    folder.mkdir(exist_ok=True)
+    installed = {"python": sys.executable, "tool": RecallTool.definition("openai")["function"]}
+    (folder / "installed.js").write_text(f"export default {json.dumps(installed, indent=2)};\n", encoding="ascii")
+    for source in (resources.files("ctxfold.integrations.openclaw") / "plugin").iterdir():
+        (folder / source.name).write_bytes(source.read_bytes())

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from ctxfold.core import DEFAULT_BUDGET, FitRequest, Fitted, OpenConversation, log_once
-from ctxfold.formats import APIS
+from ctxfold.formats.blocks import without
 from ctxfold.formats.catalog import claude_version, model_facts
 from ctxfold.formats.usage import input_tokens
 from ctxfold.history import Json
@@ -25,10 +25,6 @@ MOST_ESTIMATED_SHARE = 0.1
 # The share of messages kept whole once OpenClaw drops old ones: less makes folds rarer, more keeps more in view.
 IN_VIEW_SHARE = 0.4
 _FILLER = " x"  # one token
-_FIELDS = APIS["anthropic"].usage_fields
-_USAGE_NAMES = dict(
-    zip(("input", "cacheRead", "cacheWrite", "output"), _FIELDS.input_parts + _FIELDS.output, strict=True)
-)
 _RETRIED = ("overflow", "timeout_recovery")  # causes of a compaction after which OpenClaw runs the turn again
 
 
@@ -70,7 +66,7 @@ class Engine:
         if not self._configured.enabled or not accepted:
             return
         self._measure(turn)
-        usages = [_usage_of(message) for message in accepted]
+        usages = [without(message.get("usage") or {}, "cost") for message in accepted]  # that is OpenClaw's estimate
         reported = input_tokens(usages[-1]) or 0
         self._chat.record_usage(*usages, model=self._settings.model, may_repeat=True)
         estimated = turn.unseen_tokens(self._tokenizer)
@@ -170,12 +166,6 @@ class Engine:
         most = min(filter(None, (most_messages, self._settings.max_hot_messages)), default=None)
         self._is_fold_due = False
         self._chat.fold_deeper(FitRequest(raws, settings=replace(self._settings, max_hot_messages=most)))
-
-
-def _usage_of(message: Json) -> dict[str, int]:
-    """Under Anthropic's names. The cost is left out, since it is OpenClaw's own estimate."""
-    usage = message.get("usage") or {}
-    return {name: int(usage.get(own) or 0) for own, name in _USAGE_NAMES.items()}
 
 
 def _share_in_view(report: Report) -> float:
