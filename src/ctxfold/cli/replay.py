@@ -25,7 +25,6 @@ from ctxfold.replay.comparison import Comparison, compare
 from ctxfold.replay.quiz import Score, cuts_of, take_quiz
 from ctxfold.replay.script import Script, script_of
 from ctxfold.replay.sources import files_of, scripts_in, stored_script
-from ctxfold.replay.warnings import alike
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 from ctxfold.settings.schema import all_settings
@@ -168,7 +167,7 @@ def command(
         progress=Progress("Requests built", _QUIET_SECONDS),
     )
     comparison = replace(comparison, warnings=[*warnings, *comparison.warnings])
-    warn(f"{first} ({more:,} more like it)" if more else first for first, more in alike(comparison.warnings))
+    warn(f"{first} ({more:,} more like it)" if more else first for first, more in figures.alike(comparison.warnings))
     scores = _quiz(comparison, model, quiz_folds, is_agreed=yes) if model else []
     if page_file is not None:
         with private_file(Path(page_file)) as stream:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, fields
 from typing import Any
 
@@ -17,6 +19,8 @@ from ctxfold.text.json_codec import dump_json
 CAVEAT = "The cost is simulated. The replies are the recorded ones: a real agent might have acted differently."
 # They play no part in a replay, and some hold keys or passwords.
 _NOT_REPLAYED = ("summarizer", "embedder", "store", "namespace", "user", "redact", "warnings")
+_NAME = re.compile(r"^.*: (?=Skipped |Left out |Undid )|^.*?: ")  # of the log
+_PARTICULARS = re.compile(r"\w{0,40}\d[\w-]*|s\b")  # counts, places, ids and plurals
 
 
 def to_json(comparison: Comparison, quiz: Sequence[Score]) -> Json:
@@ -84,6 +88,14 @@ def as_code(settings: dict[str, Any]) -> str:
         return repr(value) if isinstance(value, bool) else dump_json(value, spaced=True)
 
     return f"ctxfold.Conversation({', '.join(f'{name}={literal(value)}' for name, value in settings.items())})"
+
+
+def alike(warnings: Iterable[str]) -> list[tuple[str, int]]:
+    """The first warning of each kind, and how many more there are of it. A thousand logs give the same few."""
+    kinds = defaultdict(list)
+    for warning in warnings:
+        kinds[_PARTICULARS.sub("", _NAME.sub("", warning, count=1))].append(warning)
+    return [(first, len(rest)) for first, *rest in kinds.values()]
 
 
 def _run(script: Script, run: Run) -> Json:

@@ -13,11 +13,10 @@ from typing import Any
 from ctxfold.history import Json
 from ctxfold.replay.advice import misses_much
 from ctxfold.replay.comparison import Comparison
-from ctxfold.replay.figures import as_code, to_json
+from ctxfold.replay.figures import alike, as_code, to_json
 from ctxfold.replay.pieces import Piece
 from ctxfold.replay.play import Request
 from ctxfold.replay.quiz import Score
-from ctxfold.replay.warnings import alike
 from ctxfold.text.json_codec import dump_json
 
 _SCRIPTS = ("data", "labels", "phrases", "dom", "charts", "inspector", "search", "overview", "main")
