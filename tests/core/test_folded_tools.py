@@ -302,3 +302,11 @@ def test_thinking_stays_valid_through_lookups_and_folds(native):
         loop.step(*((name, {}) if step % 2 else (RECALL_TOOL, {"tools": name})), prose(step, 120))
         loop.history[-2]["content"].insert(0, {"type": "thinking", "thinking": "Next.", "signature": f"signed {step}"})
         model.replied(loop.history[-2], fitted.messages, None, fitted.tools)
+
+
+def test_a_tools_short_name_among_chinese_words_is_only_a_word():
+    loop = Loop()
+    loop.tools += [OPENAI.tool("db__query", "Run SQL.", {}), OPENAI.tool("rail__seats", "Find train tickets.", {})]
+    loop.fit()
+    assert "rail__seats" in defined_in(loop.look_up("query 火车车票"))
+    assert defined_in(loop.look_up("query、seats")) == ["db__query", "rail__seats"]

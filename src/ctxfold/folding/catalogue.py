@@ -89,7 +89,7 @@ class Catalogue:
             return [text]
         words = re.findall(r"[\w.-]*\w", text, re.ASCII)
         meanings = [[word] if word in self.tools else self._by_short_name.get(word) for word in words]
-        if all(meanings):
+        if all(meanings) and not any(letter.isalpha() and not letter.isascii() for letter in text):
             return list(dict.fromkeys(name for names in meanings for name in names or ()))
         # In a subject, "search" or "fetch" is only a word.
         return [word for word in dict.fromkeys(words) if word in self.tools and not word.isalpha()]
