@@ -41,6 +41,16 @@ def talk(agent, turns=14):
         let_finish()
 
 
+def chatting_with(key):
+    """A program for `ctxfold run`."""
+    return f"""{POST}
+import time
+history = json.load(sys.stdin)
+for end in range(1, len(history), 2):
+    post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", {key!r}, history[:end])
+    time.sleep(0.02)"""
+
+
 def split(provider):
     """The bodies of the client's requests, and of those for notes."""
     bodies = [seen.body for seen in provider.seen]
@@ -190,12 +200,7 @@ def test_the_call_has_the_callers_key_which_is_not_stored_and_is_counted_as_a_co
     ],
 )
 def test_under_run_they_are_the_default_with_a_key_and_not_with_a_login(provider, tmp_path, variables, flags, asks):
-    program = f"""{POST}
-import time
-history = json.load(sys.stdin)
-for end in range(1, len(history), 2):
-    post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", "key", history[:end])
-    time.sleep(0.02)"""
+    program = chatting_with("key")
     run = ctxfold_run(tmp_path, program, "--budget", 4000, *flags, ANTHROPIC_BASE_URL=provider.url, **variables)
     (claude := tmp_path / "claude").write_text(f"#!{run['args'][0]}\n{program}")
     claude.chmod(0o700)
@@ -203,6 +208,16 @@ for end in range(1, len(history), 2):
     ended = subprocess.run(**run, input=json.dumps(small_talk(24)), capture_output=True, timeout=PATIENCE, check=True)
 
     assert "fold" in ended.stderr and bool(split(provider)[1]) == ("for notes" in ended.stderr) == asks
+
+
+@pytest.mark.parametrize(("given", "sent"), [(KEY, KEY), (KEY, "a-login"), ("sk-ant-oat01", "sk-ant-oat01")])
+def test_any_other_command_gets_them_where_it_sends_the_api_key_of_its_environment(provider, tmp_path, given, sent):
+    provider.script = script()
+    variables = {"ANTHROPIC_BASE_URL": provider.url, "ANTHROPIC_AUTH_TOKEN": given}
+    run = ctxfold_run(tmp_path, chatting_with(sent), "--budget", 4000, **variables)
+    ended = subprocess.run(**run, input=json.dumps(small_talk(24)), capture_output=True, timeout=PATIENCE, check=True)
+
+    assert "fold" in ended.stderr and bool(split(provider)[1]) == (sent == KEY)
 
 
 @pytest.mark.parametrize("tail", [system("Mind the rules for edits."), user("<system-reminder>Go.</system-reminder>")])

@@ -43,6 +43,7 @@ class Caller:
     has_credential: bool  # or a user; false for an owner that a gateway named
     conversation: str | None
     user: str | None = None  # the person whom its headers name. A key names nobody: many may share it.
+    pays_for_notes: bool = True
 
 
 def short_hash(*parts: object) -> str:
@@ -69,6 +70,7 @@ def caller_of(request: Request, options: Options, sender: Sender, *, has_tools: 
         has_credential=not named and bool(credentials or user),
         conversation=conversation or None,
         user=user or named or None,
+        pays_for_notes=not options.notes_keys or not options.notes_keys.isdisjoint(credentials),
     )
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
@@ -36,6 +36,7 @@ class Options:
     timeout: float = 600  # seconds of silence from the upstream
     # For `ctxfold run`. An agent's conversations are one person's whatever its key, and get a budget suited to it.
     is_personal: bool = False
+    notes_keys: Set[str] = field(default=frozenset(), repr=False)  # if any, no other credential is used for notes
     only_own_user: bool = False  # of this machine; for a token that others can read in the list of processes
     upstreams_by_port: Mapping[int, str] = field(default_factory=dict)  # where we listen on several
     on_request: Callable[[LogLine], None] = lambda line: None

@@ -52,6 +52,7 @@ def settings_for(request: ClientRequest, options: Options, store: Store) -> Sett
         fold_on="trigger" if ends_soon and settings.fold_on == "cost" else settings.fold_on,
         trigger=1.0 if request.sender.side else settings.trigger,  # its fold would be thrown away
         cache_ttl=request.api.cache_lifetime(request.body) if settings.cache_ttl is None else settings.cache_ttl,
+        summarizer=settings.summarizer if request.caller.pays_for_notes else None,
         namespace=namespace,
         user=request.caller.user if options.memory else None,
         model=settings.model or (named[:LONGEST_MODEL_NAME] if isinstance(named, str) else None) or None,

@@ -54,8 +54,10 @@ def run(command: Sequence[str], options: Options, log: Path, *, may_take_notes: 
             access_token=launch.token,
             only_own_user=launch.token in " ".join(launch.arguments),
         )
-        if may_take_notes and launch.credential == "key" and not options.settings.summarizer:
-            options = replace(options, settings=replace(options.settings, summarizer=SAME_MODEL))
+        if may_take_notes and (launch.credential == "key" or launch.keys) and not options.settings.summarizer:
+            options = replace(
+                options, settings=replace(options.settings, summarizer=SAME_MODEL), notes_keys=launch.keys
+            )
         child = stack.enter_context(Child())  # first, so that a late Ctrl-C does not cut the proxy's stop short
         stack.enter_context(serving_in_thread(options, list(launch.listeners.values())))
         return child.run([program, *launch.arguments], launch.environment)

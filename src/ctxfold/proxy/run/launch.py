@@ -46,6 +46,7 @@ class Launch:
         self.program = shutil.which(command[0]) or command[0]
         self.environment = dict(os.environ)
         self.credential: Credential | None = None  # what the agent will send, where that is known
+        self.keys: set[str] = set()  # where it is not, the API keys that it has been given
         self.upstream = upstream  # as the user gave it, which wins over the agent's settings
         self.listeners: dict[str, socket.socket] = {}  # by upstream; each has its own, so no key reaches another
         self.signers: dict[str, Signer] = {}  # likewise

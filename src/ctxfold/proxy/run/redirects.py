@@ -77,6 +77,7 @@ def _any_command(launch: Launch) -> None:
         base = launch.variable(*names)
         if base or launch.upstream or launch.variable(*keys):
             launch.environment |= dict.fromkeys(names, launch.through_proxy(base or BaseUrl(default), version))
+        launch.keys |= {key for name in keys if (key := launch.environment.get(name)) and "sk-ant-oat" not in key}
 
 
 def _claude(launch: Launch) -> None:
