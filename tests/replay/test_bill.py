@@ -57,6 +57,7 @@ def test_with_no_budget_it_folds_where_run_would_and_pays_for_the_notes():
     assert bill["notes"] == approx(sum(tokens * READ + 2000 * OUTPUT for tokens in before_folds))
     assert bill["with_ctxfold"] < bill["without_ctxfold"]
     assert figures["recommendation"]["settings"]["fold_on"] == "cost"
+    assert figures["recommendation"]["settings"]["budget"] == 120_000  # the ceiling of `run`, not the window
     assert re.search(r"would have saved \d+%\n\nThis is what `ctxfold run` would do", run("replay", "log.jsonl").stdout)
 
 

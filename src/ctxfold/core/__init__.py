@@ -22,12 +22,13 @@ from ctxfold.core.search import Hit
 from ctxfold.core.stats import Event, Totals, read_events
 from ctxfold.core.stored_request import LastRequest, last_request
 from ctxfold.folding.costs import NOTES_TOKENS
-from ctxfold.folding.limits import DEFAULT_BUDGET, stated_budget
+from ctxfold.folding.limits import DEFAULT_BUDGET, LEAST_AGENT_BUDGET, agent_budget, stated_budget
 
 __all__ = [
     "DEFAULT_BUDGET",
     "ENTRIES_PREFIX",
     "FULL_ANSWER_BUDGET",
+    "LEAST_AGENT_BUDGET",
     "MOST_LINE_CHARACTERS",
     "NOTES_TOKENS",
     "ConversationCache",
@@ -48,6 +49,7 @@ __all__ = [
     "RecallTool",
     "Tool",
     "Totals",
+    "agent_budget",
     "checked_export",
     "cost_of",
     "delete_conversation",

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ctxfold.formats.catalog import ImageLimit, ModelFacts
+from ctxfold.formats.catalog import ImageLimit, ModelFacts, model_facts
+from ctxfold.prices import prices_of
 from ctxfold.settings import Settings
 
 DEFAULT_BUDGET = 8000
@@ -15,6 +16,9 @@ FRESH_MOST_SHARE, FRESH_LEAST_SHARE, FILE_READ_TOKENS = 0.78, 0.25, 8000
 # Of what can be folded: a large system prompt would leave no room under a share of the whole. An agent with a working
 # set gains more from what is kept than a chat does.
 DEFAULT_TARGET, WORKING_TARGET = 0.38, 0.52
+# An agent compacts by itself near its window. Its budget stays well below that, and below any size from which its
+# provider charges more, but has room for its prompt and tools. A smaller window shows itself by an overflow.
+AGENT_WINDOW_SHARE, LEAST_AGENT_BUDGET, MOST_AGENT_BUDGET, UNKNOWN_AGENT_WINDOW = 0.6, 48_000, 160_000, 128_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +60,13 @@ def stated_budget(settings: Settings, facts: ModelFacts) -> int | None:
     if settings.budget or not facts.window:
         return settings.budget
     return facts.window - min(int(facts.window * REPLY_SHARE), MOST_REPLY_TOKENS)
+
+
+def agent_budget(model: str | None, window: int | None = None) -> int:
+    """For an agent whose user has set none."""
+    window = window or model_facts(model, None).window or UNKNOWN_AGENT_WINDOW
+    dearer = (tier.above for tier in prices_of(model).tiers if tier.above >= LEAST_AGENT_BUDGET)
+    return min(max(int(window * AGENT_WINDOW_SHARE), LEAST_AGENT_BUDGET), MOST_AGENT_BUDGET, *dearer)
 
 
 def limits_of(settings: Settings, facts: ModelFacts, learned_ratio: float | None) -> Limits:

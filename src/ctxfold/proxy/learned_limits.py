@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 
 from ctxfold.core import stated_budget
 from ctxfold.formats.catalog import model_facts
-from ctxfold.prices import prices_of
 from ctxfold.settings import Settings
 from ctxfold.stores.base import StoredConversation
 
@@ -15,9 +14,6 @@ from ctxfold.stores.base import StoredConversation
 VALID_SECONDS = 24 * 3600
 # A client that asks for more of the window than this for its reply has named a ceiling, or made a mistake.
 MOST_OUTPUT_SHARE = 0.75
-# An agent compacts by itself near its window. Its budget stays well below that, and below any size from which its
-# provider charges more, but has room for its prompt and tools. A smaller window shows itself by an overflow.
-AGENT_WINDOW_SHARE, LEAST_AGENT_BUDGET, MOST_AGENT_BUDGET, UNKNOWN_AGENT_WINDOW = 0.6, 48_000, 160_000, 128_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +34,6 @@ class LearnedLimits:
             else:
                 limits.append(stated_budget(Settings(), replace(facts, window=window)))
         return min(filter(None, limits), default=None)
-
-    def agent_budget(self, settings: Settings) -> int:
-        """For an agent whose user has set none."""
-        window = self.window or model_facts(settings.model, settings.format).window or UNKNOWN_AGENT_WINDOW
-        dearer = (tier.above for tier in prices_of(settings.model).tiers if tier.above >= LEAST_AGENT_BUDGET)
-        return min(max(int(window * AGENT_WINDOW_SHARE), LEAST_AGENT_BUDGET), MOST_AGENT_BUDGET, *dearer)
 
 
 def is_excessive(output_tokens: int | None, window: int | None) -> bool:

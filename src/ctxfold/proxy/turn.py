@@ -8,13 +8,13 @@ from functools import partial
 from itertools import dropwhile
 from typing import Any
 
-from ctxfold.core import FitRequest, Fitted, MemoryTool, OpenConversation
+from ctxfold.core import LEAST_AGENT_BUDGET, FitRequest, Fitted, MemoryTool, OpenConversation, agent_budget
 from ctxfold.errors import BudgetError
 from ctxfold.formats import is_system
 from ctxfold.formats.streams import load_object
 from ctxfold.history import Json
 from ctxfold.proxy.client_request import ClientRequest
-from ctxfold.proxy.learned_limits import LEAST_AGENT_BUDGET, LearnedLimits, is_excessive, read_limits, store_limit
+from ctxfold.proxy.learned_limits import LearnedLimits, is_excessive, read_limits, store_limit
 from ctxfold.proxy.options import Options
 from ctxfold.proxy.overflow import Complaint, Overflow, complaints_in, read_overflow
 from ctxfold.proxy.placing import Place
@@ -161,7 +161,7 @@ class Turn:
         settings, ceiling = self.place.settings, self._ceiling(draft)
         if settings.budget or not self.options.is_personal:
             return ceiling
-        return min(ceiling or NO_LIMIT, max(draft.limits.agent_budget(settings), draft.least_budget))
+        return min(ceiling or NO_LIMIT, max(agent_budget(settings.model, draft.limits.window), draft.least_budget))
 
     @property
     def _added_tools_unasked(self) -> bool:

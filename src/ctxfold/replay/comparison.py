@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice, product
 
-from ctxfold.core import stated_budget
+from ctxfold.core import agent_budget, stated_budget
 from ctxfold.errors import ConfigError
 from ctxfold.formats.catalog import model_facts
 from ctxfold.prices import RELATIVE, prices_of
@@ -51,7 +51,7 @@ def compare(
     processes: int,
     progress: Progress,
 ) -> Comparison:
-    """`full` is always played, once, as the reference. With no budget, the model's window is the only limit."""
+    """`full` is always played, once, as the reference. With no budget, the limit is the ceiling of `run`."""
     strategies, has_budget = strategies or (STRATEGIES if budgets else [settings.strategy]), bool(budgets)
     budgets = sorted(set(budgets)) or [_window_budget(scripts, settings)]
     tariffs, warnings = _tariffs(scripts, terms, settings.cache_ttl)
@@ -90,7 +90,7 @@ def _window_budget(scripts: Sequence[Script], settings: Settings) -> int:
     windows = (stated_budget(settings, model_facts(script.log.model, script.log.format)) for script in scripts)
     if not (budget := min(filter(None, windows), default=0)):
         raise ConfigError("The model's window is not known. Give --model, or a budget to try, such as --budget 32000.")
-    return budget
+    return min(budget, *(agent_budget(script.log.model) for script in scripts if script.log.model))
 
 
 def _larger_budget(budget: int, in_full: Callable[[int], Outcome], play_at: Callable[[int], Outcome]) -> Outcome | None:
