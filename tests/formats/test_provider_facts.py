@@ -165,6 +165,30 @@ def test_that_question_cannot_make_the_provider_run_a_remote_tool(name, remote, 
     assert api.followed_by(body, "Now take notes.", 3000)["tool_choice"] == choice
 
 
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("openai", {"stop": "END", "n": 17}),
+        ("anthropic", {"stop_sequences": ["END"]}),
+        ("gemini", {"generationConfig": {"stopSequences": ["END"]}}),
+        ("bedrock", {"inferenceConfig": {"stopSequences": ["END"]}}),
+    ],
+)
+def test_that_question_gets_one_reply_which_no_stop_sequence_cuts(name, fields):
+    api = APIS[name]
+    asked = json.dumps(api.followed_by(api.with_history(fields, [api.wire.user("Weigh it.")]), "Take notes.", 3000))
+    assert "END" not in asked and "17" not in asked
+
+
+@pytest.mark.parametrize(("budget", "limit", "raised"), [(2000, 2100, 5000), (63_999, 64_000, 64_000), (-1, 5, 3000)])
+def test_that_question_has_room_after_thinking_but_asks_for_no_more_than_a_model_allows(budget, limit, raised):
+    claude = {"max_tokens": limit, "thinking": {"type": "enabled", "budget_tokens": budget}}
+    gemini = {"generationConfig": {"maxOutputTokens": limit, "thinkingConfig": {"thinkingBudget": budget}}}
+    for api, fields in (APIS["anthropic"], claude), (APIS["gemini"], gemini):
+        body = api.with_history(fields, [api.wire.user("Weigh it.")])
+        assert f'": {raised},' in json.dumps(api.followed_by(body, "Take notes.", 3000))
+
+
 def test_that_question_keeps_the_spelling_of_a_gemini_request_and_its_other_fields():
     api = APIS["gemini"]
     config = {"max_output_tokens": 5, "response_schema": {"type": "OBJECT"}, "candidate_count": 2, "temperature": 0}

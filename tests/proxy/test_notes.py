@@ -16,7 +16,7 @@ from tests.chats import prose, small_talk, system, user
 from tests.proxy.bedrock_provider import API_KEY, BedrockProvider
 from tests.proxy.clients import APIS, Agent, http, post, reader
 from tests.proxy.gemini_provider import GeminiProvider
-from tests.proxy.provider import Say
+from tests.proxy.provider import Say, slow_stream
 from tests.proxy.servers import PATIENCE, eventually, running
 from tests.proxy.test_run import POST, ctxfold_run
 from tests.summarizer.aids import let_finish
@@ -142,6 +142,13 @@ def test_no_request_waits_for_notes_and_their_fold_does(proxy, provider):
     check_notes(provider)
 
 
+@pytest.mark.parametrize(("model", "limit"), [("claude-sonnet-4-5", 8192), ("gpt-4-turbo", 4096)])
+def test_a_small_limit_on_replies_is_raised_and_more_for_a_model_that_may_think(proxy, provider, model, limit):
+    provider.script = script()
+    talk(Agent(proxy(**SETTINGS, bound_thinking=True), "anthropic", model=model))
+    assert {ask["max_tokens"] for ask in split(provider)[1]} == {limit}
+
+
 def test_a_conversation_that_does_not_fold_makes_no_call(proxy, provider):
     provider.script = script()
     talk(Agent(proxy(budget=100_000, summarizer="same"), "anthropic"))
@@ -218,6 +225,32 @@ def test_any_other_command_gets_them_where_it_sends_the_api_key_of_its_environme
     ended = subprocess.run(**run, input=json.dumps(small_talk(24)), capture_output=True, timeout=PATIENCE, check=True)
 
     assert "fold" in ended.stderr and bool(split(provider)[1]) == (sent == KEY)
+
+
+@pytest.mark.parametrize("flags", [(), ("--summarizer-timeout", 0.2)])
+def test_a_call_that_the_end_or_a_timeout_cuts_off_is_in_the_estimate_and_not_among_the_reported(
+    provider, tmp_path, flags
+):
+    async def never():
+        (tmp_path / "asked").touch()
+        yield ": wait\n\n"
+        await anyio.sleep(PATIENCE)
+
+    program = f"""{POST}
+import time
+history = json.load(sys.stdin)
+for end in 1, 39:
+    post(os.environ["ANTHROPIC_BASE_URL"] + "/v1/messages", "key", history[:end])
+for _ in range({PATIENCE} * 10):
+    time.sleep(0 if os.path.exists("asked") else 0.05)
+time.sleep({bool(flags)})"""
+    provider.script = script(slow_stream(never()))
+    variables = {"ANTHROPIC_BASE_URL": provider.url, "ANTHROPIC_API_KEY": "key"}
+    run = ctxfold_run(tmp_path, program, "--budget", 6000, *flags, **variables)
+    ended = subprocess.run(**run, input=json.dumps(small_talk(20)), capture_output=True, timeout=PATIENCE)
+
+    assert "1 call for notes" in ended.stderr and "ctxfold has cost" in ended.stderr
+    assert f"reported {sum(seen.tokens for seen in provider.seen[:2]):,} input tokens" in ended.stderr
 
 
 @pytest.mark.parametrize("tail", [system("Mind the rules for edits."), user("<system-reminder>Go.</system-reminder>")])

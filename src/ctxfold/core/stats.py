@@ -92,7 +92,13 @@ class Totals:
 
     def _add_reply(self, usage: Reported, other_way: float) -> None:
         reported, estimated, in_shadow = self.reported, self.estimated, usage.purpose.startswith("shadow")
-        self.notes_calls += usage.purpose == "notes"
+        price = list_price(usage)
+        both, paid = (estimated.unlisted, cost_of(usage, RELATIVE)) if price is None else (estimated.dollars, price)
+        both.with_ctxfold += paid * (other_way if in_shadow else 1)
+        both.without_ctxfold += paid * (1 if in_shadow else other_way)
+        self.notes_calls += usage.purpose.startswith("notes")
+        if usage.purpose == "notes cut off":  # nothing was reported of it
+            return
         self.shadow_replies += in_shadow
         estimated.tokens_before -= usage.cleared
         reported.replies += 1
@@ -105,12 +111,9 @@ class Totals:
         if usage.cost is not None:
             reported.replies_with_cost += 1
             reported.cost = (reported.cost or 0) + usage.cost
-        if (price := list_price(usage)) is not None:
+        if price is not None:
             estimated.priced_replies += 1
             estimated.cost = (estimated.cost or 0) + price
-        both, paid = (estimated.unlisted, cost_of(usage, RELATIVE)) if price is None else (estimated.dollars, price)
-        both.with_ctxfold += paid * (other_way if in_shadow else 1)
-        both.without_ctxfold += paid * (1 if in_shadow else other_way)
 
 
 def read_events(stored: StoredConversation) -> list[Event]:
@@ -124,7 +127,7 @@ def read_events(stored: StoredConversation) -> list[Event]:
         if isinstance(record, Configured):
             model, fixed = record.model or "", record.system_tokens + record.tool_tokens
         elif isinstance(record, Reported):
-            is_ours = record.purpose == "notes"
+            is_ours = record.purpose.startswith("notes")
             if not is_ours and (sent := unanswered.pop(record.request, None)) and sent.after:
                 exchanges[len(events)] = Exchange(replace(sent, before=sent.before - record.cleared), record, fixed)
             events.append(Event(record, datetime.fromisoformat(record.at), record.model, 0 if is_ours else 1))

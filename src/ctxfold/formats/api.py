@@ -22,6 +22,7 @@ from ctxfold.text.json_codec import encode_json
 
 BETWEEN_ROUNDS = "\n\n"  # where the texts of two rounds would run together
 FINISHED = ("tool_use", "end_turn", None)  # the reasons for which Claude stops when it is not cut short
+_THINKING_MODELS_OUTPUT = 32_000  # tokens; every model that takes a budget for thinking allows as many
 _REMOTE_TOOLS = ("mcp", "mcp_toolset")
 _FREE_CHOICES = (None, "auto", "none", "allowed_tools")
 _LIFETIMES = {"1h": 3600, "12h": 12 * 3600, "24h": 24 * 3600}
@@ -129,7 +130,7 @@ class Api(ABC):
     thinking_path: ClassVar[str] = "thinking.budget_tokens"
     output_paths: ClassVar[tuple[str, ...]]  # the limit on a reply's tokens
     schema_paths: ClassVar[tuple[str, ...]]  # the schema of a structured reply
-    form_paths: ClassVar[tuple[str, ...]] = ()  # all that asks for other than one reply in plain text
+    form_paths: ClassVar[tuple[str, ...]] = ()  # all that asks for other than one whole reply in plain text
 
     # Paths in a reply.
     parts_path: ClassVar[str] = "content"
@@ -216,14 +217,15 @@ class Api(ABC):
         return self._for_plain_text(self.with_history(body, [*said, *history[end:]]), least_output)
 
     def _for_plain_text(self, body: Json, least_output: int) -> Json:
-        """Without a demand for a call or for JSON, and with room for the text after any thinking."""
+        """Without a demand for a call, for JSON or for an early stop, and with room for the text after any thinking."""
         if body.get("mcp_servers") or any(tool.get("type") in _REMOTE_TOOLS for tool in objects_in(self.tools(body))):
             body = self.forbidding_calls(body)  # the provider would run such a call, and no client would approve it
         elif self.demands_call(body):
             body = with_at(body, self.choice_path, None)
         for path in ("response_format", *self.form_paths):
             body = with_at(body, path, None)
-        least_output += thinking if type(thinking := at(body, self.thinking_path)) is int else 0
+        if type(thinking := at(body, self.thinking_path)) is int:  # a budget may be all that the model can write
+            least_output = min(least_output + max(thinking, 0), _THINKING_MODELS_OUTPUT)
         for path in self.output_paths:
             if type(limit := at(body, path)) is int:
                 body = with_at(body, path, max(limit, least_output))

@@ -274,7 +274,8 @@ class Reported(_Record, frozen=True, tag="usage"):
     output: int = 0
     cost: float | None = None  # in US dollars
     request: int = 0  # the `last` of the request that it answers; 0 for the latest
-    # "notes" for our own call. "shadow" or "shadow with notes" if the request went as it came, not as it was fitted.
+    # "notes" for our own call, or "notes cut off" with our estimate, if no reply came. "shadow" or "shadow with notes"
+    # if the request went as it came, not as it was fitted.
     purpose: str = ""
     cleared: int = 0  # by our count, the part of its request's `before` that the client itself had cleared
 

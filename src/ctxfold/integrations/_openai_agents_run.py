@@ -62,7 +62,7 @@ def own_model(step: RunnerStep, data: CallModelData[Any], sent: Sequence[Json]) 
         settings = replace(
             prompt_cache_key.model_settings_with_prompt_cache_key(settings, key),
             tool_choice=tool_choice_for_notes(settings.tool_choice, has_remote_tools=is_remote),
-            max_tokens=output_for_notes(settings.max_tokens),
+            max_tokens=output_for_notes(settings.max_tokens, getattr(model, "model", None)),
         )
         response = await model.get_response(
             data.model_data.instructions,

@@ -125,9 +125,8 @@ def _contents(call: Call) -> list[types.Content]:
 async def _ask(model: BaseLlm, sent: LlmRequest, prompt: str) -> Reply:
     """Sends the request again with one more message, and free to answer in prose. No tool is run."""
     freed = dict.fromkeys(("tool_config", "response_schema", "response_json_schema", "response_mime_type"))
-    config = sent.config.model_copy(
-        update=freed | {"max_output_tokens": output_for_notes(sent.config.max_output_tokens)}
-    )
+    limit = output_for_notes(sent.config.max_output_tokens, model.model)
+    config = sent.config.model_copy(update=freed | {"max_output_tokens": limit, "stop_sequences": None})
     contents = [*sent.contents, types.UserContent(prompt)]
     asking = sent.model_copy(update={"contents": contents, "config": config, "previous_interaction_id": None})
     *_, reply = [response async for response in model.generate_content_async(asking)]

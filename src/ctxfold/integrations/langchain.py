@@ -118,7 +118,7 @@ def _with_tools_folded(sent: ModelRequest[Any], call: Call) -> ModelRequest[Any]
 def _asking(call: ModelRequest[Any], prompt: str) -> ModelRequest[Any]:
     """The call with one more message, and free to answer in prose. Its handler runs the model, and never a tool."""
     limit = call.model_settings.get("max_tokens", getattr(call.model, "max_tokens", None))
-    raised = {} if output_for_notes(limit) == limit else {"max_tokens": output_for_notes(limit)}
+    needed = output_for_notes(limit, getattr(call.model, "model", None))
     is_remote = any(isinstance(tool, dict) and tool.get("type") in ("mcp", "mcp_toolset") for tool in call.tools)
     is_remote = is_remote or bool(getattr(call.model, "mcp_servers", None))  # which only Claude's class has
     choice = tool_choice_for_notes(call.tool_choice, has_remote_tools=is_remote)
@@ -126,7 +126,7 @@ def _asking(call: ModelRequest[Any], prompt: str) -> ModelRequest[Any]:
         messages=[*call.messages, HumanMessage(prompt)],
         tool_choice={"type": "none"} if choice == "none" and hasattr(call.model, "mcp_servers") else choice,
         response_format=None,
-        model_settings=call.model_settings | raised,
+        model_settings=call.model_settings | ({} if needed == limit else {"max_tokens": needed}),
     )
 
 

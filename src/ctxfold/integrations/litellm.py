@@ -29,7 +29,7 @@ from ctxfold.formats.catalog import model_facts
 from ctxfold.history import Json
 from ctxfold.integrations._adapter import HELD_BY_PROVIDER, Adapter
 from ctxfold.integrations._calls import Call, Request
-from ctxfold.models.usage import LEAST_OUTPUT_TOKENS, Reply
+from ctxfold.models.usage import Reply, least_output
 from ctxfold.settings import FormatName
 
 __all__ = ["FoldHook"]
@@ -158,7 +158,7 @@ def _take_reply(call: Call, function: str, sent: Json, response: Any) -> None:
 async def _ask(format: FormatName, function: str, sent: Json, prompt: str) -> Reply:
     _asks_for_notes.set(True)
     api = APIS[format]
-    asking = api.followed_by(without(sent, *_OF_ONE_CALL), prompt, LEAST_OUTPUT_TOKENS)
+    asking = api.followed_by(without(sent, *_OF_ONE_CALL), prompt, least_output(sent.get("model")))
     reply = plain_value(await getattr(litellm, function)(**asking))
     return Reply(api.text(reply), api.is_cut_short(reply), usage=api.usage(reply), calls_a_tool=bool(api.calls(reply)))
 

@@ -139,10 +139,11 @@ async def _ask(call: ModelRequestContext, prompt: str) -> Reply:
     if not parameters.output_tools:
         parameters = replace(parameters, output_mode="text", output_object=None)
     settings: Any = _settings(call)
+    settings.pop("stop_sequences", None)
     is_remote = any(tool.kind == "mcp_server" for tool in parameters.native_tools)
     if choice := tool_choice_for_notes(settings.pop("tool_choice", None), has_remote_tools=is_remote):
         settings["tool_choice"] = choice
-    if limit := output_for_notes(settings.get("max_tokens")):
+    if limit := output_for_notes(settings.get("max_tokens"), call.model.model_name):
         settings["max_tokens"] = limit
     reply = await call.model.request([*call.messages, pai.ModelRequest.user_text_prompt(prompt)], settings, parameters)
     return Reply(

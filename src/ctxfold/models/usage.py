@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ctxfold.formats.catalog import model_facts
+
 LEAST_OUTPUT_TOKENS = 4096  # for notes by a conversation's own model; nearly every model allows as many
+LARGE_WINDOW = 200_000  # such a model may think unasked, out of the same limit, and allows twice as many
 
 
 @dataclass(frozen=True, slots=True)
@@ -15,9 +18,13 @@ class Reply:
     calls_a_tool: bool = False
 
 
-def output_for_notes(limit: int | None) -> int | None:
+def least_output(model: object) -> int:
+    return LEAST_OUTPUT_TOKENS * (2 if (model_facts(str(model), None).window or 0) >= LARGE_WINDOW else 1)
+
+
+def output_for_notes(limit: int | None, model: object) -> int | None:
     """A request's limit on its reply, raised if notes would not fit. That does not touch the cache."""
-    return limit and max(limit, LEAST_OUTPUT_TOKENS)
+    return limit and max(limit, least_output(model))
 
 
 def tool_choice_for_notes(choice: Any, *, has_remote_tools: bool) -> Any:

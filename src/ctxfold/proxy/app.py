@@ -126,9 +126,9 @@ class Proxy:
                 yield
                 tasks.cancel_scope.cancel()
         finally:
+            await run_sync(services.conversations.close)  # first, so that a call for notes ends as cut off, not failed
             for upstream in services.upstreams.values():
                 await upstream.close()
-            await run_sync(services.conversations.close)
             await run_sync(self._options.on_stop, services.store)
             services.store.close()
 

@@ -15,7 +15,7 @@ from ctxfold.formats.streams import EventStream, load_object
 from ctxfold.formats.tools import StreamedCalls, unwrap_calls
 from ctxfold.formats.usage import request_tokens
 from ctxfold.history import Json
-from ctxfold.models.usage import LEAST_OUTPUT_TOKENS, Reply
+from ctxfold.models.usage import Reply, least_output
 from ctxfold.proxy.exchange import BODY_HEADERS, Exchange, content_type_of
 from ctxfold.proxy.kept_replies import note_ending
 from ctxfold.proxy.learned_limits import store_limit
@@ -188,8 +188,8 @@ class UpstreamRounds:
         It has the caller's own headers, which are never stored. An error quotes nothing of the upstream's, since that
         may repeat a key or the conversation in the log.
         """
-        api = self._api
-        asking = encode_json(api.followed_by(load_object(sent) or {}, prompt, LEAST_OUTPUT_TOKENS))
+        api, least = self._api, least_output(self._turn.place.settings.model)
+        asking = encode_json(api.followed_by(load_object(sent) or {}, prompt, least))
         try:
             async with self._exchange.send(asking, is_further=True) as response:
                 content = await response.aread()

@@ -104,7 +104,7 @@ class Messages(Api):
         output=("output_tokens",),
     )
     output_paths = ("max_tokens",)
-    schema_paths, form_paths = ("output_config.format.schema",), ("output_config.format",)
+    schema_paths, form_paths = ("output_config.format.schema",), ("output_config.format", "stop_sequences")
     no_tool: ClassVar[Json] = {"type": "none"}
     splice = MessagesSplice
     call_in = staticmethod(_call_in)

@@ -120,7 +120,8 @@ class ConverseApi(_OnBedrock):
     tools_path, choice_path, no_tool = "toolConfig.tools", "toolConfig.toolChoice", None
     thinking_path = "additionalModelRequestFields.thinking.budget_tokens"
     output_paths = ("inferenceConfig.maxTokens",)
-    schema_paths = form_paths = ("outputConfig.textFormat",)
+    schema_paths = ("outputConfig.textFormat",)
+    form_paths = (*schema_paths, "inferenceConfig.stopSequences")
     parts_path, stop_path = "output.message.content", "stopReason"
     call_in = staticmethod(_call_in)
     usage_fields = UsageFields(

@@ -139,7 +139,8 @@ class GenerateContent(Api):
     no_tool: ClassVar[Json] = {"mode": "NONE"}
     output_paths = (f"{CONFIG}.maxOutputTokens",)
     schema_paths = (f"{CONFIG}.responseSchema", f"{CONFIG}.responseJsonSchema")
-    form_paths = (*schema_paths, f"{CONFIG}.responseMimeType", count_path)
+    form_paths = (*schema_paths, f"{CONFIG}.responseMimeType", f"{CONFIG}.stopSequences", count_path)
+    thinking_path = f"{CONFIG}.thinkingConfig.thinkingBudget"
     stop_path, finished = "candidates.finishReason", ("STOP", None)
     splice = GeminiSplice
     parts, call_in = staticmethod(_parts), staticmethod(_call_in)

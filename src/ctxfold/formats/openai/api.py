@@ -135,7 +135,7 @@ class ChatCompletions(Api):
         output=("completion_tokens",),
     )
     output_paths = ("max_completion_tokens", "max_tokens")
-    schema_paths = ("response_format.json_schema.schema",)
+    schema_paths, form_paths = ("response_format.json_schema.schema",), ("stop", "n")
     parts_path = "choices.message.tool_calls"
     splice = ChatSplice
     call_in = staticmethod(_call_in)

@@ -86,7 +86,7 @@ class Function(Client):
             if (task := asyncio.current_task()) and task.cancelling():  # the job was stopped: no fault of the function
                 raise
             if limit.expired():
-                raise ModelError(f"the function did not return within {self._timeout:g} s") from None
+                raise ModelError(f"the function did not return within {self._timeout:g} s") from error
             said = scrubbed(_KEY.sub("[key]", str(error)), self._key)
             raise ModelError(f"{type(error).__name__}: {said}") from None
         if isinstance(answer, Reply):

@@ -153,7 +153,8 @@ class Summarizer:
             while end and log.entry(log.line[end - 1]).voice is Voice.NOTICE:  # the next request may not have it
                 end -= 1
             order = _notes_order(inputs, max(outcome.plan.fold.cut, log.dropped), end, outcome.plan.fold.warm)
-            return order and replace(order, sent=outcome.request.messages, model=inputs.settings.model or "")
+            size = round(outcome.tokens * inputs.limits.ratio)
+            return order and replace(order, sent=outcome.request.messages, model=inputs.settings.model or "", size=size)
         newest = rounds_of(log.entries(outcome.plan.fold.cut))[-1:]  # a retry may replace it
         return _notes_order(inputs, None, newest[0].start if newest else end)
 

@@ -60,6 +60,7 @@ class NotesOrder:
     question: str = ""  # the request that was being worked on when the rounds began
     sent: Sequence[Message] = ()  # the request that the conversation's own model reads in place of a transcript
     model: str = ""  # and that model's name
+    size: int = 0  # of that request, in the model's tokens
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,7 +115,13 @@ class Writer:
         """The model has the request before it, so the prompt adds only the refs that the request does not show."""
         prompt, refs = self._prompt("same", order), mask_secrets(listed_refs(order.entries))
         seen = "\n".join((refs, *(text for message in order.sent for text in _texts(message))))
-        reply, spent = await self._call(prompt.fill(order.tokens, refs=refs), 0, order.model)
+        try:
+            reply, spent = await self._call(prompt.fill(order.tokens, refs=refs), 0, order.model)
+        except (asyncio.CancelledError, ModelError) as error:
+            if not isinstance(error, ModelError) or isinstance(error.__cause__, TimeoutError):  # it is still billed
+                guess = Reported(at=_now(), input=order.size, cache_read=order.size, output=order.tokens)
+                self.finished.append(structs.replace(guess, model=order.model, purpose="notes cut off"))
+            raise
         if spent:  # it is on the conversation's own bill
             self.finished.append(structs.replace(spent, purpose="notes"))
         text = self._checked(reply, seen, prompt, order.tokens, needs_headings=True)
@@ -206,7 +213,7 @@ class Writer:
                 raise
             finally:
                 self._count(seconds=time.monotonic() - began)
-            if spent := reported(reply.usage, model, datetime.now(UTC).isoformat(timespec="seconds")):
+            if spent := reported(reply.usage, model, _now()):
                 attributes |= {"gen_ai.usage.input_tokens": spent.input, "gen_ai.usage.output_tokens": spent.output}
         tokens = (spent.input, spent.output) if spent else (count(encodable(prompt)), count(reply.text))
         self._count(input_tokens=tokens[0], output_tokens=tokens[1])
@@ -232,6 +239,10 @@ def _room(window: int, prompt: Prompt, taken: int) -> int:
     if room < LEAST_SOURCE_TOKENS:
         raise ModelError(f"a window of {window:,} tokens is too small for the prompt; see summarizer_window")
     return room
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
 
 
 def _texts(message: Message) -> list[str]:
