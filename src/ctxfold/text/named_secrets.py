@@ -14,14 +14,14 @@ from ctxfold.text.patterns import lazy
 
 _PASSWORD = r"pass(?:word|wd|phrase|code)?|pwd?|psw|identified by|密[码碼]|口令"
 _KEY = r"secret|token|key|credential|auth|bearer|salt|_sk|密[钥鑰]|[秘私]钥|令牌|授权码"
-_CODE = r"pin ?码|pin|cv[vc]|otp|ssn|(?:security|verification) code|social security|(?:安全|验证)码"
+_CODE = r"pin ?码|pin|cv[vc]|otp|ssn|(?:security|verification|2fa|one-time) code|social security|(?:安全|验证)码"
 _DOCUMENT = r"card|卡号|身份[证證](?:号码?)?+"
 _QUOTE = r"""(?:\\{0,3}["'`“”‘’「」]|\*\*)"""
 _LINKS = (
     rf"(?P<pair>{_QUOTE}?(?:[\s,\d→|+]|\\n){{1,80}}+{_QUOTE}?(?:value|content){_QUOTE}? ?[:=])",  # as in Kubernetes
     rf"(?:{_QUOTE}\]?| \(\w{{1,20}}\))?[ \t]{{0,40}}+(?:: ?str(?:ing)? )?(?P<sign>=>|[:?]?=(?!=)|[:：](?!:)|\|(?= ))",
-    r"(?P<said>(?: (?:for|of|to|on)(?: [\w.@'-]{1,30}){1,4}?)?(?: is| was| to|'s)(?: now)?:?(?= )"
-    r"| ?(?:[就还]?是|[改设换]置?[成为]了?|为)[:：]?)",
+    r"(?P<said>(?: (?:for|of|to|on|from)(?: [\w.@'-]{1,30}){1,4}?)?(?: is| was| to|'s| will be| -)(?: now)?:?(?= )"
+    r"| ?(?:我|已经?|现在|[就还也]){0,3}(?:[改设换用]置?(?:[成为]了?|的是)|[是为叫])[:：]?)",
     rf"(?P<beside>{_QUOTE},|>|(?= )|(?<![ -~]))",
 )
 _NAMED = lazy(  # for text in lower case
@@ -108,7 +108,7 @@ def looks_random(value: str) -> bool:
 
 
 def named_spans(text: str) -> Iterator[tuple[int, int]]:
-    lowered, position = text.replace("İ", "i").lower(), 0  # that letter alone would change the offsets
+    lowered, position = text.lower(), 0
     while link := _NAMED.search(lowered, position):
         start, position = link.start(), link.start("tail")
         head, kind = _HEAD.search(text[max(start - 40, 0) : start]), _KIND.fullmatch(lowered, start, position)

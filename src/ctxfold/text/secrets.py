@@ -20,6 +20,7 @@ MASK = "[secret]"
 _LONGEST = 8000  # characters; a slice is read with so much around it, which holds a private key of 8,192 bits
 
 _COLOUR = lazy(r"(?:\x1b|\\(?:u001[bB]|x1[bB]|033|e))(?:\[[\d;:]{0,40}[mK]|\(B)")  # also as it is escaped in JSON
+_VARIANT = lazy("[\u00a0\u2009\u202f\u3000À-ɏ０-９Ａ-Ｚａ-ｚ]")  # of a space, a letter or a digit
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[23][0-9A-D]))"  # an escape may end in a letter
 _LONG_WORD = lazy(r"[\w.+/=~:%\\-]{16,}", re.ASCII)  # the patterns below look only inside these
 _ISSUED = (
@@ -84,13 +85,17 @@ _PLACES = {
         rf"(?:(?:mysql\w{{0,5}}|mariadb) [^\n|;&]{{0,200}}?(?<= )-p|sshpass -p ?"
         rf"|(?:docker login|mongo(?:sh|dump)?)\b[^\n|;&]{{0,200}}? -p |redis-cli\b[^\n|;&]{{0,200}}? -a ){_ARGUMENT}"
     ),
+    (" is my ", " is our ", "是我"): lazy(
+        r"(?<![!-~])(?=[!-~]{0,40}\d)([!-~]{4,40}+)"
+        r"(?: is (?:my|our) (?:[\w-]{1,12} ){0,2}(?i:pin|password|passcode)\b| ?就?是我\w{0,6}密码)"
+    ),
     ("nemonic", "NEMONIC", "phrase", "助记词"): lazy(
         r"(?:(?i:mnemonic|(?:seed|recovery) phrase)(?: is)?|助记词是?)\W{1,4}((?:[a-z]{3,8} ){11,23}[a-z]{3,8})\b"
     ),
 }
 
 _NUMBER = lazy(
-    r"[0-9０-９](?<![A-Za-z0-9０-９_./-].)\d{3}"
+    r"[0-9](?<![A-Za-z0-9_./-].)\d{3}"
     r"(?:\d{11,15}|\d{13}[Xx]|([ -])\d{4,6}(?:\1\d{4,5}){1,2}(?:\1\d{3})?|\d\d \d{8} \d{3}[\dXx])(?![A-Za-z\d_-]|\.\d)"
 )
 _CARD = lazy(r"(?:4\d|5[1-5]|2[2-7]|35|6[05])\d{14}|3[47]\d{13}|62\d{14,17}")
@@ -103,7 +108,8 @@ def secret_spans(text: str) -> list[tuple[int, int]]:
     removed = [0, *accumulate(end - start for start, end in colours)]
     places = [start - before for (start, _), before in zip(colours, removed, strict=False)]
     spans: list[tuple[int, int]] = []
-    for first, last in sorted(_spans_in_plain(_COLOUR.sub("", text) if colours else text)):
+    plain = text if text.isascii() else _VARIANT.sub(lambda found: normalize("NFKD", found[0])[0], text)
+    for first, last in sorted(_spans_in_plain(_COLOUR.sub("", plain) if colours else plain)):
         start, end = first + removed[bisect_right(places, first)], last + removed[bisect_left(places, last)]
         if spans and start <= spans[-1][1]:
             spans[-1] = (spans[-1][0], max(end, spans[-1][1]))
@@ -120,7 +126,7 @@ def _spans_in_plain(text: str) -> Iterator[tuple[int, int]]:
         if any(sign in text for sign in signs):
             yield from (found.span(1) for found in pattern.finditer(text))
     for number in _NUMBER.finditer(text):
-        groups = re.split(r"[ -]", normalize("NFKC", number[0]).upper())
+        groups = re.split(r"[ -]", number[0].upper())
         if _is_chinese_id("".join(groups)) or (
             any(_is_card("".join(some)) for some in (groups, groups[:4])) and not _is_named_as_id(number)
         ):
