@@ -85,6 +85,7 @@ def delete_user(user: str, *, config: Config | None = None, **settings: Any) -> 
     if not user or loaded.user is None:
         raise ConfigError(f"user must be text that is not empty, not {user!r}")
     with existing_store(loaded) as store:
+        require_the_users_namespace(store, loaded, settings)
         return core.delete_user(store, loaded.namespace, loaded.user)
 
 
@@ -94,6 +95,14 @@ def existing_store(settings: Settings) -> Iterator[Store]:
     _require_store(settings)
     with closing(open_store(settings.store, create=False)) as store:
         yield store
+
+
+def require_the_users_namespace(store: Store, loaded: Settings, keywords: dict[str, Any]) -> None:
+    """The proxy keeps each user in NAMESPACE/HASH. To find nothing in NAMESPACE must not pass for an erasure."""
+    if "namespace" not in keywords and not store.conversations(loaded.namespace, loaded.user):
+        chats = store.conversations(None, loaded.user)
+        if any(chat.namespace.startswith(f"{loaded.namespace}/") for chat in chats):
+            raise no_such_user(store, loaded)
 
 
 def no_such_user(store: Store, settings: Settings) -> StoreError:

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from ctxfold.conversation import Config, awaitable, checked_time
 from ctxfold.core import ErasedText, MemoryControl, MemoryEntry
 from ctxfold.errors import ConfigError, InputError
+from ctxfold.management import require_the_users_namespace
 from ctxfold.settings.loading import load_settings
 from ctxfold.stores import open_store
 from ctxfold.stores.base import DeletedError
@@ -22,7 +23,7 @@ class Memory:
     """What is remembered of `user` in `store`. It holds nothing open, and is safe to share between threads."""
 
     def __init__(self, *, config: Config | None = None, **settings: Any) -> None:
-        self._settings = load_settings(config, **settings)
+        self._settings, self._keywords = load_settings(config, **settings), settings
         if not self._settings.user:
             raise ConfigError("a memory is one user's; name them with user= or --user")
 
@@ -59,6 +60,7 @@ class Memory:
 
     def _run(self, operation: Callable[[MemoryControl], T]) -> T:
         with closing(open_store(self._settings.store)) as store:
+            require_the_users_namespace(store, self._settings, self._keywords)
             with suppress(DeletedError):  # something was erased meanwhile
                 return operation(MemoryControl(store, self._settings))
             return operation(MemoryControl(store, self._settings))

@@ -135,3 +135,32 @@ def test_the_command(chat, path):
     assert memory("forget", "--about", "lupus", "--dry-run") == "c1.m1  I have lupus.\n"
     assert memory("forget", "--about", "lupus") + memory("forget", "c2.m1") == "Forgot c1.m1.\nForgot c2.m1.\n"
     assert json.loads(memory("list", "--json")) == []
+
+
+@pytest.mark.parametrize(
+    ("word", "fact"),
+    [("狗", "我家有一条狗叫豆包。"), ("癌", "我得过乳腺癌。"), ("癌", "我得過乳腺癌。"), ("7302", "My PIN is 7302.")],
+)
+def test_a_subject_is_found_inside_a_chinese_word_and_in_a_secret(chat, memory, path, word, fact):
+    tell(chat(), fact, "My password is hunter2.", "我住在乳山。")
+    assert memory.forget(about="山乳", dry_run=True) == []
+    assert texts(memory.forget(about=word)) == [fact] and fact.lower().encode() not in stored(path)
+
+
+@pytest.mark.parametrize("by_the_tool", [False, True])
+def test_make_believe_does_not_become_the_users_own_when_its_frame_goes(chat, memory, by_the_tool):
+    tell(chat(), "I keep bees."), tell(chat(), "Let's role-play. I'm your patient.", "I have asthma and I smoke.")
+    if by_the_tool:
+        tell(chat(), "Drop that role-play.").memory_tool({"action": "forget", "text": "c2.m1"})
+    else:
+        assert texts(memory.forget("c2.m1")) == ["Let's role-play. I'm your patient."]
+    assert "asthma" not in told(chat) and "bees" in told(chat)
+    assert "I have asthma and I smoke." in texts(memory.list(withheld=True))
+
+
+def test_a_user_of_the_proxy_is_not_taken_for_one_with_nothing_to_erase(chat, memory, path):
+    tell(chat(namespace="default/0a1b"), "I keep bees.")
+    for attempt in (memory.list, lambda: memory.add("Tea."), lambda: ctxfold.delete_user("ann", store=path)):
+        with pytest.raises(ctxfold.StoreError, match="default/0a1b"):
+            attempt()
+    assert Memory(store=path, user="ann", namespace="default").list() == [] == Memory(store=path, user="bo").list()

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Literal
 
+from ctxfold.core.journal import read_log
 from ctxfold.core.memory import erasing
-from ctxfold.core.memory.entries import Entries, entries_id, key_of, new_entry, write_to
+from ctxfold.core.memory.entries import Entries, Key, entries_id, key_of, new_entry, write_to
+from ctxfold.core.memory.links import links_of
 from ctxfold.core.memory.redaction import Redaction
 from ctxfold.core.memory.rewriting import ErasedText
 from ctxfold.core.memory.sharing import crossing
 from ctxfold.errors import ConfigError, InputError
+from ctxfold.folding.refs import readable
 from ctxfold.formats.reader import reader_for
 from ctxfold.history import Entry, Voice, in_order_of_time
 from ctxfold.history.log import Log
@@ -22,7 +26,8 @@ from ctxfold.history.records import Flagged, Noted, Record
 from ctxfold.selection.quotations import quoted
 from ctxfold.settings import SAME_MODEL, Settings
 from ctxfold.stores.base import Store
-from ctxfold.text.words import search_terms
+from ctxfold.text.secrets import MASK
+from ctxfold.text.words import character_terms, is_chinese, search_terms, simplified
 
 if TYPE_CHECKING:
     from ctxfold.core.memory.other_chats import OtherChats
@@ -95,15 +100,27 @@ class MemoryControl:
         return MemoryEntry(entry.ref, entry.message.text, entry.at, note.source)
 
     def about(self, subject: str) -> list[str]:
-        """The refs of all that has each of these words: also what is withheld, private or edited away."""
+        """The refs of all that has each of these words: also what is withheld, private or edited away.
+
+        The index only says where to look, since it has no secret, and may have a Chinese word as a part of another.
+        """
         if not isinstance(subject, str) or not (terms := set(search_terms(subject))):
             raise InputError(f"{str(subject)[:40]!r} has no word to look for; give a word that was used")
-        passages = self._chats.everything()
-        places = [found.tolist() for found, _ in self._chats.postings(passages, terms).values()]
-        counts = Counter(key for found in places for key in set(map(passages.key, found)))
-        wanted = {at for found in places for at in found if counts[passages.key(at)] == len(terms)}
-        found = self._chats.excerpts(passages, sorted(wanted))
-        return list(dict.fromkeys(excerpt.ref for excerpt in found))
+        passages, wanted = self._chats.everything(), set[int]()
+        for sought in ({it for term in terms for it in character_terms([term]) or [term]}, search_terms(MASK)):
+            places = [found.tolist() for found, _ in self._chats.postings(passages, sought).values()]
+            counts = Counter(key for found in places for key in set(map(passages.key, found)))
+            wanted |= {at for found in places for at in found if counts[passages.key(at)] == len(sought)}
+        refs = dict.fromkeys(excerpt.ref for excerpt in self._chats.excerpts(passages, sorted(wanted)))
+        return [ref for ref, text in self._as_stored(refs) if _has_all(text, terms)]
+
+    def _as_stored(self, refs: Iterable[str]) -> Iterator[tuple[str, str]]:
+        for chat, of_chat in groupby(refs, lambda ref: key_of(ref)[0]):
+            log = read_log(self._store.conversation(self._settings.namespace, self._chats.user.ids([chat])[chat]))
+            for ref in of_chat:
+                [link] = links_of([ref])
+                message = log.entry(link.number).message
+                yield ref, message.results[link.part - 1].text if link.part else readable(message)
 
     def latest_chat(self) -> str:
         """The id of the one that was last added to."""
@@ -113,12 +130,23 @@ class MemoryControl:
         return id
 
     def forget(self, refs: Sequence[str], *, dry_run: bool) -> list[ErasedText]:
+        if not dry_run:
+            self._flag("withheld", self._framed_by(refs))
         namespace = self._settings.namespace
         return erasing.forget(self._store, namespace, "", refs, self._user, dry_run=dry_run) if refs else []
 
-    def flag(self, state: Literal["withheld", "restored"], refs: Iterable[str]) -> None:
+    def flag(self, state: Literal["withheld", "restored"], refs: Sequence[str]) -> None:
+        self._flag(state, [*map(key_of, refs), *(self._framed_by(refs) if state == "withheld" else ())])
+
+    def _framed_by(self, refs: Sequence[str]) -> list[Key]:
+        """What follows "Let's play a game" is withheld when that goes, or it would cross as the user's own words."""
+        from ctxfold.core.memory.remarks import Remarks  # needs numpy
+
+        return Remarks(self._chats, 0).framed_by((link.chat, link.number) for link in links_of(map(str, refs)))
+
+    def _flag(self, state: Literal["withheld", "restored"], keys: Iterable[Key]) -> None:
         numbers = defaultdict(set)
-        for chat, number in map(key_of, refs):
+        for chat, number in keys:
             numbers[chat].add(number)
         for chat, id in self._chats.user.ids(sorted(numbers)).items():
             write_to(self._store, self._settings, id, partial(_flags, state, numbers[chat]))
@@ -129,6 +157,10 @@ class MemoryControl:
         if self._settings.summarizer in (None, SAME_MODEL):
             raise ConfigError("entries are written by a summarizer: 'openai:MODEL', 'anthropic:MODEL' or a function")
         return study_now(self._settings)
+
+
+def _has_all(text: str, terms: set[str]) -> bool:
+    return all(is_chinese(term) and term in simplified(text) for term in terms.difference(search_terms(text)))
 
 
 def _flags(state: Literal["withheld", "restored"], numbers: set[int], log: Log) -> list[Record]:

@@ -94,6 +94,9 @@ class Remarks:
         entries = (crossing(note, noted.chat, note.number, reader_for(None)) for note in notes)
         return [Remark(entry, is_given=True, spans=[(0, len(entry.message.text))]) for entry in entries]
 
+    def framed_by(self, frames: Iterable[Key]) -> list[Key]:
+        return [self._passages.key(place) for place in self._places[np.isin(self._frames, self._indexes(frames))]]
+
     def note_of(self, entry: Entry) -> Noted | None:
         return self.noted.all[entry.number] if entry.chat == self.noted.chat else None
 
