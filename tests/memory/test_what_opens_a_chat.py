@@ -40,6 +40,8 @@ def test_news_in_other_words_follows_the_old_fact(chat, old, new):
         ("I'm allergic to soy.", "hold on, it's actually lactose"),
         ("I have bipolar disorder.", "never mind, strike that from the record"),
         ("我女儿今年四岁。", "哎呀是十四"),
+        ("I'm allergic to walnuts.", "*pecans"),
+        ("我是飞行员。", "逗你的"),
     ],
 )
 @pytest.mark.parametrize("budget", [500, 700, 4000])
@@ -124,3 +126,32 @@ def test_copies_of_one_message_rank_below_what_was_said_once(chat):
 def test_the_id_of_a_users_entries_cannot_be_opened_as_a_chat(path):
     with pytest.raises(ValueError, match="kept for the entries"):
         Conversation("ctxfold-memory:ann", store=path)
+
+
+OLD = "I ride a Vespa to the office and back, and I have done so every day for about six years."
+
+
+def test_the_last_statement_crosses_however_brief_and_however_full_the_memory(chat):
+    crowd(chat, 100), tell(chat(), "We moved to Tromsø.", at="2026-03-01")
+    assert "Tromsø" in told(chat)
+
+
+def test_brief_news_comes_with_the_statement_whose_rare_word_it_has(chat):
+    crowd(chat, 60), tell(chat(), OLD, at="2026-02-01"), tell(chat(), "Sold the Vespa.", at="2026-02-01")
+    for number in range(10):
+        tell(chat(), f"I have {number + 2} cousins.", at="2026-03-01")
+    sent = told(chat, budget=3000)
+    assert OLD in sent and "Sold the Vespa." in sent
+
+
+def test_news_in_a_question_crosses_where_there_is_room(chat):
+    tell(chat(), "I'm on warfarin."), tell(chat(), "Is it ok to eat kale now that they switched me to edoxaban?")
+    assert "edoxaban" in told(chat)
+
+
+@pytest.mark.parametrize(
+    ("lead", "words"), [("Fix the grammar:", "I am live in Lima."), ("帮我改改小说开头", "我叫周野，是一名船长。")]
+)
+def test_a_message_comes_with_one_before_it_that_may_say_whose_words_it_has(chat, lead, words):
+    tell(chat(), lead, words)
+    assert told(chat).index(lead) < told(chat).index(words)

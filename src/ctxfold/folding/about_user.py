@@ -28,16 +28,18 @@ USUAL_ROOM, ROOM_WHEN_ASKED = (0.2, 1250), (0.5, 6000)
 # A message above SIGNAL crosses; it is also the mark for a frame, and for what a message asks. One above POSSIBLE may
 # be a correction or news, and comes only after another. Lower values lose fewer changes, and let more requests cross.
 LIKELY, SIGNAL, POSSIBLE = 0.5, 0.4, 0.28
-FRAMED = 0.3  # the most that is given to words which may be make-believe, or another's
+FRAMED = 0.3  # the most that is given to a question, and to words which may be make-believe or another's
 # What was given gets room first. A model's oldest entries give way to later messages, which may change the others.
 GIVEN, OF_A_MODEL = 2, 0.45
 RECENCY_WEIGHT = 0.2  # what the latest message gains over the oldest. More follows change, and loses old facts.
+LATEST = 8  # so many of the last statements get room before all earlier ones, since news is often brief
 # People explain their circumstances at more length than they ask. This is gained between the two sizes.
 LENGTH_WEIGHT, SHORT, LONG = 0.25, 50, 150
 # Sizes are in bytes of UTF-8, which are about as many to the token in English as in Chinese.
 WHOLE = 500  # a longer message is quoted by its opening and its most telling sentences
 FOR_A_MODEL = 3000  # of a long message, when entries are written
 ANSWER = 80  # a longer message can be understood without the question before it
+TERSE = 20  # a message as short as "*pecans" or "lol jk" cannot be scored, and costs little
 FIRST_SENTENCES, LAST_SENTENCES = 35, 5  # that are scored of one message
 
 NOTHING = MemoryScores(0, 0, 0, 0, 0)
@@ -98,18 +100,23 @@ def worth_of(entry: Entry, previous: Entry | None) -> float:
         if (answered := memory_scores_of([exchange])[0].tells) > SIGNAL:
             return max(tells, answered + LIKELY - SIGNAL)
     if not _may_tell(entry):
-        return min(tells, POSSIBLE)
+        return min(tells, FRAMED)
     return tells + LENGTH_WEIGHT * math.log(min(max(size, SHORT), LONG) / SHORT, LONG / SHORT)
 
 
-def sets_a_frame(entry: Entry) -> bool:
-    """Whether it may say that the messages after it are make-believe, or another's. A long one brings those words."""
-    return scores_of(entry).frames > SIGNAL and _size(entry, spoken_spans(entry)) <= WHOLE // 2
+def framing_of(entry: Entry) -> float:
+    """How likely it says that what follows is make-believe or another's, or 0. A long one brings those words.
+
+    Above SIGNAL it holds for the messages after it, and otherwise only comes with the next.
+    """
+    frames = scores_of(entry).frames
+    return frames if frames > POSSIBLE and _size(entry, spoken_spans(entry)) <= WHOLE // 2 else 0
 
 
 def may_correct(entry: Entry) -> bool:
     """Whether the message before it must not cross alone."""
-    return _may_tell(entry) and _size(entry, spoken_spans(entry)) <= LONG
+    size = _size(entry, spoken_spans(entry))
+    return 0 < size <= TERSE or (size <= LONG and _may_tell(entry))
 
 
 def spans_of(entry: Entry, without: Collection[str] = ()) -> list[Span]:
@@ -162,6 +169,8 @@ def ranked(remarks: Sequence[Remark], *, wants_all: bool) -> list[Remark]:
             is_models = remark.entry.depth < 0 and remark.entry.message.speaker == "model"
             worth = OF_A_MODEL if is_models else GIVEN if remark.is_given else remark.worth
             rank[remark] = worth + RECENCY_WEIGHT * place / len(remarks)
+    for remark in [it for it in rank if it.worth > SIGNAL and not _is_only_long(it)][-LATEST:]:
+        rank[remark] += LIKELY
     return sorted(rank, key=rank.__getitem__, reverse=True)
 
 

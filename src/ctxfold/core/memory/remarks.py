@@ -10,20 +10,22 @@ from itertools import takewhile
 import numpy as np
 from numpy.typing import NDArray
 
+from ctxfold.core.memory.echoes import Said
 from ctxfold.core.memory.entries import Key, key_of
 from ctxfold.core.memory.other_chats import OtherChats
 from ctxfold.core.memory.sharing import ANSWERS, CORRECTS, FRAME, WORTH, crossing
 from ctxfold.folding import about_user
-from ctxfold.folding.about_user import FRAMED, POSSIBLE, RECENCY_WEIGHT, Remark, spans_of
+from ctxfold.folding.about_user import FRAMED, LATEST, POSSIBLE, RECENCY_WEIGHT, SIGNAL, Remark, spans_of
 from ctxfold.formats.reader import reader_for
 from ctxfold.history import Entry, Voice, in_order_of_time
 from ctxfold.history.records import Noted, Remembered
 from ctxfold.reading.typed import spoken_spans
 from ctxfold.selection.picker import Picker
-from ctxfold.selection.quotations import clipped
+from ctxfold.selection.quotations import clipped, quoted
 
 CANDIDATES = 90  # the messages, and the entries, that are read to choose among. More finds more, and slows a new chat.
 FRAME_TURNS = 30  # a frame holds for so many messages, and for good if it opened the chat
+BRIEF = 8  # words of the index, in a message that may be news of an earlier one
 MOST_CORRECTIONS = 3  # in a row
 LATEST_PASSAGES, LONGEST_REPLY = 16, 900  # of the chat to go on from; letters
 
@@ -38,11 +40,13 @@ class Remarks:
         self._places, worths = found.get(WORTH, (nothing, nothing))
         self._answers = set(found.get(ANSWERS, [nothing])[0].tolist())
         self._chats, indexes = self._passages.chats[self._places], np.arange(len(self._places))
-        is_frame = np.isin(self._places, found.get(FRAME, [nothing])[0])
+        marked, scores = found.get(FRAME, (nothing, nothing))
+        is_frame = np.isin(self._places, marked[scores > SIGNAL * 1000])
         frames = np.append(-1, np.maximum.accumulate(np.where(is_frame, indexes, -1)))[:-1]
         starts = self._chats.searchsorted(self._chats)
         holds = (frames == starts) | ((frames > starts) & (indexes - frames <= FRAME_TURNS))
-        self._frames = np.where(holds, frames, -1)
+        may_be_framed = np.roll(np.isin(self._places, marked), 1) & (indexes > starts)
+        self._frames = np.where(holds, frames, np.where(may_be_framed, indexes - 1, -1))
         self._worths = np.where(holds, np.minimum(worths / 1000, FRAMED), worths / 1000)
         self._goes_on = np.roll(starts, -1) == starts
         self._goes_on[-1:] = False
@@ -57,6 +61,7 @@ class Remarks:
         scores = self._worths + RECENCY_WEIGHT * np.arange(len(is_open)) / (len(is_open) or 1)
         best = np.flatnonzero(is_open & (self._worths > (0 if wants_all else POSSIBLE)))
         order = best[np.argsort(-scores[best], kind="stable")].tolist()
+        order = [*np.flatnonzero(is_open & (self._worths > SIGNAL))[-LATEST:].tolist(), *order]
         most *= 4 if wants_all else 1
         picker = Picker[int](most, lambda at: 1 + len(self._corrected_from(at)))
         picker.fill(order, patience=1)
@@ -65,13 +70,14 @@ class Remarks:
         uncertain = [at for at in self._indexes(cited) if is_open[at] and self._is_corrected[at]]
         said: dict[str, Remark] = {}  # what was said again stands where it was last said
         indexes = sorted({*picker.picked, *self._indexes(kept), *uncertain})
-        for remark in self._with_needs(indexes, with_sequels=len(picker.picked) == len(order)):
+        for remark in self._with_needs(indexes, with_sequels=len(picker.picked) == len(best)):
             if words := kept.get(key := (remark.entry.chat, remark.entry.number)):
                 remark.is_given, remark.spans = True, [*remark.spans, words] if words[1] else remark.spans
             if key in cited and remark.sequel in remark.needs:
                 cited[key].needs.append(remark)
             twin = said.get(text := "".join(filter(str.isalnum, remark.entry.message.text[:1000].casefold())), remark)
             said[text] = max((twin, remark), key=lambda it: (it.is_given, it.entry is _last(twin, remark)))
+        self._add_news(indexes, is_open)
         return about_user.ranked([*said.values(), *entries], wants_all=wants_all)
 
     def all_that_may_cross(self) -> list[Remark]:
@@ -95,7 +101,8 @@ class Remarks:
         return [Remark(entry, is_given=True, spans=[(0, len(entry.message.text))]) for entry in entries]
 
     def framed_by(self, frames: Iterable[Key]) -> list[Key]:
-        return [self._passages.key(place) for place in self._places[np.isin(self._frames, self._indexes(frames))]]
+        is_framed = np.isin(self._frames, self._indexes(frames)) & (self._worths <= FRAMED)
+        return [self._passages.key(place) for place in self._places[is_framed]]
 
     def note_of(self, entry: Entry) -> Noted | None:
         return self.noted.all[entry.number] if entry.chat == self.noted.chat else None
@@ -166,6 +173,19 @@ class Remarks:
                 remark.needs.append(sequel)
             remark.sequel = sequel
         return [self._read[at] for at in indexes]
+
+    def _add_news(self, indexes: Sequence[int], is_open: NDArray[np.bool_]) -> None:
+        """A message comes with the last brief statement that has a rare word of it, as "Sold the Skoda" has."""
+        words = {at: Said(quoted(self._read[at].entry.message.text, self._read[at].spans)).rare for at in indexes}
+        is_brief = is_open & (self._worths > POSSIBLE) & (self._passages.lengths[self._places] <= BRIEF)
+        brief = np.full(len(self._passages), -1)  # by place, its index here
+        brief[self._places[is_brief]] = np.flatnonzero(is_brief)
+        found = self._others.postings(self._passages, set[str]().union(*words.values()))
+        last = {word: int(brief[places].max()) for word, (places, _) in found.items()}
+        news = {at: sorted({last[word] for word in words[at] if last.get(word, -1) > at}) for at in indexes}
+        self._with_needs([later for at in indexes for later in news[at]])
+        for at in indexes:
+            self._read[at].needs += (self._read[later] for later in news[at])
 
     def _load(self, indexes: Collection[int]) -> None:
         """Each with its frame, and with the question that it answers."""

@@ -14,7 +14,7 @@ from itertools import takewhile
 
 import msgspec
 
-from ctxfold.folding.about_user import may_correct, question_before, sets_a_frame, worth_of
+from ctxfold.folding.about_user import framing_of, may_correct, question_before, worth_of
 from ctxfold.formats.masking import masked
 from ctxfold.history import Entry, Message, Role, Voice
 from ctxfold.history.log import Log, MessageReader
@@ -28,7 +28,7 @@ LENGTH = "#length"  # in words, plus 1
 SAME = "#same"  # a checksum of its text
 # These are on the first passage of each message that the user typed.
 WORTH = "#worth"  # how likely it is to tell something lasting, in thousandths
-FRAME = "#frame"  # if what follows it may be make-believe, or another's words
+FRAME = "#frame"  # how likely what follows it is make-believe, or another's words, in thousandths
 ANSWERS = "#answers"  # if it is a short answer to a question
 CORRECTS = "#corrects"  # if the user's message before it must not cross alone
 
@@ -97,8 +97,9 @@ class Sharing:
 
 
 def _marks(entry: Entry, previous: Entry | None) -> dict[str, int]:
-    flags = {FRAME: sets_a_frame(entry), ANSWERS: question_before(entry, previous), CORRECTS: may_correct(entry)}
-    return {WORTH: int(worth_of(entry, previous) * 1000) or 1} | {term: 1 for term, is_so in flags.items() if is_so}
+    marks = {WORTH: int(worth_of(entry, previous) * 1000) or 1, FRAME: int(framing_of(entry) * 1000)}
+    marks |= {ANSWERS: int(bool(question_before(entry, previous))), CORRECTS: int(may_correct(entry))}
+    return {term: count for term, count in marks.items() if count}
 
 
 def crossing(
