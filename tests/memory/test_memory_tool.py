@@ -147,3 +147,11 @@ async def test_the_mcp_server_acts_for_the_chat_that_waits_for_its_reply(chat, p
             chat().fit([user("Forget my illness.")])
             assert (await client.call_tool(*forget)).content[0].text.startswith("Withheld")
     assert "lupus" not in told(chat)
+
+
+@pytest.mark.parametrize(("plea", "word"), [("把我得癌的事忘了吧", "癌"), ("Drop what I said of my war years.", "war")])
+def test_a_call_of_the_tool_is_erased_with_the_message_that_it_answers(chat, plea, word):
+    history = [user(plea), call("a", "remember_or_forget", action="forget", text=word), result("a", "Done.")]
+    (first := chat()).fit(history)
+    assert [it.ref for it in first.forget("m1")] == ["m1", "m2"]
+    assert word not in str(first.fit(history).messages)

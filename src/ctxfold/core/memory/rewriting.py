@@ -20,6 +20,7 @@ from ctxfold.folding import refs
 from ctxfold.formats.erasing import FORGOTTEN
 from ctxfold.history import Message, Role, Voice, records
 from ctxfold.history.records import Attached, Erased, Logged, Pinned, Record, encode
+from ctxfold.settings import MEMORY_TOOL
 from ctxfold.stores.base import Editor, Listing
 
 
@@ -179,8 +180,14 @@ class Rewriting:
     def _links_in(self, record: Record) -> Iterator[tuple[Link, Piece | None]]:
         named = record.refs if isinstance(record, records.Recalled) else getattr(record, "sources", ())
         yield from ((link, None) for link in links_of(named))
-        if isinstance(record, Logged) and record.role != Role.ASSISTANT:
-            message = self.log.entry(record.number).message
+        if not isinstance(record, Logged):
+            return
+        message = self.log.entry(record.number).message
+        if any(call.name.endswith(MEMORY_TOOL) for call in message.calls):  # it quotes the message that it answers
+            request = self.log.request_at(record.number)
+            links = [Link(0, "m", request.number)] if request else []
+            yield from product(links, self._pieces(record.number, with_sentences=False))
+        elif record.role != Role.ASSISTANT:
             for part, links in lookups_in(message):
                 pieces = [piece for piece in self._pieces(record.number, with_sentences=False) if piece.part == part]
                 yield from product(links, pieces)
