@@ -26,6 +26,7 @@ from ctxfold.selection.quotations import clipped, quoted
 CANDIDATES = 90  # the messages, and the entries, that are read to choose among. More finds more, and slows a new chat.
 FRAME_TURNS = 30  # a frame holds for so many messages, and for good if it opened the chat
 BRIEF = 8  # words of the index, in a message that may be news of an earlier one
+NEWS_EFFORT = 2_000_000  # words sought, times passages. More finds news in a longer past, and slows a new chat.
 MOST_CORRECTIONS = 3  # in a row
 LATEST_PASSAGES, LONGEST_REPLY = 16, 900  # of the chat to go on from; letters
 
@@ -180,7 +181,9 @@ class Remarks:
         is_brief = is_open & (self._worths > POSSIBLE) & (self._passages.lengths[self._places] <= BRIEF)
         brief = np.full(len(self._passages), -1)  # by place, its index here
         brief[self._places[is_brief]] = np.flatnonzero(is_brief)
-        found = self._others.postings(self._passages, set[str]().union(*words.values()))
+        best_first = sorted(indexes, key=self._worths.__getitem__, reverse=True)
+        sought = dict.fromkeys(word for at in best_first for word in sorted(words[at]))
+        found = self._others.postings(self._passages, [*sought][: NEWS_EFFORT // (len(brief) or 1)])
         last = {word: int(brief[places].max()) for word, (places, _) in found.items()}
         news = {at: sorted({last[word] for word in words[at] if last.get(word, -1) > at}) for at in indexes}
         self._with_needs([later for at in indexes for later in news[at]])
