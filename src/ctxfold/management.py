@@ -18,9 +18,8 @@ from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 from ctxfold.stores import open_store
 from ctxfold.stores.base import OWN_NAMESPACE, Listing, Store
+from ctxfold.stores.namespaces import no_such_user, require_the_users_namespace
 from ctxfold.text.files import private_file
-
-_MOST_NAMED = 3  # namespaces in one message
 
 
 class ImportCounts(NamedTuple):
@@ -95,21 +94,6 @@ def existing_store(settings: Settings) -> Iterator[Store]:
     _require_store(settings)
     with closing(open_store(settings.store, create=False)) as store:
         yield store
-
-
-def require_the_users_namespace(store: Store, loaded: Settings, keywords: dict[str, Any]) -> None:
-    """The proxy keeps each user in NAMESPACE/HASH. To find nothing in NAMESPACE must not pass for an erasure."""
-    if "namespace" not in keywords and not store.conversations(loaded.namespace, loaded.user):
-        chats = store.conversations(None, loaded.user)
-        if any(chat.namespace.startswith(f"{loaded.namespace}/") for chat in chats):
-            raise no_such_user(store, loaded)
-
-
-def no_such_user(store: Store, settings: Settings) -> StoreError:
-    elsewhere = sorted({listing.namespace for listing in store.conversations(None, settings.user)})
-    named = ", ".join(map(repr, elsewhere[:_MOST_NAMED])) + ", ..." * (len(elsewhere) > _MOST_NAMED)
-    hint = f"a user of that name is in {named}" if elsewhere else "'ctxfold list' shows what the store holds"
-    return StoreError(f"no user {settings.user!r} in namespace {settings.namespace!r}; {hint}")
 
 
 def _require_store(settings: Settings) -> None:

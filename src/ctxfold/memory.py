@@ -11,10 +11,10 @@ from typing import Any, TypeVar
 from ctxfold.conversation import Config, awaitable, checked_time
 from ctxfold.core import ErasedText, MemoryControl, MemoryEntry
 from ctxfold.errors import ConfigError, InputError
-from ctxfold.management import require_the_users_namespace
 from ctxfold.settings.loading import load_settings
 from ctxfold.stores import open_store
 from ctxfold.stores.base import DeletedError
+from ctxfold.stores.namespaces import require_the_users_namespace
 
 T = TypeVar("T")
 

@@ -16,10 +16,11 @@ from ctxfold.cli.terminal import Progress, as_json, counted, note, one_line, pri
 from ctxfold.core import ErasedText, Hit, delete_conversation, delete_user
 from ctxfold.errors import InputError
 from ctxfold.formats.blocks import without
-from ctxfold.management import export_conversations, import_conversations, list_conversations, no_such_user
+from ctxfold.management import export_conversations, import_conversations, list_conversations
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 from ctxfold.stores.base import Listing, Store
+from ctxfold.stores.namespaces import no_such_user
 
 _SHOWN_CHARACTERS = 100
 

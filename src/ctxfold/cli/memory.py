@@ -11,9 +11,9 @@ from ctxfold.cli.conversations import say_erased
 from ctxfold.cli.options import json_option, options_for
 from ctxfold.cli.stored import existing_store
 from ctxfold.cli.terminal import as_json, one_line, say
-from ctxfold.management import no_such_user
 from ctxfold.memory import Memory
 from ctxfold.settings.loading import load_settings
+from ctxfold.stores.namespaces import no_such_user
 
 _whose = options_for("store", "namespace", "user", "redact")
 

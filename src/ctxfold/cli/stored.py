@@ -11,11 +11,11 @@ from ctxfold.cli.terminal import note
 from ctxfold.conversation import Conversation
 from ctxfold.errors import StoreError
 from ctxfold.management import existing_store as existing_store  # for the commands
-from ctxfold.management import no_such_user
 from ctxfold.settings import Settings
 from ctxfold.settings.loading import load_settings
 from ctxfold.settings.schema import WORTH_SUGGESTING, nearest
 from ctxfold.stores.base import Listing, Store
+from ctxfold.stores.namespaces import no_such_user
 
 
 def or_store_of_run(settings: Settings) -> Settings:
