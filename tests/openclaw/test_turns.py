@@ -88,7 +88,7 @@ def test_openclaws_own_summary_stays_first_while_the_history_slides(session):
 
 
 def test_excerpts_come_just_before_the_prompt_which_openclaw_adds(session):
-    prompt = "Where did the page say that the heron nests?"
+    prompt = "Where does the heron nest?"
     request = session.turn(long_history(), prompt)
     assert DETAIL in words(request[-1:])
     assert prompt not in words(request)
@@ -115,6 +115,7 @@ def test_earlier_turns_make_room_for_a_tool_loop(session):
     assert size(request) + size(rounds) + FRAME <= BUDGET
     assert RULE in words(request)
     assert RULE in words(session.step(rounds * 10))
+    assert "passing the budget" in session.host.call("log")[0]
 
 
 def test_a_tool_loop_is_folded_where_openclaw_shows_it(session):
