@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from ctxfold.errors import StoreError
 from ctxfold.stores.base import Passage, Postings, Record, StoredConversation
-from ctxfold.stores.sql.conversation import SqlConversation
 from ctxfold.stores.sqlite.memory import MemoryStore
 
 if TYPE_CHECKING:
@@ -15,7 +14,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-class LocalCopy(SqlConversation):
+class LocalCopy(StoredConversation):
     """Keeps what is written to it. The stored index is large and seldom needed, so it is read through and not copied.
 
     One that `follows` the stored records as they grow takes none of its own, but only the index that a search writes.

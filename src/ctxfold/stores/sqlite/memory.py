@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ctxfold.errors import StoreError
+from ctxfold.stores.base.store import Store
 from ctxfold.stores.pool import Pool
-from ctxfold.stores.sql.store import SqlStore
 from ctxfold.stores.sqlite.schema import create_tables
 from ctxfold.stores.sqlite.transaction import SqliteTransaction
 
@@ -17,7 +17,7 @@ from ctxfold.stores.sqlite.transaction import SqliteTransaction
 _SETTINGS = "PRAGMA page_size = 1024; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY"
 
 
-class MemoryStore(SqlStore):
+class MemoryStore(Store):
     """Its one connection holds the data, so it stays open until nothing refers to the store, and crosses a fork."""
 
     name = "The store in memory"

@@ -6,7 +6,7 @@ All text lies in segments; segments.py says why. Views put the tables together a
 from __future__ import annotations
 
 from ctxfold.stores.base import FORMAT
-from ctxfold.stores.sql.migration import to_format_3
+from ctxfold.stores.base.migration import to_format_3
 from ctxfold.stores.sqlite.segments import Segments
 from ctxfold.stores.sqlite.transaction import SqliteTransaction
 
@@ -28,7 +28,7 @@ _TABLES = (
         room_segment INTEGER NOT NULL DEFAULT 0,  -- unused bytes, where the next value goes if it fits
         room_at INTEGER NOT NULL DEFAULT 0,
         room_size INTEGER NOT NULL DEFAULT 0,
-        revision INTEGER NOT NULL DEFAULT 0,  -- this and what follows are explained in sql/rows.py
+        revision INTEGER NOT NULL DEFAULT 0,  -- this and what follows are explained in base/rows.py
         is_user INTEGER NOT NULL DEFAULT 0,
         owner INTEGER REFERENCES conversation_rows ON DELETE CASCADE,
         number INTEGER NOT NULL DEFAULT 0,

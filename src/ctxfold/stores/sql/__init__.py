@@ -1,1 +1,0 @@
-"""What SQLite and PostgreSQL share. Each fills in the abstract classes of `database`."""
