@@ -9,17 +9,13 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 from ctxfold.core.queueing import ForkSafeLock
 from ctxfold.errors import StoreError
+from ctxfold.stores.pool import Closable
 
-
-class _Closable(Protocol):
-    def close(self) -> None: ...
-
-
-C = TypeVar("C", bound=_Closable)
+C = TypeVar("C", bound=Closable)
 
 
 @dataclass(eq=False, slots=True)

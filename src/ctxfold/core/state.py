@@ -9,7 +9,8 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Literal, TypeVar
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from ctxfold.core.copies import LocalCopy
 from ctxfold.core.intake import Intake, Mirror
@@ -121,9 +122,10 @@ class ConversationState:
                 self.update(self.journal.join)
             return True
 
-    def sieve(self, inherited: Collection[str] = ()) -> Sieve:
+    def new_intake(self, format: str | None, agent: str, system: Any = None, inherited: Collection[str] = ()) -> Intake:
         log = self.journal.log
-        return Sieve(self.store, self.settings.namespace, log.user or self.settings.user, log, inherited)
+        sieve = Sieve(self.store, self.settings.namespace, log.user or self.settings.user, log, inherited)
+        return Intake(log, self.redaction, sieve, format, datetime.now(UTC), agent, system)
 
     def write_intake(self, intake: Intake) -> None:
         if not intake.log.line and intake.ends_in_reply and self._is_closed():

@@ -20,11 +20,11 @@ from ctxfold.stores import deadline
 MOST_CONNECTIONS = 8  # more let more threads read at once, and take more files or server processes
 
 
-class _Closable(Protocol):
+class Closable(Protocol):
     def close(self) -> None: ...
 
 
-C = TypeVar("C", bound=_Closable)
+C = TypeVar("C", bound=Closable)
 
 # Guards the pools. It is held across a fork, so that a child inherits no half-made change.
 # It is reentrant, because a finalizer may close a pool at any point.
