@@ -69,7 +69,7 @@ def test_closed_conversations_in_memory_are_bounded_but_none_goes_that_holds_mor
     conversations.named("pinned").pin("Always sign as Bea.")
     for number in range(30):
         conversations.fit(request(f"other {number}", "Hello"))
-    assert len(conversations._store.conversations()) <= 8
+    assert len(conversations._in_memory._stores) <= 8
     assert conversations.named("trimmed").search("zebraquartz") and conversations.named("pinned").pins
 
 

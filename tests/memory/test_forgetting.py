@@ -16,7 +16,7 @@ import ctxfold
 from ctxfold import Conversation, RefError, core
 from ctxfold.formats import FORMATS
 from ctxfold.stores import open_store, sqlite
-from ctxfold.stores.base import index
+from ctxfold.stores.sql import index
 from tests import histories
 from tests.chats import assistant, call, prose, result, small_talk, text_of, user
 from tests.core.promises import METER

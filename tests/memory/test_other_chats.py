@@ -8,7 +8,7 @@ import pytest
 import ctxfold
 from ctxfold import ConfigError, RefError
 from ctxfold.core.memory import sharing
-from ctxfold.stores.base import index
+from ctxfold.stores.sql import index
 from tests.chats import assistant, call, prose, result, small_talk, system, text_of, user
 from tests.core.promises import check_prefix
 from tests.histories import said

@@ -84,6 +84,6 @@ import sys
 from ctxfold.stores import open_store
 stored = open_store(None).conversation("acme", "chat")
 assert stored.append(0, [{"kind": "pin"}]) and stored.read(0)
-print(sorted({"numpy", "psycopg"} & set(sys.modules)))
+print(sorted({"numpy", "sqlite3", "psycopg"} & set(sys.modules)))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

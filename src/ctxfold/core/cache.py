@@ -9,13 +9,17 @@ from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from ctxfold.core.queueing import ForkSafeLock
 from ctxfold.errors import StoreError
-from ctxfold.stores.pool import Closable
 
-C = TypeVar("C", bound=Closable)
+
+class _Closable(Protocol):
+    def close(self) -> None: ...
+
+
+C = TypeVar("C", bound=_Closable)
 
 
 @dataclass(eq=False, slots=True)

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 from ctxfold.errors import StoreError
 from ctxfold.stores.base import Passage, Postings, Record, StoredConversation
-from ctxfold.stores.sqlite.memory import MemoryStore
+from ctxfold.stores.memory import MemoryConversation, MemoryStore
 
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
 
-class LocalCopy(StoredConversation):
+class LocalCopy(MemoryConversation):
     """Keeps what is written to it. The stored index is large and seldom needed, so it is read through and not copied.
 
     One that `follows` the stored records as they grow takes none of its own, but only the index that a search writes.
@@ -26,7 +26,7 @@ class LocalCopy(StoredConversation):
             self._copy()
 
     def _copy(self) -> None:
-        super().__init__(MemoryStore(), "", "")
+        super().__init__(MemoryStore(), ("", ""))
         self._passages = self._stored.passages(0)  # first, so that none is of a message that we lack
         self._base = len(self._passages)
         super().append(0, self._stored.read(0))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from msgspec import to_builtins
@@ -203,7 +204,15 @@ class Fitting:
     def intake(self, mirror: Mirror | None) -> tuple[Intake, list[int]]:
         """The records that the request would add, and the numbers of its documents."""
         state, request = self._state, self._request
-        intake = state.new_intake(self._settings.format, request.agent, state.prompt.system, request.forgotten)
+        intake = Intake(
+            state.journal.log,
+            state.redaction,
+            state.sieve(request.forgotten),
+            self._settings.format,
+            datetime.now(UTC),
+            request.agent,
+            state.prompt.system,
+        )
         if mirror:
             intake.times, intake.at = request.times, request.at
             intake.history(mirror, compacted=request.compacted, from_root=request.self_contained)

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -15,7 +15,7 @@ from msgspec import structs
 
 from ctxfold.core.fit_request import FitRequest, Fitted, calibration
 from ctxfold.core.fitting import Fitting
-from ctxfold.core.intake import Mirror
+from ctxfold.core.intake import Intake, Mirror
 from ctxfold.core.memory import erasing
 from ctxfold.core.memory.memory_tool import MemoryTool
 from ctxfold.core.memory.redaction import Redaction, without_forgotten
@@ -172,7 +172,10 @@ class OpenConversation:
 
     def append(self, message: Any, at: datetime | None = None, agent: str = "") -> None:
         def add() -> None:
-            intake = self._state.new_intake(self._state.settings.format, agent)
+            state = self._state
+            intake = Intake(
+                state.journal.log, state.redaction, state.sieve(), state.settings.format, datetime.now(UTC), agent
+            )
             intake.message(message, at)
             self._state.write_intake(intake)
 

@@ -9,8 +9,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 from ctxfold.core.copies import LocalCopy
 from ctxfold.core.intake import Intake, Mirror
@@ -122,10 +121,9 @@ class ConversationState:
                 self.update(self.journal.join)
             return True
 
-    def new_intake(self, format: str | None, agent: str, system: Any = None, inherited: Collection[str] = ()) -> Intake:
+    def sieve(self, inherited: Collection[str] = ()) -> Sieve:
         log = self.journal.log
-        sieve = Sieve(self.store, self.settings.namespace, log.user or self.settings.user, log, inherited)
-        return Intake(log, self.redaction, sieve, format, datetime.now(UTC), agent, system)
+        return Sieve(self.store, self.settings.namespace, log.user or self.settings.user, log, inherited)
 
     def write_intake(self, intake: Intake) -> None:
         if not intake.log.line and intake.ends_in_reply and self._is_closed():

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections import Counter, OrderedDict
+from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from ctxfold import core
 from ctxfold.conversation import BorrowedConversation, Conversation, checked_id
-from ctxfold.core import ConversationCache, ConversationFinder, OpenConversation, RecallTool
+from ctxfold.core import ConversationCache, ConversationFinder, OpenConversation, RecallTool, log_once, prune
 from ctxfold.errors import ConfigError
 from ctxfold.formats import APIS, digest
 from ctxfold.history.log import Log
@@ -56,33 +55,33 @@ class _Open:
         self.after_close(self)
 
 
-class _MemoryBound:
-    """Where the adapter names no store, its conversations outlast closing in memory, since histories get trimmed.
+class _MemoryStores:
+    """A store for each conversation, where the adapter has none. It outlasts closing, since histories get trimmed.
 
     Memory must not grow for ever, so past a bound the oldest go that hold nothing but their framework's history.
     """
 
-    def __init__(self, store: Store, namespace: str) -> None:
-        self._store, self._namespace = store, namespace
-        self._openings = Counter[str]()  # one may be opened again while it closes
+    def __init__(self) -> None:
+        self._stores: dict[str, Store] = {}
         self._closed: OrderedDict[str, int] = OrderedDict()  # those that may go, with their tokens
         self._tokens, self._lock = 0, threading.Lock()
 
-    def opened(self, id: str) -> None:
+    def open(self, id: str) -> Store:
         with self._lock:
-            self._openings[id] += 1
             self._tokens -= self._closed.pop(id, 0)
+            return self._stores.setdefault(id, open_store(None))
 
-    def closed(self, id: str, log: Log) -> None:
+    def keep(self, id: str, store: Store, log: Log) -> None:
         with self._lock:
-            self._openings -= Counter([id])
-            if not (id in self._openings or log.given or log.unpinned or log.forgotten or log.dropped):
+            self._stores[id] = store
+            self._tokens -= self._closed.pop(id, 0)
+            if not (log.given or log.unpinned or log.forgotten or log.dropped):
                 self._closed[id] = LEAST_TOKENS + (log.sent.before if log.sent else 0)
                 self._tokens += self._closed[id]
             while self._tokens > MOST_CLOSED_TOKENS:
                 oldest, tokens = self._closed.popitem(last=False)
                 self._tokens -= tokens
-                core.delete_conversation(self._store, self._namespace, oldest)
+                del self._stores[oldest]
 
 
 class Conversations:
@@ -95,10 +94,10 @@ class Conversations:
             raise ConfigError(f"max_open must be a whole number, 1 or more, not {max_open!r}")
         if user_of and settings.store in (None, ":memory:"):
             raise ConfigError(USER_NEEDS_A_STORE)
-        self.settings, self.warn, self._user_of = settings, core.log_once(), user_of
+        self.settings, self.warn, self._user_of = settings, log_once(), user_of
         self.has_users = bool(settings.user or user_of)
-        self._store = open_store(settings.store)
-        self._bound = _MemoryBound(self._store, settings.namespace) if settings.store in (None, ":memory:") else None
+        self._store = None if settings.store in (None, ":memory:") else open_store(settings.store)
+        self._in_memory = _MemoryStores()
         self._links = open_store(None)  # by which a run with no id finds its conversation
         self._cache = ConversationCache[_Open](max_open)
         self._close_cache = weakref.finalize(self, self._cache.close)
@@ -136,8 +135,9 @@ class Conversations:
 
     def close(self) -> None:
         self._close_cache()
-        self._store.close()
-        self._store, self._bound = open_store(None), None  # lets go of what was in memory
+        self._in_memory = _MemoryStores()
+        if self._store:
+            self._store.close()
 
     def _use_for(self, request: Request) -> tuple[AbstractContextManager[_Open], ConversationFinder | None]:
         """A run with no id finds its conversation by its history. That is in memory only, and draws on no other run.
@@ -159,18 +159,19 @@ class Conversations:
                     stored.append(0, other.stored.read(0)[:count])
                     break
             chat = OpenConversation(store, id, settings, warn=self.warn)
-            return _Open(chat, settings, lambda closed: core.prune(links, closed.used_at), stored)  # oldest first
+            return _Open(chat, settings, lambda closed: prune(links, closed.used_at), stored)  # the oldest closes first
 
         return self._cache.use((id,), open), finder
 
     def _use(self, id: str) -> AbstractContextManager[_Open]:
         def open() -> _Open:
-            settings, bound = self.settings, self._bound
+            settings, in_memory = self.settings, None if self._store else self._in_memory
             if self._user_of and (user := self._user_of(id)) is not None:
                 settings = replace(settings, user=all_settings()["user"].checked(user, "user", typed=False))
-            chat = OpenConversation(self._store, id, settings, warn=self.warn)
-            if bound:
-                bound.opened(id)
-            return _Open(chat, settings, lambda _: bound and chat.inspect(lambda log: bound.closed(id, log)))
+            store = self._store or self._in_memory.open(id)
+            chat = OpenConversation(store, id, settings, warn=self.warn)
+            return _Open(
+                chat, settings, lambda _: in_memory and chat.inspect(lambda log: in_memory.keep(id, store, log))
+            )
 
         return self._cache.use(checked_id(id), open)

@@ -7,6 +7,7 @@ import re
 
 from ctxfold.errors import StoreError, missing_extra
 from ctxfold.stores.base import Store
+from ctxfold.stores.memory import MemoryStore
 
 _SCHEME = re.compile(r"([A-Za-z][\w+]+):/")  # a drive has one letter; a URL that went through pathlib has one slash
 
@@ -18,8 +19,6 @@ def open_store(location: str | os.PathLike[str] | None, *, create: bool = True) 
     With `create=False`, a store that does not exist yet is an error.
     """
     if location is None or location == ":memory:":
-        from ctxfold.stores.sqlite.memory import MemoryStore
-
         return MemoryStore()
     text = os.fspath(location)
     if text.strip().startswith(("postgresql://", "postgres://")):

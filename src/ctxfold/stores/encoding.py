@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from ctxfold.history import Json
+from ctxfold.stores.base import Record
 from ctxfold.text.json_codec import encode_json, load_json
 
 _UNSAFE = re.compile("[\\\\\0\ud800-\udfff]")
@@ -53,9 +53,9 @@ def index_keys(counts: Mapping[str, int]) -> Mapping[str, int]:
     return {index_key(term): count for term, count in counts.items()}
 
 
-def load_records(bodies: Iterable[str]) -> list[Json]:
+def load_records(bodies: Iterable[str]) -> list[Record]:
     text = f"[{','.join(bodies)}]"
     # The parser would join two escaped halves into one character, and the text would no longer be the one given.
     text = _ADJACENT_SURROGATES.sub(lambda found: found[1] + chr(int(found[2], 16)), text)
-    records: list[Json] = load_json(text, frame=_RECORD_FRAME)
+    records: list[Record] = load_json(text, frame=_RECORD_FRAME)
     return records

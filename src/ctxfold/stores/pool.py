@@ -20,13 +20,13 @@ from ctxfold.stores import deadline
 MOST_CONNECTIONS = 8  # more let more threads read at once, and take more files or server processes
 
 
-class Closable(Protocol):
+class _Closable(Protocol):
     def close(self) -> None: ...
 
 
-C = TypeVar("C", bound=Closable)
+C = TypeVar("C", bound=_Closable)
 
-# Guards the pools. It is held across a fork, so that a child inherits no half-made change.
+# Guards the pools and the stores in memory. It is held across a fork, so that a child inherits no half-made change.
 # It is reentrant, because a finalizer may close a pool at any point.
 process_lock = threading.Condition(threading.RLock())
 _pools: weakref.WeakValueDictionary[Hashable, Pool[Any]] = weakref.WeakValueDictionary()

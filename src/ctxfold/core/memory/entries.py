@@ -83,4 +83,5 @@ def write_to(store: Store, settings: Settings, id: str, make: Callable[[Log], Se
 def share(store: Store, settings: Settings, journal: Journal) -> None:
     """Lets the user's other chats find what was written. If that fails, the next of them to search does it."""
     with suppress(StoreError):
-        Sharing(store.user(settings.namespace, settings.user or ""), journal.stored, journal.log).update()
+        if stored := store.user(settings.namespace, settings.user or ""):
+            Sharing(stored, journal.stored, journal.log).update()

@@ -160,10 +160,10 @@ class Sieve:
 
     def _is_gone(self, link: Link) -> bool:
         """An answer of the recall tool comes with the next request, and its sources may have been erased meanwhile."""
-        if not (link.chat and self.user):
+        if not (link.chat and self.user and (user := self.store.user(self.namespace, self.user))):
             return not link.chat and is_erased(self.log, link)
         if link.chat not in self._others:
-            id = self.store.user(self.namespace, self.user).ids([link.chat]).get(link.chat)
+            id = user.ids([link.chat]).get(link.chat)
             self._others[link.chat] = read_log(self.store.conversation(self.namespace, id)) if id else None
         return (log := self._others[link.chat]) is None or is_erased(log, link)
 

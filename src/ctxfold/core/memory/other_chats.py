@@ -71,8 +71,10 @@ class OtherChats:
     """Not safe to share between threads. After an erasure in any of the chats, it raises DeletedError."""
 
     def __init__(self, store: Store, namespace: str, name: str, reader: MessageReader, *, writes: bool) -> None:
+        user = store.user(namespace, name)
+        assert user
         self._store, self._namespace, self._name, self._reader = store, namespace, name, reader
-        self.user, self.writes = store.user(namespace, name), writes
+        self.user, self.writes = user, writes
         self._last: tuple[list[Chat], Passages] | None = None
         self._entries: dict[Key, Entry] = {}
 

@@ -33,8 +33,8 @@ from ctxfold.history.log import Log
 from ctxfold.settings import Settings
 from ctxfold.stores import deadline
 from ctxfold.stores.base import FORMAT, OWN_NAMESPACE, Editor, Listing, Record, Store, user_named_in
-from ctxfold.stores.base.migration import upgraded
 from ctxfold.stores.encoding import dump_record, load_records
+from ctxfold.stores.sql.migration import upgraded
 from ctxfold.text.json_codec import TooDeepError
 
 OLDEST_FORMAT = 2  # an export has the format of the store whose records it holds
@@ -226,8 +226,8 @@ def _index(store: Store, listings: Sequence[Listing]) -> None:
     from ctxfold.core.memory.other_chats import share_all  # needs numpy
 
     for listing in listings:
-        if listing.user:
-            share_all(store, listing.namespace, store.user(listing.namespace, listing.user), [listing.id])
+        if listing.user and (user := store.user(listing.namespace, listing.user)):
+            share_all(store, listing.namespace, user, [listing.id])
 
 
 def _is_erased_since(stored: Sequence[Record], given: Sequence[Record]) -> bool:

@@ -45,7 +45,7 @@ class UserMemory:
     @cached_property
     def others(self) -> OtherChats | None:
         namespace, name = self._settings.namespace, self._settings.user
-        if not name:
+        if not (name and self._store.user(namespace, name)):
             return None
         from ctxfold.core.memory.other_chats import OtherChats  # needs numpy
 
@@ -75,9 +75,10 @@ class UserMemory:
         if not (log.user and self._writes and log is self._journal.log):
             return
         try:
-            if self._sharing is None:
-                self._sharing = Sharing(self._store.user(self._settings.namespace, log.user), self._journal.stored, log)
-            self._sharing.update()
+            if self._sharing is None and (user := self._store.user(self._settings.namespace, log.user)):
+                self._sharing = Sharing(user, self._journal.stored, log)
+            if self._sharing:
+                self._sharing.update()
         except DeletedError:
             self._journal.forget()
         except StoreError:

@@ -13,11 +13,11 @@ from psycopg.conninfo import conninfo_to_dict
 from ctxfold.errors import StoreError
 from ctxfold.stores import deadline
 from ctxfold.stores.base import FORMAT
-from ctxfold.stores.base.store import Store
 from ctxfold.stores.pool import Pool
 from ctxfold.stores.postgres.connection import Connection, connect, is_idle
 from ctxfold.stores.postgres.schema import MIGRATION_LOCK, migrate, try_to_add_vectors
 from ctxfold.stores.postgres.transaction import PostgresTransaction
+from ctxfold.stores.sql.store import SqlStore
 
 # Set for each transaction, not for the session, so that a pooler such as PgBouncer may stand in between.
 _SETTINGS = f"""
@@ -30,9 +30,7 @@ _BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED;" + _SETTINGS
 _BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;" + _SETTINGS
 
 
-class PostgresStore(Store):
-    """It does not scrub: VACUUM frees old rows without overwriting them, and VACUUM FULL locks out every caller."""
-
+class PostgresStore(SqlStore):
     def __init__(self, url: str, *, create: bool = True) -> None:
         options = _parse(url)
         address = ":".join(options[part] for part in ("host", "port") if part in options)
@@ -70,6 +68,9 @@ class PostgresStore(Store):
                     connection.commit()
             except (psycopg.Error, TimeoutError) as error:
                 raise self._explain(error) from None  # the cause holds the password
+
+    def scrub(self) -> None:
+        """VACUUM frees the room of old rows without overwriting it, and VACUUM FULL locks out every other caller."""
 
     def close(self) -> None:
         self._pool.leave(self)

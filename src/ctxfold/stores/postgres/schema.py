@@ -9,8 +9,8 @@ from psycopg import errors
 from psycopg.sql import SQL, Identifier
 
 from ctxfold.stores.base import FORMAT
-from ctxfold.stores.base.migration import to_format_3
 from ctxfold.stores.postgres.transaction import PostgresTransaction
+from ctxfold.stores.sql.migration import to_format_3
 
 MIGRATION_LOCK = int.from_bytes(b"ctxfold")  # an advisory lock
 
@@ -68,7 +68,7 @@ _FORMAT_1 = """
         FROM conversations JOIN records ON records.conversation = serial;
 """
 _FORMAT_2 = """
-    ALTER TABLE conversations  -- base/rows.py explains these
+    ALTER TABLE conversations  -- sql/rows.py explains these
         ADD revision integer NOT NULL DEFAULT 0,
         ADD is_user boolean NOT NULL DEFAULT false,
         ADD owner bigint REFERENCES conversations ON DELETE CASCADE,

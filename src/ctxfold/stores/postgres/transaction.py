@@ -9,10 +9,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ctxfold.errors import StoreError
-from ctxfold.stores.base import Passage, blocks
-from ctxfold.stores.base.database import Transaction
+from ctxfold.stores import blocks
+from ctxfold.stores.base import Passage
 from ctxfold.stores.encoding import dump_counts
 from ctxfold.stores.postgres.connection import Connection
+from ctxfold.stores.sql.database import Transaction
 
 if TYPE_CHECKING:
     import numpy as np

@@ -15,9 +15,9 @@ from typing import TypeVar
 from ctxfold.errors import StoreError
 from ctxfold.stores import deadline
 from ctxfold.stores.base import FORMAT
-from ctxfold.stores.base.database import Transaction
-from ctxfold.stores.base.store import Store
 from ctxfold.stores.pool import Pool, process_lock
+from ctxfold.stores.sql.database import Transaction
+from ctxfold.stores.sql.store import SqlStore
 from ctxfold.stores.sqlite.schema import APPLICATION_ID, migrate
 from ctxfold.stores.sqlite.transaction import SqliteTransaction
 
@@ -36,7 +36,7 @@ T = TypeVar("T")
 _log = logging.getLogger("ctxfold")
 
 
-class SqliteStore(Store):
+class SqliteStore(SqlStore):
     def __init__(self, location: str, *, create: bool = True) -> None:
         self.name = f"The store {location!r}"
         self._location, self._is_checked = location, False

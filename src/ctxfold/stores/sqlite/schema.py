@@ -6,7 +6,7 @@ All text lies in segments; segments.py says why. Views put the tables together a
 from __future__ import annotations
 
 from ctxfold.stores.base import FORMAT
-from ctxfold.stores.base.migration import to_format_3
+from ctxfold.stores.sql.migration import to_format_3
 from ctxfold.stores.sqlite.segments import Segments
 from ctxfold.stores.sqlite.transaction import SqliteTransaction
 
@@ -28,7 +28,7 @@ _TABLES = (
         room_segment INTEGER NOT NULL DEFAULT 0,  -- unused bytes, where the next value goes if it fits
         room_at INTEGER NOT NULL DEFAULT 0,
         room_size INTEGER NOT NULL DEFAULT 0,
-        revision INTEGER NOT NULL DEFAULT 0,  -- this and what follows are explained in base/rows.py
+        revision INTEGER NOT NULL DEFAULT 0,  -- this and what follows are explained in sql/rows.py
         is_user INTEGER NOT NULL DEFAULT 0,
         owner INTEGER REFERENCES conversation_rows ON DELETE CASCADE,
         number INTEGER NOT NULL DEFAULT 0,
@@ -101,8 +101,7 @@ _VIEWS = (
     FROM passage_rows""",
     f"""CREATE VIEW vectors AS
     SELECT conversation, model, position, {_value()} AS embedding FROM vector_rows""",
-)
-_VIEWS_FOR_PEOPLE = (
+    # The rest are for people.
     """CREATE VIEW journal AS
     SELECT namespace, id AS conversation, position, kind,
         CASE WHEN json_valid(body) THEN body END AS body  -- one damaged record must not fail a whole query
@@ -162,14 +161,9 @@ _VIEWS_FOR_PEOPLE = (
 )
 
 
-def create_tables(db: SqliteTransaction) -> None:
-    """What ctxfold itself reads and writes."""
-    _run(db, *_TABLES, *_VIEWS)
-
-
 def migrate(db: SqliteTransaction, version: int) -> None:
     if version == 0:
-        _run(db, f"PRAGMA application_id = {APPLICATION_ID}", *_TABLES, *_VIEWS, *_VIEWS_FOR_PEOPLE)
+        _run(db, f"PRAGMA application_id = {APPLICATION_ID}", *_TABLES, *_VIEWS)
     elif version == 1:
         _move_out_of_plain_tables(db)
     elif version == 2:
@@ -194,7 +188,7 @@ def _move_out_of_plain_tables(db: SqliteTransaction) -> None:
     for (serial,) in db.run("SELECT serial FROM conversations"):
         _write_anew(db, serial)
         db.run("DELETE FROM conversations WHERE serial = ?", serial)  # the next can reuse its pages
-    _run(db, "DROP TABLE records", "DROP TABLE conversations", *_VIEWS, *_VIEWS_FOR_PEOPLE)
+    _run(db, "DROP TABLE records", "DROP TABLE conversations", *_VIEWS)
 
 
 def _write_anew(db: SqliteTransaction, serial: int) -> None:

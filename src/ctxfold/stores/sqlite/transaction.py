@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any
 from zlib import crc32
 
 from ctxfold.stores.base import Passage
-from ctxfold.stores.base.blocks import Counts
-from ctxfold.stores.base.database import Transaction
+from ctxfold.stores.blocks import Counts
 from ctxfold.stores.encoding import dump_counts
+from ctxfold.stores.sql.database import Transaction
 from ctxfold.stores.sqlite.segments import Place, Segments
 
 if TYPE_CHECKING:

@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 
-from ctxfold.stores.base import blocks, rows
-from ctxfold.stores.base.database import Transaction
-from ctxfold.stores.base.rows import Head
-from ctxfold.stores.base.values import CHAT, ENTRY, Passage, Postings
+from ctxfold.stores import blocks
+from ctxfold.stores.base import CHAT, ENTRY, Passage, Postings
 from ctxfold.stores.encoding import index_key, index_keys, load_counts
+from ctxfold.stores.sql import rows
+from ctxfold.stores.sql.database import Transaction
+from ctxfold.stores.sql.rows import Head
 
 # In passages; part of the format. More sizes leave a query fewer blocks to read, and pack each passage more often.
 BLOCK_SIZES = (8192, 1024, 256)

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from ctxfold.stores.base import rows
-from ctxfold.stores.base.database import UNREADABLE, Transaction
-from ctxfold.stores.base.values import Record
+from ctxfold.stores.base import Record
 from ctxfold.stores.encoding import dump_record, load_records
+from ctxfold.stores.sql import rows
+from ctxfold.stores.sql.database import UNREADABLE, Transaction
 
 _QUOTED_REF = re.compile(r"^c\d+\.m\d+", re.MULTILINE)
 

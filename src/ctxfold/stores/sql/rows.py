@@ -13,9 +13,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from ctxfold.stores.base.database import Transaction
-from ctxfold.stores.base.values import Listing, Record, user_named_in
+from ctxfold.stores.base import Listing, Record, count_messages, user_named_in
 from ctxfold.stores.encoding import digest, dump_record, escape, load_records, unescape
+from ctxfold.stores.sql.database import Transaction
 
 
 class Head(NamedTuple):
@@ -78,10 +78,9 @@ def enrol(db: Transaction, serial: int, user: Head, number: int = 0) -> None:
 
 def add_records(db: Transaction, head: Head, records: Sequence[Record], updated: datetime | None = None) -> None:
     db.insert_records(head.serial, head.records, ((record["kind"], dump_record(record)) for record in records))
-    messages = sum(it["count"] if it["kind"] == "copies" else it["kind"] == "message" for it in records)
     db.run(
         f"UPDATE {db.conversation_table} SET records = ?, messages = messages + ?, updated = ? WHERE serial = ?",
-        *(head.records + len(records), messages, dump_time(updated), head.serial),
+        *(head.records + len(records), count_messages(records), dump_time(updated), head.serial),
     )
 
 

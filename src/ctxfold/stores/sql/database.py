@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from ctxfold.errors import StoreError
-from ctxfold.stores.base import blocks
-from ctxfold.stores.base.values import FORMAT, Passage
+from ctxfold.stores import blocks
+from ctxfold.stores.base import FORMAT, Passage
 
 if TYPE_CHECKING:
     import numpy as np

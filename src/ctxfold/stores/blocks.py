@@ -1,6 +1,6 @@
 """Packed postings: for one term, its pairs of passage and count, as little-endian 32-bit integers.
 
-A store keeps its newest passages *loose*, each with the counts of its own terms, and scans them for a query.
+Every store keeps its newest passages *loose*, each with the counts of its own terms, and scans them for a query.
 Older ones are packed in *blocks*, runs of passages turned round so that each term is one lookup. Packing costs several
 times as much as one scan, so it is done seldom and in bulk.
 """
@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, count, pairwise
 
-from ctxfold.stores.base.values import Postings
+from ctxfold.stores.base import Postings
 
 Counts = Mapping[str, int]  # how often each term occurs in one passage
 _PAIR_BYTES = 8
@@ -45,8 +45,8 @@ def scan(first: int, passages: Iterable[Counts], terms: Collection[str]) -> dict
     return {term: struct.pack(f"<{len(numbers)}i", *numbers) for term, numbers in pairs.items()}
 
 
-def unpack(pieces: Iterable[tuple[str, bytes]], after: int) -> dict[str, Postings]:
-    """Join each term's pieces, which come oldest first, and leave out the first `after` passages."""
+def unpack(pieces: Iterable[tuple[str, bytes]], after: int, erased: Sequence[int] = ()) -> dict[str, Postings]:
+    """Join each term's pieces, which come oldest first, and leave out the first `after` passages and the erased."""
     import numpy as np
 
     by_term: defaultdict[str, list[bytes]] = defaultdict(list)
@@ -56,6 +56,6 @@ def unpack(pieces: Iterable[tuple[str, bytes]], after: int) -> dict[str, Posting
     for term in sorted(by_term):
         pairs = np.frombuffer(b"".join(by_term[term]), "<i4").reshape(-1, 2)
         pairs = pairs[np.searchsorted(pairs[:, 0], after) :] if after else pairs
-        if len(pairs):
+        if len(pairs := pairs[~np.isin(pairs[:, 0], erased)] if erased else pairs):
             found[term] = Postings(pairs[:, 0].astype(np.int32), pairs[:, 1].astype(np.int32))
     return found

@@ -1,4 +1,4 @@
-"""A store, and changes to several of its conversations in one transaction."""
+"""The store over a SQL database, and changes to several of its conversations in one transaction."""
 
 from __future__ import annotations
 
@@ -7,27 +7,24 @@ from contextlib import contextmanager
 from datetime import datetime
 
 from ctxfold.stores import deadline
-from ctxfold.stores.base import index, rows
-from ctxfold.stores.base.conversation import StoredConversation, StoredUser
-from ctxfold.stores.base.database import Database, Transaction
-from ctxfold.stores.base.rows import Head
-from ctxfold.stores.base.values import Listing, Record
+from ctxfold.stores.base import Listing, Record
 from ctxfold.stores.encoding import digest, dump_record, escape
+from ctxfold.stores.sql import index, rows
+from ctxfold.stores.sql.conversation import SqlConversation, SqlUser
+from ctxfold.stores.sql.database import Database, Transaction
+from ctxfold.stores.sql.rows import Head
 
 
-class Store(Database):
-    """Safe to share between threads. Every failure is a StoreError, and so is a wait past the limit in deadline.py."""
+class SqlStore(Database):
+    def conversation(self, namespace: str, conversation: str) -> SqlConversation:
+        return SqlConversation(self, namespace, conversation)
 
-    def conversation(self, namespace: str, conversation: str) -> StoredConversation:
-        return StoredConversation(self, namespace, conversation)
-
-    def user(self, namespace: str, user: str) -> StoredUser:
-        return StoredUser(self, namespace, user)
+    def user(self, namespace: str, user: str) -> SqlUser:
+        return SqlUser(self, namespace, user)
 
     def conversations(
         self, namespace: str | None = None, user: str | None = None, before: datetime | None = None
     ) -> list[Listing]:
-        """Those of a namespace, of a user, and last written to before a time; the latest updated first."""
         conditions: dict[str, str] = {"updated < ?": rows.dump_time(before)} if before else {}
         owners = "owner IN (SELECT serial FROM conversations WHERE is_user AND {} = ?)"
         if namespace is not None and user is not None:
@@ -40,47 +37,29 @@ class Store(Database):
             return rows.listings(db, " AND ".join(conditions) or "TRUE", *conditions.values())
 
     def listing(self, namespace: str, conversation: str) -> Listing | None:
-        """That of one conversation, if it exists."""
         with self.transaction(write=False) as db, self.decoding():
             return next(iter(rows.listings(db, "key = ?", digest(namespace, conversation))), None)
 
     def forgotten(self, namespace: str, user: str | None) -> set[str]:
-        """The hashes that are kept out of all of a user's chats, or with None, of the namespace's conversations."""
         with self.transaction(write=False) as db:
-            return Editor(self, db).forgotten(namespace, user)
+            return SqlEditor(self, db).forgotten(namespace, user)
 
     @contextmanager
-    def editing(self) -> Iterator[Editor]:
+    def editing(self) -> Iterator[SqlEditor]:
         with self.transaction(write=True) as db:
-            yield Editor(self, db)
+            yield SqlEditor(self, db)
 
     def ping(self) -> None:
-        """Raise StoreError unless the store could take a write within PING_SECONDS. Nothing is written."""
         with deadline.shared_deadline(deadline.PING_SECONDS), self.transaction(write=True) as db:
             db.run("SELECT 1 FROM conversations LIMIT 1")
 
-    def scrub(self) -> None:
-        """Clear away what erased text has left on the disk, as far as the database lets us."""
 
-    def close(self) -> None:
-        """Release the connections. A store in memory keeps its one."""
-
-    def reopen(self) -> None:
-        """Undo `close`. The location may hold another store by now."""
-
-
-class Editor:
-    """Changes to several conversations that are made together or not at all.
-
-    Whoever holds a conversation that is rewritten or deleted, or another chat of its user, gets a DeletedError.
-    """
-
+class SqlEditor:
     def __init__(self, store: Database, db: Transaction) -> None:
         self._store, self._db, self._table = store, db, db.conversation_table
         self._revised: set[int] = set()
 
     def lock(self, namespace: str, conversation: str) -> Listing | None:
-        """Keep all other writers from a conversation and from its user's other chats. Do this first."""
         db, key = self._db, digest(namespace, conversation)
         if owner := rows.head_with_owner_locked(db, key).owner:
             db.run(f"SELECT 1 FROM {self._table} WHERE owner = ? {db.row_lock}", owner)
@@ -91,7 +70,6 @@ class Editor:
             return rows.records(self._db, self._head(chat))
 
     def holding(self, chat: Listing, text: str) -> list[Listing]:
-        """The chats of this one's user whose records, as JSON, have the text, and perhaps a few more."""
         found = rows.listings(self._db, f"owner = ? AND {self._db.holds_text}", self._head(chat).owner or 0, text)
         return sorted(found, key=lambda listing: listing.number)
 
@@ -100,7 +78,6 @@ class Editor:
         return next(iter(rows.listings(self._db, "owner = ? AND number = ?", owner, number)), None)
 
     def rewrite(self, chat: Listing, replaced: Mapping[int, Record], added: Sequence[Record]) -> None:
-        """Replace records by position, and append some."""
         db, head = self._db, self._revise(chat)
         for position, record in replaced.items():
             db.replace_record(head.serial, position, record["kind"], dump_record(record))
@@ -109,7 +86,6 @@ class Editor:
             db.run(f"UPDATE {self._table} SET shared = records WHERE serial = ?", head.serial)
 
     def unindex(self, chat: Listing, entries: Collection[int], part: int | None) -> None:
-        """Erase the passages and vectors of these entries, or of one part of each, also from the user's index."""
         db, head = self._db, self._revise(chat)
         select = "SELECT position, entry, part FROM passages WHERE conversation = ?"
         own = [at for at, entry, of in db.run(select, head.serial) if entry in entries and part in (None, of)]
@@ -133,14 +109,12 @@ class Editor:
                 self.delete_user(chat.namespace, chat.user)
 
     def delete_user(self, namespace: str, user: str) -> list[Listing]:
-        """Delete a user with all of their chats, which are returned."""
         owner = rows.head_of(self._db, rows.user_key(namespace, user), lock=True).serial
         chats = rows.listings(self._db, "owner = ?", owner)
         self._db.run(f"DELETE FROM {self._table} WHERE serial = ?", owner)  # the chats go by cascade
         return chats
 
     def keep_out(self, namespace: str, user: str | None, hashes: Collection[str]) -> None:
-        """Add to `Store.forgotten`."""
         if hashes:
             head = rows.user_row(self._db, namespace, user or "")
             rows.add_records(self._db, head, [{"kind": "forgotten", "last": 0, "texts": sorted(hashes)}])
@@ -150,7 +124,6 @@ class Editor:
             return {text for it in rows.records(self._db, self._user(namespace, user or "")) for text in it["texts"]}
 
     def restore(self, chat: Listing, records: Sequence[Record]) -> None:
-        """Append records under the listing's times. The chat gets the listing's number, unless that is taken."""
         db, key = self._db, digest(chat.namespace, chat.id)
         user = rows.joined_user(db, chat.namespace, records)
         head = rows.made_head(db, key, chat.namespace, chat.id, chat.created)

@@ -1,0 +1,1 @@
+"""What SQLite and PostgreSQL share. Each fills in the abstract classes of `database`."""
