@@ -88,7 +88,7 @@ def test_openclaws_own_summary_stays_first_while_the_history_slides(session):
 
 
 def test_excerpts_come_just_before_the_prompt_which_openclaw_adds(session):
-    prompt = "Where does the heron nest?"
+    prompt = "Where did the page say that the heron nests?"
     request = session.turn(long_history(), prompt)
     assert DETAIL in words(request[-1:])
     assert prompt not in words(request)

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from unittest.mock import ANY
 
 import pytest
@@ -108,7 +109,8 @@ post(url, "theirs", hello)"""
 def test_signals_reach_the_agent_and_its_end_is_ours(provider, tmp_path):
     run = ctxfold_run(tmp_path, WAITS, "--upstream", provider.url)
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen(**run, **pipes, start_new_session=True) as process:
+    hears_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job would ignore it
+    with subprocess.Popen(**run, **pipes, start_new_session=True, preexec_fn=hears_ctrl_c) as process:
         assert process.stdout.readline().startswith("ready")
         for count, number in enumerate((signal.SIGINT, signal.SIGUSR1), 1):
             process.send_signal(number)

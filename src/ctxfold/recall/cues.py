@@ -81,7 +81,8 @@ _BY_ASSISTANT = (
 FOLLOWS_UP = "|".join(
     (
         r"^\W*(?:(?:ok(?:ay)?|thanks|right)\W+)?(?:and|but|also|(?:what|how) about|what else|anything else)\b",
-        r"\b(?:it|that|those|them|they|he|she|him|her|his|there|then|ones?|other)\b",
+        r"\bthat\b(?! (?:the|an?|my|i|we|you)\b)",
+        r"\b(?:it|those|them|they|he|she|him|her|his|there|then|ones?|other)\b",
         r"^\W*(?:那|还有|另)|呢\W*$|[他她它]|[那这][个些家次]",
     )
 )

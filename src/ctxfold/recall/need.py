@@ -15,13 +15,14 @@ import numpy as np
 
 from ctxfold.recall.passages import BY_USER
 from ctxfold.recall.query import MARGIN_DAYS, Query
-from ctxfold.recall.ranking import speakers_in
+from ctxfold.recall.ranking import REACH, speakers_in
 from ctxfold.recall.scope import Flags, Floats, Scope
 
 # Each weighs a share of the words, counted by rarity. A higher start finds more, and pays for more.
 START = -1.1
 IN_ONE_FOLDED_PASSAGE, AMONG_USERS_FOLDED_WORDS = 4.0, 3.0
 IN_VIEW = -2.5  # and as much again in the last exchange: the message most likely goes on from there
+IN_ANY_PASSAGE, USUAL_SHARE = -12.0, 0.15  # where any passage has more than is usual, the best has much by chance
 LOOKS_BACK, HINT = 2.5, 1.5  # a hint is a speaker's name, a past day, a folded id, or speaking of oneself
 MOST_BY_CHANCE = 0.4  # one word in common is chance, unless it is this much of the message
 LEAST_SHARE = 0.1  # with less in common, it does not help that the user speaks of themselves
@@ -115,6 +116,8 @@ def _need(query: Query, scope: Scope, meaning: Floats | None, out_of_view: Flags
         + IN_VIEW * (shown + _best(shares, in_view & last_exchange))
         - math.log1p(whole)  # a long message brings its own material
     )
+    if not phrasing:  # a short past may all be on one subject, so the mean counts some more passages with no match
+        evidence += IN_ANY_PASSAGE * max(float(shares.sum()) / (len(shares) + REACH) - USUAL_SHARE, 0)
     if has_rare_words := _best(by_words, out_of_view) * whole >= RARE_WORDS:
         evidence = max(evidence, NO_EVIDENCE + IN_ONE_FOLDED_PASSAGE * (folded - 2 * shown))
     is_telling = phrasing or has_rare_words or (evidence >= WORTH_THE_RECORD and whole >= RARE_WORDS / 2)
