@@ -25,8 +25,8 @@ LEAST_MEANING = 0.15  # below this, likeness is chance
 # A word also counts for the passages around it, less with each step. More finds replies that repeat no word.
 NEARBY, FADING, REACH = 0.6, 0.85, 10
 # What is left to a passage that is not of the day, or by the speaker, that the query names. People misremember.
-MISMATCH = 0.5
-DAY_ALONE = 0.1  # for being of the day, whatever the words
+MISMATCH = 0.35
+DAY_ALONE = 0.2  # for being of the day, whatever the words
 SPEAKER_SHARE = 0.02  # of the passages. A rarer "name" is a label, as in "Error: no such file".
 # An assistant that says far more than the user mostly restates. So its best passage keeps its strength, and one
 # that ranks after this many of its words keeps half. More finds more of a long answer, and fewer of the user's turns.
