@@ -122,11 +122,12 @@ def _asking(call: ModelRequest[Any], prompt: str) -> ModelRequest[Any]:
     is_remote = any(isinstance(tool, dict) and tool.get("type") in ("mcp", "mcp_toolset") for tool in call.tools)
     is_remote = is_remote or bool(getattr(call.model, "mcp_servers", None))  # which only Claude's class has
     choice = tool_choice_for_notes(call.tool_choice, has_remote_tools=is_remote)
+    settings = {name: value for name, value in call.model_settings.items() if name != "stop"}
     return call.override(
         messages=[*call.messages, HumanMessage(prompt)],
         tool_choice={"type": "none"} if choice == "none" and hasattr(call.model, "mcp_servers") else choice,
         response_format=None,
-        model_settings=call.model_settings | ({} if needed == limit else {"max_tokens": needed}),
+        model_settings=settings | ({} if needed == limit else {"max_tokens": needed}),
     )
 
 

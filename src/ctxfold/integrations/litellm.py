@@ -108,6 +108,10 @@ class FoldHook(Adapter, CustomLogger):
     def _request(self, api: Api, body: Json, loop: asyncio.AbstractEventLoop | None) -> Request:
         settings, model = self._conversations.settings, str(body.get("model"))
         owner, session = _owner(body), _session(body)
+        if owner and settings.user:
+            raise ConfigError(
+                "one user is set, who would share a memory with every key: make user a function of the id"
+            )
         if not isinstance(history := api.history(body), list):
             raise InputError(HELD_BY_PROVIDER if api.is_continued(body) else f"no list is given as {api.history_key}=")
         if not stated_budget(settings, model_facts(settings.model or model, api.format)):
