@@ -225,8 +225,6 @@ def test_a_sync_call_is_fitted_by_hand_and_says_so_otherwise(hooked, provider, c
 def test_one_fixed_user_does_not_join_the_memories_of_a_proxys_keys(tmp_path, caplog):
     from litellm.proxy._types import UserAPIKeyAuth
 
-    from ctxfold.integrations.litellm import FoldHook
-
     with FoldHook(budget=8000, store=tmp_path / "chats.db", user="ann") as fold:
         for key, text in (("sk-one", "I am allergic to sesame."), ("sk-two", "What am I allergic to?")):
             messages = [{"role": "user", "content": text}]
