@@ -37,7 +37,7 @@ CONVERSATIONS = {
 
 def history(rule, question, answer):
     messages = [{"role": "user", "content": rule}, {"role": "assistant", "content": "OK."}]
-    for n in range(1, 19):
+    for n in range(1, 22):
         for role, text in (("user", question), ("assistant", answer)):
             messages.append({"role": role, "content": text.format(n=n, id=4100 + 7 * n)})
     return messages[:-1]

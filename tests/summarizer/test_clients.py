@@ -109,9 +109,10 @@ def test_repeated_failures_pause_it_for_a_while(server, monkeypatch):
         assert GOOD in summary_of(fold_again(chat, messages))
 
 
-def test_a_window_that_is_smaller_than_stated_is_found(server):
-    server.answers = [lambda request: OVERFLOW if tokenizer().count(request.prompt) > 3000 else GOOD]
-    fitted = ctxfold.fit(history(80), budget=BUDGET, **server.settings())
+@pytest.mark.parametrize(("stated", "most"), [(32_000, 3000), (2048, 900)])
+def test_a_window_that_is_smaller_than_stated_is_found(server, stated, most):
+    server.answers = [lambda request: OVERFLOW if tokenizer().count(request.prompt) > most else GOOD]
+    fitted = ctxfold.fit(history(80), budget=BUDGET, summarizer_window=stated, **server.settings())
     assert (summary_of(fitted), fitted.report.warnings) == (GOOD, [])
 
 

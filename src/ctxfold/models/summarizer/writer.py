@@ -179,8 +179,9 @@ class Writer:
                 await work(window)
                 break
             except ModelError as error:
-                if (window := window // 2) < LEAST_WINDOW or not _is_overflow(error):
+                if window <= LEAST_WINDOW or not _is_overflow(error):
                     raise
+                window = max(window // 2, LEAST_WINDOW)
         self._window = min(self._window, window)
 
     async def _ask(self, prompt: Prompt, tokens: int, window: int, data: dict[str, str]) -> str:
